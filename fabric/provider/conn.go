@@ -1,0 +1,100 @@
+package provider
+
+// HeadSize leaves room for a four-byte length in half a cache line.
+const HeadSize = 28
+
+// A Head is the fixed part of a frame. Providers do not look inside it.
+type Head [HeadSize]byte
+
+// A Conn carries frames both ways between two endpoints. Until it goes down,
+// it delivers each frame that it took, whole and unchanged, in any order.
+type Conn interface {
+	// Send takes one frame, whose body may be empty. Head and body are the
+	// caller's again on return. False means that there is no room and nothing was
+	// taken; Writable or Down must follow.
+	Send(head *Head, body []byte) bool
+
+	// Flush starts whatever Send has held back on its way. The engine calls it
+	// after each batch of frames.
+	Flush()
+
+	// Close ends the connection at once, and the other side gets Down. Frames in
+	// flight may be lost, unless the medium is lossless. No more events reach the
+	// Sink, except ReadDone. The engine closes every Conn once, also after Down.
+	Close()
+}
+
+// A Sink receives one Conn's events. The heads and bodies passed to it are the
+// provider's again when the call returns.
+type Sink interface {
+	// Up says that a dialled Conn is ready to send.
+	Up()
+
+	// Frame delivers a frame.
+	Frame(head *Head, body []byte)
+
+	// Writable says that a Conn which refused a frame has room again.
+	Writable()
+
+	// Down says that the Conn has ended, after every frame that did arrive.
+	Down(err error)
+
+	// Landing asks where the body of a lent frame goes, from offset on. The answer
+	// is size-offset bytes long, or nil to discard them. It holds only until the
+	// next call on any Sink or the end of this Poll, so ask before every read.
+	Landing(head *Head, size, offset int) []byte
+
+	// Landed says that the whole body of a lent frame has been placed.
+	Landed(head *Head, size int)
+
+	// ReadDone ends a [Direct.Read]. Nothing touches its buffer afterwards.
+	ReadDone(token uint64, err error)
+}
+
+// A Lender is a Conn that can send from the caller's memory without a copy. Its
+// frames arrive through [Sink.Landing] and [Sink.Landed].
+type Lender interface {
+	// Lend is Send, except that the Conn may go on reading body until Reclaim or
+	// Close. Several frames may share a token.
+	Lend(head *Head, body []byte, token uint64) bool
+
+	// Reclaim ends the loan of every body with this token. The Conn copies what
+	// it has yet to send.
+	Reclaim(token uint64)
+}
+
+// Direct is a Conn that can read the peer's memory.
+type Direct interface {
+	// Expose lets the peer read buf. False means that it cannot, and the engine
+	// sends the bytes in frames instead.
+	Expose(buf []byte) (Key, bool)
+
+	// Release forgets a key that the peer has finished with.
+	Release(Key)
+
+	// Revoke forgets a key that the peer may be using. No read succeeds with
+	// bytes that were written to the buffer after Revoke returned. Reads with other
+	// keys may fail too. Close revokes every key.
+	Revoke(Key)
+
+	// Read fills dst, which is not empty, from the start of what the peer exposed.
+	// Exactly one ReadDone follows, even after Close. If the read fails, the engine
+	// asks for the bytes in frames.
+	Read(dst []byte, key Key, token uint64)
+
+	// Recall brings a Read's ReadDone as soon as its buffer is safe, even if the
+	// peer is stopped.
+	Recall(token uint64)
+}
+
+// A Key names exposed memory, in the provider's own terms.
+type Key struct{ Addr, ID uint64 }
+
+// A Prober is a Conn that can tell a silent network from a peer that is only
+// slow or stopped. Without it, a peer is lost only once its Conns go down.
+type Prober interface {
+	// Stuck reports whether data is waiting for the peer's kernel or NIC, none
+	// having been acknowledged since the last call. A peer that answers but has no
+	// room is not stuck.
+	Stuck() bool
+}
