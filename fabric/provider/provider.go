@@ -131,3 +131,6 @@ const (
 // endpoint has ended: its host refused the dial, or closed the connection for
 // it. Silence, a reset and a dead link are no such evidence.
 var ErrGone = errors.New("the endpoint is gone")
+
+// ErrCorrupt, wrapped in an error to Down, says that what arrived was not a frame.
+var ErrCorrupt = errors.New("corrupt frame")

@@ -1,0 +1,61 @@
+package fabric
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"unique"
+
+	"github.com/weft-fabric/weft/internal/address"
+)
+
+// An Addr says how to reach an endpoint. One from [Endpoint.Addr] holds a secret
+// and is the right to connect; only Token reveals it. Addrs are comparable, but
+// an endpoint's Addr changes when its rails do.
+type Addr struct {
+	// A handle prints as a pointer, even from inside a user's struct.
+	token unique.Handle[string]
+}
+
+// ParseAddr reads what [Addr.Token] wrote, or a host:port at which an endpoint
+// listens. It ignores surrounding spaces and quotes.
+func ParseAddr(text string) (Addr, error) {
+	target, err := address.Parse(text)
+	if err != nil {
+		return Addr{}, &OpError{Op: "parse address", Err: err}
+	}
+	return Addr{unique.Make(target.Token())}, nil
+}
+
+func addrOf(card address.Card) Addr { return Addr{unique.Make(card.Token())} }
+
+// Token returns the whole address as one word of ASCII, secret included. Pass it
+// as you would a password.
+func (a Addr) Token() string {
+	if a == (Addr{}) {
+		return ""
+	}
+	return a.token.Value()
+}
+
+// String returns a short name that is safe to show.
+func (a Addr) String() string {
+	target, err := a.target()
+	if err != nil {
+		return "no address"
+	}
+	return target.String()
+}
+
+// GoString keeps the secret out of %#v.
+func (a Addr) GoString() string { return fmt.Sprintf("fabric.Addr(%q)", a.String()) }
+
+// LogValue keeps the secret out of logs.
+func (a Addr) LogValue() slog.Value { return slog.StringValue(a.String()) }
+
+func (a Addr) target() (address.Target, error) {
+	if a == (Addr{}) {
+		return address.Target{}, &OpError{Op: "connect", Err: errors.New("the Addr is zero: get one from ParseAddr or Endpoint.Addr")}
+	}
+	return address.Parse(a.Token())
+}

@@ -1,0 +1,84 @@
+package fabric
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// Config sets up an Endpoint. A field left at its zero value comes from the
+// environment variable named beside it, and then from a default.
+type Config struct {
+	// Provider selects providers by name: "shm,tcp", or "^shm" for all others.
+	// FI_PROVIDER; by default, all.
+	Provider string
+
+	// Providers adds the user's own. One with a built-in's name replaces it.
+	Providers []provider.Provider
+
+	// Listen is a well-known host:port for tcp. The host may be empty. It needs
+	// a Key. WEFT_LISTEN; by default, any free port.
+	Listen string
+
+	// Key is the secret shared by those who listen on and connect to a host:port
+	// address. WEFT_KEY.
+	Key string
+
+	// PeerTimeout is how long a peer may be out of reach on every path before it
+	// is lost: at least 100 ms. WEFT_PEER_TIMEOUT; 30 s.
+	PeerTimeout time.Duration
+
+	// Linger is how long Close waits for a peer to ask for any of the sends that
+	// are still pending. WEFT_LINGER; 5 s, and never more than PeerTimeout.
+	Linger time.Duration
+
+	// UnmatchedBudget is the memory, in bytes, that peers share for messages that
+	// have no receive yet. Each peer also has 512 KiB of its own.
+	// WEFT_UNMATCHED_BUDGET; 64 MiB.
+	UnmatchedBudget int
+
+	// Rails lists the only network rails to use, by interface name, IP address or
+	// host name. WEFT_RAILS, then FI_OFI_MRAIL_ADDR; by default, all.
+	Rails []string
+
+	// MaxRails caps the paths that carry one peer's traffic, preferring NICs near
+	// this process. The others stand by. WEFT_MAX_RAILS; by default, no cap.
+	MaxRails int
+
+	// TCPInterface is the one interface that tcp uses. FI_TCP_IFACE.
+	TCPInterface string
+
+	// TCPPortLow and TCPPortHigh bound the port that tcp picks, inclusively.
+	// TCPPortHigh alone starts the range at 1024.
+	// FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE.
+	TCPPortLow, TCPPortHigh int
+
+	// ShmDir is a directory in which shm peers meet, for containers that share no
+	// network namespace. WEFT_SHM_DIR.
+	ShmDir string
+
+	// ShmDisableCMA turns off direct copies between processes.
+	// FI_SHM_DISABLE_CMA.
+	ShmDisableCMA bool
+
+	// NodeID is any text that stands in for the kernel's boot id and the network
+	// namespace in the node identity. WEFT_NODE_ID.
+	NodeID string
+
+	// Logger receives the log, in place of LogLevel and LogFile. Its handler must
+	// not call the endpoint.
+	Logger *slog.Logger
+
+	// LogLevel is warn, trace, info or debug. FI_LOG_LEVEL; by default, no log.
+	LogLevel string
+
+	// LogProviders selects which providers may log, as Provider selects them. The
+	// engine is "core". FI_LOG_PROV; by default, all.
+	LogProviders string
+
+	// LogFile is appended to in place of standard error. In its name, %h is the
+	// host name and %p the process id. Without a LogLevel, it gets warnings.
+	// WEFT_LOG_FILE.
+	LogFile string
+}

@@ -1,0 +1,85 @@
+package fabric
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/weft-fabric/weft/internal/engine"
+)
+
+// An Endpoint is one party to a fabric. It listens on every selected provider,
+// and makes progress in the background while the program computes.
+type Endpoint struct {
+	engine  *engine.Endpoint
+	logFile io.Closer // nil unless Open made one
+}
+
+// Addr returns the address at which other endpoints can connect to this one.
+func (e *Endpoint) Addr() Addr { return addrOf(e.engine.Card()) }
+
+// Connect returns the live Peer for addr once a path to it is proven. It fails
+// at once if the endpoint is known to be gone or refuses our secret, and after
+// the peer timeout if nothing answers. An endpoint may connect to itself.
+func (e *Endpoint) Connect(ctx context.Context, addr Addr) (*Peer, error) {
+	target, err := addr.target()
+	if err != nil {
+		return nil, err
+	}
+	p, err := e.engine.Connect(ctx, target)
+	return (*Peer)(p), err
+}
+
+// Peer returns the live Peer for addr without touching the network. The first
+// operation on it connects, and gets the error if that fails. A host:port
+// address does not say who is there, so for one of those Peer is Connect.
+func (e *Endpoint) Peer(addr Addr) (*Peer, error) {
+	target, err := addr.target()
+	if err != nil {
+		return nil, err
+	}
+	p, err := e.engine.Peer(target)
+	return (*Peer)(p), err
+}
+
+// Accept returns the next peer that connected to this endpoint. Calling it is
+// optional: such peers are admitted anyway, and show in [Status.From].
+func (e *Endpoint) Accept(ctx context.Context) (*Peer, error) {
+	p, err := e.engine.Accept(ctx)
+	return (*Peer)(p), err
+}
+
+// Recv receives the oldest message that m matches into buf. A longer message
+// fills buf and gives [ErrTruncated]. If ctx ends first, no message is consumed.
+func (e *Endpoint) Recv(ctx context.Context, m Match, buf []byte) (Status, error) {
+	return Space{engine: e.engine}.Recv(ctx, m, buf)
+}
+
+// PostRecv starts a Recv. The request owns buf until it ends.
+func (e *Endpoint) PostRecv(m Match, buf []byte) Request {
+	return Space{engine: e.engine}.PostRecv(m, buf)
+}
+
+// Peek describes the oldest waiting message that m matches, and leaves it
+// waiting. Both Len and Size are the message's length. It never blocks.
+func (e *Endpoint) Peek(m Match) (Status, bool) {
+	return Space{engine: e.engine}.Peek(m)
+}
+
+// Claim waits for a message that m matches and reserves it, so that the caller
+// can learn its size before finding it a buffer.
+func (e *Endpoint) Claim(ctx context.Context, m Match) (*Message, error) {
+	return Space{engine: e.engine}.Claim(ctx, m)
+}
+
+// Close closes every peer as [Peer.Close] does, all at once, and then frees the
+// endpoint. Pending receives and all later calls fail with [ErrClosed]. The
+// error lists what could not be delivered. A second Close waits for the first
+// and returns nil.
+func (e *Endpoint) Close() error {
+	first, err := e.engine.Close()
+	if first && e.logFile != nil {
+		err = errors.Join(err, e.logFile.Close())
+	}
+	return err
+}

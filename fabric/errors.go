@@ -1,0 +1,36 @@
+package fabric
+
+import "github.com/weft-fabric/weft/internal/engine"
+
+// OpError is the type of every error from an operation. Its fields are strings
+// that name the operation (Op) and, where there is one, the peer (Peer) and its
+// path (Path), and the cause (Err), which [errors.Is] reaches.
+type OpError = engine.OpError
+
+// The causes that a program may want to tell apart.
+var (
+	// ErrPeerLost means that the peer exited without closing, broke the protocol,
+	// or could not be reached for the peer timeout.
+	ErrPeerLost = engine.ErrPeerLost
+	// ErrPeerClosed means that the peer closed in good order.
+	ErrPeerClosed = engine.ErrPeerClosed
+	// ErrTruncated means that a message was longer than its buffer. The buffer is
+	// full and the rest is dropped.
+	ErrTruncated = engine.ErrTruncated
+	// ErrClosed means that this side closed the endpoint or the peer.
+	ErrClosed = engine.ErrClosed
+	// ErrNoProvider means that no selected provider works here, or none of them
+	// can reach the peer.
+	ErrNoProvider = engine.ErrNoProvider
+	// ErrAuth means that a secret or key was wrong or missing.
+	ErrAuth = engine.ErrAuth
+	// ErrAccess means that a key does not allow an access to remote memory.
+	ErrAccess = engine.ErrAccess
+	// ErrProtocol comes with ErrPeerLost when the peer sent something senseless,
+	// or speaks another version of the wire protocol.
+	ErrProtocol = engine.ErrProtocol
+	// ErrStale means that a Request or Message has given its outcome already.
+	ErrStale = engine.ErrStale
+	// ErrWithdrawn means that the sender cancelled a claimed message.
+	ErrWithdrawn = engine.ErrWithdrawn
+)

@@ -1,0 +1,75 @@
+package fabric
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/engine"
+)
+
+// PathState says what a path is doing.
+type PathState string
+
+// The states of a path.
+const (
+	// PathActive carries traffic.
+	PathActive = PathState(engine.PathActive)
+	// PathStandby works, but a better class of path or the cap on rails leaves it idle.
+	PathStandby = PathState(engine.PathStandby)
+	// PathSuspect has fallen behind or silent, and traffic avoids it.
+	PathSuspect = PathState(engine.PathSuspect)
+	// PathDown has no connection. It is redialled while the peer lives.
+	PathDown = PathState(engine.PathDown)
+)
+
+// PathInfo describes one local device paired with one of a peer's. Its counts
+// run on across reconnections.
+type PathInfo struct {
+	Provider      string
+	Device        string
+	RemoteDevice  string
+	State         PathState
+	BytesSent     uint64 // frame bodies, resent ones included
+	BytesReceived uint64
+	Failovers     int           // times that it stopped working
+	RTT           time.Duration // the least measured lately; zero if unknown
+	Err           error         // why it last stopped working
+}
+
+func pathInfoOf(p engine.PathInfo) PathInfo {
+	return PathInfo{
+		Provider: p.Provider, Device: p.Device, RemoteDevice: p.RemoteDevice, State: PathState(p.State),
+		BytesSent: p.BytesSent, BytesReceived: p.BytesReceived, Failovers: p.Failovers, RTT: p.RTT, Err: p.Err,
+	}
+}
+
+// Paths describes every path that has worked to this peer, best first.
+func (p *Peer) Paths() []PathInfo {
+	var paths []PathInfo
+	for _, path := range p.inner().Paths() {
+		paths = append(paths, pathInfoOf(path))
+	}
+	return paths
+}
+
+// A PathEvent says that a path has changed state.
+type PathEvent struct {
+	Peer   *Peer
+	Path   PathInfo
+	Missed int // events dropped before this one because the reader was 1,024 behind
+}
+
+// WatchPaths subscribes to the state changes of every peer's paths, from this
+// call until ctx ends or the endpoint closes. Range over the result once.
+func (e *Endpoint) WatchPaths(ctx context.Context) iter.Seq[PathEvent] {
+	events, stop := e.engine.WatchPaths(ctx)
+	return func(yield func(PathEvent) bool) {
+		defer stop()
+		for event := range events {
+			if !yield(PathEvent{(*Peer)(event.Peer), pathInfoOf(event.Path), event.Missed}) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,158 @@
+// Package credit bounds the memory that unmatched messages take, by making each
+// sender spend what its receiver has granted.
+//
+// Every peer has a floor of its own, and may borrow a part of whatever is left
+// of a shared pool, so that a flood from one never starves another. When there
+// is no more room for payloads, a peer may still announce messages, which lets an
+// awaited one overtake the flood. After that it waits.
+//
+// All amounts are bytes, counted from the start of the conversation.
+package credit
+
+import (
+	"time"
+
+	"github.com/weft-fabric/weft/internal/bufpool"
+)
+
+const (
+	// Overhead is what any waiting message costs, and all that an announcement does.
+	Overhead = 256
+
+	// Floor is each peer's own room for payloads, and its first grant. It has as
+	// much again for announcements.
+	Floor = 256 << 10
+
+	// MaxWindow is the most credit that a sender ever has in hand.
+	MaxWindow = 4 << 20
+
+	// A window doubles if half of it is used within this long.
+	growWithin = 100 * time.Millisecond
+)
+
+// Cost is the price of a message that travels with its n bytes.
+func Cost(n int) int { return Overhead + bufpool.Footprint(n) }
+
+// A Grant is how far a sender may go.
+type Grant struct {
+	Payloads      int64 // the limit for messages that carry their bytes
+	Announcements int64 // the limit for those that do not; never the lower
+	Tight         bool  // Payloads will not rise until messages are received
+}
+
+var firstGrant = Grant{Payloads: Floor, Announcements: Floor}
+
+// A Wallet is the sender's side.
+type Wallet struct {
+	grant Grant
+	spent int64
+}
+
+// NewWallet holds the grant that every conversation starts with.
+func NewWallet() Wallet { return Wallet{grant: firstGrant} }
+
+// CanSend reports whether a message of this cost may go with its bytes.
+func (w *Wallet) CanSend(cost int) bool { return w.spent+int64(cost) <= w.grant.Payloads }
+
+// CanAnnounce reports whether a message may be announced.
+func (w *Wallet) CanAnnounce() bool { return w.spent+Overhead <= w.grant.Announcements }
+
+// Tight reports whether waiting for CanSend could take for ever.
+func (w *Wallet) Tight() bool { return w.grant.Tight }
+
+// Spend records a message sent.
+func (w *Wallet) Spend(cost int) { w.spent += int64(cost) }
+
+// Receive records a grant.
+func (w *Wallet) Receive(g Grant) { w.grant = g }
+
+// A Pool is the budget that an endpoint's peers share.
+type Pool struct{ size, lent int64 }
+
+// NewPool makes a budget of size bytes.
+func NewPool(size int) *Pool { return &Pool{size: int64(size)} }
+
+// Lent is how much of the pool is held or promised.
+func (p *Pool) Lent() int { return int(p.lent) }
+
+// An Account is the receiver's side.
+type Account struct {
+	pool      *Pool
+	grant     Grant
+	spent     int64
+	held      int64 // by messages not yet received
+	borrowed  int64 // from the pool
+	window    int64
+	grantedAt time.Duration
+	closed    bool
+}
+
+// NewAccount matches NewWallet.
+func NewAccount(pool *Pool) Account {
+	return Account{pool: pool, grant: firstGrant, window: Floor, grantedAt: -growWithin}
+}
+
+// Arrive records a message, and reports whether the sender had the credit.
+func (a *Account) Arrive(cost int) bool {
+	a.spent += int64(cost)
+	return a.spent <= a.grant.Announcements
+}
+
+// Hold records that a message is taking memory.
+func (a *Account) Hold(cost int) { a.held += int64(cost) }
+
+// Release undoes Hold.
+func (a *Account) Release(cost int) {
+	a.held -= int64(cost)
+	if a.closed {
+		a.borrow(a.held)
+	}
+}
+
+// Held is the memory that the peer's messages take now.
+func (a *Account) Held() int { return int(a.held) }
+
+// Close gives up the peer's floor and its unspent credit. The messages that it
+// leaves behind count against the pool until they are released.
+func (a *Account) Close() {
+	a.closed = true
+	a.borrow(a.held)
+}
+
+// Low reports whether the sender is near enough to its limit for a Review.
+func (a *Account) Low() bool { return a.grant.Payloads-a.spent < a.window/2 && !a.closed }
+
+// Review returns a new grant, if one is worth a frame.
+func (a *Account) Review(now time.Duration) (Grant, bool) {
+	free := max(0, a.pool.size-a.pool.lent+a.borrowed)
+	next := a.grant
+	if room := Floor + free/2 - a.held; room >= Floor*3/4 {
+		if now-a.grantedAt < growWithin {
+			a.window *= 2
+		}
+		// An idle peer never hands its window back, so each gets only a sliver.
+		a.window = min(a.window, MaxWindow, Floor+free/16)
+		next.Payloads, next.Tight = max(next.Payloads, a.spent+min(room, a.window)), false
+		next.Announcements = max(next.Announcements, next.Payloads)
+		if next.Payloads < a.grant.Payloads+Floor/4 && !a.grant.Tight {
+			return Grant{}, false
+		}
+	} else {
+		next.Tight = true
+		if a.grant.Announcements-a.spent < Floor/4 {
+			room = min(2*Floor+free*3/4-a.held, Floor/2)
+			next.Announcements = max(next.Announcements, a.spent+room)
+		}
+		if next == a.grant {
+			return Grant{}, false
+		}
+	}
+	a.grant, a.grantedAt = next, now
+	a.borrow(max(0, a.held+next.Announcements-a.spent-2*Floor))
+	return next, true
+}
+
+func (a *Account) borrow(amount int64) {
+	a.pool.lent += amount - a.borrowed
+	a.borrowed = amount
+}

@@ -1,0 +1,31 @@
+package engine
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// Config is an endpoint's settings, with every default filled in.
+type Config struct {
+	Node            provider.ID
+	Providers       []Candidate
+	Key             string // empty: host:port addresses are refused
+	PeerTimeout     time.Duration
+	Linger          time.Duration
+	UnmatchedBudget int
+	Rails           []string // as provider.Options.Rails
+	MaxRails        int      // zero: no cap
+	Log             *slog.Logger
+}
+
+// A Candidate is a provider that Open should try.
+type Candidate struct {
+	Provider provider.Provider
+	Log      *slog.Logger
+
+	// Required makes Open fail without this provider. Otherwise it fails only if
+	// no candidate opens.
+	Required bool
+}

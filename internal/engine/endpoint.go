@@ -1,0 +1,170 @@
+// Package engine is Weft's protocol, written once above every provider. It owns
+// the lock, the clock and the polling; the packages that it calls decide things
+// and do nothing.
+//
+// One mutex guards an endpoint and all that hangs from it. Exported methods take
+// it, and everything else assumes it unless it says otherwise.
+//
+// A small message goes from [Peer.Send] (send.go) through transmit (stream.go)
+// to a provider. On the other side, progress (progress.go) polls the provider,
+// which calls path.Frame (path.go), which puts it in order (stream.go) and hands
+// it to a receive (recv.go). A large message sends only an announcement that
+// way, and its bytes follow by outbound.go and inbound.go.
+package engine
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/doze"
+	"github.com/weft-fabric/weft/internal/match"
+)
+
+// An Endpoint is the state behind a fabric.Endpoint.
+type Endpoint struct {
+	mu         sync.Mutex
+	contenders atomic.Int32 // goroutines waiting for mu, to whom a spinning one gives way
+
+	scheduler
+	timekeeper
+
+	config Config
+	log    *slog.Logger
+
+	card       address.Card
+	generation uint64 // of card.Rails
+	ports      []*port
+	self       *selfPort
+	polled     []poller
+
+	peers     map[provider.ID]*Peer // the live ones
+	peerList  []*Peer               // the same, in an order that does not vary between runs
+	sessions  uint64
+	strangers []*path // connections that belong to no peer yet, oldest first
+	arrivals  arrivals
+	watchers  []*watcher
+
+	receives match.Receives[*op]
+	messages match.Messages[*message]
+	order    uint64 // of the latest receive or message
+	budget   *credit.Pool
+
+	// Work that Sinks leave for the end of the pass.
+	dirty      []*Peer
+	doomed     []provider.Conn
+	railsMoved bool
+
+	reads   int     // direct reads whose buffers a provider still holds
+	waiting opQueue // for something that only the endpoint's end prevents
+
+	closing     bool
+	drained     opQueue
+	undelivered []*Peer
+	closed      chan struct{}
+
+	freeOps      []*op
+	freeMessages []*message
+	buffers      bufpool.Pool
+	head         provider.Head // scratch, since what is passed to a provider escapes
+	body         [32]byte
+}
+
+// Open starts an endpoint on every candidate that works.
+func Open(config Config) (*Endpoint, error) {
+	bed, err := doze.New()
+	if err != nil {
+		return nil, &OpError{Op: "open", Err: err}
+	}
+	var id provider.ID
+	rand.Read(id[:])
+	start := time.Now()
+	e, err := open(config, id, bed, func() time.Duration { return time.Since(start) })
+	if err != nil {
+		bed.Close()
+		return nil, &OpError{Op: "open", Err: err}
+	}
+	go e.keep()
+	return e, nil
+}
+
+// open leaves it to the caller to make progress, so that a simulation can.
+func open(config Config, id provider.ID, bed *doze.Bed, clock func() time.Duration) (*Endpoint, error) {
+	e := &Endpoint{
+		scheduler:  newScheduler(bed),
+		timekeeper: timekeeper{clock: clock},
+		config:     config,
+		card:       address.Card{ID: id, Node: config.Node},
+		peers:      make(map[provider.ID]*Peer),
+		budget:     credit.NewPool(config.UnmatchedBudget),
+		closed:     make(chan struct{}),
+	}
+	rand.Read(e.card.Secret[:])
+	e.log = config.Log.With("endpoint", e.card.String())
+	if err := e.openPorts(); err != nil {
+		return nil, errors.Join(err, e.closePorts())
+	}
+	e.readRails()
+	e.log.Info("endpoint open", "node", config.Node, "rails", describeRails(e.card.Rails))
+	return e, nil
+}
+
+func (e *Endpoint) openPorts() error {
+	var reasons []error
+	for _, candidate := range e.config.Providers {
+		err := e.openPort(candidate)
+		if err == nil {
+			continue
+		}
+		err = fmt.Errorf("%s: %w", candidate.Provider.Name(), err)
+		if candidate.Required {
+			return fmt.Errorf("%w: %w", ErrNoProvider, err)
+		}
+		candidate.Log.Warn("provider unavailable", "reason", err)
+		reasons = append(reasons, err)
+	}
+	if len(e.ports) == 0 {
+		return fmt.Errorf("%w: %w", ErrNoProvider, reasonList(reasons))
+	}
+	return nil
+}
+
+// Card returns the endpoint's address.
+func (e *Endpoint) Card() address.Card {
+	e.acquire()
+	defer e.mu.Unlock()
+	return e.card
+}
+
+// acquire takes the lock for a caller that only looks.
+func (e *Endpoint) acquire() {
+	if !e.mu.TryLock() {
+		e.contenders.Add(1)
+		e.mu.Lock()
+		e.contenders.Add(-1)
+	}
+}
+
+// lock takes the lock for a caller that may start something.
+func (e *Endpoint) lock() {
+	e.acquire()
+	if e.dozing {
+		e.readClock()
+	}
+}
+
+// unlock undoes lock, first making sure that someone will carry on the work.
+func (e *Endpoint) unlock() {
+	if e.dozing || e.sleepers > 0 {
+		e.handOver()
+	}
+	e.mu.Unlock()
+}

@@ -1,0 +1,104 @@
+package engine
+
+import "time"
+
+const (
+	// While callers are polling, the keeper only looks in this often. It bounds
+	// how long posts are held back, and how soon it notices that they have left.
+	nap = time.Millisecond
+
+	// Arming the providers each time that a caller leaves would slow a busy
+	// endpoint for the sake of one goroutine that sits in Accept. So a caller that
+	// has slept for longer than this is served within a nap instead.
+	longAsleep = 10 * time.Millisecond
+
+	// handOverPasses bounds the work that a leaving caller does for others.
+	handOverPasses = 4
+)
+
+// keep is the endpoint's one goroutine. It makes progress when no caller does.
+func (e *Endpoint) keep() {
+	defer close(e.keeperDone)
+	e.acquire()
+	for !e.stopped {
+		e.dozing = e.takeTurn()
+		if e.dozing {
+			e.bed.WakeIn(e.due - e.now)
+		} else {
+			e.bed.WakeIn(nap)
+		}
+		e.mu.Unlock()
+		e.bed.Sleep()
+		e.acquire()
+		e.bed.Rise()
+	}
+	e.mu.Unlock()
+}
+
+// takeTurn polls until a caller is back or there is nothing to do. It reports
+// whether the providers are armed, so that the keeper may sleep until a timer.
+func (e *Endpoint) takeTurn() bool {
+	e.dozing = false
+	for thorough := true; !e.stopped; {
+		busy := e.progress(thorough)
+		visited := e.visited
+		e.visited = false
+		if e.spinning || e.waking > 0 || visited && !e.impatient() {
+			break
+		}
+		if !busy && e.arm() {
+			return true
+		}
+		thorough = !busy
+		if e.contenders.Load() > 0 {
+			e.giveWay()
+		}
+	}
+	return false
+}
+
+// impatient reports whether a sleeping caller expects to be woken promptly.
+func (e *Endpoint) impatient() bool { return e.sleepers > 0 && e.now-e.parkedAt < longAsleep }
+
+// arm asks the providers to wake the keeper. It fails if there is work to do.
+func (e *Endpoint) arm() bool {
+	if len(e.dirty) > 0 {
+		return false
+	}
+	for _, port := range e.polled {
+		fd, idle := port.Arm()
+		if !idle {
+			return false
+		}
+		if fd < 0 {
+			continue
+		}
+		if err := e.bed.Watch(fd); err != nil {
+			e.log.Debug("cannot sleep on a provider; polling it instead", "reason", err)
+			e.due = min(e.due, e.now+nap)
+		}
+	}
+	e.armed = true
+	return true
+}
+
+// handOver passes the endpoint from a caller that is leaving to the keeper.
+func (e *Endpoint) handOver() {
+	if e.stopped {
+		return
+	}
+	if e.dozing {
+		e.dozing = false
+		e.bed.WakeIn(nap)
+	}
+	if e.armed || e.spinning {
+		return
+	}
+	for passes := 0; e.waking == 0 && e.impatient() && !e.arm(); passes++ {
+		if passes == handOverPasses {
+			e.bed.Wake()
+			return
+		}
+		e.progress(passes > 0)
+	}
+}

@@ -1,0 +1,176 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/multirail"
+)
+
+// Package fabric documents these states.
+const (
+	PathActive  = "active"
+	PathStandby = "standby"
+	PathSuspect = "suspect"
+	PathDown    = "down"
+)
+
+const (
+	maxLinks      = 256 // remembered for one peer
+	watcherBuffer = 1024
+)
+
+// A link is what users call a path: the history of all connections between two devices.
+type link struct {
+	route          *multirail.Route // the latest
+	state          string
+	sent, received uint64
+	failovers      int
+	rtt            time.Duration
+	err            error
+	strikes        failover.Backoff
+}
+
+// PathInfo describes a link.
+type PathInfo struct {
+	Provider, Device, RemoteDevice, State string
+	BytesSent, BytesReceived              uint64
+	Failovers                             int
+	RTT                                   time.Duration
+	Err                                   error
+}
+
+func (l *link) info() PathInfo {
+	return PathInfo{
+		Provider: l.route.Provider, Device: l.route.Local.Device, RemoteDevice: l.route.Remote.Device, State: l.state,
+		BytesSent: l.sent, BytesReceived: l.received, Failovers: l.failovers, RTT: l.rtt, Err: l.err,
+	}
+}
+
+func (l *link) fail(reason error) {
+	l.failovers++
+	l.err = reason
+}
+
+func (p *Peer) linkFor(route *multirail.Route) *link {
+	for _, l := range p.links {
+		if old := l.route; old.Provider == route.Provider && old.Local.Device == route.Local.Device && old.Remote.Device == route.Remote.Device {
+			l.route = route
+			return l
+		}
+	}
+	if i := slices.IndexFunc(p.links, func(l *link) bool { return l.state == PathDown }); i >= 0 && len(p.links) >= maxLinks {
+		p.links = slices.Delete(p.links, i, i+1)
+	}
+	l := &link{route: route, state: PathDown}
+	p.links = append(p.links, l)
+	return l
+}
+
+// forgetLink drops a link that ended by agreement, unless a path still uses it.
+func (p *Peer) forgetLink(l *link) {
+	if !p.saidGoodbye && !slices.ContainsFunc(p.paths, func(t *path) bool { return t.link == l }) {
+		p.links = slices.DeleteFunc(p.links, func(other *link) bool { return other == l })
+	}
+}
+
+// reportLinks brings each link's state up to date, and tells of the changes.
+func (p *Peer) reportLinks() {
+	for _, l := range p.links {
+		state := p.stateOf(l)
+		if state == l.state {
+			continue
+		}
+		l.state = state
+		if p.saidGoodbye {
+			continue
+		}
+		if state == PathSuspect || state == PathDown {
+			p.log.Warn("path "+state, "path", l.route.String(), "reason", l.err)
+		} else {
+			p.log.Info("path "+state, "path", l.route.String())
+		}
+		for _, w := range p.e.watchers {
+			w.tell(PathEvent{Peer: p, Path: l.info()})
+		}
+	}
+}
+
+// stateOf is the best state among the link's connections.
+func (p *Peer) stateOf(l *link) string {
+	state := PathDown
+	for _, t := range p.paths {
+		if t.link != l {
+			continue
+		}
+		l.rtt = t.health.RTT()
+		switch {
+		case t.working() && slices.Contains(p.active, t):
+			return PathActive
+		case !t.health.Suspect():
+			state = PathStandby
+		case state == PathDown:
+			state = PathSuspect
+		}
+	}
+	return state
+}
+
+// Paths describes the peer's links, best first.
+func (p *Peer) Paths() []PathInfo {
+	p.e.acquire()
+	defer p.e.mu.Unlock()
+	links := slices.Clone(p.links)
+	slices.SortStableFunc(links, func(a, b *link) int { return multirail.Compare(a.route, b.route, false) })
+	infos := make([]PathInfo, len(links))
+	for i, l := range links {
+		infos[i] = l.info()
+	}
+	return infos
+}
+
+// A PathEvent says that a link has changed state.
+type PathEvent struct {
+	Peer   *Peer
+	Path   PathInfo
+	Missed int
+}
+
+type watcher struct {
+	events chan PathEvent
+	missed int
+}
+
+func (w *watcher) tell(event PathEvent) {
+	event.Missed = w.missed
+	select {
+	case w.events <- event:
+		w.missed = 0
+	default:
+		w.missed++
+	}
+}
+
+// WatchPaths sends events until ctx ends, stop is called or the endpoint closes.
+func (e *Endpoint) WatchPaths(ctx context.Context) (events <-chan PathEvent, stop func()) {
+	w := &watcher{events: make(chan PathEvent, watcherBuffer)}
+	e.acquire()
+	defer e.mu.Unlock()
+	if e.stopped {
+		close(w.events)
+		return w.events, func() {}
+	}
+	e.watchers = append(e.watchers, w)
+	ctx, stop = context.WithCancel(ctx)
+	context.AfterFunc(ctx, func() {
+		e.acquire()
+		defer e.mu.Unlock()
+		if i := slices.Index(e.watchers, w); i >= 0 {
+			e.watchers = slices.Delete(e.watchers, i, i+1)
+			close(w.events)
+		}
+	})
+	return w.events, stop
+}

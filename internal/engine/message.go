@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// A message has arrived, or been announced, and is not yet received. It fits in
+// the credit.Overhead that its sender paid.
+type message struct {
+	entry match.Entry[*message]
+	from  *Peer
+	size  int
+	body  []byte
+
+	// These are for an announced message.
+	transfer uint64 // the sender's name for it; zero if it came with its bytes
+	key      provider.Key
+	lost     error // why its bytes will never come
+	taker    *op   // the receive that is fetching them
+	keyPath  uint16
+
+	cost int32
+}
+
+func (p *Peer) newMessage(h *wire.Header, size, cost int) *message {
+	e := p.e
+	var m *message
+	if last := len(e.freeMessages) - 1; last >= 0 {
+		m, e.freeMessages = e.freeMessages[last], e.freeMessages[:last]
+	} else {
+		m = new(message)
+		m.entry.Value = m
+	}
+	m.entry.Envelope, m.entry.Order = match.Envelope{Space: h.A, Tag: h.B, Source: p.session}, e.order
+	m.from, m.size, m.cost = p, size, int32(cost)
+	p.account.Hold(cost)
+	return m
+}
+
+func (m *message) free() {
+	p := m.from
+	if i := slots.Index(m.transfer); m.transfer != 0 && i < len(p.announced) && p.announced[i] == m {
+		p.announced[i] = nil
+	}
+	p.e.buffers.Put(m.body)
+	p.account.Release(int(m.cost))
+	m.from, m.body, m.transfer, m.lost, m.taker, m.keyPath = nil, nil, 0, nil, nil, 0
+	if len(p.e.freeMessages) < maxFree {
+		p.e.freeMessages = append(p.e.freeMessages, m)
+	}
+	p.grantCredit()
+}
+
+func (m *message) status() Status {
+	return Status{From: m.from, Tag: m.entry.Tag, Len: m.size, Size: m.size}
+}
+
+// offerTo gives the message to a receive or, for nil, lets it wait for one.
+func (m *message) offerTo(receive *match.Entry[*op]) {
+	if receive == nil {
+		m.from.e.messages.Add(&m.entry)
+		return
+	}
+	m.deliver(receive.Value)
+}
+
+// deliver gives the message to the receive or claim that it has matched.
+func (m *message) deliver(o *op) {
+	p := m.from
+	if o.claim == nil {
+		p.noteMatch(o, m.entry.Order)
+	}
+	switch {
+	case m.lost != nil:
+		cause := m.lost
+		m.free()
+		o.finish(cause)
+	case o.kind == claimOp:
+		o.claim, o.status = &Claim{p.e, m}, m.status()
+		o.finish(nil)
+	case m.transfer != 0:
+		p.fetch(o, m)
+	default:
+		status := m.status()
+		status.Len = copy(o.buf, m.body)
+		m.free()
+		o.finishRecv(status)
+	}
+}
+
+// A Claim is a message that has been set aside for one caller.
+type Claim struct {
+	e       *Endpoint
+	message *message // nil once it is being received
+}
+
+// Claim waits for a message and sets it aside.
+func (e *Endpoint) Claim(ctx context.Context, s Selector) (*Claim, Status, error) {
+	e.lock()
+	defer e.unlock()
+	o := e.post(claimOp, s, nil, ctx.Err())
+	e.await(ctx, o)
+	claim := o.claim
+	status, err := o.outcome()
+	return claim, status, err
+}
+
+// Recv receives the claimed message.
+func (c *Claim) Recv(ctx context.Context, buf []byte) (Status, error) {
+	c.e.lock()
+	defer c.e.unlock()
+	return c.e.run(ctx, c.start(buf, ctx.Err()))
+}
+
+// Discard drops the claimed message.
+func (c *Claim) Discard() {
+	c.e.lock()
+	defer c.e.unlock()
+	c.start(nil, nil).free() // with nothing to fetch, it has ended
+	c.e.flush()
+}
+
+func (c *Claim) start(buf []byte, refusal error) *op {
+	m := c.message
+	o := c.e.newOp(recvOp, nil, buf)
+	switch {
+	case m == nil:
+		o.finish(ErrStale)
+	case refusal != nil:
+		o.finish(refusal)
+	default:
+		o.peer, o.claim, c.message = m.from, c, nil
+		m.deliver(o)
+	}
+	return o
+}

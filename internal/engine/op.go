@@ -1,0 +1,184 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/match"
+)
+
+// maxFree bounds the operations and messages kept for reuse after a burst.
+const maxFree = 16384
+
+type opKind uint8
+
+const (
+	sendOp opKind = iota
+	recvOp
+	claimOp
+
+	// These wait for an event and hold no buffer, so they can end at any time.
+	flushOp
+	connectOp
+	acceptOp
+	queueOp
+	closeOp
+)
+
+var opNames = [...]string{"send", "receive", "claim", "flush", "connect", "accept", "wait", "close"}
+
+// Status describes a message that was sent or received.
+type Status struct {
+	From      *Peer
+	Tag       uint64
+	Len, Size int
+}
+
+// An op is anything that a caller can wait for.
+type op struct {
+	e          *Endpoint
+	generation uint64 // rises when the op is freed, which makes its Requests stale
+
+	kind    opKind
+	pending bool
+	awaited bool // its outcome is spoken for, by Wait or Notify
+	asleep  bool
+	sync    bool // a send that must wait for its receive
+
+	peer      *Peer // nil for a receive from anyone
+	buf       []byte
+	status    Status
+	err       error
+	cancelled error // the cause, while the cancellation waits for the buffer to be safe
+
+	queue   *Queue
+	queueID uint64
+	wake    chan struct{}
+
+	claim    *Claim // made by a claim, or being received
+	transfer transfer
+	entry    match.Entry[*op] // a send uses only its space and tag
+}
+
+func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
+	var o *op
+	if last := len(e.freeOps) - 1; last >= 0 {
+		o, e.freeOps = e.freeOps[last], e.freeOps[:last]
+	} else {
+		o = &op{e: e}
+		o.entry.Value = o
+	}
+	o.kind, o.pending, o.peer, o.buf = kind, true, peer, buf
+	return o
+}
+
+func (o *op) request() Request { return Request{o, o.generation} }
+
+// finish ends the operation, whose buffer nothing may be using any more.
+func (o *op) finish(cause error) {
+	o.pending, o.buf = false, nil
+	if cause != nil {
+		o.fail(cause)
+	}
+	if o.queue != nil {
+		o.queue.push(o.queueID, o.status, o.err)
+		o.free()
+	} else if o.asleep {
+		o.asleep = false
+		o.e.sleepers--
+		o.e.waking++
+		o.wake <- struct{}{}
+	}
+}
+
+func (o *op) fail(cause error) {
+	p := o.peer
+	if p == nil {
+		p = o.status.From
+	}
+	if p != nil && p.err != nil {
+		p.noticed = true
+	}
+	o.err = opError(opNames[o.kind], p, cause)
+}
+
+// outcome returns the result of an operation that has ended, and frees it.
+func (o *op) outcome() (Status, error) {
+	status, err := o.status, o.err
+	o.free()
+	return status, err
+}
+
+func (o *op) free() {
+	o.generation++
+	o.awaited, o.sync = false, false
+	o.peer, o.status, o.err, o.cancelled, o.queue, o.claim = nil, Status{}, nil, nil, nil, nil
+	if e := o.e; len(e.freeOps) < maxFree {
+		e.freeOps = append(e.freeOps, o)
+	}
+}
+
+// run waits for an operation that only its caller knows of.
+func (e *Endpoint) run(ctx context.Context, o *op) (Status, error) {
+	e.await(ctx, o)
+	return o.outcome()
+}
+
+// cancel ends a pending operation now, or as soon as its buffer is safe.
+func (e *Endpoint) cancel(o *op, cause error) {
+	switch {
+	case o.kind == sendOp:
+		o.peer.cancelSend(o, cause)
+	case o.transfer.message != nil:
+		o.cancelled = cause
+		o.transfer.message.from.interrupt(o)
+	case o.entry.Queued():
+		e.receives.Remove(&o.entry)
+		o.finish(cause)
+	default:
+		o.finish(cause)
+	}
+	e.flush()
+}
+
+// An opQueue is a line of operations. One that ends elsewhere, as by
+// cancellation, is skipped when its turn comes.
+type opQueue struct {
+	line    fifo.Queue[Request]
+	sweepAt int
+}
+
+func (q *opQueue) push(o *op) {
+	if n := q.line.Len(); n >= q.sweepAt {
+		for range n {
+			if r := q.line.Pop(); r.pending() {
+				q.line.Push(r)
+			}
+		}
+		q.sweepAt = 2*q.line.Len() + 16
+	}
+	q.line.Push(o.request())
+}
+
+// front returns the first operation that is still pending, or nil.
+func (q *opQueue) front() *op {
+	for q.line.Len() > 0 {
+		if r := q.line.At(0); r.pending() {
+			return r.op
+		}
+		q.line.Pop()
+	}
+	return nil
+}
+
+// pop removes what front returned, without ending it.
+func (q *opQueue) pop() { q.line.Pop() }
+
+// finishAll ends every operation, and counts them.
+func (q *opQueue) finishAll(cause error) (n int) {
+	for o := q.front(); o != nil; o = q.front() {
+		o.finish(cause)
+		n++
+	}
+	return n
+}

@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/multirail"
+)
+
+// A Peer is one conversation with another endpoint.
+type Peer struct {
+	e    *Endpoint
+	name string
+	done chan struct{}
+	log  *slog.Logger
+
+	// session numbers our side of the conversation, and is the source that its
+	// messages are matched by. theirSession is zero until a handshake tells it.
+	session, theirSession uint64
+
+	err     error // why it ended
+	noticed bool  // a caller has been told
+	dirty   bool  // on the endpoint's list for a flush
+	due     time.Duration
+
+	stream
+	sender
+	receiver
+	pusher
+	router
+	closer
+}
+
+func (e *Endpoint) newPeer(card address.Card) *Peer {
+	e.sessions++
+	p := &Peer{e: e, name: card.String(), done: make(chan struct{}), session: e.sessions, due: multirail.Never}
+	p.log = e.log.With("peer", p.name)
+	p.card = card
+	p.wallet, p.account = credit.NewWallet(), credit.NewAccount(e.budget)
+	e.peers[card.ID] = p
+	e.peerList = append(e.peerList, p)
+	return p
+}
+
+// Endpoint returns the peer's owner.
+func (p *Peer) Endpoint() *Endpoint { return p.e }
+
+// String returns the peer's short name.
+func (p *Peer) String() string { return p.name }
+
+// Done is closed when the peer has ended.
+func (p *Peer) Done() <-chan struct{} { return p.done }
+
+// Card returns the peer's address.
+func (p *Peer) Card() address.Card {
+	p.e.acquire()
+	defer p.e.mu.Unlock()
+	return p.card
+}
+
+// Err says why the peer ended, or is nil.
+func (p *Peer) Err() error {
+	p.e.acquire()
+	defer p.e.mu.Unlock()
+	if p.err == nil {
+		return nil
+	}
+	p.noticed = true
+	return opError("peer", p, p.err)
+}
+
+// soil asks for a flush at the end of this pass, or of the caller's next wait.
+func (p *Peer) soil() {
+	if !p.dirty {
+		p.dirty = true
+		p.e.dirty = append(p.e.dirty, p)
+	}
+}
+
+// flush sends all that the peer has ready, most urgent first.
+func (p *Peer) flush() {
+	if p.err != nil {
+		return
+	}
+	p.resend()
+	p.sendQueued()
+	if p.backlog > 0 {
+		p.push()
+	}
+	if p.closing {
+		p.continueClose()
+	}
+	p.flushPaths()
+}
+
+func (p *Peer) flushPaths() {
+	for _, t := range p.paths {
+		t.flush()
+	}
+}
+
+// tickBy makes sure that the peer's timers are looked at by then.
+func (p *Peer) tickBy(at time.Duration) {
+	if at < p.due {
+		p.due = at
+		p.e.due = min(p.e.due, at)
+	}
+}
+
+func (p *Peer) tickSoon() { p.tickBy(p.e.now + failover.Tick) }
+
+// expel ends a peer that has broken the protocol.
+func (p *Peer) expel(what string) { p.end(fmt.Errorf("%w: %w", ErrPeerLost, violation(what))) }
+
+// end finishes the conversation and every operation in it. Messages that arrived
+// whole stay where they are, to be received.
+func (p *Peer) end(cause error) {
+	if p.err != nil {
+		return
+	}
+	e := p.e
+	p.err, p.due = cause, multirail.Never
+	delete(e.peers, p.card.ID)
+	e.peerList = slices.DeleteFunc(e.peerList, func(other *Peer) bool { return other == p })
+
+	p.dropPaths()
+	p.abandonSends(cause)
+	p.abandonStream()
+	p.stopReceiving()
+	p.account.Close()
+	p.connects.finishAll(cause)
+	p.recordEnd()
+	close(p.done)
+}

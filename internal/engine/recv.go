@@ -1,0 +1,234 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// A Selector says which messages a receive takes.
+type Selector struct {
+	From               *Peer // nil: any
+	Space, Tag, Ignore uint64
+}
+
+func (s Selector) pattern() match.Pattern {
+	pattern := match.Pattern{Envelope: match.Envelope{Space: s.Space, Tag: s.Tag}, Ignore: s.Ignore}
+	if s.From != nil {
+		pattern.Source = s.From.session
+	}
+	return pattern
+}
+
+// Recv receives a message.
+func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
+	e.lock()
+	defer e.unlock()
+	return e.run(ctx, e.post(recvOp, s, buf, ctx.Err()))
+}
+
+// PostRecv starts a receive.
+func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
+	e.lock()
+	defer e.unlock()
+	o := e.post(recvOp, s, buf, nil)
+	// A large message that was waiting should start to move while the caller computes.
+	if o.transfer.message != nil {
+		e.flush()
+	}
+	return o.request()
+}
+
+// Peek describes the message that a receive would take now.
+func (e *Endpoint) Peek(s Selector) (Status, bool) {
+	e.lock()
+	defer e.unlock()
+	if s.From != nil && s.From.e != e {
+		return Status{}, false
+	}
+	if s.From != nil {
+		s.From.start()
+	}
+	pattern := s.pattern()
+	m := e.findMessage(&pattern)
+	if m == nil {
+		e.poll()
+		m = e.findMessage(&pattern)
+	}
+	if m == nil {
+		return Status{}, false
+	}
+	return m.status(), true
+}
+
+// post starts a receive or a claim, unless it is to fail with refusal.
+func (e *Endpoint) post(kind opKind, s Selector, buf []byte, refusal error) *op {
+	o := e.newOp(kind, s.From, buf)
+	if s.From != nil && s.From.e != e {
+		o.peer, refusal = nil, errForeignPeer
+	}
+	if refusal != nil {
+		o.finish(refusal)
+		return o
+	}
+	e.order++
+	o.entry.Pattern, o.entry.Order = s.pattern(), e.order
+	if e.mustWait(o) {
+		e.receives.Add(&o.entry)
+		if o.peer != nil && !o.peer.started {
+			o.peer.start()
+		}
+	}
+	return o
+}
+
+// mustWait gives a receive the oldest message that it matches, or fails it if
+// none can come. It reports true if it could do neither.
+func (e *Endpoint) mustWait(o *op) bool {
+	if m := e.findMessage(&o.entry.Pattern); m != nil {
+		e.messages.Remove(&m.entry)
+		m.deliver(o)
+		return false
+	}
+	switch p := o.peer; {
+	case e.closing || p != nil && p.closing:
+		o.finish(ErrClosed)
+	case p != nil && p.err != nil:
+		o.finish(p.err)
+	default:
+		return true
+	}
+	return false
+}
+
+// findMessage returns the oldest waiting message that matches. One whose bytes
+// were lost with its sender fails a receive from that sender, rather than leave
+// a silent gap, but receives from anyone carry on past it.
+func (e *Endpoint) findMessage(pattern *match.Pattern) *message {
+	for {
+		entry := e.messages.Find(pattern)
+		if entry == nil {
+			return nil
+		}
+		if entry.Value.lost == nil || pattern.Source != match.AnySource {
+			return entry.Value
+		}
+		e.messages.Remove(entry)
+		entry.Value.free()
+	}
+}
+
+// onMessage takes in a message that came with its bytes.
+func (p *Peer) onMessage(h *wire.Header, body []byte) {
+	if len(body) > bufpool.MaxSize {
+		p.expel("it sent an oversized message")
+		return
+	}
+	cost := credit.Cost(len(body))
+	if !p.charge(cost) {
+		return
+	}
+	e := p.e
+	e.order++
+	entry := e.receives.Take(match.Envelope{Space: h.A, Tag: h.B, Source: p.session})
+	if entry != nil && entry.Value.kind == recvOp {
+		o := entry.Value
+		p.noteMatch(o, e.order)
+		o.finishRecv(Status{From: p, Tag: h.B, Len: copy(o.buf, body), Size: len(body)})
+	} else {
+		m := p.newMessage(h, len(body), cost)
+		m.body = e.buffers.Clone(body)
+		m.offerTo(entry)
+	}
+	p.grantCredit()
+}
+
+func (o *op) finishRecv(status Status) {
+	o.status = status
+	if status.Len < status.Size {
+		o.finish(fmt.Errorf("%w: it has %d bytes and the buffer %d", ErrTruncated, status.Size, status.Len))
+		return
+	}
+	o.finish(nil)
+}
+
+// charge takes a message's cost from its sender, and reports whether to take the message.
+func (p *Peer) charge(cost int) bool {
+	if !p.account.Arrive(cost) {
+		p.expel("it sent more than its credit")
+		return false
+	}
+	return !p.closing
+}
+
+func (p *Peer) grantCredit() {
+	if p.account.Low() && !p.closing {
+		p.reviewCredit()
+	}
+}
+
+func (p *Peer) reviewCredit() {
+	grant, ok := p.account.Review(p.e.now)
+	if !ok {
+		return
+	}
+	h := wire.Header{Kind: wire.Credit, A: uint64(grant.Payloads), B: uint64(grant.Announcements)}
+	if grant.Tight {
+		h.Flags = wire.Tight
+	}
+	p.control(h, nil)
+	// Its sender may be stalled, and a caller who is draining a backlog never waits.
+	p.flushPaths()
+	if grant.Tight && !p.warned {
+		p.warned = true
+		p.log.Warn("the budget for unmatched messages is spent, so this peer's sends now wait; "+
+			"post receives sooner or raise WEFT_UNMATCHED_BUDGET", "bytes", p.account.Held())
+	}
+}
+
+// stopReceiving ends what we were receiving from a peer that has ended or that we are closing.
+func (p *Peer) stopReceiving() {
+	e, cause := p.e, p.err
+	if p.closing {
+		cause = ErrClosed
+	}
+	for _, m := range p.announced {
+		if m != nil && m.lost == nil {
+			m.lost = cause
+		}
+	}
+	p.announced = nil
+	if !e.closing { // which has done both for every peer at once
+		e.failReceives(p, cause)
+		if p.closing {
+			e.dropMessages(p)
+		}
+	}
+	for o := range p.inbound.All() {
+		p.interrupt(o)
+	}
+}
+
+// failReceives fails the posted receives that name the peer or, for nil, all of them.
+func (e *Endpoint) failReceives(from *Peer, cause error) {
+	for _, entry := range e.receives.All() {
+		if from == nil || entry.Value.peer == from {
+			e.receives.Remove(entry)
+			entry.Value.finish(cause)
+		}
+	}
+}
+
+// dropMessages drops the waiting messages from the peer or, for nil, all of them.
+func (e *Endpoint) dropMessages(from *Peer) {
+	for _, entry := range e.messages.All() {
+		if from == nil || entry.Value.from == from {
+			e.messages.Remove(entry)
+			entry.Value.free()
+		}
+	}
+}

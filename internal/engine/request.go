@@ -1,0 +1,56 @@
+package engine
+
+import "context"
+
+// A Request names one use of an op.
+type Request struct {
+	op         *op
+	generation uint64
+}
+
+func (r Request) current() bool { return r.op.generation == r.generation }
+
+func (r Request) pending() bool { return r.current() && r.op.pending }
+
+func errStale() error { return opError("wait", nil, ErrStale) }
+
+// Wait returns the outcome, cancelling the operation if ctx ends first.
+func (r Request) Wait(ctx context.Context) (Status, error) {
+	if r.op == nil {
+		return Status{}, errStale()
+	}
+	e := r.op.e
+	e.lock()
+	defer e.unlock()
+	if !r.current() || r.op.awaited {
+		return Status{}, errStale()
+	}
+	return e.run(ctx, r.op)
+}
+
+// Done makes progress and reports whether the operation has ended.
+func (r Request) Done() bool {
+	if r.op == nil {
+		return true
+	}
+	e := r.op.e
+	e.lock()
+	defer e.unlock()
+	if e.flush(); r.pending() {
+		e.poll()
+	}
+	return !r.pending()
+}
+
+// Cancel asks the operation to end early.
+func (r Request) Cancel() {
+	if r.op == nil {
+		return
+	}
+	e := r.op.e
+	e.lock()
+	defer e.unlock()
+	if r.pending() {
+		e.cancel(r.op, context.Canceled)
+	}
+}

@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// A sender is the messages that we have for a peer.
+type sender struct {
+	wallet     credit.Wallet
+	eagerLimit int     // the longest message that goes with its bytes
+	queued     opQueue // sends that wait for a path, for room on it, or for credit
+}
+
+// Send sends a message and waits until data is free.
+func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
+	e := p.e
+	e.lock()
+	defer e.unlock()
+	if err := ctx.Err(); err != nil {
+		return opError("send", p, err)
+	}
+	if p.mayJumpQueue() && p.sendEager(space, tag, data) {
+		p.primary.flush()
+		return nil
+	}
+	o := p.newSend(space, tag, data)
+	p.enqueue(o)
+	_, err := e.run(ctx, o)
+	return err
+}
+
+// PostSend starts a send. A sync one completes only once it has been received.
+func (p *Peer) PostSend(space, tag uint64, data []byte, sync bool) Request {
+	e := p.e
+	e.lock()
+	defer e.unlock()
+	first := !p.dirty
+	o := p.newSend(space, tag, data)
+	if o.sync = sync; !sync && p.mayJumpQueue() && p.sendEager(space, tag, data) {
+		o.finish(nil)
+	} else {
+		p.enqueue(o)
+	}
+	// The first post goes at once, for latency. Those that follow it before the
+	// next pass go together, for rate.
+	if first {
+		p.flushPaths()
+		p.soil()
+	}
+	return o.request()
+}
+
+func (p *Peer) newSend(space, tag uint64, data []byte) *op {
+	o := p.e.newOp(sendOp, p, data)
+	o.entry.Space, o.entry.Tag = space, tag
+	o.status = Status{From: p, Tag: tag, Len: len(data), Size: len(data)}
+	return o
+}
+
+func (p *Peer) mayJumpQueue() bool {
+	return p.queued.line.Len() == 0 && !p.closing && !p.theyAreClosing
+}
+
+// sendErr says why the peer takes no new sends, or is nil.
+func (p *Peer) sendErr() error {
+	switch {
+	case p.closing:
+		return ErrClosed
+	case p.err != nil:
+		return p.err
+	case p.theyAreClosing:
+		return ErrPeerClosed
+	}
+	return nil
+}
+
+func (p *Peer) enqueue(o *op) {
+	if err := p.sendErr(); err != nil {
+		o.failSend(err)
+		return
+	}
+	p.queued.push(o)
+	p.start()
+	p.sendQueued()
+}
+
+func (o *op) failSend(cause error) {
+	o.status.Len = 0
+	o.finish(cause)
+}
+
+// sendEager sends a message together with its bytes, if it can go now.
+func (p *Peer) sendEager(space, tag uint64, data []byte) bool {
+	cost := credit.Cost(len(data))
+	if len(data) > p.eagerLimit || !p.wallet.CanSend(cost) ||
+		!p.transmit(&wire.Header{Kind: wire.Message, A: space, B: tag}, data) {
+		return false
+	}
+	p.wallet.Spend(cost)
+	p.lastMessage = p.outbox.Next()
+	return true
+}
+
+// sendQueued starts as many of the waiting sends as it can, in order.
+func (p *Peer) sendQueued() {
+	for o := p.queued.front(); o != nil && p.primary != nil; o = p.queued.front() {
+		small := !o.sync && len(o.buf) <= p.eagerLimit
+		switch {
+		case small && p.wallet.CanSend(credit.Cost(len(o.buf))):
+			if !p.sendEager(o.entry.Space, o.entry.Tag, o.buf) {
+				return
+			}
+			p.queued.pop()
+			p.sendDelivered(o)
+		case small && !p.wallet.Tight():
+			return // a grant is on its way
+		case p.announce(o):
+			p.queued.pop()
+		default:
+			return
+		}
+	}
+}
+
+func (p *Peer) sendDelivered(o *op) {
+	p.progressedAt = p.e.now
+	o.finish(nil)
+}
+
+func (p *Peer) cancelSend(o *op, cause error) {
+	if id := o.transfer.id; id != 0 {
+		p.takeBack(o, false)
+		p.control(wire.Header{Kind: wire.Withdraw, A: id}, nil)
+	}
+	o.failSend(cause)
+	p.soil() // it may have held up others
+}
+
+// abandonSends fails every send that is pending.
+func (p *Peer) abandonSends(cause error) {
+	fail := func(o *op) {
+		if p.closing {
+			p.unsent++
+		}
+		o.failSend(cause)
+	}
+	for o := range p.outbound.All() {
+		p.takeBack(o, false)
+		fail(o)
+	}
+	for o := p.queued.front(); o != nil; o = p.queued.front() {
+		fail(o)
+	}
+}

@@ -1,0 +1,138 @@
+// Package handshake proves that both ends of a connection know a credential,
+// which is the acceptor's secret or a shared key, without sending it.
+//
+//	dialler   Hello      both ids, a nonce
+//	acceptor  Challenge  a nonce
+//	dialler   Proof      its Intro, sealed
+//	acceptor  Welcome    its Intro, sealed
+//
+// Each seal is AES-GCM under a key drawn from the credential, the direction and
+// both nonces, so opening one is the proof. The dialler goes first, which gives
+// a stranger nothing to guess a shared key against.
+package handshake
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// Why Open fails.
+var (
+	ErrUnproven  = errors.New("the proof does not match")
+	ErrMalformed = errors.New("malformed handshake")
+)
+
+type nonce [16]byte
+
+// An Exchange is one connection's handshake, as either end sees it.
+type Exchange struct {
+	// To is zero when the dialler knows only a host and port, and wants to learn
+	// who is there. The credential is then the shared key.
+	From, To provider.ID
+
+	hello, challenge nonce
+}
+
+// Lookup reports whether the dialler only wants the acceptor's card.
+func (x *Exchange) Lookup() bool { return x.To == provider.ID{} }
+
+// Hello returns the body of the dialler's first frame.
+func (x *Exchange) Hello() []byte {
+	rand.Read(x.hello[:])
+	return x.appendHello(nil)
+}
+
+func (x *Exchange) appendHello(b []byte) []byte {
+	return append(append(append(b, x.From[:]...), x.To[:]...), x.hello[:]...)
+}
+
+// ReadHello takes in what Hello returned.
+func (x *Exchange) ReadHello(body []byte) bool {
+	r := wire.NewReader(body)
+	r.Fill(x.From[:])
+	r.Fill(x.To[:])
+	r.Fill(x.hello[:])
+	return r.Done()
+}
+
+// Challenge returns the body of the acceptor's first frame.
+func (x *Exchange) Challenge() []byte {
+	rand.Read(x.challenge[:])
+	return x.challenge[:]
+}
+
+// ReadChallenge takes in what Challenge returned.
+func (x *Exchange) ReadChallenge(body []byte) bool {
+	r := wire.NewReader(body)
+	r.Fill(x.challenge[:])
+	return r.Done()
+}
+
+// An Intro is what each end tells the other once it is safe to.
+type Intro struct {
+	Card       address.Card
+	Generation uint64 // of Card.Rails
+	MaxRails   int
+
+	// Each end numbers its side of a conversation, so that a reconnection is never
+	// mistaken for a fresh start. Yours is zero until it is known.
+	Session, Yours uint64
+
+	// The dialler names the path and its two ends.
+	Path          uint16
+	Local, Remote address.Rail
+}
+
+// Seal returns the body of a Proof or a Welcome.
+func (x *Exchange) Seal(kind wire.Kind, credential []byte, in Intro) []byte {
+	b := in.Card.Append(nil)
+	for _, n := range []uint64{in.Generation, uint64(in.MaxRails), in.Session, in.Yours, uint64(in.Path)} {
+		b = binary.LittleEndian.AppendUint64(b, n)
+	}
+	b = address.AppendRails(b, []address.Rail{in.Local, in.Remote})
+	return x.cipher(kind, credential).Seal(nil, nil, b, nil)
+}
+
+// Open checks and reads what Seal returned.
+func (x *Exchange) Open(kind wire.Kind, credential, body []byte) (Intro, error) {
+	b, err := x.cipher(kind, credential).Open(nil, nil, body, nil)
+	if err != nil {
+		return Intro{}, ErrUnproven
+	}
+	r := wire.NewReader(b)
+	in := Intro{
+		Card: address.ReadCard(&r), Generation: r.Uint64(), MaxRails: r.Length(),
+		Session: r.Uint64(), Yours: r.Uint64(), Path: uint16(r.Uint64()),
+	}
+	ends := address.ReadRails(&r)
+	if !r.Done() || len(ends) != 2 || !x.sentBy(kind, in.Card.ID) {
+		return Intro{}, ErrMalformed
+	}
+	in.Local, in.Remote = ends[0], ends[1]
+	return in, nil
+}
+
+func (x *Exchange) sentBy(kind wire.Kind, id provider.ID) bool {
+	if kind == wire.Proof {
+		return id == x.From
+	}
+	return id == x.To || x.Lookup()
+}
+
+func (x *Exchange) cipher(kind wire.Kind, credential []byte) cipher.AEAD {
+	mac := hmac.New(sha256.New, credential)
+	mac.Write(append(x.appendHello([]byte{wire.Version, byte(kind)}), x.challenge[:]...))
+	// Neither call can fail with a 32-byte key.
+	block, _ := aes.NewCipher(mac.Sum(nil))
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return aead
+}

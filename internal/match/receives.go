@@ -1,0 +1,106 @@
+package match
+
+import (
+	"cmp"
+	"slices"
+)
+
+const maxSpareTables = 8
+
+// Receives is the queue of posted receives. A message costs one lookup for each
+// different set of wildcards among those that have been passed over.
+type Receives[T any] struct {
+	fresh  list[T] // never passed over; all younger than any in a table
+	tables []*table[T]
+	spare  []*table[T]
+}
+
+// Add queues a receive that is younger than all the others.
+func (r *Receives[T]) Add(e *Entry[T]) {
+	r.fresh.insert(e, 0)
+	e.queued = true
+}
+
+// Restore puts a receive back in its old place.
+func (r *Receives[T]) Restore(e *Entry[T]) {
+	for old := r.fresh.front; old != nil && old.Order < e.Order; old = r.fresh.front {
+		r.fresh.remove(old, 0)
+		r.hash(old)
+	}
+	r.hash(e)
+	e.queued = true
+}
+
+// Take removes and returns the oldest receive that matches, or nil.
+func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
+	var oldest *Entry[T]
+	for _, t := range r.tables {
+		if e := t.oldest(envelope); e != nil && (oldest == nil || e.Order < oldest.Order) {
+			oldest = e
+		}
+	}
+	if oldest != nil {
+		r.Remove(oldest)
+		return oldest
+	}
+	for e := r.fresh.front; e != nil; e = r.fresh.front {
+		r.fresh.remove(e, 0)
+		if e.Matches(envelope) {
+			e.queued = false
+			return e
+		}
+		r.hash(e)
+	}
+	return nil
+}
+
+// Remove takes a queued receive out.
+func (r *Receives[T]) Remove(e *Entry[T]) {
+	t := e.table
+	e.queued, e.table = false, nil
+	if t == nil {
+		r.fresh.remove(e, 0)
+		return
+	}
+	if t.remove(e); t.len == 0 {
+		i := slices.Index(r.tables, t)
+		r.tables = slices.Delete(r.tables, i, i+1)
+		if len(r.spare) < maxSpareTables {
+			r.spare = append(r.spare, t)
+		}
+	}
+}
+
+// All lists the receives, oldest first.
+func (r *Receives[T]) All() []*Entry[T] {
+	var all []*Entry[T]
+	for _, t := range r.tables {
+		for i := range t.buckets {
+			all = t.buckets[i].appendTo(all, 0)
+		}
+	}
+	slices.SortFunc(all, func(a, b *Entry[T]) int { return cmp.Compare(a.Order, b.Order) })
+	return r.fresh.appendTo(all, 0)
+}
+
+func (r *Receives[T]) hash(e *Entry[T]) {
+	e.table = r.tableFor(e.shape())
+	e.table.insert(e)
+}
+
+func (r *Receives[T]) tableFor(s shape) *table[T] {
+	for _, t := range r.tables {
+		if t.shape == s {
+			return t
+		}
+	}
+	var t *table[T]
+	if last := len(r.spare) - 1; last >= 0 {
+		t, r.spare = r.spare[last], r.spare[:last]
+	} else {
+		t = new(table[T])
+	}
+	t.shape = s
+	r.tables = append(r.tables, t)
+	return t
+}

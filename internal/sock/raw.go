@@ -1,0 +1,61 @@
+// Package sock has the non-blocking socket calls that providers share.
+package sock
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls in this file bypass Go's scheduler, which would otherwise hand the
+// processor to another thread during each large copy. That is sound because none
+// of them can block, and callers bound their length to about a megabyte.
+//
+// Every pointer is converted to a uintptr inside the call's own argument list,
+// or is held in a typed Iovec, so the collector keeps its memory alive.
+
+// Recv reads what has arrived. No error and no bytes means the end of the stream.
+func Recv(fd int, b []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), unix.MSG_DONTWAIT, 0, 0)
+	return result(n, errno)
+}
+
+// Send writes as much as fits, and never raises SIGPIPE.
+func Send(fd int, b []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0)
+	return result(n, errno)
+}
+
+// Recv2 is Recv into two buffers in turn.
+func Recv2(fd int, a, b []byte) (int, unix.Errno) { return message(unix.SYS_RECVMSG, fd, a, b, 0) }
+
+// Send2 is Send from two buffers in turn.
+func Send2(fd int, a, b []byte) (int, unix.Errno) {
+	return message(unix.SYS_SENDMSG, fd, a, b, unix.MSG_NOSIGNAL)
+}
+
+func message(call uintptr, fd int, a, b []byte, flags uintptr) (int, unix.Errno) {
+	parts := [2]unix.Iovec{{Base: unsafe.SliceData(a), Len: uint64(len(a))}, {Base: unsafe.SliceData(b), Len: uint64(len(b))}}
+	header := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
+	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&header)), flags|unix.MSG_DONTWAIT)
+	return result(n, errno)
+}
+
+func epollPoll(fd int, events []unix.EpollEvent) int {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
+		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+	count, _ := result(n, errno) // after EINTR, the next poll finds the same events
+	return count
+}
+
+func result(n uintptr, errno unix.Errno) (int, unix.Errno) {
+	if errno == unix.EINTR {
+		errno = unix.EAGAIN
+	}
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), 0
+}

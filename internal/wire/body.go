@@ -1,0 +1,88 @@
+package wire
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// An Offer describes a message whose bytes stay with the sender until wanted.
+type Offer struct {
+	Size     int
+	Transfer uint64
+	Key      provider.Key
+}
+
+// Append adds the encoded offer to b.
+func (o Offer) Append(b []byte) []byte {
+	b = AppendLength(b, o.Size)
+	b = binary.LittleEndian.AppendUint64(b, o.Transfer)
+	b = binary.LittleEndian.AppendUint64(b, o.Key.Addr)
+	return binary.LittleEndian.AppendUint64(b, o.Key.ID)
+}
+
+// ParseOffer decodes the body of an Announce.
+func ParseOffer(body []byte) (Offer, bool) {
+	r := NewReader(body)
+	o := Offer{Size: r.Length(), Transfer: r.Uint64(), Key: provider.Key{Addr: r.Uint64(), ID: r.Uint64()}}
+	return o, r.Done()
+}
+
+// AppendLength adds what [Reader.Length] reads.
+func AppendLength(b []byte, n int) []byte { return binary.LittleEndian.AppendUint64(b, uint64(n)) }
+
+// AppendText adds what [Reader.Text] reads. s is at most 255 bytes long.
+func AppendText(b []byte, s string) []byte { return append(append(b, byte(len(s))), s...) }
+
+// A Reader takes fields from untrusted bytes. Past the end it gives zeros, so a
+// parser need check only once.
+type Reader struct {
+	rest   []byte
+	failed bool
+}
+
+// NewReader reads from b.
+func NewReader(b []byte) Reader { return Reader{rest: b} }
+
+// Fill reads len(dst) bytes.
+func (r *Reader) Fill(dst []byte) {
+	n := copy(dst, r.rest)
+	r.rest = r.rest[n:]
+	r.Require(n == len(dst))
+}
+
+// Byte reads one byte.
+func (r *Reader) Byte() byte {
+	var b [1]byte
+	r.Fill(b[:])
+	return b[0]
+}
+
+// Uint64 reads eight bytes.
+func (r *Reader) Uint64() uint64 {
+	var b [8]byte
+	r.Fill(b[:])
+	return binary.LittleEndian.Uint64(b[:])
+}
+
+// Length reads a number that a slice's length could be.
+func (r *Reader) Length() int {
+	n := r.Uint64()
+	r.Require(n <= math.MaxInt)
+	return int(n & math.MaxInt)
+}
+
+// Text reads a string of at most limit bytes.
+func (r *Reader) Text(limit int) string {
+	b := make([]byte, r.Byte())
+	r.Require(len(b) <= limit)
+	r.Fill(b)
+	return string(b)
+}
+
+// Require makes the Reader fail unless ok.
+func (r *Reader) Require(ok bool) { r.failed = r.failed || !ok }
+
+// Done reports whether every field was sound and nothing is left over.
+func (r *Reader) Done() bool { return !r.failed && len(r.rest) == 0 }

@@ -1,0 +1,96 @@
+// Package wire defines the frames that endpoints exchange. Integers are little-endian.
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// Version changes whenever endpoints could misread each other. The headers of
+// Hello and Refuse never change, so that any two versions can say so.
+const Version = 1
+
+// Magic opens every connection. It spells "weftwire".
+const Magic = 0x6572697774666577
+
+// A Kind says what a frame is for, and what its header's A and B hold.
+type Kind uint8
+
+// Handshake frames, which strictly alternate.
+const (
+	Hello     Kind = 1 + iota // A: Magic, B: Version
+	Refuse                    // A: the reason, B: Version
+	Challenge                 //
+	Proof                     //
+	Welcome                   //
+	Ready                     // implied by any later frame that overtakes it
+	Nudge                     // ignored; gives the far kernel something to acknowledge
+)
+
+// Frames that concern the path they travel on. They are never resent.
+const (
+	Ack      Kind = 32 + iota // carries only the header's Ack
+	Ping                      //
+	Pong                      //
+	Chunk                     // A: the receiver's transfer, B: offset; body: payload
+	ChunkAck                  // A and B as in the Chunk
+	Suspect                   // Path: another path, which the sender has stopped using
+	Retire                    // this path is redundant: close it
+)
+
+// Sequenced frames, which take effect once and in order whichever path they take.
+const (
+	Message  Kind = 64 + iota // A: space, B: tag; body: payload
+	Announce                  // A: space, B: tag, Path: where its key works; body: an Offer
+	Want                      // A: the sender's transfer, B: the receiver's; body: a length
+	Pause                     // A: the sender's transfer, no longer wanted for now
+	Finished                  // A: the sender's transfer
+	Withdraw                  // A: the sender's transfer
+	Credit                    // A: limit for payloads, B: limit for announcements
+	Sync                      // asks for an Ack at once
+	Rails                     // A: generation; body: the sender's rails
+	Closing                   // A: how many frames the sender took before it stopped receiving
+	Goodbye                   //
+)
+
+// Sequenced reports whether frames of this kind carry a sequence number.
+func (k Kind) Sequenced() bool { return k >= Message }
+
+// Handshake reports whether frames of this kind may come before a path is proven.
+func (k Kind) Handshake() bool { return k < Ack }
+
+func (k Kind) String() string { return fmt.Sprintf("frame of kind %d", uint8(k)) }
+
+// Tight, on a Credit, says that the budget for payloads is spent.
+const Tight = 1
+
+// A Header is a decoded [provider.Head].
+type Header struct {
+	Kind  Kind
+	Flags uint8
+	Path  uint16
+	Seq   uint32 // the low bits of this frame's sequence number
+	Ack   uint32 // the low bits of the count of frames received in order
+	A, B  uint64
+}
+
+// Encode writes the header to head.
+func (h *Header) Encode(head *provider.Head) {
+	binary.LittleEndian.PutUint32(head[0:], uint32(h.Kind)|uint32(h.Flags)<<8|uint32(h.Path)<<16)
+	binary.LittleEndian.PutUint32(head[4:], h.Seq)
+	binary.LittleEndian.PutUint32(head[8:], h.Ack)
+	binary.LittleEndian.PutUint64(head[12:], h.A)
+	binary.LittleEndian.PutUint64(head[20:], h.B)
+}
+
+// Decode reads each byte of head once, since a peer may be able to change it.
+func (h *Header) Decode(head *provider.Head) {
+	first := binary.LittleEndian.Uint32(head[0:])
+	h.Kind, h.Flags, h.Path = Kind(first), uint8(first>>8), uint16(first>>16)
+	h.Seq = binary.LittleEndian.Uint32(head[4:])
+	h.Ack = binary.LittleEndian.Uint32(head[8:])
+	h.A = binary.LittleEndian.Uint64(head[12:])
+	h.B = binary.LittleEndian.Uint64(head[20:])
+}

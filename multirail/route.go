@@ -1,0 +1,147 @@
+// Package multirail decides which of two hosts' rails to pair, and which rail
+// gets the next chunk of a large message.
+//
+// A [Plan] lists every [Route] that might work and says when to dial each. Only
+// a handshake proves one: subnets are a hint. A [Lane] learns a path's real speed,
+// and [Assign] shares out bytes so that all lanes finish together.
+//
+// Nothing here does I/O, takes a lock or reads a clock: events and the time go
+// in, and decisions come out. Programs use it through package fabric.
+package multirail
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
+)
+
+// A Medium is one provider's rails at both ends.
+type Medium struct {
+	Provider      string
+	Traits        provider.Traits
+	Local, Remote []provider.Rail
+}
+
+// A Route is a local rail paired with a remote one.
+type Route struct {
+	Provider      string
+	Traits        provider.Traits
+	Local, Remote provider.Rail
+
+	// Err is why its last dial or connection failed.
+	Err error
+
+	hint    hint
+	offered bool // the rails on both sides are thought to exist
+	proven  bool
+	fixed   bool // it came from the user, not from pairing
+
+	dialling  bool
+	holdUntil time.Duration // until then, a dial keeps others off its devices
+	retryAt   time.Duration
+	failures  int // since it last worked
+	backoff   failover.Backoff
+}
+
+// A hint is how likely a route is to be a good one, best first.
+type hint uint8
+
+const (
+	sameHost hint = iota
+	sameSubnet
+	routed
+	lastResort // tried only while nothing else works
+)
+
+// String names the route in errors and logs.
+func (r *Route) String() string {
+	if r.Local.Device == "" {
+		return fmt.Sprintf("%s to %s", r.Provider, r.Remote.Device)
+	}
+	if r.Remote.Scope == provider.Node {
+		return r.Provider
+	}
+	return fmt.Sprintf("%s %s to %s", r.Provider, describe(r.Local), describe(r.Remote))
+}
+
+func describe(rail provider.Rail) string {
+	if !rail.Subnet.IsValid() {
+		return rail.Device
+	}
+	return fmt.Sprintf("%s (%s)", rail.Device, rail.Subnet.Addr())
+}
+
+// Proven reports whether a handshake has ever succeeded on the route.
+func (r *Route) Proven() bool { return r.proven }
+
+// Same reports whether two descriptions are of one rail.
+func Same(a, b provider.Rail) bool { return a.Device == b.Device && a.Addr == b.Addr }
+
+// Has reports whether the list holds the rail.
+func Has(rails []provider.Rail, rail provider.Rail) bool {
+	return slices.ContainsFunc(rails, func(r provider.Rail) bool { return Same(r, rail) })
+}
+
+func (r *Route) onHost() bool { return r.Remote.Scope != provider.Network }
+
+func (r *Route) refused() bool { return errors.Is(r.Err, provider.ErrGone) }
+
+// sharesLocal and sharesRemote report whether two routes use one device.
+func (r *Route) sharesLocal(o *Route) bool {
+	return r.Provider == o.Provider && r.Local.Device == o.Local.Device
+}
+
+func (r *Route) sharesRemote(o *Route) bool {
+	return r.Provider == o.Provider && r.Remote.Device == o.Remote.Device
+}
+
+func (r *Route) distance() (far int) {
+	for _, isFar := range [...]bool{r.Local.Far, r.Remote.Far} {
+		if isFar {
+			far++
+		}
+	}
+	return far
+}
+
+// Compare orders routes from best to worst. The two ends of a conversation
+// agree on the order if exactly one of them sets mirror.
+func Compare(a, b *Route, mirror bool) int {
+	first, second := cmp.Compare(a.Local.Device, b.Local.Device), cmp.Compare(a.Remote.Device, b.Remote.Device)
+	if mirror {
+		first, second = second, first
+	}
+	return cmp.Or(
+		cmp.Compare(a.Traits.Class, b.Traits.Class), cmp.Compare(a.distance(), b.distance()),
+		cmp.Compare(a.Provider, b.Provider), first, second)
+}
+
+// Redundant returns the index of a working route that adds nothing to the others,
+// or -1. Of two equals it picks the earlier, as the later was proven more lately.
+func Redundant(working []*Route) int {
+	worst := -1
+	for i, r := range working {
+		var local, remote bool
+		for j, other := range working {
+			if i != j {
+				outdone := other.outdoes(r)
+				local = local || outdone || r.sharesLocal(other)
+				remote = remote || outdone || r.sharesRemote(other)
+			}
+		}
+		if local && remote && !r.Traits.Lossless && (worst < 0 || r.hint > working[worst].hint) {
+			worst = i
+		}
+	}
+	return worst
+}
+
+// outdoes reports whether, while r works, there is no use for o on any device.
+func (r *Route) outdoes(o *Route) bool {
+	return r.Traits.Lossless || r.onHost() && r.Provider == o.Provider || o.hint == lastResort && r.hint != lastResort
+}

@@ -1,0 +1,120 @@
+package shm
+
+import "github.com/weft-fabric/weft/fabric/provider"
+
+// A helper is the sender's side of direct copies. A key's ID is the epoch in which
+// it was made, and then a serial number.
+type helper struct {
+	exposed map[uint64][]byte
+	epoch   uint32
+	serial  uint32
+	mayHelp bool
+}
+
+// Expose implements [provider.Direct].
+func (c *conn) Expose(buf []byte) (provider.Key, bool) {
+	if !c.linked || c.ended || !c.port.allowCMA || c.out.canPull.Load() == 0 {
+		return provider.Key{}, false
+	}
+	if c.exposed == nil {
+		c.exposed = make(map[uint64][]byte)
+	}
+	c.helper.serial++
+	key := provider.Key{Addr: addressOf(buf), ID: uint64(c.helper.epoch)<<32 | uint64(c.helper.serial)}
+	c.exposed[key.ID] = buf
+	return key, true
+}
+
+// Release implements [provider.Direct].
+func (c *conn) Release(key provider.Key) { delete(c.exposed, key.ID) }
+
+// Revoke implements [provider.Direct]. Cancelling is rare, so one shared word
+// serves for all keys, and the other messages fall back to the ring.
+func (c *conn) Revoke(key provider.Key) {
+	if _, live := c.exposed[key.ID]; live {
+		c.revokeAll()
+	}
+}
+
+func (c *conn) revokeAll() {
+	c.helper.epoch++
+	c.out.epoch.Store(c.helper.epoch)
+	clear(c.exposed)
+}
+
+// openJob returns a job that has a chunk for us, or nil.
+func (c *conn) openJob() *job {
+	if !c.mayHelp || c.ended || len(c.exposed) == 0 {
+		return nil
+	}
+	for i := range c.out.jobs {
+		j := &c.out.jobs[i]
+		if s := j.load(); s.open && !s.helping && s.front < s.back && c.exposed[j.key.Load()] != nil {
+			return j
+		}
+	}
+	return nil
+}
+
+// help writes one chunk into the receiver's buffer, if it has invited us to.
+func (c *conn) help() bool {
+	j := c.openJob()
+	if j == nil {
+		return false
+	}
+	// The state is read first, so the claim fails if the rest is of another job.
+	s := j.load()
+	buf, size, chunk, dst := c.exposed[j.key.Load()], j.size.Load(), j.chunk.Load(), j.dst.Load()
+	if !s.open || s.helping || s.front >= s.back || buf == nil {
+		return true
+	}
+	if size > uint64(len(buf)) || chunk == 0 || chunk > uint64(chunkSize(len(buf), true)) || uint64(s.back-1)*chunk >= size {
+		c.mayHelp = j.load() != s // or else the job makes no sense
+		return true
+	}
+	src, offset := piece(buf[:size], int(chunk), s.back-1)
+
+	// The iovec is filled before the claim. A receiver that closes the job and then
+	// empties the iovec has thus either beaten the claim, or has the last word.
+	j.remoteBase.Store(dst + offset)
+	j.remoteLen.Store(uint64(len(src)))
+	claimed := s
+	claimed.back, claimed.helping = s.back-1, true
+	if !j.change(s, claimed) {
+		return true
+	}
+	c.finishChunk(j, s.serial, c.writeChunk(j, src))
+	c.ringBell()
+	return true
+}
+
+func (c *conn) writeChunk(j *job, src []byte) bool {
+	// The pid of a peer that has hung up may be a stranger's by now.
+	if hungUp(c.fd) {
+		c.mayHelp = false
+		return false
+	}
+	n, errno := c.process.write(j, src)
+	if errno != 0 {
+		c.mayHelp = false
+	}
+	return errno == 0 && n == len(src)
+}
+
+// finishChunk ends a claim, and gives the chunk back if it was not written. The
+// receiver changes the state at most once a chunk, so a few tries are plenty.
+func (c *conn) finishChunk(j *job, serial uint32, written bool) {
+	for range maxCount {
+		s := j.load()
+		if s.serial != serial || !s.helping {
+			return // it saw us stopped, and took the chunk back
+		}
+		done := s
+		if done.helping = false; !written {
+			done.back, done.open = min(s.back+1, maxCount), false
+		}
+		if j.change(s, done) {
+			return
+		}
+	}
+}

@@ -1,0 +1,240 @@
+package shm
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/fifo"
+)
+
+// helperPatience is how long a sender may hold a chunk before we ask whether it is stopped.
+const helperPatience = 5 * time.Millisecond
+
+var (
+	errRecalled   = errors.New("recalled")
+	errRevoked    = errors.New("the sender has revoked its buffer")
+	errCannotPull = errors.New("direct copies do not work with this peer")
+	errCorruptJob = fmt.Errorf("%w: a shared copy is in an impossible state", provider.ErrCorrupt)
+)
+
+// A read is one call of Read.
+type read struct {
+	dst   []byte // nil in a free slot
+	key   provider.Key
+	token uint64
+	err   error // once set, it only waits for its buffer to be safe
+
+	serial        uint32
+	chunk, chunks int
+	done          int // chunks that we have read, all from the front
+	shared        bool
+	waitingSince  time.Time // for the sender's last chunk
+}
+
+// A puller is the receiver's side of direct copies.
+type puller struct {
+	canPull   bool
+	mayInvite bool // we could tell if the sender were stopped while it writes
+
+	queued  fifo.Queue[read]
+	recalls bool // some of the queued have been recalled
+
+	// A ring of reads under way, each with the job of the same index.
+	active     [maxJobs]read
+	first, len int
+	serial     uint32
+}
+
+func (p *puller) pulling() bool { return p.len > 0 || p.queued.Len() > 0 }
+
+// Read implements [provider.Direct].
+func (c *conn) Read(dst []byte, key provider.Key, token uint64) {
+	c.queued.Push(read{dst: dst, key: key, token: token})
+	c.port.attend(c)
+}
+
+// Recall implements [provider.Direct].
+func (c *conn) Recall(token uint64) { c.recall(func(r *read) bool { return r.token == token }) }
+
+func (c *conn) recallAll() { c.recall(func(*read) bool { return true }) }
+
+func (c *conn) recall(chosen func(*read) bool) {
+	if c.closed && c.recalls {
+		return // Close has recalled them all, and nothing has been polled since
+	}
+	for i := range c.active {
+		if r := &c.active[i]; r.dst != nil && chosen(r) {
+			r.err = errRecalled
+		}
+	}
+	for i := range c.queued.Len() {
+		if r := c.queued.At(i); chosen(r) {
+			r.err, c.recalls = errRecalled, true
+		}
+	}
+	c.port.attend(c)
+}
+
+// pull copies at most one chunk, and ends the reads that are over.
+func (c *conn) pull() (busy bool) {
+	if c.recalls {
+		c.dropRecalled()
+		busy = true
+	}
+	for c.len < maxJobs && c.queued.Len() > 0 {
+		c.begin(c.queued.Pop())
+	}
+	copied := false
+	for n := range c.len {
+		i := (c.first + n) % maxJobs
+		r, j := &c.active[i], &c.in.jobs[i]
+		if r.dst == nil {
+			continue
+		}
+		if !copied && r.err == nil {
+			copied = c.copyChunk(r, j)
+		}
+		if c.over(r, j) {
+			token, err := r.token, r.err
+			*r, busy = read{}, true
+			c.sink.ReadDone(token, err)
+		}
+	}
+	for c.len > 0 && c.active[c.first].dst == nil {
+		c.first, c.len = (c.first+1)%maxJobs, c.len-1
+	}
+	return busy || copied
+}
+
+func (c *conn) dropRecalled() {
+	c.recalls = false
+	for range c.queued.Len() {
+		if r := c.queued.Pop(); r.err == nil {
+			c.queued.Push(r)
+		} else {
+			c.sink.ReadDone(r.token, r.err)
+		}
+	}
+}
+
+func (c *conn) begin(r read) {
+	i := (c.first + c.len) % maxJobs
+	company := c.len+c.queued.Len() >= maxJobs/2
+	c.puller.serial = (c.puller.serial + 1) & serialMask
+	r.serial, r.chunk = c.puller.serial, chunkSize(len(r.dst), company || !c.mayInvite)
+	r.chunks = (len(r.dst) + r.chunk - 1) / r.chunk
+	if r.err == nil && !c.canPull {
+		r.err = errCannotPull
+	}
+	if r.shared = c.mayInvite && r.err == nil && (company || r.chunks > 1); r.shared {
+		j := &c.in.jobs[i]
+		j.key.Store(r.key.ID)
+		j.dst.Store(addressOf(r.dst))
+		j.size.Store(uint64(len(r.dst)))
+		j.chunk.Store(uint64(r.chunk))
+		j.state.Store(jobState{serial: r.serial, back: r.chunks, open: true}.pack())
+		c.ringBell()
+	}
+	c.active[i] = r
+	c.len++
+}
+
+// copyChunk reads the next chunk, unless the sender has claimed it.
+func (c *conn) copyChunk(r *read, j *job) bool {
+	if r.done == r.chunks {
+		return false
+	}
+	if r.shared {
+		s := j.load()
+		if s.back <= r.done {
+			return false
+		}
+		claimed := s
+		if claimed.front = r.done + 1; !j.change(s, claimed) {
+			return true
+		}
+	}
+	dst, offset := piece(r.dst, r.chunk, r.done)
+	r.done++
+	epoch := uint32(r.key.ID >> 32)
+	if c.in.epoch.Load() != epoch {
+		r.err = errRevoked
+		return true
+	}
+	r.err = c.process.read(dst, r.key.Addr+offset)
+	// An addition, as a load could be satisfied before the copy's own loads.
+	if c.in.epoch.Add(0) != epoch {
+		r.err = errRevoked
+	}
+	if r.err != nil {
+		clear(dst) // it may be what the sender put in its buffer afterwards
+	}
+	if errors.Is(r.err, unix.EPERM) || errors.Is(r.err, unix.ENOSYS) {
+		c.cannotPull(r.err)
+	}
+	return true
+}
+
+// over reports whether a read has ended, with nobody left writing to its buffer.
+func (c *conn) over(r *read, j *job) bool {
+	if !r.shared {
+		return r.err != nil || r.done == r.chunks
+	}
+	s := j.load()
+	if (s.serial != r.serial || s.front != r.done || s.back < r.done || s.back > r.chunks) && !c.ended {
+		c.fail(errCorruptJob)
+	}
+	if c.ended && r.err == nil && (s.helping || s.back != r.done || s.serial != r.serial) {
+		r.err = errHungUp
+	}
+	if r.err == nil && s.back > r.done {
+		return false
+	}
+	shut := s
+	if shut.open = false; s.open && !j.change(s, shut) {
+		return false
+	}
+	if !s.helping || c.hungUp {
+		return true
+	}
+	c.awaitHelper(r, j, shut)
+	return false
+}
+
+// awaitHelper takes a chunk back from a sender that is stopped. With its iovec
+// emptied first, the write that it was about to make copies nothing.
+func (c *conn) awaitHelper(r *read, j *job, s jobState) {
+	now := time.Now()
+	if r.waitingSince.IsZero() {
+		r.waitingSince = now
+	}
+	if now.Sub(r.waitingSince) < helperPatience {
+		return
+	}
+	r.waitingSince = now
+	if j.remoteLen.Store(0); c.process.stopped() {
+		back := s
+		back.back, back.helping = min(s.back+1, maxCount), false
+		j.change(s, back)
+	}
+}
+
+// canAdvance reports whether pull has anything to do but wait for the sender.
+func (c *conn) canAdvance() bool {
+	if c.recalls || c.len < maxJobs && c.queued.Len() > 0 {
+		return true
+	}
+	for i := range c.active {
+		if r := &c.active[i]; r.dst != nil {
+			s := c.in.jobs[i].load()
+			if !r.shared || s.open || !s.helping || c.hungUp || r.err == nil && s.back > r.done {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,83 @@
+package tcp
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+const (
+	prefixSize = 4 + provider.HeadSize
+	lentBit    = 1 << 31
+)
+
+type conn struct {
+	port *port
+	fd   int
+	sink provider.Sink
+
+	connecting bool
+	down       bool
+	heardIn    uint64 // the port's epoch
+	acked      uint64 // bytes, when Stuck last looked
+
+	reader
+	writer
+}
+
+// ready serves an event from epoll.
+func (c *conn) ready(events uint32) {
+	if c.connecting {
+		c.connected()
+		return
+	}
+	if events&unix.EPOLLOUT != 0 {
+		c.resume()
+	}
+	if events&^unix.EPOLLOUT != 0 && c.read() {
+		c.port.heard(c)
+	}
+}
+
+func (c *conn) connected() {
+	c.connecting = false
+	c.port.waiting--
+	errno, err := unix.GetsockoptInt(c.fd, unix.SOL_SOCKET, unix.SO_ERROR)
+	if err == nil && errno != 0 {
+		err = unix.Errno(errno)
+	}
+	if err != nil {
+		c.fail(connectError(err))
+		return
+	}
+	c.port.poller.Watch(c.fd, unix.EPOLLIN)
+	c.sink.Up()
+}
+
+func (c *conn) fail(err error) {
+	c.down = true
+	c.discardOutput()
+	c.port.poller.Mute(c.fd)
+	c.sink.Down(err)
+}
+
+// Close resets the connection. The engine has had its acknowledgements by then,
+// and an orderly end is kept to mean that a process has exited.
+func (c *conn) Close() {
+	pt := c.port
+	if c.connecting {
+		pt.waiting--
+	}
+	c.down, c.connecting = true, false
+	c.discardOutput()
+	pt.buffers.Put(c.body)
+	pt.hot = slices.DeleteFunc(pt.hot, func(other *conn) bool { return other == c })
+	pt.conns--
+	_ = unix.SetsockoptLinger(c.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	pt.poller.Drop(c.fd)
+}
+
+// shutDownReading makes the socket readable, so that Poll reports its end.
+func (c *conn) shutDownReading() { _ = unix.Shutdown(c.fd, unix.SHUT_RD) }

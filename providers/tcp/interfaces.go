@@ -1,0 +1,204 @@
+package tcp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/numa"
+	"github.com/weft-fabric/weft/internal/sock"
+)
+
+// A nic is one address of a running interface.
+type nic struct {
+	name         string // empty for an address that is not bound to an interface
+	index        int
+	subnet       netip.Prefix
+	pointToPoint bool
+	far          bool
+}
+
+func (n nic) rail() provider.Rail {
+	if n == loopback {
+		return provider.Rail{Device: "lo", Subnet: n.subnet, Scope: provider.Loopback}
+	}
+	return provider.Rail{Device: n.name, Subnet: n.subnet, Far: n.far}
+}
+
+// An inventory is what the kernel says of the interfaces.
+type inventory struct {
+	nics  []nic
+	names []string // of every interface, running or not
+}
+
+func scan() (found inventory, err error) {
+	// A dump fails if the interfaces change while it is being read.
+	for range 10 {
+		if found, err = scanOnce(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	if err != nil {
+		return inventory{}, fmt.Errorf("listing interfaces by netlink: %w", err)
+	}
+	return found, nil
+}
+
+func scanOnce() (inventory, error) {
+	links, err := netlink.LinkList()
+	if err != nil {
+		return inventory{}, err
+	}
+	addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return inventory{}, err
+	}
+	var found inventory
+	for _, link := range links {
+		attrs := link.Attrs()
+		found.names = append(found.names, attrs.Name)
+		const up = unix.IFF_UP | unix.IFF_LOWER_UP // IFF_RUNNING follows up to a second later
+		if attrs.RawFlags&(up|unix.IFF_LOOPBACK) != up {
+			continue
+		}
+		for _, addr := range addrs {
+			const unfit = unix.IFA_F_TENTATIVE | unix.IFA_F_DADFAILED | unix.IFA_F_DEPRECATED
+			if addr.LinkIndex != attrs.Index || addr.IPNet == nil || addr.Flags&unfit != 0 {
+				continue
+			}
+			ip, _ := netip.AddrFromSlice(addr.IP)
+			bits, _ := addr.Mask.Size()
+			if subnet := netip.PrefixFrom(ip.Unmap(), bits); subnet.IsValid() && (attrs.MasterIndex == 0 || !ip.IsLinkLocalUnicast()) {
+				found.nics = append(found.nics, nic{
+					name: attrs.Name, index: attrs.Index, subnet: subnet,
+					pointToPoint: attrs.RawFlags&unix.IFF_POINTOPOINT != 0, far: numa.FarInterface(attrs.Name),
+				})
+			}
+		}
+	}
+	// IPv4 first: it is the likelier to work, and an address has room for only so many.
+	slices.SortStableFunc(found.nics, func(a, b nic) int { return cmp.Compare(a.subnet.Addr().BitLen(), b.subnet.Addr().BitLen()) })
+	return found, nil
+}
+
+// A choice is the settings that narrow the interfaces down.
+type choice struct {
+	iface string
+	rails []string
+	addr  netip.Addr // from a well-known address
+}
+
+func (c choice) narrow() bool { return c.iface != "" || len(c.rails) > 0 || c.addr.IsValid() }
+
+func (c choice) allows(n nic) bool {
+	if !c.narrow() {
+		return !n.pointToPoint // a tunnel shares its wire with a rail
+	}
+	return (c.iface == "" || c.iface == n.name) && n.rail().In(c.rails) && (!c.addr.IsValid() || c.addr == n.subnet.Addr())
+}
+
+// pick returns the allowed addresses. Every idle virtual interface has a
+// link-local one, so those count only where there is nothing else.
+func (c choice) pick(found inventory) []nic {
+	var global, linkLocal []nic
+	for _, n := range found.nics {
+		switch ip := n.subnet.Addr(); {
+		case !c.allows(n):
+		case ip.Is6() && ip.IsLinkLocalUnicast():
+			linkLocal = append(linkLocal, n)
+		default:
+			global = append(global, n)
+		}
+	}
+	if len(global) == 0 {
+		global = linkLocal
+	}
+	return global[:min(len(global), provider.MaxRails)]
+}
+
+// check refuses names that match nothing. A rail list may be shared between
+// hosts that differ, so one item that matches is enough.
+func (c choice) check(found inventory) error {
+	if c.iface != "" && c.iface != "loopback" && !slices.Contains(found.names, c.iface) {
+		return fmt.Errorf("FI_TCP_IFACE is %q, and this host's interfaces are %q", c.iface, found.names)
+	}
+	known := func(item string) bool {
+		ip, _ := netip.ParseAddr(item)
+		return ip.IsLoopback() || slices.Contains(found.names, item) ||
+			slices.ContainsFunc(found.nics, func(n nic) bool { return n.subnet.Addr() == ip })
+	}
+	if len(c.rails) > 0 && !slices.ContainsFunc(c.rails, known) {
+		return fmt.Errorf("WEFT_RAILS or FI_OFI_MRAIL_ADDR names %q, and this host's interfaces are %q", c.rails, found.names)
+	}
+	return nil
+}
+
+// A survey follows links and addresses as they come and go. Listing them can
+// block on a kernel lock, so a goroutine does it.
+type survey struct {
+	choice          choice
+	scanning, stale bool
+	scans           sync.WaitGroup
+	result          atomic.Pointer[surveyResult]
+}
+
+type surveyResult struct {
+	found inventory
+	err   error
+}
+
+func (pt *port) subscribe() error {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|sock.Flags, unix.NETLINK_ROUTE)
+	if err != nil {
+		return sock.Explain("netlink socket", err)
+	}
+	groups := &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}
+	if err := unix.Bind(fd, groups); err != nil {
+		sock.Close(fd)
+		return sock.Explain("netlink bind", err)
+	}
+	return pt.poller.Add(fd, unix.EPOLLIN, func(uint32) {
+		// Any event, or the news that some were lost, means the same: look again.
+		_, _ = sock.Recv(fd, pt.input)
+		pt.stale = true
+		pt.startSurvey()
+	})
+}
+
+func (pt *port) startSurvey() {
+	if pt.scanning || !pt.stale {
+		return
+	}
+	pt.scanning, pt.stale = true, false
+	pt.scans.Go(func() {
+		found, err := scan()
+		pt.result.Store(&surveyResult{found, err})
+		pt.host.Wake()
+	})
+}
+
+func (pt *port) collectSurvey() bool {
+	if !pt.scanning {
+		return false
+	}
+	result := pt.result.Swap(nil)
+	if result == nil {
+		return false
+	}
+	pt.scanning = false
+	if result.err != nil {
+		pt.log.Warn("cannot follow a change of interfaces", "reason", result.err)
+	} else if pt.adopt(result.found) {
+		pt.host.RailsChanged()
+	}
+	pt.startSurvey()
+	return true
+}

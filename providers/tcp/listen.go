@@ -1,0 +1,208 @@
+package tcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/sock"
+)
+
+const (
+	backlog        = 4096
+	maxListeners   = 4 * provider.MaxRails
+	resolveTimeout = 5 * time.Second
+)
+
+var loopback = nic{subnet: netip.MustParsePrefix("127.0.0.1/8")}
+
+// listeners are a port's listening sockets. The first takes connections from
+// anywhere that the settings allow. Each rail has another on the same port, bound
+// to its interface, so that replies leave by the way that the dial came in.
+type listeners struct {
+	first     netip.AddrPort
+	low, high int
+	byRail    []listener // kept while a rail is down, lest a dial be refused as it returns
+
+	nics        []nic
+	rails       []provider.Rail
+	warnUnbound sync.Once
+}
+
+type listener struct {
+	nic  nic
+	fd   int
+	port uint16
+}
+
+func parseListen(text string) (netip.AddrPort, error) {
+	if text == "" {
+		return netip.AddrPort{}, nil
+	}
+	host, digits, err := net.SplitHostPort(text)
+	port, portErr := strconv.ParseUint(digits, 10, 16)
+	if err != nil || portErr != nil {
+		return netip.AddrPort{}, fmt.Errorf("WEFT_LISTEN is %q: want host:port or :port, with a port up to 65535", text)
+	}
+	ip, err := netip.ParseAddr(host)
+	if err != nil && host != "" {
+		ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
+		defer cancel()
+		ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		if err != nil {
+			return netip.AddrPort{}, fmt.Errorf("WEFT_LISTEN is %q: %w", text, err)
+		}
+		ip = slices.MinFunc(ips, func(a, b netip.Addr) int { return cmp.Compare(a.Unmap().BitLen(), b.Unmap().BitLen()) })
+	}
+	if ip.IsUnspecified() {
+		ip = netip.Addr{}
+	}
+	return netip.AddrPortFrom(ip.Unmap(), uint16(port)), nil
+}
+
+func (pt *port) listenFirst(at netip.AddrPort, low, high int) error {
+	if low < 0 || high < low || high > 65535 {
+		return fmt.Errorf("the port range %d to %d is not one: check FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE", low, high)
+	}
+	pt.low, pt.high = max(low, 1), high
+	ips := []netip.Addr{at.Addr()}
+	switch {
+	case at.Addr().IsValid():
+	case pt.choice.narrow():
+		ips = []netip.Addr{loopback.subnet.Addr()}
+	default:
+		ips = []netip.Addr{netip.IPv6Unspecified(), netip.IPv4Unspecified()}
+	}
+	var err error
+	for _, ip := range ips {
+		var l listener
+		if l, err = pt.listenSomewhere(nic{subnet: netip.PrefixFrom(ip, 0)}, at.Port()); err == nil {
+			pt.first = netip.AddrPortFrom(ip, l.port)
+			// Only now, so that the port had to be free, and stays closed to other endpoints.
+			return sock.Explain("setsockopt", unix.SetsockoptInt(l.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
+		}
+		if !errors.Is(err, unix.EAFNOSUPPORT) {
+			break
+		}
+	}
+	if at.Port() != 0 {
+		return fmt.Errorf("cannot listen on port %d, from WEFT_LISTEN: %w", at.Port(), err)
+	}
+	return err
+}
+
+// listenSomewhere listens on the port or, for zero, on any that the range allows.
+func (pt *port) listenSomewhere(n nic, port uint16) (listener, error) {
+	if port != 0 || pt.high == 0 {
+		return pt.listen(n, port, false)
+	}
+	count := pt.high - pt.low + 1
+	start := rand.IntN(count)
+	for i := range count {
+		l, err := pt.listen(n, uint16(pt.low+(start+i)%count), false)
+		if !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, unix.EACCES) {
+			return l, err
+		}
+	}
+	return listener{}, fmt.Errorf("no port from %d to %d is free: widen FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE", pt.low, pt.high)
+}
+
+func (pt *port) listen(n nic, port uint16, besideFirst bool) (listener, error) {
+	ip := n.subnet.Addr()
+	fd, err := newSocket(ip)
+	if err != nil {
+		return listener{}, err
+	}
+	// If one of these fails, bind says what came of it.
+	if port != 0 {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+	}
+	if besideFirst {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1)
+	}
+	if ip.Is6() {
+		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
+	}
+	tune(fd, ip.IsLoopback())
+	if err = pt.bind(fd, n, port); err == nil {
+		err = sock.Explain("listen", unix.Listen(fd, backlog))
+	}
+	if err == nil {
+		port, err = boundPort(fd)
+	}
+	if err != nil {
+		sock.Close(fd)
+		return listener{}, err
+	}
+	return listener{n, fd, port}, pt.poller.Listen(fd, pt.accept)
+}
+
+func boundPort(fd int) (uint16, error) {
+	name, err := unix.Getsockname(fd)
+	switch name := name.(type) {
+	case *unix.SockaddrInet4:
+		return uint16(name.Port), nil
+	case *unix.SockaddrInet6:
+		return uint16(name.Port), nil
+	}
+	return 0, sock.Explain("getsockname", err)
+}
+
+// portFor returns the port at which a rail listens, opening it if need be.
+func (pt *port) portFor(n nic) (uint16, error) {
+	ip := n.subnet.Addr()
+	if n == loopback && ip == pt.first.Addr() {
+		return pt.first.Port(), nil
+	}
+	if i := slices.IndexFunc(pt.byRail, func(l listener) bool { return l.nic == n }); i >= 0 {
+		return pt.byRail[i].port, nil
+	}
+	l, err := pt.listen(n, pt.first.Port(), pt.first.Addr().IsUnspecified() || pt.first.Addr() == ip)
+	if errors.Is(err, unix.EADDRINUSE) {
+		l, err = pt.listenSomewhere(n, 0)
+	}
+	if err == nil {
+		pt.byRail = append(pt.byRail, l)
+	}
+	return l.port, err
+}
+
+// adopt makes rails of the interfaces that the settings allow, and reports
+// whether that changed them.
+func (pt *port) adopt(found inventory) bool {
+	pt.nics = pt.choice.pick(found)
+	if len(pt.byRail) > maxListeners {
+		pt.byRail = slices.DeleteFunc(pt.byRail, func(l listener) bool {
+			stale := l.nic != loopback && !slices.Contains(pt.nics, l.nic)
+			if stale {
+				pt.poller.Drop(l.fd)
+			}
+			return stale
+		})
+	}
+	var rails []provider.Rail
+	for _, n := range append([]nic{loopback}, pt.nics...) {
+		port, err := pt.portFor(n)
+		if err != nil {
+			pt.log.Warn("cannot listen on a rail", "address", n.subnet.Addr(), "reason", err)
+			continue
+		}
+		rail := n.rail()
+		rail.Addr = encodeAddr(netip.AddrPortFrom(n.subnet.Addr(), port))
+		rails = append(rails, rail)
+	}
+	changed := !slices.Equal(rails, pt.rails)
+	pt.rails = rails
+	return changed
+}

@@ -1,0 +1,133 @@
+package tcp
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/sock"
+)
+
+// A read that finishes a lent body takes only this much more. What follows is
+// likely another, and is better read straight into its own place.
+const afterLent = 512
+
+var errHungUp = fmt.Errorf("%w: it hung up", provider.ErrGone)
+
+// A reader holds a frame that has only partly arrived.
+type reader struct {
+	prefix     [prefixSize]byte
+	prefixLen  int
+	size, have int // of the body
+	isLent     bool
+	body       []byte // unless it is lent
+}
+
+func (r *reader) head() *provider.Head { return (*provider.Head)(r.prefix[4:]) }
+
+// read makes one system call, and reports whether it brought anything.
+func (c *conn) read() bool {
+	if c.down {
+		return false
+	}
+	var n int
+	var errno unix.Errno
+	input, direct := c.port.input, c.destination()
+	if direct == nil {
+		n, errno = sock.Recv(c.fd, input)
+	} else {
+		if c.isLent {
+			input = input[:afterLent]
+		}
+		n, errno = sock.Recv2(c.fd, direct, input)
+	}
+	if errno == unix.EAGAIN {
+		return false
+	}
+	if n == 0 {
+		c.fail(c.endError(errno))
+		return true
+	}
+	placed := min(n, len(direct))
+	if placed > 0 {
+		c.advance(placed)
+	}
+	c.parse(input[:n-placed])
+	return true
+}
+
+func (c *conn) endError(errno unix.Errno) error {
+	if errno == 0 {
+		errno = c.writeErr
+	}
+	// EPIPE is a reset that came after an orderly end.
+	if errno == 0 || errno == unix.EPIPE {
+		return errHungUp
+	}
+	return errno
+}
+
+// destination is where the rest of a partial body goes, if anywhere.
+func (c *conn) destination() []byte {
+	switch {
+	case c.prefixLen < prefixSize:
+		return nil
+	case c.isLent:
+		return c.sink.Landing(c.head(), c.size, c.have)
+	}
+	return c.body[c.have:c.size]
+}
+
+func (c *conn) parse(input []byte) {
+	for len(input) > 0 && !c.down {
+		// Most frames are whole, and are delivered from where they lie.
+		if c.prefixLen == 0 && len(input) >= prefixSize {
+			if size := binary.LittleEndian.Uint32(input); size <= maxBody && prefixSize+int(size) <= len(input) {
+				end := prefixSize + int(size)
+				c.sink.Frame((*provider.Head)(input[4:]), input[prefixSize:end])
+				input = input[end:]
+				continue
+			}
+		}
+		if c.prefixLen < prefixSize {
+			n := copy(c.prefix[c.prefixLen:], input)
+			if input, c.prefixLen = input[n:], c.prefixLen+n; c.prefixLen == prefixSize {
+				c.beginBody()
+			}
+			continue
+		}
+		n := min(len(input), c.size-c.have)
+		copy(c.destination(), input[:n])
+		input = input[n:]
+		c.advance(n)
+	}
+}
+
+func (c *conn) beginBody() {
+	word := binary.LittleEndian.Uint32(c.prefix[:])
+	c.size, c.isLent = int(word&^lentBit), word&lentBit != 0
+	switch {
+	case c.size > maxLent || c.size > maxBody && !c.isLent:
+		c.fail(fmt.Errorf("%w: its length is %d", provider.ErrCorrupt, c.size))
+	case c.size == 0:
+		c.advance(0)
+	case !c.isLent:
+		c.body = c.port.buffers.Get(c.size)
+	}
+}
+
+// advance counts n more bytes of body, and delivers the frame if it is whole.
+func (c *conn) advance(n int) {
+	if c.have += n; c.have < c.size {
+		return
+	}
+	if c.isLent {
+		c.sink.Landed(c.head(), c.size)
+	} else {
+		c.sink.Frame(c.head(), c.body[:c.size])
+		c.port.buffers.Put(c.body)
+	}
+	c.prefixLen, c.have, c.body = 0, 0, nil
+}

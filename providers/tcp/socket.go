@@ -1,0 +1,79 @@
+package tcp
+
+import (
+	"errors"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/internal/sock"
+)
+
+// rtoMax is TCP_RTO_MAX_MS, from Linux 6.15.
+const rtoMax = 44
+
+func newSocket(family netip.Addr) (int, error) {
+	domain := unix.AF_INET6
+	if family.Is4() {
+		domain = unix.AF_INET
+	}
+	fd, err := unix.Socket(domain, unix.SOCK_STREAM|sock.Flags, 0)
+	return fd, sock.Explain("socket", err)
+}
+
+// tune sets options that only help, so a kernel without one is no error.
+// Accepted sockets inherit them from their listener.
+func tune(fd int, loopback bool) {
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	// Retransmissions and window probes would back off to two minutes, hiding both
+	// a mended link and a host that died with its window closed.
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, rtoMax, 1000)
+	if loopback {
+		// There is no network to be fair to, and a default that paces costs time.
+		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	}
+}
+
+func sockaddr(at netip.AddrPort, zone int) unix.Sockaddr {
+	if at.Addr().Is4() {
+		return &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
+	}
+	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port()), ZoneId: uint32(zone)}
+}
+
+// bind ties a socket to an interface as well as to its address. The address alone
+// would leave the routing table to send two NICs of one subnet out of the first.
+func (pt *port) bind(fd int, n nic, port uint16) error {
+	if n.name != "" {
+		err := unix.BindToDevice(fd, n.name)
+		if errors.Is(err, unix.EPERM) {
+			pt.warnUnbound.Do(func() {
+				pt.log.Warn("cannot bind sockets to interfaces, so rails on one subnet may share one interface; Linux 5.7 allows it")
+			})
+		} else if err != nil {
+			return sock.Explain("binding to "+n.name, err)
+		}
+	}
+	return sock.Explain("bind", unix.Bind(fd, sockaddr(netip.AddrPortFrom(n.subnet.Addr(), port), n.index)))
+}
+
+// Stuck implements [provider.Prober].
+func (c *conn) Stuck() bool {
+	info, err := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return false
+	}
+	moved := info.Bytes_acked != c.acked
+	c.acked = info.Bytes_acked
+	switch {
+	case moved || info.Unacked == 0 && info.Notsent_bytes == 0:
+		return false
+	case info.Unacked == 0 && info.Snd_wnd < max(info.Snd_mss, 1):
+		// The peer is not reading. Its kernel answers probes, but at most two a second.
+		return info.Probes > 2
+	case info.Snd_wnd == 0:
+		// It closed its window on data in flight, and each retransmission is a probe.
+		return info.Last_ack_recv > 2*info.Rto/1000+1000
+	}
+	return true
+}

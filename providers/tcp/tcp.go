@@ -1,0 +1,245 @@
+// Package tcp is the provider for TCP over IPv4 and IPv6. Each network interface
+// is a rail, and sockets are bound to their interface so that rails add up and
+// fail apart.
+//
+// A frame is a 32-bit little-endian word, the head, and the body. The word is the
+// body's length, with the top bit set if the body was lent.
+package tcp
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/sock"
+)
+
+// Provider opens TCP ports. The zero value uses every interface and any free port.
+type Provider struct {
+	// Listen is a well-known host:port. With a host, only that address is used.
+	Listen string
+
+	// Interface is the one interface to use; "lo" or "loopback" for none but
+	// loopback, which serves peers on this host in any case.
+	Interface string
+
+	// PortLow and PortHigh bound the port that is picked, inclusively.
+	PortLow, PortHigh int
+}
+
+// Name returns "tcp".
+func (Provider) Name() string { return "tcp" }
+
+const (
+	maxBody = 64 << 10
+	maxLent = 1 << 20
+
+	// Up to maxHot busy connections are read directly, which saves a system call
+	// on each message. One cools after this many thorough polls with no traffic.
+	maxHot    = 2
+	coolAfter = 8
+
+	// Quick polls ask epoll about the others this often, so that idle connections
+	// cost little to hot ones, or to another provider.
+	askWhenHot, askWhenIdle = 8, 128
+)
+
+type port struct {
+	host   provider.Host
+	log    *slog.Logger
+	poller *sock.Poller
+
+	listeners
+	survey
+
+	conns   int
+	hot     []*conn
+	epoch   uint64 // counts thorough polls
+	countUp int    // quick polls since epoll was asked
+	waiting int    // connections that only epoll can unblock
+
+	input   []byte // every connection reads through this
+	buffers bufpool.Pool
+	outputs [][]byte // spare
+}
+
+// Open implements [provider.Provider].
+func (p Provider) Open(host provider.Host, options provider.Options) (provider.Port, error) {
+	poller, err := sock.NewPoller(options.Log)
+	if err != nil {
+		return nil, err
+	}
+	pt := &port{host: host, log: options.Log, poller: poller, input: make([]byte, 2*maxBody)}
+	if err := pt.start(p, options.Rails); err != nil {
+		poller.Close()
+		return nil, err
+	}
+	return pt, nil
+}
+
+func (pt *port) start(p Provider, rails []string) error {
+	at, err := parseListen(p.Listen)
+	if err != nil {
+		return err
+	}
+	pt.choice = choice{iface: p.Interface, rails: rails, addr: at.Addr()}
+	// Subscribe first, so that no change falls between the survey and the events.
+	if err := pt.subscribe(); err != nil {
+		return err
+	}
+	found, err := scan()
+	if err != nil {
+		return err
+	}
+	if err := pt.choice.check(found); err != nil {
+		return err
+	}
+	if err := pt.listenFirst(at, p.PortLow, p.PortHigh); err != nil {
+		return err
+	}
+	pt.adopt(found)
+	return nil
+}
+
+func (pt *port) Traits() provider.Traits {
+	return provider.Traits{Class: provider.Socket, MaxBody: maxBody, MaxLent: maxLent}
+}
+
+func (pt *port) Rails() []provider.Rail { return pt.rails }
+
+// RailAt implements [provider.Resolver].
+func (pt *port) RailAt(at netip.AddrPort) provider.Rail {
+	name := at.String()
+	return provider.Rail{Device: name[:min(len(name), provider.MaxDeviceName)], Addr: encodeAddr(at)}
+}
+
+func (pt *port) Poll(thorough bool) (busy bool) {
+	for _, c := range pt.hot {
+		if c.read() {
+			c.heardIn, busy = pt.epoch, true
+		}
+	}
+	if thorough {
+		pt.epoch++
+		pt.hot = slices.DeleteFunc(pt.hot, func(c *conn) bool { return pt.epoch-c.heardIn > coolAfter })
+		busy = pt.collectSurvey() || busy
+	}
+	if !thorough && !pt.timeToAsk() {
+		return busy
+	}
+	if pt.countUp = 0; pt.poller.Poll() {
+		pt.countUp = askWhenIdle // where there was some, there may be more
+		return true
+	}
+	return busy
+}
+
+func (pt *port) timeToAsk() bool {
+	if pt.conns == 0 {
+		return false
+	}
+	pt.countUp++
+	return pt.waiting > 0 || pt.countUp >= askWhenIdle || pt.countUp >= askWhenHot && len(pt.hot) > 0
+}
+
+// heard notes traffic on a connection, and makes it hot if it had some lately too.
+func (pt *port) heard(c *conn) {
+	if c.heardIn+1 >= pt.epoch && len(pt.hot) < maxHot && !slices.Contains(pt.hot, c) {
+		pt.hot = append(pt.hot, c)
+	}
+	c.heardIn = pt.epoch
+}
+
+func (pt *port) Arm() (fd int, idle bool) { return pt.poller.FD(), pt.result.Load() == nil }
+
+func (pt *port) Close() error {
+	pt.scans.Wait()
+	pt.poller.Close()
+	return nil
+}
+
+func (pt *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
+	to, ok := decodeAddr(remote.Addr)
+	if !ok || local.Scope == provider.Loopback && !to.Addr().IsLoopback() {
+		return nil, errors.New("malformed tcp address")
+	}
+	fd, err := newSocket(to.Addr())
+	if err != nil {
+		return nil, err
+	}
+	if err := pt.connect(fd, local, to); err != nil {
+		sock.Close(fd)
+		return nil, err
+	}
+	c := &conn{port: pt, fd: fd, sink: sink, connecting: true}
+	if err := pt.add(c, unix.EPOLLOUT); err != nil {
+		return nil, err
+	}
+	pt.waiting++
+	return c, nil
+}
+
+func (pt *port) connect(fd int, local provider.Rail, to netip.AddrPort) error {
+	zone := 0
+	if local.Addr != "" && local.Scope == provider.Network {
+		i := slices.IndexFunc(pt.nics, func(n nic) bool { return n.name == local.Device && n.subnet == local.Subnet })
+		if i < 0 {
+			return fmt.Errorf("interface %q is down", local.Device)
+		}
+		zone = pt.nics[i].index
+		// Leaving the port to connect lets it be shared between destinations.
+		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
+		if err := pt.bind(fd, pt.nics[i], 0); err != nil {
+			return err
+		}
+	}
+	tune(fd, to.Addr().IsLoopback())
+	if err := unix.Connect(fd, sockaddr(to, zone)); err != nil && !errors.Is(err, unix.EINPROGRESS) {
+		return connectError(err)
+	}
+	return nil
+}
+
+func connectError(err error) error {
+	if errors.Is(err, unix.ECONNREFUSED) {
+		return fmt.Errorf("%w: %w", provider.ErrGone, err)
+	}
+	return sock.Explain("connect", err)
+}
+
+func (pt *port) accept(fd int) {
+	c := &conn{port: pt, fd: fd}
+	if err := pt.add(c, unix.EPOLLIN); err != nil {
+		pt.log.Warn("dropped a connection", "reason", err)
+		return
+	}
+	c.sink = pt.host.Accept(c)
+}
+
+func (pt *port) add(c *conn, events uint32) error {
+	if err := pt.poller.Add(c.fd, events, c.ready); err != nil {
+		return err
+	}
+	pt.conns++
+	return nil
+}
+
+// A rail's address is its port, big-endian, and then its 4 or 16 bytes of IP address.
+func encodeAddr(at netip.AddrPort) string {
+	return string(append(binary.BigEndian.AppendUint16(nil, at.Port()), at.Addr().AsSlice()...))
+}
+
+func decodeAddr(addr string) (netip.AddrPort, bool) {
+	if len(addr) < 2 {
+		return netip.AddrPort{}, false
+	}
+	ip, ok := netip.AddrFromSlice([]byte(addr[2:]))
+	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16([]byte(addr))), ok
+}

@@ -1,0 +1,138 @@
+package tcp
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/sock"
+)
+
+const (
+	// Bodies up to this long are gathered, up to a batch, for one system call.
+	maxGathered = 16 << 10
+	batchSize   = 64 << 10
+
+	maxSpareOutputs = 32
+)
+
+// A writer holds what the kernel has not taken: output, and then lent.
+type writer struct {
+	output  []byte
+	written int // of output
+	lent    []byte
+	token   uint64
+
+	full     bool // until epoll says otherwise
+	refused  bool
+	writeErr unix.Errno
+}
+
+func (c *conn) Send(head *provider.Head, body []byte) bool {
+	if !c.begin(head, uint32(len(body))) {
+		return false
+	}
+	if len(body) > maxGathered {
+		c.lent = body
+		c.write()
+		c.keepLent()
+		return true
+	}
+	if c.output = append(c.output, body...); len(c.output) >= batchSize {
+		c.write()
+	}
+	return true
+}
+
+// Lend implements [provider.Lender].
+func (c *conn) Lend(head *provider.Head, body []byte, token uint64) bool {
+	if !c.begin(head, uint32(len(body))|lentBit) {
+		return false
+	}
+	c.lent, c.token = body, token
+	c.write()
+	return true
+}
+
+// Reclaim implements [provider.Lender].
+func (c *conn) Reclaim(token uint64) {
+	if c.token == token {
+		c.keepLent()
+	}
+}
+
+func (c *conn) keepLent() { c.output, c.lent = append(c.output, c.lent...), nil }
+
+func (c *conn) begin(head *provider.Head, word uint32) bool {
+	if c.full || c.down || c.writeErr != 0 {
+		c.refused = true
+		return false
+	}
+	if last := len(c.port.outputs) - 1; c.output == nil && last >= 0 {
+		c.output, c.port.outputs = c.port.outputs[last], c.port.outputs[:last]
+	}
+	c.output = append(binary.LittleEndian.AppendUint32(c.output, word), head[:]...)
+	return true
+}
+
+func (c *conn) Flush() {
+	if len(c.output) > 0 && !c.full {
+		c.write()
+	}
+}
+
+func (c *conn) write() {
+	var n int
+	var errno unix.Errno
+	pending := c.output[c.written:]
+	if len(c.lent) == 0 {
+		n, errno = sock.Send(c.fd, pending)
+	} else {
+		n, errno = sock.Send2(c.fd, pending, c.lent)
+	}
+	switch {
+	case errno != 0 && errno != unix.EAGAIN:
+		// What has arrived must still be read, so the reader reports this.
+		c.writeErr = errno
+		c.shutDownReading()
+		c.discardOutput()
+	case n == len(pending)+len(c.lent):
+		c.discardOutput()
+	default:
+		c.written += min(n, len(pending))
+		c.lent = c.lent[max(0, n-len(pending)):]
+		c.setFull(true)
+	}
+}
+
+func (c *conn) resume() {
+	if !c.full {
+		return
+	}
+	if c.write(); !c.full && c.refused && c.writeErr == 0 {
+		c.refused = false
+		c.sink.Writable()
+	}
+}
+
+// discardOutput passes the buffer on, so that idle connections hold none.
+func (c *conn) discardOutput() {
+	if c.output != nil && len(c.port.outputs) < maxSpareOutputs {
+		c.port.outputs = append(c.port.outputs, c.output[:0])
+	}
+	c.output, c.written, c.lent = nil, 0, nil
+	c.setFull(false)
+}
+
+func (c *conn) setFull(full bool) {
+	switch {
+	case full && !c.full:
+		c.port.waiting++
+		c.port.poller.Watch(c.fd, unix.EPOLLIN|unix.EPOLLOUT)
+	case c.full && !full:
+		c.port.waiting--
+		c.port.poller.Watch(c.fd, unix.EPOLLIN)
+	}
+	c.full = full
+}
