@@ -1,0 +1,113 @@
+package fabric
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// Info is what [Inspect] finds on this host.
+type Info struct {
+	Node      provider.ID // equal for endpoints that may share memory
+	Providers []ProviderInfo
+	Err       error // why Open would fail; it wraps ErrNoProvider
+}
+
+// ProviderInfo says what a provider offers here, or why it offers nothing.
+type ProviderInfo struct {
+	Name     string
+	Selected bool // by Config.Provider
+	Rails    []provider.Rail
+	Err      error // why Open would go without it
+}
+
+// Inspect reports what Open would find, by opening each selected provider for a
+// moment. It fails only if a setting makes no sense.
+func Inspect(config Config) (Info, error) {
+	setup, err := prepare(config)
+	if err != nil {
+		return Info{}, &OpError{Op: "inspect", Err: err}
+	}
+	defer setup.log.close()
+
+	info := Info{Node: setup.node}
+	usable := false
+	for _, c := range setup.choices {
+		found := ProviderInfo{Name: c.Name(), Selected: c.selected}
+		if c.selected {
+			found.Rails, found.Err = setup.probe(c)
+			usable = usable || found.Err == nil
+			if found.Err != nil && c.required {
+				info.Err = fmt.Errorf("%w: %s: %w", ErrNoProvider, c.Name(), found.Err)
+			}
+		} else {
+			found.Err = fmt.Errorf("left out by %v", setup.origins[fieldProvider])
+		}
+		info.Providers = append(info.Providers, found)
+	}
+	if _, err := setup.candidates(); err != nil {
+		info.Err = err
+	} else if !usable && info.Err == nil {
+		info.Err = fmt.Errorf("%w: none of those selected works here", ErrNoProvider)
+	}
+	return info.withAbsent(setup.selection), nil
+}
+
+// withAbsent adds the providers that a user may look for, but this version lacks.
+func (info Info) withAbsent(sel selection) Info {
+	absent := plannedProviders
+	if !sel.list.exclude {
+		absent = slices.Concat(absent, sel.lacking)
+	}
+	for _, name := range absent {
+		if !slices.ContainsFunc(info.Providers, func(p ProviderInfo) bool { return p.Name == name }) {
+			info.Providers = append(info.Providers, ProviderInfo{Name: name, Selected: sel.list.allows(name), Err: whyLacking(name)})
+		}
+	}
+	return info
+}
+
+func (s setup) probe(p provider.Provider) ([]provider.Rail, error) {
+	options := provider.Options{Node: s.node, Log: s.log.of(p.Name()), Rails: s.rails}
+	rand.Read(options.Endpoint[:])
+	port, err := p.Open(idleHost{}, options)
+	if err != nil {
+		return nil, err
+	}
+	rails := slices.Clone(port.Rails())
+	return rails, port.Close()
+}
+
+// idleHost serves a Port that is never polled, so that only Wake can be called.
+type idleHost struct{}
+
+func (idleHost) Accept(provider.Conn) provider.Sink { return nil }
+func (idleHost) RailsChanged()                      {}
+func (idleHost) Wake()                              {}
+
+// A Setting describes a field of [Config] that the environment can set.
+type Setting struct {
+	Field     string
+	Variables []string // the first that is set counts
+	Type      string
+	Default   string
+	Help      string
+	SetBy     string // the variable that sets it now, if any
+	Value     string // that variable's value; a key's is hidden
+}
+
+// Settings describes every setting, with its value in the environment.
+func Settings() []Setting {
+	described := make([]Setting, len(settingTable))
+	for i, s := range settingTable {
+		variable, text := s.lookup(os.Getenv)
+		described[i] = Setting{
+			Field: s.field, Variables: slices.Clone(s.variables), Type: s.kind.name, Default: s.defaultText(), Help: s.help,
+			SetBy: variable, Value: conceal(s.field, text),
+		}
+	}
+	return described
+}

@@ -1,0 +1,132 @@
+package fabric
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/providers/shm"
+	"github.com/weft-fabric/weft/providers/tcp"
+)
+
+const (
+	tcpName  = "tcp"
+	coreName = "core" // the engine, in the log
+)
+
+var providerName = regexp.MustCompile(`^[a-z0-9_-]{1,32}$`)
+
+// A choice is a provider that an endpoint could use.
+type choice struct {
+	provider.Provider
+	given    []string // those of its settings that someone set
+	required bool     // going on without it would ignore a setting
+	selected bool
+}
+
+// Open adds the settings to a failure, since a provider cannot know which
+// variables they came from.
+func (c choice) Open(host provider.Host, options provider.Options) (provider.Port, error) {
+	port, err := c.Provider.Open(host, options)
+	if err != nil && len(c.given) > 0 {
+		return nil, fmt.Errorf("with %s: %w", strings.Join(c.given, ", "), err)
+	}
+	return port, err
+}
+
+// A selection is what Config.Provider makes of the providers at hand.
+type selection struct {
+	choices []choice
+	list    nameList
+	lacking []string // the names in list that are no choice
+}
+
+func (s *settings) selectProviders() (selection, error) {
+	choices, err := s.atHand()
+	if err != nil {
+		return selection{}, err
+	}
+	sel := selection{choices: choices}
+	have := sel.names()
+	sel.list = parseNameList(s.Provider, have)
+	for i, name := range have {
+		choices[i].selected = sel.list.allows(name)
+	}
+	for _, name := range sel.list.names {
+		if !slices.Contains(have, name) {
+			sel.lacking = append(sel.lacking, name)
+		}
+	}
+	if s.Listen != "" && !sel.list.allows(tcpName) {
+		return selection{}, s.blame(fieldListen, fmt.Errorf("only tcp listens on a port, and %v leaves it out; select tcp too", s.origins[fieldProvider]))
+	}
+	return sel, nil
+}
+
+// atHand lists the built-in providers, and then the user's.
+func (s *settings) atHand() ([]choice, error) {
+	choices := s.builtIns()
+	var own []string
+	for i, p := range s.Providers {
+		if p == nil {
+			return nil, fmt.Errorf("Config.Providers[%d] is nil", i)
+		}
+		name := p.Name()
+		switch {
+		case !providerName.MatchString(name):
+			return nil, fmt.Errorf("Config.Providers[%d] is named %q; use 1 to 32 lower-case letters, digits, hyphens and underscores", i, name)
+		case name == coreName || slices.Contains(own, name):
+			return nil, fmt.Errorf("Config.Providers[%d] is named %q, which is taken; rename it", i, name)
+		case name == tcpName && s.Listen != "":
+			return nil, s.blame(fieldListen, errors.New("Config.Providers replaces tcp; give the address to the replacement"))
+		}
+		own = append(own, name)
+		if at := slices.IndexFunc(choices, func(c choice) bool { return c.Name() == name }); at >= 0 {
+			choices[at] = choice{Provider: p}
+		} else {
+			choices = append(choices, choice{Provider: p})
+		}
+	}
+	return choices, nil
+}
+
+func (s *settings) builtIns() []choice {
+	// The rails are tcp's business alone, unless they may be a user's devices.
+	railsAreTCP := len(s.Rails) > 0 && len(s.Providers) == 0
+	return []choice{
+		{
+			Provider: shm.Provider{Dir: s.ShmDir, DisableCMA: s.ShmDisableCMA},
+			given:    s.given(fieldShmDir),
+			required: s.ShmDir != "",
+		},
+		{
+			Provider: tcp.Provider{Listen: s.Listen, Interface: s.TCPInterface, PortLow: s.TCPPortLow, PortHigh: s.TCPPortHigh},
+			given:    s.given(fieldListen, fieldTCPInterface, fieldTCPPortLow, fieldTCPPortHigh, fieldRails),
+			required: s.Listen != "" || s.TCPInterface != "" || s.TCPPortHigh != 0 || railsAreTCP,
+		},
+	}
+}
+
+func (sel selection) names() []string {
+	names := make([]string, len(sel.choices))
+	for i, c := range sel.choices {
+		names[i] = c.Name()
+	}
+	return names
+}
+
+// whyEmpty explains a selection that has no provider in it.
+func (sel selection) whyEmpty() string {
+	mend := "the providers are " + strings.Join(sel.names(), ", ")
+	if sel.list.exclude || len(sel.lacking) == 0 {
+		return "the list selects none; " + mend
+	}
+	var reasons []string
+	for _, name := range sel.lacking {
+		reasons = append(reasons, fmt.Sprintf("%q is %v", name, whyLacking(name)))
+	}
+	return strings.Join(append(reasons, mend), "; ")
+}

@@ -1,0 +1,158 @@
+package fabric
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var updateDocs = flag.Bool("update", false, "rewrite the table in docs/configuration.md")
+
+type environment map[string]string
+
+func (e environment) get(variable string) string { return e[variable] }
+
+// install makes e the only settings in the real environment, for this test.
+func (e environment) install(t *testing.T) {
+	for _, s := range settingTable {
+		for _, variable := range s.variables {
+			t.Setenv(variable, e[variable])
+		}
+	}
+}
+
+func mustResolve(t *testing.T, config Config, env environment) *settings {
+	t.Helper()
+	s, err := resolve(config, env.get)
+	require.NoError(t, err)
+	return s
+}
+
+func TestDefaults(t *testing.T) {
+	want := Config{PeerTimeout: 30 * time.Second, Linger: 5 * time.Second, UnmatchedBudget: 64 << 20}
+	assert.Equal(t, want, mustResolve(t, Config{}, nil).Config)
+
+	for _, blank := range []string{" ", "\r", `""`, `' '`} {
+		s, err := resolve(Config{}, func(string) string { return blank })
+		require.NoError(t, err)
+		assert.Equal(t, want, s.Config, "%q is unset", blank)
+	}
+}
+
+func TestEveryVariableReachesItsFieldHoweverItIsTyped(t *testing.T) {
+	env := environment{
+		"FI_PROVIDER": "tcp", "WEFT_LISTEN": ":7000", "WEFT_KEY": "Open Sesame", "WEFT_PEER_TIMEOUT": "2M",
+		"WEFT_LINGER": "500 ms", "WEFT_UNMATCHED_BUDGET": "64k", "WEFT_RAILS": "eth0, 10.0.0.1,", "WEFT_MAX_RAILS": "2",
+		"FI_TCP_IFACE": "Eth0", "FI_TCP_PORT_LOW_RANGE": "0x1000", "FI_TCP_PORT_HIGH_RANGE": "5000",
+		"WEFT_SHM_DIR": "/run/my job", "FI_SHM_DISABLE_CMA": "Yes", "WEFT_NODE_ID": "rack 1",
+		"FI_LOG_LEVEL": "Info", "FI_LOG_PROV": "^shm", "WEFT_LOG_FILE": "%h.log",
+	}
+	want := Config{
+		Provider: "tcp", Listen: ":7000", Key: "Open Sesame", PeerTimeout: 2 * time.Minute,
+		Linger: 500 * time.Millisecond, UnmatchedBudget: 64 << 10, Rails: []string{"eth0", "10.0.0.1"}, MaxRails: 2,
+		TCPInterface: "Eth0", TCPPortLow: 4096, TCPPortHigh: 5000,
+		ShmDir: "/run/my job", ShmDisableCMA: true, NodeID: "rack 1",
+		LogLevel: "Info", LogProviders: "^shm", LogFile: "%h.log",
+	}
+	require.Len(t, env, len(settingTable))
+	for _, style := range []string{"%s", "  %s\t", "%s\r", `"%s"`, "' %s '\r\n"} {
+		s, err := resolve(Config{}, func(variable string) string { return fmt.Sprintf(style, env[variable]) })
+		require.NoError(t, err, "%q", style)
+		assert.Equal(t, want, s.Config, "%q", style)
+	}
+
+	s, err := resolve(want, func(string) string { return "nonsense" })
+	require.NoError(t, err, "a field that is set hides its variable")
+	assert.Equal(t, want, s.Config)
+}
+
+func TestEveryPlainFieldOfConfigHasAVariable(t *testing.T) {
+	var fields []string
+	for field := range reflect.TypeFor[Config]().Fields() {
+		fields = append(fields, field.Name)
+	}
+	covered := []string{"Providers", "Logger"}
+	for _, s := range settingTable {
+		covered = append(covered, s.field)
+	}
+	assert.ElementsMatch(t, fields, covered)
+}
+
+func TestValuesThatDependOnOthers(t *testing.T) {
+	with := func(env environment) *settings { return mustResolve(t, Config{}, env) }
+
+	assert.Equal(t, 1500*time.Millisecond, with(environment{"WEFT_PEER_TIMEOUT": "1.5"}).Linger)
+	assert.Zero(t, with(environment{"WEFT_LINGER": "0"}).Linger, "an explicit zero is not the default")
+	assert.Equal(t, 1024, with(environment{"FI_TCP_PORT_HIGH_RANGE": "2000"}).TCPPortLow)
+	assert.Equal(t, []string{"c"}, with(environment{"FI_OFI_MRAIL_ADDR_STRC": "c"}).Rails)
+	assert.Equal(t, []string{"b"}, with(environment{"FI_OFI_MRAIL_ADDR": "b", "FI_OFI_MRAIL_ADDR_STRC": "c"}).Rails)
+	assert.Equal(t, []string{"a", "z"}, with(environment{"WEFT_RAILS": `"a", "z"`, "FI_OFI_MRAIL_ADDR": "b"}).Rails)
+}
+
+func TestNonsenseNamesTheVariableAndTheMend(t *testing.T) {
+	for _, c := range []struct{ variable, value, mend string }{
+		{"WEFT_PEER_TIMEOUT", "soon", "such as 500ms"},
+		{"WEFT_PEER_TIMEOUT", "1 0s", "such as 500ms"},
+		{"WEFT_PEER_TIMEOUT", "99ms", "at least 100ms"},
+		{"WEFT_PEER_TIMEOUT", "0", "at least 100ms"},
+		{"WEFT_LINGER", "-1", "at least 0s"},
+		{"WEFT_UNMATCHED_BUDGET", "64X", "such as 4096"},
+		{"WEFT_RAILS", ",", "name one"},
+		{"WEFT_MAX_RAILS", "-2", "zero or more"},
+		{"WEFT_MAX_RAILS", "2x", "not an integer"},
+		{"FI_TCP_PORT_HIGH_RANGE", "70000", "1 to 65535"},
+		{"FI_TCP_PORT_HIGH_RANGE", "80", "below the lowest port, 1024"},
+		{"FI_TCP_PORT_LOW_RANGE", "5000", "set FI_TCP_PORT_HIGH_RANGE"},
+		{"FI_SHM_DISABLE_CMA", "maybe", "true, yes or on"},
+		{"FI_LOG_LEVEL", "loud\x1b[2J", "warn, trace, info or debug"},
+		{"WEFT_LISTEN", ":7000", "set WEFT_KEY"},
+	} {
+		_, err := resolve(Config{}, environment{c.variable: c.value}.get)
+		assert.ErrorContains(t, err, fmt.Sprintf("%s=%q: ", c.variable, c.value))
+		assert.ErrorContains(t, err, c.mend)
+	}
+}
+
+func TestEveryBadFieldIsReportedAtOnce(t *testing.T) {
+	config := Config{PeerTimeout: 30, Linger: -1, UnmatchedBudget: -1, MaxRails: -1, TCPPortLow: -1, TCPPortHigh: 1 << 16, LogLevel: "x"}
+	_, err := resolve(config, environment{}.get)
+	for _, want := range []string{`PeerTimeout="30ns"`, "Linger", "UnmatchedBudget", "MaxRails", "TCPPortLow", "TCPPortHigh", "LogLevel"} {
+		assert.ErrorContains(t, err, "Config."+want)
+	}
+}
+
+func TestSettingsShowValuesButNotTheKey(t *testing.T) {
+	environment{"WEFT_KEY": "sesame", "FI_OFI_MRAIL_ADDR": " eth0\r"}.install(t)
+	set := map[string]string{}
+	for _, s := range Settings() {
+		if s.SetBy != "" {
+			set[s.SetBy] = s.Value
+		}
+	}
+	assert.Equal(t, map[string]string{"WEFT_KEY": "(hidden)", "FI_OFI_MRAIL_ADDR": "eth0"}, set)
+}
+
+func TestDocsHoldTheSettingTable(t *testing.T) {
+	const path, heading = "../docs/configuration.md", "| Variable | `Config` field | Type | Default | Meaning |\n"
+	want := "|---|---|---|---|---|"
+	for _, s := range Settings() {
+		want += fmt.Sprintf("\n| `%s` | `%s` | %s | %s | %s |", strings.Join(s.Variables, "`, `"), s.Field, s.Type, s.Default, s.Help)
+	}
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	before, rest, found := strings.Cut(string(page), heading)
+	require.True(t, found, "%s lacks the heading %q", path, heading)
+	got, after, _ := strings.Cut(rest, "\n\n")
+	if *updateDocs {
+		require.NoError(t, os.WriteFile(path, []byte(before+heading+want+"\n\n"+after), 0o644))
+		return
+	}
+	assert.Equal(t, want, got, "run: go test ./fabric -run %s -update", t.Name())
+}
