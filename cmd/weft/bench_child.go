@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/bench"
+)
+
+// measureWithChild starts the receiving side on this host, and measures against it.
+func (c *benchCommand) measureWithChild(ctx context.Context, endpoint *fabric.Endpoint, out io.Writer) error {
+	childCtx, kill := context.WithCancel(ctx)
+	defer kill()
+	child, err := c.childCommand(childCtx, endpoint.Addr())
+	if err != nil {
+		return err
+	}
+	running, exited := context.WithCancel(ctx)
+	outcome := make(chan error, 1)
+	go func() {
+		defer exited()
+		outcome <- runOnOwnThread(child, c.otherCPU)
+	}()
+
+	starting, cancel := context.WithTimeout(running, c.wait)
+	defer cancel()
+	peer, err := endpoint.Accept(starting)
+	switch {
+	case err == nil:
+		err = c.measure(ctx, peer, bench.Sender, out)
+	case running.Err() != nil:
+		return errors.Join(errors.New("the second process ended before it connected"), <-outcome)
+	default:
+		err = fmt.Errorf("wait for the second process: %w", err)
+	}
+	if err != nil {
+		kill()
+		<-running.Done()
+		return err
+	}
+	if err := <-outcome; err != nil {
+		return fmt.Errorf("the second process: %w", err)
+	}
+	return nil
+}
+
+func (c *benchCommand) childCommand(ctx context.Context, parent fabric.Addr) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, fmt.Errorf("find this program, to start the second process: %w", err)
+	}
+	child := exec.CommandContext(ctx, self, "bench", "--"+flagChild)
+	if c.cpuProfile != "" {
+		child.Args = append(child.Args, "--"+flagCPUProfile+"="+c.cpuProfile+".peer")
+	}
+	// The token is a secret, and any user can read a command line.
+	child.Stdin = strings.NewReader(parent.Token())
+	child.Stderr = os.Stderr
+	// Only one of the two can have a well-known port.
+	child.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "WEFT_LISTEN=") })
+	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return child, nil
+}
+
+// runOnOwnThread keeps its goroutine's thread for good, because a child gets
+// Pdeathsig when the thread that started it ends.
+func runOnOwnThread(child *exec.Cmd, cpu int) error {
+	runtime.LockOSThread()
+	start := child.Start
+	if cpu != noCPU {
+		start = func() error { return onCPU(cpu, child.Start) }
+	}
+	if err := start(); err != nil {
+		return err
+	}
+	return child.Wait()
+}
+
+// serveParent is the child's side of measureWithChild.
+func serveParent(ctx context.Context, endpoint *fabric.Endpoint) error {
+	token, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	parent, err := fabric.ParseAddr(string(token))
+	if err != nil {
+		return err
+	}
+	peer, err := endpoint.Connect(ctx, parent)
+	if err != nil {
+		return err
+	}
+	discard := func(bench.Plan, bench.Result) error { return nil }
+	if err := bench.Run(ctx, peer, bench.Receiver, bench.Plan{}, discard); err != nil {
+		return errors.Join(errReported, err) // Run has told the parent
+	}
+	return nil
+}

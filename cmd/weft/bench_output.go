@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/bench"
+	"github.com/weft-fabric/weft/internal/bytesize"
+)
+
+const mega = 1e6
+
+// A benchTable prints each size's row as soon as it is known.
+type benchTable struct {
+	out     io.Writer
+	started bool
+}
+
+func (t *benchTable) add(plan bench.Plan, r bench.Result) error {
+	var heading, row strings.Builder
+	column := func(title, value string) {
+		width := max(len(title), 8)
+		fmt.Fprintf(&heading, "%*s  ", width, title)
+		fmt.Fprintf(&row, "%*s  ", width, value)
+	}
+	column("size", bytesize.Format(r.Size))
+	if r.RoundTrips > 0 {
+		column("latency (us)", fmt.Sprintf("%.3f", r.Latency*mega))
+	}
+	if r.Messages > 0 {
+		column("bandwidth (MB/s)", fmt.Sprintf("%.1f", r.Bandwidth()/mega))
+		column("rate (msg/s)", fmt.Sprintf("%.0f", r.Rate))
+	}
+	if len(r.Paths) > 1 {
+		heading.WriteString("share of bytes")
+		for _, p := range r.Paths {
+			fmt.Fprintf(&row, "%s %3.0f%%  ", p.Device, p.Share*100)
+		}
+	}
+	text := strings.TrimRight(row.String(), " ") + "\n"
+	if !t.started {
+		t.started = true
+		text = preamble(plan, r) + "\n" + strings.TrimRight(heading.String(), " ") + "\n" + text
+	}
+	_, err := io.WriteString(t.out, text)
+	return err
+}
+
+func preamble(plan bench.Plan, r bench.Result) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "provider: %s\n", chosenProvider(r.Paths))
+	for _, p := range r.Paths {
+		fmt.Fprintf(&text, "path:     %s %s -> %s (%s)\n", p.Provider, p.Device, p.RemoteDevice, p.State)
+	}
+	if r.Messages > 0 {
+		fmt.Fprintf(&text, "window:   %d\n", plan.Window)
+	}
+	if plan.Verify {
+		text.WriteString("verify:   every byte\n")
+	}
+	return text.String()
+}
+
+func chosenProvider(paths []bench.Path) string {
+	for _, p := range paths {
+		if p.State == fabric.PathActive {
+			return p.Provider
+		}
+	}
+	return "none"
+}
+
+// A benchReport is the output of --json.
+type benchReport struct {
+	Provider string         `json:"provider"`
+	Window   int            `json:"window"`
+	Verified bool           `json:"verified"`
+	Results  []resultReport `json:"results"`
+}
+
+type resultReport struct {
+	Size       int          `json:"size"`
+	RoundTrips int          `json:"round_trips,omitempty"`
+	Latency    float64      `json:"latency_us,omitempty"`
+	Messages   int          `json:"messages,omitempty"`
+	Bandwidth  float64      `json:"mb_per_s,omitempty"`
+	Rate       float64      `json:"messages_per_s,omitempty"`
+	Paths      []pathReport `json:"paths"`
+}
+
+type pathReport struct {
+	Provider     string  `json:"provider"`
+	Device       string  `json:"device"`
+	RemoteDevice string  `json:"remote_device"`
+	State        string  `json:"state"`
+	Share        float64 `json:"share"`
+	Failovers    int     `json:"failovers"`
+}
+
+func (b *benchReport) add(plan bench.Plan, r bench.Result) error {
+	result := resultReport{
+		Size: r.Size, RoundTrips: r.RoundTrips, Latency: r.Latency * mega,
+		Messages: r.Messages, Bandwidth: r.Bandwidth() / mega, Rate: r.Rate,
+	}
+	for _, p := range r.Paths {
+		result.Paths = append(result.Paths, pathReport{p.Provider, p.Device, p.RemoteDevice, string(p.State), p.Share, p.Failovers})
+	}
+	b.Provider, b.Window, b.Verified = chosenProvider(r.Paths), plan.Window, plan.Verify
+	b.Results = append(b.Results, result)
+	return nil
+}

@@ -1,0 +1,195 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/bench"
+)
+
+const pollInterval = 5 * time.Millisecond
+
+func TestBenchPrintsEverySizeByDefault(t *testing.T) {
+	assert.Regexp(t, `^provider: shm\npath: +shm .*\(active\)\nwindow: +64\n\n`+
+		` +size  latency \(us\)  bandwidth \(MB/s\)  rate \(msg/s\)\n`+
+		` +8 B( +[\d.]+){3}\n(.*\n){6} +1 MiB( +[\d.]+){3}\n$`,
+		start(t, "bench", "--iters", "20").succeeds(t))
+}
+
+func TestBenchVerifiesOnEachProvider(t *testing.T) {
+	for _, name := range []string{"shm", "tcp"} {
+		output := start(t, "FI_PROVIDER="+name, "bench", "--size", "0,5, 64k,1M", "--iters", "10", "--window", "8", "--verify", "--json").succeeds(t)
+		report := decode[benchReport](t, output)
+		assert.Equal(t, name, report.Provider)
+		assert.True(t, report.Verified)
+		require.Len(t, report.Results, 4)
+		large := report.Results[3]
+		assert.Equal(t, []int{1 << 20, 10, 16}, []int{large.Size, large.RoundTrips, large.Messages})
+		assert.Positive(t, large.Latency)
+		assert.InEpsilon(t, large.Rate*(1<<20)/1e6, large.Bandwidth, 1e-9)
+		assert.Equal(t, name, large.Paths[0].Provider)
+	}
+}
+
+func TestBenchChoosesItsOwnCountAndProfilesBothSides(t *testing.T) {
+	profile := filepath.Join(t.TempDir(), "cpu")
+	report := decode[benchReport](t, start(t, "bench", "lat", "--size", "8", "--json", "--cpuprofile", profile).succeeds(t))
+	require.Len(t, report.Results, 1)
+	assert.Positive(t, report.Results[0].RoundTrips)
+	assert.Zero(t, report.Results[0].Messages)
+	for _, name := range []string{profile, profile + ".peer"} {
+		written, err := os.Stat(name)
+		require.NoError(t, err)
+		assert.Positive(t, written.Size())
+	}
+}
+
+func TestBenchTableShowsEachRailsShare(t *testing.T) {
+	rail := func(device string, share float64) bench.Path {
+		return bench.Path{PathInfo: fabric.PathInfo{Provider: "tcp", Device: device, RemoteDevice: "far", State: fabric.PathActive}, Share: share}
+	}
+	var out strings.Builder
+	result := bench.Result{Size: 1 << 20, Messages: 64, Rate: 100, Paths: []bench.Path{rail("eth0", 0.8), rail("eth1", 0.2)}}
+	require.NoError(t, (&benchTable{out: &out}).add(bench.Plan{Window: 64}, result))
+	assert.Equal(t, `provider: tcp
+path:     tcp eth0 -> far (active)
+path:     tcp eth1 -> far (active)
+window:   64
+
+    size  bandwidth (MB/s)  rate (msg/s)  share of bytes
+   1 MiB             104.9           100  eth0  80%  eth1  20%
+`, out.String())
+}
+
+// listen starts a listening side, and returns once its file has an address.
+func listen(t *testing.T, file string, flags ...string) *process {
+	t.Helper()
+	stale, _ := readAddress(file)
+	p := start(t, append([]string{"bench", "--listen", file}, flags...)...)
+	_, err := awaitAddress(t.Context(), file, stale, patience)
+	require.NoError(t, err)
+	return p
+}
+
+func TestBenchBetweenSeparateCommands(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "addr")
+	require.NoError(t, os.WriteFile(file, nil, 0o644))
+	listener := listen(t, file, "--size", "1K", "--json")
+	written, err := os.Stat(file)
+	require.NoError(t, err)
+	assert.Equal(t, os.FileMode(0o600), written.Mode())
+
+	sent := decode[benchReport](t, start(t, "bench", "bw", "--connect", file, "--iters", "64", "--json").succeeds(t))
+	received := decode[benchReport](t, listener.succeeds(t))
+	require.Len(t, sent.Results, 1)
+	assert.Equal(t, 1024, sent.Results[0].Size)
+	assert.Equal(t, sent.Results[0].Rate, received.Results[0].Rate)
+	assert.NoFileExists(t, file)
+}
+
+func TestBenchConnectWaitsOutAStaleFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "addr")
+	dead := listen(t, file)
+	require.NoError(t, dead.Process.Kill())
+	require.Error(t, dead.Wait())
+	assert.Contains(t, start(t, "bench", "--connect", file, "--wait", "50ms").fails(t, exitFailure), "--connect")
+
+	connector := start(t, "bench", "lat", "--connect", file, "--size", "8", "--iters", "1")
+	start(t, "bench", "--listen", file).succeeds(t)
+	assert.Contains(t, connector.succeeds(t), "8 B")
+}
+
+func TestBenchSidesThatDisagreeBothFail(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "addr")
+	connector := start(t, "bench", "--connect", file, "--size", "16")
+	assert.Contains(t, start(t, "bench", "--listen", file, "--size", "8").fails(t, exitFailure), "--size is [8] here and [16]")
+	assert.Contains(t, connector.fails(t, exitFailure), "--size is [16] here and [8]")
+}
+
+func TestBenchWithBadFiles(t *testing.T) {
+	dir := t.TempDir()
+	junk, absent := filepath.Join(dir, "junk"), filepath.Join(dir, "absent")
+	require.NoError(t, os.WriteFile(junk, []byte("not an address"), 0o600))
+	for want, flags := range map[string][]string{
+		fmt.Sprintf("--connect %q", junk): {"--connect", junk},
+		"no address appeared within 20ms": {"--connect", absent},
+		"nobody connected within 20ms":    {"--listen", absent},
+		"not a regular file":              {"--listen", dir},
+		"no such file or directory":       {"--listen", filepath.Join(absent, "addr")},
+	} {
+		assert.Contains(t, start(t, append([]string{"bench", "--wait", "20ms"}, flags...)...).fails(t, exitFailure), want)
+	}
+}
+
+// startEndless starts a run too long to finish, and returns once its child maps
+// shared memory, which it does only after it is pinned and has dialled.
+func startEndless(t *testing.T, flags ...string) (parent *process, child int) {
+	t.Helper()
+	parent = start(t, append([]string{"bench", "lat", "--size", "8", "--iters", "1000000000000"}, flags...)...)
+	isChild := regexp.MustCompile(fmt.Sprintf(`^\d+ \(weft\) . %d `, parent.Process.Pid))
+	require.Eventually(t, func() bool {
+		stats, _ := filepath.Glob("/proc/[0-9]*/stat")
+		for _, name := range stats {
+			if stat, _ := os.ReadFile(name); isChild.Match(stat) {
+				child, _ = strconv.Atoi(filepath.Base(filepath.Dir(name)))
+				return strings.Contains(procFile(child, "maps"), "memfd:")
+			}
+		}
+		return false
+	}, patience, pollInterval)
+	return parent, child
+}
+
+// procFile is empty once the process has gone.
+func procFile(pid int, name string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
+	return string(text)
+}
+
+func TestBenchChildDiesWithItsParent(t *testing.T) {
+	parent, child := startEndless(t)
+	assert.Equal(t, program+"\x00bench\x00--child\x00", procFile(child, "cmdline"), "no token")
+	assert.Equal(t, "FI_TCP_IFACE=lo\x00", procFile(child, "environ"), "no token")
+
+	// A stopped child cannot notice anything, so only the kernel can end it.
+	require.NoError(t, syscall.Kill(child, syscall.SIGSTOP))
+	require.NoError(t, parent.Process.Kill())
+	if !assert.Eventually(t, func() bool { return procFile(child, "cmdline") == "" }, patience, pollInterval) {
+		assert.NoError(t, syscall.Kill(child, syscall.SIGKILL))
+	}
+}
+
+func TestBenchReportsItsChildsDeath(t *testing.T) {
+	parent, child := startEndless(t)
+	require.NoError(t, syscall.Kill(child, syscall.SIGKILL))
+	assert.Regexp(t, "the other side ended early|the second process ended", parent.fails(t, exitFailure))
+}
+
+func TestBenchPinsEveryThread(t *testing.T) {
+	if runtime.NumCPU() < 2 {
+		assert.Contains(t, start(t, "bench", "--pin").fails(t, exitFailure), "a CPU for each side")
+		return
+	}
+	cpus, err := allowedCPUs(2)
+	require.NoError(t, err)
+	parent, child := startEndless(t, "--pin")
+	for pid, cpu := range map[int]int{parent.Process.Pid: cpus[1], child: cpus[0]} {
+		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+		require.NoError(t, err)
+		for _, thread := range threads {
+			assert.Contains(t, procFile(pid, "task/"+thread.Name()+"/status"), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu))
+		}
+	}
+}

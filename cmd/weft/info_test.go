@@ -1,0 +1,52 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/node"
+)
+
+func TestInfo(t *testing.T) {
+	output := start(t, "info").succeeds(t)
+	assert.Regexp(t, `^node: [0-9a-f]{32}\nprovider: shm\n    device: `, output)
+	assert.Regexp(t, `\n    device: lo +127\.0\.0\.1/8 +loopback\n`, output)
+	assert.Contains(t, output, "provider: verbs\n    unavailable: not built into this version")
+	assert.Contains(t, output, "provider: efa\n    unavailable: not built into this version")
+}
+
+func TestInfoOfOneProviderAsJSON(t *testing.T) {
+	report := decode[hostReport](t, start(t, "WEFT_NODE_ID=n1", "info", "-p", "TCP;ofi_rxm", "--json").succeeds(t))
+	assert.Equal(t, node.Named("n1").String(), report.Node)
+	require.Len(t, report.Providers, 1)
+	assert.Equal(t, "tcp", report.Providers[0].Name)
+	assert.True(t, report.Providers[0].Available)
+	assert.Contains(t, report.Providers[0].Rails, railReport{Device: "lo", Subnet: "127.0.0.1/8", Scope: "loopback"})
+}
+
+func TestInfoOfAProviderThatWeLack(t *testing.T) {
+	assert.Contains(t, start(t, "info", "-p", "tpc").fails(t, exitFailure), `"tpc" is unknown; the providers are shm, tcp`)
+
+	verbs := start(t, "info", "-p", "verbs")
+	verbs.fails(t, exitFailure)
+	assert.Contains(t, verbs.stdout.String(), "provider: verbs\n    unavailable: not built")
+}
+
+func TestInfoListIgnoresTheSelection(t *testing.T) {
+	assert.Regexp(t, `^shm: available\ntcp: available\nverbs: unavailable: .+\nefa: unavailable: .+\n$`,
+		start(t, "FI_PROVIDER=shm", "info", "-l").succeeds(t))
+}
+
+func TestInfoDescribesEverySettingButNotTheKey(t *testing.T) {
+	text := start(t, "WEFT_KEY=sesame", "WEFT_LINGER=nonsense", "info", "-e").succeeds(t)
+	asJSON := start(t, "WEFT_KEY=sesame", "info", "-e", "--json").succeeds(t)
+	assert.NotContains(t, text+asJSON, "sesame")
+	assert.Contains(t, text, "\nWEFT_LINGER=\"nonsense\"\n")
+	assert.Len(t, decode[[]settingReport](t, asJSON), len(fabric.Settings()))
+	for _, s := range fabric.Settings() {
+		assert.Contains(t, text, "# "+s.Variables[0])
+	}
+}

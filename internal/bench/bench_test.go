@@ -1,0 +1,127 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// bothSides runs a function in each role, and closes that side when it returns.
+func bothSides(t *testing.T, side func(context.Context, *fabric.Peer, Role) error) (errs [2]error) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var endpoints [2]*fabric.Endpoint
+	for i := range endpoints {
+		endpoint, err := fabric.Open(fabric.Config{Provider: "shm"})
+		require.NoError(t, err)
+		defer endpoint.Close()
+		endpoints[i] = endpoint
+	}
+	var peers [2]*fabric.Peer
+	var err error
+	peers[Sender], err = endpoints[Sender].Connect(ctx, endpoints[Receiver].Addr())
+	require.NoError(t, err)
+	peers[Receiver], err = endpoints[Receiver].Accept(ctx)
+	require.NoError(t, err)
+
+	var sides sync.WaitGroup
+	for role, peer := range peers {
+		sides.Go(func() {
+			defer peer.Close()
+			errs[role] = side(ctx, peer, Role(role))
+		})
+	}
+	sides.Wait()
+	return errs
+}
+
+func TestBothSidesGetTheSameFigures(t *testing.T) {
+	plans := [2]Plan{Sender: {Sizes: []int{0, 13, 100_000}, Iters: 10}, Receiver: {Window: 4, Verify: true}}
+	var results [2][]Result
+	errs := bothSides(t, func(ctx context.Context, peer *fabric.Peer, role Role) error {
+		return Run(ctx, peer, role, plans[role], func(plan Plan, r Result) error {
+			assert.Equal(t, Plan{Sizes: plans[Sender].Sizes, Iters: 10, Window: 4, Verify: true}, plan)
+			r.Paths = nil // each side has its own
+			results[role] = append(results[role], r)
+			return nil
+		})
+	})
+	require.NoError(t, errors.Join(errs[:]...))
+	require.Len(t, results[Sender], 3)
+	assert.Equal(t, results[Sender], results[Receiver])
+	for _, r := range results[Sender] {
+		assert.Equal(t, 10, r.RoundTrips)
+		assert.Equal(t, 12, r.Messages, "whole windows")
+		assert.Positive(t, r.Latency)
+		assert.Positive(t, r.Rate)
+	}
+}
+
+func TestOneSidesFailureReachesTheOther(t *testing.T) {
+	for _, failing := range []Role{Sender, Receiver} {
+		errFull := errors.New("the disk is full")
+		errs := bothSides(t, func(ctx context.Context, peer *fabric.Peer, role Role) error {
+			return Run(ctx, peer, role, Plan{Iters: 1}, func(Plan, Result) error {
+				if role == failing {
+					return errFull
+				}
+				return nil
+			})
+		})
+		assert.ErrorIs(t, errs[failing], errFull)
+		assert.EqualError(t, errs[failing^1], `the other side failed: "the disk is full"`)
+	}
+}
+
+func TestBothLoopsVerify(t *testing.T) {
+	for _, test := range []Test{Latency, Bandwidth} {
+		errs := bothSides(t, func(ctx context.Context, peer *fabric.Peer, role Role) error {
+			traffic := newTraffic(peer, role, Plan{Window: 2, Verify: true}, 8)
+			traffic.verifier.sent++ // as if a message had been lost
+			if test == Latency {
+				return traffic.pingPong(ctx, 1)
+			}
+			return traffic.stream(ctx, 1)
+		})
+		assert.ErrorContains(t, errs[Receiver], "verify: message 1 ", test)
+	}
+}
+
+func TestVerifierNoticesEveryByte(t *testing.T) {
+	const size = 21
+	first := make([]byte, size)
+	newVerifier(Sender, size).fill(first)
+	require.NoError(t, newVerifier(Receiver, size).check(first))
+
+	for at := range first {
+		first[at] ^= 1
+		assert.Error(t, newVerifier(Receiver, size).check(first), "offset %d", at)
+		first[at] ^= 1
+	}
+	assert.ErrorContains(t, newVerifier(Receiver, size).check(first[:20]), "has 20 bytes, not 21")
+	assert.Error(t, newVerifier(Sender, size).check(first), "its own message")
+	twice := newVerifier(Receiver, size)
+	require.NoError(t, twice.check(first))
+	assert.Error(t, twice.check(first), "a duplicate")
+}
+
+func TestSharesCountOnlyTheTestsBytes(t *testing.T) {
+	before := []fabric.PathInfo{{Device: "a", BytesSent: 1000}, {Device: "b", BytesReceived: 10}}
+	after := []fabric.PathInfo{{Device: "b", BytesSent: 50, BytesReceived: 20}, {Device: "new", BytesSent: 15}, {Device: "a", BytesSent: 1025}}
+	assert.Equal(t, []Path{{after[0], 0.6}, {after[1], 0.15}, {after[2], 0.25}}, shares(before, after))
+	assert.Equal(t, []Path{{before[0], 0}, {before[1], 0}}, shares(before, before))
+}
+
+func TestPlansThatDisagree(t *testing.T) {
+	_, err := Plan{Latency, []int{8}, 1, 2, false}.merge(Plan{Bandwidth, []int{9}, 3, 4, true})
+	for _, want := range []string{"the test is lat here and bw", "--size is [8] here and [9]", "--iters is 1 here and 3", "--window is 2 here and 4"} {
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -1,0 +1,123 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"os"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// traffic is one side's loops for one size. They read no clock and allocate nothing.
+type traffic struct {
+	peer     *fabric.Peer
+	role     Role
+	out, in  []byte
+	window   [][]byte // the same buffer throughout, unless there is a verifier
+	requests []fabric.Request
+	reply    []byte
+	verifier *verifier // nil unless Plan.Verify
+}
+
+func newTraffic(peer *fabric.Peer, role Role, plan Plan, size int) *traffic {
+	t := &traffic{
+		peer: peer, role: role,
+		out: newBuffer(size), in: newBuffer(size), reply: newBuffer(1),
+		window: make([][]byte, plan.Window), requests: make([]fabric.Request, plan.Window),
+	}
+	for i := range t.window {
+		switch {
+		case plan.slots() > 1 && i > 0:
+			t.window[i] = newBuffer(size)
+		case role == Sender:
+			t.window[i] = t.out
+		default:
+			t.window[i] = t.in
+		}
+	}
+	if plan.Verify {
+		t.verifier = newVerifier(role, size)
+	}
+	return t
+}
+
+// newBuffer returns whole pages that have been written to. Untouched ones would
+// all be the kernel's zero page, and flatter the cache.
+func newBuffer(size int) []byte {
+	page := os.Getpagesize()
+	return bytes.Repeat([]byte{1}, (size/page+1)*page)[:size]
+}
+
+func (t *traffic) pingPong(ctx context.Context, roundTrips int) error {
+	for range roundTrips {
+		if t.role == Sender {
+			if err := t.send(ctx); err != nil {
+				return err
+			}
+		}
+		status, err := t.peer.Recv(ctx, tagData, t.in)
+		if err == nil && t.verifier != nil {
+			err = t.verifier.check(t.in[:status.Len])
+		}
+		if err == nil && t.role == Receiver {
+			err = t.send(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *traffic) send(ctx context.Context) error {
+	if t.verifier != nil {
+		t.verifier.fill(t.out)
+	}
+	return t.peer.Send(ctx, tagData, t.out)
+}
+
+func (t *traffic) stream(ctx context.Context, windows int) error {
+	move := t.sendWindow
+	if t.role == Receiver {
+		move = t.receiveWindow
+	}
+	for range windows {
+		if err := move(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *traffic) sendWindow(ctx context.Context) error {
+	reply := t.peer.PostRecv(tagData, t.reply)
+	for i, buf := range t.window {
+		if t.verifier != nil {
+			t.verifier.fill(buf)
+		}
+		t.requests[i] = t.peer.PostSend(tagData, buf)
+	}
+	for _, request := range t.requests {
+		if _, err := request.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := reply.Wait(ctx)
+	return err
+}
+
+func (t *traffic) receiveWindow(ctx context.Context) error {
+	for i, buf := range t.window {
+		t.requests[i] = t.peer.PostRecv(tagData, buf)
+	}
+	for i, request := range t.requests {
+		status, err := request.Wait(ctx)
+		if err == nil && t.verifier != nil {
+			err = t.verifier.check(t.window[i][:status.Len])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return t.peer.Send(ctx, tagData, t.reply)
+}
