@@ -1,0 +1,49 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+)
+
+// programs are the commands that take the figures.
+type programs struct{ weft, peer string }
+
+// measure returns microseconds for a latency, and otherwise messages a second.
+func (p programs) measure(who contender, r row, messages int) (float64, error) {
+	size, count := strconv.Itoa(r.size), strconv.Itoa(messages)
+	cmd := exec.Command(p.peer, string(who), r.medium, r.test(), size, count)
+	if who == weft {
+		cmd = exec.Command(p.weft, "bench", r.test(), "--pin", "--json", "--size", size, "--iters", count)
+		cmd.Env = append(os.Environ(), "FI_PROVIDER="+r.medium, "FI_TCP_IFACE=lo")
+	}
+	cmd.Stderr = os.Stderr
+	output, err := cmd.Output()
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%v: %w", cmd, err)
+	case who == weft:
+		return weftFigure(output, r.metric)
+	default:
+		return strconv.ParseFloat(string(bytes.TrimSpace(output)), 64)
+	}
+}
+
+func weftFigure(output []byte, m metric) (float64, error) {
+	var report struct {
+		Results []struct {
+			Latency float64 `json:"latency_us"`
+			Rate    float64 `json:"messages_per_s"`
+		}
+	}
+	if err := json.Unmarshal(output, &report); err != nil || len(report.Results) != 1 {
+		return 0, fmt.Errorf("not one result: %q", output)
+	}
+	if m == latency {
+		return report.Results[0].Latency, nil
+	}
+	return report.Results[0].Rate, nil
+}

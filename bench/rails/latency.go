@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+const (
+	// Many short bouts in turn expose both pairs to the same noise.
+	boutsPerRound = 8
+	tripsPerBout  = 5000
+)
+
+// latency compares a pair of processes that has two rails with one that has one.
+func latency(t *trial) []row {
+	network, cores := lab.NewNetwork(t, "max", "max"), t.twoCores()
+	hostA, hostB := network.A.Under("taskset", "-c", cores[0]), network.B.Under("taskset", "-c", cores[1])
+	const firstRail = "WEFT_RAILS=rail0"
+	oneA, oneB := t.connect(hostA.With(firstRail), hostB.With(firstRail), 1)
+	twoA, twoB := t.connect(hostA, hostB, 2)
+
+	var one, two []float64
+	for range t.eachRound() {
+		for range boutsPerRound {
+			one, two = append(one, oneWayMicros(oneA, oneB)), append(two, oneWayMicros(twoA, twoB))
+			t.messages += 4 * tripsPerBout
+		}
+	}
+	return []row{{"8-byte latency, two rails against one", "within 5%", fmt.Sprintf(
+		"%.2f µs against %.2f µs: %+.1f%%", median(two), median(one), 100*(median(two)/median(one)-1))}}
+}
+
+func (t *trial) twoCores() (cores []string) {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil || allowed.Count() < 2 {
+		t.Fatalf("measuring latency needs two cores")
+	}
+	for core := 0; len(cores) < 2; core++ {
+		if allowed.IsSet(core) {
+			cores = append(cores, strconv.Itoa(core))
+		}
+	}
+	return cores
+}
+
+func oneWayMicros(a, b *lab.Process) float64 {
+	echoing := echo.Start(b, a.Token)
+	roundTrip := ping.Run(a, b.Token)
+	echoing.Wait()
+	return float64(roundTrip) / 2 / float64(time.Microsecond)
+}
+
+// ping returns the median time of a round trip.
+var ping = lab.NewRole("ping", func(ctx context.Context, r *lab.Rank, token string) (time.Duration, error) {
+	peer, buf := r.Peer(token), make([]byte, 8)
+	trips := make([]time.Duration, tripsPerBout)
+	for n := range trips {
+		message, start := lab.Payload(n, len(buf)), time.Now()
+		if err := peer.Send(ctx, 0, message); err != nil {
+			return 0, err
+		}
+		status, err := peer.Recv(ctx, 0, buf)
+		trips[n] = time.Since(start)
+		if err == nil {
+			err = lab.CheckPayload(buf[:status.Len], n, len(buf))
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return median(trips), nil
+})
+
+var echo = lab.NewTask("echo", func(ctx context.Context, r *lab.Rank, token string) error {
+	peer, buf := r.Peer(token), make([]byte, 8)
+	for range tripsPerBout {
+		status, err := peer.Recv(ctx, 0, buf)
+		if err == nil {
+			err = peer.Send(ctx, 0, buf[:status.Len])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+})

@@ -1,0 +1,91 @@
+// Rails measures striping and failover between two lab hosts, and prints a
+// Markdown table of medians. It needs what scripts/lab needs, and a quiet machine.
+//
+//	sudo go run ./bench/rails
+//	sudo go run ./bench/rails -rows link-down,silent-loss -rounds 9
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+// An experiment yields one or more rows of the table.
+type experiment struct {
+	name string
+	run  func(*trial) []row
+}
+
+var experiments = []experiment{
+	{"two-equal", striping("2 equal rails", 95, 2000, 2000)},
+	{"four-equal", striping("4 equal rails", 95, 1000, 1000, 1000, 1000)},
+	{"unequal", striping("rails of 4:1", 90, 2000, 500)},
+	{"link-down", failover("link down", 100*time.Millisecond, linkDown)},
+	{"silent-loss", failover("silent loss", 300*time.Millisecond, silentLoss)},
+	{"latency", latency},
+}
+
+type row struct{ what, target, measured string }
+
+func main() {
+	lab.Serve()
+	var all []string
+	for _, e := range experiments {
+		all = append(all, e.name)
+	}
+	var s settings
+	rows := flag.String("rows", strings.Join(all, ","), "the experiments to run")
+	flag.IntVar(&s.rounds, "rounds", 5, "measurements behind each median")
+	flag.DurationVar(&s.span, "span", 1500*time.Millisecond, "length of each measurement of bandwidth")
+	flag.Parse()
+
+	chosen := strings.Split(*rows, ",")
+	unknown := func(name string) bool { return !slices.Contains(all, name) }
+	if slices.ContainsFunc(chosen, unknown) || s.rounds < 1 || s.span <= 0 || flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ok := report(interrupted, os.Stdout, chosen, s)
+	stop()
+	if !ok {
+		os.Exit(1)
+	}
+}
+
+// report prints the table, and says whether every experiment ran and every
+// message was right. A missed target is not a failure.
+func report(ctx context.Context, out io.Writer, chosen []string, s settings) bool {
+	printRow := func(r row) { fmt.Fprintf(out, "| %s | %s | %s |\n", r.what, r.target, r.measured) }
+	printRow(row{"With 1 MiB messages", "Target", fmt.Sprintf("Median of %d", s.rounds)})
+	printRow(row{"---", "---", "---"})
+
+	ok, messages, wrong := true, 0, 0
+	for _, e := range experiments {
+		if !slices.Contains(chosen, e.name) || ctx.Err() != nil {
+			continue
+		}
+		t := &trial{settings: s, interrupted: ctx.Done()}
+		for _, r := range t.conduct(e) {
+			printRow(r)
+		}
+		ok, messages, wrong = ok && !t.failed, messages+t.messages, wrong+t.wrong
+	}
+	printRow(row{"lost, duplicated, reordered or corrupt", "none", fmt.Sprintf("%d of %d messages", wrong, messages)})
+	return ok && wrong == 0 && ctx.Err() == nil
+}
+
+func median[T ~int64 | ~float64](samples []T) T {
+	sorted := slices.Sorted(slices.Values(samples))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+// striping compares Weft on rails of these rates, in Mbit/s, with their sum and
+// with a plain TCP stream on each. Headers count against the shaped rate.
+func striping(what string, targetPercent int, rates ...int) func(*trial) []row {
+	return func(t *trial) []row {
+		network, shaped := lab.NewNetwork(t), 0.0
+		for rail, rate := range rates {
+			network.Add(rail, fmt.Sprint(rate, "mbit"), lab.Direct)
+			shaped += float64(rate)
+		}
+		a, b := t.connect(network.A, network.B, len(rates))
+
+		var weft, plain []float64
+		for range t.eachRound() {
+			plain = append(plain, plainRate(a, b, len(rates), t.span))
+			weft = append(weft, t.weftRate(a, b))
+		}
+		rate := median(weft)
+		return []row{{what, fmt.Sprintf("at least %d%% of the sum", targetPercent), fmt.Sprintf(
+			"%.0f Mbit/s: %.1f%% of the shaped %.0f, %.1f%% of plain TCP's %.0f",
+			rate, 100*rate/shaped, shaped, 100*rate/median(plain), median(plain))}}
+	}
+}
+
+func (t *trial) weftRate(a, b *lab.Process) float64 {
+	stream := startWarm(a, b)
+	before := stream.Received()
+	time.Sleep(t.span)
+	after := stream.Received()
+	t.finish(stream)
+	return megabits(after.Bytes-before.Bytes, after.Elapsed-before.Elapsed)
+}
+
+func megabits(bytes int64, in time.Duration) float64 { return float64(bytes) * 8 / 1e6 / in.Seconds() }

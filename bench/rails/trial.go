@@ -1,0 +1,110 @@
+package main
+
+import (
+	"fmt"
+	"iter"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+type settings struct {
+	rounds int
+	span   time.Duration
+}
+
+// A trial is one run of an experiment. It is to the lab what a test would be.
+type trial struct {
+	settings
+	interrupted <-chan struct{}
+
+	cleanups        []func()
+	failed          bool
+	messages, wrong int
+}
+
+// conduct runs the experiment and its cleanups, any of which may call Fatalf.
+func (t *trial) conduct(e experiment) []row {
+	rows := []row{{e.name, "", "failed"}}
+	isolate(func() { rows = e.run(t) })
+	for _, cleanup := range slices.Backward(t.cleanups) {
+		isolate(cleanup)
+	}
+	return rows
+}
+
+// isolate outlives a call of runtime.Goexit in f.
+func isolate(f func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	<-done
+}
+
+func (t *trial) Helper()          {}
+func (t *trial) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+func (t *trial) Failed() bool     { return t.failed }
+
+func (t *trial) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func (t *trial) Errorf(format string, args ...any) {
+	t.Logf(format, args...)
+	t.failed = true
+}
+
+func (t *trial) Fatalf(format string, args ...any) {
+	t.Errorf(format, args...)
+	runtime.Goexit()
+}
+
+// eachRound counts the rounds, and gives up between two of them on an interrupt.
+func (t *trial) eachRound() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for round := 0; round < t.rounds && yield(round); round++ {
+			select {
+			case <-t.interrupted:
+				t.Fatalf("interrupted")
+			default:
+			}
+		}
+	}
+}
+
+// connect returns a process on each host, once this many rails are active.
+func (t *trial) connect(first, second lab.Host, rails int) (a, b *lab.Process) {
+	const quiet = "FI_LOG_LEVEL=warn"
+	a, b = first.With(quiet).Start(), second.With(quiet).Start()
+	if err := a.Connect(b); err != nil {
+		t.Fatalf("%v", err)
+	}
+	t.awaitRails(a, b, rails)
+	return a, b
+}
+
+func (t *trial) awaitRails(a, b *lab.Process, rails int) {
+	lab.Await(t, "every rail is active", func() bool { return len(a.ActivePaths(b)) == rails })
+}
+
+const mib = 1 << 20
+
+// startWarm starts a stream, and lets it get up to speed.
+func startWarm(a, b *lab.Process) *lab.Stream {
+	stream := lab.StartStream(a, b, lab.Workload{Sizes: []int{mib}, Window: 16})
+	stream.Advance(64 * mib)
+	return stream
+}
+
+// finish ends a stream and counts its messages.
+func (t *trial) finish(stream *lab.Stream) {
+	total := stream.Drain()
+	t.messages += total.Messages
+	t.wrong += total.Wrong
+	if total.Wrong > 0 {
+		t.Errorf("%s", total.FirstWrong)
+	}
+}

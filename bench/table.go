@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+func table(rows []row) string {
+	var text strings.Builder
+	text.WriteString("| Medium | Case | Weft | libfabric | UCX | Floor | Weft ÷ better peer |\n")
+	text.WriteString("|---|---|--:|--:|--:|--:|--:|\n")
+	for _, r := range rows {
+		fmt.Fprintf(&text, "| %s | %s |", r.medium, r.title)
+		for _, who := range contenders {
+			fmt.Fprintf(&text, " %s |", threeDigits(r.median(who)))
+		}
+		fmt.Fprintf(&text, " %.2f× |\n", r.median(weft)/r.betterPeer())
+	}
+	text.WriteString("\nMedians. Weft is ahead where a latency's ratio is below 1, or another's above.\n")
+	return text.String()
+}
+
+// median is in the unit that the row's title gives.
+func (r row) median(who contender) float64 {
+	sorted := slices.Sorted(slices.Values(r.figures[who]))
+	median := (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	switch r.metric {
+	case rate:
+		return median / 1e6
+	case bandwidth:
+		return median * float64(r.size) / 1e9
+	default:
+		return median
+	}
+}
+
+func (r row) betterPeer() float64 {
+	if r.metric == latency {
+		return min(r.median(libfabric), r.median(ucx))
+	}
+	return max(r.median(libfabric), r.median(ucx))
+}
+
+func threeDigits(x float64) string {
+	decimals := 2 - math.Floor(math.Log10(x))
+	return strconv.FormatFloat(x, 'f', int(min(max(decimals, 0), 6)), 64)
+}

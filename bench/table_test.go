@@ -1,0 +1,28 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTableComparesMediansWithTheBetterPeer(t *testing.T) {
+	rows, err := chooseRows("shm", "lat8,rate8,bw1m")
+	require.NoError(t, err)
+	rows[0].figures = map[contender][]float64{weft: {9, 0.1, 0.2}, libfabric: {0.5}, ucx: {0.25}, floor: {0.064}}
+	rows[1].figures = map[contender][]float64{weft: {10e6, 14e6}, libfabric: {8e6}, ucx: {4e6}, floor: {120e6}}
+	rows[2].figures = map[contender][]float64{weft: {20000}, libfabric: {5000}, ucx: {10000}, floor: {8000}}
+
+	got := table(rows)
+	assert.Contains(t, got, "| shm | 8 B latency (µs) | 0.200 | 0.500 | 0.250 | 0.0640 | 0.80× |\n")
+	assert.Contains(t, got, "| shm | 8 B rate, 64 in flight (M msg/s) | 12.0 | 8.00 | 4.00 | 120 | 1.50× |\n")
+	assert.Contains(t, got, "| shm | 1 MiB bandwidth (GB/s) | 21.0 | 5.24 | 10.5 | 8.39 | 2.00× |\n")
+}
+
+func TestUnknownNamesAreRefused(t *testing.T) {
+	_, err := chooseRows("shm,udp", "lat8")
+	assert.EqualError(t, err, `there is no medium "udp"; choose from shm, tcp`)
+	_, err = chooseRows("tcp", "lat9")
+	assert.ErrorContains(t, err, `there is no case "lat9"`)
+}
