@@ -1,0 +1,71 @@
+package lab
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// A Path is a [fabric.PathInfo] that can travel between processes.
+type Path struct {
+	Provider, Device, RemoteDevice string
+	State                          fabric.PathState
+	BytesSent, BytesReceived       uint64
+	Failovers                      int
+	RTT                            time.Duration
+	Err                            string
+}
+
+func pathOf(info fabric.PathInfo) Path {
+	path := Path{
+		Provider: info.Provider, Device: info.Device, RemoteDevice: info.RemoteDevice, State: info.State,
+		BytesSent: info.BytesSent, BytesReceived: info.BytesReceived, Failovers: info.Failovers, RTT: info.RTT,
+	}
+	if info.Err != nil {
+		path.Err = info.Err.Error()
+	}
+	return path
+}
+
+// Paths returns what [fabric.Peer.Paths] says of another process.
+func (p *Process) Paths(to *Process) []Path {
+	p.t.Helper()
+	return listPaths.Run(p, to.Token)
+}
+
+// ActivePaths returns those of Paths that carry traffic.
+func (p *Process) ActivePaths(to *Process) []Path {
+	p.t.Helper()
+	return slices.DeleteFunc(p.Paths(to), func(path Path) bool { return path.State != fabric.PathActive })
+}
+
+var listPaths = NewRole("list paths", func(_ context.Context, r *Rank, token string) (paths []Path, _ error) {
+	for _, info := range r.Peer(token).Paths() {
+		paths = append(paths, pathOf(info))
+	}
+	return paths, nil
+})
+
+// PathChanges returns all that [fabric.Endpoint.WatchPaths] has reported about
+// paths from one device since the endpoint opened.
+func (p *Process) PathChanges(device string) []Path {
+	p.t.Helper()
+	return slices.DeleteFunc(listChanges.Run(p, None{}), func(path Path) bool { return path.Device != device })
+}
+
+var listChanges = NewRole("list path changes", func(_ context.Context, r *Rank, _ None) ([]Path, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.changes), nil
+})
+
+func (r *rankState) record(events iter.Seq[fabric.PathEvent]) {
+	for event := range events {
+		r.mu.Lock()
+		r.changes = append(r.changes, pathOf(event.Path))
+		r.mu.Unlock()
+	}
+}
