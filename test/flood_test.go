@@ -1,0 +1,61 @@
+package test
+
+import (
+	"context"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+func TestFloodingSendersWaitAndMemoryStaysBounded(t *testing.T) {
+	onMedia(t, func(t *testing.T, host lab.Host) { checkFlood(t, host, host) }, shm, tcp)
+}
+
+func checkFlood(t *testing.T, senders, receivers lab.Host) {
+	const (
+		flooders = 3
+		budget   = 4 * mib
+		// Each peer has 512 KiB of its own, and a connection needs some buffers.
+		perPeer = 2 * mib
+	)
+	flood := lab.Workload{Sizes: []int{64}, Count: 1_000_000 / raceFactor, Window: 64}
+	receiver := receivers.With("WEFT_UNMATCHED_BUDGET=4M").Start()
+	idle := liveHeap.Run(receiver, lab.None{})
+
+	floods := map[*lab.Process]*lab.Stream{}
+	for range flooders {
+		sender := senders.Start()
+		floods[sender] = lab.StartSending(sender, receiver, flood)
+	}
+	warnings := func() int { return len(receiver.Logged("level=WARN", "budget")) }
+	lab.Await(t, "every flooder is over its budget", func() bool { return warnings() >= flooders })
+
+	modest := senders.Start()
+	converse(modest, receiver)
+
+	const harness = 4 * mib // the tape of payloads
+	assert.Less(t, liveHeap.Run(receiver, lab.None{})-idle, budget+(flooders+1)*perPeer+harness)
+	for sender, stream := range floods {
+		assert.Less(t, stream.Sent().Messages, flood.Count, "the sender was not held back")
+		assert.Less(t, liveHeap.Run(sender, lab.None{})-idle, budget+perPeer+harness)
+	}
+
+	for _, stream := range floods {
+		stream.StartReceiving()
+	}
+	for _, stream := range floods {
+		require.Equal(t, flood.Count, stream.Finish().Messages)
+	}
+	assert.Equal(t, flooders, warnings())
+}
+
+var liveHeap = lab.NewRole("measure the heap", func(context.Context, *lab.Rank, lab.None) (int, error) {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc), nil
+})
