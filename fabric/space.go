@@ -11,7 +11,7 @@ import (
 // A Tag labels a message. All 64 bits are the user's.
 type Tag uint64
 
-// AnyTag, as [Match.Ignore], matches every tag.
+// AnyTag is the [Match.Ignore] that matches every tag.
 const AnyTag = ^Tag(0)
 
 // A Match selects messages: those whose tag equals Tag in every bit that is

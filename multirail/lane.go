@@ -24,8 +24,10 @@ const (
 	memory = 10 * time.Millisecond
 
 	// A lane that seems too slow to use gets one chunk each time that the others
-	// have had this much, in case it has recovered.
-	retryAfter = 32 << 20
+	// have had this much, in case it has recovered. If the chunk may hold up its
+	// message for long, the wait is longer, to cost the others only a few percent.
+	retryAfter    = 32 << 20
+	retryPatience = 32
 )
 
 // A Lane measures how fast one path delivers. The zero value is ready.
@@ -120,7 +122,7 @@ func choose(lanes []*Lane, backlog int) (lane, size int) {
 		if !l.hasRoom() {
 			continue
 		}
-		if l.inFlight == 0 && l.passedOver > retryAfter {
+		if l.inFlight == 0 && float64(l.passedOver) > max(retryAfter, speed*min(1, retryPatience*l.finish(l.chunk()))) {
 			return i, min(backlog, l.chunk())
 		}
 		share := int((work/speed - l.finish(0)) * l.Rate())

@@ -32,6 +32,7 @@ const (
 type Plan struct {
 	routes     []*Route // best first
 	remoteHost bool
+	known      map[string][]provider.Rail // every rail that the peer has had, by provider
 }
 
 // Routes lists the routes, best first.
@@ -39,26 +40,44 @@ func (p *Plan) Routes() []*Route { return p.routes }
 
 // Update takes in the rails as they are now.
 func (p *Plan) Update(media []Medium, sameNode bool) {
-	var current []*Route
+	wasOffered := make(map[*Route]bool)
+	for _, r := range p.routes {
+		wasOffered[r] = r.offered
+		r.possible, r.offered = r.fixed, r.fixed
+	}
 	p.remoteHost = false
 	for _, m := range media {
+		current := m.Remote
+		m.Remote = p.remember(m.Provider, current)
 		p.remoteHost = p.remoteHost || !sameNode && m.remoteHost()
 		for _, fresh := range pair(m, sameNode) {
 			r := p.Route(m.Provider, m.Traits, fresh.Local, fresh.Remote)
-			if !r.offered {
+			r.Local, r.Remote, r.hint = fresh.Local, fresh.Remote, fresh.hint
+			if r.possible, r.offered = true, Has(current, r.Remote); r.offered && !wasOffered[r] {
 				r.retryAt, r.failures = 0, 0
 			}
-			r.Local, r.Remote, r.hint = fresh.Local, fresh.Remote, fresh.hint
-			current = append(current, r)
 		}
 	}
-	for _, r := range p.routes {
-		r.offered = r.fixed || slices.Contains(current, r)
-	}
-	p.routes = slices.DeleteFunc(p.routes, func(r *Route) bool { return !r.offered && !r.proven && !r.dialling })
+	p.routes = slices.DeleteFunc(p.routes, func(r *Route) bool { return !r.possible && !r.proven && !r.dialling })
 	slices.SortStableFunc(p.routes, func(a, b *Route) int {
 		return cmp.Or(cmp.Compare(a.Traits.Class, b.Traits.Class), cmp.Compare(a.hint, b.hint), cmp.Compare(a.distance(), b.distance()))
 	})
+}
+
+// remember adds the rails that the peer has lost to those it has now. If the last
+// path fails, it has no way to tell us that one of them is back.
+func (p *Plan) remember(name string, current []provider.Rail) []provider.Rail {
+	rails := slices.Clone(current)
+	for _, rail := range p.known[name] {
+		if !Has(rails, rail) && len(rails) < provider.MaxRails {
+			rails = append(rails, rail)
+		}
+	}
+	if p.known == nil {
+		p.known = make(map[string][]provider.Rail)
+	}
+	p.known[name] = rails
+	return rails
 }
 
 // Route returns the route between two rails, adding it if it is new, as when the
@@ -82,7 +101,7 @@ func (p *Plan) Route(name string, traits provider.Traits, local, remote provider
 // Fix adds a route to a well-known address, which may be the only way through a NAT.
 func (p *Plan) Fix(name string, traits provider.Traits, remote provider.Rail) {
 	r := p.Route(name, traits, provider.Rail{}, remote)
-	r.fixed, r.offered = true, true
+	r.fixed, r.possible, r.offered = true, true, true
 }
 
 // Due returns the routes to dial now, and when to ask again if nothing happens.
@@ -126,7 +145,7 @@ func (r *Route) worthDialling(cutOff bool) bool {
 	case r.dialling || r.spent():
 		return false
 	case cutOff:
-		return r.offered || r.proven && r.Remote.Addr != ""
+		return r.possible
 	}
 	return r.offered && r.hint != lastResort
 }

@@ -36,10 +36,11 @@ type Route struct {
 	// Err is why its last dial or connection failed.
 	Err error
 
-	hint    hint
-	offered bool // the rails on both sides are thought to exist
-	proven  bool
-	fixed   bool // it came from the user, not from pairing
+	hint     hint
+	possible bool // our rail exists, and the peer's did once
+	offered  bool // and still does, as far as we know
+	proven   bool
+	fixed    bool // it came from the user, not from pairing
 
 	dialling  bool
 	holdUntil time.Duration // until then, a dial keeps others off its devices

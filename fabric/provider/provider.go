@@ -127,10 +127,10 @@ const (
 	Socket
 )
 
-// ErrGone, wrapped in an error from Dial or to Down, is evidence that the remote
+// ErrGone is wrapped in an error from Dial or to Down as evidence that the remote
 // endpoint has ended: its host refused the dial, or closed the connection for
 // it. Silence, a reset and a dead link are no such evidence.
 var ErrGone = errors.New("the endpoint is gone")
 
-// ErrCorrupt, wrapped in an error to Down, says that what arrived was not a frame.
+// ErrCorrupt is wrapped in an error to Down when what arrived was not a frame.
 var ErrCorrupt = errors.New("corrupt frame")

@@ -60,6 +60,7 @@ type Endpoint struct {
 
 	// Work that Sinks leave for the end of the pass.
 	dirty      []*Peer
+	batch      uint64 // counts the times that they have been flushed
 	doomed     []provider.Conn
 	railsMoved bool
 

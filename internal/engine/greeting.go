@@ -36,14 +36,15 @@ const (
 )
 
 var (
-	errLater = errors.New("another connection is under way")
-	errEnded = errors.New("it has ended this conversation")
+	errLater   = errors.New("another connection is under way")
+	errVersion = violation("run the same Weft on both sides")
+	errEnded   = errors.New("it has ended this conversation")
 )
 
 func (r refusal) err(version uint64) error {
 	switch r {
 	case refuseVersion:
-		return violation(fmt.Sprintf("it speaks wire version %d and this endpoint %d: run the same Weft on both", version, wire.Version))
+		return fmt.Errorf("%w: it speaks wire version %d and this endpoint %d", errVersion, version, wire.Version)
 	case refuseWrongEndpoint:
 		return fmt.Errorf("%w: another endpoint has its address", provider.ErrGone)
 	case refuseAuth:

@@ -37,6 +37,7 @@ type Status struct {
 // An op is anything that a caller can wait for.
 type op struct {
 	e          *Endpoint
+	batch      uint64 // the endpoint's, when it was posted
 	generation uint64 // rises when the op is freed, which makes its Requests stale
 
 	kind    opKind

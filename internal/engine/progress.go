@@ -79,6 +79,7 @@ func (e *Endpoint) flush() {
 
 func (e *Endpoint) finishPass() {
 	// A peer with more to send than its turn allows joins the list again.
+	e.batch++
 	n := len(e.dirty)
 	for i := range n {
 		p := e.dirty[i]

@@ -25,6 +25,10 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	if !r.current() || r.op.awaited {
 		return Status{}, errStale()
 	}
+	// Later posts stay held back, so that a sliding window of them still coalesces.
+	if !r.op.pending && r.op.batch != e.batch {
+		return r.op.outcome()
+	}
 	return e.run(ctx, r.op)
 }
 

@@ -100,6 +100,9 @@ func (p *Peer) begin() {
 // learn takes in what the peer said of itself in a handshake.
 func (p *Peer) learn(intro handshake.Intro) {
 	p.theirSession, p.theirMaxRails = intro.Session, intro.MaxRails
+	if !p.started {
+		p.replan() // so that the plan knows of the rails in the token too
+	}
 	if intro.Generation > p.generation {
 		p.card, p.generation = intro.Card, intro.Generation
 		p.replan()
@@ -224,6 +227,8 @@ func (p *Peer) greetingFailed(t *path, err error) {
 		p.peerIsGone(fmt.Errorf("%w: %w", ErrPeerLost, err))
 	case !p.connected && (errors.Is(err, ErrAuth) || errors.Is(err, ErrPeerClosed)):
 		p.end(err)
+	case !p.connected && errors.Is(err, errVersion):
+		p.end(fmt.Errorf("%w: %w", ErrPeerLost, err))
 	default:
 		t.route.Fail(e.now, err)
 		if t.route.Proven() {

@@ -39,6 +39,7 @@ func (p *Peer) PostSend(space, tag uint64, data []byte, sync bool) Request {
 	defer e.unlock()
 	first := !p.dirty
 	o := p.newSend(space, tag, data)
+	o.batch = e.batch
 	if o.sync = sync; !sync && p.mayJumpQueue() && p.sendEager(space, tag, data) {
 		o.finish(nil)
 	} else {

@@ -63,7 +63,7 @@ func (k Kind) Handshake() bool { return k < Ack }
 
 func (k Kind) String() string { return fmt.Sprintf("frame of kind %d", uint8(k)) }
 
-// Tight, on a Credit, says that the budget for payloads is spent.
+// Tight is the flag on a Credit that says that the budget for payloads is spent.
 const Tight = 1
 
 // A Header is a decoded [provider.Head].

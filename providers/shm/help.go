@@ -7,7 +7,7 @@ import "github.com/weft-fabric/weft/fabric/provider"
 type helper struct {
 	exposed map[uint64][]byte
 	epoch   uint32
-	serial  uint32
+	keys    uint32
 	mayHelp bool
 }
 
@@ -19,8 +19,8 @@ func (c *conn) Expose(buf []byte) (provider.Key, bool) {
 	if c.exposed == nil {
 		c.exposed = make(map[uint64][]byte)
 	}
-	c.helper.serial++
-	key := provider.Key{Addr: addressOf(buf), ID: uint64(c.helper.epoch)<<32 | uint64(c.helper.serial)}
+	c.keys++
+	key := provider.Key{Addr: addressOf(buf), ID: uint64(c.epoch)<<32 | uint64(c.keys)}
 	c.exposed[key.ID] = buf
 	return key, true
 }
@@ -37,8 +37,8 @@ func (c *conn) Revoke(key provider.Key) {
 }
 
 func (c *conn) revokeAll() {
-	c.helper.epoch++
-	c.out.epoch.Store(c.helper.epoch)
+	c.epoch++
+	c.out.epoch.Store(c.epoch)
 	clear(c.exposed)
 }
 

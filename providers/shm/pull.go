@@ -124,8 +124,8 @@ func (c *conn) dropRecalled() {
 func (c *conn) begin(r read) {
 	i := (c.first + c.len) % maxJobs
 	company := c.len+c.queued.Len() >= maxJobs/2
-	c.puller.serial = (c.puller.serial + 1) & serialMask
-	r.serial, r.chunk = c.puller.serial, chunkSize(len(r.dst), company || !c.mayInvite)
+	c.serial = (c.serial + 1) & serialMask
+	r.serial, r.chunk = c.serial, chunkSize(len(r.dst), company || !c.mayInvite)
 	r.chunks = (len(r.dst) + r.chunk - 1) / r.chunk
 	if r.err == nil && !c.canPull {
 		r.err = errCannotPull

@@ -128,7 +128,7 @@ func (c choice) pick(found inventory) []nic {
 // hosts that differ, so one item that matches is enough.
 func (c choice) check(found inventory) error {
 	if c.iface != "" && c.iface != "loopback" && !slices.Contains(found.names, c.iface) {
-		return fmt.Errorf("FI_TCP_IFACE is %q, and this host's interfaces are %q", c.iface, found.names)
+		return fmt.Errorf("there is no interface %q; this host has %q", c.iface, found.names)
 	}
 	known := func(item string) bool {
 		ip, _ := netip.ParseAddr(item)
@@ -136,7 +136,7 @@ func (c choice) check(found inventory) error {
 			slices.ContainsFunc(found.nics, func(n nic) bool { return n.subnet.Addr() == ip })
 	}
 	if len(c.rails) > 0 && !slices.ContainsFunc(c.rails, known) {
-		return fmt.Errorf("WEFT_RAILS or FI_OFI_MRAIL_ADDR names %q, and this host's interfaces are %q", c.rails, found.names)
+		return fmt.Errorf("none of the rails %q is here; this host has %q", c.rails, found.names)
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func parseListen(text string) (netip.AddrPort, error) {
 	host, digits, err := net.SplitHostPort(text)
 	port, portErr := strconv.ParseUint(digits, 10, 16)
 	if err != nil || portErr != nil {
-		return netip.AddrPort{}, fmt.Errorf("WEFT_LISTEN is %q: want host:port or :port, with a port up to 65535", text)
+		return netip.AddrPort{}, fmt.Errorf("cannot listen at %q: want host:port or :port, with a port up to 65535", text)
 	}
 	ip, err := netip.ParseAddr(host)
 	if err != nil && host != "" {
@@ -61,7 +61,7 @@ func parseListen(text string) (netip.AddrPort, error) {
 		defer cancel()
 		ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		if err != nil {
-			return netip.AddrPort{}, fmt.Errorf("WEFT_LISTEN is %q: %w", text, err)
+			return netip.AddrPort{}, fmt.Errorf("cannot listen at %q: %w", text, err)
 		}
 		ip = slices.MinFunc(ips, func(a, b netip.Addr) int { return cmp.Compare(a.Unmap().BitLen(), b.Unmap().BitLen()) })
 	}
@@ -97,7 +97,7 @@ func (pt *port) listenFirst(at netip.AddrPort, low, high int) error {
 		}
 	}
 	if at.Port() != 0 {
-		return fmt.Errorf("cannot listen on port %d, from WEFT_LISTEN: %w", at.Port(), err)
+		return fmt.Errorf("cannot listen on port %d: %w", at.Port(), err)
 	}
 	return err
 }

@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+func connectedSim(t *testing.T, seed uint64) *sim {
+	s := newSim(t, seed)
+	s.hosts[0].peer.start()
+	s.until("a connection", func() bool { return s.hosts[0].peer.connected && s.hosts[1].peer.connected })
+	return s
+}
+
+// inject has the host's peer seem to send a frame, in sequence if it needs to be.
+func (h *simHost) inject(header wire.Header, body []byte) {
+	var head provider.Head
+	header.Seq += uint32(h.peer.inbox.Next())
+	header.Ack += uint32(h.peer.outbox.Safe())
+	header.Encode(&head)
+	h.peer.paths[0].Frame(&head, body)
+}
+
+func TestCorruptFramesEndThePeerWithTheReason(t *testing.T) {
+	for want, c := range map[string]struct {
+		header wire.Header
+		body   []byte
+	}{
+		"frame of kind 200":       {wire.Header{Kind: 200}, nil},
+		"frame of kind 60":        {wire.Header{Kind: 60}, nil},
+		"second handshake":        {wire.Header{Kind: wire.Hello}, nil},
+		"frame that was never":    {wire.Header{Kind: wire.Ack, Ack: 5}, nil},
+		"chunk that was never":    {wire.Header{Kind: wire.ChunkAck, A: 1}, nil},
+		"far out of sequence":     {wire.Header{Kind: wire.Message, Seq: 1 << 20}, nil},
+		"oversized message":       {wire.Header{Kind: wire.Message}, make([]byte, 1<<17)},
+		"malformed announcement":  {wire.Header{Kind: wire.Announce}, []byte("short")},
+		"malformed list of rails": {wire.Header{Kind: wire.Rails}, []byte{200}},
+	} {
+		s := connectedSim(t, 1)
+		h := s.hosts[0]
+		receive := h.e.PostRecv(Selector{From: h.peer, Tag: 9}, nil)
+		h.inject(c.header, c.body)
+		require.False(t, receive.pending(), want)
+		_, err := receive.op.outcome()
+		assert.ErrorIs(t, err, ErrPeerLost)
+		assert.ErrorIs(t, err, ErrProtocol)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAPeerCannotSpendCreditThatItLacks(t *testing.T) {
+	h := connectedSim(t, 1).hosts[0]
+	for h.peer.err == nil {
+		require.LessOrEqual(t, h.peer.account.Held(), h.e.config.UnmatchedBudget+2*credit.Floor)
+		h.inject(wire.Header{Kind: wire.Message}, simBytes[:1000])
+	}
+	assert.ErrorContains(t, h.peer.err, "more than its credit")
+}
+
+func TestAWaitingMessageFitsItsOverhead(t *testing.T) {
+	const hashBuckets = 4 * 2 * 16 // in four indexes, each half empty
+	assert.LessOrEqual(t, int(unsafe.Sizeof(message{}))+hashBuckets, credit.Overhead)
+}
+
+// TestSenselessFrames sends well-formed frames that make no sense into a busy
+// conversation. Whatever comes of that, every operation ends and Close returns.
+func TestSenselessFrames(t *testing.T) {
+	for seed := range uint64(500) {
+		s := connectedSim(t, seed)
+		rng, h := rand.New(rand.NewPCG(seed, 1)), s.hosts[0]
+		plausible := func() uint64 {
+			return []uint64{0, 1, 5000, 1 << 32, 1<<32 + 1, 2 << 32, 1 << 63, rng.Uint64()}[rng.IntN(8)]
+		}
+		for range 60 {
+			s.send(s.hosts[rng.IntN(2)], 0, 2+rng.IntN(20_000))
+			s.recv(s.hosts[rng.IntN(2)], 0)
+			if len(h.peer.paths) > 0 {
+				kind := wire.Ack + wire.Kind(rng.IntN(int(wire.Retire-wire.Ack)))
+				if rng.IntN(3) > 0 {
+					kind = wire.Message + wire.Kind(rng.IntN(int(wire.Rails-wire.Message)))
+				}
+				body := wire.Offer{Size: int(plausible() >> 1), Transfer: plausible()}.Append(nil)
+				if kind == wire.Want {
+					body = body[:8]
+				}
+				h.inject(wire.Header{Kind: kind, Path: uint16(rng.IntN(6)), A: plausible(), B: plausible()}, body)
+			}
+			s.net.now += 100 * time.Microsecond
+			for _, h := range s.hosts {
+				h.e.progress(true)
+			}
+		}
+		closed := h.e.startClose()
+		for start := s.net.now; closed.pending; s.net.now += 20 * time.Millisecond {
+			require.LessOrEqual(t, s.net.now-start, 2*h.e.config.PeerTimeout, "seed %d: Close hangs", seed)
+			h.e.progress(true)
+			s.hosts[1].e.progress(true)
+		}
+		for _, o := range append(h.sends, h.recvs...) {
+			require.False(t, o.request.pending(), "seed %d", seed)
+		}
+		require.Zero(t, h.e.budget.Lent(), "seed %d", seed)
+	}
+}
+
+func TestAnotherWireVersionIsRefusedAtOnce(t *testing.T) {
+	s := newSim(t, 1)
+	dialler, acceptor := s.hosts[0], s.hosts[1]
+	connect := dialler.peer.startConnect(dialler.peer.card.Secret)
+	rewritten := 0
+	for connect.pending {
+		require.Less(t, s.net.now, dialler.e.config.PeerTimeout/10, "the refusal should be quick")
+		s.net.now += time.Millisecond
+		for side, h := range s.hosts {
+			h.e.progress(true)
+			for _, c := range s.net.hosts[side].conns {
+				for _, f := range c.out {
+					var header wire.Header
+					if header.Decode(&f.head); header.Kind == wire.Hello || header.Kind == wire.Refuse {
+						header.B = 7
+						header.Encode(&f.head)
+						rewritten++
+					}
+				}
+			}
+		}
+	}
+	_, err := connect.outcome()
+	assert.Positive(t, rewritten)
+	assert.ErrorIs(t, err, ErrProtocol)
+	assert.ErrorContains(t, err, "wire version 7 and this endpoint 1")
+	assert.NoError(t, acceptor.peer.err)
+}

@@ -1,0 +1,422 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+)
+
+var (
+	simSeed  = flag.Uint64("seed", 0, "replay this one simulated schedule, with its log")
+	simSeeds = flag.Uint64("seeds", 2000, "how many simulated schedules to run")
+)
+
+// TestSimulation runs whole engines over a network that fails at random, and
+// checks their invariants after every step.
+func TestSimulation(t *testing.T) {
+	first, last := uint64(1), *simSeeds
+	if testing.Short() {
+		last /= 10
+	}
+	if *simSeed != 0 {
+		first, last = *simSeed, *simSeed
+	}
+	var hurt, failedOver, cancelled uint64
+	for seed := first; seed <= last; seed++ {
+		s := newSim(t, seed)
+		s.run()
+		hurt += uint64(min(1, s.net.casualties))
+		failedOver += uint64(min(1, s.failovers))
+		cancelled += uint64(min(1, s.cancelled))
+	}
+	if count := last - first + 1; count > 1 {
+		t.Logf("of %d schedules, faults hit traffic in %d, paths failed over in %d, cancellations won in %d", count, hurt, failedOver, cancelled)
+		assert.Greater(t, min(hurt, failedOver, cancelled), count/2, "too few faults fired")
+	}
+}
+
+func TestSimulationReplays(t *testing.T) {
+	for seed := uint64(1); seed <= 20; seed++ {
+		a, b := newSim(t, seed), newSim(t, seed)
+		a.run()
+		b.run()
+		require.Equal(t, a.trace, b.trace, "seed %d", seed)
+	}
+}
+
+// Messages go in lanes. Each lane's receives must see its messages in order.
+type simLane struct {
+	space, tag, ignore uint64
+	cancelSends        bool // which lets a receive go back to waiting behind later ones
+}
+
+var simLanes = [...]simLane{{0, 0, 0, false}, {0, 1, 0, false}, {1, 0, 3, false}, {0, 2, 0, true}}
+
+type simOp struct {
+	request Request
+	buf     []byte
+	lane    int
+	serial  int // of the message
+	ended   bool
+	err     error
+	sum     uint32 // of buf when the operation ended
+}
+
+type simHost struct {
+	e            *Endpoint
+	peer         *Peer
+	sends, recvs []*simOp
+	stoppedUntil time.Duration
+	closing      *op
+	closeErr     error
+}
+
+type sim struct {
+	t     *testing.T
+	seed  uint64
+	rng   *rand.Rand
+	net   *simNet
+	hosts [2]*simHost
+	log   *slog.Logger
+
+	trace                uint32
+	failovers, cancelled int
+}
+
+var simBytes = func() []byte {
+	b := make([]byte, 256<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
+	return b
+}()
+
+// A message's bytes tell its serial number, unless it is too short to.
+func simPayload(serial, size int) []byte {
+	b := slices.Clone(simBytes[serial*61:][:size])
+	copy(b, []byte{byte(serial), byte(serial >> 8)})
+	return b
+}
+
+func newSim(t *testing.T, seed uint64) *sim {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	s := &sim{t: t, seed: seed, rng: rng, log: slog.New(slog.DiscardHandler)}
+	s.net = &simNet{rng: rng, lends: rng.IntN(2) == 0, reorder: rng.IntN(2) == 0}
+	if *simSeed != 0 {
+		s.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: s.stamp}))
+	}
+	for range 1 + rng.IntN(3) {
+		w := new(simWire)
+		s.net.mend(w)
+		s.net.wires = append(s.net.wires, w)
+	}
+	leader := rng.IntN(2)
+	for side := range s.hosts {
+		s.net.hosts[side] = &simPort{net: s.net, side: side}
+		e, err := open(Config{
+			Node: provider.ID{byte(side)}, Providers: []Candidate{{Provider: s.net.hosts[side], Log: s.log}},
+			PeerTimeout: 30 * time.Second, Linger: 5 * time.Second, UnmatchedBudget: 1 << 20, MaxRails: rng.IntN(4), Log: s.log,
+		}, provider.ID{byte(1 + (side+leader)%2)}, nil, func() time.Duration { return s.net.now })
+		require.NoError(t, err)
+		s.hosts[side] = &simHost{e: e}
+	}
+	for side, h := range s.hosts {
+		var err error
+		h.peer, err = h.e.Peer(address.Target{Card: s.hosts[1-side].e.Card()})
+		require.NoError(t, err)
+	}
+	return s
+}
+
+func (s *sim) stamp(_ []string, a slog.Attr) slog.Attr {
+	if a.Key == slog.TimeKey {
+		return slog.Duration("t", s.net.now)
+	}
+	return a
+}
+
+func (s *sim) must(ok bool, what string) {
+	if !ok {
+		s.t.Helper()
+		s.t.Fatalf("at %v: %s; replay with -run 'TestSimulation$' -seed %d", s.net.now, what, s.seed)
+	}
+}
+
+func (s *sim) run() {
+	for range 150 {
+		s.act()
+		s.step()
+	}
+	// One good rail must be enough to finish.
+	s.net.mend(s.net.wires[s.rng.IntN(len(s.net.wires))])
+	s.until("the messages to arrive", s.drained)
+	s.checkOrder()
+
+	if s.rng.IntN(4) == 0 {
+		for _, w := range s.net.wires {
+			s.net.mend(w)
+		}
+		s.hosts[0].peer.start()
+		mended := s.net.now
+		s.until("every rail to be readmitted", s.readmitted)
+		s.must(s.net.now-mended < 3*time.Second, "readmission took too long")
+	}
+	s.close()
+}
+
+func (s *sim) act() {
+	h, lane := s.hosts[s.rng.IntN(2)], s.rng.IntN(len(simLanes))
+	switch n := s.rng.IntN(100); {
+	case n < 30:
+		sizes := [...]int{2, 100, provider.MinBody, provider.MinBody + 1, 2 + s.rng.IntN(8000), 2 + s.rng.IntN(100_000)}
+		s.send(h, lane, sizes[s.rng.IntN(len(sizes))])
+	case n < 55:
+		s.recv(h, lane)
+	case n < 62 && len(h.recvs) > 0:
+		h.recvs[max(0, len(h.recvs)-1-s.rng.IntN(6))].request.Cancel()
+	case n < 69 && len(h.sends) > 0:
+		if o := h.sends[max(0, len(h.sends)-1-s.rng.IntN(6))]; simLanes[o.lane].cancelSends {
+			o.request.Cancel()
+		}
+	case n < 70:
+		h.stoppedUntil = s.net.now + time.Duration(s.rng.IntN(300))*time.Millisecond
+	case n < 76:
+		s.log.Info(s.net.strike())
+	}
+}
+
+func (s *sim) send(h *simHost, lane, size int) {
+	l := simLanes[lane]
+	o := &simOp{lane: lane, serial: len(h.sends), buf: simPayload(len(h.sends), size)}
+	o.request = h.peer.PostSend(l.space, l.tag|s.rng.Uint64()&l.ignore, o.buf, s.rng.IntN(8) == 0)
+	h.sends = append(h.sends, o)
+}
+
+func (s *sim) recv(h *simHost, lane int) {
+	l := simLanes[lane]
+	selector := Selector{Space: l.space, Tag: l.tag, Ignore: l.ignore}
+	if s.rng.IntN(2) == 0 {
+		selector.From = h.peer
+	}
+	// No longer than it need be, as clearing buffers is most of the cost.
+	size := 100_002
+	if sends := s.other(h).sends; len(sends) > 0 && s.rng.IntN(4) > 0 {
+		size = len(sends[s.rng.IntN(len(sends))].buf)
+	}
+	o := &simOp{lane: lane, buf: make([]byte, size)}
+	o.request = h.e.PostRecv(selector, o.buf)
+	h.recvs = append(h.recvs, o)
+}
+
+func (s *sim) other(h *simHost) *simHost {
+	if h == s.hosts[0] {
+		return s.hosts[1]
+	}
+	return s.hosts[0]
+}
+
+func (s *sim) step() {
+	s.net.now += time.Duration(1) << (10 + s.rng.IntN(14)) // a microsecond to 8 ms
+	for _, h := range s.hosts {
+		if s.net.now < h.stoppedUntil || h.e.stopped {
+			continue
+		}
+		h.e.progress(true)
+		s.collect(h)
+		s.checkInvariants(h)
+		if h.closing != nil && !h.closing.pending {
+			h.closeErr = h.e.finishClose()
+		}
+	}
+}
+
+func (s *sim) until(what string, done func() bool) {
+	for deadline := s.net.now + 25*time.Second; !done(); s.step() {
+		s.must(s.net.now < deadline, "stuck waiting for "+what)
+	}
+}
+
+// collect takes the outcomes of operations that have ended, and reuses their buffers.
+func (s *sim) collect(h *simHost) {
+	for _, o := range h.sends {
+		if _, ok := s.outcome(o); ok {
+			clear(o.buf)
+		}
+	}
+	for _, o := range h.recvs {
+		status, ok := s.outcome(o)
+		if !ok {
+			continue
+		}
+		if o.sum = crc32.ChecksumIEEE(o.buf); o.err != nil {
+			continue
+		}
+		sends := s.other(h).sends
+		o.serial = int(o.buf[0]) | int(o.buf[1])<<8
+		s.must(o.serial < len(sends) && sends[o.serial].lane == o.lane && status.Size == len(sends[o.serial].buf) &&
+			status.Len == min(status.Size, len(o.buf)), "a message went to the wrong receive")
+		s.must(bytes.Equal(o.buf[2:status.Len], simBytes[o.serial*61:][2:status.Len]), "a message is corrupt")
+	}
+}
+
+func (s *sim) outcome(o *simOp) (Status, bool) {
+	if o.ended || o.request.pending() {
+		return Status{}, false
+	}
+	status, err := o.request.op.outcome()
+	s.trace = crc32.Update(s.trace, crc32.IEEETable, fmt.Append(nil, s.net.now, status.Len))
+	switch o.ended = true; {
+	case errors.Is(err, context.Canceled):
+		s.cancelled++
+		o.err = err
+	case errors.Is(err, ErrTruncated):
+	case err != nil:
+		s.must(s.hosts[0].closing != nil || s.hosts[1].closing != nil, "an operation failed: "+err.Error())
+		o.err = err
+	}
+	return status, true
+}
+
+func (s *sim) checkInvariants(h *simHost) {
+	e, p := h.e, h.peer
+	s.must(len(e.strangers) < 64 && len(p.paths)+len(p.greetings) < 64, "connections are piling up")
+	s.must(e.budget.Lent() >= 0 && e.budget.Lent() <= e.config.UnmatchedBudget, "the budget is overdrawn")
+	if p.err != nil {
+		s.must(s.hosts[0].closing != nil || s.hosts[1].closing != nil, "the peer ended: "+p.err.Error())
+		return
+	}
+	s.must(len(e.peerList) == 1, "there is a second conversation")
+	s.must((p.primary != nil) == (len(p.paths) > 0), "there is a path but no primary, or the reverse")
+	s.must(p.primary == nil || p.primary.working() || !slices.ContainsFunc(p.paths, (*path).working), "a suspect path is in use")
+	s.must(p.due >= e.due || p.due >= e.now && e.due <= e.now, "the endpoint would sleep through a timer")
+
+	held := 0
+	for _, entry := range e.messages.All() {
+		held += int(entry.Value.cost)
+	}
+	for o := range p.inbound.All() {
+		held += int(o.transfer.message.cost)
+	}
+	s.must(held == p.account.Held(), "credit has leaked")
+
+	backlog := 0
+	for i := range p.again.Len() {
+		backlog += p.again.At(i).length
+	}
+	for i := range p.fresh.Len() {
+		backlog += p.fresh.At(i).length
+	}
+	s.must(backlog == p.backlog, "the backlog is miscounted")
+
+	if far := s.other(h).peer; far.err == nil {
+		s.must(p.outbox.Safe() <= far.inbox.Next() && far.inbox.Next() <= p.outbox.Next(), "a frame was released before it arrived")
+	}
+	for _, l := range p.links {
+		s.failovers += l.failovers
+	}
+}
+
+// drained posts the receives that are missing, and reports whether every send
+// that was not cancelled has ended and been received.
+func (s *sim) drained() bool {
+	done := true
+	for _, h := range s.hosts {
+		from := s.other(h)
+		var owed, posted [len(simLanes)]int
+		arrived := make([]bool, len(from.sends))
+		for _, o := range h.recvs {
+			if !o.ended {
+				posted[o.lane]++
+			} else if o.err == nil {
+				s.must(!arrived[o.serial], "a message arrived twice")
+				arrived[o.serial] = true
+			}
+		}
+		for _, o := range from.sends {
+			if done = done && o.ended; o.err == nil && !arrived[o.serial] {
+				owed[o.lane]++
+				done = false
+			}
+		}
+		for lane := range simLanes {
+			if owed[lane] > posted[lane] {
+				s.recv(h, lane)
+			}
+		}
+	}
+	return done
+}
+
+func (s *sim) checkOrder() {
+	for _, h := range s.hosts {
+		var next [len(simLanes)]int
+		for _, o := range h.recvs {
+			if o.ended && o.err == nil && !simLanes[o.lane].cancelSends {
+				s.must(o.serial >= next[o.lane], "messages matched out of order")
+				next[o.lane] = o.serial + 1
+			}
+		}
+	}
+}
+
+func (s *sim) readmitted() bool {
+	for _, h := range s.hosts {
+		paths := h.peer.paths
+		if len(paths) != len(s.net.wires) || slices.ContainsFunc(paths, func(t *path) bool { return !t.working() }) {
+			return false
+		}
+	}
+	return true
+}
+
+// close has one host send some last messages and close, while a rail fails.
+func (s *sim) close() {
+	leaver, stayer := s.hosts[0], s.hosts[1]
+	if s.rng.IntN(2) == 0 {
+		leaver, stayer = stayer, leaver
+	}
+	for range 1 + s.rng.IntN(3) {
+		s.send(leaver, 0, 2+s.rng.IntN(3*provider.MinBody))
+		s.recv(stayer, 0)
+	}
+	last := len(leaver.sends)
+	leaver.closing = leaver.e.startClose()
+	good := s.net.wires[s.rng.IntN(len(s.net.wires))]
+	for range s.rng.IntN(12) {
+		s.step()
+	}
+	s.log.Info(s.net.strike())
+	for range s.rng.IntN(12) {
+		s.step()
+	}
+	s.net.mend(good)
+
+	s.until("the close", func() bool { return leaver.e.stopped && stayer.peer.err != nil })
+	s.must(leaver.closeErr == nil, fmt.Sprint("Close failed: ", leaver.closeErr))
+	s.must(errors.Is(stayer.peer.err, ErrPeerClosed), fmt.Sprint("the goodbye was lost: ", stayer.peer.err))
+	s.collect(stayer)
+	s.must(slices.ContainsFunc(stayer.recvs, func(o *simOp) bool { return o.ended && o.err == nil && o.serial == last-1 }),
+		"the last message was lost")
+
+	stayer.closing = stayer.e.startClose()
+	s.until("the other close", func() bool { return stayer.e.stopped })
+	for _, h := range s.hosts {
+		s.must(h.e.budget.Lent() == 0, "the budget was not given back")
+		for _, o := range h.recvs {
+			s.must(o.ended && o.sum == crc32.ChecksumIEEE(o.buf), "a buffer was touched after its receive ended")
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package multirail
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// rails reads a list such as "eth0=10.0.0.1/24 eth1=10.1.0.1/24".
+func rails(list string) (all []provider.Rail) {
+	for item := range strings.FieldsSeq(list) {
+		device, subnet, _ := strings.Cut(item, "=")
+		rail := provider.Rail{Device: device, Addr: subnet, Subnet: netip.MustParsePrefix(subnet)}
+		if rail.Subnet.Addr().IsLoopback() {
+			rail.Scope = provider.Loopback
+		}
+		all = append(all, rail)
+	}
+	return all
+}
+
+func name(r *Route) string { return r.Local.Device + ">" + r.Remote.Device }
+
+func planFor(local, remote string) *Plan {
+	p := new(Plan)
+	p.Update([]Medium{{Provider: "tcp", Local: rails(local), Remote: rails(remote)}}, false)
+	return p
+}
+
+// settle dials for a second. Routes that are not live never answer.
+func settle(p *Plan, live string) (working []string, dials int, firstAt time.Duration) {
+	var up []*Route
+	for now := time.Duration(0); now < time.Second; now += time.Millisecond {
+		due, _ := p.Due(now, up)
+		for _, r := range due {
+			if dials++; live == "all" || slices.Contains(strings.Fields(live), name(r)) {
+				if r.Prove(true); len(up) == 0 {
+					firstAt = now
+				}
+				up = append(up, r)
+			}
+		}
+		if i := Redundant(up); i >= 0 {
+			up = slices.Delete(up, i, i+1)
+		}
+	}
+	for _, r := range up {
+		working = append(working, name(r))
+	}
+	return working, dials, firstAt
+}
+
+func TestPairing(t *testing.T) {
+	for title, c := range map[string]struct {
+		local, remote, live, want string
+		dials                     int
+		firstAt                   time.Duration
+	}{
+		"opposite order": {"a=10.0.0.1/24 b=10.1.0.1/24", "x=10.1.0.2/24 y=10.0.0.2/24", "all", "a>y b>x", 2, 0},
+		"one subnet":     {"a=10.0.0.1/24 b=10.0.0.2/24", "x=10.0.0.3/24 y=10.0.0.4/24", "all", "a>x b>y", 2, 0},
+		"crossed cables": {"a=10.0.0.1/24 b=10.0.0.2/24", "x=10.0.0.3/24 y=10.0.0.4/24", "a>y b>x", "a>y b>x", 4, stagger},
+		"three to one":   {"a=10.0.0.1/24 b=10.0.0.2/24 c=10.0.0.3/24", "x=10.0.0.4/24", "all", "a>x b>x c>x", 3, 0},
+		"routed":         {"a=10.0.0.1/24 b=10.1.0.1/24", "x=10.2.0.1/24 y=10.3.0.1/24", "all", "a>x b>y", 2, 0},
+		"both families":  {"a=10.0.0.1/24 a=fd00::1/64", "x=10.0.0.2/24 x=fd00::2/64", "all", "a>x", 1, 0},
+		"same bridge":    {"docker0=172.17.0.1/16 a=10.0.0.1/24", "docker0=172.17.0.1/16 x=10.0.0.2/24", "a>x", "a>x", 1, 0},
+		"false hint":     {"a=172.17.0.2/16", "docker0=172.17.0.1/16 x=10.0.0.2/24", "a>x", "a>x", 2, stagger},
+		"this host":      {"lo=127.0.0.1/8 a=10.0.0.1/24", "lo=127.0.0.1/8 a=10.0.0.1/24", "all", "lo>lo", 1, 0},
+		"another host":   {"lo=127.0.0.1/8 a=10.0.0.1/24", "lo=127.0.0.1/8 x=10.0.0.2/24", "all", "a>x", 1, 0},
+	} {
+		t.Run(title, func(t *testing.T) {
+			working, dials, firstAt := settle(planFor(c.local, c.remote), c.live)
+			assert.ElementsMatch(t, strings.Fields(c.want), working)
+			assert.Equal(t, c.dials, dials)
+			assert.Equal(t, c.firstAt, firstAt)
+		})
+	}
+}
+
+func TestSharedMemoryIsTriedFirstAndOnlyOnOneNode(t *testing.T) {
+	memory := []provider.Rail{{Device: "memory", Addr: "m", Scope: provider.Node}}
+	media := []Medium{
+		{"tcp", provider.Traits{Class: provider.Socket}, rails("a=10.0.0.1/24"), rails("x=10.0.0.2/24")},
+		{"shm", provider.Traits{Class: provider.Memory, Lossless: true}, memory, memory},
+	}
+	var elsewhere, cloned Plan
+	elsewhere.Update(media, false)
+	assert.Len(t, elsewhere.Routes(), 1)
+
+	cloned.Update(media, true)
+	first, _ := cloned.Due(0, nil)
+	if assert.Len(t, first, 1) && assert.Equal(t, "shm", first[0].Provider) {
+		first[0].Fail(0, provider.ErrGone)
+		assert.False(t, cloned.Hopeless())
+		second, _ := cloned.Due(0, nil)
+		assert.Equal(t, "a>x", name(second[0]))
+	}
+}
+
+func TestARailThatThePeerLostIsTriedOnlyWhenCutOff(t *testing.T) {
+	const local = "a=10.0.0.1/24 b=10.1.0.1/24"
+	p := planFor(local, "x=10.0.0.2/24 y=10.1.0.2/24")
+	p.Update([]Medium{{Provider: "tcp", Local: rails(local), Remote: rails("x=10.0.0.2/24")}}, false)
+	due, _ := p.Due(0, p.Routes()[:1])
+	assert.Empty(t, due)
+	working, _, _ := settle(p, "b>y")
+	assert.Equal(t, []string{"b>y"}, working)
+}
+
+func TestOnlyARefusalIsHopeless(t *testing.T) {
+	p := planFor("a=10.0.0.1/24", "x=10.0.0.2/24")
+	p.Routes()[0].Fail(0, errors.New("no route to host"))
+	assert.False(t, p.Hopeless())
+	p.Routes()[0].Fail(0, provider.ErrGone)
+	assert.True(t, p.Hopeless())
+}
+
+func TestNearRailsComeFirstAtBothEnds(t *testing.T) {
+	far := &Route{Local: provider.Rail{Device: "a", Far: true}, Remote: provider.Rail{Device: "x"}}
+	near := &Route{Local: provider.Rail{Device: "b"}, Remote: provider.Rail{Device: "y"}}
+	assert.Negative(t, Compare(near, far, false))
+	assert.Negative(t, Compare(&Route{Local: near.Remote, Remote: near.Local}, &Route{Local: far.Remote, Remote: far.Local}, true))
+}
