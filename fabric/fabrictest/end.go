@@ -1,0 +1,300 @@
+package fabrictest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// An end is one side of a station's connection, and that Conn's strict Sink. The
+// frames that it sends describe themselves, so the other end checks each on
+// arrival.
+type end struct {
+	station *station
+	conn    provider.Conn
+	up      bool
+	down    error
+	closed  bool
+
+	stream    uint32 // marks our frames
+	sent      int
+	refused   bool // Writable is owed
+	scribbles bool // reuse the head and body as soon as Send returns
+
+	heard    uint32 // marks the other end's frames
+	arrivals []int  // their numbers, in order of arrival
+	seen     map[int]bool
+	onFrame  func()                       // runs inside Frame, after the checks
+	rawFrame func(*provider.Head, []byte) // replaces the checks
+
+	landings map[int]*landing
+	discards func(number int) bool // which lent frames to answer with nil
+	reads    map[uint64]*read
+}
+
+// A stamp is what a frame's head says about it.
+type stamp struct {
+	stream       uint32
+	number, size int
+}
+
+const stampSize = 12
+
+var lastStream atomic.Uint32
+
+func (s stamp) id() int { return int(s.stream%1000)*1000 + s.number }
+
+func (s stamp) head() *provider.Head {
+	var head provider.Head
+	binary.LittleEndian.PutUint32(head[0:], s.stream)
+	binary.LittleEndian.PutUint32(head[4:], uint32(s.number))
+	binary.LittleEndian.PutUint32(head[8:], uint32(s.size))
+	copy(head[stampSize:], noiseFor(s.id()+s.size%997, provider.HeadSize-stampSize))
+	return &head
+}
+
+func (e *end) nextStamp(size int) stamp {
+	if e.stream == 0 {
+		e.stream = lastStream.Add(1)
+	}
+	return stamp{e.stream, e.sent, size}
+}
+
+func (e *end) readStamp(head *provider.Head) (s stamp, intact bool) {
+	s = stamp{
+		stream: binary.LittleEndian.Uint32(head[0:]),
+		number: int(binary.LittleEndian.Uint32(head[4:])),
+		size:   int(binary.LittleEndian.Uint32(head[8:])),
+	}
+	if intact = s.size <= maxPayload && *head == *s.head(); !intact {
+		e.station.t.flagf("a frame arrived with a changed head: %x", head[:])
+	}
+	return s, intact
+}
+
+// offer tries to send the next frame, and does not flush.
+func (e *end) offer(size int) bool {
+	s := e.nextStamp(size)
+	head, body := s.head(), payload(s.id(), size)
+	taken := e.conn.Send(head, body)
+	if e.scribbles {
+		scribble(head[:])
+		scribble(body)
+	}
+	return e.count(taken)
+}
+
+func (e *end) count(taken bool) bool {
+	if taken {
+		e.sent++
+	} else {
+		e.refused = true
+	}
+	return taken
+}
+
+// insist repeats try after each Writable, until the Conn takes the frame.
+func (e *end) insist(try func() bool, stations ...*station) {
+	t := e.station.t
+	for e.refused || !try() {
+		e.conn.Flush()
+		t.drive("Writable after a refusal", func() bool {
+			t.ok(e.down, "the connection went down")
+			return !e.refused
+		}, stations...)
+	}
+}
+
+// transfer sends frames of these sizes, and waits for all that were ever sent.
+func (e *end) transfer(to *end, sizes ...int) {
+	for _, size := range sizes {
+		e.insist(func() bool { return e.offer(size) }, e.station, to.station)
+	}
+	e.conn.Flush()
+	e.deliver(to)
+}
+
+func (e *end) deliver(to *end) {
+	t := e.station.t
+	t.drive("every frame that was taken to arrive", func() bool {
+		t.ok(to.down, "the connection went down")
+		return len(to.arrivals) >= e.sent
+	}, e.station, to.station)
+	for _, number := range to.arrivals {
+		if number >= e.sent {
+			t.failf("frame %d arrived, though it was refused", number)
+		}
+	}
+}
+
+// fill sends until the Conn refuses, while the other side does not poll.
+func (e *end) fill(size int) {
+	for taken := 0; e.offer(size); taken += size + provider.HeadSize {
+		e.station.t.require(taken < 128<<20, "Send took 128 MiB for a peer that reads nothing")
+		if e.sent%16 == 0 {
+			e.conn.Flush()
+		}
+	}
+	e.conn.Flush()
+}
+
+func (e *end) close() {
+	if !e.closed {
+		e.closed = true
+		e.conn.Close()
+	}
+}
+
+// maxBody is the largest frame that the rules send.
+func (e *end) maxBody() int { return min(e.station.traits.MaxBody, maxPayload) }
+
+// called checks what holds for every event but ReadDone.
+func (e *end) called(method string) bool {
+	t := e.station.t
+	switch {
+	case !e.station.called(method):
+	case e.closed:
+		t.flagf("%s was called after Close", method)
+	case e.down != nil:
+		t.flagf("%s was called after Down", method)
+	case e.up && method == "Up":
+		t.flagf("Up was called on a Conn that was up already, or accepted")
+	case !e.up && method != "Up" && method != "Down":
+		t.flagf("%s was called before Up", method)
+	default:
+		return true
+	}
+	return false
+}
+
+func (e *end) Up() {
+	if e.called("Up") {
+		e.up = true
+	}
+}
+
+func (e *end) Writable() {
+	if e.called("Writable") {
+		e.refused = false
+	}
+}
+
+func (e *end) Down(err error) {
+	if e.called("Down") {
+		if e.down = err; err == nil {
+			e.station.t.flagf("Down was called with no error")
+		}
+	}
+}
+
+func (e *end) Frame(head *provider.Head, body []byte) {
+	if !e.called("Frame") {
+		return
+	}
+	if e.rawFrame != nil {
+		e.rawFrame(head, body)
+		return
+	}
+	s, intact := e.readStamp(head)
+	if !intact {
+		return
+	}
+	e.arrive(s)
+	if e.onFrame != nil {
+		e.onFrame() // first, since what it sends must not disturb this frame
+	}
+	if err := compare(body, s.id(), s.size); err != nil {
+		e.station.t.flagf("the body of frame %d %v", s.number, err)
+	}
+}
+
+func (e *end) arrive(s stamp) {
+	if e.seen == nil {
+		e.seen, e.heard = map[int]bool{}, s.stream
+	}
+	switch {
+	case s.stream != e.heard:
+		e.station.t.flagf("frames from two connections arrived on one")
+	case e.seen[s.number]:
+		e.station.t.flagf("frame %d arrived twice", s.number)
+	}
+	e.seen[s.number] = true
+	e.arrivals = append(e.arrivals, s.number)
+}
+
+// A landing is a lent frame on its way in.
+type landing struct{ body []byte }
+
+// expireLanding moves the body elsewhere, so that bytes are missed if the provider
+// writes them through an answer that no longer holds.
+func (s *station) expireLanding() {
+	if s.landing != nil {
+		s.landing.body, s.landing = bytes.Clone(s.landing.body), nil
+	}
+}
+
+func (e *end) Landing(head *provider.Head, size, offset int) []byte {
+	if !e.called("Landing") {
+		return nil
+	}
+	s, intact := e.readStamp(head)
+	if intact && (size != s.size || offset < 0 || offset > size) {
+		e.station.t.flagf("Landing gave size %d and offset %d for a frame of %d bytes", size, offset, s.size)
+		return nil
+	}
+	if !intact || e.discards != nil && e.discards(s.number) {
+		return nil
+	}
+	if e.landings == nil {
+		e.landings = map[int]*landing{}
+	}
+	if e.landings[s.number] == nil {
+		e.landings[s.number] = &landing{make([]byte, size)}
+	}
+	e.station.landing = e.landings[s.number]
+	return e.station.landing.body[offset:]
+}
+
+func (e *end) Landed(head *provider.Head, size int) {
+	if !e.called("Landed") {
+		return
+	}
+	s, intact := e.readStamp(head)
+	if !intact {
+		return
+	}
+	e.arrive(s)
+	var body []byte
+	if l := e.landings[s.number]; l != nil {
+		body = l.body
+	}
+	delete(e.landings, s.number)
+	if size != s.size {
+		e.station.t.flagf("Landed gave size %d for a frame of %d bytes", size, s.size)
+	} else if err := compare(body, s.id(), size); err != nil && (e.discards == nil || !e.discards(s.number)) {
+		e.station.t.flagf("the body of lent frame %d %v", s.number, err)
+	}
+}
+
+// A read is a Direct.Read.
+type read struct {
+	dst  []byte
+	done bool
+	err  error
+	got  []byte // dst as ReadDone found it; dst itself is then scribbled on
+}
+
+func (e *end) ReadDone(token uint64, err error) {
+	if !e.station.called("ReadDone") {
+		return
+	}
+	r := e.reads[token]
+	if r == nil || r.done {
+		e.station.t.flagf("ReadDone was called twice, or for no Read, with token %d", token)
+		return
+	}
+	r.done, r.err, r.got = true, err, bytes.Clone(r.dst)
+	scribble(r.dst)
+}

@@ -1,0 +1,94 @@
+package fabrictest
+
+import "github.com/weft-fabric/weft/fabric"
+
+// Promise 5: memory is bounded.
+var budgetRules = []rule{
+	{"budget/sender-waits", "Past the budget, which counts overhead, the sender waits and the log says so once.", checkSenderWaits},
+	{"budget/overtaking", "A message that is awaited overtakes those that filled the budget.", checkOvertaking},
+	{"budget/flooder", "One flooding peer starves no other.", checkFlooder},
+}
+
+const (
+	sharedBudget    = 1 << 20
+	ownBudget       = 512 << 10 // what each peer has besides
+	messageOverhead = 256
+)
+
+func tightBudget(c *fabric.Config) { c.UnmatchedBudget = sharedBudget }
+
+func (p *party) budgetWarnings() int { return p.log.count("level=WARN", "budget") }
+
+// flood posts twice what the budget can hold, and returns once to has noticed.
+func (t *trial) flood(from, to *party, size int) (sends []fabric.Request) {
+	for id := range 2 * (sharedBudget + ownBudget) / (size + messageOverhead) {
+		sends = append(sends, from.post(1, id, size))
+	}
+	t.eventually("a warning about the budget", func() bool {
+		sends[0].Done()
+		return to.budgetWarnings() > 0
+	})
+	return sends
+}
+
+func (t *trial) drain(to *party, sends []fabric.Request, size int) {
+	// Posted together, since each announced message takes a round trip to fetch.
+	receives := make([]receipt, len(sends))
+	for id := range receives {
+		receives[id] = to.expect(1, size)
+	}
+	for id, receive := range receives {
+		receive.gets(1, id, size)
+	}
+	t.waitAll(sends...)
+}
+
+func checkSenderWaits(t *trial) {
+	a, b := t.pair(tightBudget)
+	for _, size := range []int{min(a.eagerLimit(), 1024), 0} {
+		sends := t.flood(a, b, size)
+		for id := range 10 {
+			t.deliver(b, a, id, small) // time for the sender to overrun, if it would
+		}
+		held := 0
+		for _, send := range sends {
+			if send.Done() {
+				held += size + messageOverhead
+			}
+		}
+		t.require(held <= sharedBudget+ownBudget, "%d bytes of %d-byte messages went unmatched", held, size)
+		t.drain(b, sends, size)
+	}
+	t.require(b.budgetWarnings() == 1, "the log warned %d times", b.budgetWarnings())
+}
+
+func checkOvertaking(t *trial) {
+	a, b := t.pair(tightBudget)
+	size := min(a.eagerLimit(), 4096)
+	if size < 8*messageOverhead {
+		t.skipf("MaxEager is so low that headers fill the budget as fast as payloads")
+	}
+	sends := t.flood(a, b, size)
+	t.deliver(a, b, 1, small)
+	t.deliver(a, b, 2, large)
+	t.drain(b, sends, size)
+}
+
+func checkFlooder(t *trial) {
+	flooder, b := t.pair(tightBudget)
+	sends := t.flood(flooder, b, small)
+
+	c := t.open()
+	callee, caller := t.introduce(c, b)
+	c.peer = callee
+	fromC := b.with(caller)
+	// These complete with no receive only if the newcomer has room of its own.
+	for id := range 100 {
+		c.send(2, id, small)
+	}
+	for id := range 100 {
+		fromC.recv(2, id, small)
+	}
+	t.stream(c, fromC, 3, t.mixedSizes(200, large))
+	t.drain(b, sends, small)
+}

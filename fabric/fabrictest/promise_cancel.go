@@ -1,0 +1,201 @@
+package fabrictest
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// Promise 2: your buffer is yours when the operation ends.
+var cancelRules = []rule{
+	{"cancel/waiting-receive", "A cancelled receive consumes no message, and its buffer is left alone.", checkCancelWaitingReceive},
+	{"cancel/waiting-send", "A send that is cancelled before its receive never arrives.", checkCancelWaitingSend},
+	{"cancel/context", "A blocking call ends with its context, and does nothing if that has ended already.", checkContext},
+	{"cancel/receive-race", "A receive that is cancelled as it completes has one outcome, and loses nothing.", checkCancelReceiveRace},
+	{"cancel/send-race", "A send that is cancelled as it completes arrives whole or not at all.", checkCancelSendRace},
+	{"cancel/keeps-order", "Cancelling a matched receive never reorders messages.", checkCancelKeepsOrder},
+	{"cancel/stopped-peer", "Cancelling needs no help from the peer.", checkCancelStoppedPeer},
+}
+
+func checkCancelWaitingReceive(t *trial) {
+	a, b := t.pair()
+	for id, size := range []int{small, large} {
+		receive := b.expect(1, size)
+		receive.Cancel()
+		t.waitFor(receive.Request, context.Canceled, "a cancelled receive")
+		scribble(receive.buf)
+		send := a.post(1, id, size)
+		b.recv(1, id, size)
+		t.waitAll(send)
+		t.require(scribbled(receive.buf), "the buffer of a cancelled receive was written")
+	}
+}
+
+func checkCancelWaitingSend(t *trial) {
+	a, b := t.pair()
+	for id, size := range []int{small, large} {
+		send := a.peer.PostSendSync(1, payload(id, size))
+		b.awaitMessage(1)
+		send.Cancel()
+		t.waitFor(send, context.Canceled, "a cancelled send")
+		t.roundTrip(a, b)
+		b.holdsNothing()
+	}
+	t.deliver(a, b, 2, large)
+}
+
+func checkContext(t *trial) {
+	a, b := t.pair()
+	soon := func() context.Context {
+		ctx, cancel := context.WithTimeout(t.ctx, 2*time.Millisecond)
+		t.cleanup(cancel)
+		return ctx
+	}
+	_, err := b.peer.Recv(soon(), 1, nil)
+	t.is(err, context.DeadlineExceeded, "a Recv that timed out")
+	_, err = b.Claim(soon(), anything)
+	t.is(err, context.DeadlineExceeded, "a Claim that timed out")
+	_, err = b.Accept(soon())
+	t.is(err, context.DeadlineExceeded, "an Accept that timed out")
+	_, err = b.expect(1, small).Wait(soon())
+	t.is(err, context.DeadlineExceeded, "a Wait that timed out")
+	t.is(a.peer.Send(soon(), 1, payload(1, large)), context.DeadlineExceeded, "a Send that timed out")
+	t.is(a.peer.Send(t.ended(), 1, payload(2, small)), context.Canceled, "a Send that came too late")
+
+	a.send(1, 3, small)
+	t.roundTrip(a, b)
+	_, err = b.peer.Recv(t.ended(), 1, make([]byte, small))
+	t.is(err, context.Canceled, "a Recv that came too late")
+	b.recv(1, 3, small)
+	b.holdsNothing()
+}
+
+// races is how many times a rule cancels at a random point.
+const races = 120
+
+func raceSize(round int) int { return []int{small, 4000, large, 1 << 20}[round%4] }
+
+// dawdle lets an exchange get a random way along.
+func (t *trial) dawdle(requests ...fabric.Request) {
+	for range t.random.IntN(1 << t.random.IntN(7)) {
+		requests[t.random.IntN(len(requests))].Done()
+	}
+}
+
+// cancel ends a request, and says whether it completed all the same.
+func (t *trial) cancel(r fabric.Request) (status fabric.Status, completed bool) {
+	r.Cancel()
+	status, err := r.Wait(t.ctx)
+	t.inTime("a cancelled request to end")
+	if !errors.Is(err, context.Canceled) {
+		t.ok(err, "a cancelled request")
+	}
+	return status, err == nil
+}
+
+func checkCancelReceiveRace(t *trial) {
+	a, b := t.pair()
+	for id := range races {
+		size := raceSize(id)
+		receive, send := b.expect(1, size), a.post(1, id, size)
+		t.dawdle(send, receive.Request)
+		status, completed := t.cancel(receive.Request)
+		if completed {
+			t.ok(compare(receive.buf[:status.Len], id, size), describe("receiving", id, size))
+		}
+		scribble(receive.buf)
+		if !completed {
+			b.recv(1, id, size)
+		}
+		t.waitAll(send)
+		t.roundTrip(a, b)
+		t.require(scribbled(receive.buf), "a buffer of %d bytes was written after its receive had ended", size)
+		b.holdsNothing()
+	}
+}
+
+func checkCancelSendRace(t *trial) {
+	a, b := t.pair()
+	const markerSize = 9
+	for id := range races {
+		size := raceSize(id)
+		data := payload(id, size)
+		receive, send := b.expect(1, size), a.peer.PostSend(1, data)
+		t.dawdle(send, receive.Request)
+		_, completed := t.cancel(send)
+		scribble(data)
+
+		a.send(1, id, markerSize)
+		status := t.wait(receive.Request, describe("receiving", id, size))
+		if status.Len == markerSize && !completed {
+			t.ok(compare(receive.buf[:markerSize], id, markerSize), "the message after a cancelled one")
+			scribble(receive.buf)
+		} else {
+			t.ok(compare(receive.buf[:status.Len], id, size), describe("receiving", id, size))
+			scribble(receive.buf)
+			b.recv(1, id, markerSize)
+		}
+		t.roundTrip(a, b)
+		t.require(scribbled(receive.buf), "a buffer of %d bytes was written after its receive had ended", size)
+		b.holdsNothing()
+	}
+}
+
+func checkCancelKeepsOrder(t *trial) {
+	a, b := t.pair()
+	for round := range races / 4 {
+		sends := []fabric.Request{a.post(1, round, 1<<20), a.post(1, round+1, small)}
+		t.roundTrip(a, b)
+		first, second := b.expect(1, 1<<20), b.expect(1, 1<<20)
+		t.dawdle(sends[0], first.Request)
+		// The later message has matched, so the earlier one cannot go back.
+		first.Cancel()
+		first.gets(1, round, 1<<20)
+		second.gets(1, round+1, small)
+		t.waitAll(sends...)
+	}
+}
+
+// whileStopped runs f while the party's endpoint is frozen in its next Poll.
+func (p *party) whileStopped(f func()) {
+	p.spy.stopper.Lock()
+	defer p.spy.stopper.Unlock()
+	f()
+}
+
+func checkCancelStoppedPeer(t *trial) {
+	a, b := t.pair()
+	const size = 8 << 20
+
+	send := a.post(1, 1, size)
+	b.awaitMessage(1)
+	var receive receipt
+	var completed bool
+	a.whileStopped(func() {
+		receive = b.expect(1, size)
+		receive.Done()
+		_, completed = t.cancel(receive.Request)
+		scribble(receive.buf[:size])
+	})
+	if !completed {
+		b.recv(1, 1, size)
+	}
+	t.waitAll(send)
+	t.roundTrip(a, b)
+	t.require(scribbled(receive.buf[:size]), "a peer that woke wrote to the buffer of a cancelled receive")
+
+	data := payload(2, size)
+	receive = b.expect(2, size)
+	b.whileStopped(func() {
+		send = a.peer.PostSend(2, data)
+		send.Done()
+		_, completed = t.cancel(send)
+		scribble(data)
+	})
+	t.require(!completed, "a large send to a stopped peer completed")
+	a.send(2, 3, small)
+	status := t.wait(receive.Request, "the receive of a cancelled send")
+	t.ok(compare(receive.buf[:status.Len], 3, small), "the message after a cancelled one")
+}

@@ -1,0 +1,105 @@
+package fabrictest
+
+import (
+	"github.com/weft-fabric/weft/fabric"
+)
+
+var connectRules = []rule{
+	{"connect/one-peer", "There is one live Peer for each remote endpoint, whichever side connected.", checkOnePeer},
+	{"connect/lazy", "A connection is made on first use, and Accept is optional.", checkLazy},
+	{"connect/crossing", "Endpoints that send their first messages at once lose nothing.", checkCrossing},
+	{"connect/closed-endpoint", "Connecting to an endpoint that has closed gives ErrPeerLost.", checkConnectClosed},
+	{"connect/afresh", "Connecting after a peer has ended starts a new conversation.", checkAfresh},
+}
+
+func checkOnePeer(t *trial) {
+	a, b := t.pair()
+	addr, err := fabric.ParseAddr(b.Addr().Token())
+	t.ok(err, "ParseAddr")
+	again, err := a.Connect(t.ctx, addr)
+	t.ok(err, "a second Connect")
+	t.require(again == a.peer && a.lazily(b).peer == a.peer, "one endpoint has two Peers")
+	back, err := b.Connect(t.ctx, b.peer.Addr())
+	t.ok(err, "connecting back")
+	t.require(back == b.peer, "connecting back made a second Peer")
+
+	t.ok(a.peer.Err(), "Err of a live peer")
+	paths := a.peer.Paths()
+	t.require(len(paths) > 0 && paths[0].Provider == t.provider.Name(), "Paths gave %+v", paths)
+}
+
+func checkLazy(t *trial) {
+	b := t.open()
+	a := t.open().lazily(b)
+	a.holdsNothing() // makes progress, which would start any dial
+	t.require(a.spy.dials.Load() == 0, "a peer was connected before its first use")
+
+	sends := []fabric.Request{a.post(1, 1, large), a.post(1, 2, small)}
+	b.peer = b.awaitMessage(1).From
+	b.recv(1, 1, large)
+	b.recv(1, 2, small)
+	t.waitAll(sends...)
+	t.deliver(b, a, 3, small)
+}
+
+func checkCrossing(t *trial) {
+	const rounds, size = 10, 4
+	for range rounds {
+		t.part("", func(t *trial) {
+			var all []*party
+			for range size {
+				all = append(all, t.open())
+			}
+			t.together(size, func(me int) {
+				var sends []fabric.Request
+				for _, other := range all {
+					to := all[me].lazily(other)
+					sends = append(sends, to.post(1, me, small), to.post(1, me+size, small))
+				}
+				for id, other := range all {
+					from := all[me].lazily(other)
+					from.recv(1, id, small)
+					from.recv(1, id+size, small)
+				}
+				t.waitAll(sends...)
+			})
+			t.together(size, func(me int) {
+				all[me].holdsNothing()
+				t.ok(all[me].Close(), "Close")
+			})
+		})
+		t.exitIfDecided()
+	}
+}
+
+func checkConnectClosed(t *trial) {
+	a, b, c := t.open(t.lossTimeout()), t.open(), t.open()
+	t.ok(b.Close(), "Close")
+	t.ok(c.Close(), "Close")
+	lazy := a.lazily(c).peer.PostSendSync(1, nil)
+	_, err := a.Connect(t.ctx, b.Addr())
+	t.is(err, fabric.ErrPeerLost, "Connect")
+	t.waitFor(lazy, fabric.ErrPeerLost, "the first send to a lazy peer")
+}
+
+func checkAfresh(t *trial) {
+	a, b := t.pair()
+	for round := range 4 {
+		t.deliver(a, b, round, large)
+		b.send(1, round, small) // never received
+		b.flush()
+		t.ok(a.peer.Close(), "Peer.Close")
+		t.await("the other side to see the close", b.peer.Done())
+
+		oldA, oldB := a.peer, b.peer
+		if round%2 == 0 {
+			a.peer, b.peer = t.introduce(a, b)
+		} else {
+			b.peer, a.peer = t.introduce(b, a)
+		}
+		t.require(a.peer != oldA && b.peer != oldB, "a Peer that had ended was used again")
+		t.roundTrip(a, b)
+		a.holdsNothing()
+		t.is(oldA.Err(), fabric.ErrClosed, "Err of the old Peer")
+	}
+}

@@ -1,0 +1,242 @@
+package fabrictest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+var failoverRules = []rule{
+	{"rails/striping", "Large messages use every rail.", checkStriping},
+	{"failover/reset", "A reset at any frame loses nothing, even on the only rail.", sweeping(1, Reset)},
+	{"failover/link-down", "A link that goes down at any frame loses nothing, given another rail.", sweeping(2, LinkDown)},
+	{"failover/silence", "A rail that falls silent at any frame, either way or both, loses nothing, given another.", sweeping(2, SilenceForward, SilenceBackward, Silence)},
+	{"failover/storm", "A stream outlives one reset after another.", checkStorm},
+	{"failover/outage", "When every rail fails and is mended in time, the conversation resumes.", checkOutage},
+	{"failover/readmission", "A failed path shows in Paths, and carries traffic again once it is mended.", checkReadmission},
+	{"failover/all-silent", "With every rail silent, each operation fails after the peer timeout, naming each path.", checkAllSilent},
+}
+
+// needRails skips the rule unless the provider has faults to survive, and that
+// many devices on a network. It returns those devices.
+func (t *trial) needRails(n int) (devices []string) {
+	t.part("", func(t *trial) {
+		s := t.station()
+		if s.traits.Lossless {
+			t.skipf("the provider is Lossless")
+		}
+		for _, rail := range s.port.Rails() {
+			if rail.Scope == provider.Network && !slices.Contains(devices, rail.Device) {
+				devices = append(devices, rail.Device)
+			}
+		}
+		if n > 1 && len(devices) < n {
+			t.skipf("it takes %d network devices, and the provider has %d", n, len(devices))
+		}
+	})
+	t.exitIfDecided()
+	return devices
+}
+
+// sweeping fires each fault at frame 0 of an exchange, then at frame 1 of another,
+// and so on until an exchange ends before its fault is due.
+func sweeping(rails int, faults ...Fault) func(*trial) {
+	return func(t *trial) {
+		t.needRails(rails)
+		t.together(len(faults), func(i int) { t.sweep(faults[i]) })
+	}
+}
+
+func (t *trial) sweep(fault Fault) {
+	// A run spends most of its time waiting for a timer, so many go at once.
+	const workers = 12
+	var next atomic.Int64
+	t.together(workers, func(int) {
+		for fired := true; fired; t.exitIfDecided() {
+			frame := int(next.Add(1) - 1)
+			t.part(fmt.Sprintf("%v at frame %d", fault, frame), func(t *trial) {
+				faulty := NewFaulty(t.provider)
+				faulty.InjectAt(fault, AnyRail, frame)
+				t.exchangeOfEveryKind(faulty)
+				fired = faulty.Fired() == 1
+				t.require(fired || frame >= leastFrames, "the fault never fired, in %d frames", faulty.Frames())
+			})
+		}
+	})
+}
+
+// leastFrames is how many frames exchangeOfEveryKind is sure to take: one for each
+// message and each answer that it waits for.
+const leastFrames = 16
+
+// exchangeOfEveryKind goes from a first send to a goodbye by way of every kind of
+// frame.
+func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
+	a, b := t.open(over(faulty)), t.open(over(faulty))
+	a = a.lazily(b)
+	sizes := []int{small, 0, 8, a.eagerLimit(), 64<<10 + 1, small}
+	t.together(2, func(side int) {
+		if side == 0 {
+			for id, size := range sizes {
+				a.send(1, id, size)
+			}
+			t.wait(a.peer.PostSendSync(1, payload(len(sizes), small)), "a synchronous send")
+			a.recv(2, 0, small)
+			a.flush()
+			a.send(1, len(sizes)+1, small)
+			a.holdsNothing()
+			t.ok(a.Close(), "Close")
+			return
+		}
+		var err error
+		b.peer, err = b.Accept(t.ctx)
+		t.ok(err, "Accept")
+		for id, size := range sizes {
+			b.recv(1, id, size)
+		}
+		b.recv(1, len(sizes), small)
+		b.send(2, 0, small)
+		b.recv(1, len(sizes)+1, small)
+		t.waitFor(b.expect(1, large).Request, fabric.ErrPeerClosed, "a receive after the last message")
+	})
+	t.ok(b.Close(), "the second Close")
+}
+
+// pathOn adds up the paths that leave by a device. The state is the best one's.
+func (p *party) pathOn(device string) (sum fabric.PathInfo) {
+	for _, path := range slices.Backward(p.peer.Paths()) {
+		if path.Device == device {
+			path.BytesSent += sum.BytesSent
+			path.Failovers += sum.Failovers
+			sum = path
+		}
+	}
+	return sum
+}
+
+// untilCarried sends large messages until the device has carried a fair part of one.
+func (t *trial) untilCarried(a, b *party, device string) {
+	start := a.pathOn(device).BytesSent
+	for id := 0; a.pathOn(device).BytesSent < start+64<<10; id++ {
+		t.inTime(device + " to carry traffic")
+		t.deliver(a, b, id, 2<<20)
+	}
+}
+
+// busyRails returns the devices of the active paths, of which it awaits two.
+func (t *trial) busyRails(a *party) (devices []string) {
+	t.eventually("a second active path", func() bool {
+		devices = nil
+		for _, path := range a.peer.Paths() {
+			if path.State == fabric.PathActive && !slices.Contains(devices, path.Device) {
+				devices = append(devices, path.Device)
+			}
+		}
+		return len(devices) > 1
+	})
+	return devices
+}
+
+func checkStriping(t *trial) {
+	t.needRails(2)
+	a, b := t.pair()
+	for _, device := range t.busyRails(a) {
+		t.untilCarried(a, b, device)
+	}
+}
+
+func checkStorm(t *trial) {
+	t.needRails(1)
+	faulty := NewFaulty(t.provider)
+	a, b := t.pair(over(faulty))
+	const resets, messages = 8, 400 // each message is at least one frame
+	for range resets {
+		faulty.InjectAt(Reset, AnyRail, faulty.Frames()+t.random.IntN(messages))
+	}
+	parties, sizes := []*party{a, b}, t.mixedSizes(messages/2, 1<<20)
+	t.together(2, func(i int) { t.stream(parties[i], parties[1-i], 1, sizes) })
+	t.roundTrip(a, b)
+	t.require(faulty.Fired() == resets, "%d of %d faults fired", faulty.Fired(), resets)
+	a.holdsNothing()
+	b.holdsNothing()
+}
+
+func checkOutage(t *trial) {
+	t.needRails(1)
+	faults := []Fault{LinkDown, Silence, SilenceForward, SilenceBackward}
+	t.together(len(faults), func(i int) {
+		t.part(faults[i].String(), func(t *trial) {
+			faulty := NewFaulty(t.provider)
+			a, b := t.pair(over(faulty))
+			faulty.Inject(faults[i], AnyRail)
+			sizes := t.mixedSizes(100, large)
+			streamed := t.spawn(func() { t.stream(a, b, 1, append(sizes, large)) })
+			// Long enough for every path to be suspected.
+			select {
+			case <-streamed:
+				t.failf("a stream got through with no rail")
+			case <-time.After(200 * time.Millisecond):
+			}
+			faulty.Mend(AnyRail)
+			t.await("the stream to resume", streamed)
+			t.roundTrip(a, b)
+			b.holdsNothing()
+		})
+	})
+}
+
+func checkReadmission(t *trial) {
+	t.needRails(2)
+	faults := []Fault{LinkDown, Silence}
+	t.together(len(faults), func(i int) {
+		t.part(faults[i].String(), func(t *trial) {
+			faulty := NewFaulty(t.provider)
+			a, b := t.pair(over(faulty))
+			device := t.busyRails(a)[0]
+			faulty.Inject(faults[i], device)
+			for id := 0; a.pathOn(device).State == fabric.PathActive; id++ {
+				t.inTime("the failure to show in Paths")
+				t.deliver(a, b, id, 1<<20)
+			}
+			t.require(a.pathOn(device).Failovers > 0, "the failure was not counted: %+v", a.peer.Paths())
+			t.deliver(a, b, 0, 1<<20)
+			faulty.Mend(device)
+			t.eventually("the mended path to be active", func() bool { return a.pathOn(device).State == fabric.PathActive })
+			t.untilCarried(a, b, device)
+		})
+	})
+}
+
+func checkAllSilent(t *trial) {
+	several := len(t.needRails(1)) > 1
+	const timeout = 500 * time.Millisecond
+	faulty := NewFaulty(t.provider)
+	a, b := t.pair(over(faulty), peerTimeout(timeout))
+	if several {
+		t.busyRails(a)
+	}
+	paths := a.peer.Paths()
+
+	start := time.Now()
+	t.roundTrip(a, b)
+	faulty.Inject(Silence, AnyRail)
+	pending := []fabric.Request{a.expect(1, small).Request, a.post(1, 1, large), a.peer.PostSendSync(1, nil)}
+	a.send(1, 2, small)
+	t.is(a.peer.Flush(t.ctx), fabric.ErrPeerLost, "Flush")
+	t.require(time.Since(start) >= timeout, "the peer was lost after only %v", time.Since(start))
+	for _, r := range pending {
+		_, err := r.Wait(t.ctx)
+		t.is(err, fabric.ErrPeerLost, "a pending operation")
+		for _, path := range paths {
+			t.require(strings.Contains(err.Error(), path.Device), "the error does not name %s: %v", path.Device, err)
+		}
+		t.waitFor(r, fabric.ErrStale, "a second Wait")
+	}
+	// This side has only ever waited, and must find out by itself.
+	t.waitFor(b.expect(1, small).Request, fabric.ErrPeerLost, "a receive on the side that sent nothing")
+}

@@ -1,0 +1,207 @@
+package fabrictest
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// Promise 3: a peer's end ends its operations. Promise 4: Close delivers.
+var lifetimeRules = []rule{
+	{"peer/closed", "A peer that closes gives ErrPeerClosed, after what had arrived is read.", checkPeerClosed},
+	{"peer/lost", "A peer that dies gives ErrPeerLost, after what had arrived is read.", checkPeerLost},
+	{"peer/stopped", "A peer that is only stopped is not lost.", checkPeerStopped},
+	{"close/delivers", "Close delivers what was sent, with no barrier first.", checkCloseDelivers},
+	{"close/reports", "Close reports what it could not deliver.", checkCloseReports},
+	{"close/crossing", "Two peers that close at once both finish, even with sends that nobody wants.", checkCloseCrossing},
+	{"close/ends-calls", "Close ends every pending call with ErrClosed, and fails later ones.", checkCloseEndsCalls},
+	{"close/frees", "Close frees every goroutine, descriptor and mapping.", checkCloseFrees},
+}
+
+// survives checks what a sees when b ends, for which the error is want.
+func (t *trial) survives(want error, end func(b *party), settings ...setting) {
+	a, b := t.pair(settings...)
+	c := t.open(settings...)
+	callee, caller := t.introduce(c, a)
+	c.peer = callee
+	fromC := a.with(caller)
+
+	wildcard := fromC.expectMatch(fabric.Match{Tag: 9}, small)
+	var pending []fabric.Request
+	for range 100 {
+		pending = append(pending, a.peer.PostRecv(2, nil), a.peer.PostSendSync(3, nil), a.peer.PostSend(3, noiseFor(0, large)))
+	}
+	b.send(1, 1, small)
+	b.send(1, 2, small)
+	b.flush()
+	end(b)
+
+	t.await("Done", a.peer.Done())
+	t.is(a.peer.Err(), want, "Err")
+	for _, r := range pending {
+		_, err := r.Wait(t.ctx)
+		t.is(err, want, "a pending operation")
+		opErr, ok := errors.AsType[*fabric.OpError](err)
+		t.require(ok && opErr.Op != "" && opErr.Peer == a.peer.String(), "the error does not name the operation and the peer: %#v", err)
+	}
+	a.recv(1, 1, small)
+	a.recv(1, 2, small)
+	t.waitFor(a.expect(1, small).Request, want, "a later receive")
+	t.is(a.peer.Send(t.ctx, 1, nil), want, "a later send")
+
+	c.send(9, 3, small)
+	wildcard.gets(9, 3, small)
+	t.deliver(fromC, c, 4, large)
+}
+
+func checkPeerClosed(t *trial) {
+	t.part("its endpoint", func(t *trial) {
+		t.survives(fabric.ErrPeerClosed, func(b *party) { t.ok(b.Close(), "Close") })
+	})
+	t.part("only the peer", func(t *trial) {
+		t.survives(fabric.ErrPeerClosed, func(b *party) {
+			t.ok(b.peer.Close(), "Peer.Close")
+			t.is(b.peer.Send(t.ctx, 1, nil), fabric.ErrClosed, "a send after Peer.Close")
+		})
+	})
+}
+
+func checkPeerLost(t *trial) {
+	mortal := NewFaulty(t.provider)
+	mortal.allowLossless = true
+	t.survives(fabric.ErrPeerLost, func(b *party) {
+		mortal.crash(1)
+		_ = b.Close() // only stops the listener, since no goodbye gets out
+	}, over(mortal), t.lossTimeout())
+}
+
+func checkPeerStopped(t *trial) {
+	const timeout = 500 * time.Millisecond
+	a, b := t.pair(peerTimeout(timeout))
+	sizes := t.mixedSizes(300, large)
+	var sends []fabric.Request
+	b.whileStopped(func() {
+		for id, size := range sizes {
+			sends = append(sends, a.post(1, id, size))
+		}
+		select {
+		case <-a.peer.Done():
+			t.failf("the peer was given up: %v", a.peer.Err())
+		case <-time.After(timeout * 3 / 2):
+		}
+	})
+	for id, size := range sizes {
+		b.recv(1, id, size)
+	}
+	t.waitAll(sends...)
+	t.roundTrip(a, b)
+}
+
+func checkCloseDelivers(t *trial) {
+	t.part("before connecting", func(t *trial) {
+		b := t.open()
+		a := t.open().lazily(b)
+		a.post(1, 1, small)
+		t.ok(a.Close(), "Close")
+		b.peer = b.awaitMessage(1).From
+		b.recv(1, 1, small)
+	})
+	t.part("with no receives posted", func(t *trial) {
+		a, b := t.pair()
+		const n = 2000
+		size := min(a.eagerLimit(), 2000)
+		for id := range n {
+			a.post(1, id, size)
+		}
+		t.ok(a.Close(), "Close")
+		for id := range n {
+			b.recv(1, id, size)
+		}
+		t.waitFor(b.expect(1, small).Request, fabric.ErrPeerClosed, "one more receive")
+	})
+	t.part("with large sends pending", func(t *trial) {
+		a, b := t.pair()
+		sends := []fabric.Request{a.post(1, 1, 3<<20), a.post(1, 2, large), a.peer.PostSendSync(1, nil)}
+		closed := t.spawn(func() { t.ok(a.Close(), "Close") })
+		b.recv(1, 1, 3<<20)
+		b.recv(1, 2, large)
+		b.recv(1, 0, 0)
+		t.await("Close", closed)
+		t.waitAll(sends...)
+	})
+}
+
+func checkCloseReports(t *trial) {
+	a, b := t.pair(linger(20 * time.Millisecond))
+	unwanted := a.post(1, 1, large)
+	a.send(2, 2, small)
+	t.require(a.Close() != nil, "Close hid a send that found no receive")
+	_, err := unwanted.Wait(t.ctx)
+	t.inTime("the undelivered send to end")
+	t.require(err != nil, "a send that found no receive succeeded")
+	b.recv(2, 2, small)
+	t.waitFor(b.expect(1, large).Request, fabric.ErrPeerClosed, "receiving the undelivered message")
+	t.ok(a.Close(), "a second Close")
+}
+
+func checkCloseCrossing(t *trial) {
+	for round := range 10 {
+		t.part("", func(t *trial) {
+			a, b := t.pair()
+			parties := []*party{a, b}
+			t.together(2, func(i int) {
+				if round%2 == 0 {
+					parties[i].send(1, i, small)
+					parties[i].recv(1, 1-i, small)
+					t.ok(parties[i].Close(), "Close")
+					return
+				}
+				unwanted := parties[i].post(1, i, large)
+				_ = parties[i].Close() // the send may have been refused before this
+				_, err := unwanted.Wait(t.ctx)
+				t.inTime("both sides to close")
+				t.require(err != nil, "a send that found no receive succeeded")
+			})
+		})
+		t.exitIfDecided()
+	}
+}
+
+func checkCloseEndsCalls(t *trial) {
+	a, b := t.pair()
+	calls := map[string]func() error{
+		"Recv":      func() error { _, err := a.Recv(t.ctx, anything, nil); return err },
+		"Peer.Recv": func() error { _, err := a.peer.Recv(t.ctx, 1, nil); return err },
+		"Claim":     func() error { _, err := a.Claim(t.ctx, anything); return err },
+		"Accept":    func() error { _, err := a.Accept(t.ctx); return err },
+	}
+	for name, call := range calls {
+		t.spawn(func() { t.is(call(), fabric.ErrClosed, "a pending "+name) })
+	}
+	posted := a.expect(1, small)
+	t.roundTrip(a, b)
+	t.together(3, func(int) { t.ok(a.Close(), "Close") })
+	t.waitFor(posted.Request, fabric.ErrClosed, "a posted receive")
+	t.is(a.peer.Err(), fabric.ErrClosed, "Err")
+
+	for name, call := range calls {
+		t.is(call(), fabric.ErrClosed, "a later "+name)
+	}
+	t.is(a.peer.Send(t.ctx, 1, nil), fabric.ErrClosed, "a later Send")
+	t.waitFor(a.post(1, 1, large), fabric.ErrClosed, "a later PostSend")
+	_, err := a.Connect(t.ctx, b.Addr())
+	t.is(err, fabric.ErrClosed, "a later Connect")
+}
+
+func checkCloseFrees(t *trial) {
+	t.leavesNothing(func(t *trial) {
+		a, b := t.pair(linger(time.Millisecond))
+		t.stream(a, b, 1, t.mixedSizes(50, 1<<20))
+		a.WatchPaths(t.ctx)
+		a.expect(2, large)
+		a.post(3, 1, large)
+		b.send(4, 1, small)
+		a.lazily(t.open()).post(1, 1, small)
+	})
+}

@@ -1,0 +1,208 @@
+package fabrictest
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+var matchRules = []rule{
+	{"match/tags", "All 64 bits of a tag count, and an unmatched message holds up no other tag.", checkTags},
+	{"match/wildcards", "A wildcard takes the oldest message, and a message the oldest receive.", checkWildcards},
+	{"match/sources", "A receive for one peer never takes another's message.", checkSources},
+	{"match/peek", "Peek describes the oldest waiting message, and leaves it.", checkPeek},
+	{"match/claim", "A claimed message gives its size first, and no other receive sees it.", checkClaim},
+	{"match/discard", "To its sender, a discarded message has been received.", checkDiscard},
+	{"match/withdrawn", "A claimed message whose send was cancelled gives ErrWithdrawn.", checkWithdrawn},
+	{"match/spaces", "A message matches only receives in its own space.", checkSpaces},
+	{"match/ten-thousand", "Ten thousand receives may be posted, or messages wait.", checkTenThousand},
+}
+
+var anything = fabric.Match{Ignore: fabric.AnyTag}
+
+func checkTags(t *trial) {
+	a, b := t.pair()
+	stalled := a.post(3, 99, 2<<20)
+	tags := []fabric.Tag{0, fabric.AnyTag}
+	for bit := range 64 {
+		tags = append(tags, 1<<bit)
+	}
+	for id, tag := range tags {
+		a.send(tag, id, small)
+	}
+	for _, id := range t.random.Perm(len(tags)) {
+		b.recv(tags[id], id, small)
+	}
+	b.recv(3, 99, 2<<20)
+	t.waitAll(stalled)
+}
+
+func checkWildcards(t *trial) {
+	a, b := t.pair()
+	family := fabric.Match{Tag: 0x1ff, Ignore: 0xff} // the ignored bits of Tag do not count
+
+	sends := []fabric.Request{a.post(0x201, 1, small), a.post(0x102, 2, large), a.post(0x101, 3, small), a.post(0x101, 4, small)}
+	t.roundTrip(a, b)
+	b.expectMatch(family, large).gets(0x102, 2, large)
+	b.expectMatch(anything, small).gets(0x201, 1, small)
+	b.expectMatch(fabric.Match{From: b.peer, Ignore: fabric.AnyTag}, small).gets(0x101, 3, small)
+	b.recv(0x101, 4, small)
+	t.waitAll(sends...)
+
+	receives := []receipt{
+		b.expectMatch(family, small), b.expect(0x101, small), b.expectMatch(anything, small),
+		b.expectMatch(fabric.Match{Tag: 0x101}, small), b.expect(0x101, small),
+	}
+	for id := range receives {
+		a.send(0x101, id, small)
+	}
+	for id, receive := range receives {
+		receive.gets(0x101, id, small)
+	}
+}
+
+func checkSources(t *trial) {
+	a, fromA := t.pair()
+	c := t.open()
+	var caller *fabric.Peer
+	c.peer, caller = t.introduce(c, fromA)
+	fromC := fromA.with(caller)
+
+	onlyC := fromC.expect(1, small)
+	a.send(1, 1, small)
+	t.roundTrip(a, fromA)
+	t.require(!onlyC.Done(), "a receive took a message from the wrong peer")
+	c.send(1, 2, small)
+	c.send(1, 3, small)
+	onlyC.gets(1, 2, small)
+	t.roundTrip(c, fromC)
+	fromA.expectMatch(anything, small).gets(1, 1, small)
+	fromC.expectMatch(anything, small).gets(1, 3, small)
+}
+
+func checkPeek(t *trial) {
+	a, b := t.pair()
+	b.holdsNothing()
+	sends := []fabric.Request{a.post(1, 1, large), a.post(2, 2, small)}
+	b.awaitMessage(2)
+	for range 2 {
+		status, _ := b.Peek(anything)
+		want := fabric.Status{From: b.peer, Tag: 1, Len: large, Size: large}
+		t.require(status == want, "Peek gave %+v, want %+v", status, want)
+	}
+	_, seen := b.Peek(fabric.Match{Tag: 3})
+	t.require(!seen, "Peek saw a tag that was never sent")
+	b.recv(1, 1, large)
+	b.recv(2, 2, small)
+	b.holdsNothing()
+	t.waitAll(sends...)
+}
+
+func (p *party) claim(tag fabric.Tag, size int) *fabric.Message {
+	m, err := p.Claim(p.t.ctx, fabric.Match{Tag: tag})
+	p.t.ok(err, "Claim")
+	want := fabric.Status{From: p.peer, Tag: tag, Len: size, Size: size}
+	p.t.require(m.Status == want, "Claim gave %+v, want %+v", m.Status, want)
+	return m
+}
+
+// ended returns a context that is over already.
+func (t *trial) ended() context.Context {
+	ctx, cancel := context.WithCancel(t.ctx)
+	cancel()
+	return ctx
+}
+
+func checkClaim(t *trial) {
+	a, b := t.pair()
+	for id, size := range []int{0, small, large} {
+		sends := []fabric.Request{a.post(1, id, size), a.post(1, 9, 100)}
+		m := b.claim(1, size)
+		b.recv(1, 9, 100)
+		b.holdsNothing()
+
+		buf := make([]byte, m.Len)
+		_, err := m.Recv(t.ended(), buf)
+		t.is(err, context.Canceled, "receiving a claimed message too late")
+		status, err := m.Recv(t.ctx, buf)
+		t.ok(err, "receiving a claimed message")
+		t.ok(compare(buf[:status.Len], id, size), "a claimed message")
+		_, err = m.Recv(t.ctx, buf)
+		t.is(err, fabric.ErrStale, "receiving a claimed message again")
+		t.waitAll(sends...)
+	}
+}
+
+func checkDiscard(t *trial) {
+	a, b := t.pair()
+	for id, size := range []int{0, small, large} {
+		for _, post := range []func(fabric.Tag, []byte) fabric.Request{a.peer.PostSend, a.peer.PostSendSync} {
+			send := post(1, payload(id, size))
+			b.claim(1, size).Discard()
+			t.waitAll(send)
+		}
+	}
+	t.roundTrip(a, b)
+	b.holdsNothing()
+}
+
+func checkWithdrawn(t *trial) {
+	a, b := t.pair()
+	send := a.post(1, 1, large)
+	m := b.claim(1, large)
+	send.Cancel()
+	t.waitFor(send, context.Canceled, "a cancelled send")
+	t.roundTrip(a, b)
+	_, err := m.Recv(t.ctx, make([]byte, large))
+	t.is(err, fabric.ErrWithdrawn, "receiving a withdrawn message")
+	t.deliver(a, b, 2, large)
+}
+
+func checkSpaces(t *trial) {
+	a, b := t.pair()
+	wildcard := b.expectMatch(anything, small)
+	sends := []fabric.Request{
+		a.Space("red").PostSend(a.peer, 1, payload(1, small)),
+		a.Space("blue").PostSendSync(a.peer, 1, payload(2, large)),
+	}
+	t.roundTrip(a, b)
+	t.require(!wildcard.Done(), "a wildcard took a message from another space")
+	_, seen := b.Space("green").Peek(anything)
+	t.require(!seen, "Peek saw a message from another space")
+
+	for id, space := range map[int]string{1: "red", 2: "blue"} {
+		m, err := b.Space(space).Claim(t.ctx, anything)
+		t.ok(err, "Claim")
+		buf := make([]byte, m.Len)
+		_, err = m.Recv(t.ctx, buf)
+		t.ok(err, "receiving in space "+space)
+		t.ok(compare(buf, id, []int{1: small, 2: large}[id]), "the message in space "+space)
+	}
+	t.waitAll(sends...)
+	t.ok(a.Space("").Send(t.ctx, a.peer, 1, payload(3, small)), "sending in the default space")
+	wildcard.gets(1, 3, small)
+}
+
+func checkTenThousand(t *trial) {
+	a, b := t.pair()
+	const n, size = 10_000, 8
+	sendAll := func() (sends []fabric.Request) {
+		for id := n - 1; id >= 0; id-- {
+			sends = append(sends, a.post(fabric.Tag(id), id, size))
+		}
+		return sends
+	}
+	var receives []receipt
+	for id := range n {
+		receives = append(receives, b.expect(fabric.Tag(id), size))
+	}
+	t.waitAll(sendAll()...)
+	for id, receive := range receives {
+		receive.gets(fabric.Tag(id), id, size)
+	}
+
+	t.waitAll(sendAll()...)
+	for id := range n {
+		b.recv(fabric.Tag(id), id, size)
+	}
+}

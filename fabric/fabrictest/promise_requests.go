@@ -1,0 +1,103 @@
+package fabrictest
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+var requestRules = []rule{
+	{"request/done", "Polling Done is enough to finish a request.", checkDone},
+	{"request/stale", "A stale request gives ErrStale, and never touches another operation.", checkStale},
+	{"request/queue", "A Queue gives each outcome once, and its Wait cancels nothing.", checkQueue},
+	{"request/queue-closed", "A Queue gives what Close ended, and then ErrClosed.", checkQueueClosed},
+}
+
+func checkDone(t *trial) {
+	a, b := t.pair()
+	receive := b.expect(1, large)
+	t.require(!receive.Done(), "a receive was done before anything was sent")
+	send := a.post(1, 1, large)
+	t.eventually("both requests to be done", func() bool { return receive.Done() && send.Done() })
+	_, err := send.Wait(t.ended())
+	t.ok(err, "waiting too late for a send that was done")
+	receive.Cancel() // too late as well
+	receive.gets(1, 1, large)
+}
+
+func checkStale(t *trial) {
+	a, b := t.pair()
+	old := b.expect(1, small)
+	a.send(1, 1, small)
+	old.gets(1, 1, small)
+
+	// These are likely to be kept where the old one was.
+	successors := []receipt{b.expect(2, small), b.expect(2, small), b.expect(2, small)}
+	old.Cancel()
+	t.waitFor(old.Request, fabric.ErrStale, "a second Wait")
+	t.waitFor(fabric.Request{}, fabric.ErrStale, "waiting for the zero Request")
+	for id, receive := range successors {
+		a.send(2, id, small)
+		receive.gets(2, id, small)
+	}
+}
+
+// collect takes n outcomes from q, by id.
+func (t *trial) collect(q *fabric.Queue, n int) map[uint64]fabric.Completion {
+	outcomes := map[uint64]fabric.Completion{}
+	for len(outcomes) < n {
+		var batch [7]fabric.Completion
+		count, err := q.Wait(t.ctx, batch[:])
+		t.ok(err, "Queue.Wait")
+		t.require(count > 0, "Queue.Wait returned nothing")
+		for _, c := range batch[:count] {
+			_, repeated := outcomes[c.ID]
+			t.require(!repeated, "outcome %d came twice", c.ID)
+			outcomes[c.ID] = c
+		}
+	}
+	return outcomes
+}
+
+func checkQueue(t *trial) {
+	a, b := t.pair()
+	var q fabric.Queue
+	sizes := t.mixedSizes(50, large)
+	n := uint64(len(sizes))
+	var receives []receipt
+	for id, size := range sizes {
+		receives = append(receives, b.expect(1, size))
+		receives[id].Notify(&q, uint64(id))
+	}
+	_, err := q.Wait(t.ended(), make([]fabric.Completion, 1))
+	t.is(err, context.Canceled, "Queue.Wait with nothing to give")
+
+	// The sends belong to another endpoint than the queue does.
+	for id, size := range sizes {
+		a.post(1, id, size).Notify(&q, n+uint64(id))
+	}
+	cancelled := b.expect(2, small)
+	cancelled.Notify(&q, 2*n)
+	cancelled.Cancel()
+
+	outcomes := t.collect(&q, 2*len(sizes)+1)
+	for id, size := range sizes {
+		receive, send := outcomes[uint64(id)], outcomes[n+uint64(id)]
+		t.ok(receive.Err, describe("receiving", id, size))
+		t.ok(send.Err, describe("sending", id, size))
+		t.require(send.Status.Len == size, "a send of %d bytes gave %+v", size, send.Status)
+		t.ok(compare(receives[id].buf[:receive.Status.Len], id, size), describe("receiving", id, size))
+	}
+	t.is(outcomes[2*n].Err, context.Canceled, "a cancelled receive")
+	t.waitFor(receives[0].Request, fabric.ErrStale, "waiting for a request that a Queue has given")
+}
+
+func checkQueueClosed(t *trial) {
+	_, b := t.pair()
+	var q fabric.Queue
+	b.expect(1, small).Notify(&q, 1)
+	t.ok(b.Close(), "Close")
+	t.is(t.collect(&q, 1)[1].Err, fabric.ErrClosed, "a receive that was pending at Close")
+	_, err := q.Wait(t.ctx, make([]fabric.Completion, 1))
+	t.is(err, fabric.ErrClosed, "Queue.Wait after Close")
+}

@@ -1,0 +1,159 @@
+package fabrictest
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+var frameRules = []rule{
+	{"frames/unchanged", "A frame arrives whole and unchanged, from an empty body to MaxBody.", checkUnchanged},
+	{"frames/any-head", "Providers do not look inside a head.", checkAnyHead},
+	{"frames/buffers-free", "Head and body are the caller's again when Send returns.", checkBuffersFree},
+	{"frames/writable", "A Conn with no room takes nothing, and Writable follows.", checkWritable},
+	{"frames/exactly-once", "Each frame that was taken arrives once.", checkExactlyOnce},
+	{"frames/from-callback", "The engine may send from inside a call to its Sink.", checkSendFromCallback},
+	{"frames/many-conns", "Connections between the same two ports keep their frames apart.", checkManyConns},
+	{"lossless/order", "A lossless Conn keeps its frames in order.", checkLosslessOrder},
+}
+
+// edgeSizes lists the sizes around each power of two, up to and including limit.
+func edgeSizes(limit int) []int {
+	var sizes []int
+	for n := 1; n < limit; n *= 2 {
+		sizes = append(sizes, n-1, n, n+1)
+	}
+	return append(sizes, limit-1, limit)
+}
+
+// mixedSizes picks n sizes up to limit, as many in each power of two.
+func (t *trial) mixedSizes(n, limit int) []int {
+	sizes := make([]int, n)
+	for i := range sizes {
+		sizes[i] = t.random.IntN(limit>>t.random.IntN(14) + 1)
+	}
+	return sizes
+}
+
+func checkUnchanged(t *trial) {
+	t.eachWay(func(_ *trial, from, to *end) {
+		// Every small size, since those are packed in with the head.
+		for size := range 130 {
+			from.transfer(to, size)
+		}
+		for _, size := range edgeSizes(from.maxBody()) {
+			from.transfer(to, size)
+		}
+	})
+}
+
+func checkAnyHead(t *trial) {
+	from, to := t.connection()
+	for _, fill := range []byte{0x00, 0xff, 0x01, 0x80} {
+		for _, body := range [][]byte{nil, bytes.Repeat([]byte{fill}, 200)} {
+			head := provider.Head(bytes.Repeat([]byte{fill}, provider.HeadSize))
+			arrivals := 0
+			to.rawFrame = func(gotHead *provider.Head, gotBody []byte) {
+				if arrivals++; *gotHead != head || !bytes.Equal(gotBody, body) {
+					t.flagf("a frame of nothing but %#02x arrived as %x %x", fill, gotHead[:], gotBody)
+				}
+			}
+			from.insist(func() bool { return from.count(from.conn.Send(&head, body)) }, from.station, to.station)
+			from.conn.Flush()
+			t.drive("a frame of one repeated byte", func() bool { return arrivals > 0 }, from.station, to.station)
+		}
+	}
+}
+
+func checkBuffersFree(t *trial) {
+	from, to := t.connection()
+	from.scribbles = true
+	from.transfer(to, edgeSizes(from.maxBody())...)
+	// A full queue is what tempts a provider to keep the rest of a frame.
+	from.fill(from.maxBody())
+	from.deliver(to)
+}
+
+func checkWritable(t *trial) {
+	t.eachWay(func(t *trial, from, to *end) {
+		for _, size := range []int{from.maxBody(), 1000} {
+			from.fill(size)
+			t.drive("Writable after a refusal", func() bool { return !from.refused }, from.station, to.station)
+			from.transfer(to, size)
+		}
+	})
+}
+
+func checkExactlyOnce(t *trial) {
+	t.eachWay(func(t *trial, from, to *end) {
+		// Batches of every length, so that a ring wraps at every kind of place.
+		for batch := range 50 {
+			from.transfer(to, t.mixedSizes(batch, min(from.maxBody(), 64<<10))...)
+		}
+		t.linger(from.station, to.station)
+	})
+}
+
+func checkSendFromCallback(t *trial) {
+	a, b := t.connection()
+	const volleys = 200
+	for _, e := range []*end{a, b} {
+		e.onFrame = func() {
+			if e.sent < volleys && !e.offer(e.sent*17%provider.MinBody) {
+				t.flagf("an empty Conn refused a frame")
+			}
+			e.conn.Flush()
+		}
+	}
+	a.onFrame()
+	t.drive("frames sent from inside Frame", func() bool { return len(a.arrivals) == volleys }, a.station, b.station)
+}
+
+func checkManyConns(t *trial) {
+	a, b := t.station(), t.station()
+	// More than a word of bits or a small batch of events can cover.
+	const conns = 70
+	var dialled []*end
+	for i := range conns {
+		from, to := a, b
+		if i%10 == 0 {
+			from, to = b, a
+		}
+		dialled = append(dialled, from.dial(from.route(to)))
+	}
+	t.drive("every dial to connect", func() bool {
+		return len(a.accepted)+len(b.accepted) == conns && !slices.ContainsFunc(dialled, func(e *end) bool {
+			t.ok(e.down, "dialling an open port")
+			return !e.up
+		})
+	}, a, b)
+
+	ends := slices.Concat(a.ends, b.ends)
+	for round := 1; round <= 3; round++ {
+		for _, e := range ends {
+			e.insist(func() bool { return e.offer(100) }, a, b)
+			e.conn.Flush()
+		}
+		t.drive("a frame on every connection", func() bool {
+			return !slices.ContainsFunc(ends, func(e *end) bool { return len(e.arrivals) != round })
+		}, a, b)
+		t.linger(a, b) // lets them go cold, so that only a thorough poll looks there
+	}
+}
+
+func (s *station) mustBeLossless() {
+	if !s.traits.Lossless {
+		s.t.skipf("the provider is not Lossless")
+	}
+}
+
+func checkLosslessOrder(t *trial) {
+	t.eachWay(func(t *trial, from, to *end) {
+		from.station.mustBeLossless()
+		from.transfer(to, t.mixedSizes(500, min(from.maxBody(), 64<<10))...)
+		for i, number := range to.arrivals {
+			t.require(number == i, "frame %d arrived in place of frame %d", number, i)
+		}
+	})
+}

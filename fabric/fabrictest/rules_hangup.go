@@ -1,0 +1,120 @@
+package fabrictest
+
+import (
+	"errors"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+var hangUpRules = []rule{
+	{"conn/down", "When one side closes a Conn, the other gets Down, and nothing after it.", checkDown},
+	{"conn/down-when-full", "Down follows a refusal if Writable cannot.", checkDownWhenFull},
+	{"conn/not-gone", "A Conn that a living endpoint closes is no evidence that the endpoint has ended.", checkNotGone},
+	{"conn/silent-after-close", "No event reaches the Sink of a closed Conn, and other Conns carry on.", checkSilentAfterClose},
+	{"lossless/close", "A lossless Conn delivers all that Send took, even if the sender closes next.", checkLosslessClose},
+	{"port/close-frees", "Closing a Port frees every goroutine, descriptor and mapping.", checkPortFrees},
+	{"port/close-on-exec", "No descriptor is inherited by a child process.", checkCloseOnExec},
+}
+
+func (e *end) awaitDown(stations ...*station) {
+	e.station.t.drive("Down after the other side closed", func() bool { return e.down != nil }, stations...)
+}
+
+func checkDown(t *trial) {
+	t.eachWay(func(t *trial, from, to *end) {
+		from.transfer(to, 8)
+		from.offer(8) // may be lost, but must not come after Down
+		from.conn.Flush()
+		from.close()
+		to.offer(8) // the other side cannot know yet
+		to.conn.Flush()
+		to.awaitDown(from.station, to.station)
+		t.linger(from.station, to.station)
+	})
+}
+
+func checkDownWhenFull(t *trial) {
+	t.eachWay(func(_ *trial, from, to *end) {
+		from.fill(from.maxBody())
+		to.close()
+		from.awaitDown(from.station, to.station)
+	})
+}
+
+func checkNotGone(t *trial) {
+	t.eachWay(func(t *trial, from, to *end) {
+		if from.station.traits.Lossless {
+			t.skipf("a lossless connection ends only with its peer")
+		}
+		from.close()
+		to.awaitDown(from.station, to.station)
+		t.require(!errors.Is(to.down, provider.ErrGone), "Down wraps ErrGone: %v", to.down)
+	})
+}
+
+func checkSilentAfterClose(t *trial) {
+	t.eachWay(func(t *trial, from, to *end) {
+		otherFrom, otherTo := t.connect(from.station, to.station)
+		// Leaves the closed Conn with frames to deliver and a Writable to give.
+		to.fill(to.maxBody())
+		from.offer(8)
+		from.conn.Flush()
+		from.station.poll(true)
+		to.close()
+		t.linger(from.station, to.station)
+		otherFrom.transfer(otherTo, 8)
+		otherTo.transfer(otherFrom, 8)
+	})
+}
+
+func checkLosslessClose(t *trial) {
+	for _, size := range []int{8, 4000} {
+		t.eachWay(func(t *trial, from, to *end) {
+			from.station.mustBeLossless()
+			from.fill(size)
+			from.station.close()
+			to.awaitDown(to.station)
+			t.require(len(to.arrivals) == from.sent, "Down came after %d of %d frames", len(to.arrivals), from.sent)
+			t.require(slices.IsSorted(to.arrivals), "the last frames arrived out of order")
+		})
+		t.exitIfDecided()
+	}
+}
+
+// exercisePorts leaves connections in every state for the cleanups to close.
+func exercisePorts(t *trial) {
+	a, b := t.station(), t.station()
+	busy, accepted := t.connect(a, b)
+	busy.transfer(accepted, 8, busy.maxBody())
+
+	closed, down := t.connect(b, a)
+	closed.close()
+	down.awaitDown(a, b)
+
+	gone := t.station()
+	local, remote := a.route(gone)
+	gone.close()
+	_ = a.dial(local, remote).fails("a closed port") // any error will do
+
+	busy.fill(busy.maxBody())
+	a.dial(a.route(b)) // seen by the other port, though perhaps not yet accepted
+	a.step()
+	b.poll(true)
+	a.dial(a.route(b)) // never seen
+}
+
+func checkPortFrees(t *trial) { t.leavesNothing(exercisePorts) }
+
+func checkCloseOnExec(t *trial) {
+	before := t.descriptors()
+	exercisePorts(t)
+	for fd, target := range t.descriptors() {
+		if before[fd] != target {
+			flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+			t.require(err != nil || flags&unix.FD_CLOEXEC != 0, "descriptor %d (%s) would be inherited", fd, target)
+		}
+	}
+}

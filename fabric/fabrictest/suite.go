@@ -1,0 +1,136 @@
+package fabrictest
+
+import (
+	"crypto/rand"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// A rule is one thing that must hold, and the way to find out.
+type rule struct {
+	name      string
+	statement string
+	check     func(*trial)
+}
+
+// contractRules drive a provider directly. promiseRules drive it through package
+// fabric. In each, a rule comes before those that rely on it, so that the first
+// failure is the one to read.
+var (
+	contractRules = slices.Concat(portRules, dialRules, frameRules, pollRules, hangUpRules, lendRules, directRules)
+	promiseRules  = slices.Concat(deliveryRules, matchRules, requestRules, cancelRules, connectRules,
+		lifetimeRules, budgetRules, guardRules, guestRules, failoverRules)
+)
+
+// Run checks p against every rule, each in a subtest of that rule's name. It
+// opens p many times over, and connects those ports to each other.
+//
+// Some rules count the goroutines, descriptors and allocations of the whole
+// process, so Run must not be in parallel with other tests.
+func Run(t *testing.T, p provider.Provider, options ...Option) {
+	t.Helper()
+	s := newSuite(p, options)
+	for _, r := range s.rules() {
+		t.Run(r.name, func(t *testing.T) {
+			switch result := s.check(r); {
+			case result.Err != nil:
+				t.Error(result.Err)
+			case result.Skipped != "":
+				t.Skip(result.Skipped)
+			}
+		})
+	}
+}
+
+// Check is [Run] for a program. It checks each rule as its result is asked for.
+func Check(p provider.Provider, options ...Option) iter.Seq[Result] {
+	return func(yield func(Result) bool) {
+		s := newSuite(p, options)
+		for _, r := range s.rules() {
+			if !yield(s.check(r)) {
+				return
+			}
+		}
+	}
+}
+
+// A Result is the verdict on one rule.
+type Result struct {
+	Rule      string // its name, such as "frames/exactly-once"
+	Statement string // the rule in a sentence
+	Err       error  // how it was broken, or nil
+	Skipped   string // why it was not checked, or empty
+}
+
+// An Option adjusts [Run] or [Check].
+type Option func(*suite)
+
+// Only selects the rules whose names start with one of the prefixes.
+func Only(prefixes ...string) Option { return func(s *suite) { s.only = prefixes } }
+
+// Deadline is how long one rule may take before it counts as broken. The default
+// is 30 seconds.
+func Deadline(d time.Duration) Option { return func(s *suite) { s.deadline = d } }
+
+// Seed varies the sizes and timings that the rules pick. The default is 1.
+func Seed(seed uint64) Option { return func(s *suite) { s.seed = seed } }
+
+// MayAllocate excuses a provider that allocates for each message.
+func MayAllocate() Option { return func(s *suite) { s.mayAllocate = true } }
+
+type suite struct {
+	provider    provider.Provider
+	only        []string
+	deadline    time.Duration
+	seed        uint64
+	mayAllocate bool
+
+	node   provider.ID // of every station
+	breach string      // the first rule of the contract that was broken
+}
+
+func newSuite(p provider.Provider, options []Option) *suite {
+	s := &suite{provider: p, only: []string{""}, deadline: 30 * time.Second, seed: 1}
+	_, _ = rand.Read(s.node[:]) // it never fails
+	for _, option := range options {
+		option(s)
+	}
+	return s
+}
+
+func (s *suite) rules() []rule {
+	rules := slices.DeleteFunc(slices.Concat(contractRules, promiseRules), func(r rule) bool {
+		return !slices.ContainsFunc(s.only, func(prefix string) bool { return strings.HasPrefix(r.name, prefix) })
+	})
+	if len(rules) == 0 {
+		// A misspelt name must not look like a pass.
+		return []rule{{"options", "Only selects a rule.", func(t *trial) { t.failf("none starts with any of %q", s.only) }}}
+	}
+	return rules
+}
+
+func (s *suite) check(r rule) Result {
+	result := Result{Rule: r.name, Statement: r.statement}
+	contractual := slices.ContainsFunc(contractRules, func(c rule) bool { return c.name == r.name })
+	if !contractual && s.breach != "" {
+		// The engine trusts its providers, so these would only fail obscurely.
+		result.Skipped = "the provider breaks " + s.breach
+		return result
+	}
+	failure, skipped := s.try(r.check)
+	if failure == "" {
+		result.Skipped = skipped
+		return result
+	}
+	result.Err = fmt.Errorf("%s breaks %s (seed %d)\nrule: %s\nseen: %s", s.provider.Name(), r.name, s.seed, r.statement, failure)
+	if contractual && s.breach == "" {
+		s.breach = r.name
+	}
+	return result
+}

@@ -1,0 +1,206 @@
+package fabrictest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// A trial is one run of a rule's check: the little of testing.T that the rules
+// need, with a deadline. Unlike testing.T, any of its goroutines may fail it.
+type trial struct {
+	*suite
+	*verdict
+	label    string     // says which part of a rule this is
+	random   *rand.Rand // for the trial's first goroutine only
+	spawned  sync.WaitGroup
+	cleanups []func()
+	evidence []func() string // guarded by mu
+}
+
+// A verdict is shared by a trial and its parts.
+type verdict struct {
+	ctx  context.Context // ends at the deadline or the first failure
+	stop context.CancelFunc
+
+	mu               sync.Mutex // guards failure and skipped
+	failure, skipped string
+}
+
+// try runs a check. If that hangs, try reports it and leaves it behind.
+func (s *suite) try(check func(*trial)) (failure, skipped string) {
+	v := new(verdict)
+	v.ctx, v.stop = context.WithTimeout(context.Background(), s.deadline)
+	defer v.stop()
+	root := &trial{suite: s, verdict: v}
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		root.part("", check)
+	}()
+	select {
+	case <-finished:
+	case <-time.After(s.deadline + min(s.deadline, 10*time.Second)):
+		root.flagf("a call has not returned, long after the deadline:\n%s", allStacks())
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.failure, v.skipped
+}
+
+// part runs check with cleanups of its own, and returns once they have run.
+func (t *trial) part(label string, check func(*trial)) {
+	part := &trial{suite: t.suite, verdict: t.verdict, label: t.label, random: rand.New(rand.NewPCG(t.seed, 0))}
+	if label != "" {
+		part.label += label + ": "
+	}
+	part.spawn(func() { check(part) })
+	part.spawned.Wait()
+	for _, cleanup := range slices.Backward(part.cleanups) {
+		part.spawn(cleanup)
+		part.spawned.Wait()
+	}
+}
+
+// spawn runs f in a goroutine, which the trial awaits before it cleans up.
+func (t *trial) spawn(f func()) (done <-chan struct{}) {
+	finished := make(chan struct{})
+	t.spawned.Add(1)
+	go func() {
+		defer t.spawned.Done()
+		defer close(finished)
+		defer func() {
+			if cause := recover(); cause != nil {
+				t.flagf("panic: %v\n%s", cause, debug.Stack())
+			}
+		}()
+		f()
+	}()
+	return finished
+}
+
+// together runs f(0) to f(n-1) at once, and waits for them.
+func (t *trial) together(n int, f func(i int)) {
+	var all []<-chan struct{}
+	for i := range n {
+		all = append(all, t.spawn(func() { f(i) }))
+	}
+	for _, done := range all {
+		<-done
+	}
+	t.exitIfDecided()
+}
+
+// cleanup is for the trial's first goroutine only.
+func (t *trial) cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+
+// onFailure adds evidence to the report, should this part of the trial fail.
+func (t *trial) onFailure(describe func() string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.evidence = append(t.evidence, describe)
+}
+
+// flagf fails the trial but returns, as a provider's callback must. Only the first
+// failure is kept, since the others follow from it.
+func (t *trial) flagf(format string, args ...any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failure == "" && t.skipped == "" {
+		t.failure = t.label + fmt.Sprintf(format, args...) + callers()
+		for _, describe := range t.evidence {
+			t.failure += "\n" + describe()
+		}
+	}
+	t.stop()
+}
+
+func (t *trial) failf(format string, args ...any) {
+	t.flagf(format, args...)
+	runtime.Goexit()
+}
+
+func (t *trial) skipf(format string, args ...any) {
+	t.mu.Lock()
+	t.skipped = fmt.Sprintf(format, args...)
+	t.mu.Unlock()
+	t.stop()
+	runtime.Goexit()
+}
+
+func (t *trial) exitIfDecided() {
+	t.mu.Lock()
+	decided := t.failure != "" || t.skipped != ""
+	t.mu.Unlock()
+	if decided {
+		runtime.Goexit()
+	}
+}
+
+func (t *trial) require(holds bool, format string, args ...any) {
+	if !holds {
+		t.failf(format, args...)
+	}
+}
+
+func (t *trial) ok(err error, what string) {
+	if err != nil {
+		t.failf("%s: %v", what, err)
+	}
+}
+
+func (t *trial) is(err, want error, what string) {
+	if !errors.Is(err, want) {
+		t.failf("%s gave %v, want %q", what, err, want)
+	}
+}
+
+// inTime fails the trial if it is too late to go on waiting.
+func (t *trial) inTime(awaited string) {
+	if t.ctx.Err() != nil {
+		t.failf("gave up waiting for %s", awaited)
+	}
+}
+
+// eventually waits for a state that no event announces.
+func (t *trial) eventually(what string, holds func() bool) {
+	for !holds() {
+		t.inTime(what)
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (t *trial) await(what string, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-t.ctx.Done():
+		t.inTime(what)
+	}
+}
+
+// callers lists the lines of this package that led to a failure.
+func callers() string {
+	_, self, _, _ := runtime.Caller(0)
+	var lines []string
+	for depth := 1; ; depth++ {
+		_, file, line, ok := runtime.Caller(depth)
+		if !ok {
+			break
+		}
+		if file != self && filepath.Dir(file) == filepath.Dir(self) {
+			lines = append(lines, fmt.Sprintf("%s:%d", filepath.Base(file), line))
+		}
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return "\nfrom: " + strings.Join(lines, " < ")
+}
