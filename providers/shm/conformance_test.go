@@ -1,0 +1,31 @@
+package shm_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/fabrictest"
+	"github.com/weft-fabric/weft/providers/shm"
+)
+
+func TestConformance(t *testing.T) {
+	fabrictest.Run(t, shm.Provider{})
+}
+
+func TestConformanceWithoutCMA(t *testing.T) {
+	fabrictest.Run(t, shm.Provider{DisableCMA: true})
+}
+
+func TestConformanceInDirectory(t *testing.T) {
+	dir, err := os.MkdirTemp("", "weft")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+
+	fabrictest.Run(t, shm.Provider{Dir: dir})
+
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Empty(t, left, "closed ports left their names behind")
+}
