@@ -25,14 +25,14 @@ func checkFlood(t *testing.T, senders, receivers lab.Host) {
 	flood := lab.Workload{Sizes: []int{64}, Count: 1_000_000 / raceFactor, Window: 64}
 	receiver := receivers.With("WEFT_UNMATCHED_BUDGET=4M").Start()
 	idle := liveHeap.Run(receiver, lab.None{})
+	warningsAbout := func(p *lab.Process) []string { return receiver.Logged("level=WARN", "budget", shortName(t, p)) }
 
 	floods := map[*lab.Process]*lab.Stream{}
 	for range flooders {
 		sender := senders.Start()
 		floods[sender] = lab.StartSending(sender, receiver, flood)
+		lab.Await(t, "the flooder is over its budget", func() bool { return len(warningsAbout(sender)) > 0 })
 	}
-	warnings := func() int { return len(receiver.Logged("level=WARN", "budget")) }
-	lab.Await(t, "every flooder is over its budget", func() bool { return warnings() >= flooders })
 
 	modest := senders.Start()
 	converse(modest, receiver)
@@ -47,10 +47,10 @@ func checkFlood(t *testing.T, senders, receivers lab.Host) {
 	for _, stream := range floods {
 		stream.StartReceiving()
 	}
-	for _, stream := range floods {
+	for sender, stream := range floods {
 		require.Equal(t, flood.Count, stream.Finish().Messages)
+		assert.Len(t, warningsAbout(sender), 1)
 	}
-	assert.Equal(t, flooders, warnings())
 }
 
 var liveHeap = lab.NewRole("measure the heap", func(context.Context, *lab.Rank, lab.None) (int, error) {

@@ -1,0 +1,164 @@
+//go:build lab
+
+package test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+func TestEveryRailIsFoundWithNoSettings(t *testing.T) {
+	for name, kinds := range map[string][]lab.Kind{
+		"four cables":    {lab.Direct, lab.Direct, lab.Direct, lab.Direct},
+		"routed":         {lab.Routed, lab.Routed},
+		"IPv6 only":      {lab.IPv6, lab.IPv6},
+		"one of each":    {lab.Direct, lab.IPv6, lab.Routed, lab.Switched},
+		"a single cable": {lab.Direct},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, rails := newRig(t, railsOf(t, kinds...)), []int{0, 1, 2, 3}[:len(kinds)]
+			r.awaitActive(rails...)
+			r.finish(r.startStriped(rails...))
+		})
+	}
+}
+
+func TestUnequalCountsOfRails(t *testing.T) {
+	for _, usable := range [][]int{{0}, {0, 1}} {
+		for _, poorer := range []string{"connects", "listens"} {
+			t.Run(fmt.Sprintf("3 and %d, which %s", len(usable), poorer), func(t *testing.T) {
+				network := equalRails(t, 3)
+				host := map[string]lab.Host{"connects": network.A, "listens": network.B}[poorer]
+				for rail := len(usable); rail < 3; rail++ {
+					network.IP(host, "addr flush dev "+lab.Device(rail))
+				}
+				checkOnlyRails(newRig(t, network), usable...)
+			})
+		}
+	}
+}
+
+// checkOnlyRails checks that payload takes these of three rails, and no other.
+func checkOnlyRails(r rig, rails ...int) {
+	r.t.Helper()
+	r.awaitActive(rails...)
+	r.finish(r.startStriped(rails...))
+	for rail := range 3 {
+		if !slices.Contains(rails, rail) {
+			assert.Less(r.t, r.Sent(rail, r.A)+r.Sent(rail, r.B), int64(64*kib), "sent on rail %d", rail)
+		}
+	}
+}
+
+func TestSettingsChooseRails(t *testing.T) {
+	for setting, rails := range map[string][]int{
+		"WEFT_RAILS=rail0,rail2":                        {0, 2},
+		"WEFT_RAILS=198.18.1.1,198.18.1.2":              {1},
+		"FI_OFI_MRAIL_ADDR=rail1,198.18.2.1,198.18.2.2": {1, 2},
+		"FI_TCP_IFACE=rail2":                            {2},
+	} {
+		t.Run(setting, func(t *testing.T) { checkOnlyRails(newRig(t, equalRails(t, 3), setting), rails...) })
+	}
+}
+
+func TestARailOverTheCapStandsByUntilNeeded(t *testing.T) {
+	r := newRig(t, equalRails(t, 3), "WEFT_MAX_RAILS=2")
+	lab.Await(t, "every rail is proven", func() bool { return len(r.a.Paths(r.b)) == 3 })
+	var active, standby []int
+	for rail := range 3 {
+		if r.path(rail).State == fabric.PathStandby {
+			standby = append(standby, rail)
+		} else {
+			active = append(active, rail)
+		}
+	}
+	require.Len(t, standby, 1)
+
+	stream := lab.StartStream(r.a, r.b, bulk)
+	r.awaitPayload(r.A, active...)
+	assert.Less(t, r.Sent(standby[0], r.A), int64(64*kib))
+
+	r.Down(active[0], r.A)
+	r.awaitPayload(r.A, active[1], standby[0])
+	stream.Finish()
+}
+
+func TestRailsPairByReachNotByOrder(t *testing.T) {
+	r := newRig(t, railsOf(t, lab.Crossed, lab.Crossed))
+	r.awaitActive(0, 1)
+	assert.Equal(t, lab.Device(1), r.path(0).RemoteDevice)
+	assert.Equal(t, lab.Device(0), r.path(1).RemoteDevice)
+	r.finish(r.startStriped(0, 1))
+}
+
+func TestRailsOnOneSubnetEachCarryAShare(t *testing.T) {
+	network := lab.NewNetwork(t)
+	network.Add(0, "1gbit", lab.Switched)
+	network.Add(1, "1gbit", lab.Switched)
+	r := newRig(t, network)
+	stream := lab.StartStream(r.a, r.b, bulk)
+	shares := r.shares(stream, 256*mib, 2)
+	stream.Finish()
+	if len(r.a.Logged("level=WARN", "interface")) == 0 {
+		assert.Greater(t, slices.Min(shares), 0.3, "shares %v, and no warning", shares)
+	}
+}
+
+func TestABridgeWithTheSameAddressOnBothHostsIsLeftAlone(t *testing.T) {
+	network := lab.NewNetwork(t)
+	for _, host := range []lab.Host{network.A, network.B} {
+		// A container keeps the bridge running.
+		network.IP(host, "link add docker0 up type bridge")
+		network.IP(host, "link add veth0 up master docker0 type veth peer name veth1")
+		network.IP(host, "link set veth1 up")
+		network.IP(host, "addr add 172.17.0.1/16 dev docker0")
+	}
+	network.Add(0, railRate, lab.Direct)
+
+	// With one port on both hosts, a dial to the bridge would reach the dialler.
+	r := newRig(t, network, "FI_TCP_PORT_LOW_RANGE=7000", "FI_TCP_PORT_HIGH_RANGE=7000")
+	streams := r.startStriped(0)
+	assert.Len(t, r.a.Paths(r.b), 1)
+	assert.Empty(t, r.a.Logged("level=WARN"))
+	r.finish(streams)
+}
+
+func TestDeadCandidatesDoNotDelayConnecting(t *testing.T) {
+	network := equalRails(t, 3)
+	network.Drop(0, network.B)
+	network.Drop(1, network.A)
+	r := newRig(t, network)
+	streams := r.startStriped(2)
+
+	assert.Positive(t, r.Pass(0))
+	assert.Positive(t, r.Pass(1))
+	r.awaitActive(0, 1, 2)
+	r.awaitPayload(r.A, 0, 1)
+	r.finish(streams)
+}
+
+func TestRailsThatAppearLaterAreUsed(t *testing.T) {
+	r := newRig(t, railsOf(t, lab.Direct, lab.Bare))
+	streams := r.startStriped(0)
+
+	r.IP(r.A, "addr add 198.18.1.1/24 dev rail1")
+	r.IP(r.B, "addr add 198.18.1.2/24 dev rail1")
+	r.awaitActive(0, 1)
+	r.Add(2, railRate, lab.Direct)
+	r.awaitActive(0, 1, 2)
+	r.awaitPayload(r.A, 1, 2)
+	r.awaitPayload(r.B, 1, 2)
+
+	// The conversation outlives the only address that either token held.
+	r.IP(r.B, "addr flush dev rail0")
+	r.awaitActive(1, 2)
+	assert.Less(t, streams.advance(8*mib), stallLimit)
+	r.finish(streams)
+}
