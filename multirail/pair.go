@@ -42,8 +42,9 @@ func hintFor(local, remote provider.Rail) hint {
 
 // ours reports whether a dial to the remote rail's address would stay on this
 // host, as with the container bridge that every host has at 172.17.0.1.
+// RDMA has no loopback rail: processes on one host meet on the NIC itself.
 func (m Medium) ours(remote provider.Rail) bool {
-	return remote.Subnet.IsValid() && slices.ContainsFunc(m.Local, func(local provider.Rail) bool {
+	return m.Traits.Class != provider.RDMA && remote.Subnet.IsValid() && slices.ContainsFunc(m.Local, func(local provider.Rail) bool {
 		return local.Subnet.Addr() == remote.Subnet.Addr()
 	})
 }

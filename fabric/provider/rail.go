@@ -25,8 +25,8 @@ type Rail struct {
 	Addr string
 
 	// Subnet is the rail's IP address and prefix length, if it has them. Rails on
-	// one subnet are tried first, rails of different families never pair, and an
-	// address that both hosts have is not dialled.
+	// one subnet are tried first, rails of different families never pair, and
+	// (except for RDMA) an address that both hosts have is not dialled.
 	Subnet netip.Prefix
 
 	Scope Scope

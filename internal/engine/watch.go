@@ -97,7 +97,7 @@ func (p *Peer) watchGreeting(t *path) {
 func (t *path) stuck() bool { return t.prober != nil && t.prober.Stuck() }
 
 func (t *path) nudge() {
-	if !t.blocked && t.prober != nil {
+	if !t.blocked {
 		t.post(wire.Header{Kind: wire.Nudge}, nil)
 	}
 }
