@@ -151,6 +151,9 @@ var receiveWholeOrNothing = lab.NewRole("receive whole or nothing", func(ctx con
 	if err != nil {
 		return false, err
 	}
+	if bytes.Contains(buf, bytes.Repeat([]byte{filler}, 64)) {
+		return false, errors.New("bytes written after the send had ended reached the receiver")
+	}
 	if status.Len == followUpSize {
 		return !isAll(buf[followUpSize:], 0), lab.CheckPayload(buf[:followUpSize], 2, followUpSize)
 	}

@@ -106,7 +106,7 @@ func TestRailsOnOneSubnetEachCarryAShare(t *testing.T) {
 	stream := lab.StartStream(r.a, r.b, bulk)
 	shares := r.shares(stream, 256*mib, 2)
 	stream.Finish()
-	if len(r.a.Logged("level=WARN", "interface")) == 0 {
+	if len(r.a.Logged("level=WARN", "share one interface")) == 0 {
 		assert.Greater(t, slices.Min(shares), 0.3, "shares %v, and no warning", shares)
 	}
 }
