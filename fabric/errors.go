@@ -26,6 +26,8 @@ var (
 	ErrAuth = engine.ErrAuth
 	// ErrAccess means that a key does not allow an access to remote memory.
 	ErrAccess = engine.ErrAccess
+	// ErrMisaligned means that the word of an atomic operation is not 8-byte aligned.
+	ErrMisaligned = engine.ErrMisaligned
 	// ErrProtocol comes with ErrPeerLost when the peer sent something senseless,
 	// or speaks another version of the wire protocol.
 	ErrProtocol = engine.ErrProtocol

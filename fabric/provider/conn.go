@@ -77,7 +77,8 @@ type Direct interface {
 	// keys may fail too. Close revokes every key.
 	Revoke(Key)
 
-	// Read fills dst, which is not empty, from the start of what the peer exposed.
+	// Read fills dst, which is not empty, from what the peer exposed: from its start
+	// or, if the engine has added to the key's Addr, from that much further on.
 	// Exactly one ReadDone follows, even after Close. If the read fails, the engine
 	// asks for the bytes in frames.
 	Read(dst []byte, key Key, token uint64)
@@ -87,7 +88,7 @@ type Direct interface {
 	Recall(token uint64)
 }
 
-// A Key names exposed memory, in the provider's own terms.
+// A Key names exposed memory. Addr counts bytes; otherwise the terms are the provider's.
 type Key struct{ Addr, ID uint64 }
 
 // A Prober is a Conn that can tell a silent network from a peer that is only

@@ -17,7 +17,7 @@ import (
 
 const (
 	// Overhead is what any waiting message costs, and all that an announcement does.
-	Overhead = 384
+	Overhead = 512
 
 	// Floor is each peer's own room for payloads, and its first grant. It has as
 	// much again for announcements.

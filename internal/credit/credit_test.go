@@ -71,7 +71,7 @@ func TestFloodsStayInBudgetAndStarveNobody(t *testing.T) {
 		p := newPair(pool)
 		eager, announced := p.flood(t, 1000)
 		assert.GreaterOrEqual(t, eager, Floor/Cost(1000), "peer %d lacks its floor", peers)
-		assert.Greater(t, announced, 300, "peer %d cannot announce", peers)
+		assert.Greater(t, announced, 250, "peer %d cannot announce", peers)
 		total += p.account.Held()
 		require.LessOrEqual(t, total, poolSize+peers*2*Floor)
 		require.LessOrEqual(t, pool.Lent(), poolSize)

@@ -67,7 +67,7 @@ func (p *Peer) beginClose() {
 	p.closing, p.closingAt, p.progressedAt = true, p.e.now, p.e.now
 	p.stopReceiving()
 	p.connects.finishAll(ErrClosed)
-	if p.theirSession == 0 && p.queued.front() == nil {
+	if p.theirSession == 0 && !p.sendsPending() {
 		p.end(ErrClosed) // it has never heard of us, and we have nothing for it
 	}
 	p.control(wire.Header{Kind: wire.Closing, A: uint64(p.inbox.Next())}, nil)
@@ -105,7 +105,9 @@ func (p *Peer) continueClose() {
 	}
 }
 
-func (p *Peer) sendsPending() bool { return p.outbound.Len() > 0 || p.queued.front() != nil }
+func (p *Peer) sendsPending() bool {
+	return p.outbound.Len() > 0 || p.queued.front() != nil || p.accessesPending()
+}
 
 func (p *Peer) pushing() bool {
 	return p.backlog > 0 && p.sole == nil || slices.ContainsFunc(p.paths, func(t *path) bool { return len(t.inFlight) > 0 })

@@ -27,6 +27,7 @@ import (
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/doze"
 	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/slots"
 )
 
 // An Endpoint is the state behind a fabric.Endpoint.
@@ -57,6 +58,7 @@ type Endpoint struct {
 	messages match.Messages[*message]
 	order    uint64 // of the latest receive or message
 	budget   *credit.Pool
+	regions  slots.Table[*Region]
 
 	// Work that Sinks leave for the end of the pass.
 	dirty      []*Peer
@@ -76,7 +78,7 @@ type Endpoint struct {
 	freeMessages []*message
 	buffers      bufpool.Pool
 	head         provider.Head // scratch, since what is passed to a provider escapes
-	body         [32]byte
+	body         [provider.MinBody]byte
 }
 
 // Open starts an endpoint on every candidate that works.
@@ -144,6 +146,9 @@ func (e *Endpoint) Card() address.Card {
 	defer e.mu.Unlock()
 	return e.card
 }
+
+// scratch is room in which to build the body of one frame.
+func (e *Endpoint) scratch() []byte { return e.body[:0] }
 
 // acquire takes the lock for a caller that only looks.
 func (e *Endpoint) acquire() {

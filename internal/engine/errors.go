@@ -15,6 +15,7 @@ var (
 	ErrNoProvider = errors.New("no usable provider")
 	ErrAuth       = errors.New("authentication failed")
 	ErrAccess     = errors.New("remote access denied")
+	ErrMisaligned = errors.New("misaligned atomic")
 	ErrProtocol   = errors.New("protocol error")
 	ErrStale      = errors.New("stale: its outcome has been given already")
 	ErrWithdrawn  = errors.New("message withdrawn by its sender")

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 
-	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/internal/wire"
@@ -15,14 +14,12 @@ type message struct {
 	entry match.Entry[*message]
 	from  *Peer
 	size  int
-	body  []byte
+	body  []byte // its bytes or, if it was announced with keys, its offer
 
 	// These are for an announced message.
 	transfer uint64 // the sender's name for it; zero if it came with its bytes
-	key      provider.Key
-	lost     error // why its bytes will never come
-	taker    *op   // the receive that is fetching them
-	keyPath  uint16
+	lost     error  // why its bytes will never come
+	taker    *op    // the receive that is fetching them
 
 	cost int32
 }
@@ -49,7 +46,7 @@ func (m *message) free() {
 	}
 	p.e.buffers.Put(m.body)
 	p.account.Release(int(m.cost))
-	m.from, m.body, m.transfer, m.lost, m.taker, m.keyPath = nil, nil, 0, nil, nil, 0
+	m.from, m.body, m.transfer, m.lost, m.taker = nil, nil, 0, nil, nil
 	if len(p.e.freeMessages) < maxFree {
 		p.e.freeMessages = append(p.e.freeMessages, m)
 	}

@@ -16,6 +16,13 @@ const (
 	sendOp opKind = iota
 	recvOp
 	claimOp
+	readOp
+	writeOp
+	atomicOp
+
+	// These serve a peer's reads and writes, and no caller waits for them.
+	servedReadOp
+	servedWriteOp
 
 	// These wait for an event and hold no buffer, so they can end at any time.
 	flushOp
@@ -25,7 +32,7 @@ const (
 	closeOp
 )
 
-var opNames = [...]string{"send", "receive", "claim", "flush", "connect", "accept", "wait", "close"}
+var opNames = [...]string{"send", "receive", "claim", "read", "write", "atomic", "serve", "serve", "flush", "connect", "accept", "wait", "close"}
 
 // Status describes a message that was sent or received.
 type Status struct {
@@ -57,7 +64,9 @@ type op struct {
 	wake    chan struct{}
 
 	claim    *Claim // made by a claim, or being received
+	memory   layout
 	transfer transfer
+	access   access
 	entry    match.Entry[*op] // a send uses only its space and tag
 }
 
@@ -78,6 +87,9 @@ func (o *op) request() Request { return Request{o, o.generation} }
 // finish ends the operation, whose buffer nothing may be using any more.
 func (o *op) finish(cause error) {
 	o.pending, o.buf = false, nil
+	if len(o.memory.pieces) > 0 {
+		o.memory.reset()
+	}
 	if cause != nil {
 		o.fail(cause)
 	}
@@ -130,6 +142,8 @@ func (e *Endpoint) cancel(o *op, cause error) {
 	switch {
 	case o.kind == sendOp:
 		o.peer.cancelSend(o, cause)
+	case o.kind == readOp || o.kind == writeOp || o.kind == atomicOp:
+		o.peer.cancelAccess(o, cause)
 	case o.transfer.message != nil:
 		o.cancelled = cause
 		o.transfer.message.from.interrupt(o)

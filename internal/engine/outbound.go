@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/wire"
@@ -10,45 +9,53 @@ import (
 // maxTransfers is how many announced sends a peer may have; more wait their turn.
 const maxTransfers = 1 << 18
 
-// A transfer is an op's part in moving an announced message.
+// A transfer moves an op's memory to or from the peer, apart from the ordered stream.
 type transfer struct {
-	id     uint64 // in the peer's outbound or inbound table; zero if there is none
-	direct *path  // on which the buffer is exposed, or is being read into
+	id     uint64         // in the peer's outbound or inbound table; zero if there is none
+	theirs uint64         // the other side's id for it; for a sender, only while chunks are wanted
+	keys   []wire.PathKey // by which the sender's memory can be read
 
-	// For a send.
-	key    provider.Key
-	target uint64 // the receiver's transfer, while it wants chunks
-	lent   bool
+	lent bool // to a provider, by a sender
 
-	// For a receive.
-	message *message
-	length  int
-	wanted  bool // chunks have been asked for
+	// For a receiver.
+	message *message // if it is fetching one
+	wanted  bool     // chunks have been asked for
+	pulling bool     // direct reads are still to be started
+	reading int      // direct reads under way
+	pulled  int      // bytes
 	arrived failover.Ranges
 }
 
 func (x *transfer) reset() {
 	x.arrived.Reset()
-	*x = transfer{arrived: x.arrived}
+	*x = transfer{arrived: x.arrived, keys: x.keys[:0]}
 }
 
 // announce tells the peer of a message and keeps its bytes, if it can do so now.
 func (p *Peer) announce(o *op) bool {
-	t := p.primary
-	if t.blocked || !p.outbox.Clear() || !p.wallet.CanAnnounce() || p.outbound.Len() >= maxTransfers {
+	if !p.canTransmit() || !p.wallet.CanAnnounce() || p.outbound.Len() >= maxTransfers {
 		return false
 	}
 	p.wallet.Spend(credit.Overhead)
+	o.memory.add(o.buf, 0)
+	p.control(wire.Header{Kind: wire.Announce, A: o.entry.Space, B: o.entry.Tag}, p.offer(o).Append(p.e.scratch()))
+	return true
+}
+
+// offer makes an op's memory available to the peer: to read over any active path
+// that can, and otherwise to ask for.
+func (p *Peer) offer(o *op) wire.Offer {
 	x := &o.transfer
 	x.id = p.outbound.Add(o)
-	h := wire.Header{Kind: wire.Announce, A: o.entry.Space, B: o.entry.Tag}
-	if t.direct != nil && len(o.buf) > p.eagerLimit {
-		if key, ok := t.direct.Expose(o.buf); ok {
-			x.direct, x.key, h.Path = t, key, t.id
+	for _, t := range p.active {
+		if t.direct == nil || len(o.memory.pieces) > 1 || o.memory.size <= p.eagerLimit || len(x.keys) == wire.MaxKeys {
+			continue
+		}
+		if key, ok := t.direct.Expose(o.memory.pieces[0].buf); ok {
+			x.keys = append(x.keys, wire.PathKey{Path: t.id, Key: key})
 		}
 	}
-	p.control(h, wire.Offer{Size: len(o.buf), Transfer: x.id, Key: x.key}.Append(p.e.body[:0]))
-	return true
+	return wire.Offer{Size: o.memory.size, Transfer: x.id, Keys: x.keys}
 }
 
 func (p *Peer) onWant(h *wire.Header, body []byte) {
@@ -58,22 +65,21 @@ func (p *Peer) onWant(h *wire.Header, body []byte) {
 	}
 	r := wire.NewReader(body)
 	length := r.Length()
-	if !r.Done() || length == 0 || length > len(o.buf) || h.B == 0 || o.transfer.target != 0 {
+	if !r.Done() || length == 0 || length > o.memory.size || h.B == 0 || o.transfer.theirs != 0 {
 		p.expel("it asked for bytes that were not offered")
 		return
 	}
-	o.transfer.target = h.B
-	p.schedule(&p.fresh, span{source: h.A, target: h.B, length: length})
+	p.startPush(o, h.B, length)
 }
 
 func (p *Peer) onPause(h *wire.Header) {
 	if o, ok := p.outbound.Get(h.A); ok {
-		o.transfer.target = 0
+		o.transfer.theirs = 0
 	}
 }
 
 func (p *Peer) onFinished(h *wire.Header) {
-	if o, ok := p.outbound.Get(h.A); ok {
+	if o, ok := p.outbound.Get(h.A); ok && o.kind == sendOp {
 		p.takeBack(o, true)
 		p.sendDelivered(o)
 		if p.closing || p.queued.line.Len() > 0 {
@@ -82,14 +88,16 @@ func (p *Peer) onFinished(h *wire.Header) {
 	}
 }
 
-// takeBack makes an announced send's buffer the caller's again.
+// takeBack makes offered memory its owner's again.
 func (p *Peer) takeBack(o *op, finished bool) {
 	x := &o.transfer
-	if t := x.direct; t != nil && t.stage != closed {
-		if finished {
-			t.direct.Release(x.key)
-		} else {
-			t.direct.Revoke(x.key)
+	for _, k := range x.keys {
+		switch t := p.pathByID(k.Path); {
+		case t == nil: // closing it revoked the key
+		case finished:
+			t.direct.Release(k.Key)
+		default:
+			t.direct.Revoke(k.Key)
 		}
 	}
 	for _, t := range p.paths {

@@ -58,6 +58,11 @@ type path struct {
 	carried  failover.Seq // follows the last sequenced frame sent on it
 	lane     multirail.Lane
 	inFlight []span
+
+	pullLane   multirail.Lane
+	reads      int
+	unreported uint64 // bytes read directly, of which the peer has not been told
+	leases
 }
 
 func (pt *port) newPath(s stage) *path {
@@ -162,9 +167,9 @@ func (t *path) Frame(head *provider.Head, body []byte) {
 	switch h.Kind {
 	case wire.Ack:
 	case wire.Chunk:
-		o, dst := p.landing(&h, len(body))
-		copy(dst, body)
-		p.onChunk(t, o, &h, len(body))
+		p.onChunk(t, &h, len(body), body)
+	case wire.Pulled:
+		t.link.sent += h.A
 	case wire.ChunkAck:
 		t.onChunkAck(&h)
 	case wire.Ping:
@@ -187,7 +192,7 @@ func (t *path) Landing(head *provider.Head, size, offset int) []byte {
 	if !t.lentChunk(head, &h) {
 		return nil
 	}
-	if _, dst := t.peer.landing(&h, size); dst != nil {
+	if dst := t.peer.landing(&h, size); dst != nil {
 		return dst[offset:]
 	}
 	return nil
@@ -198,8 +203,7 @@ func (t *path) Landed(head *provider.Head, size int) {
 	var h wire.Header
 	if t.lentChunk(head, &h) {
 		t.link.received += uint64(size)
-		o, _ := t.peer.landing(&h, size)
-		t.peer.onChunk(t, o, &h, size)
+		t.peer.onChunk(t, &h, size, nil)
 	}
 }
 

@@ -32,6 +32,9 @@ type Peer struct {
 	sender
 	receiver
 	pusher
+	puller
+	accessor
+	server
 	router
 	closer
 }
@@ -89,6 +92,8 @@ func (p *Peer) flush() {
 	}
 	p.resend()
 	p.sendQueued()
+	p.pull()
+	p.requestAccesses()
 	if p.backlog > 0 {
 		p.push()
 	}

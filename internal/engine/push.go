@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/fifo"
 	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/internal/wire"
@@ -19,7 +20,7 @@ const (
 	maxChunksInFlight = 1024 // on one path
 )
 
-// A span is some bytes of an announced send that its receiver has asked for.
+// A span is some bytes of a transfer.
 type span struct {
 	source, target uint64 // the two sides' names for the transfer
 	offset, length int
@@ -34,6 +35,12 @@ type pusher struct {
 	backlog      int              // bytes in both
 
 	lanes []*multirail.Lane // those of router.active
+}
+
+// startPush sends the first length bytes of an op's memory to the peer's transfer.
+func (p *Peer) startPush(o *op, theirs uint64, length int) {
+	o.transfer.theirs = theirs
+	p.schedule(&p.fresh, span{source: o.transfer.id, target: theirs, length: length})
 }
 
 func (p *Peer) schedule(q *fifo.Queue[span], s span) {
@@ -56,7 +63,7 @@ func (p *Peer) push() {
 		}
 		s := q.At(0)
 		n := s.length // of a transfer that has ended or paused
-		if o, ok := p.outbound.Get(s.source); ok && o.transfer.target == s.target {
+		if o, ok := p.outbound.Get(s.source); ok && o.transfer.theirs == s.target {
 			t, size := p.nextChunk()
 			if t == nil {
 				return
@@ -90,13 +97,22 @@ func (p *Peer) nextChunk() (*path, int) {
 // sendChunk sends up to size bytes from the start of s, and returns how many.
 func (t *path) sendChunk(o *op, s span, size int) int {
 	h := wire.Header{Kind: wire.Chunk, A: s.target, B: uint64(s.offset)}
-	body := o.buf[s.offset : s.offset+min(size, s.length)]
+	size = min(size, s.length)
+	body, _ := o.memory.at(s.offset)
 	var ok bool
-	if t.lender != nil {
-		body, o.transfer.lent = body[:min(len(body), t.port.traits.MaxLent)], true
+	switch {
+	case len(body) < min(size, multirail.MinChunk):
+		// Small segments share a frame.
+		size = min(size, t.port.traits.MaxBody, bufpool.MaxSize)
+		body = t.e.buffers.Get(size)[:size]
+		o.memory.gather(body, s.offset)
+		ok = t.send(&h, body)
+		t.e.buffers.Put(body)
+	case t.lender != nil:
+		body, o.transfer.lent = body[:min(len(body), size, t.port.traits.MaxLent)], true
 		ok = t.lend(&h, body, s.source)
-	} else {
-		body = body[:min(len(body), t.port.traits.MaxBody)]
+	default:
+		body = body[:min(len(body), size, t.port.traits.MaxBody)]
 		ok = t.send(&h, body)
 	}
 	if !ok {

@@ -208,6 +208,7 @@ func (p *Peer) stopReceiving() {
 			e.dropMessages(p)
 		}
 	}
+	p.stopServing(nil)
 	for o := range p.inbound.All() {
 		p.interrupt(o)
 	}

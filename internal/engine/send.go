@@ -39,19 +39,23 @@ func (p *Peer) PostSend(space, tag uint64, data []byte, sync bool) Request {
 	defer e.unlock()
 	first := !p.dirty
 	o := p.newSend(space, tag, data)
-	o.batch = e.batch
 	if o.sync = sync; !sync && p.mayJumpQueue() && p.sendEager(space, tag, data) {
 		o.finish(nil)
 	} else {
 		p.enqueue(o)
 	}
-	// The first post goes at once, for latency. Those that follow it before the
-	// next pass go together, for rate.
+	p.posted(o, first)
+	return o.request()
+}
+
+// posted sends the first post at once, for latency. Those that follow it before
+// the next pass go together, for rate.
+func (p *Peer) posted(o *op, first bool) {
+	o.batch = p.e.batch
 	if first {
 		p.flushPaths()
 		p.soil()
 	}
-	return o.request()
 }
 
 func (p *Peer) newSend(space, tag uint64, data []byte) *op {
@@ -140,8 +144,9 @@ func (p *Peer) cancelSend(o *op, cause error) {
 	p.soil() // it may have held up others
 }
 
-// abandonSends fails every send that is pending.
+// abandonSends fails every send and access that is pending.
 func (p *Peer) abandonSends(cause error) {
+	p.abandonAccesses(cause)
 	fail := func(o *op) {
 		if p.closing {
 			p.unsent++
@@ -149,8 +154,10 @@ func (p *Peer) abandonSends(cause error) {
 		o.failSend(cause)
 	}
 	for o := range p.outbound.All() {
-		p.takeBack(o, false)
-		fail(o)
+		if o.kind == sendOp {
+			p.takeBack(o, false)
+			fail(o)
+		}
 	}
 	for o := p.queued.front(); o != nil; o = p.queued.front() {
 		fail(o)

@@ -43,6 +43,9 @@ type stream struct {
 	markedAt time.Duration
 }
 
+// canTransmit reports whether a new sequenced frame is likely to go at once.
+func (p *Peer) canTransmit() bool { return p.primary != nil && !p.primary.blocked && p.outbox.Clear() }
+
 // transmit sends a new sequenced frame if it can go now.
 func (p *Peer) transmit(h *wire.Header, body []byte) bool {
 	t := p.primary
@@ -190,6 +193,16 @@ func (p *Peer) dispatch(h *wire.Header, body []byte) {
 		p.soil()
 	case wire.Sync:
 		p.acknowledge()
+	case wire.Load, wire.Store, wire.Atomic, wire.Get, wire.Put:
+		p.onAccess(h, body)
+	case wire.Extents:
+		p.onExtents(body)
+	case wire.Done:
+		p.onDone(h)
+	case wire.Result:
+		p.onResult(h, body)
+	case wire.Borrow, wire.Lease, wire.Unlease:
+		p.onLease(h, body)
 	case wire.Rails:
 		p.onRails(h, body)
 	case wire.Closing:

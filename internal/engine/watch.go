@@ -157,7 +157,8 @@ func (p *Peer) watchPath(t *path, worried, heartbeat bool) {
 		return
 	case t.retiring:
 		p.tickBy(t.deadline)
-	case h.Condemned(now) && p.anyWorking:
+	case p.anyWorking && (h.Condemned(now) || h.Suspect() && t.reads > 0):
+		// Only closing it makes the buffers of its direct reads safe to fill another way.
 		t.Down(t.link.err)
 		return
 	case h.Failing(now) && h.Stuck():

@@ -48,6 +48,9 @@ func (t *Table[T]) Get(id uint64) (value T, ok bool) {
 	return value, false
 }
 
+// Set replaces the value with a live id.
+func (t *Table[T]) Set(id uint64, value T) { t.slots[Index(id)].value = value }
+
 // Remove forgets the value with this id, if there is one.
 func (t *Table[T]) Remove(id uint64) {
 	if _, ok := t.Get(id); ok {

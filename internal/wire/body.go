@@ -2,87 +2,61 @@ package wire
 
 import (
 	"encoding/binary"
-	"math"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// An Offer describes a message whose bytes stay with the sender until wanted.
+// MaxKeys is how many paths one Offer can name.
+const MaxKeys = 6
+
+// An Offer describes bytes that stay with their sender until wanted.
 type Offer struct {
 	Size     int
 	Transfer uint64
-	Key      provider.Key
+	Keys     []PathKey
+}
+
+// A PathKey lets the receiver read the bytes over one path.
+type PathKey struct {
+	Path uint16
+	Key  provider.Key
 }
 
 // Append adds the encoded offer to b.
 func (o Offer) Append(b []byte) []byte {
-	b = AppendLength(b, o.Size)
-	b = binary.LittleEndian.AppendUint64(b, o.Transfer)
-	b = binary.LittleEndian.AppendUint64(b, o.Key.Addr)
-	return binary.LittleEndian.AppendUint64(b, o.Key.ID)
+	b = AppendUint64(AppendLength(b, o.Size), o.Transfer)
+	for _, k := range o.Keys {
+		b = AppendKey(binary.LittleEndian.AppendUint16(b, k.Path), k.Key)
+	}
+	return b
 }
 
-// ParseOffer decodes the body of an Announce.
-func ParseOffer(body []byte) (Offer, bool) {
-	r := NewReader(body)
-	o := Offer{Size: r.Length(), Transfer: r.Uint64(), Key: provider.Key{Addr: r.Uint64(), ID: r.Uint64()}}
-	return o, r.Done()
+// Offer reads what [Offer.Append] wrote, up to the end, adding its keys to keys.
+func (r *Reader) Offer(keys []PathKey) Offer {
+	o := Offer{Size: r.Length(), Transfer: r.Uint64(), Keys: keys}
+	for range MaxKeys {
+		if len(r.rest) > 0 {
+			o.Keys = append(o.Keys, PathKey{uint16(r.Byte()) | uint16(r.Byte())<<8, r.Key()})
+		}
+	}
+	r.Require(o.Transfer != 0)
+	return o
 }
 
-// AppendLength adds what [Reader.Length] reads.
-func AppendLength(b []byte, n int) []byte { return binary.LittleEndian.AppendUint64(b, uint64(n)) }
+// AppendKey adds what [Reader.Key] reads.
+func AppendKey(b []byte, k provider.Key) []byte { return AppendUint64(AppendUint64(b, k.Addr), k.ID) }
 
-// AppendText adds what [Reader.Text] reads. s is at most 255 bytes long.
-func AppendText(b []byte, s string) []byte { return append(append(b, byte(len(s))), s...) }
+// Key reads a provider's key.
+func (r *Reader) Key() provider.Key { return provider.Key{Addr: r.Uint64(), ID: r.Uint64()} }
 
-// A Reader takes fields from untrusted bytes. Past the end it gives zeros, so a
-// parser need check only once.
-type Reader struct {
-	rest   []byte
-	failed bool
-}
+// An Extent is part of a region.
+type Extent struct{ Offset, Length int }
 
-// NewReader reads from b.
-func NewReader(b []byte) Reader { return Reader{rest: b} }
+// ExtentSize is the length of an encoded Extent.
+const ExtentSize = 16
 
-// Fill reads len(dst) bytes.
-func (r *Reader) Fill(dst []byte) {
-	n := copy(dst, r.rest)
-	r.rest = r.rest[n:]
-	r.Require(n == len(dst))
-}
+// Append adds the encoded extent to b.
+func (x Extent) Append(b []byte) []byte { return AppendLength(AppendLength(b, x.Offset), x.Length) }
 
-// Byte reads one byte.
-func (r *Reader) Byte() byte {
-	var b [1]byte
-	r.Fill(b[:])
-	return b[0]
-}
-
-// Uint64 reads eight bytes.
-func (r *Reader) Uint64() uint64 {
-	var b [8]byte
-	r.Fill(b[:])
-	return binary.LittleEndian.Uint64(b[:])
-}
-
-// Length reads a number that a slice's length could be.
-func (r *Reader) Length() int {
-	n := r.Uint64()
-	r.Require(n <= math.MaxInt)
-	return int(n & math.MaxInt)
-}
-
-// Text reads a string of at most limit bytes.
-func (r *Reader) Text(limit int) string {
-	b := make([]byte, r.Byte())
-	r.Require(len(b) <= limit)
-	r.Fill(b)
-	return string(b)
-}
-
-// Require makes the Reader fail unless ok.
-func (r *Reader) Require(ok bool) { r.failed = r.failed || !ok }
-
-// Done reports whether every field was sound and nothing is left over.
-func (r *Reader) Done() bool { return !r.failed && len(r.rest) == 0 }
+// Extent reads what [Extent.Append] wrote.
+func (r *Reader) Extent() Extent { return Extent{r.Length(), r.Length()} }

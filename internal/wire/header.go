@@ -37,13 +37,14 @@ const (
 	Chunk                     // A: the receiver's transfer, B: offset; body: payload
 	ChunkAck                  // A and B as in the Chunk
 	Suspect                   // Path: another path, which the sender has stopped using
+	Pulled                    // A: more bytes that were read directly over this path
 	Retire                    // this path is redundant: close it
 )
 
 // Sequenced frames, which take effect once and in order whichever path they take.
 const (
 	Message  Kind = 64 + iota // A: space, B: tag; body: payload
-	Announce                  // A: space, B: tag, Path: where its key works; body: an Offer
+	Announce                  // A: space, B: tag; body: an Offer
 	Want                      // A: the sender's transfer, B: the receiver's; body: a length
 	Pause                     // A: the sender's transfer, no longer wanted for now
 	Finished                  // A: the sender's transfer
@@ -53,6 +54,22 @@ const (
 	Rails                     // A: generation; body: the sender's rails
 	Closing                   // A: how many frames the sender took before it stopped receiving
 	Goodbye                   //
+)
+
+// Sequenced frames for one-sided operations. In a request, A is the initiator's id
+// for it, B is the region, and the body starts with the region's secret.
+const (
+	Load    Kind = 96 + iota // then an Extent
+	Store                    // then an offset, and the bytes
+	Atomic                   // Flags: the operation; then an offset and two operands
+	Extents                  // body: some of those for the next Get or Put
+	Get                      // then the initiator's transfer
+	Put                      // then an Offer
+	Done                     // A: a Get or Put that needs no more serving
+	Result                   // A: the request, Flags: the verdict, B: a value; body: what was loaded
+	Borrow                   // Path, B and the secret: asks to read the region over that path
+	Lease                    // as Borrow; then the provider's key and the region's length
+	Unlease                  // as Borrow
 )
 
 // Sequenced reports whether frames of this kind carry a sequence number.

@@ -68,11 +68,12 @@ func (c *conn) help() bool {
 	if !s.open || s.helping || s.front >= s.back || buf == nil {
 		return true
 	}
-	if size > uint64(len(buf)) || chunk == 0 || chunk > uint64(chunkSize(len(buf), true)) || uint64(s.back-1)*chunk >= size {
+	start := j.src.Load() - addressOf(buf)
+	if start > uint64(len(buf)) || size > uint64(len(buf))-start || chunk == 0 || chunk > uint64(chunkSize(len(buf), true)) || uint64(s.back-1)*chunk >= size {
 		c.mayHelp = j.load() != s // or else the job makes no sense
 		return true
 	}
-	src, offset := piece(buf[:size], int(chunk), s.back-1)
+	src, offset := piece(buf[start:][:size], int(chunk), s.back-1)
 
 	// The iovec is filled before the claim. A receiver that closes the job and then
 	// empties the iovec has thus either beaten the claim, or has the last word.

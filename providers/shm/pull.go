@@ -133,6 +133,7 @@ func (c *conn) begin(r read) {
 	if r.shared = c.mayInvite && r.err == nil && (company || r.chunks > 1); r.shared {
 		j := &c.in.jobs[i]
 		j.key.Store(r.key.ID)
+		j.src.Store(r.key.Addr)
 		j.dst.Store(addressOf(r.dst))
 		j.size.Store(uint64(len(r.dst)))
 		j.chunk.Store(uint64(r.chunk))

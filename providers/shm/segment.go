@@ -69,14 +69,14 @@ type control struct {
 type job struct {
 	state       atomic.Uint64 // a jobState
 	key         atomic.Uint64
-	dst         atomic.Uint64
+	src, dst    atomic.Uint64
 	size, chunk atomic.Uint64
 
 	// The struct iovec that the writer's system call reads. It lives here so that
 	// the reader can empty it.
 	remoteBase, remoteLen atomic.Uint64
 
-	_ [2*lineSize - 56]byte
+	_ [2*lineSize - 64]byte
 }
 
 // A bell is how all of an endpoint's peers get its attention.

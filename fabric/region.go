@@ -1,0 +1,128 @@
+package fabric
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/weft-fabric/weft/internal/engine"
+)
+
+// Access is a set of rights to a Region.
+type Access uint8
+
+// The rights that peers can be given.
+const (
+	RemoteRead   = Access(engine.RemoteRead)
+	RemoteWrite  = Access(engine.RemoteWrite)
+	RemoteAtomic = Access(engine.RemoteAtomic)
+)
+
+// A Region is memory that peers use with no part taken by this program.
+type Region engine.Region
+
+// Register opens buf to every connected peer that has the region's Key. The
+// program may go on using buf, and orders its use with theirs by messages, or by
+// package sync/atomic for words. It may be any memory, and costs nothing until used.
+func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
+	r, err := e.engine.Register(buf, engine.Access(rights))
+	return (*Region)(r), err
+}
+
+// Key returns what a peer needs to use the region.
+func (r *Region) Key() Key { return Key{(*engine.Region)(r).Key()} }
+
+// Close returns once no peer can touch the memory. Accesses under way fail with
+// [ErrAccess], as do later ones. Closing the endpoint closes its regions too.
+func (r *Region) Close() error {
+	(*engine.Region)(r).Close()
+	return nil
+}
+
+// A Key names one Region and holds a random secret, so it cannot be guessed and
+// never comes to name another. Keys are comparable.
+type Key struct{ inner engine.RegionKey }
+
+const (
+	keyFormat = 1
+	keySize   = 1 + 8 + 16
+)
+
+// MarshalBinary encodes the key, secret included, in 25 bytes.
+func (k Key) MarshalBinary() ([]byte, error) {
+	return append(binary.LittleEndian.AppendUint64([]byte{keyFormat}, k.inner.ID), k.inner.Secret[:]...), nil
+}
+
+// UnmarshalBinary reads what MarshalBinary wrote.
+func (k *Key) UnmarshalBinary(b []byte) error {
+	var err error
+	switch {
+	case len(b) > 0 && b[0] > keyFormat:
+		err = fmt.Errorf("it has format %d and this Weft reads format %d: check that it is a key, or upgrade", b[0], keyFormat)
+	case len(b) != keySize || b[0] != keyFormat:
+		err = errors.New("it is damaged or cut short: pass exactly what Key.MarshalBinary returned")
+	}
+	if err != nil {
+		return &OpError{Op: "parse key", Err: err}
+	}
+	k.inner = engine.RegionKey{ID: binary.LittleEndian.Uint64(b[1:]), Secret: [16]byte(b[9:])}
+	return nil
+}
+
+// String names the region without its secret.
+func (k Key) String() string { return fmt.Sprintf("region-%x", k.inner.ID) }
+
+// GoString keeps the secret out of %#v.
+func (k Key) GoString() string { return "fabric.Key(" + k.String() + ")" }
+
+// A Segment is one part of a batch: Buf is the local memory, and Offset (an
+// int64) is where it starts in the region.
+type Segment = engine.Segment
+
+// MaxSegments is the most that one batch may have.
+const MaxSegments = engine.MaxSegments
+
+// Read fills into from the peer's region. A wrong key, a range out of bounds or a
+// missing right gives [ErrAccess], touches nothing, and leaves the peer usable.
+// One-sided operations that are pending together may take effect in any order.
+func (p *Peer) Read(ctx context.Context, key Key, offset int64, into []byte) error {
+	return p.inner().Transfer(ctx, false, key.inner, Segment{Offset: offset, Buf: into})
+}
+
+// Write copies from to the peer's region, and returns once it is there for any
+// later message or access to see. It is refused as Read is. If it fails in any
+// other way, or is cancelled, the range holds unspecified bytes.
+func (p *Peer) Write(ctx context.Context, key Key, offset int64, from []byte) error {
+	return p.inner().Transfer(ctx, true, key.inner, Segment{Offset: offset, Buf: from})
+}
+
+// PostRead starts a Read of many segments, all or none of which are allowed. The
+// request owns their buffers until it ends, but not the list itself.
+func (p *Peer) PostRead(key Key, segments ...Segment) Request {
+	return Request{p.inner().PostTransfer(false, key.inner, segments)}
+}
+
+// PostWrite is to Write as PostRead is to Read.
+func (p *Peer) PostWrite(key Key, segments ...Segment) Request {
+	return Request{p.inner().PostTransfer(true, key.inner, segments)}
+}
+
+// FetchAdd adds delta to a word of the peer's region, and returns its old value.
+// The word is in the peer's byte order and must be 8-byte aligned in its memory.
+// It applies exactly once, whichever paths fail; after an error other than
+// [ErrAccess] or [ErrMisaligned], it may or may not have.
+func (p *Peer) FetchAdd(ctx context.Context, key Key, offset int64, delta uint64) (uint64, error) {
+	return p.inner().Atomic(ctx, key.inner, offset, engine.FetchAdd, delta, 0)
+}
+
+// Swap is like FetchAdd, but replaces the word with value.
+func (p *Peer) Swap(ctx context.Context, key Key, offset int64, value uint64) (uint64, error) {
+	return p.inner().Atomic(ctx, key.inner, offset, engine.Swap, value, 0)
+}
+
+// CompareAndSwap is like Swap, but only if the word equals expected. It has
+// swapped if that is the value returned.
+func (p *Peer) CompareAndSwap(ctx context.Context, key Key, offset int64, expected, value uint64) (uint64, error) {
+	return p.inner().Atomic(ctx, key.inner, offset, engine.CompareAndSwap, value, expected)
+}
