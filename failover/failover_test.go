@@ -123,7 +123,7 @@ func TestReadmissionNeedsAnAnswerAndThenTheHoldDown(t *testing.T) {
 func TestWatchdog(t *testing.T) {
 	const timeout = 30 * time.Second
 	var w Watchdog
-	w.Gone()
+	w.Gone(0)
 	w.Observe(0, true)
 	assert.False(t, w.Lost(time.Hour, timeout), "a path still reaches it")
 	w.Observe(time.Second, false)
@@ -135,6 +135,9 @@ func TestWatchdog(t *testing.T) {
 	w.Observe(20*time.Second, false)
 	assert.False(t, w.Lost(31*time.Second, timeout))
 	assert.True(t, w.Lost(32*time.Second, timeout))
+
+	w.Gone(25 * time.Second)
+	assert.False(t, w.Lost(25*time.Second, timeout), "the grace runs from the evidence, not from the outage")
 }
 
 func TestBackoffDoublesAndForgives(t *testing.T) {

@@ -11,6 +11,7 @@ type Watchdog struct {
 	cutOff bool
 	since  time.Duration
 	gone   bool
+	goneAt time.Duration
 }
 
 // Observe records whether any path reaches the peer's host.
@@ -22,7 +23,11 @@ func (w *Watchdog) Observe(now time.Duration, reachable bool) {
 }
 
 // Gone records a sign that the peer has exited.
-func (w *Watchdog) Gone() { w.gone = true }
+func (w *Watchdog) Gone(now time.Duration) {
+	if !w.gone {
+		w.gone, w.goneAt = true, now
+	}
+}
 
 // Alive records that the peer itself has answered.
 func (w *Watchdog) Alive() { *w = Watchdog{} }
@@ -32,10 +37,7 @@ func (w *Watchdog) SeemsGone() bool { return w.gone }
 
 // Lost reports whether to give up.
 func (w *Watchdog) Lost(now, timeout time.Duration) bool {
-	if w.gone {
-		timeout = min(timeout, goneGrace)
-	}
-	return w.cutOff && now-w.since >= timeout
+	return w.cutOff && (now-w.since >= timeout || w.gone && now-max(w.since, w.goneAt) >= goneGrace)
 }
 
 const (

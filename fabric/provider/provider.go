@@ -51,8 +51,8 @@ func (id ID) String() string { return hex.EncodeToString(id[:]) }
 
 // A Host is the engine as a Port sees it.
 type Host interface {
-	// Accept hands over an incoming Conn that is ready to send, and returns the
-	// Sink for its events. No Up follows.
+	// Accept hands over an incoming Conn, and returns the Sink for its events. No
+	// Up follows: a Conn that is not ready yet refuses frames until it is.
 	Accept(Conn) Sink
 
 	// RailsChanged says that [Port.Rails] has a new answer.
@@ -129,7 +129,7 @@ const (
 
 // ErrGone is wrapped in an error from Dial or to Down as evidence that the remote
 // endpoint has ended: its host refused the dial, or closed the connection for
-// it. Silence, a reset and a dead link are no such evidence.
+// it. Silence, a reset, a dead link and [Conn.Close] are no such evidence.
 var ErrGone = errors.New("the endpoint is gone")
 
 // ErrCorrupt is wrapped in an error to Down when what arrived was not a frame.

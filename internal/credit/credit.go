@@ -26,6 +26,9 @@ const (
 	// MaxWindow is the most credit that a sender ever has in hand.
 	MaxWindow = 4 << 20
 
+	// MaxOverdraft is how far the messages of ended peers may take the pool past its size.
+	MaxOverdraft = 32 << 20
+
 	// A window doubles if half of it is used within this long.
 	growWithin = 100 * time.Millisecond
 )
@@ -74,6 +77,10 @@ func NewPool(size int) *Pool { return &Pool{size: int64(size)} }
 
 // Lent is how much of the pool is held or promised.
 func (p *Pool) Lent() int { return int(p.lent) }
+
+// Overdrawn reports whether peers that have ended left so much behind that no
+// new peer should be given a floor.
+func (p *Pool) Overdrawn() bool { return p.lent > p.size+MaxOverdraft }
 
 // An Account is the receiver's side.
 type Account struct {

@@ -87,9 +87,11 @@ func (p *Peer) continueClose() {
 	}
 	p.tickBy(deadline)
 
-	if p.sendsPending() && p.connected && p.outbox.Len() == 0 && !p.pushing() {
+	if p.sendsPending() && p.connected && p.outbox.Len() == 0 {
 		if giveUpAt := p.progressedAt + config.Linger; now < giveUpAt {
 			p.tickBy(giveUpAt)
+		} else if p.pushing() {
+			p.tickSoon()
 		} else {
 			p.sendCause = fmt.Errorf("%w: the peer did not receive them within %v (WEFT_LINGER)", ErrClosed, config.Linger)
 			p.abandonSends(ErrClosed)
@@ -109,8 +111,14 @@ func (p *Peer) sendsPending() bool {
 	return p.outbound.Len() > 0 || p.queued.front() != nil || p.accessesPending()
 }
 
+// pushing reports whether the peer has asked for bytes that it does not have yet.
 func (p *Peer) pushing() bool {
-	return p.backlog > 0 && p.sole == nil || slices.ContainsFunc(p.paths, func(t *path) bool { return len(t.inFlight) > 0 })
+	for o := range p.outbound.All() {
+		if o.transfer.theirs != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *Peer) onClosing(h *wire.Header) {
@@ -159,7 +167,7 @@ func (p *Peer) takeReport() error {
 	if p.sendCause != nil && !errors.Is(cause, ErrPeerLost) {
 		cause = p.sendCause
 	}
-	return opError("close", p, fmt.Errorf("messages not known to be delivered: %d: %w", count, cause))
+	return opError("close", p, fmt.Errorf("up to %d messages may not have been delivered: %w", count, cause))
 }
 
 // Close closes every peer and frees the endpoint. Only the first call does so.

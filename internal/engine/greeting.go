@@ -33,6 +33,7 @@ const (
 	refuseEnded
 	refuseClosing
 	refuseLater
+	refuseFull
 )
 
 var (
@@ -57,6 +58,8 @@ func (r refusal) err(version uint64) error {
 		return ErrPeerClosed
 	case refuseLater:
 		return errLater
+	case refuseFull:
+		return errors.New("its budget is full of messages from peers that have left: receive them there, or raise WEFT_UNMATCHED_BUDGET")
 	}
 	return violation(fmt.Sprintf("it refused us for unknown reason %d", r))
 }

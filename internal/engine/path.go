@@ -170,6 +170,7 @@ func (t *path) Frame(head *provider.Head, body []byte) {
 		p.onChunk(t, &h, len(body), body)
 	case wire.Pulled:
 		t.link.sent += h.A
+		p.progressedAt = t.e.now
 	case wire.ChunkAck:
 		t.onChunkAck(&h)
 	case wire.Ping:

@@ -106,6 +106,7 @@ func (e *Endpoint) runTimers() {
 		if e.now >= p.due {
 			p.tick()
 		}
+		p.grantCredit() // others may have freed the pool
 		e.due = min(e.due, p.due)
 	}
 	e.expireStrangers()

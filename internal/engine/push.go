@@ -40,6 +40,10 @@ type pusher struct {
 // startPush sends the first length bytes of an op's memory to the peer's transfer.
 func (p *Peer) startPush(o *op, theirs uint64, length int) {
 	o.transfer.theirs = theirs
+	if p.fresh.Len() > 2*maxTransfers {
+		p.expel("it keeps asking for bytes and takes none")
+		return
+	}
 	p.schedule(&p.fresh, span{source: o.transfer.id, target: theirs, length: length})
 }
 

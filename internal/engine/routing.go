@@ -188,6 +188,7 @@ func (p *Peer) establish(t *path) {
 	p.greetings, p.paths = without(p.greetings, t), append(p.paths, t)
 	if t.lossless {
 		p.sole = t
+		p.outbox.Rewind() // what other paths hold goes first, since it keeps no copies
 	}
 	t.route.Prove(g.dialled)
 	t.health = failover.NewHealth(e.now, g.rtt)

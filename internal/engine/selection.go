@@ -34,6 +34,9 @@ func (p *Peer) selectPaths() {
 			t.evacuate()
 		}
 	}
+	if i := slices.IndexFunc(p.active, func(t *path) bool { return t.lossless }); i >= 0 {
+		p.active = append(p.active[:0], p.active[i])
+	}
 	mirror := !p.leads()
 	slices.SortStableFunc(p.active, func(a, b *path) int { return multirail.Compare(a.route, b.route, mirror) })
 	p.active = p.active[:p.activeLimit()]

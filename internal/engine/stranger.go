@@ -136,11 +136,13 @@ func (e *Endpoint) peerFor(intro handshake.Intro, lossless bool) (*Peer, refusal
 		p.end(fmt.Errorf("%w: it has started afresh", ErrPeerLost))
 		p = nil
 	}
-	if p == nil && e.closing {
+	switch {
+	case p != nil:
+		return p, 0
+	case e.closing:
 		return nil, refuseClosing
+	case e.budget.Overdrawn():
+		return nil, refuseFull
 	}
-	if p == nil {
-		p = e.newPeer(intro.Card)
-	}
-	return p, 0
+	return e.newPeer(intro.Card), 0
 }

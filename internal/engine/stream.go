@@ -49,7 +49,7 @@ func (p *Peer) canTransmit() bool { return p.primary != nil && !p.primary.blocke
 // transmit sends a new sequenced frame if it can go now.
 func (p *Peer) transmit(h *wire.Header, body []byte) bool {
 	t := p.primary
-	if t == nil || !p.outbox.Clear() {
+	if t == nil || !p.outbox.Clear() || t.lossless && p.outbox.Len() > 0 {
 		return false
 	}
 	h.Seq = uint32(p.outbox.Next())
@@ -112,7 +112,6 @@ func (p *Peer) release(before failover.Seq) {
 
 // onAck takes in the acknowledgement that every frame carries.
 func (p *Peer) onAck(low uint32) {
-	// A lossless path may go unacknowledged for ever, but never has much in flight.
 	n := p.outbox.Safe().Near(low)
 	if !p.outbox.Ack(n) {
 		p.expel("it acknowledged a frame that was never sent")
@@ -150,10 +149,10 @@ func (p *Peer) onSequenced(t *path, h *wire.Header, body []byte) {
 	case failover.Impossible:
 		p.expel("it sent a frame far out of sequence")
 	}
-	if t.lossless || p.err != nil {
+	if p.err != nil {
 		return
 	}
-	if p.inbox.Next()-p.ackSent >= ackEvery {
+	if p.inbox.Next()-p.ackSent >= ackEvery && !t.lossless {
 		p.acknowledge()
 	}
 	if seq < p.ackSent {
@@ -269,11 +268,15 @@ func (p *Peer) finishFlushes(n failover.Seq) {
 // abandonStream frees the kept frames, and counts the messages among them.
 func (p *Peer) abandonStream() {
 	p.flushes.finishAll(p.err)
+	if errors.Is(p.err, ErrPeerLost) && !p.theyAreClosing {
+		// A lossless path had these, but the peer may have died before reading them.
+		p.unconfirmed = int(max(0, min(p.lastMessage, p.outbox.Safe())-p.outbox.Acked()))
+	}
 	for f, ok := p.outbox.Release(p.outbox.Next()); ok; f, ok = p.outbox.Release(p.outbox.Next()) {
 		if f.Kind == wire.Message && !p.theyAreClosing {
 			p.unconfirmed++
 		}
 		p.e.buffers.Put(f.body)
 	}
-	p.outbox, p.inbox, p.heardOn = failover.Outbox[frame]{}, failover.Inbox[frame]{}, nil
+	p.outbox, p.inbox, p.heardOn, p.ackSent = failover.Outbox[frame]{}, failover.Inbox[frame]{}, nil, 0
 }

@@ -48,6 +48,9 @@ func (p *Peer) tick() {
 			p.watchGreeting(t)
 		}
 	}
+	if p.ackSent != p.inbox.Next() {
+		p.acknowledge()
+	}
 	if p.err == nil && p.connected && (p.sole == nil || p.sole.stage != established) {
 		p.watchPaths()
 	}
@@ -105,9 +108,6 @@ func (t *path) nudge() {
 // watchPaths pings, judges each path by the answers, and judges the peer by all of them.
 func (p *Peer) watchPaths() {
 	e := p.e
-	if p.ackSent != p.inbox.Next() {
-		p.acknowledge()
-	}
 	heartbeat := e.now >= p.heartbeatAt
 	if heartbeat {
 		p.heartbeatAt = e.now + min(e.config.PeerTimeout/8, time.Second)
@@ -249,7 +249,7 @@ func (p *Peer) noteFailure(err error) {
 	if !errors.Is(err, provider.ErrGone) {
 		return
 	}
-	p.watchdog.Gone()
+	p.watchdog.Gone(p.e.now)
 	if p.saidGoodbye && len(p.paths) == 0 {
 		p.end(ErrClosed)
 	}

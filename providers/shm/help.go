@@ -38,7 +38,7 @@ func (c *conn) Revoke(key provider.Key) {
 
 func (c *conn) revokeAll() {
 	c.epoch++
-	c.out.epoch.Store(c.epoch)
+	c.out.epoch.Swap(c.epoch) // not a store, which later writes to the buffers could overtake
 	clear(c.exposed)
 }
 

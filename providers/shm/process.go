@@ -62,8 +62,12 @@ func (p process) write(j *job, src []byte) (int, unix.Errno) {
 // hungUp reports whether the far end of a Unix socket has closed.
 func hungUp(fd int) bool {
 	poll, noWait := unix.PollFd{Fd: int32(fd), Events: unix.POLLRDHUP}, unix.Timespec{}
-	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
-	return n != 0 || errno != 0
+	for {
+		n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+		if errno != unix.EINTR { // which a collection's signal gives, even with no wait
+			return n != 0
+		}
+	}
 }
 
 // visible reports whether stopped can work: /proc must be of our own pid namespace.
@@ -82,14 +86,23 @@ func (p process) stopped() bool {
 	dir := fmt.Sprintf("/proc/%d/task/", p.pid)
 	threads, err := os.ReadDir(dir)
 	for _, thread := range threads {
-		stat, err := os.ReadFile(dir + thread.Name() + "/stat")
-		// The state follows the name, which is in brackets and may hold anything.
-		state := bytes.TrimSpace(stat[bytes.LastIndexByte(stat, ')')+1:])
-		if err != nil || len(state) == 0 || !bytes.ContainsAny(state[:1], "TtZX") {
+		if !threadStopped(dir + thread.Name()) {
 			return false
 		}
 	}
 	// A thread that started meanwhile has not been looked at.
 	again, againErr := os.ReadDir(dir)
 	return err == nil && againErr == nil && len(again) == len(threads)
+}
+
+func threadStopped(dir string) bool {
+	stat, _ := os.ReadFile(dir + "/stat")
+	// The state follows the name, which is in brackets and may hold anything.
+	state := bytes.TrimSpace(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(state) > 0 && bytes.ContainsAny(state[:1], "TtZX") {
+		return true
+	}
+	// One that a version 2 cgroup has frozen seems merely asleep.
+	asleepIn, _ := os.ReadFile(dir + "/wchan")
+	return string(asleepIn) == "do_freezer_trap"
 }

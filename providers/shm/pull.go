@@ -63,9 +63,6 @@ func (c *conn) Recall(token uint64) { c.recall(func(r *read) bool { return r.tok
 func (c *conn) recallAll() { c.recall(func(*read) bool { return true }) }
 
 func (c *conn) recall(chosen func(*read) bool) {
-	if c.closed && c.recalls {
-		return // Close has recalled them all, and nothing has been polled since
-	}
 	for i := range c.active {
 		if r := &c.active[i]; r.dst != nil && chosen(r) {
 			r.err = errRecalled

@@ -22,6 +22,7 @@ type conn struct {
 	down       bool
 	heardIn    uint64 // the port's epoch
 	acked      uint64 // bytes, when Stuck last looked
+	seesWindow bool   // the kernel tells the peer's window, as it does from Linux 5.4
 
 	reader
 	writer
@@ -53,6 +54,7 @@ func (c *conn) connected() {
 		return
 	}
 	c.port.poller.Watch(c.fd, unix.EPOLLIN)
+	c.Stuck() // to see the window while it is surely open
 	c.sink.Up()
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -146,6 +147,8 @@ func (c choice) check(found inventory) error {
 type survey struct {
 	choice          choice
 	scanning, stale bool
+	retryAt         time.Time // after a survey or a listener has failed
+	lastFailure     string
 	scans           sync.WaitGroup
 	result          atomic.Pointer[surveyResult]
 }
@@ -186,6 +189,10 @@ func (pt *port) startSurvey() {
 }
 
 func (pt *port) collectSurvey() bool {
+	if !pt.retryAt.IsZero() && time.Now().After(pt.retryAt) {
+		pt.retryAt, pt.stale = time.Time{}, true
+		pt.startSurvey()
+	}
 	if !pt.scanning {
 		return false
 	}
@@ -195,10 +202,19 @@ func (pt *port) collectSurvey() bool {
 	}
 	pt.scanning = false
 	if result.err != nil {
-		pt.log.Warn("cannot follow a change of interfaces", "reason", result.err)
+		pt.retryLater("cannot follow a change of interfaces", result.err)
 	} else if pt.adopt(result.found) {
 		pt.host.RailsChanged()
 	}
 	pt.startSurvey()
 	return true
+}
+
+// retryLater covers a passing shortage, such as of descriptors.
+func (pt *port) retryLater(what string, err error) {
+	if text := err.Error(); text != pt.lastFailure {
+		pt.lastFailure = text
+		pt.log.Warn(what, "reason", err)
+	}
+	pt.retryAt = time.Now().Add(2 * time.Second)
 }

@@ -195,7 +195,7 @@ func (pt *port) adopt(found inventory) bool {
 	for _, n := range append([]nic{loopback}, pt.nics...) {
 		port, err := pt.portFor(n)
 		if err != nil {
-			pt.log.Warn("cannot listen on a rail", "address", n.subnet.Addr(), "reason", err)
+			pt.retryLater("cannot listen on a rail", fmt.Errorf("%v: %w", n.subnet.Addr(), err))
 			continue
 		}
 		rail := n.rail()

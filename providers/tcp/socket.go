@@ -25,9 +25,9 @@ func newSocket(family netip.Addr) (int, error) {
 // Accepted sockets inherit them from their listener.
 func tune(fd int, loopback bool) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	// Retransmissions and window probes would back off to two minutes, hiding both
-	// a mended link and a host that died with its window closed.
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, rtoMax, 1000)
+	// Window probes would back off to two minutes, hiding a host that dies while its
+	// process is not reading. The kernel gives up after twice this, so it is no lower.
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, rtoMax, 3000)
 	if loopback {
 		// There is no network to be fair to, and a default that paces costs time.
 		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
@@ -64,14 +64,14 @@ func (c *conn) Stuck() bool {
 		return false
 	}
 	moved := info.Bytes_acked != c.acked
-	c.acked = info.Bytes_acked
+	c.acked, c.seesWindow = info.Bytes_acked, c.seesWindow || info.Snd_wnd != 0
 	switch {
 	case moved || info.Unacked == 0 && info.Notsent_bytes == 0:
 		return false
 	case info.Unacked == 0 && info.Snd_wnd < max(info.Snd_mss, 1):
 		// The peer is not reading. Its kernel answers probes, but at most two a second.
 		return info.Probes > 2
-	case info.Snd_wnd == 0:
+	case info.Snd_wnd == 0 && c.seesWindow:
 		// It closed its window on data in flight, and each retransmission is a probe.
 		return info.Last_ack_recv > 2*info.Rto/1000+1000
 	}

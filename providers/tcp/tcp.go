@@ -220,6 +220,7 @@ func (pt *port) accept(fd int) {
 		pt.log.Warn("dropped a connection", "reason", err)
 		return
 	}
+	c.Stuck() // to see the window while it is surely open
 	c.sink = pt.host.Accept(c)
 }
 
