@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -68,7 +69,16 @@ func TestAPeerCannotSpendCreditThatItLacks(t *testing.T) {
 
 func TestAWaitingMessageFitsItsOverhead(t *testing.T) {
 	const hashBuckets = 4 * 2 * 16 // in four indexes, each half empty
-	assert.LessOrEqual(t, int(unsafe.Sizeof(message{}))+hashBuckets, credit.Overhead)
+	offer := bufpool.Footprint(len(wire.Offer{Keys: make([]wire.PathKey, wire.MaxKeys)}.Append(nil)))
+	assert.LessOrEqual(t, int(unsafe.Sizeof(message{}))+hashBuckets+offer, credit.Overhead)
+}
+
+// wordsIn is how many numbers make a well-formed body, after any secret.
+func wordsIn(kind wire.Kind) int {
+	return map[wire.Kind]int{
+		wire.Want: 1, wire.Get: 1, wire.Announce: 2, wire.Put: 2, wire.Load: 2, wire.Store: 2, wire.Extents: 2,
+		wire.Chunk: 2, wire.Atomic: 3, wire.Lease: 3,
+	}[kind]
 }
 
 // TestSenselessFrames sends well-formed frames that make no sense into a busy
@@ -83,16 +93,22 @@ func TestSenselessFrames(t *testing.T) {
 		for range 60 {
 			s.send(s.hosts[rng.IntN(2)], 0, 2+rng.IntN(20_000))
 			s.recv(s.hosts[rng.IntN(2)], 0)
+			h.peer.PostTransfer(rng.IntN(2) == 0, s.hosts[1].region.key, s.segments(simReadAt, 20_000))
 			if len(h.peer.paths) > 0 {
 				kind := wire.Ack + wire.Kind(rng.IntN(int(wire.Retire-wire.Ack)))
 				if rng.IntN(3) > 0 {
 					kind = wire.Message + wire.Kind(rng.IntN(int(wire.Rails-wire.Message)))
 				}
-				body := wire.Offer{Size: int(plausible() >> 1), Transfer: plausible()}.Append(nil)
-				if kind == wire.Want {
-					body = body[:8]
+				header := wire.Header{Kind: kind, Flags: uint8(rng.IntN(3)), Path: uint16(rng.IntN(6)), A: plausible(), B: plausible()}
+				var body []byte
+				if rng.IntN(2) == 0 {
+					header.Kind, header.B = wire.Load+wire.Kind(rng.IntN(int(wire.Unlease-wire.Load+1))), h.region.key.ID
+					body = append(body, h.region.key.Secret[:]...)
 				}
-				h.inject(wire.Header{Kind: kind, Path: uint16(rng.IntN(6)), A: plausible(), B: plausible()}, body)
+				for range wordsIn(header.Kind) {
+					body = wire.AppendUint64(body, plausible())
+				}
+				h.inject(header, body)
 			}
 			s.net.now += 100 * time.Microsecond
 			for _, h := range s.hosts {

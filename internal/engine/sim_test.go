@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -36,17 +34,18 @@ func TestSimulation(t *testing.T) {
 	if *simSeed != 0 {
 		first, last = *simSeed, *simSeed
 	}
-	var hurt, failedOver, cancelled uint64
+	var hurt, failedOver, cancelled, pulled uint64
 	for seed := first; seed <= last; seed++ {
 		s := newSim(t, seed)
 		s.run()
 		hurt += uint64(min(1, s.net.casualties))
 		failedOver += uint64(min(1, s.failovers))
 		cancelled += uint64(min(1, s.cancelled))
+		pulled += uint64(min(1, s.net.readBytes))
 	}
 	if count := last - first + 1; count > 1 {
 		t.Logf("of %d schedules, faults hit traffic in %d, paths failed over in %d, cancellations won in %d", count, hurt, failedOver, cancelled)
-		assert.Greater(t, min(hurt, failedOver, cancelled), count/2, "too few faults fired")
+		assert.Greater(t, min(hurt, failedOver, cancelled, 2*pulled), count/2, "too few faults fired")
 	}
 }
 
@@ -84,6 +83,7 @@ type simHost struct {
 	stoppedUntil time.Duration
 	closing      *op
 	closeErr     error
+	simAccesses
 }
 
 type sim struct {
@@ -114,7 +114,7 @@ func simPayload(serial, size int) []byte {
 func newSim(t *testing.T, seed uint64) *sim {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	s := &sim{t: t, seed: seed, rng: rng, log: slog.New(slog.DiscardHandler)}
-	s.net = &simNet{rng: rng, lends: rng.IntN(2) == 0, reorder: rng.IntN(2) == 0}
+	s.net = &simNet{rng: rng, lends: rng.IntN(2) == 0, reorder: rng.IntN(2) == 0, direct: rng.IntN(2) == 0}
 	if *simSeed != 0 {
 		s.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: s.stamp}))
 	}
@@ -132,6 +132,7 @@ func newSim(t *testing.T, seed uint64) *sim {
 		}, provider.ID{byte(1 + (side+leader)%2)}, nil, func() time.Duration { return s.net.now })
 		require.NoError(t, err)
 		s.hosts[side] = &simHost{e: e}
+		s.register(s.hosts[side])
 	}
 	for side, h := range s.hosts {
 		var err error
@@ -195,6 +196,8 @@ func (s *sim) act() {
 		h.stoppedUntil = s.net.now + time.Duration(s.rng.IntN(300))*time.Millisecond
 	case n < 76:
 		s.log.Info(s.net.strike())
+	case n < 90:
+		s.access(h)
 	}
 }
 
@@ -236,6 +239,7 @@ func (s *sim) step() {
 		}
 		h.e.progress(true)
 		s.collect(h)
+		s.collectAccesses(h)
 		s.checkInvariants(h)
 		if h.closing != nil && !h.closing.pending {
 			h.closeErr = h.e.finishClose()
@@ -247,139 +251,6 @@ func (s *sim) until(what string, done func() bool) {
 	for deadline := s.net.now + 25*time.Second; !done(); s.step() {
 		s.must(s.net.now < deadline, "stuck waiting for "+what)
 	}
-}
-
-// collect takes the outcomes of operations that have ended, and reuses their buffers.
-func (s *sim) collect(h *simHost) {
-	for _, o := range h.sends {
-		if _, ok := s.outcome(o); ok {
-			clear(o.buf)
-		}
-	}
-	for _, o := range h.recvs {
-		status, ok := s.outcome(o)
-		if !ok {
-			continue
-		}
-		if o.sum = crc32.ChecksumIEEE(o.buf); o.err != nil {
-			continue
-		}
-		sends := s.other(h).sends
-		o.serial = int(o.buf[0]) | int(o.buf[1])<<8
-		s.must(o.serial < len(sends) && sends[o.serial].lane == o.lane && status.Size == len(sends[o.serial].buf) &&
-			status.Len == min(status.Size, len(o.buf)), "a message went to the wrong receive")
-		s.must(bytes.Equal(o.buf[2:status.Len], simBytes[o.serial*61:][2:status.Len]), "a message is corrupt")
-	}
-}
-
-func (s *sim) outcome(o *simOp) (Status, bool) {
-	if o.ended || o.request.pending() {
-		return Status{}, false
-	}
-	status, err := o.request.op.outcome()
-	s.trace = crc32.Update(s.trace, crc32.IEEETable, fmt.Append(nil, s.net.now, status.Len))
-	switch o.ended = true; {
-	case errors.Is(err, context.Canceled):
-		s.cancelled++
-		o.err = err
-	case errors.Is(err, ErrTruncated):
-	case err != nil:
-		s.must(s.hosts[0].closing != nil || s.hosts[1].closing != nil, "an operation failed: "+err.Error())
-		o.err = err
-	}
-	return status, true
-}
-
-func (s *sim) checkInvariants(h *simHost) {
-	e, p := h.e, h.peer
-	s.must(len(e.strangers) < 64 && len(p.paths)+len(p.greetings) < 64, "connections are piling up")
-	s.must(e.budget.Lent() >= 0 && e.budget.Lent() <= e.config.UnmatchedBudget, "the budget is overdrawn")
-	if p.err != nil {
-		s.must(s.hosts[0].closing != nil || s.hosts[1].closing != nil, "the peer ended: "+p.err.Error())
-		return
-	}
-	s.must(len(e.peerList) == 1, "there is a second conversation")
-	s.must((p.primary != nil) == (len(p.paths) > 0), "there is a path but no primary, or the reverse")
-	s.must(p.primary == nil || p.primary.working() || !slices.ContainsFunc(p.paths, (*path).working), "a suspect path is in use")
-	s.must(p.due >= e.due || p.due >= e.now && e.due <= e.now, "the endpoint would sleep through a timer")
-
-	held := 0
-	for _, entry := range e.messages.All() {
-		held += int(entry.Value.cost)
-	}
-	for o := range p.inbound.All() {
-		held += int(o.transfer.message.cost)
-	}
-	s.must(held == p.account.Held(), "credit has leaked")
-
-	backlog := 0
-	for i := range p.again.Len() {
-		backlog += p.again.At(i).length
-	}
-	for i := range p.fresh.Len() {
-		backlog += p.fresh.At(i).length
-	}
-	s.must(backlog == p.backlog, "the backlog is miscounted")
-
-	if far := s.other(h).peer; far.err == nil {
-		s.must(p.outbox.Safe() <= far.inbox.Next() && far.inbox.Next() <= p.outbox.Next(), "a frame was released before it arrived")
-	}
-	for _, l := range p.links {
-		s.failovers += l.failovers
-	}
-}
-
-// drained posts the receives that are missing, and reports whether every send
-// that was not cancelled has ended and been received.
-func (s *sim) drained() bool {
-	done := true
-	for _, h := range s.hosts {
-		from := s.other(h)
-		var owed, posted [len(simLanes)]int
-		arrived := make([]bool, len(from.sends))
-		for _, o := range h.recvs {
-			if !o.ended {
-				posted[o.lane]++
-			} else if o.err == nil {
-				s.must(!arrived[o.serial], "a message arrived twice")
-				arrived[o.serial] = true
-			}
-		}
-		for _, o := range from.sends {
-			if done = done && o.ended; o.err == nil && !arrived[o.serial] {
-				owed[o.lane]++
-				done = false
-			}
-		}
-		for lane := range simLanes {
-			if owed[lane] > posted[lane] {
-				s.recv(h, lane)
-			}
-		}
-	}
-	return done
-}
-
-func (s *sim) checkOrder() {
-	for _, h := range s.hosts {
-		var next [len(simLanes)]int
-		for _, o := range h.recvs {
-			if o.ended && o.err == nil && !simLanes[o.lane].cancelSends {
-				s.must(o.serial >= next[o.lane], "messages matched out of order")
-				next[o.lane] = o.serial + 1
-			}
-		}
-	}
-}
-
-func (s *sim) readmitted() bool {
-	for _, h := range s.hosts {
-		paths := h.peer.paths
-		if len(paths) != len(s.net.wires) || slices.ContainsFunc(paths, func(t *path) bool { return !t.working() }) {
-			return false
-		}
-	}
-	return true
 }
 
 // close has one host send some last messages and close, while a rail fails.
@@ -414,6 +285,7 @@ func (s *sim) close() {
 	stayer.closing = stayer.e.startClose()
 	s.until("the other close", func() bool { return stayer.e.stopped })
 	for _, h := range s.hosts {
+		s.checkRegionsAtRest(h)
 		s.must(h.e.budget.Lent() == 0, "the budget was not given back")
 		for _, o := range h.recvs {
 			s.must(o.ended && o.sum == crc32.ChecksumIEEE(o.buf), "a buffer was touched after its receive ended")

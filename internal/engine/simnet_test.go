@@ -20,7 +20,9 @@ type simNet struct {
 	hosts   [2]*simPort
 	lends   bool
 	reorder bool
+	direct  bool
 
+	readBytes  int // by direct reads
 	casualties int // frames and dials that a fault has destroyed or held up
 }
 
@@ -78,7 +80,10 @@ func (p *simPort) Poll(bool) (busy bool) {
 		p.moved = false
 		p.host.RailsChanged()
 	}
-	p.conns = slices.DeleteFunc(p.conns, func(c *simConn) bool { return c.closed })
+	for _, c := range p.conns {
+		c.pollReads()
+	}
+	p.conns = slices.DeleteFunc(p.conns, func(c *simConn) bool { return c.closed && len(c.reads) == 0 })
 	for _, c := range p.conns {
 		busy = c.poll() || busy
 	}
@@ -107,6 +112,7 @@ type simConn struct {
 	sink  provider.Sink
 	other *simConn
 	out   []*simFrame
+	simDirect
 
 	dead, closed, refused, down bool
 	reset                       bool

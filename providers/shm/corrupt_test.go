@@ -3,6 +3,7 @@ package shm
 import (
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 	"time"
 
@@ -151,4 +152,26 @@ func TestOldBodiesNeverLookReady(t *testing.T) {
 		require.NoError(t, b.down)
 		require.Equal(t, sent, b.frames)
 	}
+}
+
+// The signals that a collection sends interrupt even a poll that does not wait.
+func TestASignalIsNotAHangUp(t *testing.T) {
+	a, b := connectRecorders(t)
+	collected := make(chan struct{})
+	go func() {
+		defer close(collected)
+		for range 300 {
+			runtime.GC()
+		}
+	}()
+	for running := true; running; {
+		select {
+		case <-collected:
+			running = false
+		default:
+			require.False(t, hungUp(a.conn.fd))
+		}
+	}
+	b.conn.Close()
+	assert.True(t, hungUp(a.conn.fd))
 }

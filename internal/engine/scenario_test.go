@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// These are situations that random schedules are unlikely to reach.
+
+// A losslessPort is a simPort that claims what shared memory does.
+type losslessPort struct {
+	*simPort
+	cannotDial bool
+}
+
+func (p losslessPort) Name() string { return "lossless" }
+
+func (p losslessPort) Open(host provider.Host, _ provider.Options) (provider.Port, error) {
+	p.host = host
+	return p, nil
+}
+
+func (p losslessPort) Traits() provider.Traits {
+	return provider.Traits{Class: provider.Memory, MaxBody: provider.MinBody, Lossless: true}
+}
+
+func (p losslessPort) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
+	if p.cannotDial {
+		return nil, errors.New("out of descriptors")
+	}
+	return p.simPort.Dial(local, remote, sink)
+}
+
+// A duo is two endpoints that share a lossless network and an ordinary one.
+type duo struct {
+	lossless, lossy *simNet
+	ends            [2]*Endpoint
+	peers           [2]*Peer
+}
+
+func newDuo(t *testing.T, seed uint64, firstCannotDialLossless bool) *duo {
+	rng, log := rand.New(rand.NewPCG(seed, 0)), slog.New(slog.DiscardHandler)
+	d := &duo{lossless: &simNet{rng: rng}, lossy: &simNet{rng: rng}}
+	for _, n := range []*simNet{d.lossless, d.lossy} {
+		n.wires = []*simWire{{delay: time.Duration(20+rng.IntN(300)) * time.Microsecond}}
+		n.hosts = [2]*simPort{{net: n}, {net: n, side: 1}}
+	}
+	for side := range d.ends {
+		var err error
+		d.ends[side], err = open(Config{
+			Providers: []Candidate{
+				{Provider: losslessPort{d.lossless.hosts[side], side == 0 && firstCannotDialLossless}, Log: log},
+				{Provider: d.lossy.hosts[side], Log: log},
+			},
+			PeerTimeout: 30 * time.Second, Linger: 20 * time.Millisecond, UnmatchedBudget: 8 << 20, Log: log,
+		}, provider.ID{byte(1 + (uint64(side)+seed)%2)}, nil, func() time.Duration { return d.lossy.now })
+		require.NoError(t, err)
+	}
+	d.meet(0)
+	d.meet(1)
+	return d
+}
+
+func (d *duo) meet(side int) *Peer {
+	d.peers[side], _ = d.ends[side].Peer(address.Target{Card: d.ends[1-side].Card()})
+	return d.peers[side]
+}
+
+func (d *duo) step(by time.Duration) {
+	d.lossy.now += by
+	d.lossless.now += by
+	for _, e := range d.ends {
+		e.progress(true)
+	}
+}
+
+func (d *duo) await(t *testing.T, o *op) error {
+	for deadline := d.lossy.now + time.Minute; o.pending; d.step(time.Millisecond) {
+		require.Less(t, d.lossy.now, deadline)
+	}
+	_, err := o.outcome()
+	return err
+}
+
+func TestALosslessPathCanJoinOneThatHoldsFrames(t *testing.T) {
+	mixed := 0
+	for seed := range uint64(200) {
+		d := newDuo(t, seed, true)
+		var sent, got [2]uint64
+		for step := range 1500 {
+			d.step(20 * time.Microsecond)
+			for side, p := range d.peers {
+				for _, c := range d.lossy.hosts[side].conns {
+					c.reset = c.reset || step == 400
+				}
+				if step%5 == 0 && (side == 0 || p.connected) {
+					p.PostSend(0, sent[side], nil, false)
+					sent[side]++
+				}
+				for _, entry := range p.e.messages.All() {
+					require.Equal(t, got[side], entry.Tag, "seed %d", seed)
+					got[side]++
+				}
+				p.e.dropMessages(nil)
+				require.NoError(t, p.err, "seed %d", seed)
+				mixed += max(0, len(p.paths)-1)
+			}
+		}
+	}
+	assert.Positive(t, mixed)
+}
+
+func TestCloseOutwaitsLingerForAMessageThatIsMoving(t *testing.T) {
+	d := newDuo(t, 1, false)
+	receive := d.ends[1].PostRecv(Selector{}, make([]byte, 8<<20))
+	d.peers[0].PostSend(0, 0, make([]byte, 8<<20), false)
+	require.NoError(t, d.await(t, d.peers[0].startClose()))
+	assert.Greater(t, d.lossy.now, 5*d.ends[0].config.Linger)
+	assert.NoError(t, d.peers[0].takeReport())
+	assert.NoError(t, d.await(t, receive.op))
+}
+
+func TestCloseReportsWhatADeadPeerNeverReadFromALosslessPath(t *testing.T) {
+	for _, read := range []bool{false, true} {
+		d := newDuo(t, 1, false)
+		p := d.peers[0]
+		require.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
+		require.NoError(t, d.await(t, p.PostSend(0, 0, nil, false).op))
+		for i := 0; read && i < 20; i++ {
+			d.step(time.Millisecond)
+		}
+		p.sole.Down(provider.ErrGone)
+		if err := p.takeReport(); read {
+			assert.NoError(t, err)
+		} else {
+			assert.ErrorIs(t, err, ErrPeerLost)
+		}
+	}
+}
+
+func TestComingBackAgainAndAgainDoesNotBeatTheBudget(t *testing.T) {
+	d := newDuo(t, 1, false)
+	limit := d.ends[1].config.UnmatchedBudget + credit.MaxOverdraft + 2*credit.Floor
+	var err error
+	for err == nil {
+		require.LessOrEqual(t, d.ends[1].budget.Lent(), limit)
+		p := d.meet(0)
+		if err = d.await(t, p.startConnect(p.card.Secret)); err == nil {
+			for range 40 {
+				require.NoError(t, d.await(t, p.PostSend(0, 0, simBytes[:4096], false).op))
+			}
+			require.NoError(t, d.await(t, p.startFlush()))
+			require.NoError(t, d.await(t, p.startClose()))
+		}
+	}
+	assert.ErrorContains(t, err, "WEFT_UNMATCHED_BUDGET")
+
+	d.ends[1].dropMessages(nil)
+	p := d.meet(0)
+	assert.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
+}
+
+func TestASenderResumesWhenAnotherPeersFloodIsDrained(t *testing.T) {
+	d := newDuo(t, 1, false)
+	other := credit.NewAccount(d.ends[1].budget)
+	other.Hold(d.ends[1].config.UnmatchedBudget)
+	other.Close()
+
+	for range 2000 {
+		d.peers[0].PostSend(0, 0, nil, false)
+	}
+	for range 2000 {
+		d.step(time.Millisecond)
+	}
+	require.NotNil(t, d.peers[0].queued.front(), "the sender should have stalled")
+	other.Release(other.Held())
+	assert.NoError(t, d.await(t, d.peers[0].PostSend(0, 1, nil, false).op))
+}
+
+func TestAskingForBytesAndNeverTakingThemIsBounded(t *testing.T) {
+	h := connectedSim(t, 1).hosts[0]
+	id := h.peer.PostSend(0, 1, make([]byte, 1<<20), false).op.transfer.id
+	for h.peer.err == nil {
+		require.LessOrEqual(t, h.peer.fresh.Len(), 3*maxTransfers)
+		h.inject(wire.Header{Kind: wire.Pause, A: id}, nil)
+		h.inject(wire.Header{Kind: wire.Want, A: id, B: 7}, wire.AppendLength(nil, 1<<20))
+	}
+	assert.ErrorIs(t, h.peer.err, ErrProtocol)
+}

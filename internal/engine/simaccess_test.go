@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+)
+
+// A simulated region is a counter, a part that is only read, and a part that is
+// written by one write at a time.
+const (
+	simReadAt, simReadSize   = 8, 120_000
+	simWriteAt, simWriteSize = simReadAt + simReadSize, 40_000
+)
+
+// simAccesses are one host's one-sided operations on the other's region.
+type simAccesses struct {
+	region *Region
+
+	adds    []Request
+	added   int
+	reads   []*simBatch
+	write   *simBatch
+	written []byte // what the region must hold while no write is pending
+}
+
+type simBatch struct {
+	request  Request
+	segments []Segment
+	ended    bool
+}
+
+func (s *sim) register(h *simHost) {
+	buf := make([]byte, simWriteAt+simWriteSize)
+	copy(buf[simReadAt:simWriteAt], simBytes)
+	var err error
+	h.region, err = h.e.Register(buf, RemoteRead|RemoteWrite|RemoteAtomic)
+	s.must(err == nil, "Register failed")
+	h.written = make([]byte, simWriteSize)
+}
+
+// segments cuts some of a part of the region into pieces that do not overlap.
+func (s *sim) segments(at, size int) (segments []Segment) {
+	count := []int{1, 1, 5, 400}[s.rng.IntN(4)]
+	for i := range count {
+		room := size / count
+		length := s.rng.IntN(room>>(s.rng.IntN(2)*5) + 1)
+		segments = append(segments, Segment{int64(at + i*room + s.rng.IntN(room-length+1)), make([]byte, length)})
+	}
+	return segments
+}
+
+func (s *sim) access(h *simHost) {
+	p, key := h.peer, s.other(h).region.key
+	switch n := s.rng.IntN(10); {
+	case n < 3:
+		h.adds = append(h.adds, p.postAccess(p.newAtomic(key, 0, FetchAdd, 1, 0), nil).request())
+	case n < 7:
+		b := &simBatch{segments: s.segments(simReadAt, simReadSize)}
+		b.request = p.PostTransfer(false, key, b.segments)
+		h.reads = append(h.reads, b)
+	case n < 8 && len(h.reads) > 0:
+		h.reads[len(h.reads)-1].request.Cancel()
+	case h.write == nil:
+		s.checkWritten(h)
+		h.write = &simBatch{segments: s.segments(simWriteAt, simWriteSize)}
+		for _, segment := range h.write.segments {
+			copy(segment.Buf, simBytes[s.rng.IntN(1000):])
+			copy(h.written[segment.Offset-simWriteAt:], segment.Buf)
+		}
+		h.write.request = p.PostTransfer(true, key, h.write.segments)
+	}
+}
+
+func (s *sim) checkWritten(h *simHost) {
+	s.must(bytes.Equal(s.other(h).region.buf[simWriteAt:], h.written), "a write is missing, or an old one came late")
+}
+
+func (s *sim) collectAccesses(h *simHost) {
+	// Requests take effect in the order posted, so each sees all those before it.
+	for ; len(h.adds) > 0 && !h.adds[0].pending(); h.adds, h.added = h.adds[1:], h.added+1 {
+		old := h.adds[0].op.access.old
+		_, err := h.adds[0].op.outcome()
+		s.must(err == nil && old == uint64(h.added), "an atomic was not applied exactly once")
+	}
+	if b := h.write; b != nil && !b.request.pending() {
+		_, err := b.request.op.outcome()
+		s.must(err == nil, "a write failed")
+		s.checkWritten(h)
+		b.reuse()
+		h.write = nil
+	}
+	for _, b := range h.reads {
+		if b.ended || b.request.pending() {
+			continue
+		}
+		_, err := b.request.op.outcome()
+		s.must(err == nil || errors.Is(err, context.Canceled), "a read failed")
+		for _, segment := range b.segments {
+			s.must(err != nil || bytes.HasPrefix(simBytes[segment.Offset-simReadAt:], segment.Buf), "a read is corrupt")
+		}
+		b.reuse()
+	}
+}
+
+func (b *simBatch) reuse() {
+	b.ended = true
+	for _, segment := range b.segments {
+		clear(segment.Buf)
+	}
+}
+
+func (h *simHost) accessesEnded() bool {
+	return len(h.adds) == 0 && h.write == nil && !slices.ContainsFunc(h.reads, func(b *simBatch) bool { return !b.ended })
+}
+
+func (s *sim) checkRegionsAtRest(h *simHost) {
+	s.checkWritten(h)
+	s.must(binary.NativeEndian.Uint64(s.other(h).region.buf) == uint64(h.added), "the counter is wrong")
+	s.must(h.region.users == 0, "an access is still being served")
+	for _, b := range h.reads {
+		for _, segment := range b.segments {
+			s.must(bytes.Count(segment.Buf, []byte{0}) == len(segment.Buf), "a buffer was touched after its read ended")
+		}
+	}
+}
