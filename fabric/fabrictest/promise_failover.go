@@ -1,6 +1,7 @@
 package fabrictest
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,13 +73,14 @@ func (t *trial) sweep(fault Fault) {
 
 // leastFrames is how many frames exchangeOfEveryKind is sure to take: one for each
 // message and each answer that it waits for.
-const leastFrames = 16
+const leastFrames = 28
 
 // exchangeOfEveryKind goes from a first send to a goodbye by way of every kind of
 // frame.
 func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
 	a, b := t.open(over(faulty)), t.open(over(faulty))
 	a = a.lazily(b)
+	x := t.target(a, b, 80<<10, allRights)
 	sizes := []int{small, 0, 8, a.eagerLimit(), 64<<10 + 1, small}
 	t.together(2, func(side int) {
 		if side == 0 {
@@ -87,6 +89,7 @@ func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
 			}
 			t.wait(a.peer.PostSendSync(1, payload(len(sizes), small)), "a synchronous send")
 			a.recv(2, 0, small)
+			x.accessOfEveryKind()
 			a.flush()
 			a.send(1, len(sizes)+1, small)
 			a.holdsNothing()
@@ -105,6 +108,16 @@ func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
 		t.waitFor(b.expect(1, large).Request, fabric.ErrPeerClosed, "a receive after the last message")
 	})
 	t.ok(b.Close(), "the second Close")
+	t.require(bytes.Equal(x.memory, x.want), "the region does not show each write and atomic exactly once")
+}
+
+func (x *target) accessOfEveryKind() {
+	x.add(0, 1)
+	x.write(8, 1, 64<<10+1)
+	x.write(16, 2, small) // which a late copy of the last would overwrite
+	x.read(0, 64<<10+1)
+	x.add(0, 2)
+	x.read(0, small)
 }
 
 // pathOn adds up the paths that leave by a device. The state is the best one's.
@@ -112,6 +125,7 @@ func (p *party) pathOn(device string) (sum fabric.PathInfo) {
 	for _, path := range slices.Backward(p.peer.Paths()) {
 		if path.Device == device {
 			path.BytesSent += sum.BytesSent
+			path.BytesReceived += sum.BytesReceived
 			path.Failovers += sum.Failovers
 			sum = path
 		}

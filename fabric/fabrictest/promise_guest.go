@@ -87,34 +87,43 @@ func raceDetectorOn() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-func checkNoAllocation(t *trial) {
+func (t *trial) needNoAllocation() {
 	switch {
 	case t.mayAllocate:
 		t.skipf("the provider may allocate")
 	case raceDetectorOn():
 		t.skipf("the race detector allocates")
 	}
+}
+
+func checkNoAllocation(t *trial) {
+	t.needNoAllocation()
 	a, b := t.pair()
 	for _, size := range []int{8, min(a.eagerLimit(), 4096), large} {
 		out, in := payload(1, size), make([]byte, size)
-		const volleys = 100
-		exchange := func() {
+		t.allocatesNothing(size, func() {
+			receive := b.peer.PostRecv(1, in)
+			t.ok(a.peer.Send(t.ctx, 1, out), "Send")
+			t.wait(receive, "a posted receive")
+			send := b.peer.PostSend(1, out)
+			_, err := a.peer.Recv(t.ctx, 1, in)
+			t.ok(err, "Recv")
+			t.wait(send, "a posted send")
+		})
+	}
+}
+
+func (t *trial) allocatesNothing(size int, volley func()) {
+	const volleys = 100
+	// The first rounds warm the pools, and the runtime allocates now and then.
+	least := ^uint64(0)
+	for round := 0; least > volleys/20; round++ {
+		t.require(round < 10, "%d volleys of %d bytes made %d allocations", volleys, size, least)
+		least = min(least, allocationsOf(func() {
 			for range volleys {
-				receive := b.peer.PostRecv(1, in)
-				t.ok(a.peer.Send(t.ctx, 1, out), "Send")
-				t.wait(receive, "a posted receive")
-				send := b.peer.PostSend(1, out)
-				_, err := a.peer.Recv(t.ctx, 1, in)
-				t.ok(err, "Recv")
-				t.wait(send, "a posted send")
+				volley()
 			}
-		}
-		// The first rounds warm the pools, and the runtime allocates now and then.
-		least := ^uint64(0)
-		for round := 0; least > volleys/20; round++ {
-			t.require(round < 10, "%d messages of %d bytes made %d allocations", 2*volleys, size, least)
-			least = min(least, allocationsOf(exchange))
-		}
+		}))
 	}
 }
 

@@ -1,9 +1,14 @@
 package fabrictest
 
-import "github.com/weft-fabric/weft/fabric/provider"
+import (
+	"bytes"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
 
 var directRules = []rule{
 	{"direct/read", "Read fills its buffer from the start of what was exposed, and one ReadDone follows.", checkRead},
+	{"direct/offset", "Read honours a key whose Addr has been advanced.", checkReadAtOffset},
 	{"direct/wake", "A Read finishes while both engines sleep.", checkReadAsleep},
 	{"direct/revoke", "No read succeeds with bytes written after Revoke.", checkRevoke},
 	{"direct/owner-closes", "Close revokes every key.", checkOwnerCloses},
@@ -96,6 +101,18 @@ func checkRead(t *trial) {
 		direct(from).Release(x.key)
 		t.ok(compare(x.buf, exposedID, exposedSize), "the exposed buffer")
 	})
+}
+
+func checkReadAtOffset(t *trial) {
+	x := t.expose(t.connection())
+	start := x.key.Addr
+	for _, part := range []struct{ offset, size int }{{1, 8}, {4099, 2<<20 + 1}, {exposedSize - 1, 1}} {
+		x.key.Addr = start + uint64(part.offset)
+		r, _ := x.read(part.size)
+		t.drive("ReadDone", func() bool { return r.done }, x.reader.station, x.owner.station)
+		t.ok(r.err, "reading part of what was exposed")
+		t.require(bytes.Equal(r.got, x.buf[part.offset:][:part.size]), "the %d bytes read at %d are wrong", part.size, part.offset)
+	}
 }
 
 func checkReadAsleep(t *trial) {

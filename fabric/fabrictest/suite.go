@@ -25,7 +25,7 @@ type rule struct {
 var (
 	contractRules = slices.Concat(portRules, dialRules, frameRules, pollRules, hangUpRules, lendRules, directRules)
 	promiseRules  = slices.Concat(deliveryRules, matchRules, requestRules, cancelRules, connectRules,
-		lifetimeRules, budgetRules, guardRules, guestRules, failoverRules)
+		lifetimeRules, budgetRules, guardRules, guestRules, accessRules, refusalRules, interruptRules, failoverRules)
 )
 
 // Run checks p against every rule, each in a subtest of that rule's name. It

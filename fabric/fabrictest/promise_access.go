@@ -1,0 +1,262 @@
+package fabrictest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// One-sided operations that succeed. In none does the owner make a call to help.
+var accessRules = []rule{
+	{"access/sizes", "Reads and writes of any length, blocking or posted, move exactly their bytes.", checkAccessSizes},
+	{"access/scattered", "One batch may have thousands of segments, of any sizes and in any order.", checkScattered},
+	{"access/largest-batch", "A batch may have MaxSegments segments, and no more.", checkLargestBatch},
+	{"access/fresh", "A repeated read sees what has changed since the last.", checkFresh},
+	{"access/write-then-message", "A completed write is visible before any later message.", checkWriteThenMessage},
+	{"access/many-pending", "Any number of accesses may be pending.", checkManyPending},
+	{"access/atomics", "Each atomic returns the old word, and leaves the right one.", checkAtomics},
+	{"access/contention", "Atomics from many peers and goroutines each apply once.", checkContention},
+	{"access/self", "An endpoint can access its own regions.", checkSelfAccess},
+	{"access/no-allocation", "Once warm, an access allocates nothing.", checkAccessAllocation},
+	{"rails/access-striping", "Large reads and writes use every rail.", checkAccessStriping},
+}
+
+// accessSizes straddle each size at which an access changes its way of travelling.
+var accessSizes = []int{0, 1, 8, 33, 4031, 4032, 4033, 4097, 64 << 10, 64<<10 + 1, large, 1<<20 + 3}
+
+func (x *target) accessEverySize() {
+	t := x.t
+	for id, size := range accessSizes {
+		x.read(id, size)
+		x.write(len(x.memory)-size, id, size)
+		status := t.wait(x.postWrite(id, payload(id+100, size)), "a posted write")
+		t.require(status.Len == size && status.From == x.user.peer, "a write of %d bytes gave %+v", size, status)
+		got := make([]byte, size)
+		status = t.wait(x.postRead(len(x.memory)-size, got), "a posted read")
+		t.require(status.Len == size && status.From == x.user.peer, "a read of %d bytes gave %+v", size, status)
+		x.matches(len(x.memory)-size, got)
+	}
+	t.wait(x.user.peer.PostRead(x.Key()), "a read of no segments")
+	t.wait(x.user.peer.PostWrite(x.Key()), "a write of no segments")
+	x.intact()
+}
+
+func checkAccessSizes(t *trial) {
+	x := t.openTarget(2 << 20)
+	x.accessEverySize()
+	for _, size := range accessSizes {
+		t.target(x.user, x.owner, size, fabric.RemoteRead).read(0, size) // never read before
+	}
+}
+
+// roundTripBatch writes the segments, which must not overlap, and reads them back.
+func (x *target) roundTripBatch(segments []fabric.Segment) {
+	for _, s := range segments {
+		copy(x.want[s.Offset:], s.Buf)
+	}
+	x.t.wait(x.user.peer.PostWrite(x.Key(), segments...), "a batch of writes")
+	for range 2 { // the second may be direct
+		x.intact()
+		for _, s := range segments {
+			clear(s.Buf)
+		}
+		list := slices.Clone(segments)
+		read := x.user.peer.PostRead(x.Key(), list...)
+		clear(list) // the request does not own it
+		x.t.wait(read, "a batch of reads")
+		for _, s := range segments {
+			x.matches(int(s.Offset), s.Buf)
+		}
+	}
+}
+
+func checkScattered(t *trial) {
+	var segments []fabric.Segment
+	end := 0
+	for id := range 3000 {
+		size := t.random.IntN(300)
+		if id%100 == 0 {
+			size = t.random.IntN(150 << 10)
+		}
+		segments = append(segments, segment(end, payload(id, size)))
+		end += size + t.random.IntN(3)
+	}
+	t.random.Shuffle(len(segments), func(i, j int) { segments[i], segments[j] = segments[j], segments[i] })
+	t.openTarget(end).roundTripBatch(segments)
+}
+
+func checkLargestBatch(t *trial) {
+	segments, data := make([]fabric.Segment, fabric.MaxSegments+1), payload(1, fabric.MaxSegments+1)
+	for i := range segments {
+		segments[i] = segment(2*i, data[i:i+1])
+	}
+	x := t.openTarget(2 * len(segments))
+	for _, r := range []fabric.Request{x.user.peer.PostRead(x.Key(), segments...), x.user.peer.PostWrite(x.Key(), segments...)} {
+		_, err := r.Wait(t.ctx)
+		t.explains(err, "split it", "a batch over the limit")
+	}
+	t.ok(compare(data, 1, len(data)), "the buffers of a refused batch")
+	x.intact()
+	x.roundTripBatch(segments[1:])
+}
+
+func checkFresh(t *trial) {
+	x := t.openTarget(large)
+	for id := range 4 {
+		x.read(0, large)
+		x.read(8, 8)
+		x.settle()
+		copy(x.memory, noiseFor(id, large))
+		copy(x.want, x.memory)
+		x.settle()
+		x.read(8, 8)
+		x.write(16, id+10, small)
+	}
+}
+
+func checkWriteThenMessage(t *trial) {
+	x := t.openTarget(2 << 20)
+	t.together(2, func(side int) {
+		for id, size := range accessSizes {
+			if side == 0 {
+				x.write(0, id, size)
+				x.user.send(1, id, 0)
+				x.user.recv(2, id, 0)
+			} else {
+				x.owner.recv(1, id, 0)
+				t.ok(compare(x.memory[:size], id, size), "the region, once the message after a write has come")
+				x.owner.send(2, id, 0)
+			}
+		}
+	})
+}
+
+func checkManyPending(t *trial) {
+	const slots, slot = 700, 5000
+	x := t.openTarget(slots * slot)
+	var requests []fabric.Request
+	reads := map[int][]byte{}
+	x.owner.whileStopped(func() {
+		for i := range slots {
+			size := []int{8, slot}[t.random.IntN(2)]
+			if i%2 == 0 {
+				requests = append(requests, x.postWrite(i*slot, payload(i, size)))
+			} else {
+				reads[i*slot] = make([]byte, size)
+				requests = append(requests, x.postRead(i*slot, reads[i*slot]))
+			}
+		}
+	})
+	for _, r := range requests {
+		t.wait(r, "one of many accesses")
+	}
+	for offset, got := range reads {
+		x.matches(offset, got)
+	}
+	x.intact()
+}
+
+func checkAtomics(t *trial) {
+	x := t.openTarget(small)
+	const at = small - 8
+	peer, word := x.user.peer, binary.NativeEndian.Uint64(x.want[at:])
+	leaves := func(next uint64) func(uint64, error) {
+		return func(old uint64, err error) {
+			t.ok(err, "an atomic")
+			t.require(old == word, "an atomic found %#x, want %#x", old, word)
+			word = next
+			binary.NativeEndian.PutUint64(x.want[at:], next)
+			x.intact()
+		}
+	}
+	leaves(1<<64 - 1)(peer.Swap(t.ctx, x.Key(), at, 1<<64-1))
+	leaves(2)(peer.FetchAdd(t.ctx, x.Key(), at, 3))
+	leaves(2)(peer.CompareAndSwap(t.ctx, x.Key(), at, 1, 9))
+	leaves(9)(peer.CompareAndSwap(t.ctx, x.Key(), at, 2, 9))
+}
+
+func checkContention(t *trial) {
+	const peers, workers, rounds = 3, 6, 40
+	const added, swapped, compared = 0, 8, 16
+	owner := t.open()
+	region, err := owner.Register(make([]byte, small), fabric.RemoteAtomic)
+	t.ok(err, "Register")
+	users := []*party{owner.lazily(owner)}
+	for len(users) < peers {
+		users = append(users, t.open().lazily(owner))
+	}
+	must := func(old uint64, err error) uint64 {
+		t.ok(err, "a contended atomic")
+		return old
+	}
+	// Each word is to hold every number up to the total once.
+	const total = workers * rounds
+	seen := map[int64][]uint64{added: make([]uint64, total), swapped: make([]uint64, total), compared: make([]uint64, total)}
+	t.together(workers, func(worker int) {
+		peer, guess := users[worker%peers].peer, uint64(0)
+		for i := worker * rounds; i < (worker+1)*rounds; i++ {
+			seen[added][i] = must(peer.FetchAdd(t.ctx, region.Key(), added, 1))
+			seen[swapped][i] = must(peer.Swap(t.ctx, region.Key(), swapped, uint64(i+1)))
+			for won := false; !won; {
+				old := must(peer.CompareAndSwap(t.ctx, region.Key(), compared, guess, guess+1))
+				won, guess = old == guess, old
+			}
+			seen[compared][i] = guess
+		}
+	})
+	for offset, values := range seen {
+		values = append(values, must(users[1].peer.FetchAdd(t.ctx, region.Key(), offset, 0)))
+		slices.Sort(values)
+		for i, value := range values {
+			t.require(value == uint64(i), "the word at %d held %d in place of %d", offset, value, i)
+		}
+	}
+}
+
+func checkSelfAccess(t *trial) {
+	a := t.open()
+	a = a.lazily(a)
+	x := t.target(a, a, 2<<20, allRights)
+	x.add(8, 5)
+	x.accessEverySize()
+	x.roundTripBatch([]fabric.Segment{segment(large, payload(1, large)), segment(3, payload(2, small))})
+	t.ok(x.Close(), "Region.Close")
+	x.refusesAll(x.Key(), 0, "key")
+}
+
+func checkAccessAllocation(t *trial) {
+	t.needNoAllocation()
+	x := t.openTarget(large)
+	peer, key := x.user.peer, x.Key()
+	for _, size := range []int{8, large} {
+		buf := bytes.Clone(x.want[:size])
+		batch := []fabric.Segment{segment(0, buf[:4]), segment(4, buf[4:])}
+		t.allocatesNothing(size, func() {
+			t.ok(peer.Read(t.ctx, key, 0, buf), "Read")
+			t.ok(peer.Write(t.ctx, key, 0, buf), "Write")
+			t.wait(peer.PostRead(key, batch...), "a posted read")
+			t.wait(peer.PostWrite(key, batch...), "a posted write")
+			_, err := peer.FetchAdd(t.ctx, key, 0, 0)
+			t.ok(err, "FetchAdd")
+		})
+	}
+}
+
+func checkAccessStriping(t *trial) {
+	t.needRails(2)
+	const size = 2 << 20
+	x := t.openTarget(size)
+	for _, device := range t.busyRails(x.user) {
+		for start := x.user.pathOn(device).BytesSent; x.user.pathOn(device).BytesSent < start+64<<10; {
+			t.inTime(device + " to carry a write")
+			x.write(0, 1, size)
+		}
+		for start := x.user.pathOn(device).BytesReceived; x.user.pathOn(device).BytesReceived < start+64<<10; {
+			t.inTime(device + " to carry a read")
+			x.read(0, size)
+		}
+	}
+	x.intact()
+}

@@ -1,0 +1,168 @@
+package fabrictest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// Promises 2 to 4, for one-sided operations that are cut short.
+var interruptRules = []rule{
+	{"access/region-close", "Nothing reads or writes a region after its Close returns.", checkRegionClose},
+	{"access/cancel", "A cancelled access leaves its buffer alone, and the peer usable.", checkCancelAccess},
+	{"access/cancel-stopped", "Cancelling an access needs no help from the owner.", checkCancelAccessStopped},
+	{"access/owner-closes", "The owner's Close ends every access, and frees its memory.", checkOwnerLeaves},
+	{"access/user-closes", "Close ends every pending access, and a write that succeeds has been made.", checkUserLeaves},
+	{"access/owner-crashes", "A peer's death ends every access to it.", checkOwnerCrashes},
+}
+
+// A burst is reads of the first half of a target, and writes to the second.
+type burst struct {
+	*target
+	requests []fabric.Request
+	buffers  [][]byte
+}
+
+const burstSize = 2 << 20
+
+// burst posts accesses of mixed sizes, and gives them a random head start.
+func (x *target) burst() *burst {
+	b := &burst{target: x}
+	for _, size := range []int{burstSize / 2, 8, large, 5000} {
+		in, out := make([]byte, size), payload(1, size)
+		b.requests = append(b.requests, x.postRead(0, in), x.postWrite(burstSize/2, out))
+		b.buffers = append(b.buffers, in, out)
+	}
+	for range x.t.random.IntN(20) {
+		b.requests[0].Done()
+	}
+	return b
+}
+
+// ends checks that each access is right or has an excuse, and reuses its buffer.
+func (b *burst) ends(excuses ...error) (interrupted int) {
+	for i, r := range b.requests {
+		_, err := r.Wait(b.t.ctx)
+		excused := err == nil
+		for _, excuse := range excuses {
+			excused = excused || errors.Is(err, excuse)
+		}
+		b.t.require(excused, "an access gave %v, want success or one of %q", err, excuses)
+		if isRead := i%2 == 0; err != nil {
+			interrupted++
+		} else if isRead {
+			b.matches(0, b.buffers[i])
+		}
+		scribble(b.buffers[i])
+	}
+	return interrupted
+}
+
+func (b *burst) cancel() (interrupted int) {
+	for _, r := range b.requests {
+		r.Cancel()
+	}
+	return b.ends(context.Canceled)
+}
+
+func (b *burst) leftAlone() {
+	for _, buf := range b.buffers {
+		b.t.require(scribbled(buf), "a buffer was written after its access had ended")
+	}
+}
+
+func checkRegionClose(t *trial) {
+	a, b := t.pair()
+	for round, interrupted := 0, 0; round < 8 || interrupted == 0; round++ {
+		t.inTime("Close to interrupt an access")
+		x := t.target(a, b, burstSize, allRights)
+		if round%2 == 1 {
+			x.lease()
+		}
+		accesses := x.burst()
+		t.ok(x.Close(), "Region.Close")
+		scribble(x.memory)
+		t.is(a.peer.Read(t.ctx, x.Key(), 0, make([]byte, large)), fabric.ErrAccess, "a read after Close")
+		interrupted += accesses.ends(fabric.ErrAccess)
+		scribble(x.want)
+		x.refusesAll(x.Key(), 0, "key")
+		accesses.leftAlone()
+		t.ok(x.Close(), "a second Region.Close")
+	}
+}
+
+func checkCancelAccess(t *trial) {
+	t.eachLease(burstSize, func(t *trial, x *target) {
+		_, err := x.user.peer.FetchAdd(t.ended(), x.Key(), 0, 1)
+		t.is(err, context.Canceled, "a FetchAdd that came too late")
+		t.is(x.user.peer.Write(t.ended(), x.Key(), 0, payload(1, small)), context.Canceled, "a Write that came too late")
+		for id, interrupted := 0, 0; id < 6 || interrupted == 0; id++ {
+			t.inTime("Cancel to interrupt an access")
+			accesses := x.burst()
+			interrupted += accesses.cancel()
+			// No cancelled write may land on top of a later one.
+			x.write(burstSize/2, id+2, burstSize/2)
+			x.intact()
+			accesses.leftAlone()
+		}
+	})
+}
+
+func checkCancelAccessStopped(t *trial) {
+	t.eachLease(burstSize, func(t *trial, x *target) {
+		var accesses *burst
+		x.owner.whileStopped(func() {
+			accesses = x.burst()
+			t.require(accesses.cancel() > 0, "every write completed while the owner was stopped")
+		})
+		x.settle()
+		// A cancelled write may have been made, but never from its reused buffer.
+		t.require(!bytes.Contains(x.memory[burstSize/2:], noiseFor(scribbleID, 8)), "a buffer was read after its write had ended")
+		x.write(burstSize/2, 2, burstSize/2)
+		x.intact()
+		accesses.leftAlone()
+	})
+}
+
+func checkOwnerLeaves(t *trial) {
+	t.eachLease(burstSize, func(t *trial, x *target) {
+		accesses := x.burst()
+		t.ok(x.owner.Close(), "Close")
+		scribble(x.memory)
+		accesses.ends(fabric.ErrPeerClosed, fabric.ErrAccess)
+		t.await("the peer to end", x.user.peer.Done())
+		t.is(x.user.peer.Read(t.ctx, x.Key(), 0, make([]byte, 8)), fabric.ErrPeerClosed, "a read of a closed peer")
+		t.require(scribbled(x.memory), "the region was written after Close")
+		accesses.leftAlone()
+	})
+}
+
+func checkUserLeaves(t *trial) {
+	t.eachLease(burstSize, func(t *trial, x *target) {
+		accesses := x.burst()
+		t.ok(x.user.Close(), "Close")
+		accesses.ends(fabric.ErrClosed)
+		t.await("the peer to end", x.owner.peer.Done())
+		t.ok(x.Close(), "Region.Close")
+		t.ok(compare(x.memory[burstSize/2:], 1, burstSize/2), "what was written before Close")
+		accesses.leftAlone()
+	})
+}
+
+func checkOwnerCrashes(t *trial) {
+	faulty := NewFaulty(t.provider)
+	faulty.allowLossless = true
+	x := t.openTarget(burstSize, over(faulty), t.lossTimeout())
+	var accesses *burst
+	x.owner.whileStopped(func() {
+		accesses = x.burst()
+		faulty.crash(1)
+	})
+	_ = x.owner.Close() // only stops the listener, since no goodbye gets out
+	t.require(accesses.ends(fabric.ErrPeerLost) > 0, "the crash interrupted nothing")
+	_, err := x.user.peer.FetchAdd(t.ctx, x.Key(), 0, 1)
+	t.is(err, fabric.ErrPeerLost, "an atomic on a dead peer")
+	accesses.leftAlone()
+}

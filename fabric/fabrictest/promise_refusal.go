@@ -1,0 +1,133 @@
+package fabrictest
+
+import (
+	"math"
+	"strings"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// A refused access says why, touches nothing on either side, and leaves the peer usable.
+var refusalRules = []rule{
+	{"refusal/key", "A zero, altered, stale or foreign key gives ErrAccess.", checkBadKeys},
+	{"refusal/range", "A range out of bounds gives ErrAccess, for its whole batch.", checkBadRanges},
+	{"refusal/right", "Each operation needs its own right, and no other.", checkRights},
+	{"refusal/alignment", "An atomic on a word that is misaligned in memory gives ErrMisaligned.", checkAlignment},
+}
+
+func (t *trial) explains(err error, reason, what string) {
+	t.require(err != nil && strings.Contains(err.Error(), reason), "%s gave %v, want an error that says %q", what, err, reason)
+}
+
+func (t *trial) refused(err error, reason, what string) {
+	t.is(err, fabric.ErrAccess, what)
+	t.explains(err, reason, what)
+}
+
+// refuses checks that the operation which needs this right is refused.
+func (x *target) refuses(right fabric.Access, key fabric.Key, offset int64, reason string) {
+	t, peer := x.t, x.user.peer
+	if right == fabric.RemoteAtomic {
+		_, err := peer.FetchAdd(t.ctx, key, offset, 1)
+		t.refused(err, reason, "FetchAdd")
+		return
+	}
+	for _, size := range []int{8, large} {
+		buf := payload(1, size)
+		if right == fabric.RemoteRead {
+			t.refused(peer.Read(t.ctx, key, offset, buf), reason, "Read")
+		} else {
+			t.refused(peer.Write(t.ctx, key, offset, buf), reason, "Write")
+		}
+		t.ok(compare(buf, 1, size), "the buffer of a refused access")
+	}
+}
+
+var eachRight = []fabric.Access{fabric.RemoteRead, fabric.RemoteWrite, fabric.RemoteAtomic}
+
+func (x *target) refusesAll(key fabric.Key, offset int64, reason string) {
+	for _, right := range eachRight {
+		x.refuses(right, key, offset, reason)
+	}
+	x.intact()
+}
+
+func checkBadKeys(t *trial) {
+	t.eachLease(large, func(t *trial, x *target) {
+		stale := t.target(x.user, x.owner, large, allRights)
+		stale.lease()
+		t.ok(stale.Close(), "Region.Close")
+		successor := t.target(x.user, x.owner, large, allRights)
+		foreign := t.target(x.owner, x.user, large, allRights)
+		keys := []fabric.Key{{}, stale.Key(), foreign.Key()}
+		for _, at := range []int{1, 8, 9, 24} { // each end of the id, and of the secret
+			encoded, err := x.Key().MarshalBinary()
+			t.ok(err, "MarshalBinary")
+			encoded[at] ^= 1
+			var guess fabric.Key
+			t.ok(guess.UnmarshalBinary(encoded), "UnmarshalBinary")
+			keys = append(keys, guess)
+		}
+		for _, key := range keys {
+			x.refusesAll(key, 0, "key")
+		}
+		for _, other := range []*target{stale, successor, foreign} {
+			other.intact()
+		}
+		x.read(0, large)
+	})
+}
+
+func checkBadRanges(t *trial) {
+	const size = 1 << 20
+	t.eachLease(size, func(t *trial, x *target) {
+		for offset, reason := range map[int64]string{
+			size - 7: "range", size: "range", 1 << 32: "range", math.MaxInt64 - 7: "range", math.MaxInt64: "range",
+			-8: "offset", math.MinInt64: "offset",
+		} {
+			x.refusesAll(x.Key(), offset, reason)
+			good := payload(1, large)
+			batch := []fabric.Segment{segment(0, good[:small]), {Offset: offset, Buf: make([]byte, 8)}, segment(small, good[small:])}
+			t.waitFor(x.user.peer.PostRead(x.Key(), batch...), fabric.ErrAccess, "a read with one bad segment")
+			t.waitFor(x.user.peer.PostWrite(x.Key(), batch...), fabric.ErrAccess, "a write with one bad segment")
+			t.ok(compare(good, 1, large), "the good segments of a refused batch")
+			x.intact()
+		}
+		x.read(size-8, 8)
+	})
+}
+
+func checkRights(t *trial) {
+	a, b := t.pair()
+	for rights := fabric.Access(1); rights <= allRights; rights++ {
+		x := t.target(a, b, large, rights)
+		for _, right := range eachRight {
+			switch rights & right {
+			case fabric.RemoteRead:
+				x.lease()
+			case fabric.RemoteWrite:
+				x.write(0, 1, large)
+			case fabric.RemoteAtomic:
+				x.add(0, 1)
+			default:
+				x.refuses(right, x.Key(), 0, "not registered with")
+			}
+		}
+		x.intact()
+	}
+	_, err := b.Register(nil, 0)
+	t.explains(err, "RemoteRead", "Register with no rights")
+}
+
+func checkAlignment(t *trial) {
+	x := t.openTarget(small)
+	shifted, err := x.owner.Register(x.memory[1:], allRights)
+	t.ok(err, "Register")
+	for key, offset := range map[fabric.Key]int64{x.Key(): 4, shifted.Key(): 0} {
+		_, err = x.user.peer.Swap(t.ctx, key, offset, 1)
+		t.is(err, fabric.ErrMisaligned, "a misaligned Swap")
+	}
+	_, err = x.user.peer.FetchAdd(t.ctx, shifted.Key(), 7, 0)
+	t.ok(err, "an aligned FetchAdd at an odd offset")
+	x.intact()
+}
