@@ -31,17 +31,20 @@ const (
 
 type benchCase struct {
 	name, title string
+	test        string // as weft bench and the peer script name it
 	metric      metric
 	size        int
 	shm, tcp    int // messages that take the peers most of a second
 }
 
 var allCases = []benchCase{
-	{"lat8", "8 B latency (µs)", latency, 8, 1_500_000, 30_000},
-	{"lat4k", "4 KiB latency (µs)", latency, 4 << 10, 250_000, 25_000},
-	{"lat64k", "64 KiB latency (µs)", latency, 64 << 10, 40_000, 8_000},
-	{"rate8", "8 B rate, 64 in flight (M msg/s)", rate, 8, 6_400_000, 96_000},
-	{"bw1m", "1 MiB bandwidth (GB/s)", bandwidth, 1 << 20, 6_400, 1_024},
+	{"lat8", "8 B latency (µs)", "lat", latency, 8, 1_500_000, 30_000},
+	{"lat4k", "4 KiB latency (µs)", "lat", latency, 4 << 10, 250_000, 25_000},
+	{"lat64k", "64 KiB latency (µs)", "lat", latency, 64 << 10, 40_000, 8_000},
+	{"rate8", "8 B rate, 64 in flight (M msg/s)", "bw", rate, 8, 6_400_000, 96_000},
+	{"bw1m", "1 MiB bandwidth (GB/s)", "bw", bandwidth, 1 << 20, 6_400, 1_024},
+	{"read1m", "1 MiB reads of heap memory (GB/s)", "read", bandwidth, 1 << 20, 3_200, 1_024},
+	{"write1m", "1 MiB writes to heap memory (GB/s)", "write", bandwidth, 1 << 20, 3_200, 1_024},
 }
 
 func caseNames() []string {
@@ -76,11 +79,11 @@ func chooseRows(media, names string) ([]row, error) {
 	return rows, nil
 }
 
-func (r row) test() string {
-	if r.metric == latency {
-		return "lat"
+func (r row) contenders() []contender {
+	if r.test == "read" || r.test == "write" {
+		return []contender{weft, ucx}
 	}
-	return "bw"
+	return contenders
 }
 
 func (r row) messages(who contender) int {

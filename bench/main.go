@@ -43,8 +43,9 @@ func run() error {
 	for round := range *rounds {
 		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, *rounds)
 		for _, r := range rows {
-			for turn := range contenders {
-				who := contenders[(round+turn)%len(contenders)] // nobody always goes first
+			entered := r.contenders()
+			for turn := range entered {
+				who := entered[(round+turn)%len(entered)] // nobody always goes first
 				figure, err := programs.measure(who, r, max(1, int(*scale*float64(r.messages(who)))))
 				if err != nil {
 					return fmt.Errorf("%s, %s %s: %w", who, r.medium, r.name, err)

@@ -15,9 +15,9 @@ type programs struct{ weft, peer string }
 // measure returns microseconds for a latency, and otherwise messages a second.
 func (p programs) measure(who contender, r row, messages int) (float64, error) {
 	size, count := strconv.Itoa(r.size), strconv.Itoa(messages)
-	cmd := exec.Command(p.peer, string(who), r.medium, r.test(), size, count)
+	cmd := exec.Command(p.peer, string(who), r.medium, r.test, size, count)
 	if who == weft {
-		cmd = exec.Command(p.weft, "bench", r.test(), "--pin", "--json", "--size", size, "--iters", count)
+		cmd = exec.Command(p.weft, "bench", r.test, "--pin", "--json", "--size", size, "--iters", count)
 		cmd.Env = append(os.Environ(), "FI_PROVIDER="+r.medium, "FI_TCP_IFACE=lo")
 	}
 	cmd.Stderr = os.Stderr

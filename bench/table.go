@@ -15,7 +15,11 @@ func table(rows []row) string {
 	for _, r := range rows {
 		fmt.Fprintf(&text, "| %s | %s |", r.medium, r.title)
 		for _, who := range contenders {
-			fmt.Fprintf(&text, " %s |", threeDigits(r.median(who)))
+			figure := "–"
+			if slices.Contains(r.contenders(), who) {
+				figure = threeDigits(r.median(who))
+			}
+			fmt.Fprintf(&text, " %s |", figure)
 		}
 		fmt.Fprintf(&text, " %.2f× |\n", r.median(weft)/r.betterPeer())
 	}
@@ -38,6 +42,9 @@ func (r row) median(who contender) float64 {
 }
 
 func (r row) betterPeer() float64 {
+	if !slices.Contains(r.contenders(), libfabric) {
+		return r.median(ucx)
+	}
 	if r.metric == latency {
 		return min(r.median(libfabric), r.median(ucx))
 	}

@@ -39,16 +39,17 @@ type benchCommand struct {
 func newBenchCommand() *cobra.Command {
 	var c benchCommand
 	cmd := &cobra.Command{
-		Use:   "bench [lat|bw]",
+		Use:   "bench [lat|bw|read|write|atomic]",
 		Short: "Measure latency, bandwidth and message rate",
 		Long: "Measure latency (lat), or bandwidth and message rate (bw), or by default both,\n" +
-			"between two processes. Both start on this host, unless one is given --listen\n" +
+			"between two processes. read, write and atomic measure both for that one-sided\n" +
+			"operation. The processes start on this host, unless one is given --listen\n" +
 			"and the other --connect. What to measure can be given on either side.",
 		Example: "  weft bench\n" +
 			"  FI_PROVIDER=tcp weft bench lat --size 8,4K --pin\n" +
 			"  weft bench --listen /shared/addr                # on one host\n" +
 			"  weft bench bw --size 1M --connect /shared/addr  # on another",
-		ValidArgs: []string{string(bench.Latency), string(bench.Bandwidth)},
+		ValidArgs: []string{string(bench.Latency), string(bench.Bandwidth), string(bench.Read), string(bench.Write), string(bench.Atomic)},
 		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(cmd *cobra.Command, args []string) error {
 			return c.parse(cmd.Flags(), args)
 		}),
@@ -57,7 +58,7 @@ func newBenchCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&c.sizes, "size", nil, "message sizes `N,...` such as 8,64K,1M (default from 8 to 1M)")
 	flags.IntVar(&c.plan.Iters, "iters", 0, "`N` round trips or messages for each size (default as many as fill 250 ms)")
-	flags.IntVar(&c.plan.Window, "window", 0, fmt.Sprintf("`N` messages in flight for bw (default %d)", bench.DefaultWindow))
+	flags.IntVar(&c.plan.Window, "window", 0, fmt.Sprintf("`N` messages or accesses in flight (default %d)", bench.DefaultWindow))
 	flags.BoolVar(&c.pin, "pin", false, "pin each side to one CPU")
 	flags.BoolVar(&c.plan.Verify, "verify", false, "check every byte, which lowers the figures")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
@@ -131,24 +132,24 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 		if err != nil {
 			return err
 		}
-		return c.measure(ctx, peer, bench.Receiver, out)
+		return c.measure(ctx, endpoint, peer, bench.Receiver, out)
 	case c.connect != "":
 		peer, err := connectThroughFile(ctx, endpoint, c.connect, c.wait)
 		if err != nil {
 			return err
 		}
-		return c.measure(ctx, peer, bench.Sender, out)
+		return c.measure(ctx, endpoint, peer, bench.Sender, out)
 	default:
 		return c.measureWithChild(ctx, endpoint, out)
 	}
 }
 
-func (c *benchCommand) measure(ctx context.Context, peer *fabric.Peer, role bench.Role, out io.Writer) error {
+func (c *benchCommand) measure(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role bench.Role, out io.Writer) error {
 	if !c.json {
-		return bench.Run(ctx, peer, role, c.plan, (&benchTable{out: out}).add)
+		return bench.Run(ctx, endpoint, peer, role, c.plan, (&benchTable{out: out}).add)
 	}
 	var report benchReport
-	if err := bench.Run(ctx, peer, role, c.plan, report.add); err != nil {
+	if err := bench.Run(ctx, endpoint, peer, role, c.plan, report.add); err != nil {
 		return err
 	}
 	return writeJSON(out, report)

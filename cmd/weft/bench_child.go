@@ -36,7 +36,7 @@ func (c *benchCommand) measureWithChild(ctx context.Context, endpoint *fabric.En
 	peer, err := endpoint.Accept(starting)
 	switch {
 	case err == nil:
-		err = c.measure(ctx, peer, bench.Sender, out)
+		err = c.measure(ctx, endpoint, peer, bench.Sender, out)
 	case running.Err() != nil:
 		return errors.Join(errors.New("the second process ended before it connected"), <-outcome)
 	default:
@@ -100,7 +100,7 @@ func serveParent(ctx context.Context, endpoint *fabric.Endpoint) error {
 		return err
 	}
 	discard := func(bench.Plan, bench.Result) error { return nil }
-	if err := bench.Run(ctx, peer, bench.Receiver, bench.Plan{}, discard); err != nil {
+	if err := bench.Run(ctx, endpoint, peer, bench.Receiver, bench.Plan{}, discard); err != nil {
 		return errors.Join(errReported, err) // Run has told the parent
 	}
 	return nil

@@ -193,3 +193,18 @@ func TestBenchPinsEveryThread(t *testing.T) {
 		}
 	}
 }
+
+func TestBenchVerifiesOneSidedOperations(t *testing.T) {
+	for test, sizes := range map[string]string{"read": "0,13,300K", "write": "0,13,300K", "atomic": "8"} {
+		run := start(t, "bench", test, "--size", sizes, "--iters", "10", "--window", "4", "--verify", "--json")
+		report := decode[benchReport](t, run.succeeds(t))
+		assert.True(t, report.Verified)
+		require.Len(t, report.Results, strings.Count(sizes, ",")+1)
+		for _, r := range report.Results {
+			assert.Equal(t, 10, r.RoundTrips)
+			assert.Equal(t, 12, r.Messages)
+			assert.Positive(t, r.Latency)
+			assert.Positive(t, r.Rate)
+		}
+	}
+}

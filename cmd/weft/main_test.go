@@ -86,6 +86,7 @@ func TestBadUsage(t *testing.T) {
 		"info extra":                   `"extra"`,
 		"info -e -l":                   "neither --list",
 		"bench fast":                   `no test "fast"`,
+		"bench atomic --size 16":       "always 8 bytes",
 		"bench lat bw":                 "at most 1",
 		"bench --size 8,big":           `--size "big": not a size`,
 		"bench --size=":                "at least one size",

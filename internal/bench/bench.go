@@ -30,6 +30,7 @@ const (
 	tagElapsed
 	tagFinished
 	tagFailure
+	tagKey
 )
 
 const (
@@ -46,7 +47,7 @@ const (
 type Result struct {
 	Size       int
 	RoundTrips int
-	Latency    float64 // half a round trip, in seconds
+	Latency    float64 // half a round trip, or a whole one-sided operation, in seconds
 	Messages   int
 	Rate       float64 // messages a second
 	Paths      []Path  // during the last test
@@ -57,15 +58,16 @@ func (r Result) Bandwidth() float64 { return r.Rate * float64(r.Size) }
 
 type session struct {
 	Plan
-	peer *fabric.Peer
-	role Role
+	endpoint *fabric.Endpoint
+	peer     *fabric.Peer
+	role     Role
 }
 
 // Run agrees on a plan with the peer, which calls Run in the other role, and
 // carries it out. Both sides get each size's result as soon as it is known. If
 // one side fails and then closes the peer, the other's error says why.
-func Run(ctx context.Context, peer *fabric.Peer, role Role, plan Plan, report func(Plan, Result) error) error {
-	s := &session{Plan: plan, peer: peer, role: role}
+func Run(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role Role, plan Plan, report func(Plan, Result) error) error {
+	s := &session{Plan: plan, endpoint: endpoint, peer: peer, role: role}
 	if err := s.run(ctx, report); err != nil {
 		return s.shareFailure(ctx, err)
 	}
@@ -135,20 +137,43 @@ func (s *session) shareFailure(ctx context.Context, failure error) error {
 	return fmt.Errorf("the other side ended early: %w", failure)
 }
 
+// loops are one side's tests of one size.
+type loops struct {
+	latency, bandwidth loop
+	region             *fabric.Region // to close afterwards, or nil
+}
+
+func (s *session) newLoops(ctx context.Context, size int) (loops, error) {
+	if s.oneSided() {
+		return s.accessLoops(ctx, size)
+	}
+	t := newTraffic(s.peer, s.role, s.Plan, size)
+	return loops{latency: t.pingPong, bandwidth: t.stream}, nil
+}
+
 func (s *session) measureSize(ctx context.Context, size int) (Result, error) {
 	result := Result{Size: size}
-	t := newTraffic(s.peer, s.role, s.Plan, size)
+	l, err := s.newLoops(ctx, size)
+	if l.region != nil {
+		defer l.region.Close()
+	}
+	if err != nil {
+		return Result{}, err
+	}
 	if s.includes(Latency) {
-		m, err := s.measure(ctx, t.pingPong, s.Iters)
+		m, err := s.measure(ctx, l.latency, s.Iters)
 		if err != nil {
 			return Result{}, err
 		}
 		result.RoundTrips, result.Paths = m.rounds, m.paths
-		result.Latency = m.elapsed.Seconds() / float64(m.rounds) / 2
+		result.Latency = m.elapsed.Seconds() / float64(m.rounds)
+		if !s.oneSided() {
+			result.Latency /= 2
+		}
 	}
 	if s.includes(Bandwidth) {
 		windows := s.Iters/s.Window + min(s.Iters%s.Window, 1)
-		m, err := s.measure(ctx, t.stream, windows)
+		m, err := s.measure(ctx, l.bandwidth, windows)
 		if err != nil {
 			return Result{}, err
 		}

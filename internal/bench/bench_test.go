@@ -14,7 +14,7 @@ import (
 )
 
 // bothSides runs a function in each role, and closes that side when it returns.
-func bothSides(t *testing.T, side func(context.Context, *fabric.Peer, Role) error) (errs [2]error) {
+func bothSides(t *testing.T, side func(context.Context, *fabric.Endpoint, *fabric.Peer, Role) error) (errs [2]error) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	var endpoints [2]*fabric.Endpoint
@@ -35,7 +35,7 @@ func bothSides(t *testing.T, side func(context.Context, *fabric.Peer, Role) erro
 	for role, peer := range peers {
 		sides.Go(func() {
 			defer peer.Close()
-			errs[role] = side(ctx, peer, Role(role))
+			errs[role] = side(ctx, endpoints[role], peer, Role(role))
 		})
 	}
 	sides.Wait()
@@ -45,8 +45,8 @@ func bothSides(t *testing.T, side func(context.Context, *fabric.Peer, Role) erro
 func TestBothSidesGetTheSameFigures(t *testing.T) {
 	plans := [2]Plan{Sender: {Sizes: []int{0, 13, 100_000}, Iters: 10}, Receiver: {Window: 4, Verify: true}}
 	var results [2][]Result
-	errs := bothSides(t, func(ctx context.Context, peer *fabric.Peer, role Role) error {
-		return Run(ctx, peer, role, plans[role], func(plan Plan, r Result) error {
+	errs := bothSides(t, func(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role Role) error {
+		return Run(ctx, endpoint, peer, role, plans[role], func(plan Plan, r Result) error {
 			assert.Equal(t, Plan{Sizes: plans[Sender].Sizes, Iters: 10, Window: 4, Verify: true}, plan)
 			r.Paths = nil // each side has its own
 			results[role] = append(results[role], r)
@@ -67,8 +67,8 @@ func TestBothSidesGetTheSameFigures(t *testing.T) {
 func TestOneSidesFailureReachesTheOther(t *testing.T) {
 	for _, failing := range []Role{Sender, Receiver} {
 		errFull := errors.New("the disk is full")
-		errs := bothSides(t, func(ctx context.Context, peer *fabric.Peer, role Role) error {
-			return Run(ctx, peer, role, Plan{Iters: 1}, func(Plan, Result) error {
+		errs := bothSides(t, func(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role Role) error {
+			return Run(ctx, endpoint, peer, role, Plan{Iters: 1}, func(Plan, Result) error {
 				if role == failing {
 					return errFull
 				}
@@ -82,7 +82,7 @@ func TestOneSidesFailureReachesTheOther(t *testing.T) {
 
 func TestBothLoopsVerify(t *testing.T) {
 	for _, test := range []Test{Latency, Bandwidth} {
-		errs := bothSides(t, func(ctx context.Context, peer *fabric.Peer, role Role) error {
+		errs := bothSides(t, func(ctx context.Context, _ *fabric.Endpoint, peer *fabric.Peer, role Role) error {
 			traffic := newTraffic(peer, role, Plan{Window: 2, Verify: true}, 8)
 			traffic.verifier.sent++ // as if a message had been lost
 			if test == Latency {

@@ -14,10 +14,15 @@ import (
 // A Test is a way of measuring.
 type Test string
 
-// The tests. The zero Test stands for both.
+// The tests. The zero Test stands for Latency and Bandwidth.
 const (
 	Latency   Test = "lat" // a ping-pong of blocking calls
 	Bandwidth Test = "bw"  // a window of posted sends, and then a one-byte reply
+
+	// Each of these times blocking calls, and then a window of them.
+	Read   Test = "read"
+	Write  Test = "write"
+	Atomic Test = "atomic"
 )
 
 // Limits and defaults of a Plan.
@@ -70,6 +75,9 @@ func (p Plan) withDefaults() Plan {
 	p.Window = cmp.Or(p.Window, DefaultWindow)
 	if len(p.Sizes) == 0 {
 		p.Sizes = defaultSizes
+		if p.Test == Atomic {
+			p.Sizes = []int{wordSize}
+		}
 	}
 	return p
 }
@@ -78,8 +86,10 @@ func (p Plan) withDefaults() Plan {
 func (p Plan) Check() error {
 	p = p.withDefaults()
 	switch {
-	case p.Test != "" && p.Test != Latency && p.Test != Bandwidth:
-		return fmt.Errorf("there is no test %q; choose %s or %s, or neither for both", p.Test, Latency, Bandwidth)
+	case p.Test != "" && p.Test != Latency && p.Test != Bandwidth && !p.oneSided():
+		return fmt.Errorf("there is no test %q; choose lat, bw, read, write or atomic, or none for lat and bw", p.Test)
+	case p.Test == Atomic && !slices.Equal(p.Sizes, []int{wordSize}):
+		return errors.New("an atomic is always 8 bytes; leave out --size")
 	case p.Iters < 0 || slices.Min(p.Sizes) < 0:
 		return errors.New("--iters and --size cannot be negative")
 	case p.Window < 1 || p.Window > MaxWindow:
@@ -98,7 +108,9 @@ func (p Plan) Check() error {
 	return nil
 }
 
-func (p Plan) includes(test Test) bool { return p.Test == "" || p.Test == test }
+func (p Plan) oneSided() bool { return p.Test == Read || p.Test == Write || p.Test == Atomic }
+
+func (p Plan) includes(test Test) bool { return p.Test == "" || p.Test == test || p.oneSided() }
 
 // slots is how many messages in flight need a buffer of their own.
 func (p Plan) slots() int {
