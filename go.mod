@@ -11,6 +11,7 @@ require (
 )
 
 require (
+	github.com/Mellanox/rdmamap v1.2.0
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
 	github.com/vishvananda/netns v0.0.5 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect

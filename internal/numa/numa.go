@@ -13,9 +13,14 @@ import (
 
 // FarInterface reports whether a network interface is known to be on a NUMA node
 // where this process may not run.
-func FarInterface(name string) bool {
+func FarInterface(name string) bool { return farFromProcess(path.Join("class/net", name)) }
+
+// FarRDMADevice is [FarInterface] for an RDMA device.
+func FarRDMADevice(name string) bool { return farFromProcess(path.Join("class/infiniband", name)) }
+
+func farFromProcess(device string) bool {
 	var allowed unix.CPUSet
-	return unix.SchedGetaffinity(os.Getpid(), &allowed) == nil && far(os.DirFS("/sys"), path.Join("class/net", name), &allowed)
+	return unix.SchedGetaffinity(os.Getpid(), &allowed) == nil && far(os.DirFS("/sys"), device, &allowed)
 }
 
 // far takes anything that it cannot read as near, since hosts differ in what they show.

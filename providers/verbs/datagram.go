@@ -1,0 +1,142 @@
+package verbs
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/rdma"
+)
+
+const (
+	qkey = 0x57656674 // "Weft"; keys with the top bit set need privilege
+
+	datagramSize     = 256 // the least MTU
+	datagramReceives = 127
+	datagramSends    = 16
+	outgoing         = buffer(datagramReceives)
+	routingHeader    = 40 // precedes every datagram that is received
+
+	// A send needs no answer to complete, so only a dead device takes this long.
+	sendPatience = 200 * time.Millisecond
+)
+
+// A datagramSocket is an unreliable queue pair, and a goroutine that reads it.
+type datagramSocket struct {
+	belongings
+	port    int
+	pool    *pool
+	queue   rdma.Queue
+	qp      rdma.QP
+	deliver func([]byte) // must not block, or keep the bytes
+	sent    chan struct{}
+
+	mu    sync.Mutex // guards the outgoing buffer, and changes to epoch
+	epoch uint64     // counts restarts; the upper half of each id
+}
+
+func newDatagramSocket(hw rdma.Device, port int, deliver func([]byte)) (*datagramSocket, error) {
+	s := &datagramSocket{port: port, deliver: deliver, sent: make(chan struct{}, 1)}
+	if err := s.open(hw); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *datagramSocket) open(hw rdma.Device) (err error) {
+	if s.pool, err = newPool(hw, datagramReceives+1, datagramSize); err != nil {
+		return err
+	}
+	s.belongings = append(s.belongings, s.pool)
+	// Twice over, since a restart can leave a whole queue's completions behind.
+	if s.queue, err = hw.NewQueue(2*(datagramReceives+datagramSends), 0); err != nil {
+		return err
+	}
+	s.belongings = append(s.belongings, s.queue)
+	if s.qp, err = s.queue.NewQP(rdma.Shape{Datagram: true, Sends: datagramSends, Receives: datagramReceives}); err != nil {
+		return err
+	}
+	s.belongings = append(s.belongings, s.qp)
+	if err := s.restart(); err != nil {
+		return err
+	}
+	reader, err := watch(s.queue.FD(), s.serve)
+	if err == nil {
+		s.belongings = append(s.belongings, reader)
+	}
+	return err
+}
+
+// restart readies the queue pair, which keeps its number. One failed send stops
+// it, and on Soft-RoCE a missing route is enough for that.
+func (s *datagramSocket) restart() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.epoch++
+	if err := s.qp.Listen(s.port, qkey); err != nil {
+		return err
+	}
+	receives := make([]rdma.Work, datagramReceives)
+	for b := range buffer(datagramReceives) {
+		receives[b] = s.work(b, datagramSize)
+	}
+	return s.qp.PostReceives(receives)
+}
+
+func (s *datagramSocket) work(b buffer, n int) rdma.Work {
+	return s.pool.work(s.epoch<<32|uint64(b), b, n)
+}
+
+// serve gives up only on a failed device, which reports that by itself.
+func (s *datagramSocket) serve() (more bool) {
+	if s.queue.Arm() != nil {
+		return false
+	}
+	polled := make([]rdma.Completion, pollBatch)
+	for {
+		n, err := s.queue.Poll(nil, polled)
+		if n == 0 {
+			return err == nil
+		}
+		for _, done := range polled[:n] {
+			if done.ID>>32 == s.epoch && !s.complete(done) && s.restart() != nil {
+				return false
+			}
+		}
+	}
+}
+
+// complete reports whether the queue pair still works.
+func (s *datagramSocket) complete(done rdma.Completion) bool {
+	b := buffer(uint32(done.ID))
+	if b == outgoing || done.Status != 0 {
+		select {
+		case s.sent <- struct{}{}:
+		default:
+		}
+		return done.Status == 0
+	}
+	if done.Len > routingHeader {
+		s.deliver(s.pool.bytes(b)[routingHeader:done.Len])
+	}
+	return s.qp.PostReceives([]rdma.Work{s.work(b, datagramSize)}) == nil
+}
+
+// send returns once the handle is no longer in use. Any datagram may be lost, so a
+// failure is not worth telling apart.
+func (s *datagramSocket) send(to rdma.Handle, qp uint32, datagram []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.sent: // left over from a failure
+	default:
+	}
+	work := s.work(outgoing, copy(s.pool.bytes(outgoing), datagram))
+	work.Handle, work.RemoteQP, work.RemoteKey = to.Ref(), qp&mask24, qkey
+	if s.qp.Post([]rdma.Work{work}) == nil {
+		select {
+		case <-s.sent:
+		case <-time.After(sendPatience):
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package verbs
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/Mellanox/rdmamap"
+)
+
+// DeviceInfo describes an RDMA device.
+type DeviceInfo struct {
+	Name    string     `json:"name"`
+	Problem string     `json:"problem,omitempty"` // why it is unusable, and the mend
+	Ports   []PortInfo `json:"ports,omitempty"`
+}
+
+// PortInfo describes one port of a device.
+type PortInfo struct {
+	Number    int               `json:"number"`
+	State     string            `json:"state"`
+	Problem   string            `json:"problem,omitempty"`
+	LinkLayer string            `json:"link_layer"`
+	Rate      string            `json:"rate"` // as the kernel words it
+	MTU       int               `json:"mtu"`
+	LID       uint16            `json:"lid,omitempty"`
+	Interface string            `json:"interface,omitempty"`
+	Far       bool              `json:"far,omitempty"` // on another NUMA node
+	GIDs      []GIDInfo         `json:"gids"`
+	Counters  map[string]uint64 `json:"counters"`
+}
+
+// GIDInfo describes one entry of a port's GID table.
+type GIDInfo struct {
+	Index     int        `json:"index"`
+	GID       netip.Addr `json:"gid"`
+	Type      string     `json:"type"`
+	Interface string     `json:"interface,omitempty"`
+	Default   bool       `json:"default,omitempty"` // used unless settings choose another
+}
+
+// Describe lists every RDMA device in the order of [UnitPort], or says why there
+// is none.
+func Describe() ([]DeviceInfo, error) {
+	adapters, err := survey()
+	defer closeAdapters(adapters)
+	var devices []DeviceInfo
+	for _, a := range adapters {
+		info := DeviceInfo{Name: a.name}
+		if a.err != nil {
+			info.Problem = a.err.Error()
+		}
+		for _, state := range a.ports {
+			info.Ports = append(info.Ports, state.describe())
+		}
+		devices = append(devices, info)
+	}
+	return devices, err
+}
+
+func (s portState) describe() PortInfo {
+	info := PortInfo{
+		Number: s.number, State: s.State.String(), LinkLayer: "InfiniBand", MTU: s.MTU.Bytes(),
+		Rate: attribute(rdmamap.RdmaClassDir, s.device, "ports", strconv.Itoa(s.number), "rate"),
+		LID:  s.LID, Interface: s.netdev, Far: s.far, Counters: map[string]uint64{},
+	}
+	if s.Ethernet {
+		info.LinkLayer = "Ethernet"
+	}
+	source, err := s.source(nil)
+	if err != nil {
+		info.Problem = err.Error()
+	}
+	for _, g := range s.gids {
+		info.GIDs = append(info.GIDs, GIDInfo{
+			Index: int(g.Index), GID: netip.AddrFrom16(g.Value), Type: g.Type.String(),
+			Interface: g.netdev, Default: err == nil && g.Index == source.Index,
+		})
+	}
+	// Many devices have only one of the two sets.
+	standard, _ := rdmamap.GetRdmaSysfsStats(s.device, s.number)
+	vendor, _ := rdmamap.GetRdmaSysfsHwStats(s.device, s.number)
+	for _, counter := range slices.Concat(standard, vendor) {
+		info.Counters[counter.Name] = counter.Value
+	}
+	return info
+}

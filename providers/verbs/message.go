@@ -1,0 +1,70 @@
+package verbs
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/weft-fabric/weft/internal/rdma"
+)
+
+// version starts every address and datagram. It covers the layout of frames too.
+const version = 1
+
+// Queue pair numbers and packet sequence numbers have 24 bits.
+const mask24 = 1<<24 - 1
+
+// An address is where an exchange listens.
+type address struct {
+	Nonce uint64 // tells endpoints apart, since queue pair numbers are reused
+	GID   [16]byte
+	QP    uint32
+	LID   uint16
+}
+
+type messageKind uint8
+
+const (
+	request    messageKind = iota + 1
+	reply                  // the acceptor's queue pair is ready
+	reject                 // the endpoint asked for is not the one here
+	disconnect             // also acknowledges one
+)
+
+// A message is one datagram between two exchanges.
+type message struct {
+	Kind     messageKind
+	To, From address
+	Session  sessionID // the receiver's
+	Parent   sessionID // in a request to read: the receiver's session for frames
+	Offer    offer
+}
+
+// An offer describes the sender's reliable queue pair.
+type offer struct {
+	QP, PSN     uint32
+	MTU         rdma.MTU
+	ReadsServed uint8
+}
+
+func (o offer) valid() bool {
+	return o.QP <= mask24 && o.PSN <= mask24 && o.MTU >= rdma.MTU256 && o.MTU <= rdma.MTU4096
+}
+
+var errMalformed = errors.New("it is malformed")
+
+func encode[T address | message](value T) []byte {
+	encoded, _ := binary.Append([]byte{version}, binary.LittleEndian, value) // both have a fixed size
+	return encoded
+}
+
+func decode[T address | message](encoded []byte) (value T, err error) {
+	if len(encoded) != 1+binary.Size(value) {
+		return value, errMalformed
+	}
+	if encoded[0] != version {
+		return value, fmt.Errorf("it has version %d, and ours is %d: run the same release of Weft on both sides", encoded[0], version)
+	}
+	_, err = binary.Decode(encoded[1:], binary.LittleEndian, &value)
+	return value, err
+}

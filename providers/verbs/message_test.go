@@ -1,0 +1,43 @@
+package verbs
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+func TestEncodingsFit(t *testing.T) {
+	require.LessOrEqual(t, len(encode(address{})), provider.MaxRailAddr)
+	require.LessOrEqual(t, routingHeader+len(encode(message{})), datagramSize)
+}
+
+func TestOtherVersionIsNamed(t *testing.T) {
+	encoded := encode(address{})
+	encoded[0]++
+	_, err := decode[address](encoded)
+	require.ErrorContains(t, err, "same release")
+}
+
+func FuzzMessage(f *testing.F) {
+	f.Add(encode(message{Kind: reply, To: address{Nonce: 1, QP: 2}, Session: 3, Offer: offer{PSN: 4}}))
+	f.Fuzz(func(t *testing.T, datagram []byte) {
+		if m, err := decode[message](datagram); err == nil {
+			require.Equal(t, datagram, encode(m))
+		}
+	})
+}
+
+func FuzzFrame(f *testing.F) {
+	whole := make([]byte, frameHeader+3)
+	putFrame(whole, &provider.Head{1}, []byte("abc"))
+	f.Add(whole)
+	f.Add(whole[:len(whole)-1])
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if head, body, rest := cutFrame(data); head != nil {
+			again := make([]byte, len(data))
+			require.Equal(t, data, append(again[:putFrame(again, head, body)], rest...))
+		}
+	})
+}

@@ -1,0 +1,146 @@
+package verbs
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/sock"
+)
+
+var errClosed = errors.New("the connection was closed")
+
+// A port is one endpoint's presence on its devices.
+//
+// Whatever may block is done by sessions, in goroutines of their own. They reach
+// the state that the engine serialises only through the mailbox.
+type port struct {
+	host     provider.Host
+	log      *slog.Logger
+	nonce    uint64
+	gidIndex *int
+	mail     mailbox
+
+	ctx      context.Context // ends with Close
+	cancel   context.CancelFunc
+	sessions sync.WaitGroup
+
+	epoll         int // of each device's completion channel
+	devices       []*device
+	rails         []provider.Rail
+	warnedLocking bool
+}
+
+func newPort(host provider.Host, options provider.Options, gidIndex *int) (*port, error) {
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, sock.Explain("epoll_create1", err)
+	}
+	p := &port{host: host, log: options.Log, nonce: binary.LittleEndian.Uint64(options.Endpoint[:]), gidIndex: gidIndex, epoll: epoll}
+	p.mail.wake = host.Wake
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	return p, nil
+}
+
+func (p *port) Traits() provider.Traits {
+	return provider.Traits{Class: provider.RDMA, MaxBody: maxBody}
+}
+
+func (p *port) Rails() []provider.Rail { return p.rails }
+
+// listRails brings Rails up to date, and reports whether it changed.
+func (p *port) listRails() bool {
+	var rails []provider.Rail
+	for _, d := range p.devices {
+		for _, x := range d.exchanges {
+			if here := x.site.Load(); here != nil && !d.lost {
+				rails = append(rails, here.rail)
+			}
+		}
+	}
+	changed := !slices.Equal(rails, p.rails)
+	p.rails = rails
+	return changed
+}
+
+func (p *port) announceRails() {
+	if p.listRails() {
+		p.host.RailsChanged()
+	}
+}
+
+func (p *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
+	to, err := decode[address]([]byte(remote.Addr))
+	if err != nil {
+		return nil, fmt.Errorf("the peer's RDMA address is unusable: %w", err)
+	}
+	for _, d := range p.devices {
+		for _, x := range d.exchanges {
+			if here := x.site.Load(); here != nil && here.rail.Addr == local.Addr && !d.lost {
+				c := newConn(x.newSession(d.ctx, here, newSessionID(), to), sink)
+				c.session.start(c.session.dial)
+				return c, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("%s is no longer active", local.Device)
+}
+
+func (p *port) Poll(bool) (busy bool) {
+	busy = p.mail.deliver()
+	for _, d := range p.devices {
+		busy = d.poll(busy) || busy
+	}
+	return busy
+}
+
+func (p *port) Arm() (fd int, idle bool) {
+	for _, d := range p.devices {
+		if !d.arm() {
+			return p.epoll, false
+		}
+	}
+	return p.epoll, !p.mail.full.Load()
+}
+
+func (p *port) Close() error {
+	p.cancel()
+	for _, d := range p.devices {
+		for _, x := range d.exchanges {
+			x.refuseSessions()
+		}
+	}
+	p.sessions.Wait()
+	var errs []error
+	for _, d := range p.devices {
+		errs = append(errs, d.close())
+	}
+	return errors.Join(append(errs, unix.Close(p.epoll))...)
+}
+
+// warnOfLocking says once why bulk data is being copied.
+func (p *port) warnOfLocking(err error, size int) {
+	if !p.warnedLocking {
+		p.warnedLocking = true
+		p.log.Warn("cannot register a buffer for RDMA, so large messages are copied", "reason", explainLocking(err, size))
+	}
+}
+
+// belongings are closed in the reverse of the order in which they were made.
+type belongings []io.Closer
+
+func (b belongings) Close() error {
+	var errs []error
+	for _, item := range slices.Backward(b) {
+		errs = append(errs, item.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,305 @@
+package verbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/rdma"
+)
+
+const (
+	// A request goes out at doubling intervals, for 1.2 seconds in all.
+	firstResend = 40 * time.Millisecond
+	requests    = 5
+	disconnects = 3
+
+	halfOpenPatience = 5 * time.Second
+
+	// drainPatience stands in for [rdma.ReceivesDrained], which not every device sends.
+	drainPatience = 20 * time.Millisecond
+
+	// A silent link fails a queue pair in about half a second. Soft-RoCE would take
+	// seven retries as endless.
+	ackTimeout = 14 // 67 ms
+	retries    = 6
+
+	notReadyDelay = 8 // 0.16 ms
+	maxReadDepth  = 16
+	inlineWish    = 256
+)
+
+var (
+	errNoAnswer  = errors.New("no answer on the RDMA fabric: the peer has ended or is stopped, or these two ports cannot reach each other")
+	errHungUp    = errors.New("the peer closed the connection")
+	errAbandoned = errors.New("the peer never used the connection that it asked for")
+	errNotHere   = fmt.Errorf("another process has its queue pair: %w", provider.ErrGone)
+)
+
+// A sessionID is random and not zero. Those of the two ends differ in the last bit.
+type sessionID uint64
+
+func newSessionID() sessionID         { return sessionID(rand.Uint64() | 2) }
+func (id sessionID) other() sessionID { return id ^ 1 }
+
+// A session is the goroutine that owns one reliable queue pair, from the request
+// to its destruction. It serves a conn, a reader, or, with no user, a peer's reader.
+type session struct {
+	exchange *exchange
+	device   *device
+	here     *site
+	remote   address
+	id       sessionID
+	parent   sessionID // for a reader: its conn's session, as the peer knows it
+	user     user
+	target   *session // serves the peer's reads
+
+	ctx       context.Context
+	end       context.CancelCauseFunc
+	heard     chan message
+	hungUp    chan struct{} // the peer has sent a disconnect
+	confirmed chan struct{} // closed by an accepted conn, at the first arrival
+	drained   chan struct{}
+
+	// Poll may use qp from user.ready until user.failed.
+	qp       rdma.QP
+	handle   rdma.Handle
+	offer    offer
+	halfOpen bool
+}
+
+func (x *exchange) newSession(ctx context.Context, here *site, id sessionID, remote address) *session {
+	s := &session{
+		exchange: x, device: x.device, here: here, id: id, remote: remote,
+		heard: make(chan message, 1), hungUp: make(chan struct{}, 1),
+		confirmed: make(chan struct{}), drained: make(chan struct{}),
+	}
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	return s
+}
+
+// start runs a session that the exchange does not know of yet.
+func (s *session) start(live func() error) {
+	s.exchange.remember(s)
+	s.run(live)
+}
+
+func (s *session) run(live func() error) {
+	s.device.port.sessions.Go(func() {
+		var err error
+		if s.handle, err = s.device.hw.NewHandle(s.here.routeTo(s.remote)); err != nil {
+			err = fmt.Errorf("%s has no route to the peer's port: %w", s.here.rail.Device, err)
+		} else {
+			err = live()
+		}
+		s.end(err)
+		s.tearDown()
+	})
+}
+
+// hear is called by the exchange, and must not block.
+func (s *session) hear(m message) {
+	if m.Kind == disconnect {
+		select {
+		case s.hungUp <- struct{}{}:
+		default:
+		}
+		s.end(errHungUp)
+		return
+	}
+	select {
+	case s.heard <- m:
+	default:
+	}
+}
+
+func (s *session) say(kind messageKind) {
+	m := message{Kind: kind, To: s.remote, From: s.here.address, Session: s.id.other(), Parent: s.parent, Offer: s.offer}
+	s.exchange.send(s.handle, s.remote.QP, encode(m))
+}
+
+func (s *session) carriesFrames() bool {
+	_, ok := s.user.(*conn)
+	return ok
+}
+
+func (s *session) makeQP() (err error) {
+	shape := rdma.Shape{Sends: 1, Receives: 1}
+	if s.carriesFrames() {
+		shape = rdma.Shape{Sends: sendDepth, Inline: inlineWish}
+	} else if s.user != nil {
+		shape.Sends = readDepth
+	}
+	if s.qp, err = s.device.queue.NewQP(shape); err != nil {
+		return explainLocking(err, int(shape.Sends)*(inlineWish+64))
+	}
+	s.device.drained.Store(s.qp.Number(), s.drained)
+	s.offer = offer{
+		QP: s.qp.Number(), PSN: rand.Uint32() & mask24, MTU: s.here.port.MTU,
+		ReadsServed: uint8(min(s.device.hw.Limits().ReadsServed, maxReadDepth)),
+	}
+	return nil
+}
+
+func (s *session) connect(theirs offer) error {
+	link := rdma.Link{
+		Route: s.here.routeTo(s.remote), MTU: min(s.offer.MTU, theirs.MTU),
+		RemoteQP: theirs.QP, LocalPSN: s.offer.PSN, RemotePSN: theirs.PSN,
+		ReadsServed: s.offer.ReadsServed,
+		ReadsIssued: uint8(min(s.device.hw.Limits().ReadsIssued, uint32(theirs.ReadsServed))),
+		AckTimeout:  ackTimeout, Retries: retries, NotReadyDelay: notReadyDelay,
+	}
+	if s.user == nil {
+		link.Access = rdma.RemoteRead
+	}
+	err := s.qp.Connect(link)
+	if err == nil && s.user != nil {
+		s.device.port.mail.post(s.user.ready)
+	}
+	return err
+}
+
+// dial, like accept and turnAway, returns why the session ended.
+func (s *session) dial() error {
+	if err := s.makeQP(); err != nil {
+		return err
+	}
+	theirs, err := s.ask()
+	if err == nil {
+		err = s.connect(theirs)
+	}
+	if err != nil {
+		return err
+	}
+	<-s.ctx.Done()
+	return context.Cause(s.ctx)
+}
+
+func (s *session) ask() (offer, error) {
+	for attempt := range requests {
+		s.say(request)
+		select {
+		case m := <-s.heard:
+			if m.Kind == reject {
+				return offer{}, errNotHere
+			}
+			if m.Kind == reply && m.Offer.valid() {
+				return m.Offer, nil
+			}
+		case <-time.After(firstResend << attempt):
+		case <-s.ctx.Done():
+			return offer{}, context.Cause(s.ctx)
+		}
+	}
+	return offer{}, errNoAnswer
+}
+
+func (s *session) accept(theirs offer) error {
+	if err := s.makeQP(); err != nil {
+		s.device.port.log.Warn("cannot accept an RDMA connection", "reason", err)
+		return err
+	}
+	if err := s.connect(theirs); err != nil {
+		return err
+	}
+	s.say(reply)
+	confirmed, abandoned := s.confirmed, time.After(halfOpenPatience)
+	if s.user == nil {
+		// Reads go unseen here. Its parent bounds this session instead.
+		close(confirmed)
+	}
+	for {
+		select {
+		case <-s.heard: // the request again, so the reply was lost
+			s.say(reply)
+		case <-confirmed:
+			confirmed, abandoned = nil, nil
+			s.leaveHalfOpen()
+		case <-abandoned:
+			return errAbandoned
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
+		}
+	}
+}
+
+// turnAway answers a request for an endpoint that had our queue pair's number.
+func (s *session) turnAway(asked message) error {
+	s.exchange.send(s.handle, s.remote.QP, encode(message{Kind: reject, To: s.remote, From: asked.To, Session: s.id.other()}))
+	return errNotHere
+}
+
+func (s *session) leaveHalfOpen() {
+	if s.halfOpen {
+		s.halfOpen = false
+		s.exchange.halfOpen.Add(-1)
+	}
+}
+
+// tearDown ignores errors: only a device that has been removed gives any.
+func (s *session) tearDown() {
+	if s.qp != nil {
+		_ = s.qp.Fail()
+		s.say(disconnect)
+	}
+	if s.user != nil {
+		s.retire()
+	}
+	if s.qp != nil {
+		s.device.drained.Delete(s.qp.Number())
+		_ = s.qp.Close()
+	}
+	if s.user != nil {
+		s.device.port.mail.post(s.user.released)
+	}
+	if s.qp != nil {
+		s.repeatDisconnect()
+	}
+	if s.handle != nil {
+		_ = s.handle.Close()
+	}
+	s.leaveHalfOpen()
+	s.exchange.forget(s)
+}
+
+// retire returns when Poll has finished with the queue pair. Destroying it any
+// sooner could discard completions, and with them shared receive buffers.
+func (s *session) retire() {
+	p := s.device.port
+	if s.qp != nil && s.carriesFrames() {
+		select {
+		case <-s.drained:
+		case <-time.After(drainPatience):
+		case <-p.ctx.Done():
+		}
+	}
+	retired := make(chan struct{})
+	p.mail.post(func() {
+		s.device.afterDrain(func() {
+			s.user.failed(context.Cause(s.ctx))
+			close(retired)
+		})
+	})
+	select {
+	case <-retired:
+	case <-p.ctx.Done():
+	}
+}
+
+// repeatDisconnect makes up for a lost datagram. If all are lost, the peer finds
+// out when it next sends.
+func (s *session) repeatDisconnect() {
+	for attempt := range disconnects - 1 {
+		select {
+		case <-s.hungUp:
+			return
+		case <-s.device.ctx.Done():
+			return
+		case <-time.After(firstResend << attempt):
+			s.say(disconnect)
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package verbs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/Mellanox/rdmamap"
+
+	"github.com/weft-fabric/weft/internal/numa"
+	"github.com/weft-fabric/weft/internal/rdma"
+)
+
+// maxGIDIndex is the highest that an address handle can name.
+const maxGIDIndex = 255
+
+// An adapter is a device as it was found.
+type adapter struct {
+	name  string
+	hw    rdma.Device // nil if it could not be opened, or once a port has taken it
+	err   error       // why it is unusable
+	ports []portState
+}
+
+// A portState is one physical port at one moment.
+type portState struct {
+	rdma.Port
+	device string
+	number int
+	far    bool
+	gids   []gidEntry
+	netdev string // the port's own interface; a GID may belong to a VLAN above it
+}
+
+type gidEntry struct {
+	rdma.GID
+	netdev string
+	subnet netip.Prefix // for RoCE
+}
+
+// survey opens every device, in order of name. It looks in sysfs first, so that a
+// machine without RDMA never loads the library.
+func survey() ([]*adapter, error) {
+	if _, err := os.Stat(rdmamap.RdmaClassDir); err != nil {
+		return nil, fmt.Errorf("the kernel has no RDMA support (%s is missing): if this machine has an adapter, load its driver and ib_uverbs", rdmamap.RdmaClassDir)
+	}
+	var adapters []*adapter
+	for _, name := range slices.Sorted(slices.Values(rdmamap.GetRdmaDeviceList())) {
+		a := &adapter{name: name}
+		if a.hw, a.err = rdma.Open(name); a.err == nil {
+			a.err = checkTransport(a.hw.Limits().Transport)
+		}
+		if a.err == nil {
+			a.ports, a.err = readPorts(name, a.hw)
+		}
+		adapters = append(adapters, a)
+	}
+	if len(adapters) == 0 {
+		return nil, errors.New("there is no RDMA device: load the adapter's driver, and check that `rdma link` lists it")
+	}
+	return adapters, nil
+}
+
+func closeAdapters(adapters []*adapter) {
+	for _, a := range adapters {
+		if a.hw != nil {
+			_ = a.hw.Close() // nothing was made from it
+		}
+	}
+}
+
+func checkTransport(transport rdma.Transport) error {
+	switch transport {
+	case rdma.InfiniBand:
+		return nil
+	case rdma.IWARP:
+		return errors.New("it speaks iWARP, which connects only through rdma_cm: switch the adapter to RoCE, or use tcp")
+	}
+	return errors.New("it has no reliable queue pairs, as with EFA and usNIC: use another provider")
+}
+
+func readPorts(device string, hw rdma.Device) ([]portState, error) {
+	gids, err := hw.GIDs()
+	if err != nil {
+		return nil, err
+	}
+	ports := make([]portState, hw.Limits().Ports)
+	for i := range ports {
+		s := &ports[i]
+		*s = portState{device: device, number: i + 1, far: numa.FarRDMADevice(device), netdev: netdevOf(device, i+1)}
+		if s.Port, err = hw.Port(s.number); err != nil {
+			return nil, err
+		}
+		for _, gid := range gids {
+			if int(gid.Port) == s.number && gid.Index <= maxGIDIndex {
+				s.gids = append(s.gids, placeGID(gid))
+			}
+		}
+	}
+	return ports, nil
+}
+
+// placeGID finds the interface and subnet that a RoCE GID stands for.
+func placeGID(gid rdma.GID) gidEntry {
+	entry := gidEntry{GID: gid}
+	if gid.Type == rdma.GIDInfiniBand {
+		return entry
+	}
+	ip := entry.ip()
+	entry.subnet = netip.PrefixFrom(ip, ip.BitLen())
+	netdev, err := net.InterfaceByIndex(int(gid.Interface))
+	if err != nil {
+		return entry
+	}
+	entry.netdev = netdev.Name
+	addrs, _ := netdev.Addrs() // the prefix length is only a hint
+	for _, addr := range addrs {
+		if subnet, err := netip.ParsePrefix(addr.String()); err == nil && subnet.Addr() == ip {
+			entry.subnet = subnet
+		}
+	}
+	return entry
+}
+
+func (g gidEntry) ip() netip.Addr { return netip.AddrFrom16(g.Value).Unmap() }
+
+// netdevOf works for IPoIB and for ports that are down, where no GID names one.
+func netdevOf(device string, port int) string {
+	dir := filepath.Join(rdmamap.RdmaClassDir, device)
+	netdevs, _ := os.ReadDir(filepath.Join(dir, "device/net")) // a software device has none
+	for _, netdev := range netdevs {
+		if attribute(dir, "device/net", netdev.Name(), "dev_port") == strconv.Itoa(port-1) {
+			return netdev.Name()
+		}
+	}
+	return attribute(dir, "parent")
+}
+
+// attribute reads a sysfs file, and is empty if there is none.
+func attribute(path ...string) string {
+	text, _ := os.ReadFile(filepath.Join(path...))
+	return strings.TrimSpace(string(text))
+}
+
+func (s portState) name() string { return s.device + ":" + strconv.Itoa(s.number) }
+
+// source returns the GID to send from, or why the port cannot carry traffic.
+func (s portState) source(index *int) (gidEntry, error) {
+	switch {
+	case s.State == rdma.PortInitializing || s.State == rdma.PortArmed:
+		return gidEntry{}, fmt.Errorf("%s is %v: check that a subnet manager such as opensm is running", s.name(), s.State)
+	case s.State != rdma.PortActive:
+		return gidEntry{}, fmt.Errorf("%s is %v: check its cable and switch port, and that its interface is up", s.name(), s.State)
+	case len(s.gids) == 0:
+		return gidEntry{}, fmt.Errorf("%s has no GID: give its interface an IP address", s.name())
+	case index == nil:
+		return slices.MinFunc(s.gids, func(a, b gidEntry) int { return cmp.Compare(a.rank(), b.rank()) }), nil
+	}
+	if i := slices.IndexFunc(s.gids, func(g gidEntry) bool { return int(g.Index) == *index }); i >= 0 {
+		return s.gids[i], nil
+	}
+	return gidEntry{}, fmt.Errorf("%s has no GID at index %d: unset FI_VERBS_GID_IDX, or pick one that `weft info` lists", s.name(), *index)
+}
+
+// rank is lower for a GID that reaches further.
+func (g gidEntry) rank() int {
+	switch ip := g.ip(); {
+	case g.Type != rdma.GIDRoCEv2:
+		return 3
+	case ip.IsLinkLocalUnicast():
+		return 2
+	case ip.Is6():
+		return 1
+	}
+	return 0
+}
