@@ -120,6 +120,7 @@ func checkCancelAccessStopped(t *trial) {
 		x.settle()
 		// A cancelled write may have been made, but never from its reused buffer.
 		t.require(!bytes.Contains(x.memory[burstSize/2:], noiseFor(scribbleID, 8)), "a buffer was read after its write had ended")
+		x.settle()
 		x.write(burstSize/2, 2, burstSize/2)
 		x.intact()
 		accesses.leftAlone()

@@ -73,13 +73,15 @@ func (x *target) matches(offset int, got []byte) {
 	x.t.require(bytes.Equal(got, x.want[offset:][:len(got)]), "the %d bytes read at %d are not the region's", len(got), offset)
 }
 
-// settle orders the owner's use of its memory with the accesses so far.
+// settle orders the owner's use of its memory with the accesses before and after, in
+// a way that the race detector can see.
 func (x *target) settle() { x.t.roundTrip(x.user, x.owner) }
 
 // intact checks that the memory shows every write, and nothing else.
 func (x *target) intact() {
 	x.settle()
 	x.t.require(bytes.Equal(x.memory, x.want), "the region does not hold exactly what was written")
+	x.settle()
 }
 
 // lease makes later reads direct, where the provider can do that.
