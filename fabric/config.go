@@ -38,8 +38,8 @@ type Config struct {
 	// WEFT_UNMATCHED_BUDGET; 64 MiB.
 	UnmatchedBudget int
 
-	// Rails lists the only network rails to use, by interface name, IP address or
-	// host name. WEFT_RAILS, then FI_OFI_MRAIL_ADDR; by default, all.
+	// Rails lists the only network rails to use, by interface or RDMA device, IP
+	// address or host name. WEFT_RAILS, then FI_OFI_MRAIL_ADDR; by default, all.
 	Rails []string
 
 	// MaxRails caps the paths that carry one peer's traffic, preferring NICs near
@@ -62,6 +62,21 @@ type Config struct {
 	// FI_SHM_DISABLE_CMA.
 	ShmDisableCMA bool
 
+	// VerbsInterfaces chooses RDMA ports by the name of their network interface,
+	// or a prefix of it. FI_VERBS_IFACE; by default, all.
+	VerbsInterfaces []string
+
+	// VerbsDevices chooses RDMA devices by a prefix of their name, in any case.
+	// FI_VERBS_DEVICE_NAME; by default, all.
+	VerbsDevices []string
+
+	// VerbsGIDIndex is the entry of each port's GID table to use.
+	// FI_VERBS_GID_IDX; by default, the best RoCE v2 one.
+	VerbsGIDIndex *int
+
+	// PSM2 counts only when Provider names psm2, psm3 or opx.
+	PSM2 PSM2Config
+
 	// NodeID is any text that stands in for the kernel's boot id and the network
 	// namespace in the node identity. WEFT_NODE_ID.
 	NodeID string
@@ -81,4 +96,14 @@ type Config struct {
 	// host name and %p the process id. Without a LogLevel, it gets warnings.
 	// WEFT_LOG_FILE.
 	LogFile string
+}
+
+// PSM2Config holds PSM2's variables, written as they are in a job script.
+type PSM2Config struct {
+	Devices      string // PSM2_DEVICES
+	Multirail    string // PSM2_MULTIRAIL
+	MultirailMap string // PSM2_MULTIRAIL_MAP
+	MultiEP      string // PSM2_MULTI_EP
+	TraceMask    string // PSM2_TRACEMASK
+	DebugFile    string // HFI_DEBUG_FILENAME
 }

@@ -39,6 +39,9 @@ type logs struct {
 func (s *settings) openLog(providers []string) (*logs, error) {
 	sources := append([]string{coreName}, providers...)
 	l := &logs{root: s.Logger, allowed: parseNameList(s.LogProviders, sources)}
+	l.allowed.add(shmName, l.allowed.psm)
+	l.allowed.add(verbsName, l.allowed.psm)
+	l.allowed.add(coreName, l.allowed.psm)
 	// A libfabric in the same job reads the variable too, so its names are no mistake.
 	if !l.allowed.exclude && !slices.ContainsFunc(l.allowed.names, func(name string) bool {
 		return slices.Contains(sources, name) || errors.Is(whyLacking(name), errNotBuiltIn)

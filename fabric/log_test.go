@@ -32,7 +32,7 @@ func TestLogLevelsRunFromQuietToLoud(t *testing.T) {
 
 func TestLogProvidersFilterTheLog(t *testing.T) {
 	for list, want := range map[string][]string{
-		"": {"core", "shm", "tcp"}, "TCP, core": {"core", "tcp"}, "^shm": {"core", "tcp"}, "sockets": {"tcp"}, "psm3": {},
+		"": {"core", "shm", "tcp"}, "TCP, core": {"core", "tcp"}, "^shm": {"core", "tcp"}, "sockets": {"tcp"}, "cxi": {}, "psm3": {"core", "shm"},
 	} {
 		var out bytes.Buffer
 		l := mustOpenLog(t, Config{LogProviders: list, Logger: slog.New(slog.NewTextHandler(&out, nil))})

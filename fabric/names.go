@@ -8,12 +8,12 @@ import (
 )
 
 // plannedProviders are Weft's own, but not in this version.
-var plannedProviders = []string{"verbs", "efa"}
+var plannedProviders = []string{"efa"}
 
 // foreignProviders are libfabric's. A job's environment may well name them.
 var foreignProviders = []string{
 	"bgq", "coll", "cxi", "gni", "lnx", "lpp", "mlx", "netdir", "ofi_mrail", "ofi_rxd", "ofi_rxm",
-	"opx", "psm", "psm2", "psm3", "rstream", "sm2", "ucx", "udp", "usnic",
+	"psm", "rstream", "sm2", "ucx", "udp", "usnic",
 }
 
 var errNotBuiltIn = errors.New("not built into this version of Weft")
@@ -32,6 +32,7 @@ var stackJoint = regexp.MustCompile(`\s*;\s*`)
 type nameList struct {
 	exclude bool
 	names   []string
+	psm     bool // it chooses one of psmNames, which stand for no provider until expanded
 }
 
 // parseNameList reads a list, in which the names in have are taken as they are.
@@ -45,11 +46,20 @@ func parseNameList(text string, have []string) nameList {
 		if !exclude && !slices.Contains(have, name) {
 			name = nearestProvider(name)
 		}
-		if !slices.Contains(list.names, name) {
+		if slices.Contains(psmNames, name) && !slices.Contains(have, name) {
+			list.psm = list.psm || !exclude
+		} else if !slices.Contains(list.names, name) {
 			list.names = append(list.names, name)
 		}
 	}
 	return list
+}
+
+// add chooses one more provider, in a list that is not an exclusion.
+func (l *nameList) add(name string, wanted bool) {
+	if wanted && !slices.Contains(l.names, name) {
+		l.names = append(l.names, name)
+	}
 }
 
 func (l nameList) allows(name string) bool { return slices.Contains(l.names, name) != l.exclude }

@@ -82,7 +82,9 @@ func (s setup) candidates() ([]engine.Candidate, error) {
 	var candidates []engine.Candidate
 	for _, c := range s.choices {
 		if c.selected {
-			candidates = append(candidates, engine.Candidate{Provider: c, Log: s.log.of(c.Name()), Required: c.required})
+			candidates = append(candidates, engine.Candidate{
+				Provider: c, Log: s.log.of(c.Name()), Required: c.required, Named: !s.list.exclude || len(c.given) > 0,
+			})
 		}
 	}
 	if len(candidates) == 0 {

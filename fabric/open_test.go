@@ -13,7 +13,7 @@ import (
 )
 
 func TestOpenFollowsTheEnvironment(t *testing.T) {
-	for list, want := range map[string]string{"": "shm", "^shm": "tcp", "verbs;ofi_rxm, Sockets\r": "tcp"} {
+	for list, want := range map[string]string{"": "shm", "^shm,verbs": "tcp", "efa, Sockets\r": "tcp", "psm2": "shm"} {
 		environment{"FI_PROVIDER": list, "FI_TCP_IFACE": "loopback"}.install(t)
 		var ends [2]*Endpoint
 		for i := range ends {
@@ -34,9 +34,8 @@ func TestOpenAndInspectSayWhyThereIsNoProvider(t *testing.T) {
 		want string
 	}{
 		{environment{"FI_PROVIDER": "efa"}, `"efa" is not built into this version`},
-		{environment{"FI_PROVIDER": "verbs;ofi_rxm"}, `"verbs" is not built into this version`},
-		{environment{"FI_PROVIDER": "psm2,tpc"}, `"psm2" is not built into this version of Weft; "tpc" is unknown; the providers are shm, tcp`},
-		{environment{"FI_PROVIDER": "^shm,tcp"}, "the list selects none"},
+		{environment{"FI_PROVIDER": "cxi,tpc"}, `"cxi" is not built into this version of Weft; "tpc" is unknown; the providers are shm, verbs, tcp`},
+		{environment{"FI_PROVIDER": "^shm,tcp,verbs"}, "the list selects none"},
 		{environment{"FI_TCP_IFACE": "nosuch0"}, `with FI_TCP_IFACE="nosuch0"`},
 	} {
 		c.env.install(t)
@@ -103,7 +102,7 @@ func TestIgnoredNamesAreLoggedAndTheLogIsClosed(t *testing.T) {
 }
 
 func TestInspectListsRailsAndReasons(t *testing.T) {
-	environment{"FI_PROVIDER": "tcp,own,opx", "FI_TCP_IFACE": "lo"}.install(t)
+	environment{"FI_PROVIDER": "tcp,own,cxi", "FI_TCP_IFACE": "lo"}.install(t)
 	info, err := Inspect(Config{Providers: []provider.Provider{unpluggedProvider("own")}})
 	require.NoError(t, err)
 	require.NoError(t, info.Err)
@@ -117,8 +116,8 @@ func TestInspectListsRailsAndReasons(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[string]string{
-		"shm": `left out by FI_PROVIDER="tcp,own,opx"`, "tcp": "lo", "own": errUnplugged.Error(),
-		"verbs": errNotBuiltIn.Error(), "efa": errNotBuiltIn.Error(), "opx": errNotBuiltIn.Error(),
+		"shm": `left out by FI_PROVIDER="tcp,own,cxi"`, "tcp": "lo", "own": errUnplugged.Error(),
+		"verbs": `left out by FI_PROVIDER="tcp,own,cxi"`, "efa": errNotBuiltIn.Error(), "cxi": errNotBuiltIn.Error(),
 	}, got)
 }
 

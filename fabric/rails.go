@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/Mellanox/rdmamap"
 )
 
 // A mistyped interface looks like a host name, and its error should not wait
@@ -51,6 +53,9 @@ func railsNamed(item string, lookup lookupFunc) ([]string, error) {
 	if _, err := net.InterfaceByName(name); err == nil {
 		return []string{name}, nil
 	}
+	if device, _, _ := strings.Cut(name, ":"); slices.Contains(rdmaDevices(), device) {
+		return []string{name}, nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	addrs, err := lookup(ctx, "ip", name)
@@ -63,6 +68,8 @@ func railsNamed(item string, lookup lookupFunc) ([]string, error) {
 	}
 	return local, err
 }
+
+func rdmaDevices() []string { return rdmamap.GetRdmaDeviceList() }
 
 // hostOf strips an item to its host, if it is in libfabric's FI_ADDR_STR form:
 // fi_sockaddr_in://10.0.0.1:0, or fi_sockaddr_in6://[fd00::1]:0?qos=3.

@@ -10,11 +10,14 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/providers/shm"
 	"github.com/weft-fabric/weft/providers/tcp"
+	"github.com/weft-fabric/weft/providers/verbs"
 )
 
 const (
-	tcpName  = "tcp"
-	coreName = "core" // the engine, in the log
+	shmName   = "shm"
+	verbsName = "verbs"
+	tcpName   = "tcp"
+	coreName  = "core" // the engine, in the log
 )
 
 var providerName = regexp.MustCompile(`^[a-z0-9_-]{1,32}$`)
@@ -45,15 +48,23 @@ type selection struct {
 }
 
 func (s *settings) selectProviders() (selection, error) {
-	choices, err := s.atHand()
+	choices, err := s.atHand(psmChoice{})
 	if err != nil {
 		return selection{}, err
 	}
 	sel := selection{choices: choices}
 	have := sel.names()
-	sel.list = parseNameList(s.Provider, have)
+	if sel.list = parseNameList(s.Provider, have); sel.list.psm {
+		psm, err := s.readPSM()
+		if err != nil {
+			return selection{}, err
+		}
+		sel.list.add(shmName, psm.shm)
+		sel.list.add(verbsName, psm.verbs)
+		sel.choices, _ = s.atHand(psm) // which has succeeded once
+	}
 	for i, name := range have {
-		choices[i].selected = sel.list.allows(name)
+		sel.choices[i].selected = sel.list.allows(name)
 	}
 	for _, name := range sel.list.names {
 		if !slices.Contains(have, name) {
@@ -67,8 +78,8 @@ func (s *settings) selectProviders() (selection, error) {
 }
 
 // atHand lists the built-in providers, and then the user's.
-func (s *settings) atHand() ([]choice, error) {
-	choices := s.builtIns()
+func (s *settings) atHand(psm psmChoice) ([]choice, error) {
+	choices := s.builtIns(psm)
 	var own []string
 	for i, p := range s.Providers {
 		if p == nil {
@@ -93,14 +104,28 @@ func (s *settings) atHand() ([]choice, error) {
 	return choices, nil
 }
 
-func (s *settings) builtIns() []choice {
-	// The rails are tcp's business alone, unless they may be a user's devices.
-	railsAreTCP := len(s.Rails) > 0 && len(s.Providers) == 0
+func (s *settings) builtIns(psm psmChoice) []choice {
+	// The rails are tcp's business alone, unless they may be another's devices.
+	hasRDMA := len(rdmaDevices()) > 0
+	railsAreTCP := len(s.Rails) > 0 && len(s.Providers) == 0 && !hasRDMA
+	verbsGiven := s.given(fieldVerbsInterfaces, fieldVerbsDevices, fieldVerbsGIDIndex)
+	if len(psm.ports) > 0 {
+		verbsGiven = append(verbsGiven, s.given(fieldPSMMap)...)
+	}
 	return []choice{
 		{
 			Provider: shm.Provider{Dir: s.ShmDir, DisableCMA: s.ShmDisableCMA},
 			given:    s.given(fieldShmDir),
 			required: s.ShmDir != "",
+		},
+		{
+			Provider: verbs.Provider{
+				Interfaces: s.VerbsInterfaces, Devices: s.VerbsDevices, GIDIndex: s.VerbsGIDIndex,
+				Ports: psm.ports, NearOnly: psm.nearOnly, MaxPorts: psm.maxPorts,
+			},
+			given: verbsGiven,
+			// A cluster's settings also reach its login nodes, which have no devices to choose among.
+			required: len(verbsGiven) > 0 && hasRDMA,
 		},
 		{
 			Provider: tcp.Provider{Listen: s.Listen, Interface: s.TCPInterface, PortLow: s.TCPPortLow, PortHigh: s.TCPPortHigh},

@@ -38,12 +38,14 @@ func namesWhere(t *testing.T, config Config, keep func(choice) bool) string {
 func isSelected(c choice) bool { return c.selected }
 
 func TestProviderLists(t *testing.T) {
+	const all = "shm verbs tcp"
 	for list, want := range map[string]string{
-		"": "shm tcp", "^": "shm tcp", "tcp,shm": "shm tcp", "TCP, Shm": "shm tcp", "shm tcp": "shm tcp", ",tcp,,": "tcp",
-		"^tcp": "shm", "^ shm": "tcp", "^tcp,shm": "", "tcp,^shm": "tcp", "^tcp,^shm": "shm",
+		"": all, "^": all, "tcp,shm": "shm tcp", "TCP, Shm": "shm tcp", "shm tcp": "shm tcp", ",tcp,,": "tcp",
+		"^tcp": "shm verbs", "^ shm": "verbs tcp", "^tcp,shm": "verbs", "tcp,^shm": "tcp", "^tcp,^shm": "shm verbs",
 		"tcp;ofi_rxm": "tcp", "tcp ; rxm": "tcp", "sockets": "tcp", "net;ofi_rxm": "tcp",
-		"^tcp;ofi_rxm": "shm tcp", "^ofi_rxm": "shm tcp", "^sockets": "shm tcp", "^verbs,psm3": "shm tcp",
-		"bogus,tcp": "tcp", "verbs;ofi_rxm,shm": "shm", "ofi_rxm": "", "tcp;shm": "", "tc": "", ",": "",
+		"^tcp;ofi_rxm": all, "^ofi_rxm": all, "^sockets": all, "^verbs,psm3": "shm tcp", "^psm2": all,
+		"bogus,tcp": "tcp", "verbs;ofi_rxm,shm": "shm verbs", "ofi_rxm": "", "tcp;shm": "", "tc": "", ",": "",
+		"psm2": "shm verbs", "PSM3;ofi_rxd": "shm verbs", "opx,tcp": all,
 	} {
 		assert.Equal(t, want, namesWhere(t, Config{Provider: list}, isSelected), "%q", list)
 	}
@@ -51,7 +53,7 @@ func TestProviderLists(t *testing.T) {
 
 func TestOwnProvidersAreSelectedLikeBuiltIns(t *testing.T) {
 	own := []provider.Provider{unpluggedProvider("net"), unpluggedProvider("shm")}
-	for list, want := range map[string]string{"": "shm tcp net", "net": "net", "^net": "shm tcp"} {
+	for list, want := range map[string]string{"": "shm verbs tcp net", "net": "net", "^net": "shm verbs tcp"} {
 		assert.Equal(t, want, namesWhere(t, Config{Provider: list, Providers: own}, isSelected), "%q", list)
 	}
 	assert.Equal(t, "shm net", namesWhere(t, Config{Providers: own}, func(c choice) bool {
@@ -61,6 +63,7 @@ func TestOwnProvidersAreSelectedLikeBuiltIns(t *testing.T) {
 }
 
 func TestAProviderWithSettingsIsRequired(t *testing.T) {
+	hasRDMA := len(rdmaDevices()) > 0
 	for _, c := range []struct {
 		config Config
 		want   string
@@ -70,7 +73,8 @@ func TestAProviderWithSettingsIsRequired(t *testing.T) {
 		{Config{Listen: ":1", Key: "k"}, "tcp"},
 		{Config{TCPInterface: "lo"}, "tcp"},
 		{Config{TCPPortHigh: 2000}, "tcp"},
-		{Config{Rails: []string{"lo"}}, "tcp"},
+		{Config{Rails: []string{"lo"}}, map[bool]string{false: "tcp"}[hasRDMA]},
+		{Config{VerbsDevices: []string{"mlx5"}}, map[bool]string{true: "verbs"}[hasRDMA]},
 		{Config{Rails: []string{"own0"}, Providers: []provider.Provider{unpluggedProvider("own")}}, ""},
 	} {
 		assert.Equal(t, c.want, namesWhere(t, c.config, func(c choice) bool { return c.required }), "%+v", c.config)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
+	"strings"
 )
 
 // settings is a Config that is complete and makes sense. It remembers who gave
@@ -39,9 +40,9 @@ func resolve(config Config, getenv func(string) string) (*settings, error) {
 }
 
 func (s *settings) fill(entry setting, getenv func(string) string) error {
-	field := reflect.ValueOf(&s.Config).Elem().FieldByName(entry.field)
+	field := s.field(entry.field)
 	if isSet(field) {
-		s.note(entry.field, origin{"Config." + entry.field, fmt.Sprint(field)})
+		s.note(entry.field, origin{"Config." + entry.field, fmt.Sprint(reflect.Indirect(field))})
 		return entry.kind.check(field)
 	}
 	if variable, text := entry.lookup(getenv); text != "" {
@@ -52,6 +53,15 @@ func (s *settings) fill(entry setting, getenv func(string) string) error {
 		return entry.kind.assign(field, entry.fallback)
 	}
 	return nil
+}
+
+// field finds a field of Config by a path such as "PSM2.Devices".
+func (c *Config) field(path string) reflect.Value {
+	field := reflect.ValueOf(c).Elem()
+	for name := range strings.SplitSeq(path, ".") {
+		field = field.FieldByName(name)
+	}
+	return field
 }
 
 func isSet(field reflect.Value) bool {

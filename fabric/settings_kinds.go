@@ -45,6 +45,7 @@ var (
 	portKind     = kindOf("port", parseInt, isPort)
 	listKind     = kindOf("list", parseList, nil)
 	nameListKind = textKind("list")
+	gidIndexKind = kindOf("integer", parseOptionalInt, isGIDIndex)
 	levelKind    = kindOf("level", verbatim, func(name string) error {
 		_, err := parseLevel(name)
 		return err
@@ -112,6 +113,18 @@ func parseInt(text string) (int, error) {
 		return 0, errors.New("not an integer; write one in decimal with no leading zero, or in hexadecimal after 0x")
 	}
 	return int(n), nil
+}
+
+func parseOptionalInt(text string) (*int, error) {
+	n, err := parseInt(text)
+	return &n, err
+}
+
+func isGIDIndex(n *int) error {
+	if *n < 0 || *n > math.MaxUint8 {
+		return errors.New("not a GID index; choose one from 0 to 255, as weft info lists them")
+	}
+	return nil
 }
 
 // parseDuration takes a bare number as seconds.

@@ -7,16 +7,25 @@ import (
 
 // The fields of Config that errors refer to from outside the table.
 const (
-	fieldProvider     = "Provider"
-	fieldListen       = "Listen"
-	fieldKey          = "Key"
-	fieldRails        = "Rails"
-	fieldTCPInterface = "TCPInterface"
-	fieldTCPPortLow   = "TCPPortLow"
-	fieldTCPPortHigh  = "TCPPortHigh"
-	fieldShmDir       = "ShmDir"
-	fieldLogProviders = "LogProviders"
-	fieldLogFile      = "LogFile"
+	fieldProvider        = "Provider"
+	fieldListen          = "Listen"
+	fieldKey             = "Key"
+	fieldRails           = "Rails"
+	fieldTCPInterface    = "TCPInterface"
+	fieldTCPPortLow      = "TCPPortLow"
+	fieldTCPPortHigh     = "TCPPortHigh"
+	fieldShmDir          = "ShmDir"
+	fieldLogProviders    = "LogProviders"
+	fieldLogFile         = "LogFile"
+	fieldVerbsInterfaces = "VerbsInterfaces"
+	fieldVerbsDevices    = "VerbsDevices"
+	fieldVerbsGIDIndex   = "VerbsGIDIndex"
+	fieldPSMDevices      = "PSM2.Devices"
+	fieldPSMMultirail    = "PSM2.Multirail"
+	fieldPSMMap          = "PSM2.MultirailMap"
+	fieldPSMMultiEP      = "PSM2.MultiEP"
+	fieldPSMTraceMask    = "PSM2.TraceMask"
+	fieldPSMDebugFile    = "PSM2.DebugFile"
 )
 
 // Below this, a busy scheduler would pass for a lost peer.
@@ -61,7 +70,7 @@ var settingTable = []setting{
 	},
 	{
 		field: fieldRails, variables: []string{"WEFT_RAILS", "FI_OFI_MRAIL_ADDR", "FI_OFI_MRAIL_ADDR_STRC"}, kind: listKind, unset: "all",
-		help: "The only network rails to use, by interface name, IP address or host name.",
+		help: "The only network rails to use, by interface or RDMA device, IP address or host name.",
 	},
 	{
 		field: "MaxRails", variables: []string{"WEFT_MAX_RAILS"}, kind: countKind, unset: "no cap",
@@ -88,6 +97,18 @@ var settingTable = []setting{
 		help: "Turns off direct copies between processes.",
 	},
 	{
+		field: fieldVerbsInterfaces, variables: []string{"FI_VERBS_IFACE"}, kind: listKind, unset: "all",
+		help: "The RDMA ports to use, by the name of their network interface or a prefix of it.",
+	},
+	{
+		field: fieldVerbsDevices, variables: []string{"FI_VERBS_DEVICE_NAME"}, kind: listKind, unset: "all",
+		help: "The RDMA devices to use, by a prefix of their name.",
+	},
+	{
+		field: fieldVerbsGIDIndex, variables: []string{"FI_VERBS_GID_IDX"}, kind: gidIndexKind, unset: "RoCE v2, IPv4 first",
+		help: "The entry of each port's GID table to use, from 0 to 255.",
+	},
+	{
 		field: "NodeID", variables: []string{"WEFT_NODE_ID"}, kind: textKind("text"), unset: "from the kernel",
 		help: "Any text, to stand in for the boot id and the network namespace in the node identity.",
 	},
@@ -102,6 +123,30 @@ var settingTable = []setting{
 	{
 		field: fieldLogFile, variables: []string{"WEFT_LOG_FILE"}, kind: textKind("file"), unset: "standard error",
 		help: "A file to append the log to; %h is the host name and %p the process id. Alone, it makes the level warn.",
+	},
+	{
+		field: fieldPSMDevices, variables: []string{"PSM2_DEVICES"}, kind: textKind("list"), unset: "self,shm,hfi",
+		help: "For psm2, psm3 and opx: each peer gets the first of these that reaches it. hfi is verbs.",
+	},
+	{
+		field: fieldPSMMultirail, variables: []string{"PSM2_MULTIRAIL"}, kind: textKind("number"), unset: "all ports",
+		help: "For psm2, psm3 and opx: 0 is one port, 1 up to four, and 2 up to four on this NUMA node.",
+	},
+	{
+		field: fieldPSMMap, variables: []string{"PSM2_MULTIRAIL_MAP"}, kind: textKind("list"), unset: "none",
+		help: "For psm2, psm3 and opx, with multirail on: the ports to use, as unit:port.",
+	},
+	{
+		field: fieldPSMMultiEP, variables: []string{"PSM2_MULTI_EP"}, kind: textKind("boolean"), unset: "on",
+		help: "For psm2, psm3 and opx: accepted. A process may always open several endpoints.",
+	},
+	{
+		field: fieldPSMTraceMask, variables: []string{"PSM2_TRACEMASK"}, kind: textKind("number"), unset: "no log",
+		help: "For psm2, psm3 and opx, without a log level: bits 0x501 mean info, and any other debug.",
+	},
+	{
+		field: fieldPSMDebugFile, variables: []string{"HFI_DEBUG_FILENAME"}, kind: textKind("file"), unset: "standard error",
+		help: "For psm2, psm3 and opx: stands in for the log file.",
 	},
 }
 

@@ -53,6 +53,9 @@ func TestEveryVariableReachesItsFieldHoweverItIsTyped(t *testing.T) {
 		"FI_TCP_IFACE": "Eth0", "FI_TCP_PORT_LOW_RANGE": "0x1000", "FI_TCP_PORT_HIGH_RANGE": "5000",
 		"WEFT_SHM_DIR": "/run/my job", "FI_SHM_DISABLE_CMA": "Yes", "WEFT_NODE_ID": "rack 1",
 		"FI_LOG_LEVEL": "Info", "FI_LOG_PROV": "^shm", "WEFT_LOG_FILE": "%h.log",
+		"FI_VERBS_IFACE": "ib0 ib1", "FI_VERBS_DEVICE_NAME": "MLX5", "FI_VERBS_GID_IDX": "0",
+		"PSM2_DEVICES": "shm", "PSM2_MULTIRAIL": "1", "PSM2_MULTIRAIL_MAP": "0:1", "PSM2_MULTI_EP": "y",
+		"PSM2_TRACEMASK": "2", "HFI_DEBUG_FILENAME": "hfi",
 	}
 	want := Config{
 		Provider: "tcp", Listen: ":7000", Key: "Open Sesame", PeerTimeout: 2 * time.Minute,
@@ -60,6 +63,8 @@ func TestEveryVariableReachesItsFieldHoweverItIsTyped(t *testing.T) {
 		TCPInterface: "Eth0", TCPPortLow: 4096, TCPPortHigh: 5000,
 		ShmDir: "/run/my job", ShmDisableCMA: true, NodeID: "rack 1",
 		LogLevel: "Info", LogProviders: "^shm", LogFile: "%h.log",
+		VerbsInterfaces: []string{"ib0", "ib1"}, VerbsDevices: []string{"MLX5"}, VerbsGIDIndex: new(0),
+		PSM2: PSM2Config{Devices: "shm", Multirail: "1", MultirailMap: "0:1", MultiEP: "y", TraceMask: "2", DebugFile: "hfi"},
 	}
 	require.Len(t, env, len(settingTable))
 	for _, style := range []string{"%s", "  %s\t", "%s\r", `"%s"`, "' %s '\r\n"} {
@@ -78,7 +83,10 @@ func TestEveryPlainFieldOfConfigHasAVariable(t *testing.T) {
 	for field := range reflect.TypeFor[Config]().Fields() {
 		fields = append(fields, field.Name)
 	}
-	covered := []string{"Providers", "Logger"}
+	for field := range reflect.TypeFor[PSM2Config]().Fields() {
+		fields = append(fields, "PSM2."+field.Name)
+	}
+	covered := []string{"Providers", "Logger", "PSM2"}
 	for _, s := range settingTable {
 		covered = append(covered, s.field)
 	}
@@ -110,6 +118,7 @@ func TestNonsenseNamesTheVariableAndTheMend(t *testing.T) {
 		{"FI_TCP_PORT_HIGH_RANGE", "70000", "1 to 65535"},
 		{"FI_TCP_PORT_HIGH_RANGE", "80", "below the lowest port, 1024"},
 		{"FI_TCP_PORT_LOW_RANGE", "5000", "set FI_TCP_PORT_HIGH_RANGE"},
+		{"FI_VERBS_GID_IDX", "256", "0 to 255"},
 		{"FI_SHM_DISABLE_CMA", "maybe", "true, yes or on"},
 		{"FI_LOG_LEVEL", "loud\x1b[2J", "warn, trace, info or debug"},
 		{"WEFT_LISTEN", ":7000", "set WEFT_KEY"},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/providers/verbs"
 )
 
 type infoCommand struct {
@@ -55,10 +56,11 @@ type hostReport struct {
 }
 
 type providerReport struct {
-	Name      string       `json:"name"`
-	Available bool         `json:"available"`
-	Reason    string       `json:"reason,omitempty"`
-	Rails     []railReport `json:"rails,omitempty"`
+	Name      string             `json:"name"`
+	Available bool               `json:"available"`
+	Reason    string             `json:"reason,omitempty"`
+	Rails     []railReport       `json:"rails,omitempty"`
+	Devices   []verbs.DeviceInfo `json:"devices,omitempty"`
 }
 
 type railReport struct {
@@ -109,6 +111,9 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 				entry.Rails = append(entry.Rails, railReportOf(rail))
 			}
 		}
+		if withRails && p.Selected && p.Name == (verbs.Provider{}).Name() {
+			entry.Devices, _ = verbs.Describe() // the entry has the reason already
+		}
 		report.Providers = append(report.Providers, entry)
 	}
 	return report
@@ -137,6 +142,9 @@ func (r hostReport) String() string {
 				reach += ", on another NUMA node"
 			}
 			fmt.Fprintf(table, "    device: %s\t%s\t%s\n", rail.Device, cmp.Or(rail.Subnet, "-"), reach)
+		}
+		for _, device := range p.Devices {
+			describeRDMADevice(table, device)
 		}
 	}
 	_ = table.Flush() // a Builder takes every write

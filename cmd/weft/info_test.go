@@ -14,7 +14,7 @@ func TestInfo(t *testing.T) {
 	output := start(t, "info").succeeds(t)
 	assert.Regexp(t, `^node: [0-9a-f]{32}\nprovider: shm\n    device: `, output)
 	assert.Regexp(t, `\n    device: lo +127\.0\.0\.1/8 +loopback\n`, output)
-	assert.Contains(t, output, "provider: verbs\n    unavailable: not built into this version")
+	assert.Regexp(t, `provider: verbs\n    (device|unavailable): `, output)
 	assert.Contains(t, output, "provider: efa\n    unavailable: not built into this version")
 }
 
@@ -28,15 +28,15 @@ func TestInfoOfOneProviderAsJSON(t *testing.T) {
 }
 
 func TestInfoOfAProviderThatWeLack(t *testing.T) {
-	assert.Contains(t, start(t, "info", "-p", "tpc").fails(t, exitFailure), `"tpc" is unknown; the providers are shm, tcp`)
+	assert.Contains(t, start(t, "info", "-p", "tpc").fails(t, exitFailure), `"tpc" is unknown; the providers are shm, verbs, tcp`)
 
-	verbs := start(t, "info", "-p", "verbs")
-	verbs.fails(t, exitFailure)
-	assert.Contains(t, verbs.stdout.String(), "provider: verbs\n    unavailable: not built")
+	efa := start(t, "info", "-p", "efa")
+	efa.fails(t, exitFailure)
+	assert.Contains(t, efa.stdout.String(), "provider: efa\n    unavailable: not built")
 }
 
 func TestInfoListIgnoresTheSelection(t *testing.T) {
-	assert.Regexp(t, `^shm: available\ntcp: available\nverbs: unavailable: .+\nefa: unavailable: .+\n$`,
+	assert.Regexp(t, `^shm: available\nverbs: (available|unavailable: .+)\ntcp: available\nefa: unavailable: .+\n$`,
 		start(t, "FI_PROVIDER=shm", "info", "-l").succeeds(t))
 }
 

@@ -28,4 +28,7 @@ type Candidate struct {
 	// Required makes Open fail without this provider. Otherwise it fails only if
 	// no candidate opens.
 	Required bool
+
+	// Named says that the user asked for it, so going without it is worth a warning.
+	Named bool
 }

@@ -13,6 +13,7 @@
 package engine
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -131,7 +132,11 @@ func (e *Endpoint) openPorts() error {
 		if candidate.Required {
 			return fmt.Errorf("%w: %w", ErrNoProvider, err)
 		}
-		candidate.Log.Warn("provider unavailable", "reason", err)
+		level := slog.LevelInfo
+		if candidate.Named {
+			level = slog.LevelWarn
+		}
+		candidate.Log.Log(context.Background(), level, "provider unavailable", "reason", err)
 		reasons = append(reasons, err)
 	}
 	if len(e.ports) == 0 {
