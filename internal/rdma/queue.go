@@ -44,7 +44,8 @@ type queuePair struct{ c C.struct_weft_qp }
 
 func (q *queue) NewQP(shape Shape) (QP, error) {
 	qp := new(queuePair)
-	if err := check("ibv_create_qp", C.weft_create_qp(q.device.c, q.c, twin[C.struct_weft_shape](&shape), &qp.c)); err != nil {
+	made := &qp.c
+	if err := check("ibv_create_qp", C.weft_create_qp(q.device.c, q.c, twin[C.struct_weft_shape](&shape), made)); err != nil {
 		return nil, err
 	}
 	return qp, nil

@@ -4,11 +4,13 @@ package verbs_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/weft-fabric/weft/fabric/fabrictest"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
 
 func TestConformance(t *testing.T) {
-	fabrictest.Run(t, verbs.Provider{})
+	// An emulated machine takes far longer than the default allows.
+	fabrictest.Run(t, verbs.Provider{}, fabrictest.Deadline(3*time.Minute))
 }

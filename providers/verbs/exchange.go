@@ -76,6 +76,10 @@ func (x *exchange) dispatch(datagram []byte) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	switch s := x.sessions[m.Session]; {
+	case m.Kind == farewell:
+		if m.To.Nonce == here.Nonce {
+			x.seeOff(m.From)
+		}
 	case s != nil:
 		if m.From == s.remote && m.To.Nonce == here.Nonce {
 			s.hear(m)
@@ -112,6 +116,16 @@ func (x *exchange) answer(here *site, m message) {
 		parent.target = s
 	}
 	s.run(func() error { return s.accept(m.Offer) })
+}
+
+// seeOff ends every session with an endpoint that has closed. It needs the lock.
+func (x *exchange) seeOff(remote address) {
+	x.device.port.departed.add(remote.Nonce)
+	for _, s := range x.sessions {
+		if s.remote == remote {
+			s.end(errDeparted)
+		}
+	}
 }
 
 func (x *exchange) remember(s *session) {

@@ -29,6 +29,7 @@ const (
 	reply                  // the acceptor's queue pair is ready
 	reject                 // the endpoint asked for is not the one here
 	disconnect             // also acknowledges one
+	farewell               // the sender's endpoint has closed
 )
 
 // A message is one datagram between two exchanges.

@@ -28,6 +28,7 @@ type port struct {
 	nonce    uint64
 	gidIndex *int
 	mail     mailbox
+	departed departures
 
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
@@ -81,6 +82,9 @@ func (p *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.C
 	to, err := decode[address]([]byte(remote.Addr))
 	if err != nil {
 		return nil, fmt.Errorf("the peer's RDMA address is unusable: %w", err)
+	}
+	if p.departed.has(to.Nonce) {
+		return nil, errDeparted
 	}
 	for _, d := range p.devices {
 		for _, x := range d.exchanges {

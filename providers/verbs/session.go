@@ -257,6 +257,9 @@ func (s *session) tearDown() {
 	}
 	if s.qp != nil {
 		s.repeatDisconnect()
+		if s.device.port.ctx.Err() != nil {
+			s.say(farewell)
+		}
 	}
 	if s.handle != nil {
 		_ = s.handle.Close()
