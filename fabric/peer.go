@@ -34,12 +34,13 @@ func (p *Peer) PostSendSync(tag Tag, data []byte) Request {
 
 // Recv is [Endpoint.Recv] for this peer and exactly this tag.
 func (p *Peer) Recv(ctx context.Context, tag Tag, buf []byte) (Status, error) {
-	return Space{engine: p.inner().Endpoint()}.Recv(ctx, Match{From: p, Tag: tag}, buf)
+	status, err := p.inner().Endpoint().Recv(ctx, engine.Selector{From: p.inner(), Tag: uint64(tag)}, buf)
+	return statusOf(status), err
 }
 
 // PostRecv starts a Recv. The request owns buf until it ends.
 func (p *Peer) PostRecv(tag Tag, buf []byte) Request {
-	return Space{engine: p.inner().Endpoint()}.PostRecv(Match{From: p, Tag: tag}, buf)
+	return Request{p.inner().Endpoint().PostRecv(engine.Selector{From: p.inner(), Tag: uint64(tag)}, buf)}
 }
 
 // Flush returns once the peer's endpoint holds every send that had completed.

@@ -82,6 +82,16 @@ func (o *Outbox[F]) Ack(n Seq) bool {
 	return true
 }
 
+// AckAll takes an acknowledgement of every frame when none is kept, which needs
+// no more thought. Otherwise it does nothing.
+func (o *Outbox[F]) AckAll(low uint32) bool {
+	if o.kept.Len() > 0 || low != uint32(o.sent) {
+		return false
+	}
+	o.acked = o.sent
+	return true
+}
+
 // Release returns the oldest frame, and stops keeping it, if it comes before n.
 func (o *Outbox[F]) Release(n Seq) (frame F, ok bool) {
 	if o.oldest >= n || o.kept.Len() == 0 {
@@ -116,6 +126,16 @@ const (
 
 // Next counts the frames delivered, which is what to acknowledge.
 func (in *Inbox[F]) Next() Seq { return in.next }
+
+// Expected takes a frame if it is the next and none is held, which is the usual
+// case and needs no more thought. Otherwise it does nothing.
+func (in *Inbox[F]) Expected(low uint32) bool {
+	if low != uint32(in.next) || in.ahead.Len() > 0 {
+		return false
+	}
+	in.next++
+	return true
+}
 
 // Arrive judges the frame numbered n.
 func (in *Inbox[F]) Arrive(n Seq) Verdict {

@@ -109,7 +109,7 @@ type Traits struct {
 
 	// Lossless says that a connection ends only when its peer does, keeps its
 	// frames in order, and delivers all that Send took even if the sender closes
-	// or dies next. The engine then keeps no copies and dials no other path.
+	// next, or flushes and dies. The engine then keeps no copies and dials no other path.
 	Lossless bool
 }
 

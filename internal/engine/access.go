@@ -76,7 +76,9 @@ func (p *Peer) PostTransfer(write bool, key RegionKey, segments []Segment) Reque
 		segments, tooMany = nil, fmt.Errorf("the batch has %d segments and the limit is %d: split it", len(segments), MaxSegments)
 	}
 	o := p.postAccess(p.newBatch(write, key, segments...), tooMany)
-	p.posted(o, first)
+	if o.batch = p.e.batch; first {
+		p.sendFirstPost()
+	}
 	return o.request()
 }
 

@@ -5,11 +5,14 @@
 // One mutex guards an endpoint and all that hangs from it. Exported methods take
 // it, and everything else assumes it unless it says otherwise.
 //
-// A small message goes from [Peer.Send] (send.go) through transmit (stream.go)
+// A small message goes from [Peer.Send] through sendEager (send.go)
 // to a provider. On the other side, progress (progress.go) polls the provider,
 // which calls path.Frame (path.go), which puts it in order (stream.go) and hands
 // it to a receive (recv.go). A large message sends only an announcement that
 // way, and its bytes follow by outbound.go and inbound.go.
+//
+// A call costs 3 ns and a small message has about 70, so the functions on that
+// way deal with the usual case themselves, spell out lock and unlock, and use no defer.
 package engine
 
 import (
@@ -47,6 +50,7 @@ type Endpoint struct {
 	ports      []*port
 	self       *selfPort
 	polled     []poller
+	connected  []poller // those that have had a connection, and so are worth a quick poll
 
 	peers     map[provider.ID]*Peer // the live ones
 	peerList  []*Peer               // the same, in an order that does not vary between runs
@@ -75,7 +79,8 @@ type Endpoint struct {
 	undelivered []*Peer
 	closed      chan struct{}
 
-	freeOps      []*op
+	freeOps      *op
+	freeOpCount  int
 	freeMessages []*message
 	buffers      bufpool.Pool
 	head         provider.Head // scratch, since what is passed to a provider escapes
@@ -110,6 +115,7 @@ func open(config Config, id provider.ID, bed *doze.Bed, clock func() time.Durati
 		peers:      make(map[provider.ID]*Peer),
 		budget:     credit.NewPool(config.UnmatchedBudget),
 		closed:     make(chan struct{}),
+		batch:      1,
 	}
 	rand.Read(e.card.Secret[:])
 	e.log = config.Log.With("endpoint", e.card.String())
@@ -167,15 +173,25 @@ func (e *Endpoint) acquire() {
 // lock takes the lock for a caller that may start something.
 func (e *Endpoint) lock() {
 	e.acquire()
+	e.freshenClock()
+}
+
+// unlock undoes lock.
+func (e *Endpoint) unlock() {
+	e.leave()
+	e.mu.Unlock()
+}
+
+// freshenClock makes e.now recent. It is so already, unless everyone was asleep.
+func (e *Endpoint) freshenClock() {
 	if e.dozing {
 		e.readClock()
 	}
 }
 
-// unlock undoes lock, first making sure that someone will carry on the work.
-func (e *Endpoint) unlock() {
+// leave makes sure that someone will carry on the work once the caller unlocks.
+func (e *Endpoint) leave() {
 	if e.dozing || e.sleepers > 0 {
 		e.handOver()
 	}
-	e.mu.Unlock()
 }

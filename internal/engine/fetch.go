@@ -28,7 +28,10 @@ func (p *Peer) onAnnounce(h *wire.Header, body []byte) {
 		p.expel("it sent a malformed announcement")
 		return
 	}
-	if !p.charge(credit.Overhead) {
+	if !p.account.Arrive(credit.Overhead) {
+		p.expel(overspent)
+	}
+	if p.err != nil || p.closing {
 		return
 	}
 	p.e.order++

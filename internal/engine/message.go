@@ -69,7 +69,7 @@ func (m *message) offerTo(receive *match.Entry[*op]) {
 // deliver gives the message to the receive or claim that it has matched.
 func (m *message) deliver(o *op) {
 	p := m.from
-	if o.claim == nil {
+	if o.claim == nil || o.kind == claimOp {
 		p.noteMatch(o, m.entry.Order)
 	}
 	switch {
@@ -78,7 +78,7 @@ func (m *message) deliver(o *op) {
 		m.free()
 		o.finish(cause)
 	case o.kind == claimOp:
-		o.claim, o.status = &Claim{p.e, m}, m.status()
+		o.claim.message, o.status = m, m.status()
 		o.finish(nil)
 	case m.transfer != 0:
 		p.fetch(o, m)
@@ -100,10 +100,10 @@ type Claim struct {
 func (e *Endpoint) Claim(ctx context.Context, s Selector) (*Claim, Status, error) {
 	e.lock()
 	defer e.unlock()
-	o := e.post(claimOp, s, nil, ctx.Err())
-	e.await(ctx, o)
-	claim := o.claim
-	status, err := o.outcome()
+	claim, o := &Claim{e: e}, e.newOp(claimOp, s.From, nil)
+	o.claim = claim
+	e.post(o, s, ctx.Err())
+	status, err := e.run(ctx, o)
 	return claim, status, err
 }
 

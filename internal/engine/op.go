@@ -43,9 +43,11 @@ type Status struct {
 
 // An op is anything that a caller can wait for.
 type op struct {
+	// A small message touches only the fields up to entry's first link.
 	e          *Endpoint
-	batch      uint64 // the endpoint's, when it was posted
+	nextFree   *op
 	generation uint64 // rises when the op is freed, which makes its Requests stale
+	batch      uint64 // the endpoint's, when it was posted
 
 	kind    opKind
 	pending bool
@@ -53,31 +55,35 @@ type op struct {
 	asleep  bool
 	sync    bool // a send that must wait for its receive
 
-	peer      *Peer // nil for a receive from anyone
-	buf       []byte
-	status    Status
-	err       error
-	cancelled error // the cause, while the cancellation waits for the buffer to be safe
+	peer   *Peer // nil for a receive from anyone
+	buf    []byte
+	status Status
+	err    error
+	queue  *Queue
+	entry  match.Entry[*op] // a send uses only its space and tag
 
-	queue   *Queue
-	queueID uint64
-	wake    chan struct{}
+	queueID   uint64
+	wake      chan struct{}
+	cancelled error  // the cause, while the cancellation waits for the buffer to be safe
+	claim     *Claim // that a claim fills in, or that a receive is for
+	memory    layout
+	transfer  transfer
+	access    access
+}
 
-	claim    *Claim // made by a claim, or being received
-	memory   layout
-	transfer transfer
-	access   access
-	entry    match.Entry[*op] // a send uses only its space and tag
+// takeOp returns a blank op, which counts as having succeeded.
+func (e *Endpoint) takeOp() *op {
+	o := e.freeOps
+	if o == nil {
+		return &op{e: e}
+	}
+	e.freeOps = o.nextFree
+	e.freeOpCount--
+	return o
 }
 
 func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
-	var o *op
-	if last := len(e.freeOps) - 1; last >= 0 {
-		o, e.freeOps = e.freeOps[last], e.freeOps[:last]
-	} else {
-		o = &op{e: e}
-		o.entry.Value = o
-	}
+	o := e.takeOp()
 	o.kind, o.pending, o.peer, o.buf = kind, true, peer, buf
 	return o
 }
@@ -86,7 +92,7 @@ func (o *op) request() Request { return Request{o, o.generation} }
 
 // finish ends the operation, whose buffer nothing may be using any more.
 func (o *op) finish(cause error) {
-	o.pending, o.buf = false, nil
+	o.pending, o.buf, o.sync, o.cancelled, o.claim = false, nil, false, nil, nil
 	if len(o.memory.pieces) > 0 {
 		o.memory.reset()
 	}
@@ -124,10 +130,10 @@ func (o *op) outcome() (Status, error) {
 
 func (o *op) free() {
 	o.generation++
-	o.awaited, o.sync = false, false
-	o.peer, o.status, o.err, o.cancelled, o.queue, o.claim = nil, Status{}, nil, nil, nil, nil
-	if e := o.e; len(e.freeOps) < maxFree {
-		e.freeOps = append(e.freeOps, o)
+	o.awaited, o.peer, o.status, o.err, o.queue = false, nil, Status{}, nil, nil
+	if e := o.e; e.freeOpCount < maxFree {
+		o.nextFree, e.freeOps = e.freeOps, o
+		e.freeOpCount++
 	}
 }
 

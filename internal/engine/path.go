@@ -70,6 +70,7 @@ func (pt *port) newPath(s stage) *path {
 }
 
 func (t *path) attach(conn provider.Conn) {
+	t.port.use()
 	t.conn = conn
 	t.direct, _ = conn.(provider.Direct)
 	t.prober, _ = conn.(provider.Prober)
@@ -157,7 +158,14 @@ func (t *path) Frame(head *provider.Head, body []byte) {
 	}
 	p := t.peer
 	t.link.received += uint64(len(body))
-	if p.onAck(h.Ack); p.err != nil {
+	if h.Ack != uint32(p.outbox.Acked()) && (p.flushes.line.Len() > 0 || !p.outbox.AckAll(h.Ack)) {
+		if p.onAck(h.Ack); p.err != nil {
+			return
+		}
+	}
+	if h.Kind == wire.Message && t == p.heardOn && p.inbox.Next()-p.ackSent < ackEvery && p.inbox.Expected(h.Seq) {
+		p.tickSoon()
+		p.onMessage(&h, body)
 		return
 	}
 	if h.Kind.Sequenced() {

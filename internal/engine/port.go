@@ -19,6 +19,7 @@ type port struct {
 	traits provider.Traits
 	rails  []provider.Rail
 	log    *slog.Logger
+	used   bool // it has had a connection
 }
 
 func (e *Endpoint) openPort(c Candidate) error {
@@ -42,8 +43,16 @@ func (e *Endpoint) closePorts() error {
 			errs = append(errs, fmt.Errorf("%s: %w", pt.name, err))
 		}
 	}
-	e.ports, e.polled = nil, nil
+	e.ports, e.polled, e.connected = nil, nil, nil
 	return errors.Join(errs...)
+}
+
+// use has the port polled on every pass, now that it has a connection.
+func (pt *port) use() {
+	if !pt.used && pt.Port != nil {
+		pt.used = true
+		pt.e.connected = append(pt.e.connected, pt.Port)
+	}
 }
 
 // Accept implements provider.Host.

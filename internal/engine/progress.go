@@ -49,14 +49,18 @@ func (k *timekeeper) readClock() {
 
 // progress is one pass over everything. It reports whether there was any work.
 func (e *Endpoint) progress(thorough bool) (busy bool) {
-	e.armed = false
+	thorough, e.armed = thorough || e.armed, false
 	if e.passes++; thorough || e.passes%passesPerClock == 0 {
 		e.readClock()
 		if thorough = thorough || e.now >= e.nextThorough; thorough {
 			e.nextThorough = e.now + thoroughEvery
 		}
 	}
-	for _, port := range e.polled {
+	ports := e.connected
+	if thorough {
+		ports = e.polled
+	}
+	for _, port := range ports {
 		busy = port.Poll(thorough) || busy
 	}
 	if e.railsMoved {

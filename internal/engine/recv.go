@@ -26,21 +26,36 @@ func (s Selector) pattern() match.Pattern {
 
 // Recv receives a message.
 func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
-	e.lock()
-	defer e.unlock()
-	return e.run(ctx, e.post(recvOp, s, buf, ctx.Err()))
+	refusal := ctx.Err()
+	if !e.mu.TryLock() {
+		e.acquire()
+	}
+	e.freshenClock()
+	o := e.newOp(recvOp, s.From, buf)
+	e.post(o, s, refusal)
+	e.await(ctx, o)
+	status, err := o.status, o.err
+	o.free()
+	e.leave()
+	e.mu.Unlock()
+	return status, err
 }
 
 // PostRecv starts a receive.
 func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
-	e.lock()
-	defer e.unlock()
-	o := e.post(recvOp, s, buf, nil)
+	if !e.mu.TryLock() {
+		e.acquire()
+	}
+	e.freshenClock()
+	o := e.newOp(recvOp, s.From, buf)
 	// A large message that was waiting should start to move while the caller computes.
-	if o.transfer.message != nil {
+	if e.post(o, s, nil); o.pending && !o.entry.Queued() {
 		e.flush()
 	}
-	return o.request()
+	request := o.request()
+	e.leave()
+	e.mu.Unlock()
+	return request
 }
 
 // Peek describes the message that a receive would take now.
@@ -66,24 +81,27 @@ func (e *Endpoint) Peek(s Selector) (Status, bool) {
 }
 
 // post starts a receive or a claim, unless it is to fail with refusal.
-func (e *Endpoint) post(kind opKind, s Selector, buf []byte, refusal error) *op {
-	o := e.newOp(kind, s.From, buf)
-	if s.From != nil && s.From.e != e {
+func (e *Endpoint) post(o *op, s Selector, refusal error) {
+	p := s.From
+	if p != nil && p.e != e {
 		o.peer, refusal = nil, errForeignPeer
 	}
 	if refusal != nil {
 		o.finish(refusal)
-		return o
+		return
 	}
 	e.order++
-	o.entry.Pattern, o.entry.Order = s.pattern(), e.order
-	if e.mustWait(o) {
-		e.receives.Add(&o.entry)
-		if o.peer != nil && !o.peer.started {
-			o.peer.start()
+	entry := &o.entry
+	entry.Space, entry.Tag, entry.Ignore, entry.Source, entry.Order, entry.Value = s.Space, s.Tag, s.Ignore, match.AnySource, e.order, o
+	usual := e.messages.Empty() && !e.closing
+	if p != nil {
+		entry.Source, usual = p.session, usual && p.err == nil && !p.closing
+	}
+	if usual || e.mustWait(o) {
+		if e.receives.Add(entry); p != nil && !p.started {
+			p.start()
 		}
 	}
-	return o
 }
 
 // mustWait gives a receive the oldest message that it matches, or fails it if
@@ -124,28 +142,43 @@ func (e *Endpoint) findMessage(pattern *match.Pattern) *message {
 
 // onMessage takes in a message that came with its bytes.
 func (p *Peer) onMessage(h *wire.Header, body []byte) {
+	e, cost := p.e, credit.Cost(len(body))
 	if len(body) > bufpool.MaxSize {
 		p.expel("it sent an oversized message")
 		return
 	}
-	cost := credit.Cost(len(body))
-	if !p.charge(cost) {
+	if !p.account.Arrive(cost) {
+		p.expel(overspent)
 		return
 	}
-	e := p.e
+	if p.closing {
+		return
+	}
 	e.order++
 	entry := e.receives.Take(match.Envelope{Space: h.A, Tag: h.B, Source: p.session})
 	if entry != nil && entry.Value.kind == recvOp {
 		o := entry.Value
-		p.noteMatch(o, e.order)
-		o.finishRecv(Status{From: p, Tag: h.B, Len: copy(o.buf, body), Size: len(body)})
+		if p.inbound.Len() > 0 {
+			p.noteMatch(o, e.order)
+		}
+		status := &o.status
+		status.From, status.Tag, status.Len, status.Size = p, h.B, copy(o.buf, body), len(body)
+		if status.Len == status.Size && o.queue == nil && !o.asleep {
+			o.pending, o.buf = false, nil
+		} else {
+			o.finishRecv(*status)
+		}
 	} else {
 		m := p.newMessage(h, len(body), cost)
 		m.body = e.buffers.Clone(body)
 		m.offerTo(entry)
 	}
-	p.grantCredit()
+	if p.account.Low() {
+		p.grantCredit()
+	}
 }
+
+const overspent = "it sent more than its credit"
 
 func (o *op) finishRecv(status Status) {
 	o.status = status
@@ -156,22 +189,10 @@ func (o *op) finishRecv(status Status) {
 	o.finish(nil)
 }
 
-// charge takes a message's cost from its sender, and reports whether to take the message.
-func (p *Peer) charge(cost int) bool {
-	if !p.account.Arrive(cost) {
-		p.expel("it sent more than its credit")
-		return false
-	}
-	return !p.closing
-}
-
 func (p *Peer) grantCredit() {
-	if p.account.Low() && !p.closing {
-		p.reviewCredit()
+	if !p.account.Low() || p.closing {
+		return
 	}
-}
-
-func (p *Peer) reviewCredit() {
 	grant, ok := p.account.Review(p.e.now)
 	if !ok {
 		return

@@ -20,16 +20,24 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 		return Status{}, errStale()
 	}
 	e := r.op.e
-	e.lock()
-	defer e.unlock()
-	if !r.current() || r.op.awaited {
+	if !e.mu.TryLock() {
+		e.acquire()
+	}
+	e.freshenClock()
+	o := r.op
+	if !r.current() || o.awaited {
+		e.unlock()
 		return Status{}, errStale()
 	}
 	// Later posts stay held back, so that a sliding window of them still coalesces.
-	if !r.op.pending && r.op.batch != e.batch {
-		return r.op.outcome()
+	if o.pending || o.batch == e.batch {
+		e.await(ctx, o)
 	}
-	return e.run(ctx, r.op)
+	from, tag, length, size, err := o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.err
+	o.free()
+	e.leave()
+	e.mu.Unlock()
+	return Status{from, tag, length, size}, err
 }
 
 // Done makes progress and reports whether the operation has ended.

@@ -28,7 +28,7 @@ func (p *Peer) connectSelf() {
 	e := p.e
 	if e.self == nil {
 		e.self = &selfPort{e: e}
-		e.polled = append(e.polled, e.self)
+		e.polled, e.connected = append(e.polled, e.self), append(e.connected, e.self)
 	}
 	rail := provider.Rail{Device: "self", Addr: "self", Scope: provider.Node}
 	t := (&port{e: e, name: "self", traits: selfTraits, log: e.log}).newPath(awaitingReady)

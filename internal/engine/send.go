@@ -17,45 +17,64 @@ type sender struct {
 // Send sends a message and waits until data is free.
 func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
 	e := p.e
-	e.lock()
-	defer e.unlock()
 	if err := ctx.Err(); err != nil {
-		return opError("send", p, err)
+		return p.refuse("send", err)
 	}
+	var err error
+	if !e.mu.TryLock() {
+		e.acquire()
+	}
+	e.freshenClock()
 	if p.mayJumpQueue() && p.sendEager(space, tag, data) {
 		p.primary.flush()
-		return nil
+	} else {
+		o := p.newSend(space, tag, data)
+		p.enqueue(o)
+		_, err = e.run(ctx, o)
 	}
-	o := p.newSend(space, tag, data)
-	p.enqueue(o)
-	_, err := e.run(ctx, o)
+	e.leave()
+	e.mu.Unlock()
 	return err
+}
+
+// refuse is opError for a caller without the lock.
+func (p *Peer) refuse(op string, cause error) error {
+	p.e.acquire()
+	defer p.e.mu.Unlock()
+	return opError(op, p, cause)
 }
 
 // PostSend starts a send. A sync one completes only once it has been received.
 func (p *Peer) PostSend(space, tag uint64, data []byte, sync bool) Request {
 	e := p.e
-	e.lock()
-	defer e.unlock()
+	if !e.mu.TryLock() {
+		e.acquire()
+	}
+	e.freshenClock()
 	first := !p.dirty
-	o := p.newSend(space, tag, data)
-	if o.sync = sync; !sync && p.mayJumpQueue() && p.sendEager(space, tag, data) {
-		o.finish(nil)
+	var o *op
+	if !sync && p.mayJumpQueue() && p.sendEager(space, tag, data) {
+		o = e.takeOp()
+		o.kind, o.status = sendOp, Status{From: p, Tag: tag, Len: len(data), Size: len(data)}
 	} else {
+		o = p.newSend(space, tag, data)
+		o.sync = sync
 		p.enqueue(o)
 	}
-	p.posted(o, first)
-	return o.request()
+	if o.batch = e.batch; first {
+		p.sendFirstPost()
+	}
+	request := o.request()
+	e.leave()
+	e.mu.Unlock()
+	return request
 }
 
-// posted sends the first post at once, for latency. Those that follow it before
-// the next pass go together, for rate.
-func (p *Peer) posted(o *op, first bool) {
-	o.batch = p.e.batch
-	if first {
-		p.flushPaths()
-		p.soil()
-	}
+// sendFirstPost sends a post at once, for latency. Those that follow it before the
+// next pass go together, for rate.
+func (p *Peer) sendFirstPost() {
+	p.flushPaths()
+	p.soil()
 }
 
 func (p *Peer) newSend(space, tag uint64, data []byte) *op {
@@ -99,10 +118,20 @@ func (o *op) failSend(cause error) {
 
 // sendEager sends a message together with its bytes, if it can go now.
 func (p *Peer) sendEager(space, tag uint64, data []byte) bool {
-	cost := credit.Cost(len(data))
-	if len(data) > p.eagerLimit || !p.wallet.CanSend(cost) ||
-		!p.transmit(&wire.Header{Kind: wire.Message, A: space, B: tag}, data) {
+	t, cost := p.primary, credit.Cost(len(data))
+	if len(data) > p.eagerLimit || !p.wallet.CanSend(cost) || t == nil || t.blocked || p.outbox.Len() > 0 && !p.canTransmit() {
 		return false
+	}
+	head := &p.e.head
+	wire.EncodeMessage(head, uint32(p.outbox.Next()), uint32(p.inbox.Next()), space, tag)
+	if !t.took(t.conn.Send(head, data), data) {
+		return false
+	}
+	if t.lossless {
+		p.outbox.Pass()
+	} else {
+		p.keep(wire.Header{Kind: wire.Message, A: space, B: tag}, data)
+		p.sentOn(t)
 	}
 	p.wallet.Spend(cost)
 	p.lastMessage = p.outbox.Next()

@@ -43,36 +43,21 @@ type stream struct {
 	markedAt time.Duration
 }
 
-// canTransmit reports whether a new sequenced frame is likely to go at once.
-func (p *Peer) canTransmit() bool { return p.primary != nil && !p.primary.blocked && p.outbox.Clear() }
-
-// transmit sends a new sequenced frame if it can go now.
-func (p *Peer) transmit(h *wire.Header, body []byte) bool {
+// canTransmit reports whether a new sequenced frame would be next on a path with room.
+func (p *Peer) canTransmit() bool {
 	t := p.primary
-	if t == nil || !p.outbox.Clear() || t.lossless && p.outbox.Len() > 0 {
-		return false
-	}
-	h.Seq = uint32(p.outbox.Next())
-	if !t.send(h, body) {
-		return false
-	}
-	if t.lossless {
-		p.outbox.Pass()
-		return true
-	}
-	p.outbox.Add(frame{*h, p.e.buffers.Clone(body)})
-	p.sentOn(t)
-	return true
+	return t != nil && !t.blocked && (p.outbox.Len() == 0 || !t.lossless && p.outbox.Clear())
 }
+
+func (p *Peer) keep(h wire.Header, body []byte) { p.outbox.Add(frame{h, p.e.buffers.Clone(body)}) }
 
 // control sends a new sequenced frame now or later.
 func (p *Peer) control(h wire.Header, body []byte) {
 	if p.err != nil {
 		return
 	}
-	if !p.transmit(&h, body) {
-		p.outbox.Add(frame{h, p.e.buffers.Clone(body)})
-	}
+	p.keep(h, body)
+	p.resend()
 	p.soil()
 	if p.outbox.Len() > maxKeptFrames {
 		p.overdrawn = true // ending the peer here would surprise the caller
@@ -152,7 +137,7 @@ func (p *Peer) onSequenced(t *path, h *wire.Header, body []byte) {
 	if p.err != nil {
 		return
 	}
-	if p.inbox.Next()-p.ackSent >= ackEvery && !t.lossless {
+	if p.inbox.Next()-p.ackSent >= ackEvery {
 		p.acknowledge()
 	}
 	if seq < p.ackSent {

@@ -84,7 +84,7 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 				break
 			}
 		}
-		if e.progress(false) {
+		if e.pollBriefly() {
 			idle = 0
 		}
 		if !o.pending || e.passes%passesPerClock != 0 && yieldAfter > 0 {
@@ -102,6 +102,25 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 		}
 	}
 	e.spinning, e.visited = false, true
+}
+
+// pollBriefly is progress for a waiter. Most passes need only the poll.
+func (e *Endpoint) pollBriefly() (busy bool) {
+	if len(e.connected) != 1 || e.armed || e.crowded > 0 || len(e.dirty) > 0 {
+		return e.progress(false)
+	}
+	port := e.connected[0]
+	for ; (e.passes+1)%passesPerClock != 0 && e.contenders.Load() == 0; e.passes++ {
+		if port.Poll(false) {
+			if e.railsMoved {
+				e.followRails()
+			}
+			e.flush()
+			e.passes++
+			return true
+		}
+	}
+	return e.progress(false)
 }
 
 // giveWay lets other goroutines use the endpoint.
@@ -161,6 +180,6 @@ func (e *Endpoint) park(ctx context.Context, o *op) {
 
 // poll is one pass for a caller that does not wait.
 func (e *Endpoint) poll() {
-	e.progress(e.armed)
+	e.progress(false)
 	e.visited = true
 }

@@ -41,6 +41,9 @@ func (m *Messages[T]) Remove(e *Entry[T]) {
 	}
 }
 
+// Empty reports whether no message waits.
+func (m *Messages[T]) Empty() bool { return m.arrived.front == nil }
+
 // Find returns the oldest message that matches, or nil.
 func (m *Messages[T]) Find(p *Pattern) *Entry[T] {
 	if front := m.arrived.front; front == nil || p.Matches(front.Envelope) {

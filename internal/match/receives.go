@@ -17,8 +17,13 @@ type Receives[T any] struct {
 
 // Add queues a receive that is younger than all the others.
 func (r *Receives[T]) Add(e *Entry[T]) {
-	r.fresh.insert(e, 0)
-	e.queued = true
+	back := r.fresh.back
+	if back != nil {
+		back.links[0].next = e
+	} else {
+		r.fresh.front = e
+	}
+	r.fresh.back, e.links[0].prev, e.queued = e, back, true
 }
 
 // Restore puts a receive back in its old place.
@@ -33,6 +38,19 @@ func (r *Receives[T]) Restore(e *Entry[T]) {
 
 // Take removes and returns the oldest receive that matches, or nil.
 func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
+	if e := r.fresh.front; e != nil && len(r.tables) == 0 && e.Matches(envelope) {
+		if r.fresh.front = e.links[0].next; r.fresh.front != nil {
+			r.fresh.front.links[0].prev, e.links[0].next = nil, nil
+		} else {
+			r.fresh.back = nil
+		}
+		e.queued = false
+		return e
+	}
+	return r.search(envelope)
+}
+
+func (r *Receives[T]) search(envelope Envelope) *Entry[T] {
 	var oldest *Entry[T]
 	for _, t := range r.tables {
 		if e := t.oldest(envelope); e != nil && (oldest == nil || e.Order < oldest.Order) {

@@ -95,11 +95,18 @@ type Header struct {
 
 // Encode writes the header to head.
 func (h *Header) Encode(head *provider.Head) {
-	binary.LittleEndian.PutUint32(head[0:], uint32(h.Kind)|uint32(h.Flags)<<8|uint32(h.Path)<<16)
-	binary.LittleEndian.PutUint32(head[4:], h.Seq)
+	binary.LittleEndian.PutUint64(head[0:], uint64(h.Kind)|uint64(h.Flags)<<8|uint64(h.Path)<<16|uint64(h.Seq)<<32)
 	binary.LittleEndian.PutUint32(head[8:], h.Ack)
 	binary.LittleEndian.PutUint64(head[12:], h.A)
 	binary.LittleEndian.PutUint64(head[20:], h.B)
+}
+
+// EncodeMessage is Encode for the commonest frame, with no Header to fill in first.
+func EncodeMessage(head *provider.Head, seq, ack uint32, space, tag uint64) {
+	binary.LittleEndian.PutUint64(head[0:], uint64(Message)|uint64(seq)<<32)
+	binary.LittleEndian.PutUint32(head[8:], ack)
+	binary.LittleEndian.PutUint64(head[12:], space)
+	binary.LittleEndian.PutUint64(head[20:], tag)
 }
 
 // Decode reads each byte of head once, since a peer may be able to change it.

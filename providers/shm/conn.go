@@ -9,9 +9,6 @@ import (
 	"github.com/weft-fabric/weft/internal/sock"
 )
 
-// framesPerPoll keeps one busy peer from holding up the others.
-const framesPerPoll = 64
-
 var errHungUp = fmt.Errorf("%w: it exited or hung up", provider.ErrGone)
 
 type conn struct {
@@ -46,13 +43,11 @@ type conn struct {
 }
 
 func (c *conn) Send(head *provider.Head, body []byte) bool {
-	if c.linked && !c.ended && c.out.fits(len(body)) {
-		c.out.put(head, body)
-		c.ringBell()
+	if c.linked && !c.ended && c.out.put(head, body) {
 		return true
 	}
 	c.refused, c.refusedSize = true, len(body)
-	if c.linked {
+	if c.Flush(); c.linked {
 		// Ask and then look, as the reader frees and then looks.
 		if c.out.wantsRoom.Store(1); c.hasRoomNews() {
 			c.port.attend(c)
@@ -61,10 +56,19 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	return false
 }
 
-// Flush has nothing to do, since the peer sees each frame as it is sent.
-func (c *conn) Flush() {}
+func (c *conn) Flush() {
+	if !c.linked {
+		return
+	}
+	if c.out.burst = false; c.out.staged > 0 {
+		c.out.publishStage()
+	}
+	if c.out.fence.Add(1); c.out.cold.Load() != 0 || c.theirBell.view.sleep.Load() != 0 {
+		c.ringBell()
+	}
+}
 
-// ringBell gets the peer to poll this connection. It follows an atomic write of
+// ringBell gets the peer to poll this connection. It follows an atomic write, after
 // whatever the peer should see, and the peer sets its flags before a last look,
 // so one side always notices the other.
 func (c *conn) ringBell() {
@@ -80,11 +84,13 @@ func (c *conn) ringBell() {
 	}
 }
 
-func (c *conn) poll() (busy bool) {
+// hasChores reports whether there may be more to do than to receive.
+func (c *conn) hasChores() bool { return c.refused || len(c.exposed) > 0 || c.pulling() }
+
+func (c *conn) doChores() (busy bool) {
 	if !c.linked {
 		return false
 	}
-	busy = c.receive(framesPerPoll)
 	if c.refused && c.hasRoomNews() {
 		c.unblock()
 		busy = true
@@ -106,31 +112,51 @@ func (c *conn) hasWork() bool {
 	if !c.linked {
 		return false
 	}
-	size, err := c.in.peek()
-	return !c.ended && (size >= 0 || err != nil) || c.refused && c.hasRoomNews() || c.openJob() != nil || c.canAdvance()
+	word, ready := c.in.next()
+	return !c.ended && (ready || !c.in.idle(word)) || c.refused && c.hasRoomNews() || c.openJob() != nil || c.canAdvance()
 }
 
-func (c *conn) receive(limit int) (busy bool) {
-	for ; limit > 0 && !c.ended; limit-- {
-		size, err := c.in.peek()
-		if err != nil {
-			c.fail(err)
+// receive delivers the next record, with any that were published together with it.
+// It looks no further, since that would cost a lone message a cache miss.
+func (c *conn) receive() (busy bool) {
+	if c.ended {
+		return false
+	}
+	word, ready := c.in.next()
+	last := c.in.lines + uint64(word&batchMask>>batchShift)
+	if ready && last > c.in.lines {
+		c.in.fetchThrough(last)
+	}
+	for ready {
+		size := int(word & sizeMask)
+		c.sink.Frame(c.in.head(), c.in.body(size))
+		if c.in.skip(size) {
+			if c.in.free(); c.in.wantsRoom.Load() != 0 {
+				c.ringBell()
+			}
+		}
+		if busy = true; c.in.lines > last {
 			return true
 		}
-		if size < 0 {
-			break
-		}
-		c.sink.Frame(c.in.head(), c.in.body(size))
-		if c.in.skip(size) && c.in.wantsRoom.Load() != 0 {
-			c.ringBell()
-		}
+		word, ready = c.in.next()
+	}
+	if !c.in.idle(word) {
+		c.fail(errCorruptRing)
+		return true
+	}
+	return busy
+}
+
+// drain receives up to a ringful.
+func (c *conn) drain() (busy bool) {
+	for end := c.in.lines + ringLines; c.in.lines < end && c.receive(); {
 		busy = true
 	}
 	return busy
 }
 
 func (c *conn) hasRoomNews() bool {
-	return !c.ended && (c.out.fits(c.refusedSize) || c.out.check() != nil)
+	return !c.ended && (c.out.hasRoom(c.refusedSize) || c.out.check() != nil)
 }
 
 func (c *conn) unblock() {
@@ -160,7 +186,7 @@ func (c *conn) socketReady(uint32) {
 	}
 	c.hungUp = true
 	c.port.poller.Mute(c.fd)
-	c.receive(ringLines)
+	c.drain()
 	c.fail(errHungUp)
 }
 
@@ -175,7 +201,7 @@ func (c *conn) fail(err error) {
 // buffer of ours, since they are how we learn that it has stopped.
 func (c *conn) Close() {
 	c.ended, c.closed = true, true
-	if c.linked {
+	if c.Flush(); c.linked {
 		c.revokeAll()
 	}
 	// Unlike close, this is not put off by a child that holds a copy until it execs.

@@ -147,10 +147,13 @@ func TestOldBodiesNeverLookReady(t *testing.T) {
 		for i := 3; i < len(body); i += 4 {
 			body[i] = byte(markFor(a.conn.out.lines+ringLines) << (markShift - 24))
 		}
-		require.True(t, a.conn.Send(new(provider.Head), body[:rng.IntN(len(body))]))
-		b.port.Poll(false)
+		require.True(t, a.conn.Send(new(provider.Head), body[:rng.IntN(len(body)>>rng.IntN(6))]))
+		if b.port.Poll(false); rng.IntN(8) == 0 {
+			a.conn.Flush()
+			b.conn.drain()
+			require.Equal(t, sent, b.frames)
+		}
 		require.NoError(t, b.down)
-		require.Equal(t, sent, b.frames)
 	}
 }
 

@@ -39,9 +39,11 @@ type segment struct {
 	controls [2]control
 
 	// A record that starts near the end runs on into the slack, and does not wrap.
-	rings  [2][ringLines*lineSize + maxInline + 2*lineSize]byte
+	rings  [2]ring
 	arenas [2][arenaSize + maxBody]byte
 }
+
+type ring [ringLines*lineSize + maxInline + 2*lineSize]byte
 
 // A control is one channel's state. Fields that different sides write are two
 // lines apart, as processors fetch lines in pairs.
@@ -89,7 +91,7 @@ type bell struct {
 }
 
 // wordAt returns the word that starts a line of a ring.
-func wordAt(ring []byte, line uint64) *atomic.Uint32 {
+func wordAt(ring *ring, line uint64) *atomic.Uint32 {
 	return (*atomic.Uint32)(unsafe.Pointer(&ring[line%ringLines*lineSize]))
 }
 

@@ -106,7 +106,11 @@ func (pt *port) Poll(thorough bool) (busy bool) {
 	}
 	// By index, as a Sink may make another connection hot.
 	for i := 0; i < len(pt.hot); i++ {
-		if c := pt.hot[i]; c.poll() {
+		c := pt.hot[i]
+		if thorough && c.drain() || c.receive() {
+			c.heardIn, busy = pt.epoch, true
+		}
+		if c.hasChores() && c.doChores() {
 			c.heardIn, busy = pt.epoch, true
 		}
 	}
