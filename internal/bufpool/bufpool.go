@@ -24,8 +24,8 @@ func shift(n int) int { return bits.Len(uint(n-1) | (1<<minShift - 1)) }
 
 // Footprint is the memory that a copy of n bytes takes.
 func Footprint(n int) int {
-	if n == 0 {
-		return 0
+	if n <= 1<<minShift {
+		return min(n, 1) << minShift
 	}
 	return 1 << shift(n)
 }

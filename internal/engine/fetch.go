@@ -35,7 +35,7 @@ func (p *Peer) onAnnounce(h *wire.Header, body []byte) {
 		return
 	}
 	p.e.order++
-	m := p.newMessage(h, offer.Size, credit.Overhead)
+	m := p.newMessage(h.A, h.B, offer.Size, credit.Overhead)
 	if m.transfer = offer.Transfer; len(offer.Keys) > 0 {
 		m.body = p.e.buffers.Clone(body)
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
-	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // A message has arrived, or been announced, and is not yet received. It fits in
@@ -24,7 +23,7 @@ type message struct {
 	cost int32
 }
 
-func (p *Peer) newMessage(h *wire.Header, size, cost int) *message {
+func (p *Peer) newMessage(space, tag uint64, size, cost int) *message {
 	e := p.e
 	var m *message
 	if last := len(e.freeMessages) - 1; last >= 0 {
@@ -33,7 +32,7 @@ func (p *Peer) newMessage(h *wire.Header, size, cost int) *message {
 		m = new(message)
 		m.entry.Value = m
 	}
-	m.entry.Envelope, m.entry.Order = match.Envelope{Space: h.A, Tag: h.B, Source: p.session}, e.order
+	m.entry.Envelope, m.entry.Order = match.Envelope{Space: space, Tag: tag, Source: p.session}, e.order
 	m.from, m.size, m.cost = p, size, int32(cost)
 	p.account.Hold(cost)
 	return m

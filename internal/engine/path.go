@@ -151,6 +151,21 @@ func (t *path) Writable() {
 
 // Frame implements provider.Sink.
 func (t *path) Frame(head *provider.Head, body []byte) {
+	// The usual frame is the next message, on the same path as the last.
+	if p := t.peer; t.stage == established && t == p.heardOn && wire.IsMessage(head) {
+		seq, ack, space, tag := wire.DecodeMessage(head)
+		if (ack == uint32(p.outbox.Acked()) || p.flushes.line.Len() == 0 && p.outbox.AckAll(ack)) &&
+			p.inbox.Next()-p.ackSent < ackEvery && p.inbox.Expected(seq) {
+			t.link.received += uint64(len(body))
+			p.tickSoon()
+			p.onMessage(space, tag, body)
+			return
+		}
+	}
+	t.onFrame(head, body)
+}
+
+func (t *path) onFrame(head *provider.Head, body []byte) {
 	var h wire.Header
 	h.Decode(head)
 	if (t.stage != established || h.Kind.Handshake()) && !t.onHandshake(&h, body) {
@@ -158,14 +173,7 @@ func (t *path) Frame(head *provider.Head, body []byte) {
 	}
 	p := t.peer
 	t.link.received += uint64(len(body))
-	if h.Ack != uint32(p.outbox.Acked()) && (p.flushes.line.Len() > 0 || !p.outbox.AckAll(h.Ack)) {
-		if p.onAck(h.Ack); p.err != nil {
-			return
-		}
-	}
-	if h.Kind == wire.Message && t == p.heardOn && p.inbox.Next()-p.ackSent < ackEvery && p.inbox.Expected(h.Seq) {
-		p.tickSoon()
-		p.onMessage(&h, body)
+	if p.onAck(h.Ack); p.err != nil {
 		return
 	}
 	if h.Kind.Sequenced() {

@@ -34,11 +34,11 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 	o := e.newOp(recvOp, s.From, buf)
 	e.post(o, s, refusal)
 	e.await(ctx, o)
-	status, err := o.status, o.err
+	from, tag, length, size, err := o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.err
 	o.free()
 	e.leave()
 	e.mu.Unlock()
-	return status, err
+	return Status{from, tag, length, size}, err
 }
 
 // PostRecv starts a receive.
@@ -48,14 +48,28 @@ func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
 	}
 	e.freshenClock()
 	o := e.newOp(recvOp, s.From, buf)
-	// A large message that was waiting should start to move while the caller computes.
-	if e.post(o, s, nil); o.pending && !o.entry.Queued() {
-		e.flush()
+	if p := s.From; e.messages.Empty() && !e.closing && (p == nil || p.e == e && p.receiving()) {
+		e.describe(o, s)
+		e.receives.Add(&o.entry)
+	} else if e.post(o, s, nil); o.pending && !o.entry.Queued() {
+		e.flush() // so that a large message starts to move while the caller computes
 	}
 	request := o.request()
 	e.leave()
 	e.mu.Unlock()
 	return request
+}
+
+func (p *Peer) receiving() bool { return p.started && p.err == nil && !p.closing }
+
+// describe fills in what a receive matches, and its place in the order.
+func (e *Endpoint) describe(o *op, s Selector) {
+	e.order++
+	entry := &o.entry
+	entry.Space, entry.Tag, entry.Ignore, entry.Source, entry.Order, entry.Value = s.Space, s.Tag, s.Ignore, match.AnySource, e.order, o
+	if s.From != nil {
+		entry.Source = s.From.session
+	}
 }
 
 // Peek describes the message that a receive would take now.
@@ -90,15 +104,8 @@ func (e *Endpoint) post(o *op, s Selector, refusal error) {
 		o.finish(refusal)
 		return
 	}
-	e.order++
-	entry := &o.entry
-	entry.Space, entry.Tag, entry.Ignore, entry.Source, entry.Order, entry.Value = s.Space, s.Tag, s.Ignore, match.AnySource, e.order, o
-	usual := e.messages.Empty() && !e.closing
-	if p != nil {
-		entry.Source, usual = p.session, usual && p.err == nil && !p.closing
-	}
-	if usual || e.mustWait(o) {
-		if e.receives.Add(entry); p != nil && !p.started {
+	if e.describe(o, s); e.mustWait(o) {
+		if e.receives.Add(&o.entry); p != nil && !p.started {
 			p.start()
 		}
 	}
@@ -141,7 +148,7 @@ func (e *Endpoint) findMessage(pattern *match.Pattern) *message {
 }
 
 // onMessage takes in a message that came with its bytes.
-func (p *Peer) onMessage(h *wire.Header, body []byte) {
+func (p *Peer) onMessage(space, tag uint64, body []byte) {
 	e, cost := p.e, credit.Cost(len(body))
 	if len(body) > bufpool.MaxSize {
 		p.expel("it sent an oversized message")
@@ -155,21 +162,26 @@ func (p *Peer) onMessage(h *wire.Header, body []byte) {
 		return
 	}
 	e.order++
-	entry := e.receives.Take(match.Envelope{Space: h.A, Tag: h.B, Source: p.session})
+	envelope, entry := match.Envelope{Space: space, Tag: tag, Source: p.session}, e.receives.Front()
+	if entry != nil && entry.Matches(envelope) {
+		e.receives.PopFront()
+	} else {
+		entry = e.receives.Take(envelope)
+	}
 	if entry != nil && entry.Value.kind == recvOp {
 		o := entry.Value
 		if p.inbound.Len() > 0 {
 			p.noteMatch(o, e.order)
 		}
 		status := &o.status
-		status.From, status.Tag, status.Len, status.Size = p, h.B, copy(o.buf, body), len(body)
+		status.From, status.Tag, status.Len, status.Size = p, tag, copy(o.buf, body), len(body)
 		if status.Len == status.Size && o.queue == nil && !o.asleep {
 			o.pending, o.buf = false, nil
 		} else {
 			o.finishRecv(*status)
 		}
 	} else {
-		m := p.newMessage(h, len(body), cost)
+		m := p.newMessage(space, tag, len(body), cost)
 		m.body = e.buffers.Clone(body)
 		m.offerTo(entry)
 	}

@@ -161,7 +161,7 @@ func (p *Peer) deliverEarly() {
 func (p *Peer) dispatch(h *wire.Header, body []byte) {
 	switch h.Kind {
 	case wire.Message:
-		p.onMessage(h, body)
+		p.onMessage(h.A, h.B, body)
 	case wire.Announce:
 		p.onAnnounce(h, body)
 	case wire.Want:

@@ -57,7 +57,13 @@ func TestReceivesAgreeWithALinearSearch(t *testing.T) {
 			case n < 8:
 				envelope := randomEnvelope(rng)
 				e := want.take(func(e *entry) bool { return e.Matches(envelope) })
-				require.Same(t, e, queue.Take(envelope), "seed %d", seed)
+				got := queue.Front()
+				if got != nil && got.Matches(envelope) {
+					queue.PopFront()
+				} else {
+					got = queue.Take(envelope)
+				}
+				require.Same(t, e, got, "seed %d", seed)
 				if e != nil {
 					taken = append(taken, e)
 				}

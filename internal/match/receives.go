@@ -36,21 +36,29 @@ func (r *Receives[T]) Restore(e *Entry[T]) {
 	e.queued = true
 }
 
-// Take removes and returns the oldest receive that matches, or nil.
-func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
-	if e := r.fresh.front; e != nil && len(r.tables) == 0 && e.Matches(envelope) {
-		if r.fresh.front = e.links[0].next; r.fresh.front != nil {
-			r.fresh.front.links[0].prev, e.links[0].next = nil, nil
-		} else {
-			r.fresh.back = nil
-		}
-		e.queued = false
-		return e
+// Front returns the oldest receive, unless some have been passed over. If it
+// matches, PopFront does what Take would, and both are small enough to inline.
+func (r *Receives[T]) Front() *Entry[T] {
+	if len(r.tables) > 0 {
+		return nil
 	}
-	return r.search(envelope)
+	return r.fresh.front
 }
 
-func (r *Receives[T]) search(envelope Envelope) *Entry[T] {
+// PopFront removes what Front returned.
+func (r *Receives[T]) PopFront() {
+	e := r.fresh.front
+	next := e.links[0].next
+	if next != nil {
+		next.links[0].prev = nil
+	} else {
+		r.fresh.back = nil
+	}
+	r.fresh.front, e.links[0].next, e.queued = next, nil, false
+}
+
+// Take removes and returns the oldest receive that matches, or nil.
+func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
 	var oldest *Entry[T]
 	for _, t := range r.tables {
 		if e := t.oldest(envelope); e != nil && (oldest == nil || e.Order < oldest.Order) {

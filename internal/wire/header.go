@@ -109,6 +109,15 @@ func EncodeMessage(head *provider.Head, seq, ack uint32, space, tag uint64) {
 	binary.LittleEndian.PutUint64(head[20:], tag)
 }
 
+// IsMessage reports whether DecodeMessage applies.
+func IsMessage(head *provider.Head) bool { return Kind(head[0]) == Message }
+
+// DecodeMessage undoes EncodeMessage.
+func DecodeMessage(head *provider.Head) (seq, ack uint32, space, tag uint64) {
+	return binary.LittleEndian.Uint32(head[4:]), binary.LittleEndian.Uint32(head[8:]),
+		binary.LittleEndian.Uint64(head[12:]), binary.LittleEndian.Uint64(head[20:])
+}
+
 // Decode reads each byte of head once, since a peer may be able to change it.
 func (h *Header) Decode(head *provider.Head) {
 	first := binary.LittleEndian.Uint32(head[0:])
