@@ -51,11 +51,16 @@ type accessor struct {
 	// that is how long it counts against the target's limits.
 	requests    slots.Table[accessRequest]
 	segmentsOut int
+
+	// The target may still be placing bytes that it read for a cancelled write.
+	// Later requests wait for its result, lest those land on top of theirs.
+	fences int
 }
 
 type accessRequest struct {
 	Request
 	segments int
+	fence    bool
 }
 
 // Transfer reads or writes one segment of a peer's region.
@@ -142,7 +147,7 @@ func (p *Peer) queueAccess(o *op) {
 func (p *Peer) requestAccesses() {
 	for o := p.waitingAccesses.front(); o != nil && p.canTransmit(); o = p.waitingAccesses.front() {
 		segments := len(o.memory.pieces)
-		if p.requests.Len() == maxAccesses || p.segmentsOut+segments > MaxSegments {
+		if p.fences > 0 || p.requests.Len() == maxAccesses || p.segmentsOut+segments > MaxSegments {
 			return
 		}
 		p.waitingAccesses.pop()
@@ -151,7 +156,7 @@ func (p *Peer) requestAccesses() {
 			continue
 		}
 		p.segmentsOut += segments
-		o.access.id = p.requests.Add(accessRequest{o.request(), segments})
+		o.access.id = p.requests.Add(accessRequest{Request: o.request(), segments: segments})
 		p.request(o)
 	}
 }
@@ -200,7 +205,9 @@ func (p *Peer) onResult(h *wire.Header, body []byte) {
 		return // abandoned, as one side is closing
 	}
 	p.requests.Remove(h.A)
-	p.segmentsOut -= r.segments
+	if p.segmentsOut -= r.segments; r.fence {
+		p.fences--
+	}
 	if p.closing || p.waitingAccesses.line.Len() > 0 {
 		p.soil()
 	}
@@ -267,6 +274,11 @@ func (p *Peer) cancelAccess(o *op, cause error) {
 		o.cancelled = cause
 		p.interrupt(o)
 		return
+	}
+	if r, ok := p.requests.Get(o.access.id); ok && len(o.transfer.keys) > 0 {
+		r.fence = true
+		p.requests.Set(o.access.id, r)
+		p.fences++
 	}
 	p.letGo(o)
 	p.takeBack(o, false)

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"maps"
+
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -15,8 +17,9 @@ const maxLeases = 4096
 
 // leases are the regions that can be read over one path. They end with it.
 type leases struct {
-	borrowed map[RegionKey]lease
-	lent     map[*Region]provider.Key
+	borrowed   map[RegionKey]lease
+	lent       map[*Region]provider.Key
+	turnedAway int // for lack of room in borrowed
 }
 
 // A lease is zero while it has been asked for and not granted.
@@ -31,7 +34,15 @@ func (p *Peer) leaseFrame(kind wire.Kind, t *path, key RegionKey) (wire.Header, 
 
 func (p *Peer) borrow(key RegionKey) {
 	for _, t := range p.active {
-		if _, asked := t.borrowed[key]; asked || t.direct == nil || len(t.borrowed) >= maxLeases {
+		if _, asked := t.borrowed[key]; asked || t.direct == nil {
+			continue
+		}
+		if len(t.borrowed) >= maxLeases {
+			// A refusal is silent, so some of these may wait for ever. Scanning for them
+			// each time would be slow, so it is done only as often as the table refills.
+			if t.turnedAway++; t.turnedAway%maxLeases == 1 {
+				maps.DeleteFunc(t.borrowed, func(_ RegionKey, l lease) bool { return l.length == 0 })
+			}
 			continue
 		}
 		if t.borrowed == nil {

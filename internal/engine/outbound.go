@@ -93,7 +93,7 @@ func (p *Peer) takeBack(o *op, finished bool) {
 	x := &o.transfer
 	for _, k := range x.keys {
 		switch t := p.pathByID(k.Path); {
-		case t == nil: // closing it revoked the key
+		case t == nil || t.direct == nil: // closing it revoked the key
 		case finished:
 			t.direct.Release(k.Key)
 		default:

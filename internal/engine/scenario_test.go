@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -195,6 +196,41 @@ func TestAskingForBytesAndNeverTakingThemIsBounded(t *testing.T) {
 		require.LessOrEqual(t, h.peer.fresh.Len(), 3*maxTransfers)
 		h.inject(wire.Header{Kind: wire.Pause, A: id}, nil)
 		h.inject(wire.Header{Kind: wire.Want, A: id, B: 7}, wire.AppendLength(nil, 1<<20))
+	}
+	assert.ErrorIs(t, h.peer.err, ErrProtocol)
+}
+
+func TestACancelledWriteNeverLandsOnALaterOne(t *testing.T) {
+	d := newDuo(t, 1, true)
+	d.lossy.direct = true
+	region, err := d.ends[1].Register(make([]byte, 1<<16), RemoteWrite)
+	require.NoError(t, err)
+	p := d.peers[0]
+	first := p.PostTransfer(true, region.key, []Segment{{0, bytes.Repeat([]byte{1}, 1<<16)}})
+
+	var late *simRead
+	for ; late == nil; d.step(20 * time.Microsecond) {
+		require.True(t, first.pending(), "the write should have been read directly")
+		for _, c := range d.lossy.hosts[1].conns {
+			if len(c.reads) > 0 && c.reads[0].onTheWire != nil {
+				late = c.reads[0]
+				late.at, late.stubborn = d.lossy.now+10*time.Millisecond, true
+			}
+		}
+	}
+	first.Cancel()
+	require.NoError(t, d.await(t, p.PostTransfer(true, region.key, []Segment{{0, []byte{2}}}).op))
+	d.step(20 * time.Millisecond)
+	assert.Nil(t, late.onTheWire, "the late bytes should have landed")
+	assert.EqualValues(t, 2, region.buf[0])
+}
+
+func TestAskingForReadsAndNeverAcknowledgingThemIsBounded(t *testing.T) {
+	h := connectedSim(t, 1).hosts[0]
+	key := h.region.key
+	for h.peer.err == nil {
+		require.LessOrEqual(t, h.peer.keptBytes, 2*maxKeptBytes)
+		h.inject(wire.Header{Kind: wire.Load, A: 1, B: key.ID}, wire.Extent{Length: maxInline}.Append(key.Secret[:]))
 	}
 	assert.ErrorIs(t, h.peer.err, ErrProtocol)
 }

@@ -33,6 +33,7 @@ func (p *Peer) onAccess(h *wire.Header, body []byte) {
 	switch {
 	case p.closing:
 		sound = true // our Closing fails it
+	case p.keptBytes > maxKeptBytes: // it has more requests out than it may
 	case h.Kind == wire.Load:
 		sound = p.serveLoad(h.A, key, &r)
 	case h.Kind == wire.Store:
@@ -45,7 +46,7 @@ func (p *Peer) onAccess(h *wire.Header, body []byte) {
 		sound = p.servePut(h.A, key, &r)
 	}
 	if p.extents = p.extents[:0]; !sound {
-		p.expel("it sent a malformed one-sided request")
+		p.expel("it sent a malformed one-sided request, or too many")
 	}
 }
 

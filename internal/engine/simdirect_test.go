@@ -17,11 +17,13 @@ type simDirect struct {
 }
 
 type simRead struct {
-	dst      []byte
-	key      provider.Key
-	token    uint64
-	at       time.Duration
-	recalled bool
+	dst       []byte
+	key       provider.Key
+	token     uint64
+	at        time.Duration
+	recalled  bool
+	stubborn  bool   // it cannot be recalled
+	onTheWire []byte // read from the far side, and not yet placed
 }
 
 func (c *simConn) Expose(buf []byte) (provider.Key, bool) {
@@ -48,7 +50,7 @@ func (c *simConn) Read(dst []byte, key provider.Key, token uint64) {
 // Recall can stop only a read that is far from done, so others have to be waited for.
 func (c *simConn) Recall(token uint64) {
 	for _, r := range c.reads {
-		r.recalled = r.recalled || r.token == token && r.at > c.port.net.now+time.Millisecond
+		r.recalled = r.recalled || r.token == token && !r.stubborn && r.at > c.port.net.now+time.Millisecond
 	}
 }
 
@@ -61,14 +63,19 @@ func (c *simConn) pollReads() {
 			err = errors.New("flushed")
 		case r.at > c.port.net.now || !c.wire.passes():
 			continue
+		case r.onTheWire != nil:
+			n := copy(r.dst, r.onTheWire)
+			c.port.net.readBytes += n
+			if r.dst, r.key.Addr, r.onTheWire = r.dst[n:], r.key.Addr+uint64(n), nil; len(r.dst) > 0 {
+				continue
+			}
 		case !exposed || c.other.closed || r.key.Addr > uint64(len(src)) || len(r.dst) > len(src[r.key.Addr:]):
 			err = errors.New("remote access error")
 		default:
-			n := copy(r.dst, src[r.key.Addr:][:min(len(r.dst), 1+c.port.net.rng.IntN(3*len(r.dst)))])
-			c.port.net.readBytes += n
-			if r.dst, r.key.Addr = r.dst[n:], r.key.Addr+uint64(n); len(r.dst) > 0 {
-				continue
-			}
+			rng := c.port.net.rng
+			r.onTheWire = slices.Clone(src[r.key.Addr:][:min(len(r.dst), 1+rng.IntN(3*len(r.dst)))])
+			r.at = c.port.net.now + time.Duration(rng.IntN(1000))*time.Microsecond
+			continue
 		}
 		c.reads = slices.DeleteFunc(c.reads, func(other *simRead) bool { return other == r })
 		c.sink.ReadDone(r.token, err)

@@ -19,6 +19,7 @@ const (
 	// An honest peer stays well inside these, because of credits and maxTransfers.
 	maxEarlyBytes = 2 * credit.MaxWindow
 	maxKeptFrames = 4 * maxTransfers
+	maxKeptBytes  = 16 * credit.MaxWindow
 )
 
 // A frame is a header with a body of its own.
@@ -30,6 +31,7 @@ type frame struct {
 // A stream is the one ordered run of frames, each way, above all of a peer's paths.
 type stream struct {
 	outbox      failover.Outbox[frame]
+	keptBytes   int
 	lastMessage failover.Seq // follows the last frame whose send has completed
 	flushes     opQueue
 
@@ -49,7 +51,10 @@ func (p *Peer) canTransmit() bool {
 	return t != nil && !t.blocked && (p.outbox.Len() == 0 || !t.lossless && p.outbox.Clear())
 }
 
-func (p *Peer) keep(h wire.Header, body []byte) { p.outbox.Add(frame{h, p.e.buffers.Clone(body)}) }
+func (p *Peer) keep(h wire.Header, body []byte) {
+	p.outbox.Add(frame{h, p.e.buffers.Clone(body)})
+	p.keptBytes += len(body)
+}
 
 // control sends a new sequenced frame now or later.
 func (p *Peer) control(h wire.Header, body []byte) {
@@ -91,6 +96,7 @@ func (p *Peer) sentOn(t *path) {
 
 func (p *Peer) release(before failover.Seq) {
 	for f, ok := p.outbox.Release(before); ok; f, ok = p.outbox.Release(before) {
+		p.keptBytes -= len(f.body)
 		p.e.buffers.Put(f.body)
 	}
 }
