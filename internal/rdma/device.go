@@ -9,8 +9,6 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"runtime"
 	"syscall"
 	"unsafe"
 )
@@ -69,41 +67,6 @@ func (d *device) GIDs() ([]GID, error) {
 func (d *device) NextEvent() (event Event, err error) {
 	err = check("ibv_get_async_event", C.weft_next_event(d.c, twin[C.struct_weft_event](&event)))
 	return event, err
-}
-
-// A region's memory stays pinned for as long as the device knows its address, so
-// the collector cannot free it and hand the pages to something else.
-type region struct {
-	c      *C.struct_weft_region
-	addr   uint64
-	pinner runtime.Pinner
-}
-
-func (d *device) Register(buf []byte, access Access) (Region, error) {
-	r := &region{c: new(C.struct_weft_region)}
-	r.pinner.Pin(&buf[0])
-	start := uintptr(unsafe.Pointer(&buf[0]))
-	if r.addr = uint64(start); access&RemoteRead != 0 {
-		// The offset within a page, even a huge one, must stay as it is.
-		const offset = 2<<20 - 1
-		r.addr = rand.Uint64()>>2&^offset | r.addr&offset
-	}
-	errno := C.weft_register(d.c, C.uintptr_t(start), C.size_t(len(buf)), C.uint64_t(r.addr), C.unsigned(access), r.c)
-	if errno != 0 {
-		r.pinner.Unpin()
-		return nil, check("ibv_reg_mr", errno)
-	}
-	return r, nil
-}
-
-func (r *region) Addr() uint64      { return r.addr }
-func (r *region) LocalKey() uint32  { return uint32(r.c.local_key) }
-func (r *region) RemoteKey() uint32 { return uint32(r.c.remote_key) }
-
-// Close fails only for a device that has been removed, which accesses nothing.
-func (r *region) Close() error {
-	defer r.pinner.Unpin()
-	return check("ibv_dereg_mr", C.weft_deregister(r.c))
 }
 
 // A handle is the address of an ibv_ah, which is C's memory.

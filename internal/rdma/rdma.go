@@ -88,7 +88,8 @@ type Region interface {
 	LocalKey() uint32
 	RemoteKey() uint32
 
-	// Close ends all access, even if it reports an error.
+	// Close ends all access, even if it reports an error. Call it only once: the
+	// value then serves another registration.
 	Close() error
 }
 

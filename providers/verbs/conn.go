@@ -163,6 +163,9 @@ func (c *conn) receive(data []byte) {
 }
 
 func (c *conn) failed(err error) {
+	for c.unsent.Len() > 0 {
+		c.release(c.unsent.Pop().buffer)
+	}
 	if c.err != nil {
 		return
 	}
@@ -181,9 +184,6 @@ func (c *conn) released() {
 	}
 	for c.posted.Len() > 0 {
 		c.completed(nil)
-	}
-	for c.unsent.Len() > 0 {
-		c.release(c.unsent.Pop().buffer)
 	}
 }
 

@@ -175,7 +175,7 @@ func (d *device) poll(stirred bool) (busy bool) {
 	if drains > 0 && fresh {
 		d.advanceDrains(drains, n)
 	}
-	if n > 0 || stirred {
+	if n > 0 || drains > 0 || stirred {
 		d.resumeWaiting()
 	}
 	return n > 0 || drains > 0

@@ -20,13 +20,21 @@ type station struct {
 	t         *testing.T
 	ups, news int
 	down      error
+	accepted  provider.Conn
 }
 
-func (s *station) Accept(c provider.Conn) provider.Sink { s.t.Cleanup(c.Close); return s }
-func (s *station) RailsChanged()                        { s.news++ }
-func (s *station) Wake()                                {}
-func (s *station) Up()                                  { s.ups++ }
-func (s *station) Down(err error)                       { s.down = err }
+func (s *station) Accept(c provider.Conn) provider.Sink {
+	s.accepted = c
+	s.t.Cleanup(c.Close)
+	return s
+}
+
+func (s *station) Frame(*provider.Head, []byte) {}
+func (s *station) Writable()                    {}
+func (s *station) RailsChanged()                { s.news++ }
+func (s *station) Wake()                        {}
+func (s *station) Up()                          { s.ups++ }
+func (s *station) Down(err error)               { s.down = err }
 
 func openStation(t *testing.T) *station {
 	s := &station{t: t}

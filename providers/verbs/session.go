@@ -20,7 +20,7 @@ const (
 	halfOpenPatience = 5 * time.Second
 
 	// drainPatience stands in for [rdma.ReceivesDrained], which not every device sends.
-	drainPatience = 20 * time.Millisecond
+	drainPatience = 250 * time.Millisecond
 
 	// A silent link fails a queue pair in about half a second. Soft-RoCE would take
 	// seven retries as endless.
@@ -271,23 +271,31 @@ func (s *session) tearDown() {
 // retire returns when Poll has finished with the queue pair. Destroying it any
 // sooner could discard completions, and with them shared receive buffers.
 func (s *session) retire() {
-	p := s.device.port
-	if s.qp != nil && s.carriesFrames() {
-		select {
-		case <-s.drained:
-		case <-time.After(drainPatience):
-		case <-p.ctx.Done():
-		}
+	s.afterDrain(func() { s.user.failed(context.Cause(s.ctx)) })
+	if s.qp == nil || !s.carriesFrames() {
+		return
 	}
-	retired := make(chan struct{})
+	// The device may still hold a buffer for a message that was cut short.
+	select {
+	case <-s.drained:
+	case <-time.After(drainPatience):
+	case <-s.device.ctx.Done():
+	}
+	s.afterDrain(func() {})
+}
+
+// afterDrain has Poll serve all that has completed and then make the call. It waits
+// for that, unless the port closes.
+func (s *session) afterDrain(call func()) {
+	p, done := s.device.port, make(chan struct{})
 	p.mail.post(func() {
 		s.device.afterDrain(func() {
-			s.user.failed(context.Cause(s.ctx))
-			close(retired)
+			call()
+			close(done)
 		})
 	})
 	select {
-	case <-retired:
+	case <-done:
 	case <-p.ctx.Done():
 	}
 }
