@@ -209,7 +209,7 @@ func (p *party) eagerLimit() int {
 func (t *trial) lossTimeout() setting {
 	return func(c *fabric.Config) {
 		if t.traits().Class == provider.RDMA {
-			c.PeerTimeout = t.deadline / 4
+			c.PeerTimeout = min(t.deadline, defaultDeadline) / 4
 		}
 	}
 }

@@ -55,11 +55,15 @@ func sweeping(rails int, faults ...Fault) func(*trial) {
 
 func (t *trial) sweep(fault Fault) {
 	// A run spends most of its time waiting for a timer, so many go at once.
-	const workers = 12
+	workers, stride := 12, 1
+	if t.slow {
+		workers, stride = 3, 3
+	}
+	first := int((t.seed + uint64(fault)) % uint64(stride))
 	var next atomic.Int64
 	t.together(workers, func(int) {
 		for fired := true; fired; t.exitIfDecided() {
-			frame := int(next.Add(1) - 1)
+			frame := first + stride*int(next.Add(1)-1)
 			t.part(fmt.Sprintf("%v at frame %d", fault, frame), func(t *trial) {
 				faulty := NewFaulty(t.provider)
 				faulty.InjectAt(fault, AnyRail, frame)

@@ -196,7 +196,8 @@ func checkCloseEndsCalls(t *trial) {
 
 func checkCloseFrees(t *trial) {
 	t.leavesNothing(func(t *trial) {
-		a, b := t.pair(linger(time.Millisecond))
+		// The last peer may close before the first dial reaches it.
+		a, b := t.pair(linger(time.Millisecond), t.lossTimeout())
 		t.stream(a, b, 1, t.mixedSizes(50, 1<<20))
 		a.WatchPaths(t.ctx)
 		a.expect(2, large)

@@ -84,19 +84,27 @@ func Seed(seed uint64) Option { return func(s *suite) { s.seed = seed } }
 // MayAllocate excuses a provider that allocates for each message.
 func MayAllocate() Option { return func(s *suite) { s.mayAllocate = true } }
 
+// SlowMedium is for a medium that is far slower than real ones, such as an emulated
+// adapter. Every rule makes every check, but a sweep of faults runs fewer exchanges
+// at once, and visits every third frame, from one that [Seed] picks.
+func SlowMedium() Option { return func(s *suite) { s.slow = true } }
+
+const defaultDeadline = 30 * time.Second
+
 type suite struct {
 	provider    provider.Provider
 	only        []string
 	deadline    time.Duration
 	seed        uint64
 	mayAllocate bool
+	slow        bool
 
 	node   provider.ID // of every station
 	breach string      // the first rule of the contract that was broken
 }
 
 func newSuite(p provider.Provider, options []Option) *suite {
-	s := &suite{provider: p, only: []string{""}, deadline: 30 * time.Second, seed: 1}
+	s := &suite{provider: p, only: []string{""}, deadline: defaultDeadline, seed: 1}
 	_, _ = rand.Read(s.node[:]) // it never fails
 	for _, option := range options {
 		option(s)

@@ -10,7 +10,9 @@ import (
 	"github.com/weft-fabric/weft/providers/verbs"
 )
 
+// The rules open hundreds of ports, and a device may take long over each.
+var suiteOptions = []fabrictest.Option{fabrictest.Deadline(3 * time.Minute)}
+
 func TestConformance(t *testing.T) {
-	// An emulated machine takes far longer than the default allows.
-	fabrictest.Run(t, verbs.Provider{}, fabrictest.Deadline(3*time.Minute))
+	fabrictest.Run(t, verbs.Provider{}, suiteOptions...)
 }
