@@ -34,7 +34,7 @@ func reservePort(t *testing.T, ip netip.Addr) string {
 		err = unix.Bind(fd, local)
 	}
 	if err != nil && ip.Is6() {
-		t.Skipf("this host has no IPv6 loopback: %v", err)
+		skipOutsideCI(t, "this host has no IPv6 loopback: "+err.Error())
 	}
 	require.NoError(t, err)
 	bound, err := unix.Getsockname(fd)

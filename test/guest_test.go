@@ -79,7 +79,7 @@ var measureCPU = lab.NewRole("measure CPU time", func(_ context.Context, _ *lab.
 func TestSmallMessagesTouchLittleSharedMemory(t *testing.T) {
 	t.Parallel()
 	if os.Getpagesize() != 4*kib {
-		t.Skip("the bound is for pages of 4 KiB")
+		skipOutsideCI(t, "the bound is for pages of 4 KiB")
 	}
 	a, b := connected(t, shm.host(t), shm.host(t))
 	startDuplex(a, b, lab.Workload{Sizes: []int{0, 8, 64, 500, kib}, Count: 20_000 / raceFactor, Window: 64}).finish()

@@ -68,6 +68,15 @@ func onMedia(t *testing.T, test func(*testing.T, lab.Host), media ...medium) {
 	}
 }
 
+// skipOutsideCI excuses a host that cannot run a test. CI has no such excuse.
+func skipOutsideCI(t *testing.T, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
+}
+
 func peerTimeout(d time.Duration) string { return "WEFT_PEER_TIMEOUT=" + d.String() }
 
 // connected starts a process on each host, and connects the first to the second.

@@ -41,7 +41,7 @@ func TestALeasedReadSucceedsWhileTheTargetIsStopped(t *testing.T) {
 		user, owner := connected(t, host, host)
 		region := offerRegion.Run(owner, lab.None{})
 		if !canReadDirectly.Run(user, region) {
-			t.Skip("this kernel forbids direct copies between the two")
+			skipOutsideCI(t, "this kernel forbids direct copies between the two")
 		}
 		readAll.Run(user, region)
 		converse(user, owner) // by its end the lease has come

@@ -103,7 +103,7 @@ func TestRDMAServesAJobScriptWrittenForPSM2(t *testing.T) {
 }
 
 func TestRDMALosesPortsToTCPAndTakesThemBack(t *testing.T) {
-	a, b := twoNodes(t)
+	a, b := twoNodes(t, "FI_PROVIDER=") // the default
 	t.Cleanup(func() { setLink(t, 0, "up"); setLink(t, 1, "up") })
 	awaitCarriers(t, a, b, "rxe0:1", "rxe1:1")
 	streams := startDuplex(a, b, light)

@@ -40,12 +40,12 @@ func (h Host) Start() *Process {
 }
 
 // environment leaves out the user's own fabric settings, which would change
-// what is being tested.
+// what is being tested, and keeps traffic off real RDMA devices unless asked.
 func (h Host) environment() []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		prefix, _, _ := strings.Cut(setting, "_")
 		return slices.Contains([]string{"FI", "WEFT", "PSM2", "HFI"}, prefix)
 	})
-	defaults := []string{childMark + "=1", "FI_LOG_LEVEL=debug", "GORACE=atexit_sleep_ms=0"}
+	defaults := []string{childMark + "=1", "FI_LOG_LEVEL=debug", "FI_PROVIDER=^verbs", "GORACE=atexit_sleep_ms=0"}
 	return slices.Concat(inherited, defaults, h.env)
 }
