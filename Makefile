@@ -4,7 +4,7 @@ GOLANGCI_VERSION := 2.15.0
 GOLANGCI_OWN := bin/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --short 2>/dev/null)),$(shell command -v golangci-lint),$(GOLANGCI_OWN))
 
-.PHONY: test test-race test-lab demo-failover lint bench
+.PHONY: test test-race test-lab test-rdma demo-failover lint bench
 
 # Needs only Go, and no privileges.
 test:
@@ -22,12 +22,17 @@ test-lab:
 demo-failover:
 	scripts/demo-failover
 
+# Needs root and Debian 12. Installs QEMU and rdma-core, and runs on Soft-RoCE in a guest.
+test-rdma:
+	scripts/test-rdma
+
+# Needs a C compiler and rdma-core's headers.
 lint: $(GOLANGCI)
-	go build ./...
-	CGO_ENABLED=0 GOARCH=amd64 go build ./...
-	CGO_ENABLED=0 GOARCH=arm64 go build ./...
+	scripts/check-builds
 	go vet ./...
 	go vet -tags lab ./...
+	go vet -tags rdma ./...
+	go vet -tags rdma,rdmavm ./...
 	$(GOLANGCI) run ./...
 
 $(GOLANGCI_OWN):
