@@ -10,9 +10,9 @@ GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --sh
 test:
 	go test ./...
 
-# Needs a C compiler.
+# Needs a C compiler. -short only cuts the simulation, which has no goroutines to race.
 test-race:
-	go test -race ./...
+	go test -race -short ./...
 
 # Needs root, iproute2, nftables and vde. The suites time real links, so they run one at a time.
 test-lab:
