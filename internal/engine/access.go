@@ -128,7 +128,7 @@ func (p *Peer) postAccess(o *op, refusal error) *op {
 	}
 	switch {
 	case refusal != nil:
-		o.failSend(refusal)
+		o.settle(refusal)
 	case o.kind == readOp && p.findLeases(o):
 		p.startInbound(o)
 	default:
@@ -152,7 +152,7 @@ func (p *Peer) requestAccesses() {
 		}
 		p.waitingAccesses.pop()
 		if p.closing && o.kind == readOp {
-			o.failSend(ErrClosed)
+			o.settle(ErrClosed)
 			continue
 		}
 		p.segmentsOut += segments
@@ -221,7 +221,7 @@ func (p *Peer) onResult(h *wire.Header, body []byte) {
 	case o.kind != readOp:
 		p.takeBack(o, true)
 		p.progressedAt = p.e.now
-		o.endAccess(err)
+		o.settle(err)
 	case err == nil && len(body) != o.memory.size:
 		p.endRead(o, fmt.Errorf("%w: %w", ErrPeerLost, violation("it answered a read with the wrong length")))
 		p.expel("it answered a read with the wrong length")
@@ -233,20 +233,13 @@ func (p *Peer) onResult(h *wire.Header, body []byte) {
 	}
 }
 
-func (o *op) endAccess(cause error) {
-	if cause != nil {
-		o.status.Len, o.access.old = 0, 0
-	}
-	o.finish(cause)
-}
-
 func (p *Peer) endRead(o *op, cause error) {
 	p.letGo(o)
 	p.endInbound(o)
 	if cause == nil {
 		p.borrow(o.access.key)
 	}
-	o.endAccess(cause)
+	o.settle(cause)
 }
 
 // letGo tells the target that it can stop serving an access.
@@ -282,7 +275,7 @@ func (p *Peer) cancelAccess(o *op, cause error) {
 	}
 	p.letGo(o)
 	p.takeBack(o, false)
-	o.endAccess(cause)
+	o.settle(cause)
 }
 
 // accessesPending reports whether any access is still to be answered.

@@ -110,6 +110,15 @@ func (o *op) finish(cause error) {
 	}
 }
 
+// settle finishes a send or an access. Its result is filled in beforehand, so a
+// failure takes that back.
+func (o *op) settle(cause error) {
+	if cause != nil {
+		o.status.Len, o.access.old = 0, 0
+	}
+	o.finish(cause)
+}
+
 func (o *op) fail(cause error) {
 	p := o.peer
 	if p == nil {
@@ -195,11 +204,9 @@ func (q *opQueue) front() *op {
 // pop removes what front returned, without ending it.
 func (q *opQueue) pop() { q.line.Pop() }
 
-// finishAll ends every operation, and counts them.
-func (q *opQueue) finishAll(cause error) (n int) {
+// finishAll ends every operation.
+func (q *opQueue) finishAll(cause error) {
 	for o := q.front(); o != nil; o = q.front() {
 		o.finish(cause)
-		n++
 	}
-	return n
 }

@@ -103,17 +103,12 @@ func (p *Peer) sendErr() error {
 
 func (p *Peer) enqueue(o *op) {
 	if err := p.sendErr(); err != nil {
-		o.failSend(err)
+		o.settle(err)
 		return
 	}
 	p.queued.push(o)
 	p.start()
 	p.sendQueued()
-}
-
-func (o *op) failSend(cause error) {
-	o.status.Len = 0
-	o.finish(cause)
 }
 
 // sendEager sends a message together with its bytes, if it can go now.
@@ -169,7 +164,7 @@ func (p *Peer) cancelSend(o *op, cause error) {
 		p.takeBack(o, false)
 		p.control(wire.Header{Kind: wire.Withdraw, A: id}, nil)
 	}
-	o.failSend(cause)
+	o.settle(cause)
 	p.soil() // it may have held up others
 }
 
@@ -180,7 +175,7 @@ func (p *Peer) abandonSends(cause error) {
 		if p.closing {
 			p.unsent++
 		}
-		o.failSend(cause)
+		o.settle(cause)
 	}
 	for o := range p.outbound.All() {
 		if o.kind == sendOp {
