@@ -7,7 +7,12 @@ require (
 	github.com/spf13/pflag v1.0.9
 	github.com/stretchr/testify v1.12.1
 	github.com/vishvananda/netlink v1.3.1
-	golang.org/x/sys v0.50.0
+	golang.org/x/sys v0.51.0
+)
+
+require (
+	github.com/prometheus/client_golang v1.25.0 // indirect
+	golang.org/x/net v0.65.0 // indirect
 )
 
 require (

@@ -35,7 +35,7 @@ func run() int {
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(newInfoCommand(), newBenchCommand())
+	root.AddCommand(newInfoCommand(), newBenchCommand(), newRunCommand(), newConformCommand())
 
 	cmd, err := root.ExecuteC()
 	switch {
