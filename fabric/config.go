@@ -74,6 +74,14 @@ type Config struct {
 	// FI_VERBS_GID_IDX; by default, the best RoCE v2 one.
 	VerbsGIDIndex *int
 
+	// EFAInterfaces chooses EFA devices by their exact names. FI_EFA_IFACE; by
+	// default, or as "all", all.
+	EFAInterfaces []string
+
+	// EFAShmTransfer is whether naming efa in Provider also selects shm, for peers on
+	// the same node. FI_EFA_ENABLE_SHM_TRANSFER; true.
+	EFAShmTransfer *bool
+
 	// PSM2 counts only when Provider names psm2, psm3 or opx.
 	PSM2 PSM2Config
 

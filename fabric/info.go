@@ -3,7 +3,6 @@ package fabric
 import (
 	"crypto/rand"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -87,27 +86,3 @@ type idleHost struct{}
 func (idleHost) Accept(provider.Conn) provider.Sink { return nil }
 func (idleHost) RailsChanged()                      {}
 func (idleHost) Wake()                              {}
-
-// A Setting describes a field of [Config] that the environment can set.
-type Setting struct {
-	Field     string
-	Variables []string // the first that is set counts
-	Type      string
-	Default   string
-	Help      string
-	SetBy     string // the variable that sets it now, if any
-	Value     string // that variable's value; a key's is hidden
-}
-
-// Settings describes every setting, with its value in the environment.
-func Settings() []Setting {
-	described := make([]Setting, len(settingTable))
-	for i, s := range settingTable {
-		variable, text := s.lookup(os.Getenv)
-		described[i] = Setting{
-			Field: s.field, Variables: slices.Clone(s.variables), Type: s.kind.name, Default: s.defaultText(), Help: s.help,
-			SetBy: variable, Value: conceal(s.field, text),
-		}
-	}
-	return described
-}

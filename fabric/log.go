@@ -10,13 +10,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weft-fabric/weft/internal/setting"
 )
 
 // levelTrace is quieter than info, as it is in libfabric.
 const levelTrace = (slog.LevelInfo + slog.LevelWarn) / 2
 
 func parseLevel(name string) (slog.Level, error) {
-	switch strings.ToLower(tidy(name)) {
+	switch strings.ToLower(setting.Tidy(name)) {
 	case "warn", "warning":
 		return slog.LevelWarn, nil
 	case "trace":

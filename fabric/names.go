@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/weft-fabric/weft/internal/setting"
 )
 
 // plannedProviders are Weft's own, but not in this version.
@@ -38,10 +40,10 @@ type nameList struct {
 // parseNameList reads a list, in which the names in have are taken as they are.
 // An empty text chooses everything.
 func parseNameList(text string, have []string) nameList {
-	text = strings.ToLower(tidy(text))
+	text = strings.ToLower(setting.Tidy(text))
 	items, exclude := strings.CutPrefix(text, "^")
 	list := nameList{exclude: exclude || text == ""}
-	for _, name := range splitList(stackJoint.ReplaceAllString(items, ";")) {
+	for _, name := range setting.SplitList(stackJoint.ReplaceAllString(items, ";")) {
 		// In libfabric, leaving out "sockets" or "tcp;ofi_rxm" keeps plain tcp.
 		if !exclude && !slices.Contains(have, name) {
 			name = nearestProvider(name)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/weft-fabric/weft/internal/setting"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
 
@@ -40,7 +41,7 @@ func (s *settings) readPSM() (c psmChoice, err error) {
 		{fieldPSMMultiEP, s.PSM2.MultiEP, checkMultiEP},
 		{fieldPSMTraceMask, s.PSM2.TraceMask, s.readTraceMask},
 	} {
-		if text := strings.ToLower(tidy(step.text)); text != "" {
+		if text := strings.ToLower(setting.Tidy(step.text)); text != "" {
 			if err := step.read(text); err != nil {
 				return c, s.blame(step.field, err)
 			}
@@ -104,7 +105,7 @@ func (c *psmChoice) readMap(text string) error {
 // checkMultiEP has nothing to set, since a process may always open several endpoints.
 func checkMultiEP(text string) error {
 	_, numberErr := parsePSMNumber(text)
-	_, boolErr := parseBool(text)
+	_, boolErr := setting.ParseBool(text)
 	if numberErr != nil && boolErr != nil && text[0] != 'y' && text[0] != 'n' {
 		return boolErr
 	}

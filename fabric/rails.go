@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/Mellanox/rdmamap"
+	"github.com/weft-fabric/weft/internal/setting"
 )
 
 // A mistyped interface looks like a host name, and its error should not wait
@@ -24,9 +25,9 @@ type lookupFunc func(ctx context.Context, network, host string) ([]netip.Addr, e
 func (s *settings) localRails(lookup lookupFunc) ([]string, error) {
 	var rails []string
 	for _, item := range s.Rails {
-		found, err := railsNamed(tidy(item), lookup)
+		found, err := railsNamed(setting.Tidy(item), lookup)
 		if errors.Is(err, errNoSuchRail) && len(s.Providers) > 0 {
-			found, err = []string{tidy(item)}, nil // perhaps a device of theirs
+			found, err = []string{setting.Tidy(item)}, nil // perhaps a device of theirs
 		}
 		if err != nil {
 			return nil, s.blame(fieldRails, err)

@@ -108,14 +108,14 @@ func (s *settings) builtIns(psm psmChoice) []choice {
 	// The rails are tcp's business alone, unless they may be another's devices.
 	hasRDMA := len(rdmaDevices()) > 0
 	railsAreTCP := len(s.Rails) > 0 && len(s.Providers) == 0 && !hasRDMA
-	verbsGiven := s.given(fieldVerbsInterfaces, fieldVerbsDevices, fieldVerbsGIDIndex)
+	verbsGiven := s.origins.Given(fieldVerbsInterfaces, fieldVerbsDevices, fieldVerbsGIDIndex)
 	if len(psm.ports) > 0 {
-		verbsGiven = append(verbsGiven, s.given(fieldPSMMap)...)
+		verbsGiven = append(verbsGiven, s.origins.Given(fieldPSMMap)...)
 	}
 	return []choice{
 		{
 			Provider: shm.Provider{Dir: s.ShmDir, DisableCMA: s.ShmDisableCMA},
-			given:    s.given(fieldShmDir),
+			given:    s.origins.Given(fieldShmDir),
 			required: s.ShmDir != "",
 		},
 		{
@@ -129,7 +129,7 @@ func (s *settings) builtIns(psm psmChoice) []choice {
 		},
 		{
 			Provider: tcp.Provider{Listen: s.Listen, Interface: s.TCPInterface, PortLow: s.TCPPortLow, PortHigh: s.TCPPortHigh},
-			given:    s.given(fieldListen, fieldTCPInterface, fieldTCPPortLow, fieldTCPPortHigh, fieldRails),
+			given:    s.origins.Given(fieldListen, fieldTCPInterface, fieldTCPPortLow, fieldTCPPortHigh, fieldRails),
 			required: s.Listen != "" || s.TCPInterface != "" || s.TCPPortHigh != 0 || railsAreTCP,
 		},
 	}

@@ -3,85 +3,45 @@ package fabric
 import (
 	"errors"
 	"fmt"
-	"reflect"
-	"strconv"
-	"strings"
+	"os"
+
+	"github.com/weft-fabric/weft/internal/setting"
 )
 
-// settings is a Config that is complete and makes sense. It remembers who gave
-// each value, so that an error can name the thing to change.
+// A Setting describes a field of [Config] that the environment can set.
+type Setting struct {
+	Field     string
+	Variables []string // the first that is set counts
+	Type      string
+	Default   string
+	Help      string
+	SetBy     string // the variable that sets it now, if any
+	Value     string // that variable's value; a key's is hidden
+}
+
+// Settings describes every setting, with its value in the environment.
+func Settings() []Setting {
+	described := make([]Setting, len(settingTable))
+	for i, row := range settingTable {
+		described[i] = Setting(row.Describe(os.Getenv))
+	}
+	return described
+}
+
+// settings is a Config that is complete and makes sense.
 type settings struct {
 	Config
-	origins map[string]origin // by field; none for a default
+	origins setting.Origins
 }
 
-// An origin is a value as it was given.
-type origin struct {
-	source string // an environment variable or a field of Config
-	text   string
-}
-
-func (o origin) String() string { return o.source + "=" + strconv.Quote(o.text) }
-
-// resolve fills config from the environment and the defaults. It reports every
-// bad value, so that one round of edits mends them all.
+// resolve fills config from the environment and the defaults.
 func resolve(config Config, getenv func(string) string) (*settings, error) {
-	s := &settings{Config: config, origins: map[string]origin{}}
-	var problems []error
-	for _, entry := range settingTable {
-		if err := s.fill(entry, getenv); err != nil {
-			problems = append(problems, s.blame(entry.field, err))
-		}
+	origins, err := settingTable.Fill(&config, getenv)
+	if err != nil {
+		return nil, err
 	}
-	if len(problems) > 0 {
-		return nil, errors.Join(problems...)
-	}
+	s := &settings{config, origins}
 	return s, s.reconcile()
-}
-
-func (s *settings) fill(entry setting, getenv func(string) string) error {
-	field := s.field(entry.field)
-	if isSet(field) {
-		s.note(entry.field, origin{"Config." + entry.field, fmt.Sprint(reflect.Indirect(field))})
-		return entry.kind.check(field)
-	}
-	if variable, text := entry.lookup(getenv); text != "" {
-		s.note(entry.field, origin{variable, text})
-		return entry.kind.assign(field, text)
-	}
-	if entry.fallback != "" {
-		return entry.kind.assign(field, entry.fallback)
-	}
-	return nil
-}
-
-// field finds a field of Config by a path such as "PSM2.Devices".
-func (c *Config) field(path string) reflect.Value {
-	field := reflect.ValueOf(c).Elem()
-	for name := range strings.SplitSeq(path, ".") {
-		field = field.FieldByName(name)
-	}
-	return field
-}
-
-func isSet(field reflect.Value) bool {
-	if field.Kind() == reflect.Slice {
-		return field.Len() > 0
-	}
-	return !field.IsZero()
-}
-
-func (s *settings) note(field string, from origin) {
-	from.text = conceal(field, from.text)
-	s.origins[field] = from
-}
-
-// conceal returns a field's value as it may be shown.
-func conceal(field, text string) string {
-	if field == fieldKey && text != "" {
-		return "(hidden)"
-	}
-	return text
 }
 
 // reconcile settles the values that depend on one another.
@@ -104,20 +64,6 @@ func (s *settings) reconcile() error {
 }
 
 // source names the variable or the field of Config that gave a value.
-func (s *settings) source(field string) string { return s.origins[field].source }
+func (s *settings) source(field string) string { return s.origins[field].Source }
 
-// blame says which value, given where, an error is about.
-func (s *settings) blame(field string, err error) error {
-	return fmt.Errorf("%v: %w", s.origins[field], err)
-}
-
-// given lists those of the fields that someone set, with their values.
-func (s *settings) given(fields ...string) []string {
-	var given []string
-	for _, field := range fields {
-		if from, ok := s.origins[field]; ok {
-			given = append(given, from.String())
-		}
-	}
-	return given
-}
+func (s *settings) blame(field string, err error) error { return s.origins.Blame(field, err) }

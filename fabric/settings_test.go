@@ -22,7 +22,7 @@ func (e environment) get(variable string) string { return e[variable] }
 // install makes e the only settings in the real environment, for this test.
 func (e environment) install(t *testing.T) {
 	for _, s := range settingTable {
-		for _, variable := range s.variables {
+		for _, variable := range s.Variables {
 			t.Setenv(variable, e[variable])
 		}
 	}
@@ -54,6 +54,7 @@ func TestEveryVariableReachesItsFieldHoweverItIsTyped(t *testing.T) {
 		"WEFT_SHM_DIR": "/run/my job", "FI_SHM_DISABLE_CMA": "Yes", "WEFT_NODE_ID": "rack 1",
 		"FI_LOG_LEVEL": "Info", "FI_LOG_PROV": "^shm", "WEFT_LOG_FILE": "%h.log",
 		"FI_VERBS_IFACE": "ib0 ib1", "FI_VERBS_DEVICE_NAME": "MLX5", "FI_VERBS_GID_IDX": "0",
+		"FI_EFA_IFACE": "rdmap0s6,rdmap0s7", "FI_EFA_ENABLE_SHM_TRANSFER": "0",
 		"PSM2_DEVICES": "shm", "PSM2_MULTIRAIL": "1", "PSM2_MULTIRAIL_MAP": "0:1", "PSM2_MULTI_EP": "y",
 		"PSM2_TRACEMASK": "2", "HFI_DEBUG_FILENAME": "hfi",
 	}
@@ -64,6 +65,7 @@ func TestEveryVariableReachesItsFieldHoweverItIsTyped(t *testing.T) {
 		ShmDir: "/run/my job", ShmDisableCMA: true, NodeID: "rack 1",
 		LogLevel: "Info", LogProviders: "^shm", LogFile: "%h.log",
 		VerbsInterfaces: []string{"ib0", "ib1"}, VerbsDevices: []string{"MLX5"}, VerbsGIDIndex: new(0),
+		EFAInterfaces: []string{"rdmap0s6", "rdmap0s7"}, EFAShmTransfer: new(false),
 		PSM2: PSM2Config{Devices: "shm", Multirail: "1", MultirailMap: "0:1", MultiEP: "y", TraceMask: "2", DebugFile: "hfi"},
 	}
 	require.Len(t, env, len(settingTable))
@@ -88,7 +90,7 @@ func TestEveryPlainFieldOfConfigHasAVariable(t *testing.T) {
 	}
 	covered := []string{"Providers", "Logger", "PSM2"}
 	for _, s := range settingTable {
-		covered = append(covered, s.field)
+		covered = append(covered, s.Field)
 	}
 	assert.ElementsMatch(t, fields, covered)
 }

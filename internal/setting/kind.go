@@ -1,4 +1,4 @@
-package fabric
+package setting
 
 import (
 	"errors"
@@ -12,19 +12,20 @@ import (
 	"github.com/weft-fabric/weft/internal/bytesize"
 )
 
-// A kind is a type of setting: how it is written, and which values make sense.
-type kind struct {
+// A Kind is a type of setting: how it is written, and which values make sense.
+type Kind struct {
+	secret bool
 	name   string
 	assign func(field reflect.Value, text string) error
 	check  func(field reflect.Value) error
 }
 
-// kindOf makes a kind for fields of type T. A nil check allows every value.
-func kindOf[T any](name string, parse func(string) (T, error), check func(T) error) kind {
+// KindOf makes a kind for fields of type T. A nil check allows every value.
+func KindOf[T any](name string, parse func(string) (T, error), check func(T) error) Kind {
 	if check == nil {
 		check = func(T) error { return nil }
 	}
-	return kind{
+	return Kind{
 		name: name,
 		assign: func(field reflect.Value, text string) error {
 			value, err := parse(text)
@@ -38,24 +39,35 @@ func kindOf[T any](name string, parse func(string) (T, error), check func(T) err
 	}
 }
 
+// show returns a value as it may be shown.
+func (k Kind) show(text string) string {
+	if k.secret && text != "" {
+		return "(hidden)"
+	}
+	return text
+}
+
+// The common kinds, for fields of type bool, *bool, int (three), []string and string.
 var (
-	boolKind     = kindOf("boolean", parseBool, nil)
-	countKind    = kindOf("integer", parseInt, notNegative)
-	sizeKind     = kindOf("size", bytesize.Parse, notNegative)
-	portKind     = kindOf("port", parseInt, isPort)
-	listKind     = kindOf("list", parseList, nil)
-	nameListKind = textKind("list")
-	gidIndexKind = kindOf("integer", parseOptionalInt, isGIDIndex)
-	levelKind    = kindOf("level", verbatim, func(name string) error {
-		_, err := parseLevel(name)
-		return err
-	})
+	Bool         = KindOf("boolean", ParseBool, nil)
+	OptionalBool = KindOf("boolean", Optional(ParseBool), nil)
+	Count        = KindOf("integer", ParseInt, notNegative)
+	Size         = KindOf("size", bytesize.Parse, notNegative)
+	Port         = KindOf("port", ParseInt, isPort)
+	List         = KindOf("list", parseList, nil)
+	Secret       = func() Kind {
+		k := Text("secret")
+		k.secret = true
+		return k
+	}()
 )
 
-func textKind(name string) kind { return kindOf(name, verbatim, nil) }
+// Text is the kind of any string. The name says what it stands for.
+func Text(name string) Kind { return KindOf(name, Verbatim, nil) }
 
-func durationKind(least time.Duration) kind {
-	return kindOf("duration", parseDuration, func(d time.Duration) error {
+// Duration is the kind of a time.Duration with a lower bound.
+func Duration(least time.Duration) Kind {
+	return KindOf("duration", parseDuration, func(d time.Duration) error {
 		if d < least {
 			return fmt.Errorf("too short; make it at least %v", least)
 		}
@@ -63,9 +75,9 @@ func durationKind(least time.Duration) kind {
 	})
 }
 
-// tidy strips what shells, env files and Windows editors leave around a value:
+// Tidy strips what shells, env files and Windows editors leave around a value:
 // white space, a carriage return and a pair of quotes.
-func tidy(text string) string {
+func Tidy(text string) string {
 	text = strings.TrimSpace(text)
 	for _, quote := range []string{`"`, `'`} {
 		inner, opens := strings.CutPrefix(text, quote)
@@ -77,26 +89,28 @@ func tidy(text string) string {
 	return text
 }
 
-// splitList cuts a list at commas and white space, and skips empty items.
-func splitList(text string) []string {
+// SplitList cuts a list at commas and white space, and skips empty items.
+func SplitList(text string) []string {
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
-		items = append(items, strings.Fields(tidy(item))...)
+		items = append(items, strings.Fields(Tidy(item))...)
 	}
 	return items
 }
 
-func verbatim(text string) (string, error) { return text, nil }
+// Verbatim takes text as it is.
+func Verbatim(text string) (string, error) { return text, nil }
 
 func parseList(text string) ([]string, error) {
-	items := splitList(text)
+	items := SplitList(text)
 	if len(items) == 0 {
 		return nil, errors.New("the list has no items; name one, or unset it")
 	}
 	return items, nil
 }
 
-func parseBool(text string) (bool, error) {
+// ParseBool takes libfabric's words, in any case.
+func ParseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "1", "true", "yes", "on":
 		return true, nil
@@ -106,8 +120,8 @@ func parseBool(text string) (bool, error) {
 	return false, errors.New("not a boolean; write 1, true, yes or on, or 0, false, no or off")
 }
 
-// parseInt follows C, as libfabric does: 0x starts hexadecimal and 0 octal.
-func parseInt(text string) (int, error) {
+// ParseInt follows C, as libfabric does: 0x starts hexadecimal and 0 octal.
+func ParseInt(text string) (int, error) {
 	n, err := strconv.ParseInt(text, 0, strconv.IntSize)
 	if err != nil {
 		return 0, errors.New("not an integer; write one in decimal with no leading zero, or in hexadecimal after 0x")
@@ -115,16 +129,12 @@ func parseInt(text string) (int, error) {
 	return int(n), nil
 }
 
-func parseOptionalInt(text string) (*int, error) {
-	n, err := parseInt(text)
-	return &n, err
-}
-
-func isGIDIndex(n *int) error {
-	if *n < 0 || *n > math.MaxUint8 {
-		return errors.New("not a GID index; choose one from 0 to 255, as weft info lists them")
+// Optional parses for a pointer field, where zero differs from unset.
+func Optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		value, err := parse(text)
+		return &value, err
 	}
-	return nil
 }
 
 // parseDuration takes a bare number as seconds.
