@@ -7,11 +7,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/progress"
 )
 
 const (
@@ -27,6 +30,8 @@ const (
 
 // acceptThroughFile offers the endpoint's address in a file until a peer connects.
 func acceptThroughFile(ctx context.Context, endpoint *fabric.Endpoint, name string, wait time.Duration) (*fabric.Peer, error) {
+	ctx, stop := untilInterrupted(ctx) // so that the file is removed
+	defer stop()
 	token := endpoint.Addr().Token()
 	if err := writePrivately(name, token+"\n"); err != nil {
 		return nil, fmt.Errorf("--listen %q: %w", name, err)
@@ -36,13 +41,42 @@ func acceptThroughFile(ctx context.Context, endpoint *fabric.Endpoint, name stri
 			_ = os.Remove(name) // one left behind is only stale
 		}
 	}()
+	defer announce(fmt.Sprintf("waiting for the other side to run with --connect %s", name))()
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	peer, err := endpoint.Accept(ctx)
+	if status, interrupted := errors.AsType[exitStatus](context.Cause(ctx)); interrupted {
+		return nil, status
+	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("nobody connected within %v; run weft bench --connect %q on the other side, or raise --wait", wait, name)
+		return nil, fmt.Errorf("nobody connected within %v; give the other side --connect %q, or raise --wait", wait, name)
 	}
 	return peer, err
+}
+
+// untilInterrupted ends a context on SIGINT or SIGTERM, with an exitStatus as its cause.
+func untilInterrupted(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		select {
+		case s := <-signals:
+			cancel(exitStatus(exitSignal + s.(syscall.Signal)))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		cancel(nil)
+	}
+}
+
+// announce tells a terminal what the command is doing, until done is called.
+func announce(label string) (done func()) {
+	meter := progress.New(os.Stderr)
+	meter.Set(0, 0, label)
+	return meter.Close
 }
 
 // writePrivately makes a file that only its owner can read, and nobody sees half written.
@@ -66,7 +100,8 @@ func writePrivately(name, text string) error {
 
 // connectThroughFile waits for an address to appear in a file, and connects to it.
 func connectThroughFile(ctx context.Context, endpoint *fabric.Endpoint, name string, wait time.Duration) (*fabric.Peer, error) {
-	failure := fmt.Errorf("no address appeared within %v; run weft bench --listen on the other side, or raise --wait", wait)
+	failure := fmt.Errorf("no address appeared within %v; start the other side with --listen, or raise --wait", wait)
+	defer announce(fmt.Sprintf("waiting for the other side to run with --listen %s", name))()
 	for tried := ""; ; wait = min(wait, replacementWait) {
 		text, err := awaitAddress(ctx, name, tried, wait)
 		if errors.Is(err, context.DeadlineExceeded) {
