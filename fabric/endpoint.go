@@ -13,6 +13,7 @@ import (
 type Endpoint struct {
 	engine  *engine.Endpoint
 	logFile io.Closer // nil unless Open made one
+	spaces  spaceNames
 }
 
 // Addr returns the address at which other endpoints can connect to this one.
@@ -64,6 +65,13 @@ func (e *Endpoint) PostRecv(m Match, buf []byte) Request {
 // waiting. Both Len and Size are the message's length. It never blocks.
 func (e *Endpoint) Peek(m Match) (Status, bool) {
 	return Space{engine: e.engine}.Peek(m)
+}
+
+// Probe is Peek that waits, until a message that m matches has arrived and found no
+// receive. It is for goroutines that keep watch: it never spins, costs the others
+// nothing, and may be a millisecond late. Where latency counts, use Claim.
+func (e *Endpoint) Probe(ctx context.Context, m Match) (Status, error) {
+	return Space{engine: e.engine}.Probe(ctx, m)
 }
 
 // Claim waits for a message that m matches and reserves it, so that the caller

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
 )
@@ -126,4 +127,19 @@ func ExampleRequest_Cancel() {
 	_, err := request.Wait(context.Background())
 	fmt.Println(errors.Is(err, context.Canceled))
 	// Output: true
+}
+
+// A job that hangs can say why. A program might call Dump on a signal, or from an
+// HTTP handler.
+func ExampleEndpoint_Dump() {
+	ep, err := fabric.Open(fabric.Config{Provider: "shm"})
+	check(err)
+	defer ep.Close()
+	ep.Space("solver").PostRecv(fabric.Match{Tag: 7}, make([]byte, 64))
+
+	var text strings.Builder
+	check(ep.Dump(&text))
+	_, pending, _ := strings.Cut(text.String(), "\n") // the first line names the endpoint
+	fmt.Print(pending)
+	// Output: receive, any peer, space "solver", tag 7, 64 bytes: waits for a matching message
 }

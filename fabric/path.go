@@ -26,32 +26,31 @@ const (
 // PathInfo describes one local device paired with one of a peer's. Its counts
 // run on across reconnections.
 type PathInfo struct {
-	Provider      string
-	Device        string
-	RemoteDevice  string
-	State         PathState
-	BytesSent     uint64 // frame bodies, resent ones included
-	BytesReceived uint64
-	Failovers     int           // times that it stopped working
-	RTT           time.Duration // the least measured lately; zero if unknown
-	Err           error         // why it last stopped working
+	Provider     string
+	Device       string
+	RemoteDevice string
+	State        PathState
+
+	// These are as in [Counts].
+	BytesSent, BytesReceived       uint64
+	MessagesSent, MessagesReceived uint64
+	Resends                        uint64
+	Failovers                      int
+
+	RTT time.Duration // the least measured lately; zero if unknown
+	Err error         // why it last stopped working
 }
 
 func pathInfoOf(p engine.PathInfo) PathInfo {
 	return PathInfo{
 		Provider: p.Provider, Device: p.Device, RemoteDevice: p.RemoteDevice, State: PathState(p.State),
-		BytesSent: p.BytesSent, BytesReceived: p.BytesReceived, Failovers: p.Failovers, RTT: p.RTT, Err: p.Err,
+		BytesSent: p.BytesSent, BytesReceived: p.BytesReceived, MessagesSent: p.MessagesSent, MessagesReceived: p.MessagesReceived,
+		Resends: p.Resends, Failovers: p.Failovers, RTT: p.RTT, Err: p.Err,
 	}
 }
 
 // Paths describes every path that has worked to this peer, best first.
-func (p *Peer) Paths() []PathInfo {
-	var paths []PathInfo
-	for _, path := range p.inner().Paths() {
-		paths = append(paths, pathInfoOf(path))
-	}
-	return paths
-}
+func (p *Peer) Paths() []PathInfo { return p.Stats().Paths }
 
 // A PathEvent says that a path has changed state.
 type PathEvent struct {

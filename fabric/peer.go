@@ -46,6 +46,11 @@ func (p *Peer) PostRecv(tag Tag, buf []byte) Request {
 // Flush returns once the peer's endpoint holds every send that had completed.
 func (p *Peer) Flush(ctx context.Context) error { return p.inner().Flush(ctx) }
 
+// EagerLimit is the longest message that Send completes without waiting for its
+// receive, while the peer's budget lasts. It is zero until the peer is connected,
+// and may change with the path.
+func (p *Peer) EagerLimit() int { return p.inner().EagerLimit() }
+
 // Addr returns the peer's address, whichever side connected.
 func (p *Peer) Addr() Addr { return addrOf(p.inner().Card()) }
 

@@ -39,7 +39,9 @@ func (e *Endpoint) Space(name string) Space {
 		return Space{e.engine, defaultSpace}
 	}
 	sum := sha256.Sum256([]byte(name))
-	return Space{e.engine, binary.LittleEndian.Uint64(sum[:]) | 1}
+	id := binary.LittleEndian.Uint64(sum[:]) | 1
+	e.spaces.add(id, name)
+	return Space{e.engine, id}
 }
 
 // Send is [Peer.Send] in this space.
@@ -72,6 +74,12 @@ func (s Space) PostRecv(m Match, buf []byte) Request {
 func (s Space) Peek(m Match) (Status, bool) {
 	status, ok := s.engine.Peek(s.selector(m))
 	return statusOf(status), ok
+}
+
+// Probe is [Endpoint.Probe] in this space.
+func (s Space) Probe(ctx context.Context, m Match) (Status, error) {
+	status, err := s.engine.Probe(ctx, s.selector(m))
+	return statusOf(status), err
 }
 
 // Claim is [Endpoint.Claim] in this space.

@@ -39,6 +39,9 @@ func (o *Outbox[F]) Len() int { return o.kept.Len() }
 // Safe counts the frames that no failure of a path can lose any more.
 func (o *Outbox[F]) Safe() Seq { return o.oldest }
 
+// Sent counts the frames that have been sent at least once.
+func (o *Outbox[F]) Sent() Seq { return o.sent }
+
 // Acked counts the frames that the peer has acknowledged.
 func (o *Outbox[F]) Acked() Seq { return o.acked }
 

@@ -61,9 +61,11 @@ type Endpoint struct {
 
 	receives match.Receives[*op]
 	messages match.Messages[*message]
+	probes   match.Receives[*probe]
 	order    uint64 // of the latest receive or message
 	budget   *credit.Pool
 	regions  slots.Table[*Region]
+	tally    tally
 
 	// Work that Sinks leave for the end of the pass.
 	dirty      []*Peer

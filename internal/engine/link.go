@@ -24,33 +24,31 @@ const (
 
 // A link is what users call a path: the history of all connections between two devices.
 type link struct {
-	route          *multirail.Route // the latest
-	state          string
-	sent, received uint64
-	failovers      int
-	rtt            time.Duration
-	err            error
-	strikes        failover.Backoff
+	Counts
+	route   *multirail.Route // the latest
+	state   string
+	rtt     time.Duration
+	err     error
+	strikes failover.Backoff
 }
 
 // PathInfo describes a link.
 type PathInfo struct {
 	Provider, Device, RemoteDevice, State string
-	BytesSent, BytesReceived              uint64
-	Failovers                             int
-	RTT                                   time.Duration
-	Err                                   error
+	Counts
+	RTT time.Duration
+	Err error
 }
 
 func (l *link) info() PathInfo {
 	return PathInfo{
 		Provider: l.route.Provider, Device: l.route.Local.Device, RemoteDevice: l.route.Remote.Device, State: l.state,
-		BytesSent: l.sent, BytesReceived: l.received, Failovers: l.failovers, RTT: l.rtt, Err: l.err,
+		Counts: l.Counts, RTT: l.rtt, Err: l.err,
 	}
 }
 
 func (l *link) fail(reason error) {
-	l.failovers++
+	l.Failovers++
 	l.err = reason
 }
 
@@ -62,7 +60,7 @@ func (p *Peer) linkFor(route *multirail.Route) *link {
 		}
 	}
 	if i := slices.IndexFunc(p.links, func(l *link) bool { return l.state == PathDown }); i >= 0 && len(p.links) >= maxLinks {
-		p.links = slices.Delete(p.links, i, i+1)
+		p.dropLink(p.links[i])
 	}
 	l := &link{route: route, state: PathDown}
 	p.links = append(p.links, l)
@@ -72,7 +70,14 @@ func (p *Peer) linkFor(route *multirail.Route) *link {
 // forgetLink drops a link that ended by agreement, unless a path still uses it.
 func (p *Peer) forgetLink(l *link) {
 	if !p.saidGoodbye && !slices.ContainsFunc(p.paths, func(t *path) bool { return t.link == l }) {
-		p.links = slices.DeleteFunc(p.links, func(other *link) bool { return other == l })
+		p.dropLink(l)
+	}
+}
+
+func (p *Peer) dropLink(l *link) {
+	if i := slices.Index(p.links, l); i >= 0 {
+		p.tally.gone.add(l.Counts)
+		p.links = slices.Delete(p.links, i, i+1)
 	}
 }
 
@@ -118,10 +123,8 @@ func (p *Peer) stateOf(l *link) string {
 	return state
 }
 
-// Paths describes the peer's links, best first.
-func (p *Peer) Paths() []PathInfo {
-	p.e.acquire()
-	defer p.e.mu.Unlock()
+// describeLinks lists the peer's links, best first.
+func (p *Peer) describeLinks() []PathInfo {
 	links := slices.Clone(p.links)
 	slices.SortStableFunc(links, func(a, b *link) int { return multirail.Compare(a.route, b.route, false) })
 	infos := make([]PathInfo, len(links))

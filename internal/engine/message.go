@@ -35,6 +35,7 @@ func (p *Peer) newMessage(space, tag uint64, size, cost int) *message {
 	m.entry.Envelope, m.entry.Order = match.Envelope{Space: space, Tag: tag, Source: p.session}, e.order
 	m.from, m.size, m.cost = p, size, int32(cost)
 	p.account.Hold(cost)
+	p.noteUnmatched(1, cost)
 	return m
 }
 
@@ -45,6 +46,7 @@ func (m *message) free() {
 	}
 	p.e.buffers.Put(m.body)
 	p.account.Release(int(m.cost))
+	p.noteUnmatched(-1, int(m.cost))
 	m.from, m.body, m.transfer, m.lost, m.taker = nil, nil, 0, nil, nil
 	if len(p.e.freeMessages) < maxFree {
 		p.e.freeMessages = append(p.e.freeMessages, m)
@@ -60,6 +62,7 @@ func (m *message) status() Status {
 func (m *message) offerTo(receive *match.Entry[*op]) {
 	if receive == nil {
 		m.from.e.messages.Add(&m.entry)
+		m.from.e.answerProbes(m)
 		return
 	}
 	m.deliver(receive.Value)

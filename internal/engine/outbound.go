@@ -31,12 +31,13 @@ func (x *transfer) reset() {
 	*x = transfer{arrived: x.arrived, keys: x.keys[:0]}
 }
 
-// announce tells the peer of a message and keeps its bytes, if it can do so now.
+// announce tells the peer of a message and keeps its bytes, if there is room now.
 func (p *Peer) announce(o *op) bool {
-	if !p.canTransmit() || !p.wallet.CanAnnounce() || p.outbound.Len() >= maxTransfers {
+	if !p.canTransmit() || p.outbound.Len() >= maxTransfers {
 		return false
 	}
 	p.wallet.Spend(credit.Overhead)
+	p.primary.link.MessagesSent++
 	o.memory.add(o.buf, 0)
 	p.control(wire.Header{Kind: wire.Announce, A: o.entry.Space, B: o.entry.Tag}, p.offer(o).Append(p.e.scratch()))
 	return true

@@ -106,7 +106,7 @@ func (t *path) took(ok bool, body []byte) bool {
 	t.unflushed = true
 	if t.stage == established {
 		t.peer.ackSent = t.peer.inbox.Next()
-		t.link.sent += uint64(len(body))
+		t.link.BytesSent += uint64(len(body))
 	}
 	return true
 }
@@ -156,7 +156,8 @@ func (t *path) Frame(head *provider.Head, body []byte) {
 		seq, ack, space, tag := wire.DecodeMessage(head)
 		if (ack == uint32(p.outbox.Acked()) || p.flushes.line.Len() == 0 && p.outbox.AckAll(ack)) &&
 			p.inbox.Next()-p.ackSent < ackEvery && p.inbox.Expected(seq) {
-			t.link.received += uint64(len(body))
+			t.link.BytesReceived += uint64(len(body))
+			t.link.MessagesReceived++
 			p.tickSoon()
 			p.onMessage(space, tag, body)
 			return
@@ -172,7 +173,7 @@ func (t *path) onFrame(head *provider.Head, body []byte) {
 		return
 	}
 	p := t.peer
-	t.link.received += uint64(len(body))
+	t.link.BytesReceived += uint64(len(body))
 	if p.onAck(h.Ack); p.err != nil {
 		return
 	}
@@ -185,7 +186,7 @@ func (t *path) onFrame(head *provider.Head, body []byte) {
 	case wire.Chunk:
 		p.onChunk(t, &h, len(body), body)
 	case wire.Pulled:
-		t.link.sent += h.A
+		t.link.BytesSent += h.A
 		p.progressedAt = t.e.now
 	case wire.ChunkAck:
 		t.onChunkAck(&h)
@@ -219,7 +220,7 @@ func (t *path) Landing(head *provider.Head, size, offset int) []byte {
 func (t *path) Landed(head *provider.Head, size int) {
 	var h wire.Header
 	if t.lentChunk(head, &h) {
-		t.link.received += uint64(size)
+		t.link.BytesReceived += uint64(size)
 		t.peer.onChunk(t, &h, size, nil)
 	}
 }

@@ -37,6 +37,8 @@ type Peer struct {
 	server
 	router
 	closer
+
+	tally tally
 }
 
 func (e *Endpoint) newPeer(card address.Card) *Peer {
@@ -139,6 +141,7 @@ func (p *Peer) end(cause error) {
 	p.stopReceiving()
 	p.account.Close()
 	p.connects.finishAll(cause)
+	e.tally.gone.add(p.counts())
 	p.recordEnd()
 	close(p.done)
 }

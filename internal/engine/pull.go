@@ -133,7 +133,7 @@ func (p *Peer) onReadDone(token uint64, err error) {
 	}
 	if err == nil {
 		x.pulled += r.length
-		t.link.received += uint64(r.length)
+		t.link.BytesReceived += uint64(r.length)
 		if t.unreported += uint64(r.length); t.unreported >= maxPull && o.kind != readOp {
 			p.reportPulled() // lest a sender that is closing think the message unwanted
 		}

@@ -75,7 +75,9 @@ func (p *Peer) push() {
 			if n = t.sendChunk(o, *s, size); n == 0 && t.lossless {
 				return
 			}
-			sent += n
+			if sent += n; n > 0 && q == &p.again {
+				t.link.Resends++
+			}
 		}
 		s.offset, s.length, p.backlog = s.offset+n, s.length-n, p.backlog-n
 		if s.length == 0 {

@@ -119,15 +119,22 @@ func (e *Endpoint) mustWait(o *op) bool {
 		m.deliver(o)
 		return false
 	}
-	switch p := o.peer; {
-	case e.closing || p != nil && p.closing:
-		o.finish(ErrClosed)
-	case p != nil && p.err != nil:
-		o.finish(p.err)
-	default:
-		return true
+	err := e.whyNoneCanCome(o.peer)
+	if err != nil {
+		o.finish(err)
 	}
-	return false
+	return err == nil
+}
+
+// whyNoneCanCome is nil while a message may yet come from the peer or, for nil, from any.
+func (e *Endpoint) whyNoneCanCome(p *Peer) error {
+	switch {
+	case e.closing || p != nil && p.closing:
+		return ErrClosed
+	case p != nil:
+		return p.err
+	}
+	return nil
 }
 
 // findMessage returns the oldest waiting message that matches. One whose bytes
@@ -249,6 +256,7 @@ func (p *Peer) stopReceiving() {
 
 // failReceives fails the posted receives that name the peer or, for nil, all of them.
 func (e *Endpoint) failReceives(from *Peer, cause error) {
+	e.failProbes(from, cause)
 	for _, entry := range e.receives.All() {
 		if from == nil || entry.Value.peer == from {
 			e.receives.Remove(entry)

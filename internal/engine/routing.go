@@ -192,7 +192,7 @@ func (p *Peer) establish(t *path) {
 	}
 	t.route.Prove(g.dialled)
 	t.health = failover.NewHealth(e.now, g.rtt)
-	if t.link = p.linkFor(t.route); t.link.failovers > 0 {
+	if t.link = p.linkFor(t.route); t.link.Failovers > 0 {
 		t.lane.Slow()
 	}
 	p.connected = true

@@ -10,6 +10,7 @@ import (
 // A sender is the messages that we have for a peer.
 type sender struct {
 	wallet     credit.Wallet
+	stalled    bool    // for want of credit, since the last grant
 	eagerLimit int     // the longest message that goes with its bytes
 	queued     opQueue // sends that wait for a path, for room on it, or for credit
 }
@@ -77,6 +78,13 @@ func (p *Peer) sendFirstPost() {
 	p.soil()
 }
 
+// EagerLimit is the longest message that now goes with its bytes.
+func (p *Peer) EagerLimit() int {
+	p.e.acquire()
+	defer p.e.mu.Unlock()
+	return p.eagerLimit
+}
+
 func (p *Peer) newSend(space, tag uint64, data []byte) *op {
 	o := p.e.newOp(sendOp, p, data)
 	o.entry.Space, o.entry.Tag = space, tag
@@ -129,6 +137,7 @@ func (p *Peer) sendEager(space, tag uint64, data []byte) bool {
 		p.sentOn(t)
 	}
 	p.wallet.Spend(cost)
+	t.link.MessagesSent++
 	p.lastMessage = p.outbox.Next()
 	return true
 }
@@ -145,7 +154,11 @@ func (p *Peer) sendQueued() {
 			p.queued.pop()
 			p.sendDelivered(o)
 		case small && !p.wallet.Tight():
-			return // a grant is on its way
+			p.noteCreditStall() // a grant is on its way
+			return
+		case !p.wallet.CanAnnounce():
+			p.noteCreditStall()
+			return
 		case p.announce(o):
 			p.queued.pop()
 		default:

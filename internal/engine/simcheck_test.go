@@ -73,6 +73,7 @@ func (s *sim) checkInvariants(h *simHost) {
 		}
 	}
 	s.must(held == p.account.Held(), "credit has leaked")
+	s.must(held == p.tally.unmatched.Bytes && p.tally.unmatched == e.tally.unmatched, "the unmatched messages are miscounted")
 
 	backlog := 0
 	for i := range p.again.Len() {
@@ -85,9 +86,10 @@ func (s *sim) checkInvariants(h *simHost) {
 
 	if far := s.other(h).peer; far.err == nil {
 		s.must(p.outbox.Safe() <= far.inbox.Next() && far.inbox.Next() <= p.outbox.Next(), "a frame was released before it arrived")
+		s.must(far.counts().MessagesReceived <= p.counts().MessagesSent, "a message was counted twice")
 	}
 	for _, l := range p.links {
-		s.failovers += l.failovers
+		s.failovers += l.Failovers
 	}
 }
 

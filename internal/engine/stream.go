@@ -81,6 +81,9 @@ func (p *Peer) resend() {
 		if f == nil || !t.send(&f.Header, f.body) {
 			return
 		}
+		if seq < p.outbox.Sent() {
+			t.link.Resends++
+		}
 		p.sentOn(t)
 		if t.lossless {
 			p.release(seq + 1)
@@ -123,7 +126,11 @@ func (p *Peer) onAck(low uint32) {
 func (p *Peer) onSequenced(t *path, h *wire.Header, body []byte) {
 	seq := p.inbox.Next().Near(h.Seq)
 	p.heardOn = t
-	switch p.inbox.Arrive(seq) {
+	verdict := p.inbox.Arrive(seq)
+	if verdict != failover.Repeat && (h.Kind == wire.Message || h.Kind == wire.Announce) {
+		t.link.MessagesReceived++
+	}
+	switch verdict {
 	case failover.Deliver:
 		p.dispatch(h, body)
 		if p.earlyBytes > 0 {
@@ -180,6 +187,7 @@ func (p *Peer) dispatch(h *wire.Header, body []byte) {
 		p.onWithdraw(h)
 	case wire.Credit:
 		p.wallet.Receive(credit.Grant{Payloads: int64(h.A), Announcements: int64(h.B), Tight: h.Flags&wire.Tight != 0})
+		p.stalled = false
 		p.soil()
 	case wire.Sync:
 		p.acknowledge()

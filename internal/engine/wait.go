@@ -77,7 +77,10 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 		yieldAfter = 0
 	}
 	var idleSince, yieldAt time.Duration
-	for idle := 0; o.pending; {
+	for idle, began := 0, e.now; o.pending; {
+		if e.waking > 0 && e.now-began > minSpin {
+			break // the traffic is for another caller, who is better off spinning for itself
+		}
 		if e.waking > 0 || e.contenders.Load() > 0 {
 			e.giveWay()
 			if !o.pending {

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/internal/match"
+)
+
+// A probe waits for a message to be left waiting. It is not an op, since nobody
+// should spin or hurry on its account.
+type probe struct {
+	entry  match.Entry[*probe]
+	from   *Peer
+	status Status
+	err    error
+	done   chan struct{}
+}
+
+// Probe is Peek that waits.
+func (e *Endpoint) Probe(ctx context.Context, s Selector) (Status, error) {
+	b := e.startProbe(s, ctx.Err())
+	select {
+	case <-b.done:
+	case <-ctx.Done():
+		e.acquire()
+		defer e.mu.Unlock()
+		if b.entry.Queued() {
+			e.probes.Remove(&b.entry)
+			b.fail(ctx.Err())
+		}
+	}
+	return b.status, b.err
+}
+
+func (e *Endpoint) startProbe(s Selector, refusal error) *probe {
+	e.lock()
+	defer e.unlock()
+	b := &probe{from: s.From, done: make(chan struct{})}
+	if s.From != nil && s.From.e != e {
+		b.from, refusal = nil, errForeignPeer
+	}
+	if refusal != nil {
+		b.fail(refusal)
+		return b
+	}
+	e.order++
+	b.entry.Pattern, b.entry.Order, b.entry.Value = s.pattern(), e.order, b
+	if m := e.findMessage(&b.entry.Pattern); m != nil {
+		b.succeed(m)
+	} else if err := e.whyNoneCanCome(b.from); err != nil {
+		b.fail(err)
+	} else if e.probes.Add(&b.entry); b.from != nil {
+		b.from.start()
+	}
+	return b
+}
+
+func (b *probe) succeed(m *message) {
+	b.status = m.status()
+	close(b.done)
+}
+
+func (b *probe) fail(cause error) {
+	b.err = opError("probe", b.from, cause)
+	close(b.done)
+}
+
+// answerProbes tells of a message that has begun to wait.
+func (e *Endpoint) answerProbes(m *message) {
+	for entry := e.probes.Take(m.entry.Envelope); entry != nil; entry = e.probes.Take(m.entry.Envelope) {
+		entry.Value.succeed(m)
+	}
+}
+
+// failProbes fails those that name the peer or, for nil, all of them.
+func (e *Endpoint) failProbes(from *Peer, cause error) {
+	for _, entry := range e.probes.All() {
+		if from == nil || entry.Value.from == from {
+			e.probes.Remove(entry)
+			entry.Value.fail(cause)
+		}
+	}
+}
