@@ -1,0 +1,90 @@
+// Package launcher finds out what started this process, and lets the ranks of a
+// job exchange their first addresses through it.
+//
+// [Open] reads the environment. Launchers that serve PMI-1 or PMIx lend their own
+// store. With the others, which only number their processes, the ranks meet at a
+// rendezvous address where rank 0 listens.
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// MaxSize is the most ranks that a job may have.
+const MaxSize = 1 << 16
+
+// inquiry is how long a rank may go on past its deadline to learn who is missing.
+const inquiry = time.Second
+
+// A Launcher is this process's place in a job.
+type Launcher struct {
+	Name       string // how the ranks meet, for errors
+	Rank, Size int
+	Parent     string // what the job that spawned this one passed on
+	Names      Names  // nil if the launcher has no name service
+	Meeting
+}
+
+// A Meeting is a way for ranks to find each other.
+type Meeting interface {
+	// Exchange offers this rank's value, waits until every rank has, and returns
+	// the values of the wanted ranks. If ctx reaches its deadline, the error names
+	// the missing ranks where it can, which may take a little longer. Call it once.
+	Exchange(ctx context.Context, value string, wanted []int) ([]string, error)
+
+	// Close tells the launcher that this rank is leaving in good order.
+	Close() error
+}
+
+// Options are what the user has said about the job.
+type Options struct {
+	Rank       *int
+	Size       int
+	Rendezvous string
+	Fabric     fabric.Config // with its Key filled in from the environment
+	Getenv     func(string) string
+}
+
+// alone is the meeting of a job of one.
+type alone struct{}
+
+func (alone) Exchange(context.Context, string, []int) ([]string, error) { return nil, nil }
+func (alone) Close() error                                              { return nil }
+
+func timedOut(ctx context.Context) bool { return errors.Is(ctx.Err(), context.DeadlineExceeded) }
+
+// overtime returns a context that outlives ctx for a while.
+func overtime(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), d)
+}
+
+// List writes ascending ranks in short, as "rank 3" or "ranks 1, 4-7".
+func List(ranks []int) string {
+	const mostRuns = 16
+	if len(ranks) == 1 {
+		return fmt.Sprint("rank ", ranks[0])
+	}
+	var runs []string
+	for len(ranks) > 0 && len(runs) < mostRuns {
+		n := 1
+		for n < len(ranks) && ranks[n] == ranks[0]+n {
+			n++
+		}
+		run := fmt.Sprint(ranks[0])
+		if n > 1 {
+			run += fmt.Sprint("-", ranks[n-1])
+		}
+		runs, ranks = append(runs, run), ranks[n:]
+	}
+	text := "ranks " + strings.Join(runs, ", ")
+	if len(ranks) > 0 {
+		text += fmt.Sprintf(" and %d more", len(ranks))
+	}
+	return text
+}

@@ -1,0 +1,60 @@
+package launcher
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+)
+
+// MaxValue is the longest value that every name service holds.
+const MaxValue = 600
+
+// What a name service may answer.
+var (
+	ErrNoName = errors.New("the launcher knows no such name")
+	ErrTaken  = errors.New("the launcher has that name already, or keeps none")
+)
+
+// Names is a launcher's name service. Unless the user runs a name server, only
+// the ranks of one job share it. A name is any text. Goroutines may share it.
+type Names interface {
+	Publish(ctx context.Context, name, value string) error   // ErrTaken if it is in use
+	Lookup(ctx context.Context, name string) (string, error) // ErrNoName at once if it is not
+	Unpublish(ctx context.Context, name string) error
+}
+
+type storeNames storeMeeting
+
+func (n storeNames) Publish(ctx context.Context, name, value string) error {
+	if len(value) > MaxValue {
+		return fmt.Errorf("the launcher's name service holds %d bytes for a name, not %d", MaxValue, len(value))
+	}
+	granted, err := n.store.Publish(ctx, wordOf("name "+name), n.seal.close(value))
+	if err == nil && !granted {
+		return ErrTaken
+	}
+	return err
+}
+
+func (n storeNames) Lookup(ctx context.Context, name string) (string, error) {
+	sealed, err := n.store.Lookup(ctx, wordOf("name "+name))
+	switch {
+	case err != nil:
+		return "", err
+	case sealed == "":
+		return "", ErrNoName
+	}
+	return n.seal.open(sealed)
+}
+
+func (n storeNames) Unpublish(ctx context.Context, name string) error {
+	return n.store.Unpublish(ctx, wordOf("name "+name))
+}
+
+// wordOf turns any text into a name that every launcher takes.
+func wordOf(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "weft1-" + hex.EncodeToString(sum[:16])
+}

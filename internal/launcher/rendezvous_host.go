@@ -1,0 +1,108 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// A guest is a rank that has arrived at the rendezvous.
+type guest struct {
+	arrival
+	peer *fabric.Peer // nil for rank 0 itself
+}
+
+// guests are indexed by rank.
+type guests []*guest
+
+// host is rank 0's part: it waits for all, and tells each the outcome.
+func host(ctx context.Context, ep *fabric.Endpoint, me arrival) (outcome, error) {
+	all := make(guests, me.Size)
+	all[0] = &guest{arrival: me}
+	failure, err := all.gather(ctx, ep)
+	if err != nil {
+		return outcome{}, err
+	}
+	outcomeFor := func(g *guest) outcome {
+		result := failure
+		if failure.Missing == "" && failure.Refusal == "" {
+			for _, rank := range g.Wanted {
+				result.Values = append(result.Values, all[rank].Value)
+			}
+		}
+		return result
+	}
+	telling, cancel := overtime(ctx, inquiry+farewell)
+	defer cancel()
+	for _, g := range all[1:] {
+		if g != nil {
+			_ = send(telling, g.peer, tagOutcome, outcomeFor(g)) // its neighbours notice if it has died
+		}
+	}
+	return outcomeFor(all[0]), nil
+}
+
+// gather admits ranks until all are there, or returns why they never will be.
+func (all guests) gather(ctx context.Context, ep *fabric.Endpoint) (outcome, error) {
+	for absent := len(all) - 1; absent > 0; {
+		g := new(guest)
+		var err error
+		g.peer, err = receive(ctx, ep, fabric.Match{Tag: tagArrival}, &g.arrival)
+		switch {
+		case err != nil && timedOut(ctx), err == nil && g.TimeUp:
+			return outcome{Missing: List(all.missing())}, nil
+		case errors.Is(err, errSenseless):
+			continue
+		case err != nil:
+			return outcome{}, err
+		}
+		if refusal := all.refusal(g.arrival); refusal != "" {
+			_ = send(ctx, g.peer, tagOutcome, outcome{Refusal: refusal}) // if it has left, it needs no reason
+			return outcome{Refusal: refusal}, nil
+		}
+		if all[g.Rank] == nil {
+			absent--
+		}
+		all[g.Rank] = g
+		if absent == 0 {
+			absent = all.forgetEnded() // a launcher may start those again
+		}
+	}
+	return outcome{}, nil
+}
+
+func (all guests) refusal(a arrival) string {
+	outside := func(rank int) bool { return rank < 0 || rank >= len(all) }
+	switch {
+	case a.Size != len(all):
+		return fmt.Sprintf("rank %d counts %d ranks and rank 0 counts %d: give them one size, and each job a port of its own", a.Rank, a.Size, len(all))
+	case outside(a.Rank) || slices.ContainsFunc(a.Wanted, outside):
+		return "a rank sent " + errSenseless.Error()
+	case all[a.Rank].present():
+		return fmt.Sprintf("two processes are rank %d: give each its own rank, and each job a port of its own", a.Rank)
+	}
+	return ""
+}
+
+func (g *guest) present() bool { return g != nil && (g.peer == nil || g.peer.Err() == nil) }
+
+func (all guests) missing() []int {
+	var ranks []int
+	for rank, g := range all {
+		if !g.present() {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+func (all guests) forgetEnded() int {
+	ended := all.missing()
+	for _, rank := range ended {
+		all[rank] = nil
+	}
+	return len(ended)
+}

@@ -1,0 +1,61 @@
+package launcher
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"strings"
+)
+
+// A value's first letter says how it was written.
+const (
+	plainMark  = "p"
+	sealedMark = "s"
+)
+
+// A seal turns a value into one word for a launcher's store. Values hold secrets,
+// and launchers pass their stores between hosts in the clear, so where the ranks
+// share a key it also encrypts them.
+type seal struct{ cipher cipher.AEAD } // nil without a key
+
+func newSeal(key string) seal {
+	if key == "" {
+		return seal{}
+	}
+	derived := sha256.Sum256([]byte("weft launcher store 1: " + key))
+	// Neither call can fail with a 32-byte key.
+	block, _ := aes.NewCipher(derived[:])
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return seal{aead}
+}
+
+func (s seal) close(value string) string {
+	if s.cipher == nil {
+		return plainMark + base64.RawURLEncoding.EncodeToString([]byte(value))
+	}
+	return sealedMark + base64.RawURLEncoding.EncodeToString(s.cipher.Seal(nil, nil, []byte(value), nil))
+}
+
+func (s seal) open(word string) (string, error) {
+	errKey := errors.New("it was stored under another key, or none: give every rank the same WEFT_KEY")
+	mark := plainMark
+	if s.cipher != nil {
+		mark = sealedMark
+	}
+	word, asExpected := strings.CutPrefix(word, mark)
+	if !asExpected {
+		return "", errKey
+	}
+	value, err := base64.RawURLEncoding.DecodeString(word)
+	if err != nil {
+		return "", errors.New("the launcher damaged it")
+	}
+	if s.cipher != nil {
+		if value, err = s.cipher.Open(nil, nil, value, nil); err != nil {
+			return "", errKey
+		}
+	}
+	return string(value), nil
+}

@@ -1,0 +1,76 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// farewell bounds the wait for a launcher to hear that a rank is leaving.
+const farewell = 10 * time.Second
+
+// A store is a launcher's own server. Its names and values are words of ASCII.
+type store interface {
+	Rank() int
+	Size() int
+	Job() string
+	Parent(context.Context) (string, error)
+
+	Put(ctx context.Context, value string) error
+	Fence(context.Context) error
+	Get(ctx context.Context, rank int) (string, error)
+
+	Publish(ctx context.Context, name, value string) (bool, error)
+	Lookup(ctx context.Context, name string) (string, error) // empty if there is none
+	Unpublish(ctx context.Context, name string) error
+
+	Close(context.Context) error
+}
+
+// A storeMeeting exchanges values through a store.
+type storeMeeting struct {
+	store store
+	seal  seal
+}
+
+func openStore(ctx context.Context, name string, s store, o Options) (*Launcher, error) {
+	m := storeMeeting{s, newSeal(o.Fabric.Key)}
+	parent, err := s.Parent(ctx)
+	if err == nil {
+		err = checkPlace(s.Rank(), s.Size())
+	}
+	if err == nil && o.Size != 0 && o.Size != s.Size() {
+		err = fmt.Errorf("the launcher started %d ranks, but WEFT_SIZE or Config.Size says %d: unset it", s.Size(), o.Size)
+	}
+	if err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return &Launcher{Name: name, Rank: s.Rank(), Size: s.Size(), Parent: parent, Names: storeNames(m), Meeting: m}, nil
+}
+
+func (m storeMeeting) Exchange(ctx context.Context, value string, wanted []int) ([]string, error) {
+	if err := m.store.Put(ctx, m.seal.close(value)); err != nil {
+		return nil, err
+	}
+	if err := fenceWithRollCall(ctx, m.store); err != nil {
+		return nil, err
+	}
+	values := make([]string, len(wanted))
+	for i, rank := range wanted {
+		sealed, err := m.store.Get(ctx, rank)
+		if err == nil {
+			values[i], err = m.seal.open(sealed)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the address of rank %d: %w", rank, err)
+		}
+	}
+	return values, nil
+}
+
+func (m storeMeeting) Close() error {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), farewell, errors.New("the launcher does not answer"))
+	defer cancel()
+	return m.store.Close(ctx)
+}

@@ -1,0 +1,97 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/setting"
+)
+
+// Join makes this process a rank of the job that its launcher started, and returns
+// the group of all its ranks once every one has joined. Close the group before
+// exiting: MPI launchers take any other exit for a crash, and end the job.
+//
+// The launcher may be weft run, MPICH's mpiexec, Slurm's srun, Open MPI's mpirun,
+// torchrun or Kubernetes; see [Config] for what the last two need. Without one,
+// the job has a single rank. A launcher that shows in the environment but cannot
+// be reached is an error. Under one that serves PMI, a process can join only once.
+//
+// If a rank does not arrive within [Config.JoinTimeout], the error names it and
+// wraps [context.DeadlineExceeded]. Learning its name may take 2 s more.
+func Join(ctx context.Context, config Config) (*Group, error) {
+	s, err := openSession(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("weft: join: %w", err)
+	}
+	world, err := newWorld(ctx, s)
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return world, nil
+}
+
+// A session is what a process holds as a rank, from Join until it closes.
+type session struct {
+	ep     *fabric.Endpoint
+	rank   int
+	roster *roster
+	config Config         // filled in from the environment, but for Fabric
+	names  launcher.Names // nil if the launcher has no name service
+	parent string         // what the job that spawned this one passed on
+
+	meeting launcher.Meeting
+	closing sync.Once
+}
+
+func openSession(ctx context.Context, config Config) (*session, error) {
+	if _, err := settingTable.Fill(&config, os.Getenv); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, config.JoinTimeout, joinTimeout(config.JoinTimeout))
+	defer cancel()
+
+	options := launcher.Options{Rank: config.Rank, Size: config.Size, Rendezvous: config.Rendezvous, Fabric: config.Fabric, Getenv: os.Getenv}
+	options.Fabric.Key = cmp.Or(config.Fabric.Key, setting.Tidy(os.Getenv("WEFT_KEY")))
+	l, err := launcher.Open(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{rank: l.Rank, config: config, names: l.Names, parent: l.Parent, meeting: l.Meeting}
+	if s.ep, err = fabric.Open(config.Fabric); err == nil {
+		if s.roster, err = learnRoster(ctx, s.ep, l); err != nil {
+			launcher.Abandon(s.ep)
+		}
+	}
+	if err != nil {
+		_ = l.Close() // or mpiexec would kill this rank before it can say what is wrong
+		return nil, fmt.Errorf("rank %d of %d, by %s: %w", l.Rank, l.Size, l.Name, err)
+	}
+	return s, nil
+}
+
+// close closes the endpoint and takes leave of the launcher. A second call
+// returns nil.
+func (s *session) close() (err error) {
+	s.closing.Do(func() {
+		if err = s.ep.Close(); s.meeting != nil {
+			err = errors.Join(err, s.meeting.Close())
+		}
+	})
+	return err
+}
+
+// A joinTimeout is a deadline that names its setting.
+type joinTimeout time.Duration
+
+func (d joinTimeout) Error() string {
+	return fmt.Sprintf("timed out after %v (WEFT_JOIN_TIMEOUT)", time.Duration(d))
+}
+
+func (joinTimeout) Unwrap() error { return context.DeadlineExceeded }
