@@ -34,6 +34,9 @@ func (e *Endpoint) Connect(ctx context.Context, addr Addr) (*Peer, error) {
 // Peer returns the live Peer for addr without touching the network. The first
 // operation on it connects, and gets the error if that fails. A host:port
 // address does not say who is there, so for one of those Peer is Connect.
+//
+// If the peer has come and gone and left messages, Peer returns it until they have
+// been received, so that a receive from it finds them. Connect always starts afresh.
 func (e *Endpoint) Peer(addr Addr) (*Peer, error) {
 	target, err := addr.target()
 	if err != nil {

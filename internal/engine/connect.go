@@ -10,7 +10,8 @@ import (
 // maxEndedArrivals is how many peers that have come and gone Accept remembers.
 const maxEndedArrivals = 1024
 
-// Peer returns the live peer for a target, which connects on first use.
+// Peer returns the live peer for a target, which connects on first use. Failing
+// that, an ended one comes before a new one while it has messages to be received.
 func (e *Endpoint) Peer(target address.Target) (*Peer, error) {
 	if target.Host != "" {
 		return e.Connect(context.Background(), target)
@@ -19,6 +20,9 @@ func (e *Endpoint) Peer(target address.Target) (*Peer, error) {
 	defer e.unlock()
 	if e.closing {
 		return nil, &OpError{Op: "connect", Peer: target.String(), Err: ErrClosed}
+	}
+	if p := e.departed[target.Card.ID]; p != nil && e.peers[target.Card.ID] == nil {
+		return p, nil
 	}
 	return e.peerOf(target.Card), nil
 }

@@ -54,6 +54,7 @@ type Endpoint struct {
 
 	peers     map[provider.ID]*Peer // the live ones
 	peerList  []*Peer               // the same, in an order that does not vary between runs
+	departed  map[provider.ID]*Peer // ended ones whose messages are not all received
 	sessions  uint64
 	strangers []*path // connections that belong to no peer yet, oldest first
 	arrivals  arrivals
@@ -115,6 +116,7 @@ func open(config Config, id provider.ID, bed *doze.Bed, clock func() time.Durati
 		config:     config,
 		card:       address.Card{ID: id, Node: config.Node},
 		peers:      make(map[provider.ID]*Peer),
+		departed:   make(map[provider.ID]*Peer),
 		budget:     credit.NewPool(config.UnmatchedBudget),
 		closed:     make(chan struct{}),
 		batch:      1,

@@ -58,7 +58,9 @@ func (e *Endpoint) takeTurn() bool {
 }
 
 // impatient reports whether a sleeping caller expects to be woken promptly.
-func (e *Endpoint) impatient() bool { return e.sleepers > 0 && e.now-e.parkedAt < longAsleep }
+func (e *Endpoint) impatient() bool {
+	return e.sleepers > 0 && e.now-e.lastAsleep.slumber.since < longAsleep
+}
 
 // arm asks the providers to wake the keeper. It fails if there is work to do.
 func (e *Endpoint) arm() bool {

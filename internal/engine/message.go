@@ -47,6 +47,9 @@ func (m *message) free() {
 	p.e.buffers.Put(m.body)
 	p.account.Release(int(m.cost))
 	p.noteUnmatched(-1, int(m.cost))
+	if p.err != nil && p.tally.unmatched.Messages == 0 && p.e.departed[p.card.ID] == p {
+		delete(p.e.departed, p.card.ID)
+	}
 	m.from, m.body, m.transfer, m.lost, m.taker = nil, nil, 0, nil, nil
 	if len(p.e.freeMessages) < maxFree {
 		p.e.freeMessages = append(p.e.freeMessages, m)

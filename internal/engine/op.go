@@ -64,6 +64,7 @@ type op struct {
 
 	queueID   uint64
 	wake      chan struct{}
+	slumber   slumber
 	cancelled error  // the cause, while the cancellation waits for the buffer to be safe
 	claim     *Claim // that a claim fills in, or that a receive is for
 	memory    layout
@@ -103,8 +104,7 @@ func (o *op) finish(cause error) {
 		o.queue.push(o.queueID, o.status, o.err)
 		o.free()
 	} else if o.asleep {
-		o.asleep = false
-		o.e.sleepers--
+		o.e.removeSleeper(o)
 		o.e.waking++
 		o.wake <- struct{}{}
 	}

@@ -141,6 +141,9 @@ func (p *Peer) end(cause error) {
 	p.stopReceiving()
 	p.account.Close()
 	p.connects.finishAll(cause)
+	if p.tally.unmatched.Messages > 0 {
+		e.departed[p.card.ID] = p
+	}
 	e.tally.gone.add(p.counts())
 	p.recordEnd()
 	close(p.done)

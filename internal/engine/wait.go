@@ -33,9 +33,9 @@ type scheduler struct {
 	dozing   bool // and its deadline is far off
 	stopped  bool
 
-	sleepers int           // callers asleep on a pending operation
-	waking   int           // callers woken, and not yet back under the lock
-	parkedAt time.Duration // when the latest of them fell asleep
+	sleepers   int // callers asleep on a pending operation
+	lastAsleep *op // the latest of them
+	waking     int // callers woken, and not yet back under the lock
 
 	spinFor time.Duration
 
@@ -155,9 +155,7 @@ func (e *Endpoint) park(ctx context.Context, o *op) {
 	if o.wake == nil {
 		o.wake = make(chan struct{}, 1)
 	}
-	o.asleep = true
-	e.sleepers++
-	e.parkedAt = e.now
+	e.addSleeper(o)
 	start, spun := e.now, !e.spinning
 	e.unlock()
 	select {
@@ -166,8 +164,7 @@ func (e *Endpoint) park(ctx context.Context, o *op) {
 	}
 	e.lock()
 	if o.asleep {
-		o.asleep = false
-		e.sleepers--
+		e.removeSleeper(o)
 		return
 	}
 	e.waking--
@@ -179,6 +176,35 @@ func (e *Endpoint) park(ctx context.Context, o *op) {
 	} else if spun {
 		e.spinFor = max(e.spinFor/2, minSpin)
 	}
+}
+
+// A slumber is an op's place among those whose callers are asleep.
+type slumber struct {
+	since          time.Duration
+	earlier, later *op
+}
+
+func (e *Endpoint) addSleeper(o *op) {
+	o.asleep, o.slumber = true, slumber{since: e.now, earlier: e.lastAsleep}
+	if e.lastAsleep != nil {
+		e.lastAsleep.slumber.later = o
+	}
+	e.lastAsleep = o
+	e.sleepers++
+}
+
+func (e *Endpoint) removeSleeper(o *op) {
+	s := o.slumber
+	if s.earlier != nil {
+		s.earlier.slumber.later = s.later
+	}
+	if s.later != nil {
+		s.later.slumber.earlier = s.earlier
+	} else {
+		e.lastAsleep = s.earlier
+	}
+	o.asleep, o.slumber = false, slumber{}
+	e.sleepers--
 }
 
 // poll is one pass for a caller that does not wait.
