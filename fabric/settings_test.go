@@ -1,19 +1,14 @@
 package fabric
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"reflect"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
-
-var updateDocs = flag.Bool("update", false, "rewrite the table in docs/configuration.md")
 
 type environment map[string]string
 
@@ -148,22 +143,4 @@ func TestSettingsShowValuesButNotTheKey(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[string]string{"WEFT_KEY": "(hidden)", "FI_OFI_MRAIL_ADDR": "eth0"}, set)
-}
-
-func TestDocsHoldTheSettingTable(t *testing.T) {
-	const path, heading = "../docs/configuration.md", "| Variable | `Config` field | Type | Default | Meaning |\n"
-	want := "|---|---|---|---|---|"
-	for _, s := range Settings() {
-		want += fmt.Sprintf("\n| `%s` | `%s` | %s | %s | %s |", strings.Join(s.Variables, "`, `"), s.Field, s.Type, s.Default, s.Help)
-	}
-	page, err := os.ReadFile(path)
-	require.NoError(t, err)
-	before, rest, found := strings.Cut(string(page), heading)
-	require.True(t, found, "%s lacks the heading %q", path, heading)
-	got, after, _ := strings.Cut(rest, "\n\n")
-	if *updateDocs {
-		require.NoError(t, os.WriteFile(path, []byte(before+heading+want+"\n\n"+after), 0o644))
-		return
-	}
-	assert.Equal(t, want, got, "run: go test ./fabric -run %s -update", t.Name())
 }

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/numa"
 	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/topology"
 )
 
 // A nic is one address of a running interface.
@@ -80,7 +80,7 @@ func scanOnce() (inventory, error) {
 			if subnet := netip.PrefixFrom(ip.Unmap(), bits); subnet.IsValid() && (attrs.MasterIndex == 0 || !ip.IsLinkLocalUnicast()) {
 				found.nics = append(found.nics, nic{
 					name: attrs.Name, index: attrs.Index, subnet: subnet,
-					pointToPoint: attrs.RawFlags&unix.IFF_POINTOPOINT != 0, far: numa.FarInterface(attrs.Name),
+					pointToPoint: attrs.RawFlags&unix.IFF_POINTOPOINT != 0, far: topology.FarInterface(attrs.Name),
 				})
 			}
 		}
