@@ -30,6 +30,10 @@ type Config struct {
 	// under any launcher. WEFT_SIZE; by default, what the launcher's variables say.
 	Size int
 
+	// PMIxLibrary is the libpmix to load under a launcher that serves PMIx.
+	// WEFT_PMIX_LIBRARY; by default, the libpmix.so.2 that the loader finds.
+	PMIxLibrary string
+
 	// NameDir is the directory in which jobs publish names. Jobs on several hosts
 	// need one on a shared file system. WEFT_NAME_DIR; by default, one that is
 	// private to this user on this machine.

@@ -21,7 +21,7 @@ import (
 // The launcher may be weft run, MPICH's mpiexec, Slurm's srun, Open MPI's mpirun,
 // torchrun or Kubernetes; see [Config] for what the last two need. Without one,
 // the job has a single rank. A launcher that shows in the environment but cannot
-// be reached is an error. Under one that serves PMI, a process can join only once.
+// be reached is an error. Under one that serves PMI or PMIx, a process can join only once.
 //
 // If a rank does not arrive within [Config.JoinTimeout], the error names it and
 // wraps [context.DeadlineExceeded]. Learning its name may take 2 s more.
@@ -57,7 +57,10 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, config.JoinTimeout, joinTimeout(config.JoinTimeout))
 	defer cancel()
 
-	options := launcher.Options{Rank: config.Rank, Size: config.Size, Rendezvous: config.Rendezvous, Fabric: config.Fabric, Getenv: os.Getenv}
+	options := launcher.Options{
+		Rank: config.Rank, Size: config.Size, Rendezvous: config.Rendezvous,
+		PMIxLibrary: config.PMIxLibrary, Fabric: config.Fabric, Getenv: os.Getenv,
+	}
 	options.Fabric.Key = cmp.Or(config.Fabric.Key, setting.Tidy(os.Getenv("WEFT_KEY")))
 	l, err := launcher.Open(ctx, options)
 	if err != nil {

@@ -30,6 +30,10 @@ var settingTable = setting.Table[Config]{
 		Help: "The number of ranks at a rendezvous. 1 makes a job of one under any launcher.",
 	},
 	{
+		Field: "PMIxLibrary", Variables: []string{"WEFT_PMIX_LIBRARY"}, Kind: setting.Text("file"), Unset: "libpmix.so.2",
+		Help: "The library to load under a launcher that serves PMIx, such as Open MPI's mpirun.",
+	},
+	{
 		Field: "NameDir", Variables: []string{"WEFT_NAME_DIR"}, Kind: setting.Text("directory"), Unset: "private to the user",
 		Help: "Where jobs publish names. Jobs on several hosts need one on a shared file system.",
 	},

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/internal/pmi"
+	"github.com/weft-fabric/weft/internal/pmix"
 	"github.com/weft-fabric/weft/internal/setting"
 )
 
@@ -25,10 +26,10 @@ type family struct {
 	name  string
 	sign  []string // any of these shows that it is there
 	rank  string
-	size  []string                                          // the first that is set counts
-	serve func(context.Context, environment) (store, error) // connects to its server, if it has one
-	torch bool                                              // whether MASTER_ADDR and MASTER_PORT say where rank 0 is
-	mend  string                                            // another way out than a rendezvous
+	size  []string                                      // the first that is set counts
+	serve func(context.Context, Options) (store, error) // connects to its server, if it has one
+	torch bool                                          // whether MASTER_ADDR and MASTER_PORT say where rank 0 is
+	mend  string                                        // another way out than a rendezvous
 }
 
 // families has those first that run inside others, and inherit their variables.
@@ -76,14 +77,15 @@ func Open(ctx context.Context, o Options) (*Launcher, error) {
 	case ownWay || f.serve == nil:
 		return f.openRendezvous(env, o)
 	}
-	s, err := f.serve(ctx, env)
+	s, err := f.serve(ctx, o)
 	if err != nil {
 		return nil, fmt.Errorf("%s is set, but the launcher is out of reach: %w. Mend that, or %s. %s", env.first(f.sign), err, mendMeet, mendAlone)
 	}
 	return openStore(ctx, f.name, s, o)
 }
 
-func openPMI(ctx context.Context, env environment) (store, error) {
+func openPMI(ctx context.Context, o Options) (store, error) {
+	env := environment(o.Getenv)
 	if env.get("PMI_FD") == "" {
 		id, err := env.number("PMI_ID")
 		if err != nil {
@@ -100,7 +102,13 @@ func openPMI(ctx context.Context, env environment) (store, error) {
 	return pmi.Inherit(ctx, fd, rank, size)
 }
 
-func openPMIx(context.Context, environment) (store, error) { return nil, errors.ErrUnsupported }
+func openPMIx(ctx context.Context, o Options) (store, error) {
+	// Left to itself, libpmix would make this process a job of one.
+	if environment(o.Getenv).get("PMIX_NAMESPACE") == "" {
+		return nil, errors.New("PMIX_NAMESPACE is not set: pass the launcher's PMIX_ variables on to this process")
+	}
+	return pmix.Open(ctx, cmp.Or(o.PMIxLibrary, pmix.DefaultLibrary))
+}
 
 func (f family) openRendezvous(env environment, o Options) (*Launcher, error) {
 	rank, size, err := f.place(env, o)

@@ -44,11 +44,12 @@ type Meeting interface {
 
 // Options are what the user has said about the job.
 type Options struct {
-	Rank       *int
-	Size       int
-	Rendezvous string
-	Fabric     fabric.Config // with its Key filled in from the environment
-	Getenv     func(string) string
+	Rank        *int
+	Size        int
+	Rendezvous  string
+	PMIxLibrary string
+	Fabric      fabric.Config // with its Key filled in from the environment
+	Getenv      func(string) string
 }
 
 // alone is the meeting of a job of one.
