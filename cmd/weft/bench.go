@@ -21,7 +21,6 @@ import (
 // Hidden flags.
 const (
 	flagCPUProfile = "cpuprofile"
-	flagChild      = "child"
 	flagOtherCPU   = "other-cpu"
 )
 

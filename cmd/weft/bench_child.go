@@ -8,9 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/bench"
@@ -58,16 +56,13 @@ func (c *benchCommand) childCommand(ctx context.Context, parent fabric.Addr) (*e
 	if err != nil {
 		return nil, fmt.Errorf("find this program, to start the second process: %w", err)
 	}
-	child := exec.CommandContext(ctx, self, "bench", "--"+flagChild)
+	child := childOf(ctx, self, "bench", "--"+flagChild)
 	if c.cpuProfile != "" {
 		child.Args = append(child.Args, "--"+flagCPUProfile+"="+c.cpuProfile+".peer")
 	}
 	// The token is a secret, and any user can read a command line.
 	child.Stdin = strings.NewReader(parent.Token())
 	child.Stderr = os.Stderr
-	// Only one of the two can have a well-known port.
-	child.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "WEFT_LISTEN=") })
-	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return child, nil
 }
 

@@ -76,7 +76,7 @@ func newRootCommand() *cobra.Command {
 	root.PersistentFlags().BoolP("help", "h", false, "print this help")
 	root.SetUsageTemplate(usageTemplate)
 	root.SetHelpCommand(newHelpCommand())
-	root.AddCommand(newInfoCommand(), newBenchCommand(), newConformCommand(), newRunCommand(),
+	root.AddCommand(newInfoCommand(), newDoctorCommand(), newBenchCommand(), newConformCommand(), newRunCommand(),
 		newCompletionCommand(), newVersionCommand())
 	completeValues(root)
 	return root

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/doctor"
+)
+
+type doctorCommand struct {
+	meeting
+	json, child bool
+}
+
+func newDoctorCommand() *cobra.Command {
+	var c doctorCommand
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find what would slow or break a job, and how to mend it",
+		Long: "Check this host's settings, providers, limits and interfaces, and give the mend\n" +
+			"for each problem. Run it where and as your jobs run. It changes nothing, and\n" +
+			"sends nothing to the network.\n\n" +
+			"With --listen on one host and --connect on another, it also tries every pair\n" +
+			"of their rails from both ends, with packets of every size.\n\n" +
+			"The exit status is 0 if all is well, 1 if a job would fail, and 3 if there\n" +
+			"are only warnings.",
+		Example: "  weft doctor\n" +
+			"  srun weft doctor --json              # with the limits that a job gets\n" +
+			"  weft doctor --listen /shared/addr    # on one host\n" +
+			"  weft doctor --connect /shared/addr   # on another",
+		Args: cobra.MatchAll(cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return c.check(cmd.Flags()) }),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if c.child {
+				return doctor.Probe(cmd.Context(), os.Stdin, os.Stdout, os.Stderr)
+			}
+			return c.run(cmd.Context(), cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	c.addFlags(flags)
+	flags.BoolVar(&c.json, "json", false, "print JSON")
+	flags.BoolVar(&c.child, flagChild, false, "be one of the two processes that try shm")
+	flags.Lookup(flagChild).Hidden = true
+	return cmd
+}
+
+func (c *doctorCommand) run(ctx context.Context, out io.Writer) error {
+	self, err := os.Executable()
+	if err != nil {
+		return fmt.Errorf("find this program, to start two more: %w", err)
+	}
+	done := announce("checking this host")
+	report := doctorReport{Findings: doctor.Examine(ctx, func(ctx context.Context) *exec.Cmd {
+		return childOf(ctx, self, "doctor", "--"+flagChild)
+	})}
+	done()
+
+	// What was found here may be why the other host cannot be reached.
+	var compareErr error
+	if c.wanted() {
+		var findings []doctor.Finding
+		report.Pairs, findings, compareErr = c.compare(ctx)
+		report.Findings = append(report.Findings, findings...)
+	}
+	report.count(compareErr == nil)
+	if c.json {
+		err = writeJSON(out, report)
+	} else {
+		_, err = io.WriteString(out, report.text(styleOf(os.Stdout)))
+	}
+	switch {
+	case err != nil:
+		return err
+	case compareErr != nil:
+		return compareErr
+	case report.Errors > 0:
+		return errReported
+	case report.Warnings > 0:
+		return exitStatus(exitWarnings)
+	}
+	return nil
+}
+
+func (c *doctorCommand) compare(ctx context.Context) ([]doctor.Pair, []doctor.Finding, error) {
+	endpoint, err := fabric.Open(fabric.Config{})
+	if err != nil {
+		return nil, nil, err
+	}
+	defer endpoint.Close() // the other side reports anything that it misses
+	peer, err := c.meet(ctx, endpoint)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := os.Unsetenv(listenVariable); err != nil {
+		return nil, nil, err
+	}
+	defer announce("trying every pair of rails")()
+	return doctor.Compare(ctx, peer)
+}

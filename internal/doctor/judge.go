@@ -1,0 +1,128 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+func (p Pair) String() string { return fmt.Sprintf("%s %v to %v", p.Local.Provider, p.Local, p.Remote) }
+
+// Works reports whether the pair carried every size, whichever end dialled.
+func (p Pair) Works() bool { return p.Outbound.Works() && p.Inbound.Works() }
+
+func (p Pair) connected() bool { return p.Outbound.Connected || p.Inbound.Connected }
+
+func (p Pair) onOneSubnet() bool { return p.Local.sharesSubnet(p.Remote) }
+
+func (p Pair) sharesLocal(o Pair) bool {
+	return p.Local.Provider == o.Local.Provider && p.Local.Device == o.Local.Device
+}
+
+func (p Pair) sharesRemote(o Pair) bool {
+	return p.Remote.Provider == o.Remote.Provider && p.Remote.Device == o.Remote.Device
+}
+
+// Matters reports whether a job would miss the pair. One across subnets does not
+// if either device has a partner on its own, or if it fails and both have other partners.
+func (p Pair) Matters(all []Pair) bool {
+	if p.onOneSubnet() {
+		return true
+	}
+	var local, remote bool
+	for _, other := range all {
+		if other.onOneSubnet() && (p.sharesLocal(other) || p.sharesRemote(other)) {
+			return false
+		}
+		local = local || other.connected() && p.sharesLocal(other)
+		remote = remote || other.connected() && p.sharesRemote(other)
+	}
+	return p.connected() || !local || !remote
+}
+
+// judge draws the findings from the trials.
+func judge(all []Pair) []Finding {
+	if len(all) == 0 {
+		return []Finding{checkPairs.found(Warning, "no network rail here can pair with one there").
+			mend("give both hosts a rail of one provider and address family; weft info lists them")}
+	}
+	// With no way in from one side, a job fails as soon as that side has to dial.
+	severity := Warning
+	if !slices.ContainsFunc(all, func(p Pair) bool { return p.Outbound.Connected }) ||
+		!slices.ContainsFunc(all, func(p Pair) bool { return p.Inbound.Connected }) {
+		severity = Error
+	}
+	var reach, mtu []Finding
+	var working int
+	var need int
+	var farthest Pair
+	for _, p := range all {
+		if !p.Matters(all) {
+			continue
+		}
+		if !p.Outbound.Connected || !p.Inbound.Connected {
+			reach = append(reach, unreachable(p, severity))
+		} else {
+			working++
+		}
+		if p.connected() {
+			mtu = append(mtu, packetSizes(p)...)
+		}
+		if buffer := bufferFor(min(p.Local.Speed, p.Remote.Speed), p.roundTrip()); buffer > need {
+			need, farthest = buffer, p
+		}
+	}
+	findings := checkPairs.orOK(reach, "%d of %d pairs connect both ways, and a job needs no other", working, len(all))
+	if working > 0 || len(mtu) > 0 {
+		findings = append(findings, checkMTU.orOK(mtu, "the two ends of each pair agree, and large packets get through")...)
+	}
+	if need > bufferFor(farthest.Local.Speed, typicalRoundTrip) {
+		findings = append(findings, smallBuffers(need, fmt.Sprintf("to keep %s busy over a round trip of %v", farthest.Local.Device, farthest.roundTrip()))...)
+	}
+	return findings
+}
+
+func (p Pair) roundTrip() time.Duration {
+	return time.Duration(min(p.Outbound.RoundTrip, p.Inbound.RoundTrip)) * time.Microsecond
+}
+
+func unreachable(p Pair, severity Severity) Finding {
+	const ports = "FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE choose the ports"
+	switch {
+	case p.Outbound.Connected:
+		return checkPairs.found(severity, "%v connects only when this host dials: %s", p, p.Inbound.Problem).mend("open this host's firewall; %s", ports)
+	case p.Inbound.Connected:
+		return checkPairs.found(severity, "%v connects only when the other host dials: %s", p, p.Outbound.Problem).mend("open the other host's firewall; %s", ports)
+	}
+	return checkPairs.found(severity, "%v does not connect: %s", p, p.Outbound.Problem).
+		mend("check its cable, switch, routes and firewalls, or leave it out of WEFT_RAILS")
+}
+
+func packetSizes(p Pair) (findings []Finding) {
+	if t := cmp.Or(lossy(p.Outbound), lossy(p.Inbound)); t.Lost > 0 {
+		findings = append(findings, checkMTU.found(Error, "%v drops large packets: a message of %d bytes arrives, and one of %d does not", p, t.Carried, t.Lost).
+			mend("raise the MTU of each switch and router between to %d, or lower that of both interfaces to %d", min(p.Local.MTU, p.Remote.MTU), safeMTU(t)))
+	}
+	if p.Local.MTU != p.Remote.MTU {
+		findings = append(findings, checkMTU.found(Warning, "%v has MTU %d here and %d there, so the lower one counts", p, p.Local.MTU, p.Remote.MTU).
+			mend("give both interfaces the same: ip link set DEVICE mtu N"))
+	}
+	return findings
+}
+
+func lossy(t Trial) Trial {
+	if t.Lost == 0 {
+		return Trial{}
+	}
+	return t
+}
+
+// safeMTU is Ethernet's own if the trial fits that, and otherwise one that surely passed.
+func safeMTU(t Trial) int {
+	const ethernet, leastHeaders, mostHeaders = 1500, 40, 160
+	if t.Carried+leastHeaders <= ethernet && ethernet < t.Lost+mostHeaders {
+		return ethernet
+	}
+	return t.Carried + leastHeaders
+}

@@ -1,0 +1,69 @@
+package doctor
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/providers/verbs"
+)
+
+// A Rail is one way out of a host.
+type Rail struct {
+	Provider string       `json:"provider"`
+	Device   string       `json:"device"`
+	Subnet   netip.Prefix `json:"subnet,omitzero"`
+	MTU      int          `json:"mtu,omitempty"`
+	Speed    int          `json:"mbit_per_s,omitempty"`
+}
+
+func (r Rail) String() string {
+	if !r.Subnet.IsValid() {
+		return r.Device
+	}
+	return fmt.Sprintf("%s (%v)", r.Device, r.Subnet.Addr())
+}
+
+func (r Rail) isTCP() bool { return r.Provider == "tcp" }
+
+// sharesSubnet leaves out link-local prefixes, which every link has.
+func (r Rail) sharesSubnet(other Rail) bool {
+	return r.Provider == other.Provider && r.Subnet.Overlaps(other.Subnet) && !r.Subnet.Addr().IsLinkLocalUnicast()
+}
+
+// railsOf lists the rails that may reach another host.
+func railsOf(info fabric.Info) (rails []Rail) {
+	for _, p := range info.Providers {
+		for _, found := range p.Rails {
+			if found.Scope == provider.Network {
+				rail := Rail{Provider: p.Name, Device: found.Device, Subnet: found.Subnet}
+				rail.MTU, rail.Speed = linkOf(rail)
+				rails = append(rails, rail)
+			}
+		}
+	}
+	return rails
+}
+
+// linkOf gives zero for what the kernel does not say.
+func linkOf(rail Rail) (mtu, speed int) {
+	if rail.isTCP() {
+		if link, err := net.InterfaceByName(rail.Device); err == nil {
+			mtu = link.MTU
+		}
+		speed, _ = strconv.Atoi(attribute("/sys/class/net", rail.Device, "speed"))
+		return mtu, max(speed, 0)
+	}
+	devices, _ := verbs.Describe()
+	for _, device := range devices {
+		for _, port := range device.Ports {
+			if rail.Device == portName(device, port) {
+				return port.MTU, 0
+			}
+		}
+	}
+	return 0, 0
+}

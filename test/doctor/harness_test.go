@@ -1,0 +1,87 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/doctor"
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+var weft = flag.String("weft", "", "the command to test, in place of one built here")
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == confineVerb {
+		panic(confine(os.Args[2], os.Args[3:]))
+	}
+	flag.Parse()
+	if *weft == "" {
+		dir, err := os.MkdirTemp("", "weft-doctor")
+		if err != nil {
+			panic(err)
+		}
+		defer os.RemoveAll(dir)
+		*weft = filepath.Join(dir, "weft")
+		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", *weft, "../../cmd/weft").CombinedOutput(); err != nil {
+			panic(fmt.Sprintf("go build: %v\n%s", err, output))
+		}
+	}
+	m.Run()
+}
+
+type report struct {
+	Findings []doctor.Finding
+	Pairs    []doctor.Pair
+	status   int
+}
+
+// of gives a line for each finding of a check.
+func (r report) of(check string) (lines string) {
+	for _, f := range r.Findings {
+		if f.Check == check {
+			lines += fmt.Sprintf("%s: %s => %s\n", f.Severity, f.Text, f.Mend)
+		}
+	}
+	return lines
+}
+
+// start runs the doctor under another command, and returns a wait for its report.
+func start(t *testing.T, under []string, flags ...string) func() report {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*lab.Patience)
+	t.Cleanup(cancel)
+	words := slices.Concat(under, []string{*weft, "doctor", "--json"}, flags)
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	var stdout, stderr bytes.Buffer
+	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH"), "FI_TCP_IFACE=lo"}, &stdout, &stderr
+	require.NoError(t, cmd.Start())
+	return func() (r report) {
+		t.Helper()
+		_ = cmd.Wait() // the status is part of the report
+		require.Empty(t, stderr.String())
+		require.NoError(t, json.Unmarshal(stdout.Bytes(), &r))
+		r.status = cmd.ProcessState.ExitCode()
+		return r
+	}
+}
+
+func under(t *testing.T, command ...string) report {
+	t.Helper()
+	return start(t, command)()
+}
+
+// after runs the doctor in a shell that has run a script.
+func after(t *testing.T, script string) report {
+	t.Helper()
+	return under(t, "sh", "-ec", script+`; exec "$@"`, "sh")
+}
