@@ -128,13 +128,27 @@ int weft_create_handle(struct weft_device *device, const struct weft_route *rout
 
 int weft_destroy_handle(uintptr_t handle) { return weft_ibv.destroy_ah((struct ibv_ah *)handle); }
 
+static int create_cq(struct weft_device *device, int completions, struct weft_queue *queue) {
+	queue->cq = weft_ibv.create_cq(device->context, completions, NULL, queue->channel, 0);
+	return queue->cq ? 0 : weft_errno();
+}
+
+static int create_cq_with_channel(struct weft_device *device, int completions, struct weft_queue *queue) {
+	struct ibv_comp_channel *channel = queue->channel = weft_ibv.create_comp_channel(device->context);
+	if (!channel) return weft_errno();
+	queue->fd = channel->fd;
+	int err = unblock(channel->fd);
+	return err ? err : create_cq(device, completions, queue);
+}
+
 int weft_create_queue(struct weft_device *device, int completions, int receives, struct weft_queue *queue) {
 	struct ibv_srq_init_attr shared = {.attr = {.max_wr = receives, .max_sge = 1}};
-	struct ibv_comp_channel *channel = weft_ibv.create_comp_channel(device->context);
-	if (!channel) return weft_errno();
-	*queue = (struct weft_queue){.channel = channel, .fd = channel->fd};
-	int err = unblock(channel->fd);
-	if (!err && !(queue->cq = weft_ibv.create_cq(device->context, completions, NULL, channel, 0))) err = weft_errno();
+	int err = create_cq_with_channel(device, completions, queue);
+	if (err == EOPNOTSUPP) { // an EFA device without event queues
+		weft_destroy_queue(queue);
+		*queue = (struct weft_queue){.fd = -1};
+		err = create_cq(device, completions, queue);
+	}
 	if (!err && receives && !(queue->srq = weft_ibv.create_srq(device->pd, &shared))) err = weft_errno();
 	if (err) weft_destroy_queue(queue);
 	return err;
@@ -143,7 +157,7 @@ int weft_create_queue(struct weft_device *device, int completions, int receives,
 int weft_destroy_queue(struct weft_queue *queue) {
 	int srq = queue->srq ? weft_ibv.destroy_srq(queue->srq) : 0;
 	int cq = queue->cq ? weft_ibv.destroy_cq(queue->cq) : 0;
-	int channel = weft_ibv.destroy_comp_channel(queue->channel);
+	int channel = queue->channel ? weft_ibv.destroy_comp_channel(queue->channel) : 0;
 	return srq ? srq : cq ? cq : channel;
 }
 
@@ -168,17 +182,12 @@ int weft_create_qp(struct weft_device *device, struct weft_queue *queue, const s
 
 int weft_destroy_qp(void *qp) { return weft_ibv.destroy_qp(qp); }
 
-static int move(struct ibv_qp *qp, struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask) {
-	attr->qp_state = state;
-	return weft_ibv.modify_qp(qp, attr, IBV_QP_STATE | mask);
-}
-
 int weft_listen(void *qp, uint8_t port, uint32_t qkey) {
 	struct ibv_qp_attr attr = {.port_num = port, .qkey = qkey};
-	int err = move(qp, &attr, IBV_QPS_RESET, 0);
-	if (!err) err = move(qp, &attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-	if (!err) err = move(qp, &attr, IBV_QPS_RTR, 0);
-	if (!err) err = move(qp, &attr, IBV_QPS_RTS, IBV_QP_SQ_PSN);
+	int err = weft_move(qp, &attr, IBV_QPS_RESET, 0);
+	if (!err) err = weft_move(qp, &attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+	if (!err) err = weft_move(qp, &attr, IBV_QPS_RTR, 0);
+	if (!err) err = weft_move(qp, &attr, IBV_QPS_RTS, IBV_QP_SQ_PSN);
 	return err;
 }
 
@@ -198,13 +207,13 @@ int weft_connect(void *qp, const struct weft_link *link) {
 		.retry_cnt = link->retries,
 		.rnr_retry = ENDLESS_RNR_RETRY,
 	};
-	int err = move(qp, &attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-	if (!err) err = move(qp, &attr, IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+	int err = weft_move(qp, &attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	if (!err) err = weft_move(qp, &attr, IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
 		IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-	if (!err) err = move(qp, &attr, IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
+	if (!err) err = weft_move(qp, &attr, IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
 		IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT);
 	return err;
 }
 
-int weft_fail(void *qp) { return move(qp, &(struct ibv_qp_attr){0}, IBV_QPS_ERR, 0); }
+int weft_fail(void *qp) { return weft_move(qp, &(struct ibv_qp_attr){0}, IBV_QPS_ERR, 0); }
 #endif

@@ -29,7 +29,7 @@ static struct ibv_send_wr request_for(const struct weft_work *work, struct ibv_s
 	} else if (work->handle) {
 		request.wr.ud.ah = (struct ibv_ah *)(uintptr_t)work->handle;
 		request.wr.ud.remote_qpn = work->remote_qp;
-		request.wr.ud.remote_qkey = work->remote_key;
+		request.wr.ud.remote_qkey = work->qkey;
 	}
 	return request;
 }
@@ -69,8 +69,8 @@ int weft_post_receives(void *qp, const struct weft_work *work, int count) {
 	return post_receives(qp, NULL, work, count);
 }
 
-int weft_poll(void *cq, void *srq, const struct weft_work *receives, int count, struct weft_completion *into, int room) {
-	int err = post_receives(NULL, srq, receives, count);
+int weft_poll(void *cq, void *srq, void *srd, const struct weft_work *receives, int count, struct weft_completion *into, int room) {
+	int err = post_receives(srd, srq, receives, count);
 	if (err) return err > 0 ? -err : err;
 
 	struct ibv_wc done[CHAIN];

@@ -9,6 +9,7 @@
 #include "library.h"
 
 struct weft_library weft_ibv;
+struct weft_efa_library weft_efadv;
 
 static void *find(void *library, const char *name, const char *version) {
 #ifdef __GLIBC__
@@ -35,5 +36,14 @@ bool weft_load(char *reason, size_t size) {
 fail:
 	snprintf(reason, size, "%s", dlerror());
 	return false;
+}
+
+bool weft_load_efa(char *reason, size_t size) {
+	void *library = dlopen("libefa.so.1", RTLD_NOW);
+	bool found = library &&
+		(weft_efadv.query_device = find(library, "efadv_query_device", "EFA_1.1")) &&
+		(weft_efadv.create_qp_ex = find(library, "efadv_create_qp_ex", "EFA_1.1"));
+	if (!found) snprintf(reason, size, "%s", dlerror());
+	return found;
 }
 #endif

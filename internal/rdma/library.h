@@ -1,9 +1,10 @@
-// The entry points of libibverbs, found at run time. Calling one by its own name,
+// The entry points of libibverbs and libefa, found at run time. Calling one by its own name,
 // or through an inline function of verbs.h that does, would make the program need
 // the library to start. The data path's inline functions are safe: they only jump
 // through tables in the objects.
 
 #include <errno.h>
+#include <infiniband/efadv.h>
 #include <infiniband/verbs.h>
 
 // Most of these also exist at version 1.0, with other struct layouts.
@@ -16,7 +17,7 @@
 	X(create_comp_channel, "1.0") X(destroy_comp_channel, "1.0") \
 	X(create_cq, "1.1") X(destroy_cq, "1.1") X(get_cq_event, "1.1") X(ack_cq_events, "1.1") \
 	X(create_srq, "1.1") X(destroy_srq, "1.1") \
-	X(create_qp, "1.1") X(modify_qp, "1.1") X(destroy_qp, "1.1")
+	X(create_qp, "1.1") X(modify_qp, "1.1") X(destroy_qp, "1.1") X(qp_to_qp_ex, "1.6")
 
 struct weft_library {
 #define X(name, version) __typeof__(ibv_##name) *name;
@@ -28,7 +29,18 @@ struct weft_library {
 	ssize_t (*query_gid_table)(struct ibv_context *, struct weft_gid *, size_t, uint32_t, size_t);
 };
 
+struct weft_efa_library {
+	__typeof__(efadv_query_device) *query_device;
+	__typeof__(efadv_create_qp_ex) *create_qp_ex;
+};
+
 extern struct weft_library weft_ibv;
+extern struct weft_efa_library weft_efadv;
 
 // weft_errno is why a call just failed. Some drivers forget to say.
 static inline int weft_errno(void) { return errno ? errno : EIO; }
+
+static inline int weft_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask) {
+	attr->qp_state = state;
+	return weft_ibv.modify_qp(qp, attr, IBV_QP_STATE | mask);
+}

@@ -29,7 +29,7 @@ func batch(work []Work) *C.struct_weft_work { return twin[C.struct_weft_work](un
 
 func (q *queue) Poll(receives []Work, into []Completion) (int, error) {
 	first := twin[C.struct_weft_completion](unsafe.SliceData(into))
-	n := C.weft_poll(q.c.cq, q.c.srq, batch(receives), C.int(len(receives)), first, C.int(len(into)))
+	n := C.weft_poll(q.c.cq, q.c.srq, q.c.srd, batch(receives), C.int(len(receives)), first, C.int(len(into)))
 	if n < 0 {
 		return 0, check("polling", n)
 	}

@@ -1,5 +1,5 @@
-// Package rdma is Weft's only use of rdma-core. It loads libibverbs when first
-// asked, so a program that links it starts on machines without the library.
+// Package rdma is Weft's only use of rdma-core. It loads libibverbs and libefa
+// when first asked, so a program that links it starts on machines without them.
 //
 // It also builds without cgo, without rdma-core's headers and under the tag
 // noverbs. [Open] then says what is missing.
@@ -12,6 +12,9 @@ package rdma
 type Device interface {
 	Limits() Limits
 	Port(number int) (Port, error)
+
+	// EFA loads libefa, and fails for any other kind of device.
+	EFA() (EFA, error)
 
 	// GIDs lists the entries in use, over all ports.
 	GIDs() ([]GID, error)
@@ -37,17 +40,23 @@ type Device interface {
 
 // A Queue is a completion queue, its channel and perhaps a shared receive queue.
 type Queue interface {
-	// Poll posts receives to the shared queue and then takes completions, in one
-	// call to C. Neither slice is kept.
+	// Poll posts receives, to the shared queue or the SRD, and then takes
+	// completions, in one call to C. Neither slice is kept.
 	Poll(receives []Work, into []Completion) (int, error)
 
 	// Arm makes FD unreadable until the next completion is added. Those that are
 	// there already do not count, so poll once more before sleeping.
 	Arm() error
+
+	// FD is -1 if the device cannot signal completions. Arm must not be called then.
 	FD() int
 
 	// NewQP makes a queue pair, in the reset state, that completes here.
 	NewQP(Shape) (QP, error)
+
+	// NewSRD makes the Queue's only queue pair, ready for use, once [Device.EFA] has
+	// succeeded. The Queue must not be polled after the SRD is closed.
+	NewSRD(SRDShape) (SRD, error)
 
 	Close() error
 }
@@ -76,6 +85,18 @@ type QP interface {
 
 	// Fail moves to the error state, in which all work completes as flushed.
 	Fail() error
+
+	// Close may discard completions. The device touches no buffer afterwards.
+	Close() error
+}
+
+// An SRD is EFA's queue pair. It reaches any number of peers, reliably and in no
+// order, and a remote error fails only the request that met it.
+type SRD interface {
+	Number() uint32
+
+	// Post starts all of the work or none, in one call to C. None may be inline.
+	Post([]Work) error
 
 	// Close may discard completions. The device touches no buffer afterwards.
 	Close() error

@@ -40,6 +40,8 @@ func twin[InC, InGo any](p *InGo) *InC { return (*InC)(unsafe.Pointer(p)) }
 // These fail to compile if twins differ in size.
 var (
 	_ [C.sizeof_struct_weft_limits]byte     = [unsafe.Sizeof(Limits{})]byte{}
+	_ [C.sizeof_struct_weft_efa]byte        = [unsafe.Sizeof(EFA{})]byte{}
+	_ [C.sizeof_struct_weft_srd]byte        = [unsafe.Sizeof(SRDShape{})]byte{}
 	_ [C.sizeof_struct_weft_port]byte       = [unsafe.Sizeof(Port{})]byte{}
 	_ [C.sizeof_struct_weft_gid]byte        = [unsafe.Sizeof(GID{})]byte{}
 	_ [C.sizeof_struct_weft_route]byte      = [unsafe.Sizeof(Route{})]byte{}

@@ -10,10 +10,12 @@
 
 // Each struct has a twin in types.go, which documents it.
 struct weft_limits { uint32_t transport, ports, reads_issued, reads_served; };
+struct weft_efa { uint32_t sends, receives, max_read, abilities; };
 struct weft_port { uint32_t state, mtu, max_message; uint16_t lid; bool ethernet, needs_gid; };
 struct weft_gid { uint64_t value[2]; uint32_t index, port, type, interface; };
 struct weft_route { uint8_t gid[16]; uint16_t lid; uint8_t port, source_index; bool global; };
 struct weft_shape { uint32_t sends, receives, inline_size; bool datagram; };
+struct weft_srd { uint32_t sends, receives, qkey; uint8_t not_ready_retries; bool reads; };
 struct weft_link {
 	uint32_t remote_qp, local_psn, remote_psn, mtu, access;
 	uint8_t reads_issued, reads_served, ack_timeout, retries, not_ready_delay;
@@ -21,7 +23,7 @@ struct weft_link {
 };
 struct weft_work {
 	uint64_t id, addr, remote_addr, handle;
-	uint32_t op, len, local_key, remote_key, remote_qp;
+	uint32_t op, len, local_key, remote_key, remote_qp, qkey;
 };
 struct weft_completion { uint64_t id; uint32_t qp, len, status, vendor; };
 struct weft_event { uint32_t kind, qp; };
@@ -31,11 +33,11 @@ enum { WEFT_OTHER_EVENT, WEFT_PORT_CHANGED, WEFT_RECEIVES_DRAINED, WEFT_DEVICE_F
 
 // The pointers in these are rdma-core's own objects.
 struct weft_device { void *context, *pd; int event_fd; };
-struct weft_queue { void *channel, *cq, *srq; int fd; };
+struct weft_queue { void *channel, *cq, *srq, *srd; int fd; };
 struct weft_qp { void *qp; uint32_t number, max_inline; };
 struct weft_region { void *mr; uint32_t local_key, remote_key; };
 
-#if __has_include(<infiniband/verbs.h>) && !defined(WEFT_NO_HEADERS)
+#if __has_include(<infiniband/verbs.h>) && __has_include(<infiniband/efadv.h>) && !defined(WEFT_NO_HEADERS)
 #define WEFT_HAS_HEADERS 1
 #define SHIM(declaration) declaration;
 #else
@@ -63,7 +65,7 @@ SHIM(int weft_create_queue(struct weft_device *device, int completions, int rece
 SHIM(int weft_destroy_queue(struct weft_queue *queue))
 SHIM(int weft_arm(void *cq))
 // Returns a count, or a negated errno value.
-SHIM(int weft_poll(void *cq, void *srq, const struct weft_work *receives, int count, struct weft_completion *into, int room))
+SHIM(int weft_poll(void *cq, void *srq, void *srd, const struct weft_work *receives, int count, struct weft_completion *into, int room))
 
 SHIM(int weft_create_qp(struct weft_device *device, struct weft_queue *queue, const struct weft_shape *shape, struct weft_qp *qp))
 SHIM(int weft_destroy_qp(void *qp))
@@ -72,3 +74,11 @@ SHIM(int weft_connect(void *qp, const struct weft_link *link))
 SHIM(int weft_fail(void *qp))
 SHIM(int weft_post(void *qp, const struct weft_work *work, int count))
 SHIM(int weft_post_receives(void *qp, const struct weft_work *work, int count))
+
+// weft_load_efa must succeed before the calls below. It writes the reason if it fails.
+SHIM(bool weft_load_efa(char *reason, size_t size))
+
+SHIM(int weft_query_efa(struct weft_device *device, struct weft_efa *efa))
+// Sets the queue's srd, which weft_destroy_qp destroys, and gives its builder to post with.
+SHIM(int weft_create_srd(struct weft_device *device, struct weft_queue *queue, const struct weft_srd *shape, struct weft_qp *builder))
+SHIM(int weft_post_srd(void *builder, const struct weft_work *work, int count))

@@ -114,6 +114,37 @@ type Shape struct {
 	Datagram bool
 }
 
+// EFA is what an Elastic Fabric Adapter offers.
+type EFA struct {
+	_         structs.HostLayout
+	Sends     uint32 // the deepest queues
+	Receives  uint32
+	MaxRead   uint32 // in bytes
+	Abilities Abilities
+}
+
+// Abilities differ between generations of EFA.
+type Abilities uint32
+
+// The values are those of efadv.h, whose older releases lack the last.
+const (
+	CanRead         Abilities = 1
+	CanLimitRetries Abilities = 2 // of a send that finds no receive
+	CanWrite        Abilities = 8
+)
+
+// Has reports whether the device has the ability.
+func (e EFA) Has(a Abilities) bool { return e.Abilities&a != 0 }
+
+// An SRDShape describes an [SRD] to make.
+type SRDShape struct {
+	_               structs.HostLayout
+	Sends, Receives uint32
+	QKey            uint32
+	NotReadyRetries uint8 // up to 6, given CanLimitRetries; zero leaves them endless
+	Reads           bool  // given CanRead
+}
+
 // A Link is what a reliable queue pair needs to reach its partner.
 type Link struct {
 	_                   structs.HostLayout
@@ -145,12 +176,13 @@ type Work struct {
 	ID         uint64
 	Addr       uint64
 	RemoteAddr uint64 // for a Read
-	Handle     uint64 // for a datagram
+	Handle     uint64 // for a datagram or an SRD
 	Op         Op
 	Len        uint32
 	LocalKey   uint32
-	RemoteKey  uint32 // a Read's key, or a datagram's qkey
-	RemoteQP   uint32 // for a datagram
+	RemoteKey  uint32 // for a Read
+	RemoteQP   uint32 // with Handle
+	QKey       uint32 // with Handle
 }
 
 // A Completion ends one piece of Work.

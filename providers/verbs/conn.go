@@ -4,6 +4,7 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/fifo"
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 // sendDepth is how many sends a conn may have posted. Later frames gather in its
@@ -24,23 +25,23 @@ type conn struct {
 	err     error // set once it is down or closed
 
 	unsent  fifo.Queue[parcel]
-	posted  fifo.Queue[buffer]
-	held    int // buffers, in both
+	posted  fifo.Queue[kit.Buffer]
+	share   kit.Share // the buffers in both
 	refused bool
 	waiting bool
 
-	exposed map[provider.Key]rdma.Region
-	reader  *reader
+	kit.Exposures
+	reader *reader
 }
 
 // A parcel is the frames for one send.
 type parcel struct {
-	buffer buffer
+	buffer kit.Buffer
 	size   int
 }
 
 func newConn(s *session, sink provider.Sink) *conn {
-	c := &conn{session: s, device: s.device, sink: sink}
+	c := &conn{session: s, device: s.device, sink: sink, share: s.device.pool.Share()}
 	s.user = c
 	return c
 }
@@ -51,7 +52,7 @@ func (c *conn) ready() {
 	d.conns[c.qp] = c
 	if c.sink != nil && c.err == nil {
 		// An empty send tells the acceptor that we can receive.
-		c.unsent.Push(parcel{buffer: noBuffer})
+		c.unsent.Push(parcel{buffer: kit.NoBuffer})
 		c.Flush()
 		c.sink.Up()
 	}
@@ -65,18 +66,17 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	if n := c.unsent.Len(); n > 0 {
 		last = c.unsent.At(n - 1)
 	}
-	if last == nil || last.buffer == noBuffer || last.size+frameHeader+len(body) > bufferSize {
-		if !c.device.hasBuffer(c.held) {
+	if last == nil || last.buffer == kit.NoBuffer || last.size+kit.FrameHeader+len(body) > bufferSize {
+		if !c.share.HasRoom() {
 			c.refused = true
 			c.Flush()
 			c.await()
 			return false
 		}
-		c.held++
-		c.unsent.Push(parcel{buffer: c.device.take()})
+		c.unsent.Push(parcel{buffer: c.share.Take()})
 		last = c.unsent.At(c.unsent.Len() - 1)
 	}
-	last.size += putFrame(c.device.pool.bytes(last.buffer)[last.size:], head, body)
+	last.size += kit.PutFrame(c.device.pool.Bytes(last.buffer)[last.size:], head, body)
 	return true
 }
 
@@ -88,12 +88,12 @@ func (c *conn) Flush() {
 	d.batch = d.batch[:0]
 	for c.unsent.Len() > 0 && c.posted.Len() < sendDepth && d.inFlight < maxWork {
 		p := c.unsent.Pop()
-		work := d.pool.work(c.id, p.buffer, p.size)
-		if p.buffer != noBuffer && p.size <= c.inline {
+		work := d.pool.Work(c.id, p.buffer, p.size)
+		if p.buffer != kit.NoBuffer && p.size <= c.inline {
 			// Nothing can take the buffer before Post has copied it.
 			work.Op = rdma.SendInline
-			c.release(p.buffer)
-			p.buffer = noBuffer
+			c.share.Give(p.buffer)
+			p.buffer = kit.NoBuffer
 		}
 		d.batch = append(d.batch, work)
 		d.inFlight++
@@ -112,7 +112,7 @@ func (c *conn) Flush() {
 func (c *conn) await() {
 	if !c.waiting {
 		c.waiting = true
-		c.device.await(c)
+		c.device.waiting.Join(c)
 	}
 }
 
@@ -121,7 +121,7 @@ func (c *conn) resume() {
 	c.Flush()
 	switch {
 	case !c.refused || c.err != nil:
-	case c.device.hasBuffer(c.held):
+	case c.share.HasRoom():
 		c.refused = false
 		c.sink.Writable()
 	default:
@@ -129,17 +129,10 @@ func (c *conn) resume() {
 	}
 }
 
-func (c *conn) release(b buffer) {
-	if b != noBuffer {
-		c.held--
-		c.device.give(b)
-	}
-}
-
 func (c *conn) completed(err error) {
 	if c.posted.Len() > 0 {
 		c.device.inFlight--
-		c.release(c.posted.Pop())
+		c.share.Give(c.posted.Pop())
 	}
 	if err != nil {
 		c.failed(err)
@@ -152,7 +145,7 @@ func (c *conn) receive(data []byte) {
 		c.sink = c.device.port.host.Accept(c)
 	}
 	for len(data) > 0 && c.err == nil {
-		head, body, rest := cutFrame(data)
+		head, body, rest := kit.CutFrame(data, maxBody)
 		if head == nil {
 			c.failed(provider.ErrCorrupt)
 			return
@@ -164,7 +157,7 @@ func (c *conn) receive(data []byte) {
 
 func (c *conn) failed(err error) {
 	for c.unsent.Len() > 0 {
-		c.release(c.unsent.Pop().buffer)
+		c.share.Give(c.unsent.Pop().buffer)
 	}
 	if c.err != nil {
 		return
@@ -190,7 +183,5 @@ func (c *conn) released() {
 func (c *conn) Close() {
 	c.err = errClosed
 	c.session.end(errClosed)
-	for key := range c.exposed {
-		c.Revoke(key)
-	}
+	c.RevokeAll()
 }

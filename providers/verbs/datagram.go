@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 const (
@@ -14,7 +15,7 @@ const (
 	datagramSize     = 256 // the least MTU
 	datagramReceives = 127
 	datagramSends    = 16
-	outgoing         = buffer(datagramReceives)
+	outgoing         = kit.Buffer(datagramReceives)
 	routingHeader    = 40 // precedes every datagram that is received
 
 	// A send needs no answer to complete, so only a dead device takes this long.
@@ -23,9 +24,9 @@ const (
 
 // A datagramSocket is an unreliable queue pair, and a goroutine that reads it.
 type datagramSocket struct {
-	belongings
+	kit.Belongings
 	port    int
-	pool    *pool
+	pool    *kit.Pool
 	queue   rdma.Queue
 	qp      rdma.QP
 	deliver func([]byte) // must not block, or keep the bytes
@@ -44,25 +45,25 @@ func newDatagramSocket(hw rdma.Device, port int, deliver func([]byte)) (*datagra
 }
 
 func (s *datagramSocket) open(hw rdma.Device) (err error) {
-	if s.pool, err = newPool(hw, datagramReceives+1, datagramSize); err != nil {
+	if s.pool, err = kit.NewPool(hw, datagramReceives+1, 0, datagramSize); err != nil {
 		return err
 	}
-	s.belongings = append(s.belongings, s.pool)
+	s.Belongings = append(s.Belongings, s.pool)
 	// Twice over, since a restart can leave a whole queue's completions behind.
 	if s.queue, err = hw.NewQueue(2*(datagramReceives+datagramSends), 0); err != nil {
 		return err
 	}
-	s.belongings = append(s.belongings, s.queue)
+	s.Belongings = append(s.Belongings, s.queue)
 	if s.qp, err = s.queue.NewQP(rdma.Shape{Datagram: true, Sends: datagramSends, Receives: datagramReceives}); err != nil {
 		return err
 	}
-	s.belongings = append(s.belongings, s.qp)
+	s.Belongings = append(s.Belongings, s.qp)
 	if err := s.restart(); err != nil {
 		return err
 	}
-	reader, err := watch(s.queue.FD(), s.serve)
+	reader, err := kit.Watch(s.queue.FD(), s.serve)
 	if err == nil {
-		s.belongings = append(s.belongings, reader)
+		s.Belongings = append(s.Belongings, reader)
 	}
 	return err
 }
@@ -77,14 +78,14 @@ func (s *datagramSocket) restart() error {
 		return err
 	}
 	receives := make([]rdma.Work, datagramReceives)
-	for b := range buffer(datagramReceives) {
+	for b := range kit.Buffer(datagramReceives) {
 		receives[b] = s.work(b, datagramSize)
 	}
 	return s.qp.PostReceives(receives)
 }
 
-func (s *datagramSocket) work(b buffer, n int) rdma.Work {
-	return s.pool.work(s.epoch<<32|uint64(b), b, n)
+func (s *datagramSocket) work(b kit.Buffer, n int) rdma.Work {
+	return s.pool.Work(s.epoch<<32|uint64(b), b, n)
 }
 
 // serve gives up only on a failed device, which reports that by itself.
@@ -92,7 +93,7 @@ func (s *datagramSocket) serve() (more bool) {
 	if s.queue.Arm() != nil {
 		return false
 	}
-	polled := make([]rdma.Completion, pollBatch)
+	polled := make([]rdma.Completion, kit.PollBatch)
 	for {
 		n, err := s.queue.Poll(nil, polled)
 		if n == 0 {
@@ -108,7 +109,7 @@ func (s *datagramSocket) serve() (more bool) {
 
 // complete reports whether the queue pair still works.
 func (s *datagramSocket) complete(done rdma.Completion) bool {
-	b := buffer(uint32(done.ID))
+	b := kit.Buffer(uint32(done.ID))
 	if b == outgoing || done.Status != 0 {
 		select {
 		case s.sent <- struct{}{}:
@@ -117,7 +118,7 @@ func (s *datagramSocket) complete(done rdma.Completion) bool {
 		return done.Status == 0
 	}
 	if done.Len > routingHeader {
-		s.deliver(s.pool.bytes(b)[routingHeader:done.Len])
+		s.deliver(s.pool.Bytes(b)[routingHeader:done.Len])
 	}
 	return s.qp.PostReceives([]rdma.Work{s.work(b, datagramSize)}) == nil
 }
@@ -131,8 +132,8 @@ func (s *datagramSocket) send(to rdma.Handle, qp uint32, datagram []byte) {
 	case <-s.sent: // left over from a failure
 	default:
 	}
-	work := s.work(outgoing, copy(s.pool.bytes(outgoing), datagram))
-	work.Handle, work.RemoteQP, work.RemoteKey = to.Ref(), qp&mask24, qkey
+	work := s.work(outgoing, copy(s.pool.Bytes(outgoing), datagram))
+	work.Handle, work.RemoteQP, work.QKey = to.Ref(), qp&mask24, qkey
 	if s.qp.Post([]rdma.Work{work}) == nil {
 		select {
 		case <-s.sent:

@@ -2,10 +2,8 @@ package verbs
 
 import (
 	"net/netip"
-	"slices"
-	"strconv"
 
-	"github.com/Mellanox/rdmamap"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 // DeviceInfo describes an RDMA device.
@@ -61,8 +59,8 @@ func Describe() ([]DeviceInfo, error) {
 func (s portState) describe() PortInfo {
 	info := PortInfo{
 		Number: s.number, State: s.State.String(), LinkLayer: "InfiniBand", MTU: s.MTU.Bytes(),
-		Rate: attribute(rdmamap.RdmaClassDir, s.device, "ports", strconv.Itoa(s.number), "rate"),
-		LID:  s.LID, Interface: s.netdev, Far: s.far, Counters: map[string]uint64{},
+		Rate: kit.Rate(s.device, s.number),
+		LID:  s.LID, Interface: s.netdev, Far: s.far, Counters: kit.Counters(s.device, s.number),
 	}
 	if s.Ethernet {
 		info.LinkLayer = "Ethernet"
@@ -76,12 +74,6 @@ func (s portState) describe() PortInfo {
 			Index: int(g.Index), GID: netip.AddrFrom16(g.Value), Type: g.Type.String(),
 			Interface: g.netdev, Default: err == nil && g.Index == source.Index,
 		})
-	}
-	// Many devices have only one of the two sets.
-	standard, _ := rdmamap.GetRdmaSysfsStats(s.device, s.number)
-	vendor, _ := rdmamap.GetRdmaSysfsHwStats(s.device, s.number)
-	for _, counter := range slices.Concat(standard, vendor) {
-		info.Counters[counter.Name] = counter.Value
 	}
 	return info
 }

@@ -1,11 +1,8 @@
 package verbs
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
-
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 // version starts every address and datagram. It covers the layout of frames too.
@@ -52,20 +49,6 @@ func (o offer) valid() bool {
 	return o.QP <= mask24 && o.PSN <= mask24 && o.MTU >= rdma.MTU256 && o.MTU <= rdma.MTU4096
 }
 
-var errMalformed = errors.New("it is malformed")
+func encode[T address | message](value T) []byte { return kit.Encode(version, value) }
 
-func encode[T address | message](value T) []byte {
-	encoded, _ := binary.Append([]byte{version}, binary.LittleEndian, value) // both have a fixed size
-	return encoded
-}
-
-func decode[T address | message](encoded []byte) (value T, err error) {
-	if len(encoded) != 1+binary.Size(value) {
-		return value, errMalformed
-	}
-	if encoded[0] != version {
-		return value, fmt.Errorf("it has version %d, and ours is %d: run the same release of Weft on both sides", encoded[0], version)
-	}
-	_, err = binary.Decode(encoded[1:], binary.LittleEndian, &value)
-	return value, err
-}
+func decode[T address | message](encoded []byte) (T, error) { return kit.Decode[T](version, encoded) }

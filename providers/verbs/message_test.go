@@ -28,16 +28,3 @@ func FuzzMessage(f *testing.F) {
 		}
 	})
 }
-
-func FuzzFrame(f *testing.F) {
-	whole := make([]byte, frameHeader+3)
-	putFrame(whole, &provider.Head{1}, []byte("abc"))
-	f.Add(whole)
-	f.Add(whole[:len(whole)-1])
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if head, body, rest := cutFrame(data); head != nil {
-			again := make([]byte, len(data))
-			require.Equal(t, data, append(again[:putFrame(again, head, body)], rest...))
-		}
-	})
-}

@@ -5,15 +5,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"slices"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 var errClosed = errors.New("the connection was closed")
@@ -27,26 +24,25 @@ type port struct {
 	log      *slog.Logger
 	nonce    uint64
 	gidIndex *int
-	mail     mailbox
+	mail     kit.Mailbox
 	departed departures
 
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
 	sessions sync.WaitGroup
 
-	epoll         int // of each device's completion channel
-	devices       []*device
-	rails         []provider.Rail
-	warnedLocking bool
+	bell    kit.Bell
+	devices []*device
+	rails   []provider.Rail
 }
 
 func newPort(host provider.Host, options provider.Options, gidIndex *int) (*port, error) {
-	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	bell, err := kit.NewBell()
 	if err != nil {
-		return nil, sock.Explain("epoll_create1", err)
+		return nil, err
 	}
-	p := &port{host: host, log: options.Log, nonce: binary.LittleEndian.Uint64(options.Endpoint[:]), gidIndex: gidIndex, epoll: epoll}
-	p.mail.wake = host.Wake
+	p := &port{host: host, log: options.Log, nonce: binary.LittleEndian.Uint64(options.Endpoint[:]), gidIndex: gidIndex, bell: bell}
+	p.mail.Wake = host.Wake
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p, nil
 }
@@ -99,7 +95,7 @@ func (p *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.C
 }
 
 func (p *port) Poll(bool) (busy bool) {
-	busy = p.mail.deliver()
+	busy = p.mail.Deliver()
 	for _, d := range p.devices {
 		busy = d.poll(busy) || busy
 	}
@@ -108,11 +104,11 @@ func (p *port) Poll(bool) (busy bool) {
 
 func (p *port) Arm() (fd int, idle bool) {
 	for _, d := range p.devices {
-		if !d.arm() {
-			return p.epoll, false
+		if !d.poller.Arm() {
+			return int(p.bell), false
 		}
 	}
-	return p.epoll, !p.mail.full.Load()
+	return int(p.bell), p.mail.Empty()
 }
 
 func (p *port) Close() error {
@@ -127,24 +123,5 @@ func (p *port) Close() error {
 	for _, d := range p.devices {
 		errs = append(errs, d.close())
 	}
-	return errors.Join(append(errs, unix.Close(p.epoll))...)
-}
-
-// warnOfLocking says once why bulk data is being copied.
-func (p *port) warnOfLocking(err error, size int) {
-	if !p.warnedLocking {
-		p.warnedLocking = true
-		p.log.Warn("cannot register a buffer for RDMA, so large messages are copied", "reason", explainLocking(err, size))
-	}
-}
-
-// belongings are closed in the reverse of the order in which they were made.
-type belongings []io.Closer
-
-func (b belongings) Close() error {
-	var errs []error
-	for _, item := range slices.Backward(b) {
-		errs = append(errs, item.Close())
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, p.bell.Close())...)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 const (
@@ -134,7 +135,7 @@ func (s *session) makeQP() (err error) {
 		shape.Sends = readDepth
 	}
 	if s.qp, err = s.device.queue.NewQP(shape); err != nil {
-		return explainLocking(err, int(shape.Sends)*(inlineWish+64))
+		return kit.ExplainLocking(err, int(shape.Sends)*(inlineWish+64))
 	}
 	s.device.drained.Store(s.qp.Number(), s.drained)
 	s.offer = offer{
@@ -157,7 +158,7 @@ func (s *session) connect(theirs offer) error {
 	}
 	err := s.qp.Connect(link)
 	if err == nil && s.user != nil {
-		s.device.port.mail.post(s.user.ready)
+		s.device.port.mail.Post(s.user.ready)
 	}
 	return err
 }
@@ -253,7 +254,7 @@ func (s *session) tearDown() {
 		_ = s.qp.Close()
 	}
 	if s.user != nil {
-		s.device.port.mail.post(s.user.released)
+		s.device.port.mail.Post(s.user.released)
 	}
 	if s.qp != nil {
 		s.repeatDisconnect()
@@ -288,8 +289,8 @@ func (s *session) retire() {
 // for that, unless the port closes.
 func (s *session) afterDrain(call func()) {
 	p, done := s.device.port, make(chan struct{})
-	p.mail.post(func() {
-		s.device.afterDrain(func() {
+	p.mail.Post(func() {
+		s.device.poller.AfterDrain(func() {
 			call()
 			close(done)
 		})

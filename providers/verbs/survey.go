@@ -10,12 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
-
-	"github.com/Mellanox/rdmamap"
 
 	"github.com/weft-fabric/weft/internal/numa"
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 // maxGIDIndex is the highest that an address handle can name.
@@ -48,13 +46,15 @@ type gidEntry struct {
 // survey opens every device, in order of name. It looks in sysfs first, so that a
 // machine without RDMA never loads the library.
 func survey() ([]*adapter, error) {
-	if _, err := os.Stat(rdmamap.RdmaClassDir); err != nil {
-		return nil, fmt.Errorf("the kernel has no RDMA support (%s is missing): if this machine has an adapter, load its driver and ib_uverbs", rdmamap.RdmaClassDir)
+	if _, err := os.Stat(rdma.ClassDir()); err != nil {
+		return nil, fmt.Errorf("the kernel has no RDMA support (%s is missing): if this machine has an adapter, load its driver and ib_uverbs", rdma.ClassDir())
 	}
 	var adapters []*adapter
-	for _, name := range slices.Sorted(slices.Values(rdmamap.GetRdmaDeviceList())) {
+	for _, name := range rdma.Names() {
 		a := &adapter{name: name}
-		if a.hw, a.err = rdma.Open(name); a.err == nil {
+		if kit.IsEFA(name) {
+			a.err = errors.New("it is an EFA device, which the efa provider drives")
+		} else if a.hw, a.err = rdma.Open(name); a.err == nil {
 			a.err = checkTransport(a.hw.Limits().Transport)
 		}
 		if a.err == nil {
@@ -83,7 +83,7 @@ func checkTransport(transport rdma.Transport) error {
 	case rdma.IWARP:
 		return errors.New("it speaks iWARP, which connects only through rdma_cm: switch the adapter to RoCE, or use tcp")
 	}
-	return errors.New("it has no reliable queue pairs, as with EFA and usNIC: use another provider")
+	return errors.New("it has no reliable queue pairs, as with usNIC: use tcp")
 }
 
 func readPorts(device string, hw rdma.Device) ([]portState, error) {
@@ -133,20 +133,13 @@ func (g gidEntry) ip() netip.Addr { return netip.AddrFrom16(g.Value).Unmap() }
 
 // netdevOf works for IPoIB and for ports that are down, where no GID names one.
 func netdevOf(device string, port int) string {
-	dir := filepath.Join(rdmamap.RdmaClassDir, device)
-	netdevs, _ := os.ReadDir(filepath.Join(dir, "device/net")) // a software device has none
+	netdevs, _ := os.ReadDir(filepath.Join(rdma.ClassDir(), device, "device/net")) // a software device has none
 	for _, netdev := range netdevs {
-		if attribute(dir, "device/net", netdev.Name(), "dev_port") == strconv.Itoa(port-1) {
+		if kit.Attribute(device, "device/net", netdev.Name(), "dev_port") == strconv.Itoa(port-1) {
 			return netdev.Name()
 		}
 	}
-	return attribute(dir, "parent")
-}
-
-// attribute reads a sysfs file, and is empty if there is none.
-func attribute(path ...string) string {
-	text, _ := os.ReadFile(filepath.Join(path...))
-	return strings.TrimSpace(string(text))
+	return kit.Attribute(device, "parent")
 }
 
 func (s portState) name() string { return s.device + ":" + strconv.Itoa(s.number) }

@@ -1,0 +1,206 @@
+package efa
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/numa"
+	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/slots"
+)
+
+// These buffers come to 3 MiB, however many peers there are.
+const (
+	maxBody        = 8 << 10
+	bufferSize     = maxBody + 128 // room for both headers, in whole cache lines
+	receiveBuffers = 256
+	sendBuffers    = 120
+
+	// maxJobs bounds the sends and reads of all connections together.
+	maxJobs = 512
+)
+
+// A device is one adapter in use: its queue pair, buffers and connections.
+type device struct {
+	adapter
+	port    *port
+	rail    provider.Rail
+	address address
+	pool    *kit.Pool
+	queue   rdma.Queue
+	srd     rdma.SRD // nil once it is closed
+	owned   kit.Belongings
+
+	poller    kit.Poller
+	registrar kit.Registrar
+	warmth    int  // how many more quick polls look here
+	failed    bool // nothing more is posted or polled
+	warned    [highestFault + 1]bool
+
+	conns    map[sessionID]*conn
+	handles  map[gid]*handle
+	refusals int // how many of conns exist only to turn a stranger away
+
+	jobs    slots.Table[job] // by the id of their work
+	maxJobs int
+	waiting kit.Line[*conn]
+	batch   []rdma.Work // scratch for posting
+
+	resting   []*conn
+	nextRetry time.Time    // the earliest of theirs
+	spilled   bufpool.Pool // for their packets
+}
+
+// A job is a send or a read that has been posted.
+type job struct {
+	id     uint64
+	conn   *conn
+	kind   kind // nothing for a read
+	parcel parcel
+	piece  kit.Piece
+}
+
+func (p *port) addDevice(name string) error {
+	a, err := openAdapter(name)
+	if err != nil {
+		return err
+	}
+	d := &device{
+		adapter: a, port: p, owned: kit.Belongings{a.hw}, registrar: kit.Registrar{Device: a.hw, Log: p.log},
+		conns: map[sessionID]*conn{}, handles: map[gid]*handle{}, maxJobs: min(maxJobs, int(a.Sends)),
+	}
+	if err := d.open(); err != nil {
+		return errors.Join(err, d.close())
+	}
+	d.address = address{Nonce: p.nonce, GID: a.gid, QP: d.srd.Number()}
+	d.rail = provider.Rail{Device: name, Addr: string(kit.Encode(version, d.address)), Far: numa.FarRDMADevice(name)}
+	p.devices, p.rails, p.maxBody = append(p.devices, d), append(p.rails, d.rail), min(p.maxBody, a.maxBody())
+	return nil
+}
+
+func (d *device) open() (err error) {
+	receives := min(receiveBuffers, int(d.Receives))
+	if d.pool, err = kit.NewPool(d.hw, receives, sendBuffers, bufferSize); err != nil {
+		return err
+	}
+	d.owned = append(d.owned, d.pool)
+	completions := d.maxJobs + receives
+	if d.queue, err = d.hw.NewQueue(completions, 0); err != nil {
+		return err
+	}
+	d.owned = append(d.owned, d.queue)
+	shape := rdma.SRDShape{Sends: uint32(d.maxJobs), Receives: uint32(receives), QKey: qkey, Reads: d.canRead()}
+	if d.Has(rdma.CanLimitRetries) {
+		shape.NotReadyRetries = deviceRetries
+	}
+	if d.srd, err = d.queue.NewSRD(shape); err != nil {
+		return err
+	}
+	events, err := kit.WatchEvents(d.hw, func(rdma.Event) {}, func(err error) { d.port.mail.Post(func() { d.lose(err) }) })
+	if err != nil {
+		return err
+	}
+	d.owned = append(d.owned, events)
+	d.poller = kit.NewPoller(d.queue, completions, d.serve, d.fail)
+	for b := range kit.Buffer(receives) {
+		d.repost(b)
+	}
+	d.poller.Fetch() // a peer may dial before the first Poll
+	if d.queue.FD() < 0 {
+		return nil
+	}
+	return d.port.bell.Add(d.queue)
+}
+
+func (d *device) close() error {
+	var errs []error
+	if d.srd != nil {
+		errs = append(errs, d.srd.Close())
+	}
+	for j := range d.jobs.All() {
+		if j.kind == nothing {
+			j.piece.Drop()
+		}
+	}
+	for _, h := range d.handles {
+		errs = append(errs, h.Close())
+	}
+	if errs = append(errs, d.owned.Close()); d.failed {
+		return nil // a device that has been removed refuses everything
+	}
+	return errors.Join(errs...)
+}
+
+// A receive's id is its buffer. The ids of jobs are all higher.
+func (d *device) repost(b kit.Buffer) { d.poller.Repost(d.pool.Work(uint64(b), b, bufferSize)) }
+
+// poll serves one batch. Stirred says that buffers may have been freed already.
+func (d *device) poll(thorough, stirred bool) (busy bool) {
+	busy = d.poller.Poll()
+	if thorough && len(d.resting) > 0 {
+		busy = d.rouse(time.Now()) || busy
+	}
+	if busy || stirred {
+		d.waiting.Resume((*conn).resume)
+	}
+	return busy
+}
+
+// serve goes by the id alone, since the device reports a read as if it were a send.
+func (d *device) serve(done *rdma.Completion) {
+	f := faultOf(done)
+	if f.fatal() {
+		d.fail(f)
+	}
+	if done.ID >= receiveBuffers {
+		d.finish(done.ID, f)
+		return
+	}
+	b := kit.Buffer(done.ID)
+	if f == noFault && !d.port.closing {
+		d.receive(d.pool.Bytes(b)[:done.Len])
+	}
+	d.repost(b)
+}
+
+func (d *device) finish(id uint64, f fault) {
+	if j, ok := d.jobs.Get(id); ok {
+		d.jobs.Remove(id)
+		j.conn.completed(&j, f)
+	}
+}
+
+// fail is lose for any place outside Poll, or in the middle of a batch.
+func (d *device) fail(cause error) {
+	if !d.failed {
+		d.failed = true
+		d.poller.Stop()
+		d.port.mail.Post(func() { d.lose(cause) })
+	}
+}
+
+// lose gives up on the device for good.
+func (d *device) lose(cause error) {
+	if d.srd == nil {
+		return
+	}
+	d.port.log.Warn("an EFA device has failed or been removed", "device", d.name, "reason", cause)
+	d.failed = true
+	d.poller.Stop()
+	d.port.bell.Remove(d.queue)
+	// This is what makes the buffers of reads safe. It fails only if the device is gone.
+	_ = d.srd.Close()
+	d.srd = nil
+	err := fmt.Errorf("%s has failed or been removed: %w", d.name, cause)
+	for _, c := range d.conns {
+		c.fail(err)
+	}
+	for j := range d.jobs.All() {
+		d.finish(j.id, flushed)
+	}
+	d.port.dropRail(d.rail)
+}

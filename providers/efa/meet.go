@@ -1,0 +1,121 @@
+package efa
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+const (
+	// dialPatience is for a request that was delivered, but never answered.
+	dialPatience = 10 * time.Second
+
+	// maxRefusals bounds what strangers can cost. One that gets no answer sends again.
+	maxRefusals = 64
+)
+
+var (
+	errNoAnswer = errors.New("no answer over EFA: the peer is stopped, or another program has its queue pair")
+	errHungUp   = errors.New("the peer closed the connection")
+	errReset    = errors.New("the peer has given up on the connection")
+	errNotHere  = fmt.Errorf("another process has its queue pair: %w", provider.ErrGone)
+)
+
+func (d *device) dial(remote address, sink provider.Sink) (provider.Conn, error) {
+	c, err := d.newConn(newSessionID(), remote)
+	if err != nil {
+		return nil, err
+	}
+	c.sink, c.owed = sink, request
+	c.dialling = time.AfterFunc(dialPatience, func() {
+		d.port.mail.Post(func() {
+			if c.dialling != nil {
+				c.fail(errNoAnswer)
+			}
+		})
+	})
+	c.Flush()
+	return c, nil
+}
+
+// receive takes a packet, which anyone in the security group may have sent.
+func (d *device) receive(packet []byte) {
+	var h header
+	if !h.read(packet) {
+		return
+	}
+	switch c := d.conns[h.session]; {
+	case c != nil:
+		if h.from == c.remote && h.to == d.address.Nonce {
+			c.receive(&h, packet[headerSize:])
+		}
+	case d.failed || h.kind < frames || h.kind > reply: // an answer to an ending could go on for ever
+	case h.to != d.address.Nonce:
+		d.refuse(&h, gone)
+	case h.kind == request:
+		d.accept(&h)
+	default:
+		d.refuse(&h, reset)
+	}
+}
+
+func (d *device) accept(h *header) {
+	c, err := d.newConn(h.session, h.from)
+	if err != nil {
+		d.warnOnce(badHandle, "cannot accept an EFA connection", err)
+		return
+	}
+	c.owed, c.peerReads = reply, h.reads
+	c.sink = d.port.host.Accept(c)
+	c.await()
+}
+
+// refuse answers through a conn that is closed from the start.
+func (d *device) refuse(h *header, answer kind) {
+	if d.refusals == maxRefusals {
+		return
+	}
+	if c, err := d.newConn(h.session, h.from); err == nil {
+		d.refusals++
+		c.nonce, c.owed, c.err, c.stage, c.refusal = h.to, answer, errClosed, parted, true
+		c.await()
+	}
+}
+
+// receive takes a packet from the connection's other end.
+func (c *conn) receive(h *header, data []byte) {
+	if c.dialling != nil && c.err == nil && (h.kind == reply || h.kind == frames) {
+		c.stopDialling()
+		c.peerReads = h.reads
+		c.sink.Up()
+	}
+	switch h.kind {
+	case frames:
+		c.deliver(data)
+	case disconnect:
+		if len(data) != countSize {
+			c.fail(provider.ErrCorrupt)
+			return
+		}
+		c.hungUp, c.expected = true, binary.LittleEndian.Uint64(data)
+		c.abandon(errHungUp)
+	case reset:
+		c.fail(errReset)
+	case gone:
+		c.fail(errNotHere)
+	}
+	// The disconnect may have overtaken the last frames.
+	if c.hungUp && c.received >= c.expected {
+		c.down(errHungUp)
+	}
+}
+
+func (c *conn) stopDialling() {
+	if c.dialling != nil {
+		c.dialling.Stop()
+		c.dialling = nil
+	}
+}

@@ -1,0 +1,147 @@
+package efa
+
+import (
+	"encoding/binary"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
+)
+
+// sendDepth is how many sends a conn may have posted. Later frames gather in its
+// buffers meanwhile, so a fast sender's share ever fewer packets.
+const sendDepth = 16
+
+// A parcel is one packet in a registered buffer.
+type parcel struct {
+	buffer kit.Buffer
+	size   int32
+}
+
+func (c *conn) Send(head *provider.Head, body []byte) bool {
+	if c.abandoned {
+		return false
+	}
+	d := c.device
+	var last *parcel
+	if n := c.unsent.Len(); n > 0 {
+		last = c.unsent.At(n - 1)
+	}
+	if last == nil || int(last.size)+kit.FrameHeader+len(body) > d.maxPacket() {
+		if !c.hasRoom() {
+			c.refused = true
+			c.Flush()
+			return false
+		}
+		c.unsent.Push(c.pack(frames))
+		last = c.unsent.At(c.unsent.Len() - 1)
+	}
+	last.size += int32(kit.PutFrame(d.pool.Bytes(last.buffer)[last.size:], head, body))
+	return true
+}
+
+func (c *conn) hasRoom() bool { return c.share.HasRoom() && !c.congested() }
+func (c *conn) hasUnposted() bool {
+	return c.owed != nothing || c.deferred.Len() > 0 || c.unsent.Len() > 0
+}
+
+// pack starts a packet in a new buffer.
+func (c *conn) pack(k kind) parcel {
+	d, p := c.device, parcel{c.share.Take(), headerSize}
+	h := header{kind: k, reads: d.canRead(), session: c.id.other(), to: c.remote.Nonce, from: d.address}
+	h.from.Nonce = c.nonce
+	h.put(d.pool.Bytes(p.buffer))
+	if k == disconnect {
+		binary.LittleEndian.PutUint64(d.pool.Bytes(p.buffer)[headerSize:], c.delivered)
+		p.size += countSize
+	}
+	return p
+}
+
+// nextParcel returns nothing if there is no packet to post, or no buffer for it.
+func (c *conn) nextParcel() (k kind, p parcel) {
+	switch room := c.share.HasRoom(); {
+	case room && c.owed != nothing:
+		k, c.owed = c.owed, nothing
+		return k, c.pack(k)
+	case room && c.deferred.Len() > 0:
+		return frames, c.unspill()
+	case c.unsent.Len() > 0:
+		return frames, c.unsent.Pop()
+	}
+	return nothing, p
+}
+
+// Flush posts sends and reads together, in one call to C.
+func (c *conn) Flush() {
+	if c.stage != held {
+		c.wind()
+	}
+	d := c.device
+	if c.abandoned || d.failed {
+		return
+	}
+	d.batch = d.batch[:0]
+	for c.sends < c.window() && d.jobs.Len() < d.maxJobs {
+		k, p := c.nextParcel()
+		if k == nothing {
+			break
+		}
+		c.sends++
+		c.start(d.pool.Work(0, p.buffer, int(p.size)), job{kind: k, parcel: p})
+	}
+	if c.reads != nil {
+		c.startReads()
+	}
+	if len(d.batch) > 0 {
+		d.warmth = warmPolls
+		if err := d.srd.Post(d.batch); err != nil {
+			d.fail(err)
+		}
+	}
+	if !c.resting && (c.refused || c.hasUnposted()) {
+		c.await()
+	}
+}
+
+// start adds work to the batch.
+func (c *conn) start(work rdma.Work, j job) {
+	d := c.device
+	j.conn, j.id = c, d.jobs.Add(job{})
+	d.jobs.Set(j.id, j)
+	work.ID, work.Handle, work.RemoteQP, work.QKey = j.id, c.handle.Ref(), c.remote.QP, qkey
+	d.batch = append(d.batch, work)
+}
+
+func (c *conn) sent(j *job, f fault) {
+	c.sends--
+	switch {
+	case f == noFault:
+		c.delay = 0
+		if j.kind == frames {
+			c.delivered++
+		}
+	case f != notReady:
+		c.blame(f)
+	case !c.abandoned:
+		c.putOff(j)
+	}
+	c.share.Give(j.parcel.buffer)
+}
+
+// await has resume called at the end of the next busy poll.
+func (c *conn) await() {
+	if !c.waiting {
+		c.waiting = true
+		c.device.waiting.Join(c)
+	}
+}
+
+func (c *conn) resume() {
+	c.waiting = false
+	c.Flush()
+	if c.refused && c.err == nil && !c.abandoned && c.hasRoom() {
+		c.refused = false
+		c.sink.Writable()
+	}
+}
