@@ -55,15 +55,11 @@ func Inspect(config Config) (Info, error) {
 	return info.withAbsent(setup.selection), nil
 }
 
-// withAbsent adds the providers that a user may look for, but this version lacks.
+// withAbsent adds the providers that a user asked for, but this version lacks.
 func (info Info) withAbsent(sel selection) Info {
-	absent := plannedProviders
-	if !sel.list.exclude {
-		absent = slices.Concat(absent, sel.lacking)
-	}
-	for _, name := range absent {
-		if !slices.ContainsFunc(info.Providers, func(p ProviderInfo) bool { return p.Name == name }) {
-			info.Providers = append(info.Providers, ProviderInfo{Name: name, Selected: sel.list.allows(name), Err: whyLacking(name)})
+	for _, name := range sel.lacking {
+		if !sel.list.exclude {
+			info.Providers = append(info.Providers, ProviderInfo{Name: name, Selected: true, Err: whyLacking(name)})
 		}
 	}
 	return info

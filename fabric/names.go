@@ -9,9 +9,6 @@ import (
 	"github.com/weft-fabric/weft/internal/setting"
 )
 
-// plannedProviders are Weft's own, but not in this version.
-var plannedProviders = []string{"efa"}
-
 // foreignProviders are libfabric's. A job's environment may well name them.
 var foreignProviders = []string{
 	"bgq", "coll", "cxi", "gni", "lnx", "lpp", "mlx", "netdir", "ofi_mrail", "ofi_rxd", "ofi_rxm",
@@ -22,7 +19,7 @@ var errNotBuiltIn = errors.New("not built into this version of Weft")
 
 // whyLacking explains a name that is none of our providers'.
 func whyLacking(name string) error {
-	if slices.Contains(plannedProviders, name) || slices.Contains(foreignProviders, name) {
+	if slices.Contains(foreignProviders, name) {
 		return errNotBuiltIn
 	}
 	return errors.New("unknown")

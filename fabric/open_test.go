@@ -13,7 +13,7 @@ import (
 )
 
 func TestOpenFollowsTheEnvironment(t *testing.T) {
-	for list, want := range map[string]string{"": "shm", "^shm,verbs": "tcp", "efa, Sockets\r": "tcp", "psm2": "shm"} {
+	for list, want := range map[string]string{"": "shm", "^shm,efa,verbs": "tcp", "cxi, Sockets\r": "tcp", "psm2": "shm"} {
 		environment{"FI_PROVIDER": list, "FI_TCP_IFACE": "loopback"}.install(t)
 		var ends [2]*Endpoint
 		for i := range ends {
@@ -33,9 +33,9 @@ func TestOpenAndInspectSayWhyThereIsNoProvider(t *testing.T) {
 		env  environment
 		want string
 	}{
-		{environment{"FI_PROVIDER": "efa"}, `"efa" is not built into this version`},
-		{environment{"FI_PROVIDER": "cxi,tpc"}, `"cxi" is not built into this version of Weft; "tpc" is unknown; the providers are shm, verbs, tcp`},
-		{environment{"FI_PROVIDER": "^shm,tcp,verbs"}, "the list selects none"},
+		{environment{"FI_PROVIDER": "cxi"}, `"cxi" is not built into this version`},
+		{environment{"FI_PROVIDER": "cxi,tpc"}, `"cxi" is not built into this version of Weft; "tpc" is unknown; the providers are shm, efa, verbs, tcp`},
+		{environment{"FI_PROVIDER": "^shm,tcp,verbs,efa"}, "the list selects none"},
 		{environment{"FI_TCP_IFACE": "nosuch0"}, `with FI_TCP_IFACE="nosuch0"`},
 	} {
 		c.env.install(t)
@@ -50,6 +50,28 @@ func TestOpenAndInspectSayWhyThereIsNoProvider(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAMachineWithoutEFA(t *testing.T) {
+	t.Setenv("SYSFS_PATH", t.TempDir())
+	log := filepath.Join(t.TempDir(), "log")
+	environment{"FI_TCP_IFACE": "lo", "FI_EFA_IFACE": "all"}.install(t)
+	_, err := Open(Config{Provider: "efa"})
+	require.ErrorIs(t, err, ErrNoProvider)
+	assert.ErrorContains(t, err, "there is no EFA device")
+	for _, list := range []string{"", "efa,tcp"} {
+		endpoint, err := Open(Config{Provider: list})
+		require.NoError(t, err)
+		require.NoError(t, endpoint.Close())
+	}
+
+	environment{"FI_TCP_IFACE": "lo"}.install(t)
+	endpoint, err := Open(Config{LogFile: log})
+	require.NoError(t, err)
+	require.NoError(t, endpoint.Close())
+	text, err := os.ReadFile(log)
+	require.NoError(t, err)
+	assert.Empty(t, string(text))
 }
 
 func TestOpenGivesEachProvidersReason(t *testing.T) {
@@ -87,16 +109,16 @@ func TestIgnoredNamesAreLoggedAndTheLogIsClosed(t *testing.T) {
 		return false
 	}
 
-	endpoint, err := Open(Config{Provider: "efa,shm", LogFile: log})
+	endpoint, err := Open(Config{Provider: "cxi,shm", LogFile: log})
 	require.NoError(t, err)
 	assert.True(t, isOpen())
 	require.NoError(t, endpoint.Close())
 	assert.False(t, isOpen())
 	text, err := os.ReadFile(log)
 	require.NoError(t, err)
-	assert.Contains(t, string(text), "name=efa")
+	assert.Contains(t, string(text), "name=cxi")
 
-	_, err = Open(Config{Provider: "efa", LogFile: log})
+	_, err = Open(Config{Provider: "cxi", LogFile: log})
 	require.Error(t, err)
 	assert.False(t, isOpen())
 }
@@ -117,7 +139,7 @@ func TestInspectListsRailsAndReasons(t *testing.T) {
 	}
 	assert.Equal(t, map[string]string{
 		"shm": `left out by FI_PROVIDER="tcp,own,cxi"`, "tcp": "lo", "own": errUnplugged.Error(),
-		"verbs": `left out by FI_PROVIDER="tcp,own,cxi"`, "efa": errNotBuiltIn.Error(), "cxi": errNotBuiltIn.Error(),
+		"verbs": `left out by FI_PROVIDER="tcp,own,cxi"`, "efa": `left out by FI_PROVIDER="tcp,own,cxi"`, "cxi": errNotBuiltIn.Error(),
 	}, got)
 }
 

@@ -37,7 +37,7 @@ func TestPSM2VariablesChoosePorts(t *testing.T) {
 	} {
 		_, sel, err := underPSM2(t, c.env)
 		require.NoError(t, err, c.env)
-		assert.Equal(t, c.want, sel.choices[1].Provider, c.env)
+		assert.Equal(t, c.want, sel.choices[2].Provider, c.env)
 	}
 }
 

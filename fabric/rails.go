@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/Mellanox/rdmamap"
+	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/setting"
 )
 
@@ -54,7 +54,7 @@ func railsNamed(item string, lookup lookupFunc) ([]string, error) {
 	if _, err := net.InterfaceByName(name); err == nil {
 		return []string{name}, nil
 	}
-	if device, _, _ := strings.Cut(name, ":"); slices.Contains(rdmaDevices(), device) {
+	if device, _, _ := strings.Cut(name, ":"); slices.Contains(rdma.Names(), device) {
 		return []string{name}, nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
@@ -69,8 +69,6 @@ func railsNamed(item string, lookup lookupFunc) ([]string, error) {
 	}
 	return local, err
 }
-
-func rdmaDevices() []string { return rdmamap.GetRdmaDeviceList() }
 
 // hostOf strips an item to its host, if it is in libfabric's FI_ADDR_STR form:
 // fi_sockaddr_in://10.0.0.1:0, or fi_sockaddr_in6://[fd00::1]:0?qos=3.

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/shm"
 	"github.com/weft-fabric/weft/providers/tcp"
 	"github.com/weft-fabric/weft/providers/verbs"
@@ -15,6 +17,7 @@ import (
 
 const (
 	shmName   = "shm"
+	efaName   = "efa"
 	verbsName = "verbs"
 	tcpName   = "tcp"
 	coreName  = "core" // the engine, in the log
@@ -63,6 +66,7 @@ func (s *settings) selectProviders() (selection, error) {
 		sel.list.add(verbsName, psm.verbs)
 		sel.choices, _ = s.atHand(psm) // which has succeeded once
 	}
+	s.accompanyEFA(&sel)
 	for i, name := range have {
 		sel.choices[i].selected = sel.list.allows(name)
 	}
@@ -75,6 +79,18 @@ func (s *settings) selectProviders() (selection, error) {
 		return selection{}, s.blame(fieldListen, fmt.Errorf("only tcp listens on a port, and %v leaves it out; select tcp too", s.origins[fieldProvider]))
 	}
 	return sel, nil
+}
+
+// accompanyEFA adds shm to a list that names efa, since libfabric's efa has it built in.
+func (s *settings) accompanyEFA(sel *selection) {
+	if sel.list.exclude || !sel.list.allows(efaName) || len(efa.Devices()) == 0 {
+		return
+	}
+	others := slices.ContainsFunc(sel.names(), func(name string) bool { return name != efaName && sel.list.allows(name) })
+	// Or else shm would hide the failure of the one provider that was asked for.
+	c := &sel.choices[slices.Index(sel.names(), efaName)]
+	c.required = c.required || !others
+	sel.list.add(shmName, s.EFAShmTransfer == nil || *s.EFAShmTransfer)
 }
 
 // atHand lists the built-in providers, and then the user's.
@@ -106,8 +122,8 @@ func (s *settings) atHand(psm psmChoice) ([]choice, error) {
 
 func (s *settings) builtIns(psm psmChoice) []choice {
 	// The rails are tcp's business alone, unless they may be another's devices.
-	hasRDMA := len(rdmaDevices()) > 0
-	railsAreTCP := len(s.Rails) > 0 && len(s.Providers) == 0 && !hasRDMA
+	devices, efaDevices := len(rdma.Names()), len(efa.Devices())
+	railsAreTCP := len(s.Rails) > 0 && len(s.Providers) == 0 && devices == 0
 	verbsGiven := s.origins.Given(fieldVerbsInterfaces, fieldVerbsDevices, fieldVerbsGIDIndex)
 	if len(psm.ports) > 0 {
 		verbsGiven = append(verbsGiven, s.origins.Given(fieldPSMMap)...)
@@ -119,13 +135,18 @@ func (s *settings) builtIns(psm psmChoice) []choice {
 			required: s.ShmDir != "",
 		},
 		{
+			Provider: efa.Provider{Interfaces: s.EFAInterfaces},
+			given:    s.origins.Given(fieldEFAInterfaces),
+			// A cluster's settings also reach its login nodes, which have no devices to choose among.
+			required: len(s.EFAInterfaces) > 0 && efaDevices > 0,
+		},
+		{
 			Provider: verbs.Provider{
 				Interfaces: s.VerbsInterfaces, Devices: s.VerbsDevices, GIDIndex: s.VerbsGIDIndex,
 				Ports: psm.ports, NearOnly: psm.nearOnly, MaxPorts: psm.maxPorts,
 			},
-			given: verbsGiven,
-			// A cluster's settings also reach its login nodes, which have no devices to choose among.
-			required: len(verbsGiven) > 0 && hasRDMA,
+			given:    verbsGiven,
+			required: len(verbsGiven) > 0 && devices > efaDevices,
 		},
 		{
 			Provider: tcp.Provider{Listen: s.Listen, Interface: s.TCPInterface, PortLow: s.TCPPortLow, PortHigh: s.TCPPortHigh},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
 
@@ -56,11 +57,13 @@ type hostReport struct {
 }
 
 type providerReport struct {
-	Name      string             `json:"name"`
-	Available bool               `json:"available"`
-	Reason    string             `json:"reason,omitempty"`
-	Rails     []railReport       `json:"rails,omitempty"`
-	Devices   []verbs.DeviceInfo `json:"devices,omitempty"`
+	Name       string             `json:"name"`
+	Available  bool               `json:"available"`
+	Reason     string             `json:"reason,omitempty"`
+	Note       string             `json:"note,omitempty"`
+	Rails      []railReport       `json:"rails,omitempty"`
+	Devices    []verbs.DeviceInfo `json:"devices,omitempty"`
+	EFADevices []efa.DeviceInfo   `json:"efa_devices,omitempty"`
 }
 
 type railReport struct {
@@ -74,6 +77,9 @@ var scopeNames = map[provider.Scope]string{provider.Network: "network", provider
 
 func (c infoCommand) showProviders(out io.Writer) error {
 	config := fabric.Config{Provider: c.provider}
+	if c.provider != "" {
+		config.EFAShmTransfer = new(false) // or efa would bring shm along
+	}
 	if c.list {
 		config.Provider = cmp.Or(c.provider, "^") // leave out none
 	}
@@ -114,6 +120,11 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 		if withRails && p.Selected && p.Name == (verbs.Provider{}).Name() {
 			entry.Devices, _ = verbs.Describe() // the entry has the reason already
 		}
+		if p.Name == (efa.Provider{}).Name() {
+			if entry.Note = efaNote; withRails && p.Selected {
+				entry.EFADevices = efa.Describe()
+			}
+		}
 		report.Providers = append(report.Providers, entry)
 	}
 	return report
@@ -133,6 +144,9 @@ func (r hostReport) String() string {
 	fmt.Fprintf(table, "node: %s\n", r.Node)
 	for _, p := range r.Providers {
 		fmt.Fprintf(table, "provider: %s\n", p.Name)
+		if p.Note != "" {
+			fmt.Fprintf(table, "    note: %s\n", p.Note)
+		}
 		if !p.Available {
 			fmt.Fprintf(table, "    %s\n", p.status())
 		}
@@ -145,6 +159,9 @@ func (r hostReport) String() string {
 		}
 		for _, device := range p.Devices {
 			describeRDMADevice(table, device)
+		}
+		for _, device := range p.EFADevices {
+			describeEFADevice(table, device)
 		}
 	}
 	_ = table.Flush() // a Builder takes every write
@@ -160,8 +177,11 @@ func (r hostReport) list() string {
 }
 
 func (p providerReport) status() string {
-	if p.Available {
-		return "available"
+	switch {
+	case !p.Available:
+		return "unavailable: " + p.Reason
+	case p.Note != "":
+		return "available (" + p.Note + ")"
 	}
-	return "unavailable: " + p.Reason
+	return "available"
 }

@@ -1,14 +1,38 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
+
+const efaNote = "tested against a stand-in; it has not run on hardware. To test two instances, " +
+	"run `weft conform -p efa` with --listen on one and --connect on the other"
+
+func describeEFADevice(out io.Writer, device efa.DeviceInfo) {
+	if device.Problem != "" {
+		fmt.Fprintf(out, "    %s is unusable: %s\n", device.Name, device.Problem)
+		return
+	}
+	either := func(is bool, yes, no string) string {
+		if is {
+			return yes
+		}
+		return no
+	}
+	fmt.Fprintf(out, "    port: %s, %s, messages of %d bytes\n", device.Name, cmp.Or(device.Rate, "rate unknown"), device.MaxMessage)
+	fmt.Fprintf(out, "        gid: %v\n", device.GID)
+	fmt.Fprintf(out, "        large messages: %s%s\n", either(device.RDMARead, "RDMA read", "sends"), either(device.RDMAWrite, " (RDMA write is offered, and not needed)", ""))
+	fmt.Fprintf(out, "        a peer with no room: %s\n", either(device.LimitsRetries, "Weft backs off", "the device retries"))
+	fmt.Fprintf(out, "        when idle: %s\n", either(device.CompletionEvents, "sleeps until an event", "polls on a timer"))
+	describeCounters(out, device.Counters)
+}
 
 func describeRDMADevice(out io.Writer, device verbs.DeviceInfo) {
 	if device.Problem != "" {
@@ -30,11 +54,15 @@ func describeRDMADevice(out io.Writer, device verbs.DeviceInfo) {
 			}
 			fmt.Fprintf(out, "        %s\n", line)
 		}
-		// Most counters are of errors, and zero. The JSON form has them all.
-		for _, name := range slices.Sorted(maps.Keys(port.Counters)) {
-			if count := port.Counters[name]; count != 0 {
-				fmt.Fprintf(out, "        %s: %d\n", name, count)
-			}
+		describeCounters(out, port.Counters)
+	}
+}
+
+// describeCounters leaves out those that are zero, as most are. The JSON form has them all.
+func describeCounters(out io.Writer, counters map[string]uint64) {
+	for _, name := range slices.Sorted(maps.Keys(counters)) {
+		if count := counters[name]; count != 0 {
+			fmt.Fprintf(out, "        counter %s: %d\n", name, count)
 		}
 	}
 }

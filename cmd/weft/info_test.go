@@ -15,7 +15,7 @@ func TestInfo(t *testing.T) {
 	assert.Regexp(t, `^node: [0-9a-f]{32}\nprovider: shm\n    device: `, output)
 	assert.Regexp(t, `\n    device: lo +127\.0\.0\.1/8 +loopback\n`, output)
 	assert.Regexp(t, `provider: verbs\n    (device|unavailable): `, output)
-	assert.Contains(t, output, "provider: efa\n    unavailable: not built into this version")
+	assert.Regexp(t, `provider: efa\n    note: tested against a stand-in; it has not run on hardware.*\n    (device|unavailable): `, output)
 }
 
 func TestInfoOfOneProviderAsJSON(t *testing.T) {
@@ -28,15 +28,15 @@ func TestInfoOfOneProviderAsJSON(t *testing.T) {
 }
 
 func TestInfoOfAProviderThatWeLack(t *testing.T) {
-	assert.Contains(t, start(t, "info", "-p", "tpc").fails(t, exitFailure), `"tpc" is unknown; the providers are shm, verbs, tcp`)
+	assert.Contains(t, start(t, "info", "-p", "tpc").fails(t, exitFailure), `"tpc" is unknown; the providers are shm, efa, verbs, tcp`)
 
-	efa := start(t, "info", "-p", "efa")
-	efa.fails(t, exitFailure)
-	assert.Contains(t, efa.stdout.String(), "provider: efa\n    unavailable: not built")
+	cxi := start(t, "info", "-p", "cxi")
+	cxi.fails(t, exitFailure)
+	assert.Contains(t, cxi.stdout.String(), "provider: cxi\n    unavailable: not built")
 }
 
 func TestInfoListIgnoresTheSelection(t *testing.T) {
-	assert.Regexp(t, `^shm: available\nverbs: (available|unavailable: .+)\ntcp: available\nefa: unavailable: .+\n$`,
+	assert.Regexp(t, `^shm: available\nefa: (available \(.+\)|unavailable: .+)\nverbs: (available|unavailable: .+)\ntcp: available\n$`,
 		start(t, "FI_PROVIDER=shm", "info", "-l").succeeds(t))
 }
 

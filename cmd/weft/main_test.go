@@ -106,7 +106,7 @@ func TestBadUsage(t *testing.T) {
 func TestBadEnvironment(t *testing.T) {
 	for _, verb := range []string{"info", "bench"} {
 		assert.Contains(t, start(t, "WEFT_PEER_TIMEOUT=soon", verb).fails(t, exitFailure), `WEFT_PEER_TIMEOUT="soon"`)
-		assert.Contains(t, start(t, "FI_PROVIDER=efa", verb).fails(t, exitFailure), `"efa" is not built into this version`)
+		assert.Contains(t, start(t, "FI_PROVIDER=cxi", verb).fails(t, exitFailure), `"cxi" is not built into this version`)
 		assert.Contains(t, start(t, "FI_TCP_IFACE=nosuch0", verb).fails(t, exitFailure), `FI_TCP_IFACE="nosuch0"`)
 	}
 }

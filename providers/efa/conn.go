@@ -38,19 +38,15 @@ type conn struct {
 	refusal   bool
 	peerReads bool
 
-	owed      kind // a packet without frames, which goes first
-	refused   bool // a frame, so that Writable is due
-	waiting   bool // in the device's line
-	answered  bool // the peer's device has, since Stuck was last called
-	unsent    fifo.Queue[parcel]
-	share     kit.Share
-	sends     int    // in flight
-	fetches   int    // pieces of reads in flight
-	delivered uint64 // packets of frames
+	owed     kind // a packet without frames, which goes first
+	refused  bool // a frame, so that Writable is due
+	waiting  bool // in the device's line
+	answered bool // the peer's device has, since Stuck was last called
+	unsent   fifo.Queue[parcel]
+	share    kit.Share
+	sends    int // in flight
+	fetches  int // pieces of reads in flight
 	backoff
-
-	hungUp             bool
-	received, expected uint64 // packets of frames
 
 	kit.Exposures
 	reads *kit.Reads // nil until the first
@@ -67,12 +63,10 @@ func (d *device) newConn(id sessionID, remote address) (*conn, error) {
 }
 
 func (c *conn) deliver(data []byte) {
-	c.received++
 	for len(data) > 0 && c.err == nil {
 		head, body, rest := kit.CutFrame(data, maxBody)
 		if head == nil {
-			c.abandon(provider.ErrCorrupt)
-			c.down(provider.ErrCorrupt)
+			c.fail(provider.ErrCorrupt)
 			return
 		}
 		c.sink.Frame(head, body)

@@ -1,7 +1,6 @@
 package efa
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -96,20 +95,11 @@ func (c *conn) receive(h *header, data []byte) {
 	case frames:
 		c.deliver(data)
 	case disconnect:
-		if len(data) != countSize {
-			c.fail(provider.ErrCorrupt)
-			return
-		}
-		c.hungUp, c.expected = true, binary.LittleEndian.Uint64(data)
-		c.abandon(errHungUp)
+		c.fail(errHungUp)
 	case reset:
 		c.fail(errReset)
 	case gone:
 		c.fail(errNotHere)
-	}
-	// The disconnect may have overtaken the last frames.
-	if c.hungUp && c.received >= c.expected {
-		c.down(errHungUp)
 	}
 }
 

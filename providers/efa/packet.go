@@ -39,15 +39,12 @@ const (
 	frames          // any number of them follow
 	request         // to connect
 	reply           // frames may overtake it
-	disconnect      // the count of packets of frames that were delivered follows
+	disconnect      // sent once every frame has been delivered, so that it overtakes none
 	reset           // there is no such connection here
 	gone            // another endpoint has this queue pair now
 )
 
-const (
-	headerSize = 48
-	countSize  = 8
-)
+const headerSize = 48
 
 // A header starts every packet. It holds the sender's whole address, so that a
 // stranger can be answered even by a device that cannot tell who sent a packet.

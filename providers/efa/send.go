@@ -1,8 +1,6 @@
 package efa
 
 import (
-	"encoding/binary"
-
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
@@ -51,10 +49,6 @@ func (c *conn) pack(k kind) parcel {
 	h := header{kind: k, reads: d.canRead(), session: c.id.other(), to: c.remote.Nonce, from: d.address}
 	h.from.Nonce = c.nonce
 	h.put(d.pool.Bytes(p.buffer))
-	if k == disconnect {
-		binary.LittleEndian.PutUint64(d.pool.Bytes(p.buffer)[headerSize:], c.delivered)
-		p.size += countSize
-	}
 	return p
 }
 
@@ -118,9 +112,6 @@ func (c *conn) sent(j *job, f fault) {
 	switch {
 	case f == noFault:
 		c.delay = 0
-		if j.kind == frames {
-			c.delivered++
-		}
 	case f != notReady:
 		c.blame(f)
 	case !c.abandoned:
