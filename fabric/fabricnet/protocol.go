@@ -1,0 +1,111 @@
+package fabricnet
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// version is the first byte of a request to open a stream. That request and its
+// answer keep their form in every version, so that a mismatch can be reported.
+const version = 1
+
+// Window is how many unread bytes a stream is sure to hold. Two ends may each
+// write this much before either reads.
+const Window = 256 << 10
+
+const (
+	// A reader returns credit in steps, so a writer starts with one step more than Window.
+	grantStep   = 128 << 10
+	firstCredit = Window + grantStep
+
+	// maxPiece is the most that shm sends without waiting for a receive. Every
+	// blocked Read needs this much room.
+	maxPiece = 16 << 10
+
+	// A direct transfer costs two round trips. That pays for a Write of minBulk
+	// into a buffer of minRoom.
+	minBulk, minRoom = 256 << 10, 128 << 10
+	maxBulk          = 4 << 20
+
+	maxService = 255
+)
+
+// spaces are where streams keep their messages.
+type spaces struct {
+	hellos  fabric.Space // empty messages that start a session
+	opens   fabric.Space // the version and a service, tagged with the new stream's id
+	streams fabric.Space // all else, under the tags of streamID.tag
+}
+
+func spacesOf(e *fabric.Endpoint) spaces {
+	return spaces{e.Space("weft/net/hellos"), e.Space("weft/net/opens"), e.Space("weft/net/streams")}
+}
+
+// A streamID names one end of a stream within a session. The dialer picks an even
+// one, and the other end has the next, so that neither side's choices collide
+// with the other's, even when an endpoint dials itself.
+type streamID uint32
+
+func (id streamID) otherEnd() streamID { return id ^ 1 }
+
+func (id streamID) dialed() bool { return id&1 == 0 }
+
+// A kind says what a message in the streams space is.
+type kind uint8
+
+// These go to a stream's reader. Their argument numbers them, except for the
+// first two, which answer a dial.
+const (
+	kindAccepted kind = iota
+	kindRefused       // its argument is a refusal
+	kindPiece         // bytes that the writer had credit for
+	kindOffer         // the writer has much to send, and asks how much room there is
+	kindBulk          // bytes that need no credit, right after an offer that found room
+	kindEnd
+	kindReset
+)
+
+// These go to a stream's writer, and have no body.
+const (
+	kindGrant      kind = forWriter + iota // its argument is credit
+	kindRoomyGrant                         // the same, from a reader that would welcome an offer
+	kindRoom                               // answers an offer with a size, or with zero
+	kindStop                               // nobody will read any more
+)
+
+const forWriter = 8
+
+// A tag is the id of the end that it goes to, a kind, and an argument.
+const (
+	idShift, kindShift = 32, 28
+
+	argumentMask = 1<<kindShift - 1
+	withinLane   = forWriter<<kindShift - 1
+)
+
+func (id streamID) tag(k kind, argument int) fabric.Tag {
+	return fabric.Tag(id)<<idShift | fabric.Tag(k)<<kindShift | fabric.Tag(argument&argumentMask)
+}
+
+func parseTag(tag fabric.Tag) (id streamID, k kind, argument int) {
+	return streamID(tag >> idShift), kind(tag >> kindShift & 15), int(tag & argumentMask)
+}
+
+// lane matches all that a peer sends to the same half of a stream as tag.
+func lane(from *fabric.Peer, tag fabric.Tag) fabric.Match {
+	return fabric.Match{From: from, Tag: tag &^ withinLane, Ignore: withinLane}
+}
+
+// takeWaiting receives a message without its body, if one is waiting.
+func takeWaiting(space fabric.Space, m fabric.Match) (status fabric.Status, ok bool) {
+	request := space.PostRecv(m, nil)
+	request.Cancel()
+	status, _ = request.Wait(context.Background()) // truncated, or else cancelled and from nobody
+	return status, status.From != nil
+}
+
+func violation(what string) error {
+	return fmt.Errorf("%w: the other end of the stream %s", fabric.ErrProtocol, what)
+}

@@ -1,0 +1,128 @@
+package fabricnet
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+// A frame is a message that a test sends past a stream's own writer.
+type frame struct {
+	kind           kind
+	argument, size int
+}
+
+func (f frame) sendFrom(c *Conn) { c.post(f.kind, f.argument, make([]byte, f.size)) }
+
+func TestAFaultyPeerBreaksOnlyItsStream(t *testing.T) {
+	var pastTheWindow []frame
+	for i := range firstCredit/maxPiece + 1 {
+		pastTheWindow = append(pastTheWindow, frame{kindPiece, i, maxPiece})
+	}
+	r := newRig(t, onShm)
+	good, goodEnd := r.pair()
+	for name, frames := range map[string][]frame{
+		"a gap":                    {{kindPiece, 1, 1}},
+		"an oversized piece":       {{kindPiece, 0, mib}},
+		"too many pieces":          pastTheWindow,
+		"bulk without an offer":    {{kindBulk, 0, 1}},
+		"bulk after a refusal":     {{kindOffer, 0, 0}, {kindBulk, 1, mib}},
+		"a second answer":          {{kindAccepted, 0, 0}},
+		"an unknown kind":          {{7, 0, 0}},
+		"unknown feedback":         {{15, 0, 0}},
+		"credit beyond the window": {{kindGrant, 1, 0}},
+		"room that was not asked":  {{kindRoom, mib, 0}},
+		"feedback with a body":     {{kindStop, 0, mib}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			faulty, victim := r.pair()
+			if name == "bulk after a refusal" {
+				faulty.session.forget(faulty) // lest the answer break this end first
+			}
+			for _, f := range frames {
+				f.sendFrom(faulty)
+			}
+			lab.Await(t, "the stream's end", victim.aborted.Load)
+			assert.ErrorIs(t, (<-start(victim.Read, make([]byte, 1))).err, fabric.ErrProtocol)
+			assert.ErrorIs(t, writeUntilFailure(victim), fabric.ErrProtocol)
+			assert.LessOrEqual(t, unread(victim), firstCredit)
+			require.NoError(t, victim.Close())
+
+			write(t, good, []byte(name))
+			expect(t, goodEnd, []byte(name))
+		})
+	}
+	r.awaitNoMessages()
+}
+
+func TestAStreamThatBrokeDoesNotEndCleanly(t *testing.T) {
+	faulty, victim := newRig(t, onShm).pair()
+	frame{kindPiece, 5, 1}.sendFrom(faulty)
+	lab.Await(t, "the stream's end", victim.aborted.Load)
+	require.NoError(t, victim.Close())
+	assert.ErrorIs(t, (<-start(faulty.Read, make([]byte, 1))).err, syscall.ECONNRESET)
+}
+
+func TestARepeatedMessageIsDropped(t *testing.T) {
+	a, b := newRig(t, onShm).pair()
+	write(t, a, []byte("once"))
+	frame{kindBulk, 0, mib}.sendFrom(a)
+	write(t, a, []byte(" only"))
+	expect(t, b, []byte("once only"))
+}
+
+func TestRandomMessagesCrashNothingAndLeaveNothing(t *testing.T) {
+	r := newRig(t, onShm)
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(from ...int) int { return from[random.IntN(len(from))] }
+	for range 200 {
+		faulty, victim := r.pair()
+		go func() { _, _ = io.CopyBuffer(victim, victim, make([]byte, minRoom)) }()
+		for i := range 6 {
+			frame{kind(pick(2, 3, 4, random.IntN(16))), pick(i, i, 0, argumentMask), pick(0, 0, 1, maxPiece+1, minRoom+1)}.sendFrom(faulty)
+		}
+		post(faulty.session.streams, faulty.Peer(), fabric.Tag(random.Uint64()), nil)
+		defer victim.Close()
+	}
+	a, b := r.pair()
+	write(t, a, []byte("well"))
+	expect(t, b, []byte("well"))
+	r.awaitNoMessages()
+}
+
+func TestFaultyDialsAreRefused(t *testing.T) {
+	r := newRig(t, onShm)
+	a, b := r.pair()
+	s := a.session
+	s.forget(a)
+	for name, test := range map[string]struct {
+		id      streamID
+		request []byte
+		want    string
+	}{
+		"empty":           {3, nil, "could not understand"},
+		"the wrong side":  {4, []byte("\x01test"), "could not understand"},
+		"an id in use":    {b.id, []byte("\x01test"), "could not understand"},
+		"a long name":     {5, bytes.Repeat([]byte{version}, mib), "nobody listens"},
+		"a later version": {7, []byte("\x02test"), "has version 1 of streams"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			answer := s.streams.PostRecv(lane(s.peer, test.id.otherEnd().tag(kindRefused, 0)), nil)
+			require.NoError(t, s.opens.Send(t.Context(), s.peer, fabric.Tag(test.id), test.request))
+			status, err := answer.Wait(t.Context())
+			require.NoError(t, err)
+			_, k, why := parseTag(status.Tag)
+			require.Equal(t, kindRefused, k)
+			assert.ErrorContains(t, refusal(why).err(), test.want)
+		})
+	}
+	assert.Equal(t, 1, streamCount(r.server))
+}

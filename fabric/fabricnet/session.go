@@ -1,0 +1,93 @@
+package fabricnet
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// sweepAfter leaves a busy reader time to come back for its own messages, and
+// keeps the sweeper from costing it more than one wake-up in that time.
+const sweepAfter = 2 * time.Millisecond
+
+// A session is the streams between this endpoint and one peer. It has two
+// goroutines, which end with the peer. They are its own because a peer that has
+// stopped can hold them up.
+type session struct {
+	spaces
+	hub     *hub
+	peer    *fabric.Peer
+	greeted atomic.Bool // the peer is known to have a session too
+
+	mu     sync.Mutex // guards what follows
+	conns  map[streamID]*Conn
+	nextID streamID
+}
+
+// sweep keeps the streams space empty. Messages left there would use up the
+// endpoint's unmatched budget, and so let stalled streams starve the others.
+func (s *session) sweep() {
+	all := fabric.Match{From: s.peer, Ignore: fabric.AnyTag}
+	for {
+		if _, err := s.streams.Probe(context.Background(), all); err != nil {
+			return
+		}
+		time.Sleep(sweepAfter)
+		for {
+			oldest, waiting := s.streams.Peek(all)
+			if !waiting || !s.sweepLane(oldest.Tag) {
+				break
+			}
+		}
+	}
+}
+
+// sweepLane disposes of the oldest message in a lane, unless a caller is about to.
+func (s *session) sweepLane(tag fabric.Tag) bool {
+	id, k, _ := parseTag(tag)
+	s.mu.Lock()
+	c := s.conns[id]
+	s.mu.Unlock()
+	switch {
+	case c == nil: // closed at this end
+		takeWaiting(s.streams, lane(s.peer, tag))
+		return true
+	case k >= forWriter:
+		return c.writer.sweep()
+	default:
+		return c.reader.sweep()
+	}
+}
+
+// addDialed makes a stream whose reader is locked, for the dial to get its answer.
+func (s *session) addDialed(service string) *Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.conns[s.nextID] != nil { // only after two billion streams
+		s.nextID += 2
+	}
+	c := newConn(s, s.nextID, service)
+	c.reader.tryLock()
+	s.conns[c.id], s.nextID = c, s.nextID+2
+	return c
+}
+
+// addAccepted makes the stream that the peer asks for, or returns nil if its id is taken.
+func (s *session) addAccepted(id streamID, service string) *Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conns[id] != nil {
+		return nil
+	}
+	s.conns[id] = newConn(s, id, service)
+	return s.conns[id]
+}
+
+func (s *session) forget(c *Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c.id)
+}
