@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"os"
 	"runtime/pprof"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,6 +16,7 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/bench"
 	"github.com/weft-fabric/weft/internal/bytesize"
+	"github.com/weft-fabric/weft/internal/progress"
 )
 
 // Hidden flags.
@@ -25,14 +26,14 @@ const (
 )
 
 type benchCommand struct {
-	plan            bench.Plan
-	sizes           []string
-	pin, json       bool
-	listen, connect string
-	wait            time.Duration
-	cpuProfile      string
-	child           bool
-	otherCPU        int // noCPU until --pin has taken effect
+	meeting
+	plan       bench.Plan
+	sizes      []string
+	pin, json  bool
+	svg        string
+	cpuProfile string
+	child      bool
+	otherCPU   int // noCPU until --pin has taken effect
 }
 
 func newBenchCommand() *cobra.Command {
@@ -42,28 +43,31 @@ func newBenchCommand() *cobra.Command {
 		Short: "Measure latency, bandwidth and message rate",
 		Long: "Measure latency (lat), or bandwidth and message rate (bw), or by default both,\n" +
 			"between two processes. read, write and atomic measure both for that one-sided\n" +
-			"operation. The processes start on this host, unless one is given --listen\n" +
-			"and the other --connect. What to measure can be given on either side.",
-		Example: "  weft bench\n" +
+			"operation.\n\n" +
+			"The processes start on this host, unless a launcher starts two ranks, or one\n" +
+			"side is given --listen and the other --connect. What to measure can be given\n" +
+			"on either side. The exit status is 1 if either side fails.",
+		Example: "  weft bench --svg sweep.svg\n" +
 			"  FI_PROVIDER=tcp weft bench lat --size 8,4K --pin\n" +
+			"  srun --mpi=pmi2 -N 2 -n 2 weft bench            # as a job\n" +
 			"  weft bench --listen /shared/addr                # on one host\n" +
 			"  weft bench bw --size 1M --connect /shared/addr  # on another",
-		ValidArgs: []string{string(bench.Latency), string(bench.Bandwidth), string(bench.Read), string(bench.Write), string(bench.Atomic)},
+		ValidArgsFunction: completeTest,
 		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(cmd *cobra.Command, args []string) error {
 			return c.parse(cmd.Flags(), args)
 		}),
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context(), cmd.OutOrStdout()) },
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&c.sizes, "size", nil, "message sizes `N,...` such as 8,64K,1M (default from 8 to 1M)")
-	flags.IntVar(&c.plan.Iters, "iters", 0, "`N` round trips or messages for each size (default as many as fill 250 ms)")
-	flags.IntVar(&c.plan.Window, "window", 0, fmt.Sprintf("`N` messages or accesses in flight (default %d)", bench.DefaultWindow))
+	flags.SortFlags = false
+	flags.StringSliceVar(&c.sizes, "size", nil, "measure the sizes `N,...` such as 8,64K,1M (default 8 to 1M)")
+	flags.IntVar(&c.plan.Iters, "iters", 0, "time `N` round trips or messages (default 250 ms worth)")
+	flags.IntVar(&c.plan.Window, "window", 0, fmt.Sprintf("keep `N` messages or accesses in flight (default %d)", bench.DefaultWindow))
 	flags.BoolVar(&c.pin, "pin", false, "pin each side to one CPU")
 	flags.BoolVar(&c.plan.Verify, "verify", false, "check every byte, which lowers the figures")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
-	flags.StringVar(&c.listen, "listen", "", "be the receiving side, and write its address to `FILE`")
-	flags.StringVar(&c.connect, "connect", "", "be the sending side, and read the other's address from `FILE`")
-	flags.DurationVar(&c.wait, "wait", 2*time.Minute, "how long to wait for the other side to start")
+	flags.StringVar(&c.svg, "svg", "", "also draw a chart in `FILE`")
+	c.addFlags(flags)
 	flags.StringVar(&c.cpuProfile, flagCPUProfile, "", "write a CPU profile to `FILE`, and the child's to FILE.peer")
 	flags.BoolVar(&c.child, flagChild, false, "be the receiving side, and read the parent's address from standard input")
 	flags.IntVar(&c.otherCPU, flagOtherCPU, noCPU, "this process is pinned, and the other side gets this CPU")
@@ -73,20 +77,26 @@ func newBenchCommand() *cobra.Command {
 	return cmd
 }
 
+func completeTest(_ *cobra.Command, args []string, _ string) (tests []string, _ cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		tests = []string{
+			"lat\tlatency", "bw\tbandwidth and message rate",
+			"read\tone-sided reads", "write\tone-sided writes", "atomic\tremote fetch-and-add",
+		}
+	}
+	return tests, cobra.ShellCompDirectiveNoFileComp
+}
+
 func (c *benchCommand) parse(flags *pflag.FlagSet, args []string) error {
 	switch {
-	case flags.Changed("listen") && flags.Changed("connect"):
-		return errors.New("give --listen to one side and --connect to the other, not both to one")
-	case flags.Changed("listen") && c.listen == "", flags.Changed("connect") && c.connect == "":
-		return errors.New("--listen and --connect need the name of a file")
+	case flags.Changed("svg") && c.svg == "":
+		return errors.New("--svg needs the name of a file")
 	case flags.Changed("iters") && c.plan.Iters < 1:
 		return errors.New("--iters must be at least 1")
 	case flags.Changed("window") && c.plan.Window < 1:
 		return errors.New("--window must be at least 1")
 	case flags.Changed("size") && len(c.sizes) == 0:
 		return errors.New("--size needs at least one size, such as 64K")
-	case c.wait <= 0:
-		return errors.New("--wait must be above zero")
 	}
 	if len(args) > 0 {
 		c.plan.Test = bench.Test(strings.ToLower(args[0]))
@@ -98,10 +108,13 @@ func (c *benchCommand) parse(flags *pflag.FlagSet, args []string) error {
 		}
 		c.plan.Sizes = append(c.plan.Sizes, size)
 	}
-	return c.plan.Check()
+	return cmp.Or(c.check(flags), c.plan.Check())
 }
 
 func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
+	if err := c.checkChartFile(); err != nil {
+		return err
+	}
 	if c.pin && c.otherCPU == noCPU {
 		return c.restartPinned()
 	}
@@ -126,16 +139,13 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 	switch {
 	case c.child:
 		return serveParent(ctx, endpoint)
-	case c.listen != "":
-		peer, err := acceptThroughFile(ctx, endpoint, c.listen, c.wait)
+	case c.wanted():
+		peer, err := c.meet(ctx, endpoint)
 		if err != nil {
 			return err
 		}
-		return c.measure(ctx, endpoint, peer, bench.Receiver, out)
-	case c.connect != "":
-		peer, err := connectThroughFile(ctx, endpoint, c.connect, c.wait)
-		if err != nil {
-			return err
+		if c.listen != "" {
+			return c.measure(ctx, endpoint, peer, bench.Receiver, out)
 		}
 		return c.measure(ctx, endpoint, peer, bench.Sender, out)
 	default:
@@ -143,15 +153,31 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 	}
 }
 
+// measure plays a role, and reports the figures.
 func (c *benchCommand) measure(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role bench.Role, out io.Writer) error {
-	if !c.json {
-		return bench.Run(ctx, endpoint, peer, role, c.plan, (&benchTable{out: out}).add)
-	}
+	meter := progress.New(os.Stderr)
+	defer meter.Close()
+	meter.Set(0, 0, "measuring")
+	table := benchTable{out: meter.Above(out)}
 	var report benchReport
-	if err := bench.Run(ctx, endpoint, peer, role, c.plan, report.add); err != nil {
-		return err
+	err := bench.Run(ctx, endpoint, peer, role, c.plan, func(plan bench.Plan, result bench.Result) error {
+		report.add(plan, result)
+		if done := len(report.Results); done < len(plan.Sizes) {
+			meter.Set(done, len(plan.Sizes), "measuring "+bytesize.Format(plan.Sizes[done]))
+		}
+		if c.json {
+			return nil
+		}
+		return table.add(plan, result)
+	})
+	meter.Close()
+	if err == nil && c.json {
+		err = writeJSON(out, report)
 	}
-	return writeJSON(out, report)
+	if err == nil && c.svg != "" {
+		err = os.WriteFile(c.svg, report.chart().SVG(), 0o666)
+	}
+	return err
 }
 
 func startProfile(name string) (stop func() error, err error) {

@@ -94,9 +94,10 @@ func serveParent(ctx context.Context, endpoint *fabric.Endpoint) error {
 	if err != nil {
 		return err
 	}
-	discard := func(bench.Plan, bench.Result) error { return nil }
-	if err := bench.Run(ctx, endpoint, peer, bench.Receiver, bench.Plan{}, discard); err != nil {
+	if err := bench.Run(ctx, endpoint, peer, bench.Receiver, bench.Plan{}, ignoreResult); err != nil {
 		return errors.Join(errReported, err) // Run has told the parent
 	}
 	return nil
 }
+
+func ignoreResult(bench.Plan, bench.Result) error { return nil }

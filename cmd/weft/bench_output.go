@@ -74,6 +74,7 @@ func chosenProvider(paths []bench.Path) string {
 
 // A benchReport is the output of --json.
 type benchReport struct {
+	Test     bench.Test     `json:"test,omitempty"` // empty for both lat and bw
 	Provider string         `json:"provider"`
 	Window   int            `json:"window"`
 	Verified bool           `json:"verified"`
@@ -99,7 +100,7 @@ type pathReport struct {
 	Failovers    int     `json:"failovers"`
 }
 
-func (b *benchReport) add(plan bench.Plan, r bench.Result) error {
+func (b *benchReport) add(plan bench.Plan, r bench.Result) {
 	result := resultReport{
 		Size: r.Size, RoundTrips: r.RoundTrips, Latency: r.Latency * mega,
 		Messages: r.Messages, Bandwidth: r.Bandwidth() / mega, Rate: r.Rate,
@@ -107,7 +108,6 @@ func (b *benchReport) add(plan bench.Plan, r bench.Result) error {
 	for _, p := range r.Paths {
 		result.Paths = append(result.Paths, pathReport{p.Provider, p.Device, p.RemoteDevice, string(p.State), p.Share, p.Failovers})
 	}
-	b.Provider, b.Window, b.Verified = chosenProvider(r.Paths), plan.Window, plan.Verify
+	b.Test, b.Provider, b.Window, b.Verified = plan.Test, chosenProvider(r.Paths), plan.Window, plan.Verify
 	b.Results = append(b.Results, result)
-	return nil
 }

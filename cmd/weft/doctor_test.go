@@ -60,7 +60,7 @@ func TestDoctorNamesVariablesThatHaveNoEffect(t *testing.T) {
 		"WEFT_KYE=sesame":            `warning: "WEFT_KYE" .* did you mean WEFT_KEY\?`,
 		"weft_linger=1":              `warning: "weft_linger" .* did you mean WEFT_LINGER\?`,
 		"WFET_MAX_RAILS=1":           `warning: "WFET_MAX_RAILS" .* did you mean WEFT_MAX_RAILS\?`,
-		"WEFT_TIMEOUT=1":             `warning: "WEFT_TIMEOUT" .*`,
+		"WEFT_RENDEVOUS=a:1":         `warning: "WEFT_RENDEVOUS" .* did you mean WEFT_RENDEZVOUS\?`,
 		"WEFT_UNMATCHED=1":           `warning: "WEFT_UNMATCHED" .* did you mean WEFT_UNMATCHED_BUDGET\?`,
 		"WEFT_PROVIDER=tcp":          `warning: "WEFT_PROVIDER" .* did you mean FI_PROVIDER\?`,
 		"WEFT_COLOUR=1":              `warning: "WEFT_COLOUR" .* unset it`,
@@ -86,7 +86,8 @@ func TestDoctorNamesVariablesThatHaveNoEffect(t *testing.T) {
 func TestDoctorReportsEveryBadValue(t *testing.T) {
 	assert.Equal(t, `error: WEFT_LINGER="a; set b": not a duration => write one such as 500ms, 30s or 2m
 error: WEFT_MAX_RAILS="-1": negative => make it zero or more
-`, diagnose(t, "WEFT_LINGER=a; set b", "WEFT_MAX_RAILS=-1").of("settings"))
+error: WEFT_SIZE="two": not a whole number => write one in decimal digits
+`, diagnose(t, "WEFT_LINGER=a; set b", "WEFT_MAX_RAILS=-1", "WEFT_SIZE=two").of("settings"))
 }
 
 func TestDoctorReportsProvidersThatWereWanted(t *testing.T) {

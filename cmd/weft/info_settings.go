@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/job"
 )
 
 // settingReport is a [fabric.Setting] with names for JSON.
@@ -21,17 +22,21 @@ type settingReport struct {
 
 // showSettings follows the layout of fi_info -e.
 func showSettings(out io.Writer, asJSON bool) error {
-	settings := fabric.Settings()
-	if asJSON {
-		reports := make([]settingReport, len(settings))
-		for i, s := range settings {
-			reports[i] = settingReport(s)
+	var reports []settingReport
+	add := func(config string, settings []fabric.Setting) {
+		for _, s := range settings {
+			s.Field = config + "." + s.Field
+			reports = append(reports, settingReport(s))
 		}
+	}
+	add("fabric.Config", fabric.Settings())
+	add("job.Config", job.Settings())
+	if asJSON {
 		return writeJSON(out, reports)
 	}
 	var text strings.Builder
-	for _, s := range settings {
-		fmt.Fprintf(&text, "# %s: %s\n# %s\n# Config.%s; default: %s\n", strings.Join(s.Variables, ", "), s.Type, s.Help, s.Field, s.Default)
+	for _, s := range reports {
+		fmt.Fprintf(&text, "# %s: %s\n# %s\n# %s; default: %s\n", strings.Join(s.Variables, ", "), s.Type, s.Help, s.Field, s.Default)
 		if s.SetBy != "" {
 			fmt.Fprintf(&text, "%s=%q\n", s.SetBy, s.Value)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/setting"
+	"github.com/weft-fabric/weft/job"
 )
 
 // foreignPrefixes start the variables of the libraries that Weft stands in for.
@@ -20,12 +21,12 @@ func settings(inspectErr error) []Finding {
 	if op, ok := errors.AsType[*fabric.OpError](inspectErr); ok {
 		inspectErr = op.Err
 	}
-	if inspectErr != nil {
-		for line := range strings.Lines(inspectErr.Error()) {
+	if err := errors.Join(inspectErr, job.CheckSettings()); err != nil {
+		for line := range strings.Lines(err.Error()) {
 			findings = append(findings, checkSettings.explain(Error, line, "correct or unset it; weft info -e describes every variable"))
 		}
 	}
-	table := fabric.Settings()
+	table := slices.Concat(fabric.Settings(), job.Settings())
 	for _, name := range variablesSet() {
 		if finding, idle := withoutEffect(name, table); idle {
 			findings = append(findings, finding)
