@@ -54,7 +54,11 @@ func (b *benchReport) chart() chart.Chart {
 		add(latency, true, func(r resultReport) float64 { return r.Latency })
 	}
 	if b.Results[0].Messages > 0 {
-		add("Bandwidth (MB/s)", false, func(r resultReport) float64 { return r.Bandwidth })
+		unit, megabytes := "MB/s", 1.0
+		if slices.ContainsFunc(b.Results, func(r resultReport) bool { return r.Bandwidth >= 1000 }) {
+			unit, megabytes = "GB/s", 1000
+		}
+		add("Bandwidth ("+unit+")", false, func(r resultReport) float64 { return r.Bandwidth / megabytes })
 		add(rate, true, func(r resultReport) float64 { return r.Rate })
 	}
 	return drawing

@@ -208,3 +208,31 @@ func TestBenchVerifiesOneSidedOperations(t *testing.T) {
 		}
 	}
 }
+
+func TestBenchDrawsAChartBesideItsReport(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "sweep.svg")
+	report := decode[benchReport](t, start(t, "bench", "read", "--size", "8,4K", "--iters", "4", "--json", "--svg", file).succeeds(t))
+	assert.Equal(t, bench.Read, report.Test)
+	drawn, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)Weft over shm.*a whole read.*4 KiB: .*Bandwidth.*Operations a second.*</svg>`, string(drawn))
+
+	start(t, "FI_PROVIDER=none", "bench", "--svg", file).fails(t, exitFailure)
+	kept, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Equal(t, drawn, kept)
+
+	for _, bad := range []string{filepath.Dir(file), filepath.Join(file, "a.svg"), file + "s/a.svg"} {
+		run := start(t, "bench", "--svg", bad)
+		assert.Contains(t, run.fails(t, exitFailure), "--svg")
+		assert.Empty(t, run.stdout.String(), "it fails before it measures")
+	}
+}
+
+func TestBenchRemovesItsAddressWhenInterrupted(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "addr")
+	listener := listen(t, file)
+	require.NoError(t, listener.Process.Signal(syscall.SIGTERM))
+	assert.Empty(t, listener.fails(t, exitSignal+int(syscall.SIGTERM)))
+	assert.NoFileExists(t, file)
+}

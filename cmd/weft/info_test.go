@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/node"
+	"github.com/weft-fabric/weft/job"
 )
 
 func TestInfo(t *testing.T) {
@@ -45,7 +46,7 @@ func TestInfoDescribesEverySettingButNotTheKey(t *testing.T) {
 	asJSON := start(t, "WEFT_KEY=sesame", "info", "-e", "--json").succeeds(t)
 	assert.NotContains(t, text+asJSON, "sesame")
 	assert.Contains(t, text, "\nWEFT_LINGER=\"nonsense\"\n")
-	assert.Len(t, decode[[]settingReport](t, asJSON), len(fabric.Settings()))
+	assert.Len(t, decode[[]settingReport](t, asJSON), len(fabric.Settings())+len(job.Settings()))
 	for _, s := range fabric.Settings() {
 		assert.Contains(t, text, "# "+s.Variables[0])
 	}

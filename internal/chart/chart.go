@@ -173,7 +173,9 @@ func (p Panel) drawable(series Series) []Point {
 	return points
 }
 
-func (c *canvas) colourOf(name string) string { return colours[slices.Index(c.names, name)%len(colours)] }
+func (c *canvas) colourOf(name string) string {
+	return colours[slices.Index(c.names, name)%len(colours)]
+}
 
 func (c *canvas) marker(x, y float64, name, tip string) {
 	fmt.Fprintf(c, "<path d=\"M%.1f %.1f%s\" fill=\"%s\"><title>%s</title></path>\n",
