@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -43,9 +44,9 @@ func newHelpCommand() *cobra.Command {
 			topic, _, err = cmd.Root().Find(args)
 			return err
 		}),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
 			for _, c := range cmd.Root().Commands() {
-				if c.IsAvailableCommand() && len(args) == 0 {
+				if c.IsAvailableCommand() && len(args) == 0 && strings.HasPrefix(c.Name(), typed) {
 					names = append(names, fmt.Sprintf("%s\t%s", c.Name(), c.Short))
 				}
 			}
