@@ -39,7 +39,9 @@ func dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, serv
 	if err != nil {
 		return nil, err
 	}
-	s := hubOf(endpoint).sessionWith(peer)
+	h := hubOf(endpoint)
+	h.start()
+	s := h.sessionWith(peer)
 	if err := s.greet(ctx); err != nil {
 		return nil, err
 	}

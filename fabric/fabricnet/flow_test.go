@@ -65,7 +65,7 @@ func unread(c *Conn) int {
 }
 
 func TestStalledStreamsStarveNoOtherStreamAndNoMessage(t *testing.T) {
-	const stalled, full = 1500, 8 // their messages would cost six times the budget, and then as much again
+	const stalled, full = 1500, 8 // either lot is several times the budget
 	for _, provider := range []string{"shm", "tcp"} {
 		t.Run(provider, func(t *testing.T) {
 			r := newRig(t, tight(provider))
@@ -138,10 +138,40 @@ func TestALargeWriteGoesStraightToAWaitingReader(t *testing.T) {
 	})
 }
 
+// The reader here promises room and then does not come for the bytes, so the
+// deadline finds them in the middle of a send.
+func TestAWriteThatTimesOutInMidSendDeliversWhatItCounted(t *testing.T) {
+	betweenEndpoints(t, func(t *testing.T, r rig) {
+		a, b := r.pair()
+		data := noise(2 * mib)
+		buf := bytes.Clone(data)
+		b.reader.lock(t.Context())
+		writing := start(a.Write, buf)
+		require.Zero(t, b.reader.receive(t.Context(), make([]byte, mib)))
+		_, err := b.session.streams.Probe(t.Context(), b.reader.lane)
+		require.NoError(t, err)
+
+		require.NoError(t, a.SetWriteDeadline(time.Now()))
+		written := <-writing
+		assertTimeout(t, written.err)
+		require.Equal(t, mib, written.n)
+		clear(buf)
+		require.NoError(t, a.Close())
+
+		b.reader.unlock()
+		got, err := io.ReadAll(b)
+		require.NoError(t, err)
+		assert.True(t, bytes.Equal(data[:mib], got))
+	})
+}
+
 // Deadlines strike at every stage of every kind of transfer. Each side goes by its
 // counts alone, and spoils its buffer as soon as it has it back.
 func TestCountsStayTrueUnderRandomDeadlines(t *testing.T) {
 	data := noise(24 * mib)
+	if testing.Short() {
+		data = data[:8*mib]
+	}
 	sizes := []int{1, 1000, maxPiece, maxPiece + 1, minRoom, minBulk, mib, maxBulk + 1}
 	for name, config := range map[string]fabric.Config{
 		"shm": onShm, "tcp": {Provider: "tcp"}, "tight shm": tight("shm"), "tight tcp": tight("tcp"),

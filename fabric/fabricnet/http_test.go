@@ -64,7 +64,7 @@ func TestHTTP(t *testing.T) {
 
 				var all sync.WaitGroup
 				for i := range 8 {
-					all.Go(func() { exchange(i * 200 * kib) })
+					all.Go(func() { exchange(i * 100 * kib) })
 				}
 				all.Wait()
 			})

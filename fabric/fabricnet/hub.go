@@ -14,6 +14,7 @@ type hub struct {
 	spaces
 	endpoint *fabric.Endpoint
 	name     string
+	started  sync.Once
 
 	mu        sync.Mutex // guards both maps
 	listeners map[string]*listener
@@ -35,10 +36,13 @@ func hubOf(e *fabric.Endpoint) *hub {
 			listeners: map[string]*listener{}, sessions: map[*fabric.Peer]*session{},
 		}
 		hubs.of[e] = h
-		go h.run()
 	}
 	return h
 }
+
+// start follows hubOf. Listen registers in between, so that a dial that has been
+// waiting for it is not refused.
+func (h *hub) start() { h.started.Do(func() { go h.run() }) }
 
 // run starts a session for each peer that says hello, until the endpoint closes.
 func (h *hub) run() {

@@ -34,6 +34,7 @@ type listener struct {
 // endpoint closes the listener.
 func Listen(endpoint *fabric.Endpoint, service string) (net.Listener, error) {
 	h := hubOf(endpoint)
+	defer h.start()
 	l := &listener{hub: h, addr: Addr{h.name, service}}
 	l.changed.L = &l.mu
 	if err := l.register(); err != nil {

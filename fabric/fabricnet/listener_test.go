@@ -107,6 +107,16 @@ func TestADialToAnEndpointThatHasNeverListened(t *testing.T) {
 	r.awaitNoMessages()
 }
 
+func TestADialMayComeBeforeTheFirstListen(t *testing.T) {
+	r := rig{t: t, client: open(t, onShm), server: open(t, onShm)}
+	dialing := blocked(t, func([]byte) (int, error) {
+		_, err := r.dial()
+		return 0, err
+	}, nil)
+	rigOf(t, r.client, r.server)
+	assert.NoError(t, (<-dialing).err)
+}
+
 func TestAnAbandonedDialLeavesNothingOpen(t *testing.T) {
 	r := newRig(t, onShm)
 	a, b := r.pair()

@@ -63,6 +63,25 @@ func TestAFaultyPeerBreaksOnlyItsStream(t *testing.T) {
 	r.awaitNoMessages()
 }
 
+func TestAPeerThatAsksWithoutListeningQueuesLittle(t *testing.T) {
+	r := newRig(t, tight("shm"))
+	// The client has no session, and so receives nothing.
+	peer, err := r.client.Connect(t.Context(), r.server.Addr())
+	require.NoError(t, err)
+	const id streamID = 1
+	s := spacesOf(r.client)
+	post(s.hellos, peer, 0, nil)
+	post(s.opens, peer, fabric.Tag(id), []byte("\x01test"))
+	victim, err := r.listener.Accept()
+	require.NoError(t, err)
+
+	for i := range 3000 {
+		post(s.streams, peer, id.tag(kindOffer, i), nil)
+	}
+	assert.ErrorContains(t, (<-start(victim.Read, make([]byte, 1))).err, "does not receive what it asks for")
+	r.client.Close() // first, so that the server need not linger
+}
+
 func TestAStreamThatBrokeDoesNotEndCleanly(t *testing.T) {
 	faulty, victim := newRig(t, onShm).pair()
 	frame{kindPiece, 5, 1}.sendFrom(faulty)
