@@ -1,0 +1,90 @@
+// Net measures a fabricnet stream beside a loopback TCP connection, between two
+// processes, and prints a Markdown table of medians.
+//
+//	go run ./bench/net        # the kernel places both processes
+//	go run ./bench/net -pin   # each has one core, and so GOMAXPROCS=1
+//
+// The two take turns within every round, so that a change in the machine's mood
+// reaches both. FI_PROVIDER=tcp measures streams without shared memory.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+)
+
+func main() {
+	if err := run(os.Args[1:], os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "bench/net:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string, out io.Writer) error {
+	flags := flag.NewFlagSet("net", flag.ExitOnError)
+	rounds := flags.Int("rounds", 7, "how many times to take each figure")
+	scale := flags.Float64("scale", 1, "a factor on the length of each run")
+	pin := flags.Bool("pin", false, "give each process a core of its own")
+	_ = flags.Parse(args) // it exits on an error
+	switch {
+	case flags.NArg() > 0:
+		return fmt.Errorf("%q is not a flag; see -help", flags.Arg(0))
+	case *rounds < 1 || *scale <= 0:
+		return errors.New("-rounds and -scale must be above zero")
+	}
+
+	switch os.Getenv(sideVariable) {
+	case "server":
+		return serve(os.Stdin, out)
+	case "client":
+		return measure(os.Stdin, out, *rounds, *scale)
+	}
+	return launch(args, *pin, out)
+}
+
+// A workload is one row of the table. With no read size, it is round trips.
+type workload struct {
+	title              string
+	write, read, count int
+}
+
+const kib, mib = 1 << 10, 1 << 20
+
+var workloads = []workload{
+	{"64 B round trip (µs)", 64, 0, 30_000},
+	{"4 KiB round trip (µs)", 4 * kib, 0, 20_000},
+	{"1 MiB writes and reads (GB/s)", mib, mib, 1500},
+	{"1 MiB writes, 32 KiB reads (GB/s)", mib, 32 * kib, 1500},
+	{"128 KiB writes and reads (GB/s)", 128 * kib, 128 * kib, 10_000},
+	{"32 KiB writes and reads (GB/s)", 32 * kib, 32 * kib, 40_000},
+}
+
+// A row is a workload's seconds per write, by round.
+type row struct{ weft, tcp []float64 }
+
+func table(rows []row, medium string) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "| Case | Weft on %s | Loopback TCP | Times as fast |\n|---|--:|--:|--:|\n", medium)
+	for i, w := range workloads {
+		weft, tcp := median(rows[i].weft), median(rows[i].tcp)
+		fmt.Fprintf(&text, "| %s | %.2f | %.2f | %.2f× |\n", w.title, w.figure(weft), w.figure(tcp), tcp/weft)
+	}
+	return text.String()
+}
+
+func (w workload) figure(seconds float64) float64 {
+	if w.read == 0 {
+		return seconds * 1e6
+	}
+	return float64(w.write) / seconds / 1e9
+}
+
+func median(figures []float64) float64 {
+	sorted := slices.Sorted(slices.Values(figures))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv(sideVariable) != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+func TestATinyRunFillsTheTable(t *testing.T) {
+	t.Setenv("FI_PROVIDER", "shm")
+	var out strings.Builder
+	require.NoError(t, run([]string{"-rounds", "2", "-scale", "0.001"}, &out))
+	assert.Contains(t, out.String(), "Weft on shm")
+	assert.Equal(t, len(workloads), strings.Count(out.String(), "× |"))
+}
+
+func TestTheTableGivesARatioOfMedians(t *testing.T) {
+	rows := make([]row, len(workloads))
+	for i := range rows {
+		rows[i] = row{weft: []float64{1, 100e-6, 50e-6}, tcp: []float64{200e-6, 400e-6}}
+	}
+	assert.Contains(t, table(rows, "shm"), "| 64 B round trip (µs) | 100.00 | 300.00 | 3.00× |")
+	assert.Contains(t, table(rows, "shm"), "| 1 MiB writes and reads (GB/s) | 10.49 | 3.50 | 3.00× |")
+}
