@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // leavesNothing fails the trial if a goroutine, descriptor or mapping outlives
@@ -18,33 +20,67 @@ func (t *trial) leavesNothing(exercise func(*trial)) {
 	t.part("", exercise)
 	t.exitIfDecided()
 
-	// A finalizer would hide a forgotten file.
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	before := t.census()
+	for _, p := range t.places() {
+		// A finalizer would hide a forgotten file.
+		defer setGCPercent.on(p.itself(), setGCPercent.on(p.itself(), -1))
+	}
+	before := t.inEach(takeCensus)
 	t.part("", exercise)
 	t.exitIfDecided()
 	for {
-		var left []string
-		for name, detail := range t.census() {
-			if _, old := before[name]; !old {
-				left = append(left, name+" "+detail)
-			}
-		}
-		if len(left) == 0 {
+		left := t.inEach(takeCensus).since(before)
+		if left == "" {
 			return
 		}
-		if t.ctx.Err() != nil {
-			slices.Sort(left)
-			t.failf("left behind: %s", strings.Join(left, "\n"))
-		}
+		t.require(t.ctx.Err() == nil, "left behind: %s", left)
 		time.Sleep(5 * time.Millisecond) // a goroutine may be on its way out
 	}
 }
 
-// census names what the process holds, with any detail that helps to find it.
-func (t *trial) census() map[string]string {
-	held := map[string]string{}
-	for stack := range strings.SplitSeq(allStacks(), "\n\n") {
+// holdings name what a process holds, with any detail that helps to find it.
+type holdings map[string]string
+
+// inEach lists holdings of both processes.
+func (t *trial) inEach(list procedure[none, none, holdings]) holdings {
+	all := list.on(t.near().itself(), none{})
+	if far := t.far(); far.remote {
+		for name, detail := range list.on(far.itself(), none{}) {
+			all["the far process's "+name] = detail
+		}
+	}
+	return all
+}
+
+// since describes what is new, if anything.
+func (now holdings) since(before holdings) string {
+	var added []string
+	for name, detail := range now {
+		if _, old := before[name]; !old {
+			added = append(added, strings.TrimSpace(name+" "+detail))
+		}
+	}
+	slices.Sort(added)
+	return strings.Join(added, "\n")
+}
+
+var (
+	setGCPercent    = define("gc", func(_ call, _ none, percent int) int { return debug.SetGCPercent(percent) })
+	takeCensus      = define("census", func(c call, _, _ none) holdings { return c.census() })
+	listInheritable = define("inheritable", func(c call, _, _ none) holdings {
+		held := holdings{}
+		for fd, target := range c.descriptors() {
+			if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+				held[fmt.Sprintf("descriptor %d (%s)", fd, target)] = ""
+			}
+		}
+		return held
+	})
+)
+
+func (t *trial) census() holdings {
+	held := holdings{}
+	// The first goroutine is this one, which in the far process is new each time.
+	for _, stack := range strings.Split(allStacks(), "\n\n")[1:] {
 		name, detail, _ := strings.Cut(stack, " [")
 		held[name] = "[" + detail
 	}

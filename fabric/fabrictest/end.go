@@ -29,7 +29,7 @@ type end struct {
 	onFrame  func()                       // runs inside Frame, after the checks
 	rawFrame func(*provider.Head, []byte) // replaces the checks
 
-	landings map[int]*landing
+	landings landings[int]
 	discards func(number int) bool // which lent frames to answer with nil
 	reads    map[uint64]*read
 }
@@ -224,17 +224,6 @@ func (e *end) arrive(s stamp) {
 	e.arrivals = append(e.arrivals, s.number)
 }
 
-// A landing is a lent frame on its way in.
-type landing struct{ body []byte }
-
-// expireLanding moves the body elsewhere, so that bytes are missed if the provider
-// writes them through an answer that no longer holds.
-func (s *station) expireLanding() {
-	if s.landing != nil {
-		s.landing.body, s.landing = bytes.Clone(s.landing.body), nil
-	}
-}
-
 func (e *end) Landing(head *provider.Head, size, offset int) []byte {
 	if !e.called("Landing") {
 		return nil
@@ -248,13 +237,9 @@ func (e *end) Landing(head *provider.Head, size, offset int) []byte {
 		return nil
 	}
 	if e.landings == nil {
-		e.landings = map[int]*landing{}
+		e.landings = landings[int]{}
 	}
-	if e.landings[s.number] == nil {
-		e.landings[s.number] = &landing{make([]byte, size)}
-	}
-	e.station.landing = e.landings[s.number]
-	return e.station.landing.body[offset:]
+	return e.station.land(e.landings.of(s.number, size), offset)
 }
 
 func (e *end) Landed(head *provider.Head, size int) {
@@ -266,11 +251,7 @@ func (e *end) Landed(head *provider.Head, size int) {
 		return
 	}
 	e.arrive(s)
-	var body []byte
-	if l := e.landings[s.number]; l != nil {
-		body = l.body
-	}
-	delete(e.landings, s.number)
+	body := e.landings.take(s.number)
 	if size != s.size {
 		e.station.t.flagf("Landed gave size %d for a frame of %d bytes", size, s.size)
 	} else if err := compare(body, s.id(), size); err != nil && (e.discards == nil || !e.discards(s.number)) {

@@ -56,9 +56,9 @@ type Faulty struct {
 	allowLossless bool // for crashes, which any medium can suffer
 
 	mu       sync.Mutex // guards these fields, and every faultyRail and link
-	ports    []*faultyPort
+	ports    []member   // in the order opened, which tells forward from backward
 	rails    map[string]*faultyRail
-	dialling map[uint64]*link // by id, until the other end has seen them
+	links    map[uint64]*link
 	lastLink uint64
 	triggers []trigger
 	frames   int
@@ -84,7 +84,7 @@ type trigger struct {
 // NewFaulty wraps p, which must not be Lossless: such a medium has no faults to
 // survive, and Open says so.
 func NewFaulty(p provider.Provider) *Faulty {
-	return &Faulty{inner: p, rails: map[string]*faultyRail{}, dialling: map[uint64]*link{}}
+	return &Faulty{inner: p, rails: map[string]*faultyRail{}, links: map[uint64]*link{}}
 }
 
 // Name is that of the wrapped provider.
@@ -92,28 +92,7 @@ func (f *Faulty) Name() string { return f.inner.Name() }
 
 // Open opens the wrapped provider.
 func (f *Faulty) Open(host provider.Host, options provider.Options) (provider.Port, error) {
-	port := &faultyPort{faulty: f, host: host}
-	inner, err := f.inner.Open(faultyHost{port}, options)
-	if err != nil {
-		return nil, err
-	}
-	if inner.Traits().Lossless && !f.allowLossless {
-		return nil, errors.Join(fmt.Errorf("%s is lossless, so it cannot have faults", f.Name()), inner.Close())
-	}
-	port.inner = inner
-	f.mu.Lock()
-	port.index = len(f.ports)
-	f.ports = append(f.ports, port)
-	f.mu.Unlock()
-	port.refreshRails()
-
-	if resolver, ok := inner.(provider.Resolver); ok {
-		return struct {
-			*faultyPort
-			provider.Resolver
-		}{port, resolver}, nil
-	}
-	return port, nil
+	return faultyProvider{f.inner, f, f.allowLossless}.Open(host, options)
 }
 
 // Inject fires a fault on a device's rail now.
@@ -165,7 +144,7 @@ func (f *Faulty) Fired() int {
 func (f *Faulty) crash(nth int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.ports[nth].crashed.Store(true)
+	f.ports[nth].crashed = true
 	f.signalAll()
 }
 
@@ -218,8 +197,6 @@ func (f *Faulty) fire(fault Fault, rail *faultyRail) {
 
 func (f *Faulty) signalAll() {
 	for _, port := range f.ports {
-		if port != nil {
-			port.signal()
-		}
+		port.signal()
 	}
 }

@@ -11,29 +11,10 @@ import (
 // maxHeld plays the part of a socket's send buffer on a silent rail.
 const maxHeld = 64
 
-// A link is what the two ends of a connection share. An accepted Conn does not
-// say which rail it is on, so the dialler first sends a greeting: one uncounted
-// frame with the link's id.
-type link struct {
-	id                uint64
-	rail              *faultyRail
-	breaks            int // the rail's, when dialled
-	dialler, acceptor *faultyPort
-}
-
-// weather is how a link looks from one end.
-type weather struct {
-	broken     error
-	answered   bool // the other end has the greeting
-	mute, deaf bool // what we send, or are sent, is held up
-}
-
-func (w weather) silent() bool { return w.mute || w.deaf }
-
 type faultyConn struct {
 	port  *faultyPort
-	link  *link         // nil until greeted, on an accepted connection
-	sink  provider.Sink // likewise
+	link  linkEnd
+	sink  provider.Sink // nil until greeted, on an accepted connection
 	inner provider.Conn // nil once closed
 
 	owesGreeting bool
@@ -53,57 +34,28 @@ type heldFrame struct {
 	token uint64
 }
 
-func (c *faultyConn) weather() (w weather) {
-	c.port.faulty.mu.Lock()
-	defer c.port.faulty.mu.Unlock()
-	l := c.link
-	switch {
-	case c.port.crashed.Load():
-		w.broken = errCrashed
-	case l.breaks != l.rail.breaks:
-		w.broken = l.rail.brokenBy
-	}
-	w.answered = l.acceptor != nil
-	switch {
-	case !w.answered: // a dial needs both directions
-		w.mute = l.rail.forward || l.rail.backward
-		w.deaf = w.mute
-	case c.port.index == min(l.dialler.index, l.acceptor.index):
-		w.mute, w.deaf = l.rail.forward, l.rail.backward
-	default:
-		w.mute, w.deaf = l.rail.backward, l.rail.forward
-	}
-	return w
-}
+func (c *faultyConn) weather() weather { return c.port.network.weather(c.link) }
 
 func (c *faultyConn) Send(head *provider.Head, body []byte) bool {
 	return c.take(&heldFrame{head: *head, body: body})
 }
 
 func (c *faultyConn) take(frame *heldFrame) (taken bool) {
-	f := c.port.faulty
-	f.mu.Lock()
-	f.fireDue(c.link.rail)
-	f.mu.Unlock()
-
-	w := c.weather()
+	w := c.port.network.admit(c.link)
 	// Nothing may overtake a held frame, even once the rail is mended.
-	if w.broken == nil && !w.mute && c.ended == nil && len(c.held) == 0 {
+	if w.Broken.err == nil && !w.Mute && c.ended == nil && len(c.held) == 0 {
 		taken = c.transmit(frame)
 	} else if taken = len(c.held) < maxHeld; taken {
 		frame.body = bytes.Clone(frame.body)
 		c.held = append(c.held, *frame)
 	}
 	if !taken {
+		c.port.network.uncount(c.link)
 		c.refused = true
 		return false
 	}
 	// Acknowledgements travel against the data, so either silence stops them.
 	c.unacked = w.silent()
-	f.mu.Lock()
-	f.frames++
-	c.link.rail.frames++
-	f.mu.Unlock()
 	return true
 }
 
@@ -129,6 +81,9 @@ func (c *faultyConn) Stuck() bool {
 }
 
 func (c *faultyConn) Close() {
+	if c.link.Link != 0 && !c.closed {
+		c.port.network.dropLink(c.link)
+	}
 	c.closed, c.held = true, nil
 	c.hangUp()
 }
@@ -137,11 +92,6 @@ func (c *faultyConn) hangUp() {
 	if c.inner != nil {
 		c.inner.Close()
 		c.inner = nil
-	}
-	if c.link != nil {
-		c.port.faulty.mu.Lock()
-		delete(c.port.faulty.dialling, c.link.id)
-		c.port.faulty.mu.Unlock()
 	}
 }
 
@@ -156,7 +106,7 @@ func (c *faultyConn) poll() {
 		c.failedReads = c.failedReads[1:]
 		c.sink.ReadDone(token, c.ended)
 	}
-	if c.link == nil && c.ended != nil {
+	if c.sink == nil && c.ended != nil {
 		c.Close()
 	}
 	if !c.live() {
@@ -164,16 +114,16 @@ func (c *faultyConn) poll() {
 	}
 	w := c.weather()
 	switch {
-	case w.broken != nil:
-		c.goDown(w.broken)
+	case w.Broken.err != nil:
+		c.goDown(w.Broken.err)
 	case c.ended != nil:
-		if !w.deaf {
+		if !w.Deaf {
 			c.goDown(c.ended)
 		}
 	case !c.up:
 		c.connect(w)
-	case !w.mute:
-		c.unacked = c.unacked && w.deaf
+	case !w.Mute:
+		c.unacked = c.unacked && w.Deaf
 		c.release()
 	}
 }
@@ -187,11 +137,11 @@ func (c *faultyConn) goDown(err error) {
 func (c *faultyConn) connect(w weather) {
 	if c.owesGreeting && !w.silent() {
 		var greeting provider.Head
-		binary.LittleEndian.PutUint64(greeting[:], c.link.id)
+		binary.LittleEndian.PutUint64(greeting[:], c.link.Link)
 		c.owesGreeting = !c.inner.Send(&greeting, nil)
 		c.inner.Flush()
 	}
-	if w.answered {
+	if w.Answered {
 		c.announce()
 	}
 }
@@ -220,10 +170,11 @@ func (c *faultyConn) release() {
 
 // greeted takes the first frame of an accepted connection.
 func (c *faultyConn) greeted(greeting *provider.Head) {
-	if c.link = c.port.answerLink(binary.LittleEndian.Uint64(greeting[:])); c.link == nil {
+	link := linkEnd{c.port.number, binary.LittleEndian.Uint64(greeting[:])}
+	if !c.port.network.answerLink(link) {
 		c.ended = errors.New("dialled from outside this Faulty")
 	} else {
-		c.up = true
+		c.link, c.up = link, true
 		c.sink = c.port.host.Accept(c.withAbilities())
 	}
 	c.port.pending.Store(true) // the rail may have broken meanwhile
@@ -249,7 +200,7 @@ func (s faultySink) Frame(head *provider.Head, body []byte) {
 	case s.live():
 		s.announce()
 		s.sink.Frame(head, body)
-	case s.link == nil && s.ended == nil:
+	case s.sink == nil && s.ended == nil:
 		s.greeted(head)
 	}
 }

@@ -1,22 +1,51 @@
 package fabrictest
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
+// A faultyProvider opens ports that obey a network.
+type faultyProvider struct {
+	provider.Provider
+	network       network
+	allowLossless bool
+}
+
+func (f faultyProvider) Open(host provider.Host, options provider.Options) (provider.Port, error) {
+	port := &faultyPort{network: f.network, host: host}
+	inner, err := f.Provider.Open(faultyHost{port}, options)
+	if err != nil {
+		return nil, err
+	}
+	if inner.Traits().Lossless && !f.allowLossless {
+		return nil, errors.Join(fmt.Errorf("%s is lossless, so it cannot have faults", f.Name()), inner.Close())
+	}
+	port.inner, port.number = inner, f.network.join(port.signal)
+	port.refreshRails()
+
+	if resolver, ok := inner.(provider.Resolver); ok {
+		return struct {
+			*faultyPort
+			provider.Resolver
+		}{port, resolver}, nil
+	}
+	return port, nil
+}
+
 type faultyPort struct {
-	faulty *Faulty
-	host   provider.Host
-	inner  provider.Port
-	index  int // in faulty.ports; it tells forward from backward
-	rails  []provider.Rail
-	conns  []*faultyConn
+	network network
+	number  int // on the network
+	host    provider.Host
+	inner   provider.Port
+	rails   []provider.Rail
+	conns   []*faultyConn
 
 	pending atomic.Bool // a rail or a connection needs attention
-	crashed atomic.Bool
 }
 
 func (p *faultyPort) signal() {
@@ -30,20 +59,23 @@ func (p *faultyPort) Rails() []provider.Rail { return p.rails }
 
 func (p *faultyPort) refreshRails() (changed bool) {
 	rails := slices.Clone(p.inner.Rails())
-	p.faulty.mu.Lock()
-	rails = slices.DeleteFunc(rails, func(r provider.Rail) bool { return p.faulty.rail(r.Device).down })
-	p.faulty.mu.Unlock()
+	var devices []string
+	for _, rail := range rails {
+		devices = append(devices, rail.Device)
+	}
+	down := p.network.downAmong(devices)
+	rails = slices.DeleteFunc(rails, func(r provider.Rail) bool { return slices.Contains(down, r.Device) })
 	changed = !slices.Equal(rails, p.rails)
 	p.rails = rails
 	return changed
 }
 
 func (p *faultyPort) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
-	link, err := p.newLink(local.Device)
+	link, err := p.network.newLink(p.number, local.Device, remote.Device)
 	if err != nil {
 		return nil, err
 	}
-	c := &faultyConn{port: p, link: link, sink: sink}
+	c := &faultyConn{port: p, link: linkEnd{p.number, link}, sink: sink}
 	p.conns = append(p.conns, c)
 	// Even a refusal must wait for Poll, since a silent rail would not carry it.
 	if c.inner, c.ended = p.inner.Dial(local, remote, faultySink{c}); c.ended != nil {
@@ -51,38 +83,6 @@ func (p *faultyPort) Dial(local, remote provider.Rail, sink provider.Sink) (prov
 		p.signal()
 	}
 	return c.withAbilities(), nil
-}
-
-func (p *faultyPort) newLink(device string) (*link, error) {
-	f := p.faulty
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	rail := f.rail(device)
-	switch {
-	case p.crashed.Load():
-		return nil, errCrashed
-	case rail.down:
-		return nil, errLinkDown
-	}
-	f.lastLink++
-	l := &link{id: f.lastLink, rail: rail, breaks: rail.breaks, dialler: p}
-	f.dialling[l.id] = l
-	return l, nil
-}
-
-// answerLink completes the link that a greeting names, if it is still wanted.
-func (p *faultyPort) answerLink(id uint64) *link {
-	f := p.faulty
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	l := f.dialling[id]
-	if l == nil || p.crashed.Load() {
-		return nil
-	}
-	delete(f.dialling, id)
-	l.acceptor = p
-	l.dialler.signal()
-	return l
 }
 
 func (p *faultyPort) Poll(thorough bool) (busy bool) {
@@ -109,9 +109,7 @@ func (p *faultyPort) Close() error {
 	for _, c := range p.conns {
 		c.hangUp() // those that never greeted us are unknown to the engine
 	}
-	p.faulty.mu.Lock()
-	p.faulty.ports[p.index] = nil
-	p.faulty.mu.Unlock()
+	p.network.leave(p.number)
 	return p.inner.Close()
 }
 

@@ -30,7 +30,7 @@ func TestFaultyKeepsTheContract(t *testing.T) {
 func onFaultyRails(t *testing.T, check func(t *trial, f *Faulty, first, second *end)) {
 	t.Helper()
 	faulty := NewFaulty(NewMemory(MemoryOptions{Rails: 2}))
-	failure, _ := newSuite(faulty, nil).try(func(t *trial) {
+	failure, _, _ := newSuite(faulty, nil).try(func(t *trial) {
 		first, second := t.connection()
 		check(t, faulty, first, second)
 	})
@@ -38,7 +38,7 @@ func onFaultyRails(t *testing.T, check func(t *trial, f *Faulty, first, second *
 }
 
 func TestFaultyRefusesALosslessProvider(t *testing.T) {
-	failure, _ := newSuite(NewFaulty(NewMemory(MemoryOptions{Lossless: true})), nil).try(func(t *trial) { t.station() })
+	failure, _, _ := newSuite(NewFaulty(NewMemory(MemoryOptions{Lossless: true})), nil).try(func(t *trial) { t.station() })
 	require.Contains(t, failure, "lossless")
 }
 

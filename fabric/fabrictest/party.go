@@ -3,7 +3,6 @@ package fabrictest
 import (
 	"bytes"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
@@ -18,59 +17,68 @@ const (
 
 // A party is an endpoint on the provider under test, and usually its one peer.
 type party struct {
-	*fabric.Endpoint
-	t    *trial
-	peer *fabric.Peer
-	spy  *spy
-	log  *logBook
+	handle[*resident]
+	addr   fabric.Addr
+	traits provider.Traits
+	rails  []provider.Rail // at the start
+	peer   peer
 }
 
-// A setting changes the Config that a party is opened with.
-type setting func(*fabric.Config)
+// A setting changes how a party is opened.
+type setting func(*trial, *setup)
 
-func over(p provider.Provider) setting {
-	return func(c *fabric.Config) { c.Providers = []provider.Provider{p} }
+func over(f *Faulty) setting {
+	return func(t *trial, s *setup) { s.Faulty, s.Mortal = keep(t, f), f.allowLossless }
 }
 
-func peerTimeout(d time.Duration) setting { return func(c *fabric.Config) { c.PeerTimeout = d } }
+func peerTimeout(d time.Duration) setting { return func(_ *trial, s *setup) { s.PeerTimeout = d } }
 
-func linger(d time.Duration) setting { return func(c *fabric.Config) { c.Linger = d } }
+func linger(d time.Duration) setting { return func(_ *trial, s *setup) { s.Linger = d } }
 
-func (t *trial) open(settings ...setting) *party {
-	p := &party{t: t, log: new(logBook)}
-	config := fabric.Config{
-		Provider:  t.provider.Name(),
-		Providers: []provider.Provider{t.provider},
-		// Longer than the deadline, so that no rule passes merely by timing out.
-		PeerTimeout:     2 * t.deadline,
-		Linger:          2 * t.deadline,
-		UnmatchedBudget: 64 << 20,
-		Logger:          slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-	}
+func (t *trial) open(settings ...setting) *party { return t.near().open(settings...) }
+
+func (t *trial) openFar(settings ...setting) *party { return t.far().open(settings...) }
+
+func (where place) open(settings ...setting) *party {
+	t := where.t
+	// Longer than the deadline, so that no rule passes merely by timing out.
+	s := setup{PeerTimeout: 2 * t.deadline, Linger: 2 * t.deadline, UnmatchedBudget: 64 << 20}
 	for _, set := range settings {
-		set(&config)
+		set(t, &s)
 	}
-	p.spy = &spy{Provider: config.Providers[0]}
-	config.Providers = []provider.Provider{p.spy}
-
-	var err error
-	p.Endpoint, err = fabric.Open(config)
+	if where.remote {
+		t.crossed.Store(true)
+	}
+	card, err := openEndpoint.on(where.itself(), s).split()
 	t.ok(err, "Open")
+	p := &party{handle: card.ID.at(where), addr: t.parseAddr(card.Token), traits: card.Traits, rails: card.Rails}
 	t.cleanup(func() { _ = p.Close() }) // the rules that care have closed it already
-	name := p.Addr().String()
-	t.onFailure(func() string { return "the log of " + name + " ends:\n" + p.log.tail() })
+	t.onFailure(func() string {
+		log, _ := readLog.try(p.handle, none{}) // a process that is lost has none to show
+		return "the log of " + p.addr.String() + " ends:\n" + log.tail()
+	})
 	return p
 }
 
-// pair returns two parties, the first of which has connected to the second.
-func (t *trial) pair(settings ...setting) (a, b *party) {
-	a, b = t.open(settings...), t.open(settings...)
-	a.peer, b.peer = t.introduce(a, b)
-	return a, b
+func (t *trial) parseAddr(token string) fabric.Addr {
+	addr, err := fabric.ParseAddr(token)
+	t.ok(err, "ParseAddr")
+	return addr
+}
+
+func (p *party) log() lines { return readLog.on(p.handle, none{}) }
+
+// pair returns a party in each process. The near one has connected to the far one.
+// A rule puts near the side whose timing matters, since a call to the far process
+// takes as long as a message.
+func (t *trial) pair(settings ...setting) (near, far *party) {
+	near, far = t.open(settings...), t.openFar(settings...)
+	near.peer, far.peer = t.introduce(near, far)
+	return near, far
 }
 
 // introduce connects from to to, and returns the Peer that each then has.
-func (t *trial) introduce(from, to *party) (callee, caller *fabric.Peer) {
+func (t *trial) introduce(from, to *party) (callee, caller peer) {
 	callee, err := from.Connect(t.ctx, to.Addr())
 	t.ok(err, "Connect")
 	caller, err = to.Accept(t.ctx)
@@ -79,9 +87,9 @@ func (t *trial) introduce(from, to *party) (callee, caller *fabric.Peer) {
 }
 
 // with returns the same endpoint, talking to another peer.
-func (p *party) with(peer *fabric.Peer) *party {
+func (p *party) with(another peer) *party {
 	other := *p
-	other.peer = peer
+	other.peer = another
 	return &other
 }
 
@@ -98,7 +106,7 @@ func (p *party) send(tag fabric.Tag, id, size int) {
 	scribble(data)
 }
 
-func (p *party) post(tag fabric.Tag, id, size int) fabric.Request {
+func (p *party) post(tag fabric.Tag, id, size int) request {
 	return p.peer.PostSend(tag, payload(id, size))
 }
 
@@ -110,25 +118,25 @@ func (p *party) recv(tag fabric.Tag, id, size int) {
 func (p *party) flush() { p.t.ok(p.peer.Flush(p.t.ctx), "Flush") }
 
 // awaitMessage returns once a message with the tag is waiting.
-func (p *party) awaitMessage(tag fabric.Tag) (status fabric.Status) {
+func (p *party) awaitMessage(tag fabric.Tag) (got status) {
 	p.t.eventually("Peek to see a message", func() (seen bool) {
-		status, seen = p.Peek(fabric.Match{Tag: tag})
+		got, seen = p.Peek(match{Tag: tag})
 		return seen
 	})
-	return status
+	return got
 }
 
 // holdsNothing checks that no message is left over.
 func (p *party) holdsNothing() {
-	status, seen := p.Peek(fabric.Match{Ignore: fabric.AnyTag})
+	status, seen := p.Peek(match{Ignore: fabric.AnyTag})
 	p.t.require(!seen, "a stray message of %d bytes has tag %d", status.Size, status.Tag)
 }
 
 // A receipt is a posted receive.
 type receipt struct {
-	fabric.Request
+	request
 	t    *trial
-	from *fabric.Peer
+	from peer
 	buf  []byte
 }
 
@@ -136,10 +144,10 @@ type receipt struct {
 const slack = 16
 
 func (p *party) expect(tag fabric.Tag, size int) receipt {
-	return p.expectMatch(fabric.Match{From: p.peer, Tag: tag}, size)
+	return p.expectMatch(match{From: p.peer, Tag: tag}, size)
 }
 
-func (p *party) expectMatch(m fabric.Match, size int) receipt {
+func (p *party) expectMatch(m match, size int) receipt {
 	buf := make([]byte, size+slack)
 	return receipt{p.PostRecv(m, buf), p.t, p.peer, buf}
 }
@@ -147,9 +155,8 @@ func (p *party) expectMatch(m fabric.Match, size int) receipt {
 // gets checks that the receive ends with this message from the party's peer.
 func (r receipt) gets(tag fabric.Tag, id, size int) {
 	what := describe("receiving", id, size)
-	status := r.t.wait(r.Request, what)
-	want := fabric.Status{From: r.from, Tag: tag, Len: size, Size: size}
-	r.t.require(status == want, "%s gave %+v, want %+v", what, status, want)
+	got, want := r.t.wait(r.request, what), status{From: r.from, Tag: tag, Len: size, Size: size}
+	r.t.require(got == want, "%s gave %+v, want %+v", what, got, want)
 	r.t.ok(compare(r.buf[:size], id, size), what)
 	r.t.require(bytes.Equal(r.buf[len(r.buf)-slack:], make([]byte, slack)), "%s wrote beyond the message", what)
 }
@@ -158,19 +165,19 @@ func describe(verb string, id, size int) string {
 	return fmt.Sprintf("%s message %d (%d bytes)", verb, id, size)
 }
 
-func (t *trial) wait(r fabric.Request, what string) fabric.Status {
+func (t *trial) wait(r request, what string) status {
 	status, err := r.Wait(t.ctx)
 	t.ok(err, what)
 	return status
 }
 
-func (t *trial) waitAll(sends ...fabric.Request) {
+func (t *trial) waitAll(sends ...request) {
 	for _, send := range sends {
 		t.wait(send, "a posted send")
 	}
 }
 
-func (t *trial) waitFor(r fabric.Request, want error, what string) {
+func (t *trial) waitFor(r request, want error, what string) {
 	_, err := r.Wait(t.ctx)
 	t.is(err, want, what)
 }
@@ -190,15 +197,15 @@ func (t *trial) roundTrip(a, b *party) {
 	for _, way := range [][2]*party{{a, b}, {b, a}} {
 		from, to := way[0], way[1]
 		t.ok(from.Space("round trip").Send(t.ctx, from.peer, 0, nil), "sending on a round trip")
-		_, err := to.Space("round trip").Recv(t.ctx, fabric.Match{From: to.peer}, nil)
+		_, err := to.Space("round trip").Recv(t.ctx, match{From: to.peer}, nil)
 		t.ok(err, "receiving on a round trip")
 	}
 }
 
 // eagerLimit is the longest message that travels without waiting for its receive.
 func (p *party) eagerLimit() int {
-	limit := min(p.spy.traits.MaxBody, 64<<10)
-	if eager := p.spy.traits.MaxEager; eager > 0 {
+	limit := min(p.traits.MaxBody, 64<<10)
+	if eager := p.traits.MaxEager; eager > 0 {
 		return min(limit, eager)
 	}
 	return limit
@@ -207,9 +214,9 @@ func (p *party) eagerLimit() int {
 // lossTimeout makes a peer's end noticeable in time on RDMA, where only the peer
 // timeout can tell of it.
 func (t *trial) lossTimeout() setting {
-	return func(c *fabric.Config) {
+	return func(t *trial, s *setup) {
 		if t.traits().Class == provider.RDMA {
-			c.PeerTimeout = min(t.deadline, defaultDeadline) / 4
+			s.PeerTimeout = min(t.deadline, defaultDeadline) / 4
 		}
 	}
 }

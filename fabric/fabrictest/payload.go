@@ -2,23 +2,56 @@ package fabrictest
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 )
 
 const (
 	maxPayload = 8 << 20
 	numOffsets = 1<<20 - 3 // a prime, so that ids seldom share an offset
+	noiseSize  = maxPayload + 1<<20
 )
 
 // noise is where every payload is cut from. Copying and comparing it is quick even
-// under the race detector, as a loop over bytes is not.
+// under the race detector, as a loop over bytes is not. Each word is its own number,
+// scrambled, so a cut tells where it came from.
 var noise = sync.OnceValue(func() []byte {
-	noise := make([]byte, maxPayload+numOffsets)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
+	noise := make([]byte, noiseSize)
+	for i := range noiseSize / 8 {
+		binary.LittleEndian.PutUint64(noise[8*i:], scramble(uint64(i)+1, scrambler))
+	}
 	return noise
 })
+
+// The product of these is 1, so scrambling with one undoes the other.
+const scrambler, unscrambler = 0x9e3779b97f4a7c15, 0xf1de83e19937733d
+
+func scramble(x, factor uint64) uint64 {
+	x *= factor
+	return (x ^ x>>32) * factor
+}
+
+// findInNoise says where b, of at least 15 bytes, would have been cut.
+func findInNoise(b []byte) (offset int, ok bool) {
+	for skip := range 8 {
+		word := scramble(binary.LittleEndian.Uint64(b[skip:]), unscrambler) - 1
+		if word < noiseSize/8 && 8*int(word) >= skip {
+			return 8*int(word) - skip, true
+		}
+	}
+	return 0, false
+}
+
+func commonPrefix(a, b []byte) (n int) {
+	limit := min(len(a), len(b))
+	for _, step := range []int{limit, 4096, 64, 1} {
+		for n < limit && n+step <= limit && bytes.Equal(a[n:n+step], b[n:n+step]) {
+			n += step
+		}
+	}
+	return n
+}
 
 func noiseFor(id, size int) []byte { return noise()[id*61%numOffsets:][:size] }
 
@@ -31,14 +64,10 @@ func compare(got []byte, id, size int) error {
 	if len(got) != size {
 		return fmt.Errorf("has %d bytes, want %d", len(got), size)
 	}
-	if bytes.Equal(got, want) {
-		return nil
+	if at := commonPrefix(got, want); at < size {
+		return fmt.Errorf("differs at byte %d of %d", at, size)
 	}
-	at := 0
-	for got[at] == want[at] {
-		at++
-	}
-	return fmt.Errorf("differs at byte %d of %d", at, size)
+	return nil
 }
 
 // scribbleID is an id that no message uses.

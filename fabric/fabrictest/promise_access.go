@@ -1,7 +1,6 @@
 package fabrictest
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -30,16 +29,16 @@ func (x *target) accessEverySize() {
 	t := x.t
 	for id, size := range accessSizes {
 		x.read(id, size)
-		x.write(len(x.memory)-size, id, size)
+		x.write(len(x.want)-size, id, size)
 		status := t.wait(x.postWrite(id, payload(id+100, size)), "a posted write")
 		t.require(status.Len == size && status.From == x.user.peer, "a write of %d bytes gave %+v", size, status)
 		got := make([]byte, size)
-		status = t.wait(x.postRead(len(x.memory)-size, got), "a posted read")
+		status = t.wait(x.postRead(len(x.want)-size, got), "a posted read")
 		t.require(status.Len == size && status.From == x.user.peer, "a read of %d bytes gave %+v", size, status)
-		x.matches(len(x.memory)-size, got)
+		x.matches(len(x.want)-size, got)
 	}
-	t.wait(x.user.peer.PostRead(x.Key()), "a read of no segments")
-	t.wait(x.user.peer.PostWrite(x.Key()), "a write of no segments")
+	t.wait(x.postReads(), "a read of no segments")
+	t.wait(x.postWrites(), "a write of no segments")
 	x.intact()
 }
 
@@ -56,14 +55,14 @@ func (x *target) roundTripBatch(segments []fabric.Segment) {
 	for _, s := range segments {
 		copy(x.want[s.Offset:], s.Buf)
 	}
-	x.t.wait(x.user.peer.PostWrite(x.Key(), segments...), "a batch of writes")
+	x.t.wait(x.postWrites(segments...), "a batch of writes")
 	for range 2 { // the second may be direct
 		x.intact()
 		for _, s := range segments {
 			clear(s.Buf)
 		}
 		list := slices.Clone(segments)
-		read := x.user.peer.PostRead(x.Key(), list...)
+		read := x.postReads(list...)
 		clear(list) // the request does not own it
 		x.t.wait(read, "a batch of reads")
 		for _, s := range segments {
@@ -93,7 +92,7 @@ func checkLargestBatch(t *trial) {
 		segments[i] = segment(2*i, data[i:i+1])
 	}
 	x := t.openTarget(2 * len(segments))
-	for _, r := range []fabric.Request{x.user.peer.PostRead(x.Key(), segments...), x.user.peer.PostWrite(x.Key(), segments...)} {
+	for _, r := range []request{x.postReads(segments...), x.postWrites(segments...)} {
 		_, err := r.Wait(t.ctx)
 		t.explains(err, "split it", "a batch over the limit")
 	}
@@ -108,8 +107,8 @@ func checkFresh(t *trial) {
 		x.read(0, large)
 		x.read(8, 8)
 		x.settle()
-		copy(x.memory, noiseFor(id, large))
-		copy(x.want, x.memory)
+		x.fill(id)
+		copy(x.want, noiseFor(id, large))
 		x.settle()
 		x.read(8, 8)
 		x.write(16, id+10, small)
@@ -126,7 +125,7 @@ func checkWriteThenMessage(t *trial) {
 				x.user.recv(2, id, 0)
 			} else {
 				x.owner.recv(1, id, 0)
-				t.ok(compare(x.memory[:size], id, size), "the region, once the message after a write has come")
+				t.ok(compare(x.memory()[:size], id, size), "the region, once the message after a write has come")
 				x.owner.send(2, id, 0)
 			}
 		}
@@ -136,7 +135,7 @@ func checkWriteThenMessage(t *trial) {
 func checkManyPending(t *trial) {
 	const slots, slot = 700, 5000
 	x := t.openTarget(slots * slot)
-	var requests []fabric.Request
+	var requests []request
 	reads := map[int][]byte{}
 	x.owner.whileStopped(func() {
 		for i := range slots {
@@ -161,7 +160,7 @@ func checkManyPending(t *trial) {
 func checkAtomics(t *trial) {
 	x := t.openTarget(small)
 	const at = small - 8
-	peer, word := x.user.peer, binary.NativeEndian.Uint64(x.want[at:])
+	peer, word := x.peer(), binary.NativeEndian.Uint64(x.want[at:])
 	leaves := func(next uint64) func(uint64, error) {
 		return func(old uint64, err error) {
 			t.ok(err, "an atomic")
@@ -177,40 +176,59 @@ func checkAtomics(t *trial) {
 	leaves(9)(peer.CompareAndSwap(t.ctx, x.Key(), at, 2, 9))
 }
 
-func checkContention(t *trial) {
-	const peers, workers, rounds = 3, 6, 40
-	const added, swapped, compared = 0, 8, 16
-	owner := t.open()
-	region, err := owner.Register(make([]byte, small), fabric.RemoteAtomic)
-	t.ok(err, "Register")
-	users := []*party{owner.lazily(owner)}
-	for len(users) < peers {
-		users = append(users, t.open().lazily(owner))
-	}
+// Contenders fight over three words, each of which is to hold every number up to
+// some total once.
+const (
+	addedWord = iota
+	swappedWord
+	comparedWord
+	contendedWords
+
+	contenders, contendedRounds = 6, 40
+)
+
+type contest struct {
+	Key       fabric.Key
+	Contender int
+}
+
+// contend returns the old values that one goroutine finds in each word.
+var contend = define("contend", func(c call, peer *fabric.Peer, args contest) (seen [contendedWords][]uint64) {
 	must := func(old uint64, err error) uint64 {
-		t.ok(err, "a contended atomic")
+		c.ok(err, "a contended atomic")
 		return old
 	}
-	// Each word is to hold every number up to the total once.
-	const total = workers * rounds
-	seen := map[int64][]uint64{added: make([]uint64, total), swapped: make([]uint64, total), compared: make([]uint64, total)}
-	t.together(workers, func(worker int) {
-		peer, guess := users[worker%peers].peer, uint64(0)
-		for i := worker * rounds; i < (worker+1)*rounds; i++ {
-			seen[added][i] = must(peer.FetchAdd(t.ctx, region.Key(), added, 1))
-			seen[swapped][i] = must(peer.Swap(t.ctx, region.Key(), swapped, uint64(i+1)))
-			for won := false; !won; {
-				old := must(peer.CompareAndSwap(t.ctx, region.Key(), compared, guess, guess+1))
-				won, guess = old == guess, old
-			}
-			seen[compared][i] = guess
+	guess := uint64(0)
+	for round := range contendedRounds {
+		ours := uint64(args.Contender*contendedRounds + round + 1)
+		seen[addedWord] = append(seen[addedWord], must(peer.FetchAdd(c.ctx, args.Key, 8*addedWord, 1)))
+		seen[swappedWord] = append(seen[swappedWord], must(peer.Swap(c.ctx, args.Key, 8*swappedWord, ours)))
+		for won := false; !won; {
+			old := must(peer.CompareAndSwap(c.ctx, args.Key, 8*comparedWord, guess, guess+1))
+			won, guess = old == guess, old
 		}
-	})
-	for offset, values := range seen {
-		values = append(values, must(users[1].peer.FetchAdd(t.ctx, region.Key(), offset, 0)))
+		seen[comparedWord] = append(seen[comparedWord], guess)
+	}
+	return seen
+})
+
+func checkContention(t *trial) {
+	owner := t.open()
+	region, err := owner.here().Register(make([]byte, small), fabric.RemoteAtomic)
+	t.ok(err, "Register")
+	users := []*party{owner.lazily(owner), t.open().lazily(owner), t.openFar().lazily(owner)}
+	var seen [contenders][contendedWords][]uint64
+	t.together(contenders, func(i int) { seen[i] = contend.on(users[i%len(users)].peer.handle(), contest{region.Key(), i}) })
+	for word := range contendedWords {
+		last, err := users[1].peer.here().FetchAdd(t.ctx, region.Key(), 8*int64(word), 0)
+		t.ok(err, "FetchAdd")
+		values := []uint64{last}
+		for _, found := range seen {
+			values = append(values, found[word]...)
+		}
 		slices.Sort(values)
 		for i, value := range values {
-			t.require(value == uint64(i), "the word at %d held %d in place of %d", offset, value, i)
+			t.require(value == uint64(i), "word %d held %d in place of %d", word, value, i)
 		}
 	}
 }
@@ -224,24 +242,6 @@ func checkSelfAccess(t *trial) {
 	x.roundTripBatch([]fabric.Segment{segment(large, payload(1, large)), segment(3, payload(2, small))})
 	t.ok(x.Close(), "Region.Close")
 	x.refusesAll(x.Key(), 0, "key")
-}
-
-func checkAccessAllocation(t *trial) {
-	t.needNoAllocation()
-	x := t.openTarget(large)
-	peer, key := x.user.peer, x.Key()
-	for _, size := range []int{8, large} {
-		buf := bytes.Clone(x.want[:size])
-		batch := []fabric.Segment{segment(0, buf[:4]), segment(4, buf[4:])}
-		t.allocatesNothing(size, func() {
-			t.ok(peer.Read(t.ctx, key, 0, buf), "Read")
-			t.ok(peer.Write(t.ctx, key, 0, buf), "Write")
-			t.wait(peer.PostRead(key, batch...), "a posted read")
-			t.wait(peer.PostWrite(key, batch...), "a posted write")
-			_, err := peer.FetchAdd(t.ctx, key, 0, 0)
-			t.ok(err, "FetchAdd")
-		})
-	}
 }
 
 func checkAccessStriping(t *trial) {

@@ -1,6 +1,6 @@
 package fabrictest
 
-import "github.com/weft-fabric/weft/fabric"
+import "slices"
 
 // Promise 5: memory is bounded.
 var budgetRules = []rule{
@@ -15,12 +15,12 @@ const (
 	messageOverhead = 256
 )
 
-func tightBudget(c *fabric.Config) { c.UnmatchedBudget = sharedBudget }
+func tightBudget(_ *trial, s *setup) { s.UnmatchedBudget = sharedBudget }
 
-func (p *party) budgetWarnings() int { return p.log.count("level=WARN", "budget") }
+func (p *party) budgetWarnings() int { return p.log().count("level=WARN", "budget") }
 
 // flood posts twice what the budget can hold, and returns once to has noticed.
-func (t *trial) flood(from, to *party, size int) (sends []fabric.Request) {
+func (t *trial) flood(from, to *party, size int) (sends []request) {
 	for id := range 2 * (sharedBudget + ownBudget) / (size + messageOverhead) {
 		sends = append(sends, from.post(1, id, size))
 	}
@@ -31,15 +31,9 @@ func (t *trial) flood(from, to *party, size int) (sends []fabric.Request) {
 	return sends
 }
 
-func (t *trial) drain(to *party, sends []fabric.Request, size int) {
+func (t *trial) drain(to *party, sends []request, size int) {
 	// Posted together, since each announced message takes a round trip to fetch.
-	receives := make([]receipt, len(sends))
-	for id := range receives {
-		receives[id] = to.expect(1, size)
-	}
-	for id, receive := range receives {
-		receive.gets(1, id, size)
-	}
+	to.expectAll(letters(1, slices.Repeat([]int{size}, len(sends))))()
 	t.waitAll(sends...)
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/weft-fabric/weft/fabric"
 )
 
 // Promise 2: your buffer is yours when the operation ends.
@@ -20,11 +18,11 @@ var cancelRules = []rule{
 }
 
 func checkCancelWaitingReceive(t *trial) {
-	a, b := t.pair()
+	b, a := t.pair()
 	for id, size := range []int{small, large} {
 		receive := b.expect(1, size)
 		receive.Cancel()
-		t.waitFor(receive.Request, context.Canceled, "a cancelled receive")
+		t.waitFor(receive.request, context.Canceled, "a cancelled receive")
 		scribble(receive.buf)
 		send := a.post(1, id, size)
 		b.recv(1, id, size)
@@ -78,30 +76,30 @@ const races = 120
 func raceSize(round int) int { return []int{small, 4000, large, 1 << 20}[round%4] }
 
 // dawdle lets an exchange get a random way along.
-func (t *trial) dawdle(requests ...fabric.Request) {
+func (t *trial) dawdle(requests ...request) {
 	for range t.random.IntN(1 << t.random.IntN(7)) {
 		requests[t.random.IntN(len(requests))].Done()
 	}
 }
 
 // cancel ends a request, and says whether it completed all the same.
-func (t *trial) cancel(r fabric.Request) (status fabric.Status, completed bool) {
+func (t *trial) cancel(r request) (got status, completed bool) {
 	r.Cancel()
-	status, err := r.Wait(t.ctx)
+	got, err := r.Wait(t.ctx)
 	t.inTime("a cancelled request to end")
 	if !errors.Is(err, context.Canceled) {
 		t.ok(err, "a cancelled request")
 	}
-	return status, err == nil
+	return got, err == nil
 }
 
 func checkCancelReceiveRace(t *trial) {
-	a, b := t.pair()
+	b, a := t.pair()
 	for id := range races {
 		size := raceSize(id)
 		receive, send := b.expect(1, size), a.post(1, id, size)
-		t.dawdle(send, receive.Request)
-		status, completed := t.cancel(receive.Request)
+		t.dawdle(send, receive.request)
+		status, completed := t.cancel(receive.request)
 		if completed {
 			t.ok(compare(receive.buf[:status.Len], id, size), describe("receiving", id, size))
 		}
@@ -123,12 +121,12 @@ func checkCancelSendRace(t *trial) {
 		size := raceSize(id)
 		data := payload(id, size)
 		receive, send := b.expect(1, size), a.peer.PostSend(1, data)
-		t.dawdle(send, receive.Request)
+		t.dawdle(send, receive.request)
 		_, completed := t.cancel(send)
 		scribble(data)
 
 		a.send(1, id, markerSize)
-		status := t.wait(receive.Request, describe("receiving", id, size))
+		status := t.wait(receive.request, describe("receiving", id, size))
 		if status.Len == markerSize && !completed {
 			t.ok(compare(receive.buf[:markerSize], id, markerSize), "the message after a cancelled one")
 			scribble(receive.buf)
@@ -144,12 +142,12 @@ func checkCancelSendRace(t *trial) {
 }
 
 func checkCancelKeepsOrder(t *trial) {
-	a, b := t.pair()
+	b, a := t.pair()
 	for round := range races / 4 {
-		sends := []fabric.Request{a.post(1, round, 1<<20), a.post(1, round+1, small)}
+		sends := []request{a.post(1, round, 1<<20), a.post(1, round+1, small)}
 		t.roundTrip(a, b)
 		first, second := b.expect(1, 1<<20), b.expect(1, 1<<20)
-		t.dawdle(sends[0], first.Request)
+		t.dawdle(sends[0], first.request)
 		// The later message has matched, so the earlier one cannot go back.
 		first.Cancel()
 		first.gets(1, round, 1<<20)
@@ -160,8 +158,8 @@ func checkCancelKeepsOrder(t *trial) {
 
 // whileStopped runs f while the party's endpoint is frozen in its next Poll.
 func (p *party) whileStopped(f func()) {
-	p.spy.stopper.Lock()
-	defer p.spy.stopper.Unlock()
+	freeze.on(p.handle, none{})
+	defer thaw.on(p.handle, none{})
 	f()
 }
 
@@ -176,7 +174,7 @@ func checkCancelStoppedPeer(t *trial) {
 	a.whileStopped(func() {
 		receive = b.expect(1, size)
 		receive.Done()
-		_, completed = t.cancel(receive.Request)
+		_, completed = t.cancel(receive.request)
 		scribble(receive.buf[:size])
 	})
 	if !completed {
@@ -196,6 +194,6 @@ func checkCancelStoppedPeer(t *trial) {
 	})
 	t.require(!completed, "a large send to a stopped peer completed")
 	a.send(2, 3, small)
-	status := t.wait(receive.Request, "the receive of a cancelled send")
+	status := t.wait(receive.request, "the receive of a cancelled send")
 	t.ok(compare(receive.buf[:status.Len], 3, small), "the message after a cancelled one")
 }

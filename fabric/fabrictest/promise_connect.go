@@ -14,9 +14,7 @@ var connectRules = []rule{
 
 func checkOnePeer(t *trial) {
 	a, b := t.pair()
-	addr, err := fabric.ParseAddr(b.Addr().Token())
-	t.ok(err, "ParseAddr")
-	again, err := a.Connect(t.ctx, addr)
+	again, err := a.Connect(t.ctx, t.parseAddr(b.Addr().Token()))
 	t.ok(err, "a second Connect")
 	t.require(again == a.peer && a.lazily(b).peer == a.peer, "one endpoint has two Peers")
 	back, err := b.Connect(t.ctx, b.peer.Addr())
@@ -29,12 +27,12 @@ func checkOnePeer(t *trial) {
 }
 
 func checkLazy(t *trial) {
-	b := t.open()
+	b := t.openFar()
 	a := t.open().lazily(b)
 	a.holdsNothing() // makes progress, which would start any dial
-	t.require(a.spy.dials.Load() == 0, "a peer was connected before its first use")
+	t.require(a.here().spy.dials.Load() == 0, "a peer was connected before its first use")
 
-	sends := []fabric.Request{a.post(1, 1, large), a.post(1, 2, small)}
+	sends := []request{a.post(1, 1, large), a.post(1, 2, small)}
 	b.peer = b.awaitMessage(1).From
 	b.recv(1, 1, large)
 	b.recv(1, 2, small)
@@ -47,11 +45,11 @@ func checkCrossing(t *trial) {
 	for range rounds {
 		t.part("", func(t *trial) {
 			var all []*party
-			for range size {
-				all = append(all, t.open())
+			for range size / 2 {
+				all = append(all, t.open(), t.openFar())
 			}
 			t.together(size, func(me int) {
-				var sends []fabric.Request
+				var sends []request
 				for _, other := range all {
 					to := all[me].lazily(other)
 					sends = append(sends, to.post(1, me, small), to.post(1, me+size, small))
@@ -73,7 +71,7 @@ func checkCrossing(t *trial) {
 }
 
 func checkConnectClosed(t *trial) {
-	a, b, c := t.open(t.lossTimeout()), t.open(), t.open()
+	a, b, c := t.open(t.lossTimeout()), t.openFar(), t.openFar()
 	t.ok(b.Close(), "Close")
 	t.ok(c.Close(), "Close")
 	lazy := a.lazily(c).peer.PostSendSync(1, nil)
@@ -89,7 +87,7 @@ func checkAfresh(t *trial) {
 		b.send(1, round, small) // never received
 		b.flush()
 		t.ok(a.peer.Close(), "Peer.Close")
-		t.await("the other side to see the close", b.peer.Done())
+		b.peer.awaitEnd("the other side to see the close")
 
 		oldA, oldB := a.peer, b.peer
 		if round%2 == 0 {

@@ -22,7 +22,7 @@ var deliveryRules = []rule{
 // boundarySizes lists the lengths at which a message changes its way of travel.
 func (p *party) boundarySizes() []int {
 	sizes := []int{0, 1, 2, 8, 27, 28, 29, 32, 33, 100, 3<<20 + 5}
-	for _, edge := range []int{4096, p.eagerLimit(), p.spy.traits.MaxBody, p.spy.traits.MaxLent, 64 << 10, 1 << 20} {
+	for _, edge := range []int{4096, p.eagerLimit(), p.traits.MaxBody, p.traits.MaxLent, 64 << 10, 1 << 20} {
 		if edge > 0 && edge < maxPayload {
 			sizes = append(sizes, edge-1, edge, edge+1)
 		}
@@ -41,8 +41,8 @@ func checkSizes(t *trial) {
 		send := b.post(2, id, size)
 		a.awaitMessage(2)
 		a.recv(2, id, size)
-		status, want := t.wait(send, describe("sending", id, size)), fabric.Status{From: b.peer, Tag: 2, Len: size, Size: size}
-		t.require(status == want, "a send gave %+v, want %+v", status, want)
+		got, want := t.wait(send, describe("sending", id, size)), status{From: b.peer, Tag: 2, Len: size, Size: size}
+		t.require(got == want, "a send gave %+v, want %+v", got, want)
 	}
 	t.roundTrip(a, b)
 	a.holdsNothing()
@@ -51,7 +51,7 @@ func checkSizes(t *trial) {
 
 func checkEmpty(t *trial) {
 	a, b := t.pair()
-	sends := []fabric.Request{
+	sends := []request{
 		a.peer.PostSend(1, nil), a.post(1, 1, small), a.peer.PostSend(1, []byte{}),
 		a.post(1, 2, large), a.peer.PostSendSync(1, nil),
 	}
@@ -64,32 +64,6 @@ func checkEmpty(t *trial) {
 	b.recv(1, 0, 0)
 	t.waitAll(sends...)
 	b.holdsNothing()
-}
-
-// stream sends messages of these sizes under one tag, with several sends and
-// several receives under way at a time.
-func (t *trial) stream(from, to *party, tag fabric.Tag, sizes []int) {
-	const window = 24
-	t.together(2, func(side int) {
-		var sends []fabric.Request
-		var receives []receipt
-		for id := range len(sizes) + window {
-			switch {
-			case id >= len(sizes):
-			case side == 0:
-				sends = append(sends, from.post(tag, id, sizes[id]))
-			default:
-				receives = append(receives, to.expect(tag, sizes[id]))
-			}
-			switch oldest := id - window; {
-			case oldest < 0:
-			case side == 0:
-				t.waitAll(sends[oldest])
-			default:
-				receives[oldest].gets(tag, oldest, sizes[oldest])
-			}
-		}
-	})
 }
 
 func checkOrder(t *trial) {
@@ -106,14 +80,14 @@ func checkBothWays(t *trial) {
 }
 
 func checkTruncation(t *trial) {
-	a, b := t.pair()
+	b, a := t.pair()
 	for id, size := range []int{1, small, a.eagerLimit(), large, 2 << 20} {
 		for _, room := range []int{0, size / 2, size - 1} {
 			for _, early := range []bool{false, true} {
 				what := fmt.Sprintf("receiving %d bytes into %d", size, room)
 				buf := make([]byte, size)
 				scribble(buf[room:])
-				var send, receive fabric.Request
+				var send, receive request
 				if early {
 					send = a.post(1, id, size)
 					b.awaitMessage(1)
@@ -142,7 +116,7 @@ func checkSelf(t *trial) {
 	t.ok(err, "connecting to ourselves")
 	for id, size := range []int{0, small, large, 2 << 20} {
 		t.deliver(a, a, id, size)
-		receive := a.expectMatch(fabric.Match{Tag: 1}, size)
+		receive := a.expectMatch(match{Tag: 1}, size)
 		a.send(1, id, size)
 		receive.gets(1, id, size)
 	}
@@ -174,7 +148,7 @@ func checkFlush(t *trial) {
 		a.flush()
 		// Last first, since looking makes progress.
 		for id := burst - 1; id >= 0; id-- {
-			_, held := b.Peek(fabric.Match{Tag: fabric.Tag(id)})
+			_, held := b.Peek(match{Tag: fabric.Tag(id)})
 			t.require(held, "message %d had not arrived after Flush", id)
 			b.recv(fabric.Tag(id), round+id, small)
 		}

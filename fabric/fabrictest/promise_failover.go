@@ -24,24 +24,33 @@ var failoverRules = []rule{
 }
 
 // needRails skips the rule unless the provider has faults to survive, and that
-// many devices on a network. It returns those devices.
-func (t *trial) needRails(n int) (devices []string) {
+// many devices to spread one peer's traffic over. It returns how many there are.
+func (t *trial) needRails(n int) (count int) {
 	t.part("", func(t *trial) {
-		s := t.station()
-		if s.traits.Lossless {
+		near, far := t.stations()
+		if near.traits.Lossless {
 			t.skipf("the provider is Lossless")
 		}
-		for _, rail := range s.port.Rails() {
-			if rail.Scope == provider.Network && !slices.Contains(devices, rail.Device) {
-				devices = append(devices, rail.Device)
-			}
-		}
-		if n > 1 && len(devices) < n {
-			t.skipf("it takes %d network devices, and the provider has %d", n, len(devices))
+		count = min(near.networkDevices(), far.networkDevices())
+		if n > 1 && count < n {
+			t.skipf("it takes %d network devices, and the two ends meet over %d", n, count)
 		}
 	})
 	t.exitIfDecided()
-	return devices
+	return count
+}
+
+// networkDevices counts those that would carry traffic to the other process.
+func (s *station) networkDevices() int {
+	devices := map[string]bool{}
+	for _, rail := range s.port.Rails() {
+		if rail.Scope == provider.Network {
+			devices[rail.Device] = true
+		} else if !s.t.apart {
+			return 0 // peers on one host would take this rail alone
+		}
+	}
+	return len(devices)
 }
 
 // sweeping fires each fault at frame 0 of an exchange, then at frame 1 of another,
@@ -82,7 +91,7 @@ const leastFrames = 28
 // exchangeOfEveryKind goes from a first send to a goodbye by way of every kind of
 // frame.
 func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
-	a, b := t.open(over(faulty)), t.open(over(faulty))
+	a, b := t.open(over(faulty)), t.openFar(over(faulty))
 	a = a.lazily(b)
 	x := t.target(a, b, 80<<10, allRights)
 	sizes := []int{small, 0, 8, a.eagerLimit(), 64<<10 + 1, small}
@@ -109,10 +118,10 @@ func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
 		b.recv(1, len(sizes), small)
 		b.send(2, 0, small)
 		b.recv(1, len(sizes)+1, small)
-		t.waitFor(b.expect(1, large).Request, fabric.ErrPeerClosed, "a receive after the last message")
+		t.waitFor(b.expect(1, large).request, fabric.ErrPeerClosed, "a receive after the last message")
 	})
 	t.ok(b.Close(), "the second Close")
-	t.require(bytes.Equal(x.memory, x.want), "the region does not show each write and atomic exactly once")
+	t.require(bytes.Equal(x.memory(), x.want), "the region does not show each write and atomic exactly once")
 }
 
 func (x *target) accessOfEveryKind() {
@@ -231,7 +240,7 @@ func checkReadmission(t *trial) {
 }
 
 func checkAllSilent(t *trial) {
-	several := len(t.needRails(1)) > 1
+	several := t.needRails(1) > 1
 	const timeout = 500 * time.Millisecond
 	faulty := NewFaulty(t.provider)
 	a, b := t.pair(over(faulty), peerTimeout(timeout))
@@ -243,7 +252,7 @@ func checkAllSilent(t *trial) {
 	start := time.Now()
 	t.roundTrip(a, b)
 	faulty.Inject(Silence, AnyRail)
-	pending := []fabric.Request{a.expect(1, small).Request, a.post(1, 1, large), a.peer.PostSendSync(1, nil)}
+	pending := []request{a.expect(1, small).request, a.post(1, 1, large), a.peer.PostSendSync(1, nil)}
 	a.send(1, 2, small)
 	t.is(a.peer.Flush(t.ctx), fabric.ErrPeerLost, "Flush")
 	t.require(time.Since(start) >= timeout, "the peer was lost after only %v", time.Since(start))
@@ -256,5 +265,5 @@ func checkAllSilent(t *trial) {
 		t.waitFor(r, fabric.ErrStale, "a second Wait")
 	}
 	// This side has only ever waited, and must find out by itself.
-	t.waitFor(b.expect(1, small).Request, fabric.ErrPeerLost, "a receive on the side that sent nothing")
+	t.waitFor(b.expect(1, small).request, fabric.ErrPeerLost, "a receive on the side that sent nothing")
 }

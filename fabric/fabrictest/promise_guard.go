@@ -32,9 +32,7 @@ func (t *trial) card(p *party) address.Card {
 func (t *trial) misaddress(p *party) fabric.Addr {
 	card := t.card(p)
 	card.Secret[0] ^= 1
-	addr, err := fabric.ParseAddr(card.Token())
-	t.ok(err, "ParseAddr")
-	return addr
+	return t.parseAddr(card.Token())
 }
 
 func checkWrongSecret(t *trial) {
@@ -46,7 +44,7 @@ func checkWrongSecret(t *trial) {
 	lazy, err := intruder.Peer(t.misaddress(b))
 	t.ok(err, "Peer")
 	lazy.PostSend(1, payload(1, small))
-	t.await("the lazy peer to end", lazy.Done())
+	lazy.awaitEnd("the lazy peer to end")
 	t.is(lazy.Err(), fabric.ErrAuth, "Err")
 	t.roundTrip(a, b)
 	b.holdsNothing()
@@ -55,6 +53,8 @@ func checkWrongSecret(t *trial) {
 	callee, caller := t.introduce(intruder, b)
 	t.deliver(intruder.with(callee), b.with(caller), 2, small)
 }
+
+func tapped(_ *trial, s *setup) { s.Tapped = true }
 
 // A wiretap logs every frame that reaches a Conn which it accepted.
 type wiretap struct {
@@ -86,15 +86,16 @@ func (s tappedSink) Frame(head *provider.Head, body []byte) {
 }
 
 func checkSecretUnseen(t *trial) {
-	seen := new(logBook)
-	a, b := t.pair(over(wiretap{t.provider, seen}))
+	a, b := t.pair(tapped)
 	t.roundTrip(a, b)
-	t.require(seen.count() > 0, "the wiretap saw no frame")
 	intruder := t.open()
 	_, refusal := intruder.Connect(t.ctx, t.misaddress(b))
 	t.ok(b.Close(), "Close")
-	t.await("Done", a.peer.Done())
-	fmt.Fprintf(seen, "%v %+v %s %v %v %+v", b.Addr(), b.Addr(), a.peer, refusal, a.peer.Err(), a.peer.Paths())
+	a.peer.awaitEnd("Done")
+	seen := readWiretap.on(b.handle, none{})
+	t.require(len(seen) > 0, "the wiretap saw no frame")
+	seen = append(seen, fmt.Sprintf("%v %+v %s %v %v %+v", b.Addr(), b.Addr(), a.peer.here(), refusal, a.peer.Err(), a.peer.Paths()))
+	logs := slices.Concat(a.log(), b.log(), intruder.log())
 
 	secret := t.card(b).Secret
 	_, token, _ := strings.Cut(b.Addr().Token(), ":")
@@ -104,13 +105,13 @@ func checkSecretUnseen(t *trial) {
 		strings.Trim(fmt.Sprintf("%d", secret[1:]), "[]"), token[secretInToken:][:20],
 	} {
 		t.require(seen.count(form) == 0, "a frame, an error or a name shows the secret")
-		t.require(a.log.count(form)+b.log.count(form)+intruder.log.count(form) == 0, "a log shows the secret")
+		t.require(logs.count(form) == 0, "a log shows the secret")
 	}
 }
 
 // knock connects a bare port to an endpoint, and ignores whatever it is told.
 func (s *station) knock(p *party) *end {
-	e := s.dial(s.t.route(s.port.Rails(), p.spy.rails))
+	e := s.dial(s.routeTo(p.place, p.rails))
 	s.t.ok(e.down, "a stranger's dial")
 	e.rawFrame = func(*provider.Head, []byte) {}
 	s.t.drive("a stranger's dial", func() bool { return e.up || e.down != nil }, s)
@@ -119,7 +120,7 @@ func (s *station) knock(p *party) *end {
 
 func checkStrangers(t *trial) {
 	a, b := t.pair()
-	stranger, err := t.tryStation(t.card(b).Node, nil)
+	stranger, err := t.near().tryStation(t.card(b).Node, nil)
 	t.ok(err, "Open")
 	stranger.knock(b) // and say nothing
 	stranger.knock(b).close()
@@ -144,6 +145,6 @@ func checkStrangers(t *trial) {
 	t.deliver(a, b, 2, large)
 	b.holdsNothing()
 
-	silent := stranger.knock(t.open(peerTimeout(100 * time.Millisecond)))
+	silent := stranger.knock(t.openFar(peerTimeout(100 * time.Millisecond)))
 	t.drive("a silent stranger to be dropped", func() bool { return silent.down != nil }, stranger)
 }

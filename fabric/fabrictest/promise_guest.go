@@ -1,9 +1,6 @@
 package fabrictest
 
 import (
-	"runtime"
-	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
@@ -19,7 +16,7 @@ var guestRules = []rule{
 
 func checkGoroutines(t *trial) {
 	const pairs = 16
-	a, b := t.open(), t.open()
+	a, b := t.open(), t.openFar()
 	sizes := t.mixedSizes(30, large)
 	t.together(2*pairs, func(i int) {
 		tag, serves := fabric.Tag(i/2), i%2 == 0
@@ -45,14 +42,14 @@ func checkGoroutines(t *trial) {
 }
 
 func checkBackground(t *trial) {
-	idle := t.open()
+	idle := t.openFar()
 	busy := t.open().lazily(idle)
 	idle = idle.lazily(busy)
 	const size = 2 << 20
 
 	// The idle side posts, and is not heard from again until all is over.
 	receive := idle.expect(1, size)
-	sends := []fabric.Request{idle.post(2, 2, small), idle.post(2, 3, small), idle.post(2, 4, size)}
+	sends := []request{idle.post(2, 2, small), idle.post(2, 3, small), idle.post(2, 4, size)}
 	busy.send(1, 1, size)
 	busy.recv(2, 2, small)
 	busy.recv(2, 3, small)
@@ -68,69 +65,17 @@ func checkSleeps(t *trial) {
 	a, b := t.pair()
 	t.deliver(a, b, 1, large)
 	received := t.spawn(func() { b.recv(1, 2, small) })
+	polls := func() int64 { return countPolls.on(a.handle, none{}) + countPolls.on(b.handle, none{}) }
 	// A spinning engine polls many times a microsecond. It might also be kept off
 	// the processor for a whole window, hence several in a row.
 	for quiet := 0; quiet < 3; {
 		t.inTime("two idle endpoints to stop polling")
-		before := a.spy.polls.Load() + b.spy.polls.Load()
+		before := polls()
 		time.Sleep(15 * time.Millisecond)
-		if quiet++; a.spy.polls.Load()+b.spy.polls.Load()-before > 10 {
+		if quiet++; polls()-before > 10 {
 			quiet = 0
 		}
 	}
 	a.send(1, 2, small)
 	t.await("a sleeping receive to wake", received)
-}
-
-func raceDetectorOn() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
-
-func (t *trial) needNoAllocation() {
-	switch {
-	case t.mayAllocate:
-		t.skipf("the provider may allocate")
-	case raceDetectorOn():
-		t.skipf("the race detector allocates")
-	}
-}
-
-func checkNoAllocation(t *trial) {
-	t.needNoAllocation()
-	a, b := t.pair()
-	for _, size := range []int{8, min(a.eagerLimit(), 4096), large} {
-		out, in := payload(1, size), make([]byte, size)
-		t.allocatesNothing(size, func() {
-			receive := b.peer.PostRecv(1, in)
-			t.ok(a.peer.Send(t.ctx, 1, out), "Send")
-			t.wait(receive, "a posted receive")
-			send := b.peer.PostSend(1, out)
-			_, err := a.peer.Recv(t.ctx, 1, in)
-			t.ok(err, "Recv")
-			t.wait(send, "a posted send")
-		})
-	}
-}
-
-func (t *trial) allocatesNothing(size int, volley func()) {
-	const volleys = 100
-	// The first rounds warm the pools, and the runtime allocates now and then.
-	least := ^uint64(0)
-	for round := 0; least > volleys/20; round++ {
-		t.require(round < 10, "%d volleys of %d bytes made %d allocations", volleys, size, least)
-		least = min(least, allocationsOf(func() {
-			for range volleys {
-				volley()
-			}
-		}))
-	}
-}
-
-func allocationsOf(f func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	f()
-	runtime.ReadMemStats(&after)
-	return after.Mallocs - before.Mallocs
 }

@@ -21,7 +21,7 @@ var interruptRules = []rule{
 // A burst is reads of the first half of a target, and writes to the second.
 type burst struct {
 	*target
-	requests []fabric.Request
+	requests []request
 	buffers  [][]byte
 }
 
@@ -83,8 +83,8 @@ func checkRegionClose(t *trial) {
 		}
 		accesses := x.burst()
 		t.ok(x.Close(), "Region.Close")
-		scribble(x.memory)
-		t.is(a.peer.Read(t.ctx, x.Key(), 0, make([]byte, large)), fabric.ErrAccess, "a read after Close")
+		x.fill(scribbleID)
+		t.is(x.peer().Read(t.ctx, x.Key(), 0, make([]byte, large)), fabric.ErrAccess, "a read after Close")
 		interrupted += accesses.ends(fabric.ErrAccess)
 		scribble(x.want)
 		x.refusesAll(x.Key(), 0, "key")
@@ -95,9 +95,9 @@ func checkRegionClose(t *trial) {
 
 func checkCancelAccess(t *trial) {
 	t.eachLease(burstSize, func(t *trial, x *target) {
-		_, err := x.user.peer.FetchAdd(t.ended(), x.Key(), 0, 1)
+		_, err := x.peer().FetchAdd(t.ended(), x.Key(), 0, 1)
 		t.is(err, context.Canceled, "a FetchAdd that came too late")
-		t.is(x.user.peer.Write(t.ended(), x.Key(), 0, payload(1, small)), context.Canceled, "a Write that came too late")
+		t.is(x.peer().Write(t.ended(), x.Key(), 0, payload(1, small)), context.Canceled, "a Write that came too late")
 		for id, interrupted := 0, 0; id < 6 || interrupted == 0; id++ {
 			t.inTime("Cancel to interrupt an access")
 			accesses := x.burst()
@@ -119,7 +119,7 @@ func checkCancelAccessStopped(t *trial) {
 		})
 		x.settle()
 		// A cancelled write may have been made, but never from its reused buffer.
-		t.require(!bytes.Contains(x.memory[burstSize/2:], noiseFor(scribbleID, 8)), "a buffer was read after its write had ended")
+		t.require(!bytes.Contains(x.memory()[burstSize/2:], noiseFor(scribbleID, 8)), "a buffer was read after its write had ended")
 		x.settle()
 		x.write(burstSize/2, 2, burstSize/2)
 		x.intact()
@@ -131,11 +131,11 @@ func checkOwnerLeaves(t *trial) {
 	t.eachLease(burstSize, func(t *trial, x *target) {
 		accesses := x.burst()
 		t.ok(x.owner.Close(), "Close")
-		scribble(x.memory)
+		x.fill(scribbleID)
 		accesses.ends(fabric.ErrPeerClosed, fabric.ErrAccess)
-		t.await("the peer to end", x.user.peer.Done())
-		t.is(x.user.peer.Read(t.ctx, x.Key(), 0, make([]byte, 8)), fabric.ErrPeerClosed, "a read of a closed peer")
-		t.require(scribbled(x.memory), "the region was written after Close")
+		x.user.peer.awaitEnd("the peer to end")
+		t.is(x.peer().Read(t.ctx, x.Key(), 0, make([]byte, 8)), fabric.ErrPeerClosed, "a read of a closed peer")
+		t.require(scribbled(x.memory()), "the region was written after Close")
 		accesses.leftAlone()
 	})
 }
@@ -145,9 +145,9 @@ func checkUserLeaves(t *trial) {
 		accesses := x.burst()
 		t.ok(x.user.Close(), "Close")
 		accesses.ends(fabric.ErrClosed)
-		t.await("the peer to end", x.owner.peer.Done())
+		x.owner.peer.awaitEnd("the peer to end")
 		t.ok(x.Close(), "Region.Close")
-		t.ok(compare(x.memory[burstSize/2:], 1, burstSize/2), "what was written before Close")
+		t.ok(compare(x.memory()[burstSize/2:], 1, burstSize/2), "what was written before Close")
 		accesses.leftAlone()
 	})
 }
@@ -163,7 +163,7 @@ func checkOwnerCrashes(t *trial) {
 	})
 	_ = x.owner.Close() // only stops the listener, since no goodbye gets out
 	t.require(accesses.ends(fabric.ErrPeerLost) > 0, "the crash interrupted nothing")
-	_, err := x.user.peer.FetchAdd(t.ctx, x.Key(), 0, 1)
+	_, err := x.peer().FetchAdd(t.ctx, x.Key(), 0, 1)
 	t.is(err, fabric.ErrPeerLost, "an atomic on a dead peer")
 	accesses.leftAlone()
 }

@@ -1,7 +1,9 @@
 package fabrictest
 
 import (
+	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
@@ -22,13 +24,13 @@ var lifetimeRules = []rule{
 // survives checks what a sees when b ends, for which the error is want.
 func (t *trial) survives(want error, end func(b *party), settings ...setting) {
 	a, b := t.pair(settings...)
-	c := t.open(settings...)
+	c := t.openFar(settings...)
 	callee, caller := t.introduce(c, a)
 	c.peer = callee
 	fromC := a.with(caller)
 
-	wildcard := fromC.expectMatch(fabric.Match{Tag: 9}, small)
-	var pending []fabric.Request
+	wildcard := fromC.expectMatch(match{Tag: 9}, small)
+	var pending []request
 	for range 100 {
 		pending = append(pending, a.peer.PostRecv(2, nil), a.peer.PostSendSync(3, nil), a.peer.PostSend(3, noiseFor(0, large)))
 	}
@@ -37,7 +39,7 @@ func (t *trial) survives(want error, end func(b *party), settings ...setting) {
 	b.flush()
 	end(b)
 
-	t.await("Done", a.peer.Done())
+	a.peer.awaitEnd("Done")
 	t.is(a.peer.Err(), want, "Err")
 	for _, r := range pending {
 		_, err := r.Wait(t.ctx)
@@ -47,7 +49,7 @@ func (t *trial) survives(want error, end func(b *party), settings ...setting) {
 	}
 	a.recv(1, 1, small)
 	a.recv(1, 2, small)
-	t.waitFor(a.expect(1, small).Request, want, "a later receive")
+	t.waitFor(a.expect(1, small).request, want, "a later receive")
 	t.is(a.peer.Send(t.ctx, 1, nil), want, "a later send")
 
 	c.send(9, 3, small)
@@ -80,27 +82,25 @@ func checkPeerStopped(t *trial) {
 	const timeout = 500 * time.Millisecond
 	a, b := t.pair(peerTimeout(timeout))
 	sizes := t.mixedSizes(300, large)
-	var sends []fabric.Request
+	var sends []request
 	b.whileStopped(func() {
 		for id, size := range sizes {
 			sends = append(sends, a.post(1, id, size))
 		}
-		select {
-		case <-a.peer.Done():
+		pause, cancel := context.WithTimeout(t.ctx, timeout*3/2)
+		defer cancel()
+		if a.peer.endsWithin(pause) {
 			t.failf("the peer was given up: %v", a.peer.Err())
-		case <-time.After(timeout * 3 / 2):
 		}
 	})
-	for id, size := range sizes {
-		b.recv(1, id, size)
-	}
+	b.recvAll(letters(1, sizes))
 	t.waitAll(sends...)
 	t.roundTrip(a, b)
 }
 
 func checkCloseDelivers(t *trial) {
 	t.part("before connecting", func(t *trial) {
-		b := t.open()
+		b := t.openFar()
 		a := t.open().lazily(b)
 		a.post(1, 1, small)
 		t.ok(a.Close(), "Close")
@@ -115,14 +115,12 @@ func checkCloseDelivers(t *trial) {
 			a.post(1, id, size)
 		}
 		t.ok(a.Close(), "Close")
-		for id := range n {
-			b.recv(1, id, size)
-		}
-		t.waitFor(b.expect(1, small).Request, fabric.ErrPeerClosed, "one more receive")
+		b.recvAll(letters(1, slices.Repeat([]int{size}, n)))
+		t.waitFor(b.expect(1, small).request, fabric.ErrPeerClosed, "one more receive")
 	})
 	t.part("with large sends pending", func(t *trial) {
 		a, b := t.pair()
-		sends := []fabric.Request{a.post(1, 1, 3<<20), a.post(1, 2, large), a.peer.PostSendSync(1, nil)}
+		sends := []request{a.post(1, 1, 3<<20), a.post(1, 2, large), a.peer.PostSendSync(1, nil)}
 		closed := t.spawn(func() { t.ok(a.Close(), "Close") })
 		b.recv(1, 1, 3<<20)
 		b.recv(1, 2, large)
@@ -141,7 +139,7 @@ func checkCloseReports(t *trial) {
 	t.inTime("the undelivered send to end")
 	t.require(err != nil, "a send that found no receive succeeded")
 	b.recv(2, 2, small)
-	t.waitFor(b.expect(1, large).Request, fabric.ErrPeerClosed, "receiving the undelivered message")
+	t.waitFor(b.expect(1, large).request, fabric.ErrPeerClosed, "receiving the undelivered message")
 	t.ok(a.Close(), "a second Close")
 }
 
@@ -182,7 +180,7 @@ func checkCloseEndsCalls(t *trial) {
 	posted := a.expect(1, small)
 	t.roundTrip(a, b)
 	t.together(3, func(int) { t.ok(a.Close(), "Close") })
-	t.waitFor(posted.Request, fabric.ErrClosed, "a posted receive")
+	t.waitFor(posted.request, fabric.ErrClosed, "a posted receive")
 	t.is(a.peer.Err(), fabric.ErrClosed, "Err")
 
 	for name, call := range calls {
@@ -199,10 +197,10 @@ func checkCloseFrees(t *trial) {
 		// The last peer may close before the first dial reaches it.
 		a, b := t.pair(linger(time.Millisecond), t.lossTimeout())
 		t.stream(a, b, 1, t.mixedSizes(50, 1<<20))
-		a.WatchPaths(t.ctx)
+		a.here().WatchPaths(t.ctx)
 		a.expect(2, large)
 		a.post(3, 1, large)
 		b.send(4, 1, small)
-		a.lazily(t.open()).post(1, 1, small)
+		a.lazily(t.openFar()).post(1, 1, small)
 	})
 }

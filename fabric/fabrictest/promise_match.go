@@ -18,7 +18,7 @@ var matchRules = []rule{
 	{"match/ten-thousand", "Ten thousand receives may be posted, or messages wait.", checkTenThousand},
 }
 
-var anything = fabric.Match{Ignore: fabric.AnyTag}
+var anything = match{Ignore: fabric.AnyTag}
 
 func checkTags(t *trial) {
 	a, b := t.pair()
@@ -39,19 +39,19 @@ func checkTags(t *trial) {
 
 func checkWildcards(t *trial) {
 	a, b := t.pair()
-	family := fabric.Match{Tag: 0x1ff, Ignore: 0xff} // the ignored bits of Tag do not count
+	family := match{Tag: 0x1ff, Ignore: 0xff} // the ignored bits of Tag do not count
 
-	sends := []fabric.Request{a.post(0x201, 1, small), a.post(0x102, 2, large), a.post(0x101, 3, small), a.post(0x101, 4, small)}
+	sends := []request{a.post(0x201, 1, small), a.post(0x102, 2, large), a.post(0x101, 3, small), a.post(0x101, 4, small)}
 	t.roundTrip(a, b)
 	b.expectMatch(family, large).gets(0x102, 2, large)
 	b.expectMatch(anything, small).gets(0x201, 1, small)
-	b.expectMatch(fabric.Match{From: b.peer, Ignore: fabric.AnyTag}, small).gets(0x101, 3, small)
+	b.expectMatch(match{From: b.peer, Ignore: fabric.AnyTag}, small).gets(0x101, 3, small)
 	b.recv(0x101, 4, small)
 	t.waitAll(sends...)
 
 	receives := []receipt{
 		b.expectMatch(family, small), b.expect(0x101, small), b.expectMatch(anything, small),
-		b.expectMatch(fabric.Match{Tag: 0x101}, small), b.expect(0x101, small),
+		b.expectMatch(match{Tag: 0x101}, small), b.expect(0x101, small),
 	}
 	for id := range receives {
 		a.send(0x101, id, small)
@@ -64,7 +64,7 @@ func checkWildcards(t *trial) {
 func checkSources(t *trial) {
 	a, fromA := t.pair()
 	c := t.open()
-	var caller *fabric.Peer
+	var caller peer
 	c.peer, caller = t.introduce(c, fromA)
 	fromC := fromA.with(caller)
 
@@ -83,14 +83,14 @@ func checkSources(t *trial) {
 func checkPeek(t *trial) {
 	a, b := t.pair()
 	b.holdsNothing()
-	sends := []fabric.Request{a.post(1, 1, large), a.post(2, 2, small)}
+	sends := []request{a.post(1, 1, large), a.post(2, 2, small)}
 	b.awaitMessage(2)
 	for range 2 {
-		status, _ := b.Peek(anything)
-		want := fabric.Status{From: b.peer, Tag: 1, Len: large, Size: large}
-		t.require(status == want, "Peek gave %+v, want %+v", status, want)
+		got, _ := b.Peek(anything)
+		want := status{From: b.peer, Tag: 1, Len: large, Size: large}
+		t.require(got == want, "Peek gave %+v, want %+v", got, want)
 	}
-	_, seen := b.Peek(fabric.Match{Tag: 3})
+	_, seen := b.Peek(match{Tag: 3})
 	t.require(!seen, "Peek saw a tag that was never sent")
 	b.recv(1, 1, large)
 	b.recv(2, 2, small)
@@ -98,11 +98,11 @@ func checkPeek(t *trial) {
 	t.waitAll(sends...)
 }
 
-func (p *party) claim(tag fabric.Tag, size int) *fabric.Message {
-	m, err := p.Claim(p.t.ctx, fabric.Match{Tag: tag})
+func (p *party) claim(tag fabric.Tag, size int) message {
+	m, err := p.Claim(p.t.ctx, match{Tag: tag})
 	p.t.ok(err, "Claim")
-	want := fabric.Status{From: p.peer, Tag: tag, Len: size, Size: size}
-	p.t.require(m.Status == want, "Claim gave %+v, want %+v", m.Status, want)
+	want := status{From: p.peer, Tag: tag, Len: size, Size: size}
+	p.t.require(m.status == want, "Claim gave %+v, want %+v", m.status, want)
 	return m
 }
 
@@ -116,7 +116,7 @@ func (t *trial) ended() context.Context {
 func checkClaim(t *trial) {
 	a, b := t.pair()
 	for id, size := range []int{0, small, large} {
-		sends := []fabric.Request{a.post(1, id, size), a.post(1, 9, 100)}
+		sends := []request{a.post(1, id, size), a.post(1, 9, 100)}
 		m := b.claim(1, size)
 		b.recv(1, 9, 100)
 		b.holdsNothing()
@@ -136,7 +136,7 @@ func checkClaim(t *trial) {
 func checkDiscard(t *trial) {
 	a, b := t.pair()
 	for id, size := range []int{0, small, large} {
-		for _, post := range []func(fabric.Tag, []byte) fabric.Request{a.peer.PostSend, a.peer.PostSendSync} {
+		for _, post := range []func(fabric.Tag, []byte) request{a.peer.PostSend, a.peer.PostSendSync} {
 			send := post(1, payload(id, size))
 			b.claim(1, size).Discard()
 			t.waitAll(send)
@@ -161,7 +161,7 @@ func checkWithdrawn(t *trial) {
 func checkSpaces(t *trial) {
 	a, b := t.pair()
 	wildcard := b.expectMatch(anything, small)
-	sends := []fabric.Request{
+	sends := []request{
 		a.Space("red").PostSend(a.peer, 1, payload(1, small)),
 		a.Space("blue").PostSendSync(a.peer, 1, payload(2, large)),
 	}
@@ -186,23 +186,20 @@ func checkSpaces(t *trial) {
 func checkTenThousand(t *trial) {
 	a, b := t.pair()
 	const n, size = 10_000, 8
-	sendAll := func() (sends []fabric.Request) {
+	sendAll := func() (sends []request) {
 		for id := n - 1; id >= 0; id-- {
 			sends = append(sends, a.post(fabric.Tag(id), id, size))
 		}
 		return sends
 	}
-	var receives []receipt
-	for id := range n {
-		receives = append(receives, b.expect(fabric.Tag(id), size))
+	series := make([]letter, n)
+	for id := range series {
+		series[id] = letter{fabric.Tag(id), size}
 	}
+	getAll := b.expectAll(series)
 	t.waitAll(sendAll()...)
-	for id, receive := range receives {
-		receive.gets(fabric.Tag(id), id, size)
-	}
+	getAll()
 
 	t.waitAll(sendAll()...)
-	for id := range n {
-		b.recv(fabric.Tag(id), id, size)
-	}
+	b.recvAll(series)
 }

@@ -26,7 +26,7 @@ func (t *trial) refused(err error, reason, what string) {
 
 // refuses checks that the operation which needs this right is refused.
 func (x *target) refuses(right fabric.Access, key fabric.Key, offset int64, reason string) {
-	t, peer := x.t, x.user.peer
+	t, peer := x.t, x.peer()
 	if right == fabric.RemoteAtomic {
 		_, err := peer.FetchAdd(t.ctx, key, offset, 1)
 		t.refused(err, reason, "FetchAdd")
@@ -88,8 +88,8 @@ func checkBadRanges(t *trial) {
 			x.refusesAll(x.Key(), offset, reason)
 			good := payload(1, large)
 			batch := []fabric.Segment{segment(0, good[:small]), {Offset: offset, Buf: make([]byte, 8)}, segment(small, good[small:])}
-			t.waitFor(x.user.peer.PostRead(x.Key(), batch...), fabric.ErrAccess, "a read with one bad segment")
-			t.waitFor(x.user.peer.PostWrite(x.Key(), batch...), fabric.ErrAccess, "a write with one bad segment")
+			t.waitFor(x.postReads(batch...), fabric.ErrAccess, "a read with one bad segment")
+			t.waitFor(x.postWrites(batch...), fabric.ErrAccess, "a write with one bad segment")
 			t.ok(compare(good, 1, large), "the good segments of a refused batch")
 			x.intact()
 		}
@@ -115,19 +115,20 @@ func checkRights(t *trial) {
 		}
 		x.intact()
 	}
-	_, err := b.Register(nil, 0)
+	_, err := t.tryTarget(a, b, registration{})
 	t.explains(err, "RemoteRead", "Register with no rights")
 }
 
 func checkAlignment(t *trial) {
 	x := t.openTarget(small)
-	shifted, err := x.owner.Register(x.memory[1:], allRights)
+	shifted, err := t.tryTarget(x.user, x.owner, registration{Size: small, Skew: 1, Rights: allRights})
 	t.ok(err, "Register")
 	for key, offset := range map[fabric.Key]int64{x.Key(): 4, shifted.Key(): 0} {
-		_, err = x.user.peer.Swap(t.ctx, key, offset, 1)
+		_, err = x.peer().Swap(t.ctx, key, offset, 1)
 		t.is(err, fabric.ErrMisaligned, "a misaligned Swap")
 	}
-	_, err = x.user.peer.FetchAdd(t.ctx, shifted.Key(), 7, 0)
+	_, err = x.peer().FetchAdd(t.ctx, shifted.Key(), 7, 0)
 	t.ok(err, "an aligned FetchAdd at an odd offset")
 	x.intact()
+	shifted.intact()
 }

@@ -34,8 +34,8 @@ func checkStale(t *trial) {
 	// These are likely to be kept where the old one was.
 	successors := []receipt{b.expect(2, small), b.expect(2, small), b.expect(2, small)}
 	old.Cancel()
-	t.waitFor(old.Request, fabric.ErrStale, "a second Wait")
-	t.waitFor(fabric.Request{}, fabric.ErrStale, "waiting for the zero Request")
+	t.waitFor(old.request, fabric.ErrStale, "a second Wait")
+	t.waitFor(a.adopt(fabric.Request{}), fabric.ErrStale, "waiting for the zero Request")
 	for id, receive := range successors {
 		a.send(2, id, small)
 		receive.gets(2, id, small)
@@ -60,7 +60,7 @@ func (t *trial) collect(q *fabric.Queue, n int) map[uint64]fabric.Completion {
 }
 
 func checkQueue(t *trial) {
-	a, b := t.pair()
+	b, a := t.pair()
 	var q fabric.Queue
 	sizes := t.mixedSizes(50, large)
 	n := uint64(len(sizes))
@@ -72,9 +72,13 @@ func checkQueue(t *trial) {
 	_, err := q.Wait(t.ended(), make([]fabric.Completion, 1))
 	t.is(err, context.Canceled, "Queue.Wait with nothing to give")
 
-	// The sends belong to another endpoint than the queue does.
+	// These sends belong to another endpoint than the queue does.
+	c := t.open().lazily(a)
+	fromC := a.lazily(c)
 	for id, size := range sizes {
-		a.post(1, id, size).Notify(&q, n+uint64(id))
+		c.post(1, id, size).Notify(&q, n+uint64(id))
+		fromC.recv(1, id, size)
+		a.send(1, id, size)
 	}
 	cancelled := b.expect(2, small)
 	cancelled.Notify(&q, 2*n)
@@ -89,11 +93,11 @@ func checkQueue(t *trial) {
 		t.ok(compare(receives[id].buf[:receive.Status.Len], id, size), describe("receiving", id, size))
 	}
 	t.is(outcomes[2*n].Err, context.Canceled, "a cancelled receive")
-	t.waitFor(receives[0].Request, fabric.ErrStale, "waiting for a request that a Queue has given")
+	t.waitFor(receives[0].request, fabric.ErrStale, "waiting for a request that a Queue has given")
 }
 
 func checkQueueClosed(t *trial) {
-	_, b := t.pair()
+	b, _ := t.pair()
 	var q fabric.Queue
 	b.expect(1, small).Notify(&q, 1)
 	t.ok(b.Close(), "Close")

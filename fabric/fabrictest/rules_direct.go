@@ -30,7 +30,7 @@ type exposure struct {
 }
 
 func direct(e *end) provider.Direct {
-	d, ok := e.conn.(provider.Direct)
+	d, ok := ability[provider.Direct](e.conn)
 	if !ok {
 		e.station.t.skipf("the Conn is not Direct")
 	}

@@ -111,7 +111,7 @@ func checkSendFromCallback(t *trial) {
 }
 
 func checkManyConns(t *trial) {
-	a, b := t.station(), t.station()
+	a, b := t.stations()
 	// More than a word of bits or a small batch of events can cover.
 	const conns = 70
 	var dialled []*end

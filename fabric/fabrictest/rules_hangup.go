@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
@@ -86,7 +84,7 @@ func checkLosslessClose(t *trial) {
 
 // exercisePorts leaves connections in every state for the cleanups to close.
 func exercisePorts(t *trial) {
-	a, b := t.station(), t.station()
+	a, b := t.stations()
 	busy, accepted := t.connect(a, b)
 	busy.transfer(accepted, 8, busy.maxBody())
 
@@ -94,7 +92,7 @@ func exercisePorts(t *trial) {
 	closed.close()
 	down.awaitDown(a, b)
 
-	gone := t.station()
+	gone := t.farStation()
 	local, remote := a.route(gone)
 	gone.close()
 	_ = a.dial(local, remote).fails("a closed port") // any error will do
@@ -109,12 +107,8 @@ func exercisePorts(t *trial) {
 func checkPortFrees(t *trial) { t.leavesNothing(exercisePorts) }
 
 func checkCloseOnExec(t *trial) {
-	before := t.descriptors()
+	before := t.inEach(listInheritable)
 	exercisePorts(t)
-	for fd, target := range t.descriptors() {
-		if before[fd] != target {
-			flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-			t.require(err != nil || flags&unix.FD_CLOEXEC != 0, "descriptor %d (%s) would be inherited", fd, target)
-		}
-	}
+	added := t.inEach(listInheritable).since(before)
+	t.require(added == "", "%s would be inherited", added)
 }

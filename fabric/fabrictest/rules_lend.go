@@ -22,7 +22,7 @@ func (e *end) borrower() *borrower {
 	if limit == 0 {
 		t.skipf("MaxLent is zero")
 	}
-	lender, ok := e.conn.(provider.Lender)
+	lender, ok := ability[provider.Lender](e.conn)
 	t.require(ok, "MaxLent is %d, but the Conn is not a Lender", limit)
 	return &borrower{e, lender, min(limit, maxPayload), map[uint64][][]byte{}}
 }

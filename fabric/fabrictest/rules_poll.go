@@ -24,7 +24,7 @@ func checkOnlyInsidePoll(t *trial) {
 		time.Sleep(2 * time.Millisecond)
 		t.exitIfDecided()
 	}
-	a, b := t.station(), t.station()
+	a, b := t.stations()
 	from := a.dial(a.route(b))
 	pause()
 	t.drive("a connection", func() bool { return from.up && len(b.accepted) > 0 }, a, b)
@@ -87,7 +87,7 @@ func checkIdle(t *trial) {
 }
 
 func checkWakes(t *trial) {
-	a, b := t.station(), t.station()
+	a, b := t.stations()
 	t.doze(a, b)
 	t.label += "asleep: "
 	dialled, accepted := t.connect(a, b)
@@ -147,7 +147,7 @@ func checkWakeRace(t *trial) {
 
 func checkSlowPeerNotStuck(t *trial) {
 	from, _ := t.connection()
-	prober, ok := from.conn.(provider.Prober)
+	prober, ok := ability[provider.Prober](from.conn)
 	if !ok {
 		t.skipf("the Conn is not a Prober")
 	}

@@ -59,7 +59,7 @@ func checkRailList(t *trial) {
 	allows(s, list)
 
 	list = []string{"no-such-device"}
-	if s, err := t.tryStation(t.node, list); err == nil {
+	if s, err := t.near().tryStation(t.node, list); err == nil {
 		allows(s, list)
 	}
 }
@@ -70,12 +70,12 @@ func checkTraits(t *trial) {
 	t.require(traits.MaxBody >= provider.MinBody, "MaxBody is %d, less than MinBody", traits.MaxBody)
 	t.require(traits.MaxEager >= 0 && traits.MaxLent >= 0, "a limit is negative: %+v", traits)
 	t.require(traits.Class <= provider.Socket, "the class is %d", traits.Class)
-	t.connect(a, t.station())
+	t.connect(a, t.farStation())
 	t.require(a.port.Traits() == traits, "%+v became %+v", traits, a.port.Traits())
 }
 
 func checkDialUp(t *trial) {
-	a, b := t.station(), t.station()
+	a, b := t.stations()
 	b.onAccept = func(e *end) {
 		e.offer(8)
 		e.conn.Flush()
@@ -98,7 +98,7 @@ func (e *end) fails(what string, others ...*station) error {
 }
 
 func checkDialJunk(t *trial) {
-	a, b := t.station(), t.station()
+	a, b := t.stations()
 	local, remote := a.route(b)
 	// None is as long as a packed IP address, with or without a port, so that no
 	// provider takes it for some real host's.
@@ -111,7 +111,7 @@ func checkDialJunk(t *trial) {
 }
 
 func checkDialClosed(t *trial) {
-	a, b := t.station(), t.station()
+	a, b := t.stations()
 	local, remote := a.route(b)
 	b.close()
 	err := a.dial(local, remote).fails("a closed port")
@@ -119,7 +119,7 @@ func checkDialClosed(t *trial) {
 }
 
 func checkDialAbandoned(t *trial) {
-	a, b := t.station(), t.station()
+	a, b := t.stations()
 	for polls := range 4 {
 		e := a.dial(a.route(b))
 		t.ok(e.down, "Dial")
@@ -140,7 +140,7 @@ func checkDialAbandoned(t *trial) {
 	}, a, b)
 
 	// From a new port, so that a late Accept cannot be taken for this one's.
-	dialled, accepted := t.connect(t.station(), a)
+	dialled, accepted := t.connect(t.farStation(), a)
 	dialled.transfer(accepted, 8)
 }
 
@@ -150,7 +150,7 @@ func checkResolver(t *trial) {
 	if !ok {
 		t.skipf("the Port is not a Resolver")
 	}
-	b := t.station()
+	b := t.farStation()
 	_, remote := a.route(b)
 	if addr, ok := hostPortOf(remote, resolver); ok {
 		dialled := a.dial(provider.Rail{}, resolver.RailAt(addr))

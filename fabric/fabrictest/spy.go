@@ -1,6 +1,7 @@
 package fabrictest
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,7 +12,7 @@ import (
 // A logBook keeps an endpoint's log.
 type logBook struct {
 	mu    sync.Mutex
-	lines []string
+	lines lines
 }
 
 func (l *logBook) Write(line []byte) (int, error) {
@@ -21,24 +22,22 @@ func (l *logBook) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (l *logBook) tail() string {
+func (l *logBook) read() lines {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return strings.Join(l.lines[max(0, len(l.lines)-12):], "")
+	return slices.Clone(l.lines)
 }
 
+type lines []string
+
+func (l lines) tail() string { return strings.Join(l[max(0, len(l)-12):], "") }
+
 // count gives the number of lines that hold all of the words.
-func (l *logBook) count(words ...string) (n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-lines:
-	for _, line := range l.lines {
-		for _, word := range words {
-			if !strings.Contains(line, word) {
-				continue lines
-			}
+func (l lines) count(words ...string) (n int) {
+	for _, line := range l {
+		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(line, word) }) {
+			n++
 		}
-		n++
 	}
 	return n
 }

@@ -2,14 +2,9 @@ package fabrictest
 
 import (
 	"crypto/rand"
-	"encoding/binary"
 	"log/slog"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 )
@@ -17,14 +12,14 @@ import (
 // A station stands in for the engine. It drives one Port exactly as the contract
 // allows, and fails the trial at any call that the contract forbids.
 type station struct {
-	t        *trial
+	place    // of the Port
 	port     provider.Port
 	traits   provider.Traits
 	ends     []*end
 	accepted []*end     // not yet taken by a rule
 	onAccept func(*end) // runs inside Accept
-	landing  *landing   // the latest answer to Landing, while it holds
-	closed   bool
+	lander
+	closed bool
 
 	polling atomic.Bool
 	calls   int // from the provider, during this Poll
@@ -35,36 +30,48 @@ type station struct {
 	sleepy, asleep bool
 	armed          bool // at least once, so fd is known
 	fd             int
-
-	mu   sync.Mutex // guards bell, which Wake may ring after it is closed
-	bell int        // an eventfd
+	bell           handle[*bell]
 }
 
-// station opens a port with Options.Rails set to rails.
+// station opens a port in this process, with Options.Rails set to rails.
 func (t *trial) station(rails ...string) *station {
-	s, err := t.tryStation(t.node, rails)
+	s, err := t.near().tryStation(t.node, rails)
 	t.ok(err, "Open")
 	return s
 }
 
-func (t *trial) tryStation(node provider.ID, rails []string) (*station, error) {
-	bell, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	t.ok(err, "eventfd")
-	s := &station{t: t, bell: bell, fd: -1}
-	t.cleanup(func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		_ = unix.Close(s.bell) // it holds no data
-		s.bell = -1
-	})
+func (t *trial) farStation() *station {
+	s, err := t.far().tryStation(t.node, nil)
+	t.ok(err, "Open")
+	return s
+}
+
+// stations opens a port in each process.
+func (t *trial) stations() (near, far *station) { return t.station(), t.farStation() }
+
+func (p place) tryStation(node provider.ID, rails []string) (_ *station, err error) {
+	t := p.t
+	s := &station{place: p, bell: hangBell.on(p.itself(), none{}).at(p), fd: -1}
+	t.cleanup(func() { closeBell.on(s.bell, none{}) })
 	options := provider.Options{Node: node, Log: slog.New(slog.DiscardHandler), Rails: rails}
 	_, _ = rand.Read(options.Endpoint[:]) // it never fails
-	if s.port, err = t.provider.Open(s, options); err != nil {
+	if p.remote {
+		t.crossed.Store(true)
+		s.port, err = s.openFar(options)
+	} else {
+		s.port, err = t.provider.Open(stationHost{s, s.bell.here()}, options)
+	}
+	if err != nil {
 		return nil, err
 	}
 	s.traits = s.port.Traits()
 	t.cleanup(s.close)
 	return s, nil
+}
+
+type stationHost struct {
+	*station
+	*bell
 }
 
 func (s *station) close() {
@@ -107,12 +114,6 @@ func (s *station) RailsChanged() {
 	}
 }
 
-func (s *station) Wake() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, _ = unix.Write(s.bell, binary.NativeEndian.AppendUint64(nil, 1)) // fails only once closed
-}
-
 func (s *station) poll(thorough bool) (busy bool) {
 	s.calls, s.asleep = 0, false
 	s.polling.Store(true)
@@ -140,22 +141,10 @@ func (s *station) step() bool {
 	if s.asleep && !roused(0, s) {
 		return false
 	}
-	var count [8]byte
-	_, _ = unix.Read(s.bell, count[:]) // fails only if it was not rung
+	hushBell.on(s.bell, none{})
 	s.poll(true)
 	s.arm()
 	return true
-}
-
-// roused waits for any of the stations to be woken, and says whether one was.
-func roused(limit time.Duration, stations ...*station) bool {
-	var fds []unix.PollFd
-	for _, s := range stations {
-		fds = append(fds, unix.PollFd{Fd: int32(s.bell), Events: unix.POLLIN}, unix.PollFd{Fd: int32(s.fd), Events: unix.POLLIN})
-	}
-	timeout := unix.NsecToTimespec(limit.Nanoseconds())
-	ready, _ := unix.Ppoll(fds, &timeout, nil) // a signal only cuts the wait short
-	return ready > 0
 }
 
 // drive polls the stations until something holds.
@@ -184,23 +173,44 @@ func (t *trial) linger(stations ...*station) {
 }
 
 func (s *station) route(other *station) (local, remote provider.Rail) {
-	return s.t.route(s.port.Rails(), other.port.Rails())
+	return s.routeTo(other.place, other.port.Rails())
 }
 
-// route picks the pair of rails that is surest to work: the same device on both
-// sides, and the one that reaches least far.
-func (t *trial) route(ours, theirs []provider.Rail) (local, remote provider.Rail) {
-	ours = slices.Clone(ours)
-	slices.SortStableFunc(ours, func(a, b provider.Rail) int { return int(b.Scope) - int(a.Scope) })
-	for _, local := range ours {
-		for _, remote := range theirs {
-			if local.Device == remote.Device && local.Scope == remote.Scope && local.Subnet.Masked() == remote.Subnet.Masked() {
-				return local, remote
+// routeTo picks the pair of rails that is surest to work. Within a host, that is the
+// same device on both sides, and the one that reaches least far. Between hosts it is
+// one subnet, or else one name.
+func (s *station) routeTo(there place, theirs []provider.Rail) (local, remote provider.Rail) {
+	ours, apart := s.port.Rails(), s.t.apart && there.remote != s.remote
+	best := 0
+	for _, from := range ours {
+		for _, to := range theirs {
+			if fit := railFit(from, to, apart); fit > best {
+				best, local, remote = fit, from, to
 			}
 		}
 	}
-	t.failf("two ports of this process have no rail in common: %+v and %+v", ours, theirs)
+	s.t.require(best > 0, "two ports have no rail in common: %+v and %+v", ours, theirs)
 	return local, remote
+}
+
+// railFit is zero for rails that cannot pair.
+func railFit(from, to provider.Rail, apart bool) (fit int) {
+	sameSubnet, sameName := from.Subnet.Masked() == to.Subnet.Masked(), from.Device == to.Device
+	switch {
+	case from.Scope != to.Scope || from.Subnet.Addr().BitLen() != to.Subnet.Addr().BitLen():
+		return 0
+	case !apart && sameSubnet && sameName:
+		return 1 + int(from.Scope)
+	case !apart || from.Scope != provider.Network:
+		return 0
+	case sameSubnet && sameName:
+		return 4
+	case sameSubnet:
+		return 3
+	case sameName:
+		return 2
+	}
+	return 1
 }
 
 // dial returns an end that is down already if Dial failed at once.
@@ -223,8 +233,8 @@ func (t *trial) connect(from, to *station) (dialled, accepted *end) {
 	return dialled, accepted
 }
 
-// connection connects two new stations.
-func (t *trial) connection() (dialled, accepted *end) { return t.connect(t.station(), t.station()) }
+// connection connects two new stations. The accepted end is in the far process.
+func (t *trial) connection() (dialled, accepted *end) { return t.connect(t.stations()) }
 
 // eachWay runs check on two new connections: from the dialled end to the accepted
 // one, and the reverse.

@@ -2,8 +2,11 @@ package fabrictest
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -29,13 +32,21 @@ var (
 )
 
 // Run checks p against every rule, each in a subtest of that rule's name. It
-// opens p many times over, and connects those ports to each other.
+// opens p many times over, and connects those ports to each other: within this
+// process, unless [BetweenProcesses] or [Between] is given.
 //
 // Some rules count the goroutines, descriptors and allocations of the whole
 // process, so Run must not be in parallel with other tests.
 func Run(t *testing.T, p provider.Provider, options ...Option) {
 	t.Helper()
 	s := newSuite(p, options)
+	if s.wantsChild {
+		if os.Getenv(childVariable) != "" {
+			serveParent(t, p)
+		}
+		s.startChild(t)
+	}
+	defer s.begin()()
 	for _, r := range s.rules() {
 		t.Run(r.name, func(t *testing.T) {
 			switch result := s.check(r); {
@@ -52,6 +63,11 @@ func Run(t *testing.T, p provider.Provider, options ...Option) {
 func Check(p provider.Provider, options ...Option) iter.Seq[Result] {
 	return func(yield func(Result) bool) {
 		s := newSuite(p, options)
+		if s.wantsChild {
+			yield(Result{Rule: "options", Err: errors.New("BetweenProcesses needs Run; give Check the option Between")})
+			return
+		}
+		defer s.begin()()
 		for _, r := range s.rules() {
 			if !yield(s.check(r)) {
 				return
@@ -60,12 +76,24 @@ func Check(p provider.Provider, options ...Option) iter.Seq[Result] {
 	}
 }
 
+// Rules lists the names of the rules that [Check] would give results for.
+func Rules(options ...Option) (names []string) {
+	for _, r := range newSuite(nil, options).selected() {
+		names = append(names, r.name)
+	}
+	return names
+}
+
 // A Result is the verdict on one rule.
 type Result struct {
 	Rule      string // its name, such as "frames/exactly-once"
 	Statement string // the rule in a sentence
 	Err       error  // how it was broken, or nil
 	Skipped   string // why it was not checked, or empty
+
+	// Crossed says that the rule had ends in two processes. With [Between], a rule
+	// that has only one end runs in each process in turn instead.
+	Crossed bool
 }
 
 // An Option adjusts [Run] or [Check].
@@ -98,7 +126,15 @@ type suite struct {
 	seed        uint64
 	mayAllocate bool
 	slow        bool
+	wantsChild  bool
+	conn        io.ReadWriteCloser // to the other process, if there is one
 
+	control *control // over conn
+	serving bool     // this is the far process
+	apart   bool     // the two are on different hosts
+	lost    bool     // a rule has reported the far process lost
+
+	trials uint64
 	node   provider.ID // of every station
 	breach string      // the first rule of the contract that was broken
 }
@@ -112,10 +148,23 @@ func newSuite(p provider.Provider, options []Option) *suite {
 	return s
 }
 
-func (s *suite) rules() []rule {
-	rules := slices.DeleteFunc(slices.Concat(contractRules, promiseRules), func(r rule) bool {
+// begin meets the far process, if there is one.
+func (s *suite) begin() (end func()) {
+	if s.conn == nil {
+		return func() {}
+	}
+	_ = s.meet() // the first rule reports that
+	return s.leave
+}
+
+func (s *suite) selected() []rule {
+	return slices.DeleteFunc(slices.Concat(contractRules, promiseRules), func(r rule) bool {
 		return !slices.ContainsFunc(s.only, func(prefix string) bool { return strings.HasPrefix(r.name, prefix) })
 	})
+}
+
+func (s *suite) rules() []rule {
+	rules := s.selected()
 	if len(rules) == 0 {
 		// A misspelt name must not look like a pass.
 		return []rule{{"options", "Only selects a rule.", func(t *trial) { t.failf("none starts with any of %q", s.only) }}}
@@ -126,14 +175,28 @@ func (s *suite) rules() []rule {
 func (s *suite) check(r rule) Result {
 	result := Result{Rule: r.name, Statement: r.statement}
 	contractual := slices.ContainsFunc(contractRules, func(c rule) bool { return c.name == r.name })
-	if !contractual && s.breach != "" {
+	switch {
+	case s.lost:
+		result.Skipped = "the far process is lost"
+		return result
+	case !contractual && s.breach != "":
 		// The engine trusts its providers, so these would only fail obscurely.
 		result.Skipped = "the provider breaks " + s.breach
 		return result
 	}
-	failure, skipped := s.try(r.check)
+	failure, skipped, crossed := s.try(r.check)
+	if s.control != nil && !crossed && failure == "" && skipped == "" {
+		failure, _, _ = s.try(func(t *trial) { checkAlone.on(t.far().itself(), r.name) })
+	}
 	if failure == "" {
-		result.Skipped = skipped
+		result.Skipped, result.Crossed = skipped, crossed && skipped == ""
+		return result
+	}
+	result.Crossed = crossed
+	if s.control != nil && s.control.err() != nil {
+		// The ends that it leaves behind may notice first, but they are not the cause.
+		s.lost = true
+		result.Err = fmt.Errorf("%s: lost the far process during %s: %w", s.provider.Name(), r.name, s.control.err())
 		return result
 	}
 	result.Err = fmt.Errorf("%s breaks %s (seed %d)\nrule: %s\nseen: %s", s.provider.Name(), r.name, s.seed, r.statement, failure)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,29 +32,52 @@ type verdict struct {
 	ctx  context.Context // ends at the deadline or the first failure
 	stop context.CancelFunc
 
+	number   uint64 // the same in both processes
+	shelf    shelf
+	returned bufferQueue
+	crossed  atomic.Bool // it has an end in the far process
+
 	mu               sync.Mutex // guards failure and skipped
 	failure, skipped string
 }
 
-// try runs a check. If that hangs, try reports it and leaves it behind.
-func (s *suite) try(check func(*trial)) (failure, skipped string) {
-	v := new(verdict)
-	v.ctx, v.stop = context.WithTimeout(context.Background(), s.deadline)
-	defer v.stop()
-	root := &trial{suite: s, verdict: v}
-	finished := make(chan struct{})
-	go func() {
-		defer close(finished)
-		root.part("", check)
-	}()
-	select {
-	case <-finished:
-	case <-time.After(s.deadline + min(s.deadline, 10*time.Second)):
-		root.flagf("a call has not returned, long after the deadline:\n%s", allStacks())
+func (s *suite) newTrial(number uint64) *trial {
+	t := &trial{suite: s, verdict: &verdict{number: number}}
+	t.ctx, t.stop = context.WithTimeout(context.Background(), s.deadline)
+	if s.control != nil {
+		s.control.trial.Store(t)
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.failure, v.skipped
+	return t
+}
+
+// try runs a check. If that hangs, try reports it and leaves it behind.
+func (s *suite) try(check func(*trial)) (failure, skipped string, crossed bool) {
+	s.trials++
+	t := s.newTrial(s.trials)
+	defer t.stop()
+	grace := min(s.deadline, 10*time.Second)
+	run := func() { t.part("", check) }
+	if s.control != nil {
+		// A far process that has stopped is to be named as the cause.
+		grace, run = s.patience()*3/2, func() { t.inBoth(check) }
+	}
+	select {
+	case <-t.spawn(run):
+	case <-time.After(s.deadline + grace):
+		t.flagf("a call has not returned, long after the deadline:\n%s", t.stacks())
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.failure, t.skipped, t.crossed.Load()
+}
+
+func (t *trial) stacks() string {
+	var all []string
+	for _, p := range t.places() {
+		stacks, _ := listStacks.try(p.itself(), none{}) // a process that is lost has none to show
+		all = append(all, stacks)
+	}
+	return strings.Join(all, "\nand in the far process:\n")
 }
 
 // part runs check with cleanups of its own, and returns once they have run.
@@ -77,14 +101,17 @@ func (t *trial) spawn(f func()) (done <-chan struct{}) {
 	go func() {
 		defer t.spawned.Done()
 		defer close(finished)
-		defer func() {
-			if cause := recover(); cause != nil {
-				t.flagf("panic: %v\n%s", cause, debug.Stack())
-			}
-		}()
+		defer t.catchPanic()
 		f()
 	}()
 	return finished
+}
+
+// catchPanic is to be deferred.
+func (t *trial) catchPanic() {
+	if cause := recover(); cause != nil {
+		t.flagf("panic: %v\n%s", cause, debug.Stack())
+	}
 }
 
 // together runs f(0) to f(n-1) at once, and waits for them.
@@ -112,15 +139,28 @@ func (t *trial) onFailure(describe func() string) {
 // flagf fails the trial but returns, as a provider's callback must. Only the first
 // failure is kept, since the others follow from it.
 func (t *trial) flagf(format string, args ...any) {
+	defer t.stop()
+	t.mu.Lock()
+	first, evidence := t.failure == "" && t.skipped == "", t.evidence
+	if first {
+		t.failure = t.label + fmt.Sprintf(format, args...) + callers()
+	}
+	t.mu.Unlock()
+	if !first {
+		return
+	}
+	for _, describe := range evidence {
+		description := describe() // which may call the far process
+		t.mu.Lock()
+		t.failure += "\n" + description
+		t.mu.Unlock()
+	}
+}
+
+func (t *trial) failureSoFar() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.failure == "" && t.skipped == "" {
-		t.failure = t.label + fmt.Sprintf(format, args...) + callers()
-		for _, describe := range t.evidence {
-			t.failure += "\n" + describe()
-		}
-	}
-	t.stop()
+	return t.failure
 }
 
 func (t *trial) failf(format string, args ...any) {
@@ -195,7 +235,7 @@ func callers() string {
 		if !ok {
 			break
 		}
-		if file != self && filepath.Dir(file) == filepath.Dir(self) {
+		if file != self && filepath.Base(file) != "procedure.go" && filepath.Dir(file) == filepath.Dir(self) {
 			lines = append(lines, fmt.Sprintf("%s:%d", filepath.Base(file), line))
 		}
 	}

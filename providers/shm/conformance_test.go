@@ -11,19 +11,25 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	fabrictest.Run(t, shm.Provider{})
+	fabrictest.Run(t, shm.Provider{}, fabrictest.BetweenProcesses())
 }
 
 func TestConformanceWithoutCMA(t *testing.T) {
-	fabrictest.Run(t, shm.Provider{DisableCMA: true})
+	fabrictest.Run(t, shm.Provider{DisableCMA: true}, fabrictest.BetweenProcesses())
 }
 
 func TestConformanceInDirectory(t *testing.T) {
-	dir, err := os.MkdirTemp("", "weft")
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+	const shared = "CONFORMANCE_DIR" // with the far process
+	dir := os.Getenv(shared)
+	if dir == "" {
+		var err error
+		dir, err = os.MkdirTemp("", "weft")
+		require.NoError(t, err)
+		t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+		t.Setenv(shared, dir)
+	}
 
-	fabrictest.Run(t, shm.Provider{Dir: dir})
+	fabrictest.Run(t, shm.Provider{Dir: dir}, fabrictest.BetweenProcesses())
 
 	left, err := os.ReadDir(dir)
 	require.NoError(t, err)

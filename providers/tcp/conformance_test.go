@@ -8,5 +8,5 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	fabrictest.Run(t, tcp.Provider{Interface: "lo"})
+	fabrictest.Run(t, tcp.Provider{Interface: "lo"}, fabrictest.BetweenProcesses())
 }

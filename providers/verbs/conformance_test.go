@@ -11,7 +11,7 @@ import (
 )
 
 // The rules open hundreds of ports, and a device may take long over each.
-var suiteOptions = []fabrictest.Option{fabrictest.Deadline(3 * time.Minute)}
+var suiteOptions = []fabrictest.Option{fabrictest.BetweenProcesses(), fabrictest.Deadline(3 * time.Minute)}
 
 func TestConformance(t *testing.T) {
 	fabrictest.Run(t, verbs.Provider{}, suiteOptions...)
