@@ -48,16 +48,16 @@ func TestVersion(t *testing.T) {
 func TestCompletion(t *testing.T) {
 	// The last line tells the shell what else to do: 0 offers files, and 4 does not.
 	for line, want := range map[string]string{
-		"doc":                "doctor\n:4\n",
-		"help doc":           "doctor\n:4\n",
-		"info ":              ":4\n",
-		"info -p t":          "tcp\n:36\n",
-		"bench ":             "lat\nbw\nread\nwrite\natomic\n:4\n",
-		"bench lat ":         ":4\n",
-		"bench --size 8,64":  "8,64\n8,64K\n:36\n",
-		"bench --iters ":     ":4\n",
-		"bench --svg ":       ":0\n",
-		"doctor --connect ":  ":0\n",
+		"doc":               "doctor\n:4\n",
+		"help doc":          "doctor\n:4\n",
+		"info ":             ":4\n",
+		"info -p t":         "tcp\n:36\n",
+		"bench ":            "lat\nbw\nread\nwrite\natomic\n:4\n",
+		"bench lat ":        ":4\n",
+		"bench --size 8,64": "8,64\n8,64K\n:36\n",
+		"bench --iters ":    ":4\n",
+		"bench --svg ":      ":0\n",
+		"doctor --connect ": ":0\n",
 	} {
 		run := start(t, append([]string{"__completeNoDesc"}, strings.Split(line, " ")...)...)
 		require.NoError(t, run.Wait())
