@@ -2,8 +2,10 @@ package lab
 
 import (
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // A Host is a way to start processes. Its methods return changed copies.
@@ -39,13 +41,22 @@ func (h Host) Start() *Process {
 	return p
 }
 
+// Command returns a command that runs any program on the host, with no log.
+func (h Host) Command(argv ...string) *exec.Cmd {
+	argv = slices.Concat(h.wrapper, argv)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = h.environment()
+	// A group of its own lets a signal pass through any wrapper.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
 // environment leaves out the user's own fabric settings, which would change
 // what is being tested, and keeps traffic off real RDMA devices unless asked.
-func (h Host) environment() []string {
+func (h Host) environment(defaults ...string) []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		prefix, _, _ := strings.Cut(setting, "_")
 		return slices.Contains([]string{"FI", "WEFT", "PSM2", "HFI"}, prefix)
 	})
-	defaults := []string{childMark + "=1", "FI_LOG_LEVEL=debug", "FI_PROVIDER=^verbs", "GORACE=atexit_sleep_ms=0"}
-	return slices.Concat(inherited, defaults, h.env)
+	return slices.Concat(inherited, []string{"FI_PROVIDER=^verbs,efa", "GORACE=atexit_sleep_ms=0"}, defaults, h.env)
 }

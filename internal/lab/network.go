@@ -48,17 +48,24 @@ var networkCount atomic.Int64
 // tc's units, such as "2gbit", or "max" for no shaping.
 func NewNetwork(t T, rates ...string) *Network {
 	t.Helper()
-	n := &Network{t: t, name: fmt.Sprintf("weft-%d-%d", os.Getpid(), networkCount.Add(1)), script: Script(t, "lab")}
-	host := func(name string) Host {
-		return Host{t: t, name: name, wrapper: []string{n.script, "exec", name}, env: []string{"LAB=" + n.name}}
-	}
-	n.A, n.B = host("a"), host("b")
+	n := emptyNetwork(t)
+	n.A, n.B = n.host("a"), n.host("b")
 	n.run("up")
-	t.Cleanup(func() { n.run("destroy") })
 	for rail, rate := range rates {
 		n.Add(rail, rate, Direct)
 	}
 	return n
+}
+
+func emptyNetwork(t T) *Network {
+	t.Helper()
+	n := &Network{t: t, name: fmt.Sprintf("weft-%d-%d", os.Getpid(), networkCount.Add(1)), script: Script(t, "lab")}
+	t.Cleanup(func() { n.run("destroy") })
+	return n
+}
+
+func (n *Network) host(name string) Host {
+	return Host{t: n.t, name: name, wrapper: []string{n.script, "exec", name}, env: []string{"LAB=" + n.name}}
 }
 
 // Script finds one of the module's scripts from anywhere inside the module.

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -46,11 +45,8 @@ func (h Host) Spawn() *Process {
 	must(t, err)
 	must(t, os.Remove(log.Name()))
 
-	argv := append(slices.Clone(h.wrapper), program)
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env, cmd.Stderr = h.environment(), log
-	// A group of its own lets a signal pass through any wrapper.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd := h.Command(program)
+	cmd.Env, cmd.Stderr = h.environment(childMark+"=1", "FI_LOG_LEVEL=debug"), log
 	stdin, err := cmd.StdinPipe()
 	must(t, err)
 	stdout, err := cmd.StdoutPipe()
