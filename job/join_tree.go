@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"math/bits"
 	"slices"
 	"strings"
 	"time"
@@ -15,23 +13,23 @@ import (
 )
 
 // Ranks learn each other's addresses along a binomial tree over the fabric. The
-// launcher gives each only its neighbours', two on average. Tokens are gathered
-// up the tree and the whole roster comes down, in 2(N-1) messages. A rank that
-// fails tells its neighbours why, and they tell theirs.
+// launcher gives each only its neighbours', two on average. Neighbours greet each
+// other, tokens are gathered up the tree, and the whole roster comes down: 4(N-1)
+// messages. A rank that fails tells its neighbours why, and they tell theirs.
 //
-// A message is tagged with its sender's rank, and starts with one of these.
+// A message is tagged with its sender's rank, and starts with one of these marks.
 const (
 	joinSpace = "weft/join"
 
-	rosterMark  = "1 tokens\n"
-	failureMark = "1 failed\n"
+	greetingMark = "1 here\n"
+	rosterMark   = "1 tokens\n"
+	failureMark  = "1 failed\n"
 )
 
 const (
-	// Each level of the tree waits this much longer than the one below, so that
-	// the rank next to a silent one is the first to complain.
-	levelGrace = 50 * time.Millisecond
-	treeGrace  = time.Second // more than the deepest tree's levels take
+	// A neighbour that has greeted us is likely waiting for another rank, so it
+	// gets this long past the deadline to say which.
+	treeGrace = time.Second
 
 	maxTokenBytes = 8 << 10
 )
@@ -42,7 +40,7 @@ type joinTree struct {
 	ep         *fabric.Endpoint
 	space      fabric.Space
 	rank, size int
-	addrs      map[int]fabric.Addr // of the neighbours
+	peers      map[int]*fabric.Peer // the neighbours
 }
 
 func (t *joinTree) parent() int { return t.rank & (t.rank - 1) }
@@ -62,18 +60,26 @@ func (t *joinTree) children() []int {
 	return children
 }
 
-func learnRoster(ctx context.Context, ep *fabric.Endpoint, l *launcher.Launcher) (*roster, error) {
-	t := &joinTree{ep: ep, space: ep.Space(joinSpace), rank: l.Rank, size: l.Size, addrs: map[int]fabric.Addr{}}
-	neighbours := t.children()
-	if t.rank != 0 {
-		neighbours = append(neighbours, t.parent())
+func (t *joinTree) neighbours() []int {
+	if t.rank == 0 {
+		return t.children()
 	}
+	return append(t.children(), t.parent())
+}
+
+func learnRoster(ctx context.Context, ep *fabric.Endpoint, l *launcher.Launcher) (*roster, error) {
+	t := &joinTree{ep: ep, space: ep.Space(joinSpace), rank: l.Rank, size: l.Size, peers: map[int]*fabric.Peer{}}
+	neighbours := t.neighbours()
 	tokens, err := l.Exchange(ctx, ep.Addr().Token(), neighbours)
 	if err != nil {
 		return nil, err
 	}
 	for i, rank := range neighbours {
-		if t.addrs[rank], err = fabric.ParseAddr(tokens[i]); err != nil {
+		addr, err := fabric.ParseAddr(tokens[i])
+		if err == nil {
+			t.peers[rank], err = ep.Peer(addr)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("the address of rank %d: %w", rank, err)
 		}
 	}
@@ -94,18 +100,16 @@ type hearing struct {
 
 // spread returns every rank's token, one to a line.
 func (t *joinTree) spread(joining context.Context) (string, error) {
-	ctx, cancel := outlive(joining, treeGrace+levelGrace)
+	ctx, cancel := outlive(joining, treeGrace)
 	defer cancel()
-	heard := make(chan hearing, len(t.addrs))
-	for rank := range t.addrs {
-		grace := levelGrace * time.Duration(bits.Len(uint(t.end(rank)-rank)))
-		if rank < t.rank {
-			grace = treeGrace
-		}
+	prompt, stop := context.WithCancel(joining)
+	defer stop()
+	heard := make(chan hearing, len(t.peers))
+	for rank := range t.peers {
+		greeting := t.post(rank, []byte(greetingMark))
 		go func() {
-			ctx, cancel := outlive(joining, grace)
-			defer cancel()
-			tokens, err := t.listen(ctx, rank)
+			_, _ = greeting.Wait(prompt) // if it fails, so does listening
+			tokens, err := t.listen(prompt, ctx, rank)
 			heard <- hearing{rank, tokens, err}
 		}()
 	}
@@ -124,46 +128,37 @@ func (t *joinTree) spread(joining context.Context) (string, error) {
 	if t.rank != 0 {
 		report := t.post(t.parent(), []byte(rosterMark+all))
 		h := <-heard
-		if report.Cancel(); h.err != nil {
+		report.Cancel()
+		_, _ = report.Wait(ctx) // the answer tells whether it arrived
+		if all = h.tokens; h.err != nil {
 			return "", h.err
 		}
-		all = h.tokens
-		_, _ = report.Wait(ctx) // the answer shows that it arrived
 	}
 	slices.Reverse(children) // the largest subtree has the furthest to go
 	t.sendAll(ctx, children, rosterMark+all)
 	return all, nil
 }
 
-// listen returns the tokens in a neighbour's one message.
-func (t *joinTree) listen(ctx context.Context, rank int) (string, error) {
-	match := fabric.Match{Tag: fabric.Tag(rank)}
-	var message *fabric.Message
-	peer, err := t.ep.Connect(ctx, t.addrs[rank])
-	if err == nil {
-		message, err = t.space.Claim(ctx, fabric.Match{From: peer, Tag: match.Tag})
-	}
-	if _, lastWords := t.space.Peek(match); err != nil && lastWords {
-		message, err = t.space.Claim(ctx, match) // it spoke and left before we connected
-	}
+// listen returns the tokens that a neighbour sends after its greeting.
+func (t *joinTree) listen(prompt, patient context.Context, rank int) (string, error) {
 	count := t.end(rank) - rank
 	if rank < t.rank {
 		count = t.size
 	}
-	var data []byte
-	if err == nil {
-		data = make([]byte, min(message.Len, count*maxTokenBytes))
-		_, err = message.Recv(ctx, data)
+	text, err := t.receive(prompt, rank, count)
+	if text == greetingMark {
+		if text, err = t.receive(patient, rank, count); err != nil && patient.Err() != nil {
+			return "", fmt.Errorf("%w: rank %d, or one that it waits for, has stalled", context.Cause(patient), rank)
+		}
 	}
 	switch {
-	case err != nil && ctx.Err() != nil:
-		return "", fmt.Errorf("%w: rank %d arrived, but does not answer", context.Cause(ctx), rank)
+	case err != nil && prompt.Err() != nil:
+		return "", fmt.Errorf("%w: rank %d arrived, but does not answer", context.Cause(prompt), rank)
 	case errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrPeerClosed):
 		return "", fmt.Errorf("rank %d was lost during start-up: %w", rank, err)
 	case err != nil:
 		return "", fmt.Errorf("rank %d cannot be reached: %w", rank, err)
 	}
-	text := string(data)
 	if reason, failed := strings.CutPrefix(text, failureMark); failed {
 		return "", hearsay(reason)
 	}
@@ -172,6 +167,26 @@ func (t *joinTree) listen(ctx context.Context, rank int) (string, error) {
 		return "", fmt.Errorf("rank %d sent no roster that this one can read: run the same build of Weft on every rank", rank)
 	}
 	return tokens, nil
+}
+
+// receive returns a neighbour's next message, which holds at most count tokens.
+func (t *joinTree) receive(ctx context.Context, rank, count int) (string, error) {
+	byTag := fabric.Match{Tag: fabric.Tag(rank)}
+	message, err := t.space.Claim(ctx, fabric.Match{From: t.peers[rank], Tag: byTag.Tag})
+	if err != nil {
+		if _, lastWords := t.space.Peek(byTag); !lastWords {
+			return "", err
+		}
+		// It spoke and left before we turned to it, and so was another Peer.
+		if message, err = t.space.Claim(ctx, byTag); err != nil {
+			return "", err
+		}
+	}
+	data := make([]byte, min(message.Len, count*maxTokenBytes))
+	if _, err := message.Recv(ctx, data); err != nil {
+		return "", err
+	}
+	return string(data), nil
 }
 
 // hearsay is another rank's failure.
@@ -186,7 +201,7 @@ func (t *joinTree) tell(err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), treeGrace/4)
 	defer cancel()
-	t.sendAll(ctx, slices.Collect(maps.Keys(t.addrs)), failureMark+reason)
+	t.sendAll(ctx, t.neighbours(), failureMark+reason)
 }
 
 // sendAll ignores a rank that has died, as it would a moment after Join.
@@ -202,8 +217,7 @@ func (t *joinTree) sendAll(ctx context.Context, ranks []int, text string) {
 }
 
 func (t *joinTree) post(rank int, data []byte) fabric.Request {
-	peer, _ := t.ep.Peer(t.addrs[rank]) // only a closed endpoint or a bad address fails
-	return t.space.PostSend(peer, fabric.Tag(t.rank), data)
+	return t.space.PostSend(t.peers[rank], fabric.Tag(t.rank), data)
 }
 
 // outlive returns a context that ends when ctx is cancelled, or a grace after its deadline.

@@ -125,16 +125,13 @@ func (f family) openRendezvous(env environment, o Options) (*Launcher, error) {
 			return nil, err
 		}
 	}
-	switch {
-	case address == "":
+	if address == "" {
 		mend := mendMeet
 		if f.mend != "" {
 			mend = f.mend + ", or " + mend
 		}
 		by := cmp.Or(env.first(f.sign), "WEFT_RANK")
 		return nil, fmt.Errorf("by %s this is rank %d of %d, but there is no PMI server or rendezvous to find the others at: %s. %s", by, rank, size, mend, mendAlone)
-	case o.Fabric.Key == "":
-		return nil, fmt.Errorf("the rendezvous at %s needs a key: set WEFT_KEY to the same long, random secret for every rank", address)
 	}
 	l.Name = "the rendezvous at " + address
 	l.Meeting, err = newRendezvous(address, rank, size, o.Fabric)

@@ -50,6 +50,9 @@ func newRendezvous(address string, rank, size int, config fabric.Config) (*rende
 	if err != nil || errParse != nil {
 		return nil, errors.New("the rendezvous must be host:port, with an IPv6 host in brackets and a port from 1 to 65535")
 	}
+	if config.Key == "" {
+		return nil, fmt.Errorf("the rendezvous at %s needs a key: set WEFT_KEY to the same long, random secret for every rank", address)
+	}
 	// Rank 0 may not know itself by the name that the others use, so it listens on every interface.
 	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && host != "localhost" {
 		host = ""

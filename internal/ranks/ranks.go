@@ -158,9 +158,10 @@ func (j *Job) abort(rank, code int) {
 }
 
 // run is the job's life. It keeps to one thread, since the kernel kills a rank when
-// the thread that started it ends, and lets that thread end, since it may be bound.
+// the thread that started it ends.
 func (j *Job) run(started chan<- error) {
 	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	defer close(j.done)
 	err := j.startAll()
 	if err != nil {

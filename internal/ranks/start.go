@@ -57,12 +57,6 @@ func (j *Job) startAll() (err error) {
 
 func (j *Job) start(number int, env []string) (err error) {
 	cmd := j.command(number, env)
-	if j.spec.CPUs != nil {
-		// The rank inherits this, so even its runtime's first threads are bound.
-		if err := topology.BindThread(j.spec.CPUs[number]); err != nil {
-			return err
-		}
-	}
 	ours, theirs, errSocket := socketPair()
 	stdout, errStdout := j.output.relay(number, j.spec.Stdout)
 	stderr, errStderr := j.output.relay(number, j.spec.Stderr)
@@ -71,7 +65,11 @@ func (j *Job) start(number int, env []string) (err error) {
 	if err = errors.Join(errSocket, errStdout, errStderr); err == nil && number == 0 {
 		err = feed(cmd, j.spec.Stdin)
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case j.spec.CPUs != nil:
+		err = topology.StartOn(j.spec.CPUs[number], cmd.Start)
+	default:
 		err = cmd.Start()
 	}
 	if err != nil {

@@ -1,8 +1,10 @@
 package topology
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -51,17 +53,20 @@ func (h Host) shares(ranks int) []int {
 	return shares
 }
 
-// BindThread keeps the calling thread, which must be locked, to some CPUs. So are
-// the programs that it starts.
-func BindThread(cpus []int) error {
-	set := unix.NewCPUSet(maxCPUs)
+// StartOn moves the calling thread to some CPUs while it starts a program, which
+// stays there. Binding any later would miss the first threads of its runtime.
+func StartOn(cpus []int, start func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	before, only := unix.NewCPUSet(maxCPUs), unix.NewCPUSet(maxCPUs)
 	for _, cpu := range cpus {
-		set.Set(cpu)
+		only.Set(cpu)
 	}
-	if err := unix.SchedSetaffinityDynamic(0, set); err != nil {
+	if err := errors.Join(unix.SchedGetaffinityDynamic(0, before), unix.SchedSetaffinityDynamic(0, only)); err != nil {
 		return fmt.Errorf("bind to CPUs %v: %w", cpus, err)
 	}
-	return nil
+	defer unix.SchedSetaffinityDynamic(0, before) //nolint:errcheck // it could run there a moment ago
+	return start()
 }
 
 func allowedCPUs() ([]int, error) {

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// startRanks runs a script as each of two ranks. In it, $0 is a directory.
+func startRanks(t *testing.T, script string, flags ...string) (p *process, dir string) {
+	dir = t.TempDir()
+	words := append([]string{"PATH=" + os.Getenv("PATH"), "run", "-n", "2"}, flags...)
+	return start(t, append(words, "sh", "-c", script, dir)...), dir
+}
+
+// awaitPids returns the id that each rank writes to a file named by its number.
+func awaitPids(t *testing.T, dir string) (pids []int) {
+	for rank := range 2 {
+		var pid int
+		require.Eventually(t, func() bool {
+			text, _ := os.ReadFile(filepath.Join(dir, strconv.Itoa(rank)))
+			_, err := fmt.Sscanf(string(text), "%d\n", &pid)
+			return err == nil
+		}, patience, 5*time.Millisecond)
+		pids = append(pids, pid)
+	}
+	return pids
+}
+
+// awaitState waits for each process to be in one of /proc's states. X stands for gone.
+func awaitState(t *testing.T, states string, pids ...int) {
+	t.Helper()
+	for _, pid := range pids {
+		require.Eventually(t, func() bool {
+			state := "X"
+			if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil {
+				state = strings.Fields(string(stat))[2]
+			}
+			return strings.Contains(states, state)
+		}, patience, 5*time.Millisecond, "process %d is not in state %s", pid, states)
+	}
+}
+
+func TestRunTagsOutputAndLeavesTheProgramItsFlags(t *testing.T) {
+	p, _ := startRanks(t, `echo "$PMI_RANK of $PMI_SIZE"`, "--tag", "--bind", " Core")
+	assert.ElementsMatch(t, []string{"[0] 0 of 2", "[1] 1 of 2", ""}, strings.Split(p.succeeds(t), "\n"))
+	assert.Equal(t, "x -n 3 --tag $HOME\n", start(t, "run", "-n1", "/bin/echo", "x", "-n", "3", "--tag", "$HOME").succeeds(t))
+}
+
+func TestRunExitsAsTheFirstRankToFail(t *testing.T) {
+	p, _ := startRanks(t, `[ $PMI_RANK = 1 ] && exit 7; sleep 600`)
+	assert.Equal(t, "weft run: rank 1 exited with status 7\n", p.fails(t, 7))
+	p, _ = startRanks(t, `[ $PMI_RANK = 0 ] || kill -9 $$`)
+	assert.Equal(t, "weft run: rank 1 was ended by signal 9 (killed)\n", p.fails(t, 137))
+}
+
+func TestRunForwardsSignals(t *testing.T) {
+	p, dir := startRanks(t, `trap 'echo got it; exit' USR1; sleep 600 & echo $$ >$0/$PMI_RANK; wait`)
+	pids := append(awaitPids(t, dir), p.Process.Pid)
+	require.NoError(t, p.Process.Signal(syscall.SIGTSTP))
+	awaitState(t, "T", pids...)
+	require.NoError(t, p.Process.Signal(syscall.SIGCONT))
+	awaitState(t, "SR", pids...)
+	require.NoError(t, p.Process.Signal(syscall.SIGUSR1))
+	_ = p.Wait() // the status is that of the shells' interrupted wait
+	assert.Equal(t, "got it\ngot it\n", p.stdout.String())
+}
+
+func TestRunLeavesNoOrphans(t *testing.T) {
+	const grandchild = `trap '' HUP TERM IO; sleep 600 & echo $! >$0/$PMI_RANK`
+	t.Run("when it is killed", func(t *testing.T) {
+		p, dir := startRanks(t, grandchild+"; wait")
+		pids := awaitPids(t, dir)
+		awaitState(t, "SR", pids...)
+		require.NoError(t, p.Process.Kill())
+		awaitState(t, "XZ", pids...)
+	})
+	t.Run("when the ranks end", func(t *testing.T) {
+		p, dir := startRanks(t, grandchild)
+		p.succeeds(t)
+		awaitState(t, "XZ", awaitPids(t, dir)...)
+	})
+}
+
+func TestRunRefusesBadUsage(t *testing.T) {
+	for line, want := range map[string]string{
+		"run /bin/true":                 "say how many ranks",
+		"run /bin/true -n 2":            "before the program",
+		"run -n 2":                      "name a program",
+		"run -np 2 /bin/true":           "-n in place of -np",
+		"run -n 0 /bin/true":            "from 1 to 4096",
+		"run -n 1000000000 /bin/true":   "from 1 to 4096",
+		"run -n 2 --bind cpu /bin/true": "core, numa or none",
+	} {
+		assert.Contains(t, start(t, strings.Fields(line)...).fails(t, exitUsage), want, line)
+	}
+	assert.Contains(t, start(t, "run", "-n", "2", "run.go").fails(t, exitNotFound), `write "./run.go"`)
+	assert.Contains(t, start(t, "run", "-n", "2", "./run.go").fails(t, exitCannotStart), "permission denied")
+}

@@ -1,0 +1,174 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/launcher"
+)
+
+var joinFabric = fabric.Config{Provider: "shm,tcp", TCPInterface: "lo", Key: "a key"}
+
+// rendezvousConfigs returns a Config for each rank of a job on a free port.
+func rendezvousConfigs(t *testing.T, size int) []Config {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer free.Close()
+	configs := make([]Config, size)
+	for rank := range configs {
+		configs[rank] = Config{Fabric: joinFabric, Rendezvous: free.Addr().String(), Rank: &rank, Size: size}
+	}
+	return configs
+}
+
+func openSessions(t *testing.T, configs ...Config) ([]*session, []error) {
+	sessions, errs := make([]*session, len(configs)), make([]error, len(configs))
+	var joining sync.WaitGroup
+	for i, config := range configs {
+		joining.Go(func() {
+			if sessions[i], errs[i] = openSession(t.Context(), config); errs[i] == nil {
+				t.Cleanup(func() { assert.NoError(t, sessions[i].close()) })
+			}
+		})
+	}
+	joining.Wait()
+	return sessions, errs
+}
+
+func TestEveryRankLearnsEveryAddress(t *testing.T) {
+	for _, size := range []int{1, 2, 3, 8, 13} {
+		sessions, errs := openSessions(t, rendezvousConfigs(t, size)...)
+		require.Equal(t, make([]error, size), errs)
+		for rank, s := range sessions {
+			assert.Equal(t, rank, s.rank)
+			require.Equal(t, size, s.roster.size())
+			for other, theirs := range sessions {
+				addr, err := s.roster.addr(other)
+				require.NoError(t, err)
+				assert.Equal(t, theirs.ep.Addr(), addr)
+				found, _ := s.roster.rankOf(addr)
+				assert.Equal(t, other, found)
+			}
+			_, found := s.roster.rankOf(fabric.Addr{})
+			assert.False(t, found)
+		}
+	}
+}
+
+func TestTheFirstDeadlineEndsARendezvousForAll(t *testing.T) {
+	for _, hasty := range []int{0, 2} {
+		t.Run(fmt.Sprint("rank ", hasty), func(t *testing.T) {
+			t.Parallel()
+			configs := rendezvousConfigs(t, 4)
+			configs[hasty].JoinTimeout = 2 * time.Second
+			_, errs := openSessions(t, configs[:3]...)
+			for _, err := range errs {
+				assert.ErrorIs(t, err, context.DeadlineExceeded)
+				assert.ErrorContains(t, err, "rank 3 did not arrive")
+			}
+		})
+	}
+}
+
+func TestARendezvousRefusesRanksThatDisagree(t *testing.T) {
+	t.Run("on the size", func(t *testing.T) {
+		configs := rendezvousConfigs(t, 2)
+		configs[1].Size = 3
+		_, errs := openSessions(t, configs...)
+		for _, err := range errs {
+			assert.ErrorContains(t, err, "rank 1 counts 3 ranks and rank 0 counts 2")
+		}
+	})
+	t.Run("on who is who", func(t *testing.T) {
+		configs := rendezvousConfigs(t, 3)
+		_, errs := openSessions(t, configs[0], configs[1], configs[1])
+		for _, err := range errs {
+			assert.ErrorContains(t, err, "two processes are rank 1")
+		}
+	})
+	t.Run("on the key", func(t *testing.T) {
+		configs := rendezvousConfigs(t, 2)
+		ctx, cancel := context.WithCancel(t.Context())
+		zero := make(chan error)
+		go func() {
+			_, err := openSession(ctx, configs[0])
+			zero <- err
+		}()
+		configs[1].Fabric.Key = "a secret"
+		_, err := openSession(ctx, configs[1])
+		assert.ErrorIs(t, err, fabric.ErrAuth)
+		assert.NotContains(t, err.Error(), "a secret")
+		cancel()
+		assert.ErrorIs(t, <-zero, context.Canceled)
+	})
+}
+
+// knownTokens is a meeting that has happened already.
+type knownTokens []string
+
+func (k knownTokens) Exchange(_ context.Context, _ string, wanted []int) ([]string, error) {
+	var tokens []string
+	for _, rank := range wanted {
+		tokens = append(tokens, k[rank])
+	}
+	return tokens, nil
+}
+
+func (knownTokens) Close() error { return nil }
+
+func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
+	const size = 7
+	for _, fault := range []string{"was lost", "arrived, but does not answer"} {
+		for _, victim := range []int{0, 3, 4, 6} { // the root, a leaf, a branch and a leaf below that
+			t.Run(fmt.Sprint("rank ", victim, " ", fault), func(t *testing.T) {
+				t.Parallel()
+				var endpoints []*fabric.Endpoint
+				var tokens knownTokens
+				for range size {
+					ep, err := fabric.Open(joinFabric)
+					require.NoError(t, err)
+					defer ep.Close()
+					endpoints, tokens = append(endpoints, ep), append(tokens, ep.Addr().Token())
+				}
+				timeout := time.Second
+				if fault == "was lost" {
+					timeout = time.Minute
+					require.NoError(t, endpoints[victim].Close())
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), timeout)
+				defer cancel()
+				var joining sync.WaitGroup
+				for rank, ep := range endpoints {
+					if rank != victim {
+						joining.Go(func() {
+							_, err := learnRoster(ctx, ep, &launcher.Launcher{Rank: rank, Size: size, Meeting: tokens})
+							launcher.Abandon(ep)
+							assert.ErrorContains(t, err, fmt.Sprint("rank ", victim, " ", fault), "at rank %d", rank)
+						})
+					}
+				}
+				joining.Wait()
+			})
+		}
+	}
+}
+
+func TestJoinSettings(t *testing.T) {
+	t.Setenv("WEFT_RANK", ` "010"`+"\r")
+	t.Setenv("WEFT_SIZE", "10")
+	_, err := Join(t.Context(), Config{})
+	assert.ErrorContains(t, err, "a job of 10 has no rank 10")
+
+	t.Setenv("WEFT_SIZE", "0")
+	t.Setenv("WEFT_JOIN_TIMEOUT", "soon")
+	assert.ErrorContains(t, CheckSettings(), `WEFT_SIZE="0"`)
+	assert.ErrorContains(t, CheckSettings(), `WEFT_JOIN_TIMEOUT="soon"`)
+}
