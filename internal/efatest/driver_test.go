@@ -1,0 +1,108 @@
+//go:build efa
+
+package efatest
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// driver is the program in testdata/driver.
+var driver string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "efatest-driver-")
+	if err == nil {
+		defer os.RemoveAll(dir)
+		driver = filepath.Join(dir, "driver")
+		err = buildDriver()
+	}
+	if err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+func buildDriver() error {
+	lib, err := built()
+	if err != nil {
+		return err
+	}
+	// Binding is lazy so that the driver starts on a libefa that lacks some symbols.
+	const command = `$0 -O1 -D_GNU_SOURCE -Wall -Wl,-z,lazy -o "$1" testdata/driver/*.c "$2"/libefa.so.1 "$2"/libibverbs.so.1 -ldl`
+	if out, err := exec.Command("sh", "-c", command, compiler(), driver, lib).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}
+
+// A scene is the driver at work.
+type scene struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	cues   io.WriteCloser
+	pauses *bufio.Reader
+	log    string
+}
+
+// stage makes an instance with the two devices that the driver needs.
+func stage(t *testing.T, options Options) *Instance { return New(t, options).AddInstance(2) }
+
+func play(t *testing.T, on *Instance, name string, env ...string) *scene {
+	t.Helper()
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	require.NoError(t, err)
+	defer log.Close()
+	s := &scene{t: t, cmd: exec.Command(driver, name), log: log.Name()}
+	s.cmd.Env, s.cmd.Stderr, s.cmd.Dir = append(on.Env(), env...), log, t.TempDir()
+	s.cues, err = s.cmd.StdinPipe()
+	require.NoError(t, err)
+	pauses, err := s.cmd.StdoutPipe()
+	require.NoError(t, err)
+	s.pauses = bufio.NewReader(pauses)
+	require.NoError(t, s.cmd.Start())
+	t.Cleanup(s.kill)
+	return s
+}
+
+func (s *scene) kill() {
+	_ = s.cmd.Process.Kill() // it may have ended
+	_ = s.cmd.Wait()
+}
+
+func (s *scene) said() string {
+	text, err := os.ReadFile(s.log)
+	require.NoError(s.t, err)
+	return string(text)
+}
+
+func (s *scene) awaitPause() {
+	s.t.Helper()
+	_, err := s.pauses.ReadByte()
+	require.NoError(s.t, err, s.said())
+}
+
+// atPause acts while the driver waits.
+func (s *scene) atPause(act func()) {
+	s.t.Helper()
+	s.awaitPause()
+	act()
+	_, err := io.WriteString(s.cues, "\n")
+	require.NoError(s.t, err)
+}
+
+// end requires success, and returns what the driver said.
+func (s *scene) end() string {
+	s.t.Helper()
+	require.NoError(s.t, s.cues.Close())
+	err := s.cmd.Wait()
+	require.NoError(s.t, err, s.said())
+	return s.said()
+}

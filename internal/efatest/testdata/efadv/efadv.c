@@ -1,0 +1,69 @@
+// The stand-in for libefa: the calls that only EFA has. A caller passes the size of
+// its structs, which grow from one release to the next.
+
+#include "../library/library.h"
+
+// Where fields end, in bytes, since the installed header may have other names for them.
+enum { QP_TYPE_END = 12, QP_ATTR_END = 16, QP_RESERVED = 15, CQ_FLAGS_END = 16, LIMITS_END = 24, CAPS_END = 28, RDMA_END = 32 };
+
+static bool zero_from(const void *attr, size_t start, size_t end) {
+	for (size_t i = start; i < end; i++)
+		if (((const char *)attr)[i]) return false;
+	return true;
+}
+
+int efadv_query_device(struct ibv_context *context, struct efadv_device_attr *attr, uint32_t size) {
+	if (size < LIMITS_END) return EINVAL;
+	struct profile *profile = &context_of(context)->profile;
+	uint32_t shown = CAN_LIMIT_RNR;
+	if (since(context, NAMES_SENDERS_SINCE)) shown |= CAN_NAME_SENDER;
+	if (size >= RDMA_END) shown |= CAN_READ | (since(context, WRITES_SINCE) ? CAN_WRITE : 0);
+	memset(attr, 0, size);
+	attr->max_sq_wr = MAX_SEND_DEPTH;
+	attr->max_rq_wr = MAX_RECV_DEPTH;
+	attr->max_sq_sge = MAX_SEND_SGE;
+	attr->max_rq_sge = MAX_RECV_SGE;
+	attr->inline_buf_size = MAX_INLINE;
+	if (since(context, CURRENT)) (&attr->inline_buf_size)[1] = MAX_INLINE; // inline_buf_size_ex
+	if (size >= CAPS_END) attr->device_caps = profile->capabilities & shown;
+	if (size >= RDMA_END) attr->max_rdma_size = profile->max_rdma;
+	return 0;
+}
+
+struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, struct efadv_qp_init_attr *efa, uint32_t size) {
+	if (attr->qp_type != IBV_QPT_DRIVER || size < QP_TYPE_END || efa->comp_mask) return refuse(EINVAL);
+	// Later releases gave most of the reserved bytes to options, which no profile has.
+	if (!zero_from(efa, QP_TYPE_END, size)) {
+		bool option = since(context, CURRENT) && (size < QP_ATTR_END || zero_from(efa, QP_RESERVED, QP_ATTR_END));
+		return refuse(option ? EOPNOTSUPP : EINVAL);
+	}
+	return efa->driver_qp_type == EFADV_QP_DRIVER_TYPE_SRD ? standin_create_qp(context, attr) : refuse(EOPNOTSUPP);
+}
+
+struct ibv_qp *efadv_create_driver_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint32_t type) {
+	struct ibv_qp_init_attr_ex extended = {
+		.qp_context = attr->qp_context, .send_cq = attr->send_cq, .recv_cq = attr->recv_cq, .srq = attr->srq, .cap = attr->cap,
+		.qp_type = attr->qp_type, .sq_sig_all = attr->sq_sig_all, .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd,
+	};
+	struct efadv_qp_init_attr efa = {.driver_qp_type = type};
+	struct ibv_qp *qp = efadv_create_qp_ex(pd->context, &extended, &efa, sizeof efa);
+	if (qp) attr->cap = extended.cap;
+	return qp;
+}
+
+int efadv_query_ah(struct ibv_ah *ah, struct efadv_ah_attr *attr, uint32_t size) {
+	if (size < offsetof(struct efadv_ah_attr, reserved)) return EINVAL;
+	memset(attr, 0, size);
+	attr->ahn = ((struct ah *)ah)->number;
+	return 0;
+}
+
+#ifndef BEFORE_EFA_1_2
+struct ibv_cq_ex *efadv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr, struct efadv_cq_init_attr *efa, uint32_t size) {
+	if (size < CQ_FLAGS_END || efa->comp_mask || !zero_from(efa, CQ_FLAGS_END, size)) return refuse(EINVAL);
+	if (efa->wc_flags & ~(can(context, CAN_NAME_SENDER) ? EFADV_WC_EX_WITH_SGID : 0)) return refuse(EOPNOTSUPP);
+	return standin_create_cq(context, attr, efa->wc_flags);
+}
+
+struct efadv_cq *efadv_cq_from_ibv_cq_ex(struct ibv_cq_ex *cq) { return &((struct cq *)cq)->efadv; }
+#endif

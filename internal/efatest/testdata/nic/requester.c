@@ -1,0 +1,136 @@
+// A request's life: it departs, arrives, is acknowledged and is reported, with a
+// seeded delay before each step. The network may lose it, or its acknowledgement.
+
+#include <stdlib.h>
+
+#include "nic.h"
+
+enum {
+	RETRANSMIT_DELAY = 10 * MILLISECOND,
+	FIRST_RNR_DELAY = 100 * MICROSECOND,
+	MAX_RNR_DOUBLINGS = 8,
+};
+
+static void discard(struct work *work) {
+	free(work->payload);
+	free(work);
+}
+
+static void conclude(struct work *work, enum status status) {
+	work->result.status = status;
+	schedule(work, REPORTING, jitter());
+}
+
+static struct handle *handle_of(const struct work *work) { return table_get(&work->qp->owner->handles, work->request.handle); }
+
+static enum status measure(struct work *work) {
+	const struct send_entry *request = &work->request;
+	uint64_t length = request->is_inline ? request->count : 0, addr;
+	for (uint32_t i = 0; !request->is_inline && i < request->count; i++) {
+		if (!locate(work->qp, request->local[i], request->operation == READ ? IBV_ACCESS_LOCAL_WRITE : 0, &addr)) return BAD_LKEY;
+		length += request->local[i].length;
+	}
+	if (request->operation != SEND && request->count != 1) return UNSUPPORTED;
+	work->length = length;
+	return length > (request->operation == SEND ? MAX_MESSAGE : settings.profile.max_rdma) ? TOO_LONG : OK;
+}
+
+static enum status gather(struct work *work) {
+	const struct send_entry *request = &work->request;
+	uint8_t *into = work->payload = allocate(work->length);
+	if (request->is_inline) memcpy(into, request->data, work->length);
+	for (uint32_t i = 0; !request->is_inline && i < request->count; into += request->local[i++].length) {
+		uint64_t addr;
+		if (!locate(work->qp, request->local[i], 0, &addr) || !dma_read(work->qp->owner, addr, into, request->local[i].length)) return BAD_LKEY;
+	}
+	return OK;
+}
+
+static void depart(struct work *work) {
+	struct device *source = work->source = work->qp->owner->device;
+	struct handle *handle = handle_of(work);
+	enum status status = handle && handle->domain == work->qp->domain ? measure(work) : BAD_AH;
+	if (!status && source->failure.count > 0) {
+		source->failure.count--;
+		status = source->failure.status;
+	}
+	if (!status && work->request.operation == SEND) status = gather(work);
+	if (status) return conclude(work, status);
+	work->target = handle->target;
+	work->source_qpn = work->qp->number;
+	schedule(work, ARRIVING, source->delay + jitter());
+}
+
+static bool down(const struct device *device) { return device->cut || device->removed; }
+
+// crosses is false if the network lost the packet. It is then sent again, until the
+// device gives up.
+static bool crosses(struct work *work) {
+	struct device *source = work->source, *target = work->target;
+	if (!down(source) && !down(target) && (source == target || !(source->blocked || target->blocked))) {
+		work->silent_since = 0;
+		return true;
+	}
+	source->count.Dropped++;
+	if (!work->silent_since) work->silent_since = now;
+	if (!work->qp) discard(work);
+	else if (now - work->silent_since < settings.timeout) schedule(work, work->stage, RETRANSMIT_DELAY + jitter());
+	else conclude(work, handle_of(work) && handle_of(work)->answered ? UNRESPONSIVE : UNREACHABLE);
+	return false;
+}
+
+static void count_arrival(struct work *work) {
+	struct device *source = work->source;
+	source->count.Sends += work->request.operation == SEND;
+	source->count.Reads += work->request.operation == READ;
+	source->count.Writes += work->request.operation == WRITE;
+	source->count.Bytes += work->length;
+	if (!work->qp) source->count.Orphans++;
+	else if ((int32_t)(work->position - work->qp->latest_arrival) < 0) source->count.Reordered++;
+	else work->qp->latest_arrival = work->position;
+}
+
+static bool retries(struct work *work) {
+	return work->qp->rnr_retry == ENDLESS_RNR_RETRY || work->refusals < work->qp->rnr_retry;
+}
+
+static void arrive(struct work *work) {
+	bool more = false;
+	enum status status = work->result.status = respond(work, &more);
+	if (!status && !more) count_arrival(work);
+	if (status == NOT_READY) work->source->count.NotReady++;
+
+	if (!work->qp) {
+		discard(work);
+	} else if (status == NOT_READY && retries(work)) {
+		uint32_t doublings = work->refusals < MAX_RNR_DOUBLINGS ? work->refusals : MAX_RNR_DOUBLINGS;
+		work->refusals++;
+		schedule(work, ARRIVING, (FIRST_RNR_DELAY << doublings) + jitter());
+	} else {
+		schedule(work, more ? ARRIVING : RETURNING, jitter());
+	}
+}
+
+static void acknowledge(struct work *work) {
+	if (handle_of(work)) handle_of(work)->answered = true;
+	conclude(work, work->result.status);
+}
+
+void advance(struct work *work) {
+	bool on_the_wire = work->stage == ARRIVING && work->payload && !work->refusals && !work->silent_since;
+	if (!work->qp && !on_the_wire) return discard(work);
+	switch (work->stage) {
+	case DEPARTING:
+		depart(work);
+		break;
+	case ARRIVING:
+		if (crosses(work)) arrive(work);
+		break;
+	case RETURNING:
+		if (crosses(work)) acknowledge(work);
+		break;
+	case REPORTING:
+		finish(work);
+		discard(work);
+	}
+}
