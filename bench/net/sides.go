@@ -42,10 +42,13 @@ func serve(lifeline io.Reader, addresses io.Writer) error {
 	fmt.Fprintln(addresses, endpoint.Addr().Token(), tcp.Addr())
 	for _, listener := range []net.Listener{weft, tcp} {
 		go func() {
-			if conn, err := listener.Accept(); err == nil {
-				defer conn.Close()
-				for buf := make([]byte, mib); obey(conn, buf) == nil; { // the client reports any failure
-				}
+			conn, err := listener.Accept()
+			if err != nil {
+				return // the client reports any failure
+			}
+			defer conn.Close()
+			for buf := make([]byte, mib); err == nil; {
+				err = obey(conn, buf)
 			}
 		}()
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"net"
 	"net/http"
 
@@ -14,7 +13,7 @@ import (
 
 func must[T any](value T, err error) T {
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	return value
 }
@@ -36,7 +35,7 @@ func Example() {
 	defer conn.Close()
 	must(conn.Write(make([]byte, 1_000_000)))
 	if err := conn.(*fabricnet.Conn).CloseWrite(); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Printf("%s\n", must(io.ReadAll(conn)))
 	// Output: 1000000 bytes

@@ -165,6 +165,28 @@ func TestAWriteThatTimesOutInMidSendDeliversWhatItCounted(t *testing.T) {
 	})
 }
 
+// A cancelled fetch starts again from nothing. Counting the bytes shows that, even
+// on a machine where some Read would get through in the end.
+func TestReadsWithShortDeadlinesGetThroughALargeWrite(t *testing.T) {
+	a, b := newRig(t, fabric.Config{Provider: "tcp"}).pair()
+	data, buf := noise(4*maxBulk), make([]byte, maxBulk)
+	start(a.Write, data)
+	timeouts := 0
+	for rest, giveUp := data, never(); len(rest) > 0; {
+		require.True(t, time.Now().Before(giveUp))
+		require.NoError(t, b.SetReadDeadline(time.Now().Add(100*time.Microsecond)))
+		n, err := b.Read(buf)
+		if err != nil {
+			require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+			timeouts++
+		}
+		require.True(t, bytes.Equal(buf[:n], rest[:n]))
+		rest = rest[n:]
+	}
+	assert.Positive(t, timeouts)
+	assert.Less(t, int(b.Peer().Paths()[0].BytesReceived), 2*len(data)+mib, "each part is fetched twice at most")
+}
+
 // Deadlines strike at every stage of every kind of transfer. Each side goes by its
 // counts alone, and spoils its buffer as soon as it has it back.
 func TestCountsStayTrueUnderRandomDeadlines(t *testing.T) {

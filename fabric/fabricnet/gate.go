@@ -41,15 +41,14 @@ func (g *gate) renew() {
 // enter returns the context to wait under, or why the call must end.
 func (g *gate) enter() (context.Context, error) {
 	ctx := g.current.Load().ctx
+	expired := ctx.Err() != nil // first, since shutting ends the term too
 	switch {
 	case g.life.Err() != nil:
 		return nil, context.Cause(g.life)
-	case ctx.Err() == nil:
-		return ctx, nil
-	case g.life.Err() != nil: // it was shut just now
-		return nil, context.Cause(g.life)
+	case expired:
+		return nil, os.ErrDeadlineExceeded
 	}
-	return nil, os.ErrDeadlineExceeded
+	return ctx, nil
 }
 
 // shut ends every call, now and later, with the first cause that it is given.

@@ -84,9 +84,26 @@ func (r *reader) read(p []byte) (n int, err error) {
 			n = r.receive(ctx, p)
 		}
 		r.repay(n, len(p))
-		r.unlock()
+		if n == 0 && err == nil && ctx.Err() != nil && r.bytesWaiting() {
+			go r.finishFetch()
+		} else {
+			r.unlock()
+		}
 	}
 	return n, err
+}
+
+func (r *reader) bytesWaiting() bool {
+	status, waiting := r.conn.session.streams.Peek(r.lane)
+	return waiting && status.Size > 0 && r.end == nil
+}
+
+// finishFetch takes over the lock from a Read that timed out on a message. The
+// next Read would fetch it from the start, so a caller whose deadlines are all
+// too short for that would never get a byte.
+func (r *reader) finishFetch() {
+	defer r.unlock()
+	r.receive(r.gate.life, nil)
 }
 
 // receive waits for one message. It returns how many of its bytes went to p, and
