@@ -1,0 +1,84 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os/exec"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/namedir"
+)
+
+// The causes that a program may want to tell apart, beside those of package fabric.
+var (
+	// ErrMismatch means that the members of a group called different collectives, or
+	// gave one different roots, lengths, element types or names.
+	ErrMismatch = errors.New("the members' calls differ")
+	// ErrNameInUse means that a live job is accepting under the name already.
+	ErrNameInUse = namedir.ErrInUse
+	// ErrPortClosed means that a [Port] has been closed, or its process has ended.
+	ErrPortClosed = errors.New("the port is closed")
+)
+
+// A BrokenError is in the error of a collective that failed, and of every later one
+// in its group.
+type BrokenError struct {
+	// Rank is the member that died, left, gave up, or saw a mistake. If several did,
+	// members may name different ones.
+	Rank int
+	// Remote says that Rank is on the other side of a group with two.
+	Remote bool
+	// Err is the cause. [errors.Is] finds the same kind of cause on every member.
+	Err error
+
+	who string
+}
+
+func (e *BrokenError) Error() string {
+	return "the group was broken by " + e.who + ": " + e.Err.Error()
+}
+
+// Unwrap returns the cause.
+func (e *BrokenError) Unwrap() error { return e.Err }
+
+// A cause is a kind of error, as it travels between members.
+type cause uint8
+
+const (
+	causeOther cause = iota + 1
+	causeClosed
+	causeClosedHere // never sent: to others, it is causeClosed
+)
+
+// causes gives the rest their numbers, so it may only grow at its end. An error of
+// several kinds is the first of them.
+var causes = []error{
+	causeOther:      errors.New("it failed, and its own error says why"),
+	causeClosed:     fabric.ErrPeerClosed,
+	causeClosedHere: fabric.ErrClosed,
+	ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded,
+	fabric.ErrPeerLost, fabric.ErrAuth, fabric.ErrNoProvider,
+	fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted,
+}
+
+// causeOf says what to tell other members about an error.
+func causeOf(err error) cause {
+	for c := causeOther; int(c) < len(causes); c++ {
+		if !errors.Is(err, causes[c]) {
+			continue
+		}
+		if c == causeClosedHere {
+			return causeClosed
+		}
+		return c
+	}
+	return causeOther
+}
+
+func (c cause) err() error {
+	if c == 0 || int(c) >= len(causes) {
+		c = causeOther
+	}
+	return causes[c]
+}

@@ -1,0 +1,136 @@
+package job
+
+import "context"
+
+// A gather goes up a tree while a block and the whole are within these sizes. Past
+// them, copying through other members costs more than the root saves.
+const smallGatherBlock, smallGather = 8 << 10, 1 << 20
+
+// Gather puts every rank's mine into root's all, in order of rank. All ranks give
+// the same length, and all is Size times that. Other ranks' all is not used, and may
+// be nil. On the root, mine may be part of all.
+func (g *Group) Gather(ctx context.Context, root int, mine, all []byte) error {
+	var c call
+	c.begin(ctx, g, sign(kindGather, 0, root, len(mine)))
+	if c.checkRoot(root); c.me == root {
+		c.placeOwn(mine, all)
+	}
+	switch {
+	case !c.ok() || c.size == 1:
+	case len(mine) <= smallGatherBlock && c.size*len(mine) <= smallGather:
+		c.gatherByTree(root, mine, all)
+	default:
+		c.gatherDirectly(root, mine, all)
+	}
+	return c.end()
+}
+
+// Allgather is [Group.Gather] with the result on every rank.
+func (g *Group) Allgather(ctx context.Context, mine, all []byte) error {
+	return g.allgather(ctx, kindAllgather, mine, all)
+}
+
+func (g *Group) allgather(ctx context.Context, kind collectiveKind, mine, all []byte) error {
+	var c call
+	c.begin(ctx, g, sign(kind, 0, 0, len(mine)))
+	switch c.placeOwn(mine, all); {
+	case !c.ok():
+	case c.suitsRing(len(mine)):
+		c.strangers = ringNeighbours
+		c.open()
+		passAround(&c, all)
+	default:
+		c.allgatherByDoubling(all)
+	}
+	return c.end()
+}
+
+func (c *call) placeOwn(mine, all []byte) {
+	if len(all) != c.size*len(mine) {
+		c.refuse("all has %d bytes, and needs %d for each of %d ranks", len(all), len(mine), c.size)
+	}
+	if c.ok() {
+		copy(share(all, c.me, c.size), mine)
+	}
+}
+
+// blocks returns the part of all that belongs to the run of so many vertices that
+// includes this one.
+func (c *call) blocks(all []byte, vertex, run int) []byte {
+	first, block := vertex&^(run-1), len(all)/c.size
+	return all[c.cube.host(first)*block : c.cube.host(first+run)*block]
+}
+
+// allgatherByDoubling takes the steps of open, and so its place.
+func (c *call) allgatherByDoubling(all []byte) {
+	cube := &c.cube
+	if cube.guest {
+		c.send(cube.mate, share(all, c.me, c.size))
+		c.recv(cube.mate, all)
+		return
+	}
+	if cube.hosts() {
+		c.recv(cube.mate, share(all, cube.mate, c.size))
+	}
+	for bit := 1; bit < cube.vertices; bit <<= 1 {
+		c.swap(bit, c.blocks(all, cube.vertex, bit), c.blocks(all, cube.vertex^bit, bit))
+	}
+	if cube.hosts() {
+		c.send(cube.mate, all)
+	}
+}
+
+func (c *call) gatherByTree(root int, mine, all []byte) {
+	cube := &c.cube
+	if c.me != root {
+		all = scratch[byte](c.team, c.size*len(mine))
+		c.placeOwn(mine, all)
+	}
+	c.open()
+	if cube.guest {
+		if c.send(cube.mate, share(all, c.me, c.size)); c.me == root {
+			c.recv(cube.mate, all)
+		}
+		return
+	}
+	if cube.hosts() {
+		c.recv(cube.mate, share(all, cube.mate, c.size))
+	}
+	for bit := 1; bit < cube.vertices; bit <<= 1 {
+		if cube.distance(root)&bit != 0 {
+			c.send(cube.across(bit), c.blocks(all, cube.vertex, bit))
+			return
+		}
+		c.recv(cube.across(bit), c.blocks(all, cube.vertex^bit, bit))
+	}
+	if cube.mate == root {
+		c.send(root, all)
+	}
+}
+
+func (c *call) gatherDirectly(root int, mine, all []byte) {
+	c.strangers = rootOrEveryone
+	c.open()
+	if c.me != root {
+		c.send(root, mine)
+		return
+	}
+	for step := 1; step < c.size; step++ {
+		c.recv(c.after(step), share(all, c.after(step), c.size))
+	}
+}
+
+func rootOrEveryone(me, size, root int) []int {
+	if me != root {
+		return []int{root}
+	}
+	return everyone(me, size, root)
+}
+
+func everyone(_, size, _ int) []int {
+	members := make([]int, size)
+	for i := range members {
+		members[i] = i
+	}
+	return members
+}

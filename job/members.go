@@ -1,0 +1,86 @@
+package job
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// nobody stands where there is no member.
+const nobody = -1
+
+// members are all the processes of a group, on both sides if it has two.
+type members struct {
+	ep     *fabric.Endpoint
+	roster *roster
+	list   []member
+
+	mu     sync.Mutex // guards byPeer
+	byPeer map[*fabric.Peer]int
+}
+
+type member struct {
+	// peer is nil until first used. It is kept when it ends, since a member that
+	// has gone stays gone, and its last messages are received through it.
+	peer atomic.Pointer[fabric.Peer]
+	left atomic.Bool // it has closed this group
+}
+
+func newMembers(ep *fabric.Endpoint, r *roster) *members {
+	return &members{ep: ep, roster: r, list: make([]member, r.size()), byPeer: map[*fabric.Peer]int{}}
+}
+
+func (m *members) peer(i int) (*fabric.Peer, error) {
+	if peer := m.list[i].peer.Load(); peer != nil {
+		return peer, nil
+	}
+	addr, err := m.roster.addr(i)
+	if err != nil {
+		return nil, err
+	}
+	peer, err := m.ep.Peer(addr)
+	if err != nil {
+		return nil, err
+	}
+	m.list[i].peer.CompareAndSwap(nil, peer)
+	return m.list[i].peer.Load(), nil
+}
+
+// find says which member a peer is.
+func (m *members) find(peer *fabric.Peer) (int, bool) {
+	if peer == nil {
+		return nobody, false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if i, found := m.byPeer[peer]; found {
+		return i, true
+	}
+	i, found := m.roster.rankOf(peer.Addr())
+	if !found {
+		return nobody, false
+	}
+	m.byPeer[peer] = i
+	m.list[i].peer.CompareAndSwap(nil, peer)
+	return i, true
+}
+
+// contacted lists the members whose peers have been used.
+func (m *members) contacted() (list []int) {
+	for i := range m.list {
+		if m.list[i].peer.Load() != nil {
+			list = append(list, i)
+		}
+	}
+	return list
+}
+
+// tokens lists the addresses of a run of members.
+func (m *members) tokens(s span) []string {
+	tokens := make([]string, s.count)
+	for i := range tokens {
+		tokens[i] = m.roster.token(s.first + i)
+	}
+	return tokens
+}

@@ -1,0 +1,151 @@
+package job
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// AnySource stands for every rank in a receive.
+const AnySource = -1
+
+// Status describes a message that was sent or received.
+type Status struct {
+	From int // the other rank: for a send, the receiver
+	Tag  fabric.Tag
+	Len  int // bytes placed in the buffer, or sent
+}
+
+// A Match selects messages: those from a rank, or [AnySource], whose tag equals
+// Tag in every bit that is clear in Ignore.
+type Match struct {
+	From        int
+	Tag, Ignore fabric.Tag
+}
+
+// Send sends data to a rank, as [fabric.Peer.Send] does: it returns when data is
+// the caller's again, which for a large message is once it has been received.
+func (g *Group) Send(ctx context.Context, to int, tag fabric.Tag, data []byte) error {
+	if err := ctx.Err(); err != nil {
+		return g.opError("send", nobody, err)
+	}
+	_, err := g.PostSend(to, tag, data).Wait(ctx)
+	return err
+}
+
+// Recv receives the oldest message with this tag from a rank, or from [AnySource].
+// A longer message fills into and gives [fabric.ErrTruncated]. A receive from a
+// rank fails once that rank has ended and its messages have been received; one from
+// AnySource carries on. If ctx ends first, no message is consumed.
+func (g *Group) Recv(ctx context.Context, from int, tag fabric.Tag, into []byte) (Status, error) {
+	if err := ctx.Err(); err != nil {
+		return Status{From: from}, g.opError("receive", nobody, err)
+	}
+	return g.PostRecv(from, tag, into).Wait(ctx)
+}
+
+// PostSend starts a Send. The request owns data until its Wait returns.
+func (g *Group) PostSend(to int, tag fabric.Tag, data []byte) Request {
+	r := Request{group: g, op: "send"}
+	peer := r.aim(to)
+	if r.refusal == nil && g.members.list[r.member].left.Load() {
+		r.refusal = errLeft
+	}
+	if r.refusal == nil {
+		r.posted = g.messages.PostSend(peer, tag, data)
+	}
+	return r
+}
+
+// PostRecv starts a Recv. The request owns into until its Wait returns.
+func (g *Group) PostRecv(from int, tag fabric.Tag, into []byte) Request {
+	return g.PostMatch(Match{From: from, Tag: tag}, into)
+}
+
+// PostMatch is PostRecv for more than one tag.
+func (g *Group) PostMatch(m Match, into []byte) Request {
+	r := Request{group: g, op: "receive", member: nobody}
+	var peer *fabric.Peer
+	if m.From != AnySource {
+		peer = r.aim(m.From)
+	} else if g.waiters.closed.Load() {
+		r.refusal = fabric.ErrClosed
+	}
+	if r.refusal == nil {
+		r.posted = g.messages.PostRecv(fabric.Match{From: peer, Tag: m.Tag, Ignore: m.Ignore}, into)
+	}
+	return r
+}
+
+// A Request is a posted send or receive. Like a [fabric.Request], it is a small
+// value whose outcome is given once.
+type Request struct {
+	group   *Group
+	op      string
+	member  int
+	posted  fabric.Request
+	refusal error // why it was never posted
+}
+
+// aim finds the peer that is a rank, or else refuses the request.
+func (r *Request) aim(rank int) (peer *fabric.Peer) {
+	g := r.group
+	switch r.member, r.refusal = g.member(rank); {
+	case g.waiters.closed.Load():
+		r.refusal = fabric.ErrClosed
+	case r.refusal == nil:
+		peer, r.refusal = g.members.peer(r.member)
+	}
+	return peer
+}
+
+// Wait returns the outcome. If ctx ends first, Wait cancels the operation and
+// returns when its buffer is safe, with ctx's error unless it completed after all.
+func (r Request) Wait(ctx context.Context) (Status, error) {
+	g := r.group
+	if g == nil {
+		return Status{}, &fabric.OpError{Op: "wait", Err: fabric.ErrStale}
+	}
+	status, err := fabric.Status{}, r.refusal
+	if err == nil {
+		status, err = g.await(ctx, r.posted, r.member)
+	}
+	member, from := r.member, AnySource
+	if member == nobody {
+		member, _ = g.members.find(status.From)
+	}
+	if member != nobody {
+		from = member - g.far.first
+	}
+	if err != nil {
+		err = g.opError(r.op, member, err)
+	}
+	return Status{From: from, Tag: status.Tag, Len: status.Len}, err
+}
+
+// Done makes progress and reports whether the operation has ended.
+func (r Request) Done() bool {
+	if r.group != nil && r.group.obstacle(r.member) != nil {
+		r.posted.Cancel()
+	}
+	return r.posted.Done()
+}
+
+// Cancel asks the operation to end early, and does not wait. Wait then gives
+// [context.Canceled], unless the operation completed first.
+func (r Request) Cancel() { r.posted.Cancel() }
+
+// opError names the rank in an error, which may be nil.
+func (g *Group) opError(op string, member int, err error) error {
+	if err == nil {
+		return nil
+	}
+	named := &fabric.OpError{Op: op, Err: err}
+	if inner, ok := err.(*fabric.OpError); ok { //nolint:errorlint // only the outermost, or text would be lost
+		named.Path, named.Err = inner.Path, inner.Err
+	}
+	if member != nobody {
+		named.Peer = g.describe(member)
+	}
+	return named
+}

@@ -1,0 +1,194 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// Two jobs pair through their ranks 0:
+//
+//  1. The client sends an introduction to the server's door, where clients queue as
+//     unmatched messages. The server takes the oldest, and answers with its own.
+//  2. Each tells its members, who make the group.
+//  3. Each tells the other that they have.
+//
+// All these sends are synchronous, so one that is given up leaves nothing behind.
+
+const (
+	introductionVersion = 1
+	maxIntroduction     = 64 << 20
+
+	tagAnswer, tagReady fabric.Tag = 1, 2
+)
+
+// errJilted means that the other job dropped out part-way, so there may be another.
+var errJilted = errors.New("the other job gave up")
+
+// An introduction is one side of a group that is being made.
+type introduction struct {
+	Version int
+	Group   groupID
+	Tokens  []string
+}
+
+func (g *Group) introduce(id groupID) []byte {
+	text, _ := json.Marshal(introduction{introductionVersion, id, g.members.tokens(g.own)}) // it has only plain types
+	return text
+}
+
+func readIntroduction(text []byte) (in introduction, err error) {
+	if json.Unmarshal(text, &in) != nil || in.Version != introductionVersion || len(in.Tokens) == 0 {
+		return in, fmt.Errorf("%w: the other job was built with another version of Weft", fabric.ErrProtocol)
+	}
+	return in, nil
+}
+
+// A pairing is rank 0's conversation with the other job's.
+type pairing struct {
+	process *process
+	id      groupID // listened to for as long as this side is willing
+	peer    *fabric.Peer
+	theirs  []byte // their introduction
+}
+
+func (p *process) newPairing(group groupID, peer *fabric.Peer) *pairing {
+	pair := &pairing{process: p, id: group.derive("pairing"), peer: peer}
+	p.board.listen(pair.id, func(notice) {})
+	return pair
+}
+
+// close may be called on nil.
+func (p *pairing) close() {
+	if p != nil {
+		p.process.board.ignore(p.id)
+	}
+}
+
+func (p *pairing) space() fabric.Space { return p.process.space(p.id, "pairing") }
+
+// step does something that needs the other side, and gives errJilted if that has lost
+// interest or ended.
+func (p *pairing) step(ctx context.Context, do func(context.Context) error) error {
+	watched, stop := p.process.board.whileOpen(ctx, p.peer, p.id, errJilted)
+	defer stop()
+	err := do(watched)
+	switch {
+	case err == nil || errors.Is(err, fabric.ErrProtocol):
+		return err
+	case ctx.Err() != nil:
+		return contextError(ctx)
+	case errors.Is(err, fabric.ErrClosed):
+		return err
+	}
+	return errJilted
+}
+
+// admit waits at a door for a client, and answers it.
+func (g *Group) admit(ctx context.Context, door fabric.Space) (*pairing, error) {
+	for {
+		text, from, err := receiveWhole(ctx, door, fabric.Match{})
+		switch {
+		case ctx.Err() != nil && err != nil:
+			return nil, fmt.Errorf("no job connected: %w", contextError(ctx))
+		case err != nil && (from == nil || errors.Is(err, fabric.ErrClosed)):
+			return nil, err
+		case err != nil:
+			continue // that client has gone
+		}
+		client, err := readIntroduction(text)
+		if err != nil {
+			continue
+		}
+		pair := g.process.newPairing(client.Group, from)
+		pair.theirs = text
+		err = pair.step(ctx, func(ctx context.Context) error {
+			_, err := pair.space().PostSendSync(from, tagAnswer, g.introduce(client.Group)).Wait(ctx)
+			return err
+		})
+		if err == nil {
+			return pair, nil
+		}
+		if pair.close(); !errors.Is(err, errJilted) {
+			return nil, err
+		}
+	}
+}
+
+// apply queues at a server's door for as long as queueing lasts, and takes its answer.
+func (g *Group) apply(ctx, queueing context.Context, server *fabric.Peer, door fabric.Space) (*pairing, error) {
+	id := randomID()
+	pair := g.process.newPairing(id, server)
+	_, err := door.PostSendSync(server, 0, g.introduce(id)).Wait(queueing)
+	if err == nil {
+		err = pair.step(ctx, func(ctx context.Context) (err error) {
+			pair.theirs, _, err = receiveWhole(ctx, pair.space(), fabric.Match{From: server, Tag: tagAnswer})
+			return err
+		})
+	}
+	if err == nil {
+		err = g.checkServer(pair.theirs)
+	}
+	if err != nil {
+		pair.close()
+		return nil, err
+	}
+	return pair, nil
+}
+
+func (g *Group) checkServer(text []byte) error {
+	server, err := readIntroduction(text)
+	for _, token := range server.Tokens {
+		addr, _ := fabric.ParseAddr(token) // a bad one fails when it is used
+		if rank, found := g.members.roster.rankOf(addr); found {
+			return fmt.Errorf("rank %d is in the accepting group too, and the two sides must be apart", rank)
+		}
+	}
+	return err
+}
+
+// confirm returns once both sides have made the group.
+func (p *pairing) confirm(ctx context.Context) error {
+	return p.step(ctx, func(ctx context.Context) error {
+		theirs := p.space().PostRecv(fabric.Match{From: p.peer, Tag: tagReady}, nil)
+		// Its outcome does not count: the other side may have heard, and closed since.
+		_, _ = p.space().PostSendSync(p.peer, tagReady, nil).Wait(ctx)
+		_, err := theirs.Wait(ctx)
+		return err
+	})
+}
+
+// receiveWhole receives an introduction, whose length is not known.
+func receiveWhole(ctx context.Context, space fabric.Space, m fabric.Match) ([]byte, *fabric.Peer, error) {
+	message, err := space.Claim(ctx, m)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer message.Discard()
+	text := make([]byte, min(message.Size, maxIntroduction))
+	_, err = message.Recv(ctx, text)
+	return text, message.From, err
+}
+
+// whileOpen returns a context that also ends, for the reason given, once the peer no
+// longer listens under id.
+func (b *switchboard) whileOpen(ctx context.Context, peer *fabric.Peer, id groupID, reason error) (_ context.Context, stop func()) {
+	ctx, end := context.WithCancelCause(ctx)
+	answers, stopped := randomID(), make(chan struct{})
+	b.listen(answers, func(notice) { end(reason) })
+	go func() {
+		defer close(stopped)
+		for pause(ctx, glance) {
+			// Waiting keeps knocks from piling up for a peer that is stopped.
+			_, _ = b.post(peer, notice{Kind: noticeKnock, About: id, Number: uint64(answers)}).Wait(ctx)
+		}
+	}()
+	return ctx, func() {
+		end(nil)
+		<-stopped
+		b.ignore(answers)
+	}
+}

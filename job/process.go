@@ -1,0 +1,53 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+// A process is what all the groups of one rank share.
+type process struct {
+	*session
+	board  *switchboard
+	world  *Group
+	parent *Group
+
+	// lifetime ends when the world closes, and with it every Accept and Connect.
+	lifetime context.Context
+	end      context.CancelFunc
+
+	closed sync.Once
+
+	mu     sync.Mutex // guards broods
+	broods []*brood
+}
+
+const worldID groupID = 0
+
+// newWorld makes the group of all the job's ranks.
+func newWorld(ctx context.Context, s *session) (*Group, error) {
+	p := &process{session: s, board: newSwitchboard(s.ep)}
+	p.lifetime, p.end = context.WithCancel(context.Background())
+	p.world = p.newGroup(worldID, s.roster, s.rank)
+	go p.board.run() // only now, or it would drop a notice from a quicker rank
+	if s.parent != "" {
+		var err error
+		if p.parent, err = p.world.ConnectPort(ctx, s.parent); err != nil {
+			return nil, errors.Join(err, p.close())
+		}
+	}
+	return p.world, nil
+}
+
+func (p *process) close() (err error) {
+	p.closed.Do(func() {
+		p.world.stop()
+		p.end()
+		p.board.finishSending()
+		err = p.session.close()
+		<-p.board.stopped
+		err = errors.Join(err, p.reapBroods())
+	})
+	return err
+}

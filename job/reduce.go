@@ -1,0 +1,206 @@
+package job
+
+import (
+	"context"
+	"reflect"
+)
+
+const (
+	// Up to smallReduction bytes, a whole vector still goes in one frame, and
+	// sending it log N times costs less than twice as many steps.
+	smallReduction = 16 << 10
+
+	// A large reduction goes a slab at a time, which bounds its scratch memory. A
+	// slab is at least this long, and gives each member at least ringShare.
+	minSlab = 4 << 20
+
+	// everybody is the root of an Allreduce.
+	everybody = -1
+)
+
+// Allreduce combines every rank's in with op, and leaves the result in every rank's
+// out. The two have one length on all ranks. They may be the same slice, but must
+// not otherwise overlap.
+//
+// Every rank gets the same bits, floating point included, and so does every run with
+// the same values and number of ranks.
+func Allreduce[T Number](ctx context.Context, g *Group, op Op[T], in, out []T) error {
+	r := reduction[T]{op: op, root: everybody}
+	r.begin(ctx, g, sign(kindAllreduce, reflect.TypeFor[T]().Kind(), 0, len(in)))
+	r.run(in, out)
+	return r.end()
+}
+
+// Reduce is [Allreduce] with the result on root alone. Other ranks' out is not used,
+// and may be nil.
+func Reduce[T Number](ctx context.Context, g *Group, root int, op Op[T], in, out []T) error {
+	r := reduction[T]{op: op, root: root}
+	r.begin(ctx, g, sign(kindReduce, reflect.TypeFor[T]().Kind(), root, len(in)))
+	r.checkRoot(root)
+	r.run(in, out)
+	return r.end()
+}
+
+type reduction[T Number] struct {
+	call
+	op       Op[T]
+	root     int
+	incoming []T // scratch for a partner's values
+}
+
+func (r *reduction[T]) wantsResult(member int) bool { return r.root == everybody || r.root == member }
+
+func (r *reduction[T]) run(in, out []T) {
+	wanted := r.wantsResult(r.me)
+	switch {
+	case r.op == nil:
+		r.refuse("the Op is nil")
+	case wanted && len(out) != len(in):
+		r.refuse("in has %d elements and out %d: they must have the same", len(in), len(out))
+	case wanted && overlap(Bytes(in), Bytes(out)) && &in[0] != &out[0]:
+		r.refuse("in and out overlap: they must be apart, or the same slice")
+	}
+	switch {
+	case !r.ok():
+	case r.size == 1:
+		copy(out, in)
+	case len(in)*sizeOf[T]() <= smallReduction:
+		r.double(in, r.workspace(out, 0, len(in)))
+	default:
+		r.runLarge(in, out)
+	}
+}
+
+// workspace sets up incoming, and returns where to build part of the result.
+func (r *reduction[T]) workspace(out []T, from, count int) []T {
+	if r.wantsResult(r.me) {
+		r.incoming = scratch[T](r.team, count)
+		return out[from : from+count]
+	}
+	both := scratch[T](r.team, 2*count)
+	r.incoming = both[:count]
+	return both[count:]
+}
+
+func (r *reduction[T]) runLarge(in, out []T) {
+	ring := r.root == everybody && r.suitsRing(len(in)*sizeOf[T]()/r.size)
+	if ring {
+		r.strangers = ringNeighbours
+	}
+	r.open()
+	slab := max(minSlab, r.size*ringShare) / sizeOf[T]()
+	for from := 0; from < len(in) && r.ok(); from += slab {
+		count := min(slab, len(in)-from)
+		if in, out := in[from:from+count], r.workspace(out, from, count); ring {
+			r.aroundRing(in, out)
+		} else {
+			r.byHalves(in, out)
+		}
+	}
+}
+
+// combine puts the lower ranks' values first, so that two members who both combine
+// them get the same bits.
+func (r *reduction[T]) combine(out, ours, theirs []T, oursFirst bool) {
+	switch {
+	case !r.ok():
+	case oursFirst:
+		r.op(out, ours, theirs)
+	default:
+		r.op(out, theirs, ours)
+	}
+}
+
+// takeGuest returns the values of this member's whole vertex.
+func (r *reduction[T]) takeGuest(in, out []T) []T {
+	if !r.cube.hosts() {
+		return in
+	}
+	r.recv(r.cube.mate, Bytes(r.incoming))
+	r.combine(out, in, r.incoming, true)
+	return out
+}
+
+// double is recursive doubling: log N steps of the whole vector. They are the steps
+// of open, and take its place.
+func (r *reduction[T]) double(in, out []T) {
+	cube := &r.cube
+	if cube.guest {
+		r.exchange(cube.mate, Bytes(in), cube.mate, Bytes(r.incoming))
+		if r.ok() {
+			copy(out, r.incoming)
+		}
+		return
+	}
+	in = r.takeGuest(in, out)
+	for bit := 1; bit < cube.vertices; bit <<= 1 {
+		r.swap(bit, Bytes(in), Bytes(r.incoming))
+		r.combine(out, in, r.incoming, cube.lower(bit))
+		in = out
+	}
+	if cube.hosts() {
+		r.send(cube.mate, Bytes(out))
+	}
+}
+
+// byHalves is Rabenseifner's algorithm: 2 log N steps that move the vector twice.
+func (r *reduction[T]) byHalves(in, out []T) {
+	cube := &r.cube
+	if cube.guest {
+		if r.send(cube.mate, Bytes(in)); r.wantsResult(r.me) {
+			r.recv(cube.mate, Bytes(out))
+		}
+		return
+	}
+	r.halve(1, r.takeGuest(in, out), out)
+	if cube.hosts() && r.wantsResult(cube.mate) {
+		r.send(cube.mate, Bytes(out))
+	}
+}
+
+// halve shares the work with the vertex across bit, reduces this vertex's half over
+// the higher bits, and puts the halves together again.
+func (r *reduction[T]) halve(bit int, in, out []T) {
+	cube := &r.cube
+	if bit == cube.vertices {
+		return
+	}
+	ourIn, theirIn := halves(cube, bit, in)
+	ourOut, theirOut := halves(cube, bit, out)
+	landing := r.landing(ourIn, ourOut)
+	r.swap(bit, Bytes(theirIn), Bytes(landing))
+	r.combine(ourOut, ourIn, landing, cube.lower(bit))
+	r.halve(bit<<1, ourOut, ourOut)
+	switch {
+	case r.root == everybody:
+		r.swap(bit, Bytes(ourOut), Bytes(theirOut))
+	case cube.distance(r.root) < bit:
+		r.recv(cube.across(bit), Bytes(theirOut))
+	case cube.distance(r.root) < 2*bit:
+		r.send(cube.across(bit), Bytes(ourOut))
+	}
+}
+
+// landing returns where to receive values that will be combined with in to make out.
+// That is out itself if it is free, which keeps scratch out of the cache.
+func (r *reduction[T]) landing(in, out []T) []T {
+	if len(out) > 0 && &in[0] != &out[0] {
+		return out
+	}
+	return r.incoming[:len(out)]
+}
+
+// aroundRing takes 2(N-1) steps, and moves the vector twice for any N.
+func (r *reduction[T]) aroundRing(in, out []T) {
+	next, previous := r.after(1), r.after(-1)
+	ours := share(in, previous, r.size)
+	for step := 2; step <= r.size; step++ {
+		owner := r.after(-step)
+		values, result := share(in, owner, r.size), share(out, owner, r.size)
+		landing := r.landing(values, result)
+		r.exchange(next, Bytes(ours), previous, Bytes(landing))
+		r.combine(result, values, landing, false)
+		ours = result
+	}
+	passAround(&r.call, out)
+}

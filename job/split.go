@@ -1,0 +1,119 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// NoGroup is the color of a rank that wants no group from [Group.Split].
+const NoGroup = -1
+
+// Split is a collective that puts the ranks of each color in a new group, in order
+// of key and then of rank. A rank with a negative color, such as [NoGroup], gets
+// nil. The new group needs nothing more of the ranks that are not in it.
+func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
+	choices := make([]int, 2*g.team.size)
+	if err := g.allgather(ctx, kindSplit, Bytes([]int{color, key}), Bytes(choices)); err != nil {
+		return nil, err
+	}
+	if color < 0 {
+		return nil, g.barrier(ctx, kindSplit)
+	}
+	var ranks []int
+	for rank := range g.team.size {
+		if choices[2*rank] == color {
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(choices[2*a+1], choices[2*b+1]) })
+	part := g.subset(g.nextID(kindSplit), ranks)
+	return part.keepIf(g.barrier(ctx, kindSplit))
+}
+
+// Subgroup makes a group of these ranks, in this order. Only they call it, each with
+// the same list, so the others may be busy or gone. It works in a broken group too,
+// which lets survivors carry on.
+func (g *Group) Subgroup(ctx context.Context, ranks ...int) (*Group, error) {
+	if err := g.checkSubgroup(ranks); err != nil {
+		return nil, &fabric.OpError{Op: "subgroup", Err: err}
+	}
+	part := g.subset(g.unusedID(g.id.derive("subgroup", ranks...)), ranks)
+	return part.keepIf(part.barrier(ctx, kindSubgroup))
+}
+
+func (g *Group) checkSubgroup(ranks []int) error {
+	switch {
+	case g.waiters.closed.Load():
+		return fabric.ErrClosed
+	case g.sided():
+		return errSided
+	case !slices.Contains(ranks, g.Rank()):
+		return fmt.Errorf("rank %d is not in the list, and only those that are may call", g.Rank())
+	}
+	listed := make([]bool, g.Size())
+	for _, rank := range ranks {
+		if _, err := g.member(rank); err != nil {
+			return err
+		}
+		if listed[rank] {
+			return fmt.Errorf("rank %d is in the list twice", rank)
+		}
+		listed[rank] = true
+	}
+	return nil
+}
+
+// Merge is a collective of both sides of a group, and returns an ordinary group of
+// all their ranks. Those that accepted or spawned come first.
+func (g *Group) Merge(ctx context.Context) (*Group, error) {
+	if !g.sided() {
+		return nil, &fabric.OpError{Op: "merge", Err: errors.New("the group has one side: only Accept, Connect and Spawn make two")}
+	}
+	merged := g.process.newGroup(g.nextID(kindMerge), g.members.roster, g.team.me)
+	return merged.keepIf(g.barrier(ctx, kindMerge))
+}
+
+func (g *Group) subset(id groupID, members []int) *Group {
+	tokens := make([]string, len(members))
+	for i, member := range members {
+		tokens[i] = g.members.roster.token(member)
+	}
+	return g.process.newGroup(id, newRoster(tokens), slices.Index(members, g.team.me))
+}
+
+// keepIf returns a new group if the barrier that follows its making succeeded. Any
+// member that passes that barrier knows that all have made the group, and so will
+// hear if one of them closes it here.
+func (g *Group) keepIf(barrier error) (*Group, error) {
+	if barrier != nil {
+		return nil, errors.Join(barrier, g.Close())
+	}
+	return g, nil
+}
+
+// nextID names a group that a collective of this one is making.
+func (g *Group) nextID(kind collectiveKind) groupID {
+	if g.alone() { // which counts no collectives
+		return randomID()
+	}
+	return g.id.derive(kindNames[kind], int(g.team.completed()))
+}
+
+// unusedID tells apart the groups that are made from one list of ranks.
+func (g *Group) unusedID(list groupID) groupID {
+	if g.alone() {
+		return randomID()
+	}
+	g.subgroupsMu.Lock()
+	defer g.subgroupsMu.Unlock()
+	if g.subgroups == nil {
+		g.subgroups = map[groupID]int{}
+	}
+	g.subgroups[list]++
+	return list.derive("again", g.subgroups[list])
+}
