@@ -66,6 +66,8 @@ var openEndpoint = define("open", func(c call, _ none, s setup) answer[residentC
 	r.Endpoint, err = fabric.Open(fabric.Config{
 		Provider:        c.provider.Name(),
 		Providers:       []provider.Provider{r.spy},
+		EFAShmTransfer:  new(false),        // or shm would carry the traffic
+		MaxRails:        provider.MaxRails, // whatever the environment says
 		PeerTimeout:     s.PeerTimeout,
 		Linger:          s.Linger,
 		UnmatchedBudget: s.UnmatchedBudget,

@@ -1,0 +1,255 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/fabric/fabricnet"
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// Two hosts talk over an endpoint of their own, whose handshake keeps out whoever
+// lacks the file or the key. The side that connects opens an agenda stream, reads the
+// other's offer from it, and writes a step for each suite and one for the report.
+// Each suite has a stream of its own.
+const (
+	agendaService = "weft/conform"
+	suiteService  = "weft/conform/suite"
+	agendaVersion = 1
+	maxAgenda     = 64 << 20 // with room for every goroutine's stack in a failure
+)
+
+// A conformOffer says which providers one side can check.
+type conformOffer struct {
+	Version   int               `json:"version"`
+	Node      string            `json:"node"`
+	Providers []offeredProvider `json:"providers"`
+}
+
+type offeredProvider struct {
+	Name    string `json:"name"`
+	Against string `json:"against"` // why it cannot be checked
+	Travels bool   `json:"travels"` // it has a rail to other hosts
+}
+
+type conformStep struct {
+	Serve  string         `json:"serve,omitempty"`
+	Report *conformReport `json:"report,omitempty"`
+}
+
+func offerOf(info fabric.Info) conformOffer {
+	offer := conformOffer{Version: agendaVersion, Node: info.Node.String()}
+	for _, p := range info.Providers {
+		offered := offeredProvider{Name: p.Name}
+		offered.Travels = slices.ContainsFunc(p.Rails, func(r provider.Rail) bool { return r.Scope == provider.Network })
+		if p.Err != nil {
+			offered.Against = p.Err.Error()
+		}
+		if p.Selected {
+			offer.Providers = append(offer.Providers, offered)
+		}
+	}
+	return offer
+}
+
+func (o conformOffer) find(name string) offeredProvider {
+	for _, p := range o.Providers {
+		if p.Name == name {
+			return p
+		}
+	}
+	return offeredProvider{Name: name, Against: "it is not selected"}
+}
+
+func (o conformOffer) against(name string) string { return o.find(name).Against }
+
+func (o conformOffer) reasons() (err error) {
+	for _, p := range o.Providers {
+		if p.Against != "" {
+			err = errors.Join(err, errors.New(p.Name+": "+p.Against))
+		}
+	}
+	return err
+}
+
+// narrow rules out the providers that cannot join this side to the other.
+func (o conformOffer) narrow(other conformOffer) {
+	for i, ours := range o.Providers {
+		switch theirs := other.find(ours.Name); {
+		case ours.Against != "":
+		case theirs.Against != "":
+			o.Providers[i].Against = "on the other side, " + theirs.Against
+		case o.Node != other.Node && (!ours.Travels || !theirs.Travels):
+			o.Providers[i].Against = "it has no rail between these hosts"
+		}
+	}
+}
+
+// isHostPort tells an address from the name of a file. ./a:1 is a file.
+func isHostPort(text string) bool {
+	_, port, err := net.SplitHostPort(text)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 64)
+	}
+	return err == nil && !strings.Contains(text, "/")
+}
+
+func (c *conformCommand) withOtherHost(ctx context.Context, wellKnown string, providers []provider.Provider, offer conformOffer, out io.Writer) (conformReport, error) {
+	if isHostPort(c.listen) {
+		wellKnown = c.listen
+	}
+	endpoint, err := fabric.Open(fabric.Config{Provider: "tcp", Listen: wellKnown})
+	if err != nil {
+		return conformReport{}, fmt.Errorf("the two sides meet over tcp: %w", err)
+	}
+	defer endpoint.Close() // the other side reports anything that it misses
+	if c.listen != "" {
+		return c.follow(ctx, endpoint, providers, offer, out)
+	}
+	return c.lead(ctx, endpoint, providers, offer, out)
+}
+
+// lead runs the rules.
+func (c *conformCommand) lead(ctx context.Context, endpoint *fabric.Endpoint, providers []provider.Provider, offer conformOffer, out io.Writer) (report conformReport, err error) {
+	peer, err := c.meetOther(ctx, endpoint)
+	if err != nil {
+		return report, err
+	}
+	dial := func(service string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.wait)
+		defer cancel()
+		return fabricnet.Dial(ctx, endpoint, peer.Addr(), service)
+	}
+	var theirs conformOffer
+	agenda, err := dial(agendaService)
+	if err == nil {
+		defer agenda.Close()
+		err = errors.Join(agenda.SetReadDeadline(time.Now().Add(c.wait)), json.NewDecoder(io.LimitReader(agenda, maxAgenda)).Decode(&theirs))
+	}
+	switch {
+	case err != nil:
+		return report, fmt.Errorf("the other side does not answer as weft conform --listen: %w", err)
+	case theirs.Version != agendaVersion:
+		return report, errors.New("the other side has another version of weft conform; run the same Weft on both")
+	}
+	offer.narrow(theirs)
+
+	steps := json.NewEncoder(agenda)
+	report, err = c.checkAll(providers, offer, out, func(name string) (far farProcess, err error) {
+		if err = steps.Encode(conformStep{Serve: name}); err == nil {
+			far.conn, err = dial(suiteService)
+		}
+		far.wait = func() error { return nil }
+		return far, err
+	})
+	if err == nil {
+		_ = steps.Encode(conformStep{Report: &report}) // the verdict stands, even if the other side has gone
+	}
+	return report, err
+}
+
+// follow is the far process of each suite, and then shows the other side's report.
+func (c *conformCommand) follow(ctx context.Context, endpoint *fabric.Endpoint, providers []provider.Provider, offer conformOffer, out io.Writer) (report conformReport, err error) {
+	agendas, err := fabricnet.Listen(endpoint, agendaService)
+	if err != nil {
+		return report, err
+	}
+	suites, err := fabricnet.Listen(endpoint, suiteService)
+	if err != nil {
+		return report, err
+	}
+	peer, err := c.meetOther(ctx, endpoint)
+	if err != nil {
+		return report, err
+	}
+	agenda, err := acceptStream(agendas, peer, c.wait)
+	if err != nil {
+		return report, err
+	}
+	defer agenda.Close()
+	if err := json.NewEncoder(agenda).Encode(offer); err != nil {
+		return report, err
+	}
+	for steps := json.NewDecoder(io.LimitReader(agenda, maxAgenda)); ; {
+		var step conformStep
+		if err := steps.Decode(&step); err != nil {
+			return report, fmt.Errorf("the other side left before it had a verdict: %w", err)
+		}
+		if step.Report != nil {
+			for _, verdict := range step.Report.Providers {
+				err = errors.Join(err, c.show(out, verdict))
+			}
+			return *step.Report, err
+		}
+		conn, err := acceptStream(suites, peer, c.wait)
+		if err != nil {
+			return report, err
+		}
+		done := announce(fmt.Sprintf("checking %q for the other side", step.Serve))
+		err = serveConformance(providers, step.Serve, conn)
+		if done(); err != nil {
+			return report, err
+		}
+	}
+}
+
+// acceptStream closes the listener if it has to give up.
+func acceptStream(listener net.Listener, from *fabric.Peer, wait time.Duration) (net.Conn, error) {
+	accepted := make(chan struct{})
+	defer close(accepted)
+	go func() {
+		select {
+		case <-accepted:
+			return
+		case <-from.Done():
+		case <-time.After(wait):
+		}
+		_ = listener.Close() // Accept reports that
+	}()
+	conn, err := listener.Accept()
+	if err != nil {
+		return nil, errors.Join(errors.New("the other side does not go on as weft conform --connect"), from.Err())
+	}
+	return conn, nil
+}
+
+// meetOther is meet, with a HOST:PORT allowed in place of the file.
+func (c *conformCommand) meetOther(ctx context.Context, endpoint *fabric.Endpoint) (*fabric.Peer, error) {
+	if !isHostPort(c.listen) && !isHostPort(c.connect) {
+		return c.meet(ctx, endpoint)
+	}
+	defer announce("waiting for the other side")()
+	ctx, cancel := context.WithTimeout(ctx, c.wait)
+	defer cancel()
+	if c.listen != "" {
+		peer, err := endpoint.Accept(ctx)
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("nobody connected to %q within %v; give the other side --connect and the same WEFT_KEY, or raise --wait", c.listen, c.wait)
+		}
+		return peer, err
+	}
+	addr, err := fabric.ParseAddr(c.connect)
+	if err != nil {
+		return nil, fmt.Errorf("--connect: %w", err)
+	}
+	// Either side may start first, so a refusal is not final.
+	const redialPause = 100 * time.Millisecond
+	for ; ; time.Sleep(redialPause) {
+		peer, err := endpoint.Connect(ctx, addr)
+		switch {
+		case errors.Is(err, context.DeadlineExceeded):
+			return nil, fmt.Errorf("nobody answered at %q within %v; start the other side with --listen, or raise --wait", c.connect, c.wait)
+		case !errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrAuth) || errors.Is(err, fabric.ErrProtocol):
+			return peer, err
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/weft-fabric/weft/fabric/fabrictest"
+)
+
+type conformReport struct {
+	Seed      uint64            `json:"seed"`
+	Providers []providerVerdict `json:"providers"`
+}
+
+type providerVerdict struct {
+	Name      string        `json:"name"`
+	Unchecked string        `json:"unchecked,omitempty"` // why
+	Held      int           `json:"held"`
+	Crossed   int           `json:"crossed"` // of those held
+	Broken    int           `json:"broken"`
+	Skipped   int           `json:"skipped"`
+	Rules     []ruleVerdict `json:"rules,omitempty"`
+}
+
+type ruleVerdict struct {
+	Rule      string  `json:"rule"`
+	Statement string  `json:"statement"`
+	Outcome   string  `json:"outcome"`
+	Detail    string  `json:"detail,omitempty"`
+	Crossed   bool    `json:"crossed"`
+	Seconds   float64 `json:"seconds"`
+}
+
+// The outcomes of a rule.
+const (
+	ruleHeld    = "held"
+	ruleBroken  = "broken"
+	ruleSkipped = "skipped"
+)
+
+func (v *providerVerdict) add(result fabrictest.Result, took time.Duration) {
+	rule := ruleVerdict{
+		Rule: result.Rule, Statement: result.Statement, Outcome: ruleHeld, Crossed: result.Crossed,
+		Seconds: float64(took.Milliseconds()) / 1000,
+	}
+	switch {
+	case result.Err != nil:
+		rule.Outcome, rule.Detail = ruleBroken, result.Err.Error()
+		v.Broken++
+	case result.Skipped != "":
+		rule.Outcome, rule.Detail = ruleSkipped, result.Skipped
+		v.Skipped++
+	default:
+		if v.Held++; result.Crossed {
+			v.Crossed++
+		}
+	}
+	v.Rules = append(v.Rules, rule)
+}
+
+func (r conformReport) verdict() error {
+	switch {
+	case slices.ContainsFunc(r.Providers, func(v providerVerdict) bool { return v.Broken > 0 }):
+		return errReported
+	case !slices.ContainsFunc(r.Providers, func(v providerVerdict) bool { return v.Unchecked == "" }):
+		return errors.New("no provider could be checked")
+	}
+	return nil
+}
+
+func (v providerVerdict) String() string {
+	if v.Unchecked != "" {
+		return harmless(fmt.Sprintf("%-6s not checked: %s\n", v.Name, v.Unchecked))
+	}
+	var text strings.Builder
+	var reasons []string
+	skipped := map[string]int{}
+	for _, rule := range v.Rules {
+		switch rule.Outcome {
+		case ruleBroken:
+			text.WriteString(rule.Detail + "\n\n")
+		case ruleSkipped:
+			if skipped[rule.Detail]++; skipped[rule.Detail] == 1 {
+				reasons = append(reasons, rule.Detail)
+			}
+		}
+	}
+	word := "ok"
+	if v.Broken > 0 {
+		word = "FAILED"
+	}
+	fmt.Fprintf(&text, "%-6s %s: %d held (%d between the processes), %d broken, %d skipped\n", v.Name, word, v.Held, v.Crossed, v.Broken, v.Skipped)
+	for _, reason := range reasons {
+		fmt.Fprintf(&text, "%9d skipped: %s\n", skipped[reason], reason)
+	}
+	return harmless(text.String())
+}
+
+// harmless keeps what the other side wrote from steering a terminal.
+func harmless(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
