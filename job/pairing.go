@@ -120,6 +120,9 @@ func (g *Group) admit(ctx context.Context, door fabric.Space) (*pairing, error) 
 
 // apply queues at a server's door for as long as queueing lasts, and takes its answer.
 func (g *Group) apply(ctx, queueing context.Context, server *fabric.Peer, door fabric.Space) (*pairing, error) {
+	if err := g.checkApart(server.Addr()); err != nil {
+		return nil, err
+	}
 	id := randomID()
 	pair := g.process.newPairing(id, server)
 	_, err := door.PostSendSync(server, 0, g.introduce(id)).Wait(queueing)
@@ -143,11 +146,18 @@ func (g *Group) checkServer(text []byte) error {
 	server, err := readIntroduction(text)
 	for _, token := range server.Tokens {
 		addr, _ := fabric.ParseAddr(token) // a bad one fails when it is used
-		if rank, found := g.members.roster.rankOf(addr); found {
-			return fmt.Errorf("rank %d is in the accepting group too, and the two sides must be apart", rank)
+		if err := g.checkApart(addr); err != nil {
+			return err
 		}
 	}
 	return err
+}
+
+func (g *Group) checkApart(server fabric.Addr) error {
+	if rank, found := g.members.roster.rankOf(server); found {
+		return fmt.Errorf("rank %d is in the accepting group too, and the two sides must be apart", rank)
+	}
+	return nil
 }
 
 // confirm returns once both sides have made the group.

@@ -79,7 +79,7 @@ func (g *Group) admitAt(ctx context.Context, port *Port) (*pairing, error) {
 
 // ConnectPort is [Group.Connect] to the port whose [Port.Token] rank 0 gives. Other
 // ranks' token is not used. It waits for the server to accept, but a port that is
-// closed gives [ErrPortClosed] at once.
+// closed gives [ErrPortClosed].
 func (g *Group) ConnectPort(ctx context.Context, token string) (*Group, error) {
 	return g.pairUp(ctx, kindConnect, "", func(ctx context.Context) (*pairing, error) {
 		id, addr, err := parsePort(token)

@@ -66,7 +66,7 @@ func checkPrivate(root *os.Root, path string) error {
 	case opened.Mode().Perm()&0o077 != 0:
 		return fmt.Errorf("%w: it is open to other users (mode %#o)", fs.ErrPermission, opened.Mode().Perm())
 	}
-	return checkOwner(opened)
+	return checkOwner(named)
 }
 
 func checkOwner(info fs.FileInfo) error {

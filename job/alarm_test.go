@@ -1,0 +1,211 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+func without(members []*Group, ranks ...int) []*Group {
+	return slices.DeleteFunc(slices.Clone(members), func(g *Group) bool { return slices.Contains(ranks, g.Rank()) })
+}
+
+func culpritOf(t *testing.T, err error) int {
+	t.Helper()
+	broken, ok := errors.AsType[*BrokenError](err)
+	require.True(t, ok, "%v", err)
+	return broken.Rank
+}
+
+func TestEveryCollectiveFailsEverywhereWithoutAMember(t *testing.T) {
+	ctx, worlds, random := patient(t), startJob(t, 11), rand.New(rand.NewPCG(4, 5))
+	for _, trial := range trials {
+		for _, length := range trial.lengths {
+			size := 3 + random.IntN(len(worlds)-2)
+			members, gone := firstRanks(ctx, t, worlds, size), random.Perm(size)[:1+random.IntN(2)]
+			for _, rank := range gone {
+				require.NoError(t, members[rank].Close())
+			}
+			run := trial.prepare(size, random.IntN(size), length)
+			for _, err := range allFail(t, without(members, gone...), fabric.ErrPeerClosed, func(g *Group) error { return run(ctx, g) }) {
+				assert.Contains(t, gone, culpritOf(t, err))
+			}
+		}
+	}
+	allSucceed(t, worlds, barrierIn(ctx))
+}
+
+// A fuse is a context that ends once it has been consulted so many times.
+type fuse struct {
+	context.Context
+	blow  context.CancelFunc
+	looks atomic.Int64
+}
+
+func (f *fuse) Err() error {
+	if f.looks.Add(-1) < 0 {
+		f.blow()
+	}
+	return f.Context.Err()
+}
+
+func TestGivingUpPartWayHangsNobody(t *testing.T) {
+	ctx, worlds, random := patient(t), startJob(t, 7), rand.New(rand.NewPCG(6, 7))
+	for _, trial := range trials {
+		for _, length := range trial.lengths[len(trial.lengths)/2:] {
+			size := 4 + random.IntN(4)
+			members, quitters := firstRanks(ctx, t, worlds, size), random.Perm(size)[:2]
+			run, looks := trial.prepare(size, random.IntN(size), length), random.Int64N(40)
+			completed := make([]int, size)
+			allFail(t, members, context.Canceled, func(g *Group) error {
+				own := ctx
+				if slices.Contains(quitters, g.Rank()) {
+					f := new(fuse)
+					f.Context, f.blow = context.WithCancel(ctx)
+					defer f.blow()
+					f.looks.Store(looks)
+					own = f
+				}
+				for ; ; completed[g.Rank()]++ {
+					if err := run(own, g); err != nil {
+						return err
+					}
+				}
+			})
+			assert.LessOrEqual(t, slices.Max(completed)-slices.Min(completed), 1)
+		}
+	}
+}
+
+// With ranks 1 and 2 gone, the cube no longer joins 0 and 3, which wait for each other
+// off it. The two have passed the opening, so neither is known to have failed before.
+func TestAlarmReachesAPartnerThatTheCubeDoesNot(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 4)
+	calls := make([]call, len(worlds))
+	together(worlds, func(g *Group) {
+		c := &calls[g.Rank()]
+		c.begin(ctx, g, sign(kindAlltoall, 0, 0, 0))
+		c.strangers = everyone
+		c.open()
+	})
+	together(worlds[1:3], func(g *Group) { g.Close() })
+	allFail(t, without(worlds, 1, 2), fabric.ErrPeerClosed, func(g *Group) error {
+		c := &calls[g.Rank()]
+		if g.Rank() == 0 {
+			c.recv(1, nil)
+		} else {
+			c.send(0, make([]byte, 1<<20))
+		}
+		return c.end()
+	})
+}
+
+func TestFailureDoesNotWaitForRanksThatAreBusy(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 8)
+	allSucceed(t, worlds, barrierIn(ctx))
+	require.NoError(t, worlds[7].Close())
+	// Only rank 6 needs rank 7, and rank 0 hears through two that are in no collective.
+	allFail(t, []*Group{worlds[0], worlds[6]}, fabric.ErrPeerClosed, barrierIn(ctx))
+	for _, late := range worlds[1:6] {
+		err := late.Barrier(ctx)
+		require.ErrorIs(t, err, fabric.ErrPeerClosed)
+		assert.Equal(t, 7, culpritOf(t, err))
+	}
+}
+
+func TestAlarmSparesAnEarlierCollective(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 2)
+	worlds[0].team.raise(alarm{turn: 1, member: 1, cause: causeOther})
+	allSucceed(t, worlds, barrierIn(ctx))
+	require.Error(t, worlds[0].Barrier(ctx))
+}
+
+func TestBrokenGroupStillSendsAndMakesSubgroups(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 4, overTCP)
+	brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, worlds[2].Barrier(brief), context.DeadlineExceeded)
+	for range 2 {
+		errs := allFail(t, worlds, context.DeadlineExceeded, barrierIn(ctx))
+		assert.EqualError(t, errs[1], "weft: barrier: the group was broken by rank 2: context deadline exceeded")
+	}
+	require.NoError(t, worlds[2].Send(ctx, 1, 0, nil))
+	_, err := worlds[1].Recv(ctx, 2, 0, nil)
+	require.NoError(t, err)
+	allSucceed(t, firstRanks(ctx, t, worlds, 4), barrierIn(ctx))
+}
+
+func TestMismatchesReachEveryRank(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 5)
+	broadcast := func(root, length int) func(*Group) error {
+		return func(g *Group) error { return g.Broadcast(ctx, root, make([]byte, length)) }
+	}
+	sum := func(count int) func(*Group) error {
+		return func(g *Group) error { return Allreduce(ctx, g, Sum, make([]int64, count), make([]int64, count)) }
+	}
+	gather := func(g *Group) error { return g.Gather(ctx, g.Rank(), make([]byte, 1<<16), make([]byte, 5<<16)) }
+	sumFloats := func(g *Group) error { return Allreduce(ctx, g, Sum, []float64{0}, []float64{0}) }
+	for _, test := range []struct {
+		most, odd func(*Group) error
+		shown     string
+	}{
+		{broadcast(0, 8), broadcast(3, 8), "broadcast of 8 bytes with root 3"},
+		{broadcast(0, 8), broadcast(0, 1<<20), "broadcast of 1048576 bytes with root 0"},
+		{sum(1), sum(2), "allreduce of [2]int64"},
+		{sum(1), sum(1 << 16), "allreduce of [65536]int64"},
+		{sum(1), sumFloats, "allreduce of [1]float64"},
+		{sum(0), barrierIn(ctx), "barrier"},
+		{gather, gather, "gather of 65536 bytes with root"},
+	} {
+		for odd := range worlds {
+			errs := allFail(t, firstRanks(ctx, t, worlds, 5), ErrMismatch, func(g *Group) error {
+				if g.Rank() == odd {
+					return test.odd(g)
+				}
+				return test.most(g)
+			})
+			assert.ErrorContains(t, errors.Join(errs...), test.shown)
+		}
+	}
+}
+
+func TestBadArgumentsOnOneRankReachEveryRank(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 3)
+	data := make([]byte, 7)
+	for want, bad := range map[string]func(*Group) error{
+		"the root is 3, and the ranks are 0 to 2": func(g *Group) error { return g.Broadcast(ctx, 3, nil) },
+		"the root is -1":              func(g *Group) error { return Reduce(ctx, g, -1, Sum, data, data) },
+		"needs 2 for each of 3 ranks": func(g *Group) error { return g.Allgather(ctx, data[:2], data) },
+		"all has 0 bytes":             func(g *Group) error { return g.Gather(ctx, 1, data, nil) },
+		"a multiple of the 3 ranks":   func(g *Group) error { return g.Alltoall(ctx, data, make([]byte, 7)) },
+		"in and out overlap":          func(g *Group) error { return g.Alltoall(ctx, data[:3], data[2:5]) },
+		"in has 7 elements and out 0": func(g *Group) error { return Allreduce(ctx, g, Sum, data, nil) },
+		"must be apart, or the same":  func(g *Group) error { return Allreduce(ctx, g, Sum, data[1:], data[:6]) },
+		"the Op is nil":               func(g *Group) error { return Allreduce(ctx, g, nil, data, data) },
+	} {
+		members := firstRanks(ctx, t, worlds, 3)
+		require.ErrorContains(t, bad(members[1]), want)
+		for _, err := range outcomes(members, barrierIn(ctx)) {
+			assert.Equal(t, 1, culpritOf(t, err))
+		}
+	}
+}
+
+func TestSecondCollectiveAtOnceIsRefusedAndHarmless(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 2)
+	first := make(chan error)
+	go func() { first <- worlds[0].Barrier(ctx) }()
+	eventually(t, "it is in the barrier", func() bool { return worlds[0].team.clock.Load()%2 == 1 })
+	require.ErrorIs(t, worlds[0].Barrier(ctx), errBusy)
+	require.NoError(t, worlds[1].Barrier(ctx))
+	require.NoError(t, <-first)
+}
