@@ -47,7 +47,7 @@ type Sink interface {
 	// Landed says that the whole body of a lent frame has been placed.
 	Landed(head *Head, size int)
 
-	// ReadDone ends a [Direct.Read]. Nothing touches its buffer afterwards.
+	// ReadDone ends a [Direct.Read] or a [DirectWriter.Write]. Nothing touches its buffer afterwards.
 	ReadDone(token uint64, err error)
 }
 
@@ -86,6 +86,22 @@ type Direct interface {
 	// Recall brings a Read's ReadDone as soon as its buffer is safe, even if the
 	// peer is stopped.
 	Recall(token uint64)
+}
+
+// A DirectWriter is a [Direct] that can also write the peer's memory. Release, Revoke
+// and Recall cover its keys and writes too.
+type DirectWriter interface {
+	Direct
+
+	// ExposeWritable lets the peer write buf, and not read it. No byte lands once
+	// Revoke or Close has returned, however late a write comes, and the key never
+	// comes to name other memory.
+	ExposeWritable(buf []byte) (Key, bool)
+
+	// Write is Read the other way. Success means that the peer's program can see
+	// every byte. One that fails or is recalled may yet land, in whole or in part, but
+	// only with bytes that src held before ReadDone; the engine has the key revoked.
+	Write(src []byte, key Key, token uint64)
 }
 
 // A Key names exposed memory. Addr counts bytes; otherwise the terms are the provider's.

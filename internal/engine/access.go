@@ -36,6 +36,7 @@ type access struct {
 	key    RegionKey
 	id     uint64  // the initiator's name for it; zero until it is requested
 	region *Region // at the target
+	leased bool    // a write that is going directly
 
 	atomic            AtomicOp
 	offset            int
@@ -52,9 +53,11 @@ type accessor struct {
 	requests    slots.Table[accessRequest]
 	segmentsOut int
 
-	// The target may still be placing bytes that it read for a cancelled write.
-	// Later requests wait for its result, lest those land on top of theirs.
+	// The bytes of a write that was cancelled, or failed on its direct way, may still
+	// land. Later requests wait for the result that says they cannot.
 	fences int
+
+	leasedWrites int
 }
 
 type accessRequest struct {
@@ -131,6 +134,8 @@ func (p *Peer) postAccess(o *op, refusal error) *op {
 		o.settle(refusal)
 	case o.kind == readOp && p.findLeases(o):
 		p.startInbound(o)
+	case o.kind == writeOp && o.memory.size > maxInline && p.fences == 0 && p.findLeases(o):
+		p.startLeasedWrite(o)
 	default:
 		p.queueAccess(o)
 	}
@@ -147,7 +152,7 @@ func (p *Peer) queueAccess(o *op) {
 func (p *Peer) requestAccesses() {
 	for o := p.waitingAccesses.front(); o != nil && p.canTransmit(); o = p.waitingAccesses.front() {
 		segments := len(o.memory.pieces)
-		if p.fences > 0 || p.requests.Len() == maxAccesses || p.segmentsOut+segments > MaxSegments {
+		if p.fences > 0 || p.requests.Len() >= maxAccesses || p.segmentsOut+segments > MaxSegments {
 			return
 		}
 		p.waitingAccesses.pop()
@@ -221,6 +226,9 @@ func (p *Peer) onResult(h *wire.Header, body []byte) {
 	case o.kind != readOp:
 		p.takeBack(o, true)
 		p.progressedAt = p.e.now
+		if err == nil && o.kind == writeOp && o.memory.size > maxInline {
+			p.borrow(o.leaseKey())
+		}
 		o.settle(err)
 	case err == nil && len(body) != o.memory.size:
 		p.endRead(o, fmt.Errorf("%w: %w", ErrPeerLost, violation("it answered a read with the wrong length")))
@@ -237,7 +245,7 @@ func (p *Peer) endRead(o *op, cause error) {
 	p.letGo(o)
 	p.endInbound(o)
 	if cause == nil {
-		p.borrow(o.access.key)
+		p.borrow(o.leaseKey())
 	}
 	o.settle(cause)
 }
@@ -263,12 +271,12 @@ func (p *Peer) readInterrupted(o *op) {
 }
 
 func (p *Peer) cancelAccess(o *op, cause error) {
-	if o.kind == readOp {
+	if o.kind == readOp || o.access.leased {
 		o.cancelled = cause
 		p.interrupt(o)
 		return
 	}
-	if r, ok := p.requests.Get(o.access.id); ok && len(o.transfer.keys) > 0 {
+	if r, ok := p.requests.Get(o.access.id); ok {
 		r.fence = true
 		p.requests.Set(o.access.id, r)
 		p.fences++
@@ -285,7 +293,7 @@ func (p *Peer) accessesPending() bool {
 			return true
 		}
 	}
-	return p.waitingAccesses.front() != nil
+	return p.leasedWrites > 0 || p.waitingAccesses.front() != nil
 }
 
 // abandonAccesses fails every access that needs the target's engine.
@@ -295,6 +303,11 @@ func (p *Peer) abandonAccesses(cause error) {
 			p.unsent++
 		}
 		p.cancelAccess(o, cause)
+	}
+	for o := range p.inbound.All() {
+		if o.kind == writeOp && o.cancelled == nil {
+			abandon(o)
+		}
 	}
 	for r := range p.requests.All() {
 		if r.pending() {

@@ -79,6 +79,9 @@ func (p *Peer) filled(o *op) {
 	switch o.kind {
 	case readOp:
 		p.endRead(o, nil)
+	case writeOp:
+		p.endLeasedWrite(o)
+		o.settle(nil)
 	case servedWriteOp:
 		p.reportPulled()
 		p.endServed(o, granted)
@@ -97,6 +100,8 @@ func (p *Peer) interrupt(o *op) {
 		p.recall(o) // the last ReadDone comes back here
 	case o.kind == readOp:
 		p.readInterrupted(o)
+	case o.kind == writeOp:
+		p.leasedWriteInterrupted(o)
 	case o.kind == servedWriteOp:
 		p.servedWriteInterrupted(o)
 	default:

@@ -9,18 +9,27 @@ import (
 
 // After one read of a region has been served, the initiator borrows a key to all
 // of it on each path that can read directly. Later reads need nothing of the
-// target, not even that it is running. Writes have no such short cut: the target
-// fetches them, so that one that is late can never overwrite a newer one.
+// target, not even that it is running. Writes earn leases of their own, on paths
+// that can write directly; fence.go keeps a late one from overwriting a newer one.
 
 // maxLeases bounds the regions that one path has borrowed.
 const maxLeases = 4096
 
-// leases are the regions that can be read over one path. They end with it.
+// leases are the regions that can be used directly over one path. They end with it.
 type leases struct {
-	borrowed   map[RegionKey]lease
-	lent       map[*Region]provider.Key
+	borrowed   map[leaseKey]lease
+	lent       map[leaseKey]provider.Key
 	turnedAway int // for lack of room in borrowed
 }
+
+type leaseKey struct {
+	RegionKey
+	writing bool
+}
+
+func (o *op) leaseKey() leaseKey { return leaseKey{o.access.key, o.kind == writeOp} }
+
+func (t *path) canLease(key leaseKey) bool { return t.writer != nil || t.direct != nil && !key.writing }
 
 // A lease is zero while it has been asked for and not granted.
 type lease struct {
@@ -28,37 +37,41 @@ type lease struct {
 	length int
 }
 
-func (p *Peer) leaseFrame(kind wire.Kind, t *path, key RegionKey) (wire.Header, []byte) {
-	return wire.Header{Kind: kind, Path: t.id, B: key.ID}, append(p.e.scratch(), key.Secret[:]...)
+func (p *Peer) leaseFrame(kind wire.Kind, t *path, key leaseKey) (wire.Header, []byte) {
+	h := wire.Header{Kind: kind, Path: t.id, B: key.ID}
+	if key.writing {
+		h.Flags = wire.Writing
+	}
+	return h, append(p.e.scratch(), key.Secret[:]...)
 }
 
-func (p *Peer) borrow(key RegionKey) {
+func (p *Peer) borrow(key leaseKey) {
 	for _, t := range p.active {
-		if _, asked := t.borrowed[key]; asked || t.direct == nil {
+		if _, asked := t.borrowed[key]; asked || !t.canLease(key) {
 			continue
 		}
 		if len(t.borrowed) >= maxLeases {
 			// A refusal is silent, so some of these may wait for ever. Scanning for them
 			// each time would be slow, so it is done only as often as the table refills.
 			if t.turnedAway++; t.turnedAway%maxLeases == 1 {
-				maps.DeleteFunc(t.borrowed, func(_ RegionKey, l lease) bool { return l.length == 0 })
+				maps.DeleteFunc(t.borrowed, func(_ leaseKey, l lease) bool { return l.length == 0 })
 			}
 			continue
 		}
 		if t.borrowed == nil {
-			t.borrowed = make(map[RegionKey]lease)
+			t.borrowed = make(map[leaseKey]lease)
 		}
 		t.borrowed[key] = lease{}
 		p.control(p.leaseFrame(wire.Borrow, t, key))
 	}
 }
 
-// findLeases gives a read the keys by which it can go directly, if there are any.
+// findLeases gives an access the keys by which it can go directly, if there are any.
 // One that is out of range gets none, so that the target explains why.
 func (p *Peer) findLeases(o *op) bool {
 	x := &o.transfer
 	for _, t := range p.active {
-		if l := t.borrowed[o.access.key]; l.length > 0 && o.memory.within(l.length) {
+		if l := t.borrowed[o.leaseKey()]; l.length > 0 && o.memory.within(l.length) {
 			x.keys = append(x.keys, wire.PathKey{Path: t.id, Key: l.key})
 		}
 	}
@@ -76,7 +89,7 @@ func (l *layout) within(length int) bool {
 
 // onLease takes any of the three frames about a lease.
 func (p *Peer) onLease(h *wire.Header, body []byte) {
-	r, key := wire.NewReader(body), RegionKey{ID: h.B}
+	r, key := wire.NewReader(body), leaseKey{RegionKey{ID: h.B}, h.Flags&wire.Writing != 0}
 	r.Fill(key.Secret[:])
 	var l lease
 	if h.Kind == wire.Lease {
@@ -86,7 +99,7 @@ func (p *Peer) onLease(h *wire.Header, body []byte) {
 	switch {
 	case !r.Done():
 		p.expel("it sent a malformed lease")
-	case t == nil || t.direct == nil:
+	case t == nil || !t.canLease(key):
 	case h.Kind == wire.Borrow:
 		t.lendRegion(key)
 	case h.Kind == wire.Unlease:
@@ -98,36 +111,51 @@ func (p *Peer) onLease(h *wire.Header, body []byte) {
 	}
 }
 
-func (t *path) lendRegion(key RegionKey) {
-	p := t.peer
-	region, v := t.e.admit(key, RemoteRead)
+func (t *path) lendRegion(key leaseKey) {
+	p, right, expose := t.peer, RemoteRead, t.direct.Expose
+	if key.writing {
+		right, expose = RemoteWrite, t.writer.ExposeWritable
+	}
+	region, v := t.e.admit(key.RegionKey, right)
 	if v == deniedKey {
 		p.control(p.leaseFrame(wire.Unlease, t, key))
 	}
 	if v != granted || len(region.buf) == 0 || p.closing {
 		return
 	}
-	direct, ok := t.direct.Expose(region.buf)
+	direct, ok := expose(region.buf)
 	if !ok {
 		return
 	}
 	// It asks again when a key has stopped working, as one revocation may end them all.
-	if old, had := t.lent[region]; had {
+	if old, had := t.lent[key]; had && key.writing {
+		t.direct.Revoke(old)
+	} else if had {
 		t.direct.Release(old)
 	} else if t.lent == nil {
-		t.lent = make(map[*Region]provider.Key)
+		t.lent = make(map[leaseKey]provider.Key)
 	}
-	t.lent[region] = direct
+	t.lent[key] = direct
 	h, body := p.leaseFrame(wire.Lease, t, key)
 	p.control(h, wire.AppendLength(wire.AppendKey(body, direct), len(region.buf)))
 }
 
 func (p *Peer) endLeases(region *Region) {
 	for _, t := range p.paths {
-		if key, lent := t.lent[region]; lent {
-			t.direct.Revoke(key)
-			delete(t.lent, region)
-			p.control(p.leaseFrame(wire.Unlease, t, region.key))
+		for _, key := range [...]leaseKey{{region.key, false}, {region.key, true}} {
+			if t.revoke(key) {
+				p.control(p.leaseFrame(wire.Unlease, t, key))
+			}
 		}
 	}
+}
+
+// revoke ends a lease, and reports whether there was one.
+func (t *path) revoke(key leaseKey) bool {
+	direct, lent := t.lent[key]
+	if lent {
+		t.direct.Revoke(direct)
+		delete(t.lent, key)
+	}
+	return lent
 }

@@ -35,8 +35,9 @@ type path struct {
 	e      *Endpoint
 	port   *port
 	conn   provider.Conn
-	lender provider.Lender // these three are conn, if it can
+	lender provider.Lender // these four are conn, if it can
 	direct provider.Direct
+	writer provider.DirectWriter
 	prober provider.Prober
 
 	stage     stage
@@ -73,6 +74,7 @@ func (t *path) attach(conn provider.Conn) {
 	t.port.use()
 	t.conn = conn
 	t.direct, _ = conn.(provider.Direct)
+	t.writer, _ = conn.(provider.DirectWriter)
 	t.prober, _ = conn.(provider.Prober)
 	if t.port.traits.MaxLent > 0 {
 		t.lender, _ = conn.(provider.Lender)
@@ -260,6 +262,7 @@ func (t *path) Down(err error) {
 // close lets go of the connection, which closes at the end of the pass.
 func (t *path) close() {
 	t.stage, t.blocked, t.unflushed = closed, true, false
+	t.revokeWriting()
 	if t.conn != nil {
 		t.e.doomed = append(t.e.doomed, t.conn)
 	}

@@ -19,6 +19,7 @@ const (
 )
 
 // A puller fills transfers by reading the peer's memory, over every path that has a key.
+// A leased write goes through it too, with the copies reversed.
 type puller struct {
 	pulls       fifo.Queue[span]
 	pullBacklog int
@@ -110,7 +111,11 @@ func (t *path) read(o *op, position, size int) int {
 		t.pullLane.Sent(t.e.now, len(dst))
 		p.tickSoon()
 	}
-	t.direct.Read(dst, key, token)
+	if o.kind == writeOp {
+		t.writer.Write(dst, key, token)
+	} else {
+		t.direct.Read(dst, key, token)
+	}
 	return len(dst)
 }
 
@@ -131,14 +136,18 @@ func (p *Peer) onReadDone(token uint64, err error) {
 	if p.pulls.Len() > 0 {
 		p.soil()
 	}
-	if err == nil {
+	switch {
+	case err == nil && o.kind == writeOp:
+		x.pulled += r.length
+		t.link.BytesSent += uint64(r.length)
+	case err == nil:
 		x.pulled += r.length
 		t.link.BytesReceived += uint64(r.length)
 		if t.unreported += uint64(r.length); t.unreported >= maxPull && o.kind != readOp {
 			p.reportPulled() // lest a sender that is closing think the message unwanted
 		}
-	} else if o.kind == readOp && x.pulling {
-		delete(t.borrowed, o.access.key)
+	case o.kind == readOp && x.pulling:
+		delete(t.borrowed, o.leaseKey())
 	}
 	switch {
 	case x.pulled == o.memory.size:

@@ -102,7 +102,7 @@ func TestSenselessFrames(t *testing.T) {
 				header := wire.Header{Kind: kind, Flags: uint8(rng.IntN(3)), Path: uint16(rng.IntN(6)), A: plausible(), B: plausible()}
 				var body []byte
 				if rng.IntN(2) == 0 {
-					header.Kind, header.B = wire.Load+wire.Kind(rng.IntN(int(wire.Unlease-wire.Load+1))), h.region.key.ID
+					header.Kind, header.B = wire.Load+wire.Kind(rng.IntN(int(wire.Fence-wire.Load+1))), h.region.key.ID
 					body = append(body, h.region.key.Secret[:]...)
 				}
 				for range wordsIn(header.Kind) {

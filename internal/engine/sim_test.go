@@ -34,7 +34,7 @@ func TestSimulation(t *testing.T) {
 	if *simSeed != 0 {
 		first, last = *simSeed, *simSeed
 	}
-	var hurt, failedOver, cancelled, pulled uint64
+	var hurt, failedOver, cancelled, pulled, written, strayed uint64
 	for seed := first; seed <= last; seed++ {
 		s := newSim(t, seed)
 		s.run()
@@ -42,9 +42,13 @@ func TestSimulation(t *testing.T) {
 		failedOver += uint64(min(1, s.failovers))
 		cancelled += uint64(min(1, s.cancelled))
 		pulled += uint64(min(1, s.net.readBytes))
+		written += uint64(min(1, s.net.writtenBytes))
+		strayed += uint64(min(1, s.net.strayCount))
 	}
 	if count := last - first + 1; count > 1 {
 		t.Logf("of %d schedules, faults hit traffic in %d, paths failed over in %d, cancellations won in %d", count, hurt, failedOver, cancelled)
+		assert.Greater(t, written, count/10, "direct writes")
+		assert.Greater(t, strayed, count/100, "writes that came late")
 		assert.Greater(t, min(hurt, failedOver, cancelled, 2*pulled), count/2, "too few faults fired")
 	}
 }

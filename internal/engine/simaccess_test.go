@@ -23,6 +23,7 @@ type simAccesses struct {
 	added   int
 	reads   []*simBatch
 	write   *simBatch
+	unknown bool   // since a write was cancelled, until the next covers it
 	written []byte // what the region must hold while no write is pending
 }
 
@@ -63,15 +64,26 @@ func (s *sim) access(h *simHost) {
 		h.reads = append(h.reads, b)
 	case n < 8 && len(h.reads) > 0:
 		h.reads[len(h.reads)-1].request.Cancel()
+	case h.write != nil && n == 9:
+		h.write.request.Cancel()
 	case h.write == nil:
-		s.checkWritten(h)
-		h.write = &simBatch{segments: s.segments(simWriteAt, simWriteSize)}
-		for _, segment := range h.write.segments {
-			copy(segment.Buf, simBytes[s.rng.IntN(1000):])
-			copy(h.written[segment.Offset-simWriteAt:], segment.Buf)
-		}
-		h.write.request = p.PostTransfer(true, key, h.write.segments)
+		s.startWrite(h)
 	}
+}
+
+func (s *sim) startWrite(h *simHost) {
+	p, key := h.peer, s.other(h).region.key
+	h.write = &simBatch{segments: s.segments(simWriteAt, simWriteSize)}
+	if h.unknown {
+		h.write.segments = []Segment{{simWriteAt, make([]byte, simWriteSize)}}
+	} else {
+		s.checkWritten(h)
+	}
+	for _, segment := range h.write.segments {
+		copy(segment.Buf, simBytes[s.rng.IntN(1000):])
+		copy(h.written[segment.Offset-simWriteAt:], segment.Buf)
+	}
+	h.write.request = p.PostTransfer(true, key, h.write.segments)
 }
 
 func (s *sim) checkWritten(h *simHost) {
@@ -87,10 +99,17 @@ func (s *sim) collectAccesses(h *simHost) {
 	}
 	if b := h.write; b != nil && !b.request.pending() {
 		_, err := b.request.op.outcome()
-		s.must(err == nil, "a write failed")
-		s.checkWritten(h)
+		s.must(err == nil || errors.Is(err, context.Canceled), "a write failed")
 		b.reuse()
-		h.write = nil
+		if h.write, h.unknown = nil, err != nil; h.unknown {
+			s.startWrite(h)
+		} else {
+			s.landStraysAt(s.other(h))
+			s.checkWritten(h)
+			if s.rng.IntN(3) > 0 { // a run of them, so that later ones are leased
+				s.startWrite(h)
+			}
+		}
 	}
 	for _, b := range h.reads {
 		if b.ended || b.request.pending() {

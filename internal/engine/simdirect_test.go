@@ -11,9 +11,10 @@ import (
 // simDirect gives a simConn reads of the far side's memory, which take time and
 // land a part at a time, as a NIC's do.
 type simDirect struct {
-	exposed map[uint64][]byte
-	keys    uint64
-	reads   []*simRead
+	exposed  map[uint64][]byte
+	keys     uint64
+	reads    []*simRead
+	writable map[uint64][]byte
 }
 
 type simRead struct {
@@ -22,6 +23,7 @@ type simRead struct {
 	token     uint64
 	at        time.Duration
 	recalled  bool
+	writing   bool
 	stubborn  bool   // it cannot be recalled
 	onTheWire []byte // read from the far side, and not yet placed
 }
@@ -40,7 +42,54 @@ func (c *simConn) Expose(buf []byte) (provider.Key, bool) {
 
 func (c *simConn) Release(key provider.Key) { delete(c.exposed, key.ID) }
 
-func (c *simConn) Revoke(key provider.Key) { delete(c.exposed, key.ID) }
+func (c *simConn) Revoke(key provider.Key) {
+	delete(c.exposed, key.ID)
+	delete(c.writable, key.ID)
+}
+
+func (c *simConn) ExposeWritable(buf []byte) (provider.Key, bool) {
+	if !c.port.net.direct {
+		return provider.Key{}, false
+	}
+	if c.writable == nil {
+		c.writable = make(map[uint64][]byte)
+	}
+	c.keys++
+	c.writable[c.keys] = buf
+	return provider.Key{ID: c.keys}, true
+}
+
+func (c *simConn) Write(src []byte, key provider.Key, token uint64) {
+	c.Read(src, key, token)
+	c.reads[len(c.reads)-1].writing = true
+}
+
+// A simStray is a write that its sender gave up on, still on its way.
+type simStray struct {
+	to   *simConn
+	key  provider.Key
+	data []byte
+}
+
+func (s simStray) land() bool {
+	dst, open := s.to.writable[s.key.ID]
+	if open = open && !s.to.closed; open {
+		copy(dst[s.key.Addr:], s.data)
+	}
+	return open
+}
+
+// landStraysAt is as unkind as can be: they land just after a later write has ended.
+func (s *sim) landStraysAt(h *simHost) {
+	s.net.strays = slices.DeleteFunc(s.net.strays, func(stray simStray) bool {
+		if stray.to.port.host != provider.Host(h.e.ports[0]) {
+			return false
+		}
+		stray.land()
+		s.net.strayCount++
+		return true
+	})
+}
 
 func (c *simConn) Read(dst []byte, key provider.Key, token uint64) {
 	at := c.port.net.now + 2*c.wire.delay + c.wire.perByte*time.Duration(len(dst))
@@ -60,9 +109,15 @@ func (c *simConn) pollReads() {
 		var err error
 		switch {
 		case c.closed || r.recalled:
-			err = errors.New("flushed")
+			if err = errors.New("flushed"); r.writing {
+				c.port.net.strays = append(c.port.net.strays, simStray{c.other, r.key, slices.Clone(r.dst)})
+			}
 		case r.at > c.port.net.now || !c.wire.passes():
 			continue
+		case r.writing && (simStray{c.other, r.key, r.dst}).land():
+			c.port.net.writtenBytes += len(r.dst)
+		case r.writing:
+			err = errors.New("remote access error")
 		case r.onTheWire != nil:
 			n := copy(r.dst, r.onTheWire)
 			c.port.net.readBytes += n

@@ -22,8 +22,11 @@ type simNet struct {
 	reorder bool
 	direct  bool
 
-	readBytes  int // by direct reads
-	casualties int // frames and dials that a fault has destroyed or held up
+	readBytes    int // by direct reads
+	writtenBytes int // by direct writes
+	strays       []simStray
+	strayCount   int // that have come late
+	casualties   int // frames and dials that a fault has destroyed or held up
 }
 
 type simWire struct {

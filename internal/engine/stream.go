@@ -201,6 +201,8 @@ func (p *Peer) dispatch(h *wire.Header, body []byte) {
 		p.onResult(h, body)
 	case wire.Borrow, wire.Lease, wire.Unlease:
 		p.onLease(h, body)
+	case wire.Fence:
+		p.onFence(h, body)
 	case wire.Rails:
 		p.onRails(h, body)
 	case wire.Closing:

@@ -67,9 +67,10 @@ const (
 	Put                      // then an Offer
 	Done                     // A: a Get or Put that needs no more serving
 	Result                   // A: the request, Flags: the verdict, B: a value; body: what was loaded
-	Borrow                   // Path, B and the secret: asks to read the region over that path
+	Borrow                   // Path, B and the secret: asks to use the region over that path
 	Lease                    // as Borrow; then the provider's key and the region's length
 	Unlease                  // as Borrow
+	Fence                    // asks to revoke every lease for writing the region, and for a Result
 )
 
 // Sequenced reports whether frames of this kind carry a sequence number.
@@ -82,6 +83,9 @@ func (k Kind) String() string { return fmt.Sprintf("frame of kind %d", uint8(k))
 
 // Tight is the flag on a Credit that says that the budget for payloads is spent.
 const Tight = 1
+
+// Writing is the flag on a frame about a lease for writing, rather than reading.
+const Writing = 1
 
 // A Header is a decoded [provider.Head].
 type Header struct {
