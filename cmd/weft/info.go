@@ -61,6 +61,7 @@ type providerReport struct {
 	Available  bool               `json:"available"`
 	Reason     string             `json:"reason,omitempty"`
 	Note       string             `json:"note,omitempty"`
+	Test       string             `json:"test,omitempty"` // a command for two real hosts
 	Rails      []railReport       `json:"rails,omitempty"`
 	Devices    []verbs.DeviceInfo `json:"devices,omitempty"`
 	EFADevices []efa.DeviceInfo   `json:"efa_devices,omitempty"`
@@ -121,7 +122,7 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 			entry.Devices, _ = verbs.Describe() // the entry has the reason already
 		}
 		if p.Name == (efa.Provider{}).Name() {
-			if entry.Note = efaNote; withRails && p.Selected {
+			if entry.Note, entry.Test = efaNote, efaTest; withRails && p.Selected {
 				entry.EFADevices = efa.Describe()
 			}
 		}
@@ -145,7 +146,7 @@ func (r hostReport) String() string {
 	for _, p := range r.Providers {
 		fmt.Fprintf(table, "provider: %s\n", p.Name)
 		if p.Note != "" {
-			fmt.Fprintf(table, "    note: %s\n", p.Note)
+			fmt.Fprintf(table, "    note: %s\n    to test two instances: %s\n", p.Note, p.Test)
 		}
 		if !p.Available {
 			fmt.Fprintf(table, "    %s\n", p.status())

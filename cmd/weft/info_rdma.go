@@ -12,8 +12,10 @@ import (
 	"github.com/weft-fabric/weft/providers/verbs"
 )
 
-const efaNote = "tested against a stand-in; it has not run on hardware. To test two instances, " +
-	"run `weft conform -p efa` with --listen on one and --connect on the other"
+const (
+	efaNote = "tested against a stand-in; it has not run on hardware"
+	efaTest = "WEFT_KEY=SECRET weft conform -p efa --listen :7400 (on the other, --connect HOST:7400)"
+)
 
 func describeEFADevice(out io.Writer, device efa.DeviceInfo) {
 	if device.Problem != "" {
@@ -26,7 +28,7 @@ func describeEFADevice(out io.Writer, device efa.DeviceInfo) {
 		}
 		return no
 	}
-	fmt.Fprintf(out, "    port: %s, %s, messages of %d bytes\n", device.Name, cmp.Or(device.Rate, "rate unknown"), device.MaxMessage)
+	fmt.Fprintf(out, "    port: %s, %s, messages of %d bytes\n", device.Name, speed(device.Rate), device.MaxMessage)
 	fmt.Fprintf(out, "        gid: %v\n", device.GID)
 	fmt.Fprintf(out, "        large messages: %s%s\n", either(device.RDMARead, "RDMA read", "sends"), either(device.RDMAWrite, " (RDMA write is offered, and not needed)", ""))
 	fmt.Fprintf(out, "        a peer with no room: %s\n", either(device.LimitsRetries, "Weft backs off", "the device retries"))
@@ -39,7 +41,7 @@ func describeRDMADevice(out io.Writer, device verbs.DeviceInfo) {
 		fmt.Fprintf(out, "    %s is unusable: %s\n", device.Name, device.Problem)
 	}
 	for _, port := range device.Ports {
-		fmt.Fprintf(out, "    port: %s:%d, %s, %s, %s, MTU %d", device.Name, port.Number, port.State, port.LinkLayer, port.Rate, port.MTU)
+		fmt.Fprintf(out, "    port: %s:%d, %s, %s, %s, MTU %d", device.Name, port.Number, port.State, port.LinkLayer, speed(port.Rate), port.MTU)
 		if port.LID != 0 {
 			fmt.Fprintf(out, ", LID %d", port.LID)
 		}
@@ -48,7 +50,10 @@ func describeRDMADevice(out io.Writer, device verbs.DeviceInfo) {
 			fmt.Fprintf(out, "        unusable: %s\n", port.Problem)
 		}
 		for _, gid := range port.GIDs {
-			line := strings.TrimSpace(fmt.Sprintf("gid %d: %v %s %s", gid.Index, gid.GID, gid.Type, gid.Interface))
+			line := fmt.Sprintf("gid %d: %v, %s", gid.Index, gid.GID, gid.Type)
+			if gid.Interface != "" {
+				line += ", on " + gid.Interface
+			}
 			if gid.Default {
 				line += " (default)"
 			}
@@ -56,6 +61,13 @@ func describeRDMADevice(out io.Writer, device verbs.DeviceInfo) {
 		}
 		describeCounters(out, port.Counters)
 	}
+}
+
+// speed leaves out the InfiniBand lanes, such as (1X FDR10), that the kernel makes up
+// even for Ethernet.
+func speed(rate string) string {
+	rate, _, _ = strings.Cut(rate, " (")
+	return cmp.Or(strings.Replace(rate, "Gb/sec", "Gb/s", 1), "rate unknown")
 }
 
 // describeCounters leaves out those that are zero, as most are. The JSON form has them all.

@@ -16,7 +16,7 @@ func TestInfo(t *testing.T) {
 	assert.Regexp(t, `^node: [0-9a-f]{32}\nprovider: shm\n    device: `, output)
 	assert.Regexp(t, `\n    device: lo +127\.0\.0\.1/8 +loopback\n`, output)
 	assert.Regexp(t, `provider: verbs\n    (device|unavailable): `, output)
-	assert.Regexp(t, `provider: efa\n    note: tested against a stand-in; it has not run on hardware.*\n    (device|unavailable): `, output)
+	assert.Regexp(t, `provider: efa\n    note: tested against a stand-in; it has not run on hardware\n    to test two instances: .*weft conform -p efa.*\n    (device|unavailable): `, output)
 }
 
 func TestInfoOfOneProviderAsJSON(t *testing.T) {

@@ -15,13 +15,20 @@ static struct ibv_sge range_of(const struct weft_work *work) {
 	return (struct ibv_sge){.addr = work->addr, .length = work->len, .lkey = work->local_key};
 }
 
+static const unsigned flags_for[] = {
+	[WEFT_SEND] = IBV_SEND_SIGNALED,
+	[WEFT_SEND_INLINE] = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
+	[WEFT_SEND_QUIETLY] = IBV_SEND_INLINE,
+	[WEFT_READ] = IBV_SEND_SIGNALED,
+};
+
 static struct ibv_send_wr request_for(const struct weft_work *work, struct ibv_sge *range) {
 	struct ibv_send_wr request = {
 		.wr_id = work->id,
 		.sg_list = range,
 		.num_sge = work->len > 0, // some devices take a length of zero as 2 GiB
 		.opcode = work->op == WEFT_READ ? IBV_WR_RDMA_READ : IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED | (work->op == WEFT_SEND_INLINE ? IBV_SEND_INLINE : 0),
+		.send_flags = flags_for[work->op],
 	};
 	if (work->op == WEFT_READ) {
 		request.wr.rdma.remote_addr = work->remote_addr;

@@ -76,7 +76,7 @@ type QP interface {
 	// resolves a neighbour.
 	Connect(Link) error
 
-	// Post starts signalled work in one call to C. After an error, any part of it
+	// Post starts work in one call to C. After an error, any part of it
 	// may have been started.
 	Post([]Work) error
 

@@ -165,8 +165,9 @@ type Op uint32
 
 // The operations. Receives ignore theirs.
 const (
-	Send       Op = iota
-	SendInline    // the buffer is free once posted
+	Send        Op = iota
+	SendInline     // the buffer is free once posted
+	SendQuietly    // inline, and completes only if it fails; its slot is free once later work completes
 	Read
 )
 

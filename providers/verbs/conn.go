@@ -11,6 +11,9 @@ import (
 // buffers meanwhile, so a fast sender's share ever fewer sends.
 const sendDepth = 32
 
+// maxQuiet is how many inline sends in a row may go without a completion.
+const maxQuiet = sendDepth/2 - 1
+
 // A conn carries frames over one reliable queue pair.
 //
 // It is no [provider.Prober], because the device is one already: it retries for
@@ -25,7 +28,8 @@ type conn struct {
 	err     error // set once it is down or closed
 
 	unsent  fifo.Queue[parcel]
-	posted  fifo.Queue[kit.Buffer]
+	posted  fifo.Queue[flight]
+	quiet   int       // how many of the latest sends were
 	share   kit.Share // the buffers in both
 	refused bool
 	waiting bool
@@ -38,6 +42,12 @@ type conn struct {
 type parcel struct {
 	buffer kit.Buffer
 	size   int
+}
+
+// A flight is a send that has been posted.
+type flight struct {
+	buffer kit.Buffer
+	quiet  bool
 }
 
 func newConn(s *session, sink provider.Sink) *conn {
@@ -91,13 +101,16 @@ func (c *conn) Flush() {
 		work := d.pool.Work(c.id, p.buffer, p.size)
 		if p.buffer != kit.NoBuffer && p.size <= c.inline {
 			// Nothing can take the buffer before Post has copied it.
-			work.Op = rdma.SendInline
+			work.Op = c.inlineOp()
 			c.share.Give(p.buffer)
 			p.buffer = kit.NoBuffer
 		}
 		d.batch = append(d.batch, work)
 		d.inFlight++
-		c.posted.Push(p.buffer)
+		c.posted.Push(flight{p.buffer, work.Op == rdma.SendQuietly})
+		if c.quiet++; work.Op != rdma.SendQuietly {
+			c.quiet = 0
+		}
 	}
 	if len(d.batch) > 0 {
 		if err := c.session.qp.Post(d.batch); err != nil {
@@ -107,6 +120,15 @@ func (c *conn) Flush() {
 	if c.unsent.Len() > 0 {
 		c.await()
 	}
+}
+
+// inlineOp spares most small sends a completion. An idle conn's quiet sends count as in
+// flight for ever, so all of them together may take only half of the device's room.
+func (c *conn) inlineOp() rdma.Op {
+	if c.quiet < maxQuiet && c.device.inFlight < maxWork/2 {
+		return rdma.SendQuietly
+	}
+	return rdma.SendInline
 }
 
 func (c *conn) await() {
@@ -129,10 +151,14 @@ func (c *conn) resume() {
 	}
 }
 
+// A success also ends the quiet sends before it. A failure may be a quiet send's own.
 func (c *conn) completed(err error) {
-	if c.posted.Len() > 0 {
+	for c.posted.Len() > 0 {
+		f := c.posted.Pop()
 		c.device.inFlight--
-		c.share.Give(c.posted.Pop())
+		if c.share.Give(f.buffer); !f.quiet || err != nil {
+			break
+		}
 	}
 	if err != nil {
 		c.failed(err)

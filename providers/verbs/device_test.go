@@ -3,75 +3,28 @@
 package verbs
 
 import (
-	"crypto/rand"
-	"log/slog"
+	"os"
+	"regexp"
+	"strconv"
 	"testing"
-	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
 )
 
-// A station is an open port, and the Host and Sink of all that happens on it.
-type station struct {
-	provider.Sink // for the events that no test expects
-	provider.Port
-	t         *testing.T
-	ups, news int
-	down      error
-	accepted  provider.Conn
-}
-
-func (s *station) Accept(c provider.Conn) provider.Sink {
-	s.accepted = c
-	s.t.Cleanup(c.Close)
-	return s
-}
-
-func (s *station) Frame(*provider.Head, []byte) {}
-func (s *station) Writable()                    {}
-func (s *station) RailsChanged()                { s.news++ }
-func (s *station) Wake()                        {}
-func (s *station) Up()                          { s.ups++ }
-func (s *station) Down(err error)               { s.down = err }
-
-func openStation(t *testing.T) *station {
-	s := &station{t: t}
-	options := provider.Options{Log: slog.New(slog.DiscardHandler)}
-	_, _ = rand.Read(options.Endpoint[:]) // it never fails
-	var err error
-	s.Port, err = Provider{}.Open(s, options)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	return s
-}
-
-func (s *station) await(what string, holds func() bool) {
-	for start := time.Now(); !holds(); time.Sleep(time.Millisecond) {
-		require.Less(s.t, time.Since(start), 10*time.Second, "waiting for %s", what)
-		s.Poll(true)
-	}
-}
-
-// dial connects from the first rail, and returns why that failed.
-func (s *station) dial(remote provider.Rail) error {
-	s.ups, s.down = 0, nil
-	c, err := s.Dial(s.Rails()[0], remote, s)
-	require.NoError(s.t, err)
-	s.t.Cleanup(c.Close)
-	s.await("Up or Down", func() bool { return s.ups > 0 || s.down != nil })
-	return s.down
-}
+var onePort = Provider{MaxPorts: 1}
 
 func TestReusedQueuePairNumberMeansGone(t *testing.T) {
-	s := openStation(t)
+	s := kittest.Open(t, Provider{}, nil)
 	rail := s.Rails()[0]
 	predecessor, err := decode[address]([]byte(rail.Addr))
 	require.NoError(t, err)
 	predecessor.Nonce++
 	rail.Addr = string(encode(predecessor))
-	require.ErrorIs(t, s.dial(rail), provider.ErrGone)
+	require.ErrorIs(t, s.Try(rail), provider.ErrGone)
 }
 
 func TestDescribeShowsEveryRail(t *testing.T) {
@@ -88,5 +41,55 @@ func TestDescribeShowsEveryRail(t *testing.T) {
 			}
 		}
 	}
-	require.Len(t, openStation(t).Rails(), usable)
+	require.Len(t, kittest.Open(t, Provider{}, nil).Rails(), usable)
+}
+
+func TestCost(t *testing.T) { kittest.CheckCost(t, onePort) }
+
+func TestFewSmallSendsAreSignalled(t *testing.T) {
+	a, b := kittest.Open(t, onePort, nil), kittest.Open(t, onePort, nil)
+	from, to := a.Connect(b)
+	c := from.Conn.(*conn)
+	if c.inline < 64 {
+		t.Skip("the device sends nothing inline")
+	}
+	const sends = 10 * sendDepth
+	signalled := 0
+	for sent := 1; sent <= sends; sent++ {
+		require.True(t, from.Send(new(provider.Head), nil))
+		if from.Flush(); c.quiet == 0 {
+			signalled++
+			a.Await("its completion to free every slot", func() bool { return c.device.inFlight == 0 }, b)
+		}
+		b.Await("a frame", func() bool { return to.Frames == sent }, a)
+	}
+	assert.Equal(t, sends/(maxQuiet+1), signalled)
+}
+
+// pinnedKiB is the kernel's own count of this process's registered memory.
+func pinnedKiB(t *testing.T) int {
+	status, err := os.ReadFile("/proc/self/status")
+	require.NoError(t, err)
+	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmPin:\s*(\d+)`).FindSubmatch(status)[1]))
+	require.NoError(t, err)
+	return kib
+}
+
+func TestIdlePeersTakeNoBuffers(t *testing.T) {
+	before := pinnedKiB(t)
+	hub := kittest.Open(t, onePort, nil)
+	alone := pinnedKiB(t) - before
+	require.Positive(t, alone)
+	peers := make([]*kittest.Station, 32)
+	for i := range peers {
+		peers[i] = kittest.Open(t, onePort, nil)
+	}
+	before = pinnedKiB(t)
+	kittest.ConnectIdlePeers(t, hub, peers[:1])
+	withOne := pinnedKiB(t) - before
+	each := kittest.ConnectIdlePeers(t, hub, peers[1:])
+	withAll := pinnedKiB(t) - before
+	t.Logf("an endpoint pins %d KiB; 1 connection adds %d KiB and %d add %d KiB; each end takes %d bytes in Go", alone, withOne, len(peers), withAll, each)
+	// An adapter pins each queue pair's own ring, though Soft-RoCE does not.
+	assert.LessOrEqual(t, withAll, 2*len(peers)*64)
 }

@@ -1,0 +1,142 @@
+// Package kittest drives an RDMA provider without the engine, for the tests that
+// verbs and efa have in common.
+package kittest
+
+import (
+	"crypto/rand"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+const patience = 20 * time.Second
+
+// A Station is an open port, and the Host and Sink of all that happens on it.
+type Station struct {
+	provider.Sink // for the events that no test expects
+	provider.Port
+	t     testing.TB
+	conns []*End
+
+	RailChanges int
+	Accepted    *End // the latest
+}
+
+// An End is one end of a connection.
+type End struct {
+	provider.Sink // likewise
+	provider.Conn
+	IsUp          bool
+	Frames, Reads int
+	Err, ReadErr  error // from Down, and from the latest ReadDone
+	closed        bool
+}
+
+// Open opens a port until the test ends. It logs to log, unless that is nil.
+func Open(t testing.TB, p provider.Provider, log *slog.Logger) *Station {
+	s := &Station{t: t}
+	options := provider.Options{Log: log}
+	if log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	_, _ = rand.Read(options.Endpoint[:]) // it never fails
+	var err error
+	s.Port, err = p.Open(s, options)
+	require.NoError(t, err)
+	t.Cleanup(s.Shut)
+	return s
+}
+
+// Shut closes the connections and then the port, unless it has done so.
+func (s *Station) Shut() {
+	if s.Port == nil {
+		return
+	}
+	for _, e := range s.conns {
+		e.Close()
+	}
+	require.NoError(s.t, s.Close())
+	s.Port = nil
+}
+
+// Await polls this station and the others until something holds.
+func (s *Station) Await(what string, holds func() bool, others ...*Station) {
+	for start := time.Now(); !holds(); {
+		busy := s.Poll(true)
+		for _, other := range others {
+			busy = other.Poll(true) || busy
+		}
+		if time.Since(start) > patience {
+			s.t.Fatal("gave up waiting for " + what)
+		}
+		if !busy {
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
+}
+
+// Call starts a connection from the first rail.
+func (s *Station) Call(remote provider.Rail) *End {
+	e := new(End)
+	var err error
+	e.Conn, err = s.Dial(s.Rails()[0], remote, e)
+	require.NoError(s.t, err)
+	s.conns = append(s.conns, e)
+	return e
+}
+
+// Try dials, and returns why that failed.
+func (s *Station) Try(remote provider.Rail, others ...*Station) error {
+	e := s.Call(remote)
+	s.Await("Up or Down", func() bool { return e.IsUp || e.Err != nil }, others...)
+	return e.Err
+}
+
+// Connect returns both ends of a new connection between the first rails.
+func (s *Station) Connect(to *Station) (dialled, accepted *End) {
+	to.Accepted = nil
+	dialled = s.Call(to.Rails()[0])
+	s.Await("a connection", func() bool { return dialled.IsUp && to.Accepted != nil || dialled.Err != nil }, to)
+	require.NoError(s.t, dialled.Err)
+	return dialled, to.Accepted
+}
+
+// Accept implements [provider.Host].
+func (s *Station) Accept(c provider.Conn) provider.Sink {
+	s.Accepted = &End{Conn: c, IsUp: true}
+	s.conns = append(s.conns, s.Accepted)
+	return s.Accepted
+}
+
+// RailsChanged implements [provider.Host].
+func (s *Station) RailsChanged() { s.RailChanges++ }
+
+// Wake implements [provider.Host].
+func (*Station) Wake() {}
+
+// Close closes the Conn, unless it has done so.
+func (e *End) Close() {
+	if !e.closed {
+		e.closed = true
+		e.Conn.Close()
+	}
+}
+
+// Up implements [provider.Sink].
+func (e *End) Up() { e.IsUp = true }
+
+// Frame implements [provider.Sink].
+func (e *End) Frame(*provider.Head, []byte) { e.Frames++ }
+
+// Writable implements [provider.Sink].
+func (*End) Writable() {}
+
+// Down implements [provider.Sink].
+func (e *End) Down(err error) { e.Err = err }
+
+// ReadDone implements [provider.Sink].
+func (e *End) ReadDone(_ uint64, err error) { e.Reads, e.ReadErr = e.Reads+1, err }
