@@ -1,0 +1,100 @@
+//go:build efa
+
+package efa
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/fabrictest"
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/efatest"
+	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/providers/verbs"
+)
+
+func TestMain(m *testing.M) {
+	efatest.Init()
+	os.Exit(m.Run())
+}
+
+// A host is a port on an instance of its own, which has one device.
+type host struct {
+	*kittest.Station
+	nic *efatest.Device
+}
+
+func newHost(t testing.TB, network *efatest.Network) host {
+	instance := network.AddInstance(1)
+	instance.Enter()
+	return host{kittest.Open(t, Provider{}, nil), instance.Devices[0]}
+}
+
+func (h host) device() *device { return h.Port.(*port).devices[0] }
+
+// A pair is two hosts, and a connection from a to b.
+type pair struct {
+	network  *efatest.Network
+	a, b     host
+	from, to *kittest.End
+}
+
+func newPair(t testing.TB, options efatest.Options) (p pair) {
+	p.network = efatest.New(t, options)
+	p.a, p.b = newHost(t, p.network), newHost(t, p.network)
+	p.from, p.to = p.a.Connect(p.b.Station)
+	p.await("the handshake to complete", func() bool { return p.a.device().jobs.Len()+p.b.device().jobs.Len() == 0 })
+	return p
+}
+
+func (p pair) await(what string, holds func() bool) { p.a.Await(what, holds, p.b.Station) }
+
+var anyHead = new(provider.Head)
+
+// send offers one frame, in a packet of its own.
+func send(e *kittest.End, body []byte) bool {
+	defer e.Flush()
+	return e.Send(anyHead, body)
+}
+
+func TestConformance(t *testing.T) {
+	for i, profile := range efatest.Profiles {
+		t.Run(profile.Name, func(t *testing.T) {
+			instance := efatest.New(t, efatest.Options{Profile: profile, Seed: uint64(1 + i)}).AddInstance(2)
+			instance.Enter()
+			fabrictest.Run(t, Provider{})
+			for _, d := range instance.Devices {
+				left := d.Counters()
+				assert.Zero(t, left.Regions+left.Handles+left.QueuePairs, "%+v", left)
+			}
+		})
+	}
+}
+
+func TestDescribeFollowsTheProfile(t *testing.T) {
+	for _, profile := range efatest.Profiles {
+		efatest.New(t, efatest.Options{Profile: profile}).AddInstance(1).Enter()
+		devices := Describe()
+		require.Len(t, devices, 1)
+		got := devices[0]
+		assert.Equal(t, DeviceInfo{
+			Name: "efa_0", GID: got.GID, MaxMessage: 8928, Counters: got.Counters, Rate: got.Rate,
+			RDMARead: profile.Read, RDMAWrite: profile.Write && profile.Release > 44,
+			LimitsRetries: profile.RNRRetry, CompletionEvents: profile.Channels,
+		}, got, profile.Name)
+	}
+}
+
+func TestVerbsLeavesEFADevicesAlone(t *testing.T) {
+	efatest.New(t, efatest.Options{}).AddInstance(1).Enter()
+	_, err := verbs.Provider{}.Open(nil, provider.Options{})
+	assert.ErrorContains(t, err, "efa_0: it is an EFA device")
+}
+
+func TestThirtyTwoDevicesLeaveRoomForTCP(t *testing.T) {
+	efatest.New(t, efatest.Options{}).AddInstance(32).Enter()
+	assert.Len(t, kittest.Open(t, Provider{}, nil).Rails(), 16)
+}
