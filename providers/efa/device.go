@@ -7,10 +7,10 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/bufpool"
-	"github.com/weft-fabric/weft/internal/numa"
 	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
 	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/topology"
 )
 
 // These buffers come to 3 MiB, however many peers there are.
@@ -77,7 +77,7 @@ func (p *port) addDevice(name string) error {
 		return errors.Join(err, d.close())
 	}
 	d.address = address{Nonce: p.nonce, GID: a.gid, QP: d.srd.Number()}
-	d.rail = provider.Rail{Device: name, Addr: string(kit.Encode(version, d.address)), Far: numa.FarRDMADevice(name)}
+	d.rail = provider.Rail{Device: name, Addr: string(kit.Encode(version, d.address)), Far: topology.FarRDMADevice(name)}
 	p.devices, p.rails, p.maxBody = append(p.devices, d), append(p.rails, d.rail), min(p.maxBody, a.maxBody())
 	return nil
 }

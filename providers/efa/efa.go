@@ -18,9 +18,9 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/numa"
 	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/topology"
 )
 
 // maxDevices leaves room in an endpoint's address for tcp to stand by, on instances
@@ -91,7 +91,7 @@ func (p Provider) choose(all []string, options provider.Options) ([]string, erro
 	for _, name := range all {
 		switch {
 		case len(p.Interfaces) > 0 && !slices.Contains(wanted, name), !(provider.Rail{Device: name}).In(options.Rails):
-		case numa.FarRDMADevice(name):
+		case topology.FarRDMADevice(name):
 			far = append(far, name)
 		default:
 			near = append(near, name)

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/weft-fabric/weft/internal/numa"
 	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/topology"
 )
 
 // maxGIDIndex is the highest that an address handle can name.
@@ -94,7 +94,7 @@ func readPorts(device string, hw rdma.Device) ([]portState, error) {
 	ports := make([]portState, hw.Limits().Ports)
 	for i := range ports {
 		s := &ports[i]
-		*s = portState{device: device, number: i + 1, far: numa.FarRDMADevice(device), netdev: netdevOf(device, i+1)}
+		*s = portState{device: device, number: i + 1, far: topology.FarRDMADevice(device), netdev: netdevOf(device, i+1)}
 		if s.Port, err = hw.Port(s.number); err != nil {
 			return nil, err
 		}
