@@ -82,8 +82,10 @@ func (s *settings) selectProviders() (selection, error) {
 }
 
 // accompanyEFA adds shm to a list that names efa, since libfabric's efa has it built in.
+// A provider that replaces ours comes alone.
 func (s *settings) accompanyEFA(sel *selection) {
-	if sel.list.exclude || !sel.list.allows(efaName) || len(efa.Devices()) == 0 {
+	replaced := slices.ContainsFunc(s.Providers, func(p provider.Provider) bool { return p.Name() == efaName })
+	if replaced || sel.list.exclude || !sel.list.allows(efaName) || len(efa.Devices()) == 0 {
 		return
 	}
 	others := slices.ContainsFunc(sel.names(), func(name string) bool { return name != efaName && sel.list.allows(name) })

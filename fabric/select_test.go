@@ -118,6 +118,7 @@ func TestNamingEFABringsShmAlong(t *testing.T) {
 		{Config{Provider: "efa,tcp"}, "shm efa tcp", ""},
 		{Config{Provider: "efa", EFAShmTransfer: new(false)}, "efa", "efa"},
 		{Config{Provider: "efa,shm", EFAShmTransfer: new(false)}, "shm efa", ""},
+		{Config{Provider: "efa", Providers: []provider.Provider{efa.Provider{}}}, "efa", ""},
 		{Config{Provider: "^shm"}, "efa verbs tcp", ""},
 		{Config{EFAInterfaces: []string{"rdmap0s6"}}, "shm efa verbs tcp", "efa"},
 		{Config{VerbsDevices: []string{"mlx5"}}, "shm efa verbs tcp", ""},

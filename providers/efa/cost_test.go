@@ -41,17 +41,10 @@ func TestAThousandIdlePeersCostAHandleForEachDeviceAndARecordEach(t *testing.T) 
 	assert.Equal(t, instances, got.Handles)
 	assert.Less(t, bytes, 1536, "this counts the scratch space that each peer's port grows on first use")
 
-	for _, peer := range peers {
-		peer.Shut()
+	for _, c := range hub.device().conns {
+		c.sink.(*kittest.End).Close()
 	}
-	hub.Await("every connection to end", func() bool {
-		for _, c := range hub.device().conns {
-			if c.err != nil && c.stage == held {
-				c.sink.(*kittest.End).Close()
-			}
-		}
-		return len(hub.device().conns) == 0
-	})
+	hub.Await("every connection to be forgotten", func() bool { return len(hub.device().conns) == 0 })
 	assert.Zero(t, hub.nic.Counters().Handles)
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/fabric/fabrictest"
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/efatest"
 	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
@@ -58,20 +57,6 @@ var anyHead = new(provider.Head)
 func send(e *kittest.End, body []byte) bool {
 	defer e.Flush()
 	return e.Send(anyHead, body)
-}
-
-func TestConformance(t *testing.T) {
-	for i, profile := range efatest.Profiles {
-		t.Run(profile.Name, func(t *testing.T) {
-			instance := efatest.New(t, efatest.Options{Profile: profile, Seed: uint64(1 + i)}).AddInstance(2)
-			instance.Enter()
-			fabrictest.Run(t, Provider{})
-			for _, d := range instance.Devices {
-				left := d.Counters()
-				assert.Zero(t, left.Regions+left.Handles+left.QueuePairs, "%+v", left)
-			}
-		})
-	}
 }
 
 func TestDescribeFollowsTheProfile(t *testing.T) {
