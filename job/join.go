@@ -73,7 +73,7 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 		}
 	}
 	if err != nil {
-		_ = l.Close() // or mpiexec would kill this rank before it can say what is wrong
+		_ = takeLeave(l, time.Second/2) // or mpiexec would kill this rank before it can say what is wrong
 		return nil, fmt.Errorf("rank %d of %d, by %s: %w", l.Rank, l.Size, l.Name, err)
 	}
 	return s, nil
@@ -84,10 +84,16 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 func (s *session) close() (err error) {
 	s.closing.Do(func() {
 		if err = s.ep.Close(); s.meeting != nil {
-			err = errors.Join(err, s.meeting.Close())
+			err = errors.Join(err, takeLeave(s.meeting, 30*time.Second))
 		}
 	})
 	return err
+}
+
+func takeLeave(meeting launcher.Meeting, patience time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), patience, errors.New("the launcher does not answer"))
+	defer cancel()
+	return meeting.Close(ctx)
 }
 
 // A joinTimeout is a deadline that names its setting.

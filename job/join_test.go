@@ -3,7 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
-	"net"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"time"
@@ -17,14 +17,13 @@ import (
 
 var joinFabric = fabric.Config{Provider: "shm,tcp", TCPInterface: "lo", Key: "a key"}
 
-// rendezvousConfigs returns a Config for each rank of a job on a free port.
-func rendezvousConfigs(t *testing.T, size int) []Config {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer free.Close()
+// rendezvousConfigs returns a Config for each rank of a job that has a loopback address
+// to itself. The port is below those that the kernel hands out.
+func rendezvousConfigs(size int) []Config {
+	address := fmt.Sprintf("127.%d.%d.%d:27183", 1+rand.N(254), rand.N(256), 1+rand.N(254))
 	configs := make([]Config, size)
 	for rank := range configs {
-		configs[rank] = Config{Fabric: joinFabric, Rendezvous: free.Addr().String(), Rank: &rank, Size: size}
+		configs[rank] = Config{Fabric: joinFabric, Rendezvous: address, Rank: &rank, Size: size}
 	}
 	return configs
 }
@@ -45,7 +44,7 @@ func openSessions(t *testing.T, configs ...Config) ([]*session, []error) {
 
 func TestEveryRankLearnsEveryAddress(t *testing.T) {
 	for _, size := range []int{1, 2, 3, 8, 13} {
-		sessions, errs := openSessions(t, rendezvousConfigs(t, size)...)
+		sessions, errs := openSessions(t, rendezvousConfigs(size)...)
 		require.Equal(t, make([]error, size), errs)
 		for rank, s := range sessions {
 			assert.Equal(t, rank, s.rank)
@@ -67,7 +66,7 @@ func TestTheFirstDeadlineEndsARendezvousForAll(t *testing.T) {
 	for _, hasty := range []int{0, 2} {
 		t.Run(fmt.Sprint("rank ", hasty), func(t *testing.T) {
 			t.Parallel()
-			configs := rendezvousConfigs(t, 4)
+			configs := rendezvousConfigs(4)
 			configs[hasty].JoinTimeout = 2 * time.Second
 			_, errs := openSessions(t, configs[:3]...)
 			for _, err := range errs {
@@ -80,7 +79,7 @@ func TestTheFirstDeadlineEndsARendezvousForAll(t *testing.T) {
 
 func TestARendezvousRefusesRanksThatDisagree(t *testing.T) {
 	t.Run("on the size", func(t *testing.T) {
-		configs := rendezvousConfigs(t, 2)
+		configs := rendezvousConfigs(2)
 		configs[1].Size = 3
 		_, errs := openSessions(t, configs...)
 		for _, err := range errs {
@@ -88,14 +87,14 @@ func TestARendezvousRefusesRanksThatDisagree(t *testing.T) {
 		}
 	})
 	t.Run("on who is who", func(t *testing.T) {
-		configs := rendezvousConfigs(t, 3)
+		configs := rendezvousConfigs(3)
 		_, errs := openSessions(t, configs[0], configs[1], configs[1])
 		for _, err := range errs {
 			assert.ErrorContains(t, err, "two processes are rank 1")
 		}
 	})
 	t.Run("on the key", func(t *testing.T) {
-		configs := rendezvousConfigs(t, 2)
+		configs := rendezvousConfigs(2)
 		ctx, cancel := context.WithCancel(t.Context())
 		zero := make(chan error)
 		go func() {
@@ -122,7 +121,7 @@ func (k knownTokens) Exchange(_ context.Context, _ string, wanted []int) ([]stri
 	return tokens, nil
 }
 
-func (knownTokens) Close() error { return nil }
+func (knownTokens) Close(context.Context) error { return nil }
 
 func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
 	const size = 7

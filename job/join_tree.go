@@ -17,7 +17,7 @@ import (
 // other, tokens are gathered up the tree, and the whole roster comes down: 4(N-1)
 // messages. A rank that fails tells its neighbours why, and they tell theirs.
 //
-// A message is tagged with its sender's rank, and starts with one of these marks.
+// A message starts with one of these marks.
 const (
 	joinSpace = "weft/join"
 
@@ -171,16 +171,9 @@ func (t *joinTree) listen(prompt, patient context.Context, rank int) (string, er
 
 // receive returns a neighbour's next message, which holds at most count tokens.
 func (t *joinTree) receive(ctx context.Context, rank, count int) (string, error) {
-	byTag := fabric.Match{Tag: fabric.Tag(rank)}
-	message, err := t.space.Claim(ctx, fabric.Match{From: t.peers[rank], Tag: byTag.Tag})
+	message, err := t.space.Claim(ctx, fabric.Match{From: t.peers[rank]})
 	if err != nil {
-		if _, lastWords := t.space.Peek(byTag); !lastWords {
-			return "", err
-		}
-		// It spoke and left before we turned to it, and so was another Peer.
-		if message, err = t.space.Claim(ctx, byTag); err != nil {
-			return "", err
-		}
+		return "", err
 	}
 	data := make([]byte, min(message.Len, count*maxTokenBytes))
 	if _, err := message.Recv(ctx, data); err != nil {
@@ -217,7 +210,7 @@ func (t *joinTree) sendAll(ctx context.Context, ranks []int, text string) {
 }
 
 func (t *joinTree) post(rank int, data []byte) fabric.Request {
-	return t.space.PostSend(t.peers[rank], fabric.Tag(t.rank), data)
+	return t.space.PostSend(t.peers[rank], 0, data)
 }
 
 // outlive returns a context that ends when ctx is cancelled, or a grace after its deadline.

@@ -106,8 +106,7 @@ func (c *runCommand) run(cmd *cobra.Command, _ []string) error {
 
 	job, err := ranks.Start(c.spec)
 	if err == nil {
-		forward(signals, job)
-		err = job.Wait()
+		err = await(job, signals)
 	}
 	if err == nil {
 		return nil
@@ -139,20 +138,22 @@ var forwarded = []os.Signal{
 	unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT,
 }
 
-// forward passes signals on until the job ends. A second interrupt kills it.
-func forward(signals <-chan os.Signal, job *ranks.Job) {
+// await passes signals on until the job ends. A second interrupt kills it.
+func await(job *ranks.Job, signals <-chan os.Signal) error {
 	for interrupted := false; ; {
 		select {
 		case <-job.Done():
-			return
+			return job.Wait()
 		case s := <-signals:
 			if s == unix.SIGINT && interrupted {
 				s = unix.SIGKILL
 			}
 			interrupted = interrupted || s == unix.SIGINT
-			job.Signal(s.(syscall.Signal))
-			if s == unix.SIGTSTP {
+			switch running := job.Signal(s.(syscall.Signal)); {
+			case s == unix.SIGTSTP:
 				_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // a process may always signal itself
+			case !running && (s == unix.SIGINT || s == unix.SIGTERM || s == unix.SIGKILL):
+				return errors.New("interrupted before all of the ranks' output was read")
 			}
 		}
 	}

@@ -83,6 +83,12 @@ func TestRunLeavesNoOrphans(t *testing.T) {
 		require.NoError(t, p.Process.Kill())
 		awaitState(t, "XZ", pids...)
 	})
+	t.Run("when it is killed and a wrapper leads a group", func(t *testing.T) {
+		p, dir := startRanks(t, `exec timeout 600 sh -c 'echo $$ >$0/$PMI_RANK; exec sleep 600' $0`)
+		pids := awaitPids(t, dir)
+		require.NoError(t, p.Process.Kill())
+		awaitState(t, "XZ", pids...)
+	})
 	t.Run("when the ranks end", func(t *testing.T) {
 		p, dir := startRanks(t, grandchild)
 		p.succeeds(t)

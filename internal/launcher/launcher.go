@@ -39,7 +39,7 @@ type Meeting interface {
 	Exchange(ctx context.Context, value string, wanted []int) ([]string, error)
 
 	// Close tells the launcher that this rank is leaving in good order.
-	Close() error
+	Close(context.Context) error
 }
 
 // Options are what the user has said about the job.
@@ -56,7 +56,7 @@ type Options struct {
 type alone struct{}
 
 func (alone) Exchange(context.Context, string, []int) ([]string, error) { return nil, nil }
-func (alone) Close() error                                              { return nil }
+func (alone) Close(context.Context) error                               { return nil }
 
 func timedOut(ctx context.Context) bool { return errors.Is(ctx.Err(), context.DeadlineExceeded) }
 

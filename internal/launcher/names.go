@@ -31,7 +31,7 @@ func (n storeNames) Publish(ctx context.Context, name, value string) error {
 	if len(value) > MaxValue {
 		return fmt.Errorf("the launcher's name service holds %d bytes for a name, not %d", MaxValue, len(value))
 	}
-	granted, err := n.store.Publish(ctx, wordOf("name "+name), n.seal.close(value))
+	granted, err := publishNew(ctx, n.store, wordOf("name "+name), n.seal.close(value))
 	if err == nil && !granted {
 		return ErrTaken
 	}
@@ -51,6 +51,14 @@ func (n storeNames) Lookup(ctx context.Context, name string) (string, error) {
 
 func (n storeNames) Unpublish(ctx context.Context, name string) error {
 	return n.store.Unpublish(ctx, wordOf("name "+name))
+}
+
+// publishNew looks first, since Slurm and PMIx let a name be published twice.
+func publishNew(ctx context.Context, s store, name, value string) (bool, error) {
+	if found, err := s.Lookup(ctx, name); err != nil || found != "" {
+		return false, err
+	}
+	return s.Publish(ctx, name, value)
 }
 
 // wordOf turns any text into a name that every launcher takes.

@@ -90,7 +90,7 @@ func (r *rendezvous) Exchange(ctx context.Context, value string, wanted []int) (
 	return result.Values, err
 }
 
-func (*rendezvous) Close() error { return nil }
+func (*rendezvous) Close(context.Context) error { return nil }
 
 // Abandon closes an endpoint, but leaves that to go on behind if a peer is slow
 // to take what was sent. One that is stopped would hold it for the peer timeout.
@@ -146,7 +146,7 @@ func (r *rendezvous) reach(ctx context.Context, ep *fabric.Endpoint) (*fabric.Pe
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: rank 0 did not arrive: %w", context.Cause(ctx), reason)
+			return nil, fmt.Errorf("%w: rank 0 did not arrive, or has given up: %w", context.Cause(ctx), reason)
 		}
 	}
 }

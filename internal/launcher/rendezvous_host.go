@@ -35,11 +35,9 @@ func host(ctx context.Context, ep *fabric.Endpoint, me arrival) (outcome, error)
 		}
 		return result
 	}
-	telling, cancel := overtime(ctx, inquiry+farewell)
-	defer cancel()
-	for _, g := range all[1:] {
+	for _, g := range all[1:] { // these are small, and so never wait
 		if g != nil {
-			_ = send(telling, g.peer, tagOutcome, outcomeFor(g)) // its neighbours notice if it has died
+			_ = send(context.WithoutCancel(ctx), g.peer, tagOutcome, outcomeFor(g)) // its neighbours notice if it has died
 		}
 	}
 	return outcomeFor(all[0]), nil

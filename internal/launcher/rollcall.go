@@ -50,8 +50,10 @@ func (r rollCall) entry(rank int) string { return wordOf(fmt.Sprint("roll ", r.J
 // The first rank to ask calls the roll, and the others read its result.
 func (r rollCall) absentees(ctx context.Context) string {
 	caller, result := wordOf("roll caller "+r.Job()), wordOf("roll result "+r.Job())
-	if first, _ := r.Publish(ctx, caller, "here"); first {
-		absent := r.call(ctx)
+	if first, _ := publishNew(ctx, r, caller, "here"); first {
+		calling, cancel := context.WithTimeout(ctx, inquiry*3/4)
+		defer cancel()
+		absent := r.call(calling)
 		_, _ = r.Publish(ctx, result, "="+strings.ReplaceAll(absent, " ", "_")) // or the others go without
 		return absent
 	}
@@ -65,17 +67,22 @@ func (r rollCall) absentees(ctx context.Context) string {
 }
 
 func (r rollCall) call(ctx context.Context) string {
+	if own, _ := r.Lookup(ctx, r.entry(r.Rank())); own == "" {
+		return "" // the launcher keeps no names
+	}
 	var absent []int
 	for rank := range r.Size() {
 		found, err := r.Lookup(ctx, r.entry(rank))
-		if err != nil || found == "" && rank == r.Rank() {
+		switch {
+		case err != nil && absent != nil:
+			return "at least " + List(absent)
+		case err != nil:
 			return ""
-		}
-		if found == "" {
+		case found == "":
 			absent = append(absent, rank)
 		}
 	}
-	if len(absent) == 0 {
+	if absent == nil {
 		return ""
 	}
 	return List(absent)

@@ -4,11 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 )
-
-// farewell bounds the wait for a launcher to hear that a rank is leaving.
-const farewell = 10 * time.Second
 
 // A store is a launcher's own server. Its names and values are words of ASCII.
 type store interface {
@@ -44,7 +40,7 @@ func openStore(ctx context.Context, name string, s store, o Options) (*Launcher,
 		err = fmt.Errorf("the launcher started %d ranks, but WEFT_SIZE or Config.Size says %d: unset it", s.Size(), o.Size)
 	}
 	if err != nil {
-		return nil, errors.Join(err, m.Close())
+		return nil, errors.Join(err, m.Close(ctx))
 	}
 	return &Launcher{Name: name, Rank: s.Rank(), Size: s.Size(), Parent: parent, Names: storeNames(m), Meeting: m}, nil
 }
@@ -69,8 +65,4 @@ func (m storeMeeting) Exchange(ctx context.Context, value string, wanted []int) 
 	return values, nil
 }
 
-func (m storeMeeting) Close() error {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), farewell, errors.New("the launcher does not answer"))
-	defer cancel()
-	return m.store.Close(ctx)
-}
+func (m storeMeeting) Close(ctx context.Context) error { return m.store.Close(ctx) }

@@ -74,7 +74,7 @@ func (*Client) Get(ctx context.Context, rank int) (string, error) {
 
 // Publish gives a name a value, and reports whether the launcher let it.
 func (*Client) Publish(ctx context.Context, name, value string) (bool, error) {
-	return within(ctx, func() (bool, error) { return lookup(name) == "" && publish(name, value), nil })
+	return within(ctx, func() (bool, error) { return publish(name, value), nil })
 }
 
 // Lookup returns a name's value, which is empty if it has none.

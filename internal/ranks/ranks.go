@@ -1,9 +1,9 @@
 // Package ranks starts the ranks of a job on this machine, and watches over them.
 //
 // Each rank inherits a socket on which it is served PMI-1, so no other process can
-// read what the ranks exchange, and MPICH's programs run too. The ranks share a
-// process group of their own. Whatever is in it is killed when the last rank has
-// ended, or when the process that started them has, however that happens.
+// read what the ranks exchange, and MPICH's programs run too. Each leads a process
+// group. Whatever is in those is killed when the last rank has ended, or when the
+// process that started them has, however that happens.
 package ranks
 
 import (
@@ -73,7 +73,6 @@ type Job struct {
 	server *pmi.Server
 	output *output
 	ranks  []*rank
-	tether *tether
 	aborts chan *Failure
 	done   chan struct{}
 	err    error // set before done is closed
@@ -98,7 +97,7 @@ func Start(spec Spec) (*Job, error) {
 }
 
 func (s Spec) check() error {
-	const filesPerRank, spareFiles = 4, 32
+	const filesPerRank, spareFiles = 6, 32
 	var files unix.Rlimit
 	switch need := uint64(s.Count*filesPerRank + spareFiles); {
 	case s.Count < 1 || s.Count > MaxCount:
@@ -126,25 +125,18 @@ func (j *Job) Wait() error {
 // Pid returns a rank's process id.
 func (j *Job) Pid(rank int) int { return j.ranks[rank].pid }
 
-// Signal sends a signal to the ranks that are running and to what they started.
-func (j *Job) Signal(signal syscall.Signal) {
+// Signal sends a signal to the ranks that are running and to what they started,
+// and reports whether there were any.
+func (j *Job) Signal(signal syscall.Signal) (running bool) {
 	j.signalling.Lock()
 	defer j.signalling.Unlock()
-	targets := map[int]bool{}
 	for _, r := range j.ranks {
-		if r.reaped {
-			continue
-		}
-		// Programs such as timeout and setsid move to a group of their own.
-		if group, _ := unix.Getpgid(r.pid); group == j.Pid(0) || group == r.pid {
-			targets[-group] = true
-		} else {
-			targets[r.pid] = true
+		if !r.reaped {
+			_ = unix.Kill(-r.pid, signal) // fails only if it has just ended
+			running = true
 		}
 	}
-	for target := range targets {
-		_ = unix.Kill(target, signal) // fails only if it has just ended
-	}
+	return running
 }
 
 func (j *Job) abort(rank, code int) {
@@ -169,7 +161,9 @@ func (j *Job) run(started chan<- error) {
 	}
 	started <- err
 	failure := j.supervise()
-	j.tether.cut()
+	for _, r := range j.ranks {
+		r.tether.cut()
+	}
 	if j.err = j.output.finish(); failure != nil {
 		j.err = errors.Join(failure, j.err)
 	}

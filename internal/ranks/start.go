@@ -24,16 +24,13 @@ type rank struct {
 	number int
 	pid    int
 	cmd    *exec.Cmd
+	tether *tether
 	socket *os.File      // our end of its PMI connection
 	served chan struct{} // closed when that has no more requests
 	reaped bool          // guarded by Job.signalling
 }
 
-// startAll reaps nothing, so that rank 0's process group lasts until all are in it.
-func (j *Job) startAll() (err error) {
-	if j.tether, err = newTether(); err != nil {
-		return err
-	}
+func (j *Job) startAll() error {
 	env := j.spec.Env
 	if env == nil {
 		env = os.Environ()
@@ -45,11 +42,6 @@ func (j *Job) startAll() (err error) {
 	for number := range j.spec.Count {
 		if err := j.start(number, env); err != nil {
 			return fmt.Errorf("start rank %d: %w", number, err)
-		}
-		if number == 0 {
-			if err := j.tether.tie(j.Pid(0)); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
@@ -82,7 +74,8 @@ func (j *Job) start(number int, env []string) (err error) {
 		defer close(r.served)
 		j.server.Serve(number, ours)
 	}()
-	return nil
+	r.tether, err = newTether(r.pid)
+	return err
 }
 
 func (j *Job) command(number int, env []string) *exec.Cmd {
@@ -97,9 +90,6 @@ func (j *Job) command(number int, env []string) *exec.Cmd {
 		fmt.Sprint("MPI_LOCALRANKID=", number), fmt.Sprint("MPI_LOCALNRANKS=", j.spec.Count),
 	})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if number > 0 {
-		cmd.SysProcAttr.Pgid = j.Pid(0)
-	}
 	return cmd
 }
 

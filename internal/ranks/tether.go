@@ -1,7 +1,6 @@
 package ranks
 
 import (
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -15,23 +14,18 @@ import (
 // is the closing of the other end.
 type tether [2]int
 
-func newTether() (*tether, error) {
+func newTether(group int) (*tether, error) {
 	t := new(tether)
 	if err := unix.Pipe2(t[:], unix.O_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("pipe", err)
 	}
-	return t, nil
-}
-
-func (t *tether) tie(group int) error {
 	for _, fd := range t {
-		for _, set := range [][2]int{{unix.F_SETOWN, -group}, {unix.F_SETSIG, int(unix.SIGKILL)}, {unix.F_SETFL, unix.O_ASYNC}} {
-			if _, err := unix.FcntlInt(uintptr(fd), set[0], set[1]); err != nil {
-				return fmt.Errorf("tie the ranks' lives to this process: %w", err)
-			}
-		}
+		// A sandbox may lack these. The rank itself still gets its death signal.
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETOWN, -group)
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGKILL))
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_ASYNC)
 	}
-	return nil
+	return t, nil
 }
 
 // cut kills what is left of the group. The kernel holds the group itself and not
