@@ -1,0 +1,18 @@
+//go:build lab
+
+package jobs
+
+import (
+	"testing"
+
+	"github.com/weft-fabric/weft/internal/jobtest"
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+func TestOverTwoHostsWithTwoRails(t *testing.T) {
+	j := jobtest.Job{Cluster: lab.NewCluster(t, 2, 2)}
+	t.Run("deaths", func(t *testing.T) { testDeaths(t, j) })
+	t.Run("leaving", func(t *testing.T) { testLeaving(t, j) })
+	t.Run("closed port", func(t *testing.T) { testClosedPort(t, j) })
+	t.Run("stale name", func(t *testing.T) { testStaleName(t, j) })
+}
