@@ -68,11 +68,12 @@ type Counters struct {
 	// Its requests that took effect, and their payload.
 	Sends, Reads, Writes, Bytes int
 
+	Departures    int // its requests that have been put on the wire
 	Receives      int // posted receives that were used
 	Reordered     int // its requests that took effect after a later one
 	NotReady      int // its attempts that found no receive posted
 	Dropped       int // its attempts that the network lost
-	Orphans       int // its sends that arrived after their queue pair had ended
+	Orphans       int // its requests that arrived after their queue pair had ended
 	StaleKeys     int // requests that came with an earlier queue pair's qkey
 	ReusedNumbers int // queue pairs that got an earlier one's number
 	Doorbells     int // at most one for each batch posted
@@ -98,7 +99,8 @@ func (d *Device) Cut() { d.order("cut", 1) }
 func (d *Device) Mend() { d.order("cut", 0) }
 
 // Delay makes the requests that the device starts from now on take this long to
-// arrive. A send arrives even if its program has died meanwhile.
+// arrive. A send, or a write of one packet, arrives even if its program has died
+// meanwhile.
 func (d *Device) Delay(delay time.Duration) { d.order("delay", int(delay)) }
 
 // Fail makes the device's next requests complete with this status, undelivered.

@@ -25,6 +25,7 @@ func TestCallsFailAsOnHardware(t *testing.T) {
 		"long_receive_wraps":      {Gen0, Gen2Debian},
 		"long_receive_is_clamped": {Gen1, Gen2},
 		"errors":                  {Gen1},
+		"old_statuses":            {Gen2Debian},
 		"rdma":                    {Gen2},
 		"senders":                 {Gen1, Gen2Debian},
 		"poison_and_leftovers":    {Gen2},
@@ -131,14 +132,18 @@ func TestARefusalFires(t *testing.T) {
 	assert.Equal(t, 1, node.Devices[1].Counters().Refused)
 }
 
-func TestASendOutlivesItsQueuePair(t *testing.T) {
+func TestAPacketOutlivesItsQueuePair(t *testing.T) {
 	node := stage(t, Options{})
 	from := node.Devices[0]
 	s := play(t, node, "orphan")
 	s.atPause(func() { from.Delay(time.Second) })
-	s.atPause(func() { from.Counters() }) // by this answer, the send has departed
+	s.atPause(func() {
+		for from.Counters().Departures < 2 {
+			time.Sleep(time.Millisecond)
+		}
+	})
 	s.end()
-	assert.Equal(t, 1, from.Counters().Orphans)
+	assert.Equal(t, 2, from.Counters().Orphans)
 }
 
 func TestADeviceServesAStoppedProgramAndForgetsAKilledOne(t *testing.T) {

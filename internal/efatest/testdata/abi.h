@@ -27,6 +27,8 @@ enum {
 	UNKNOWN_SENDER = 0xffff,
 };
 
+#define MAX_REGION_SIZE (UINT64_C(96) << 30)
+
 // The first four are efadv's bits.
 enum capability { CAN_READ = 1, CAN_LIMIT_RNR = 2, CAN_NAME_SENDER = 4, CAN_WRITE = 8, CAN_NOTIFY = 1 << 16 };
 
@@ -99,7 +101,7 @@ static inline struct receive_entry *receive_at(struct work_rings *rings, uint32_
 
 struct completion_ring {
 	_Atomic uint32_t added, polled;
-	_Atomic bool armed;
+	_Atomic uint32_t wanted_event; // counts from 1
 	uint32_t depth;
 	struct completion entries[];
 };

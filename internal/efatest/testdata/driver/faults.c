@@ -67,13 +67,19 @@ SCENE(witness) {
 	EXPECT(b.qp->qp_num, a.qpn);
 }
 
-// A send that is on the wire outlives its queue pair.
+// A send or a write that is on the wire outlives its queue pair.
 SCENE(orphan) {
 	pause_for_test();
 	EXPECT(receive(&b, 0, span(&b, 0, 8)) || send_from(&a, 0, span(&a, 0, 8)), 0);
+	a.memory[0] = 'w';
+	start(&a, 0);
+	ibv_wr_rdma_write(a.ex, b.mr->rkey, (uintptr_t)b.memory + 8);
+	ibv_wr_set_sge(a.ex, a.mr->lkey, (uintptr_t)a.memory, 1);
+	EXPECT(complete(&a), 0);
 	pause_for_test();
 	replace_qp(&a, QKEY, -1);
 	EXPECT(await(&b).byte_len, 8);
+	while (*(volatile uint8_t *)&b.memory[8] != 'w') usleep(100);
 }
 
 static void send_and_wait(void) {

@@ -84,7 +84,7 @@ SCENE(transitions) {
 	EXPECT(move(a.qp, IBV_QPS_RTR, attr, 0), 0);
 	EXPECT(move(a.qp, IBV_QPS_RTS, attr, 0), EINVAL);
 	bool limits_rnr = has(EFADV_DEVICE_ATTR_CAPS_RNR_RETRY);
-	EXPECT(move(a.qp, IBV_QPS_RTS, attr, IBV_QP_SQ_PSN | IBV_QP_RNR_RETRY), limits_rnr ? 0 : EOPNOTSUPP);
+	EXPECT(move(a.qp, IBV_QPS_RTS, attr, IBV_QP_SQ_PSN | IBV_QP_RNR_RETRY), limits_rnr ? 0 : EINVAL);
 	if (!limits_rnr) EXPECT(move(a.qp, IBV_QPS_RTS, attr, IBV_QP_SQ_PSN), 0);
 	EXPECT(move(a.qp, IBV_QPS_RTS, attr, IBV_QP_RNR_RETRY), EINVAL);
 	exchange();
@@ -140,6 +140,8 @@ SCENE(channels_and_users) {
 	EXPECT(readable(channel->fd), false);
 	EXPECT(ibv_req_notify_cq(a.cq, 0), 0);
 	exchange();
+	exchange();
+	EXPECT(ibv_req_notify_cq(a.cq, 0), 0); // too soon to count
 	exchange();
 	EXPECT(ibv_get_cq_event(channel, &fired, &context), 0);
 	EXPECT(fired == a.cq && context == &a, true);

@@ -110,6 +110,12 @@ SCENE(errors) {
 	exchange();
 }
 
+SCENE(old_statuses) {
+	fails(read_into(&a, span(&a, 0, 8), b.mr->rkey + 9, b.memory), 7, IBV_WC_GENERAL_ERR);
+	EXPECT(ibv_destroy_ah(b.ah), 0);
+	fails(read_into(&a, span(&a, 0, 8), b.mr->rkey, b.memory), 14, IBV_WC_GENERAL_ERR);
+}
+
 SCENE(rdma) {
 	for (int i = 0; i < MEMORY; i++) b.memory[i] = i % 251;
 	struct ibv_mr *moved = ibv_reg_mr_iova2(b.pd, b.memory, MEMORY, (uintptr_t)b.memory + (1L << 40), IBV_ACCESS_REMOTE_READ);

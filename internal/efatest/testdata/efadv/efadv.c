@@ -4,7 +4,9 @@
 #include "../library/library.h"
 
 // Where fields end, in bytes, since the installed header may have other names for them.
-enum { QP_TYPE_END = 12, QP_ATTR_END = 16, QP_RESERVED = 15, CQ_FLAGS_END = 16, LIMITS_END = 24, CAPS_END = 28, RDMA_END = 32 };
+enum { QP_TYPE_END = 12, QP_RESERVED = 15, QP_ATTR_END = 16 };
+enum { CQ_FLAGS_END = 16 };
+enum { INLINE_END = 22, WIDE_INLINE_END = 24, CAPS_END = 28, RDMA_END = 32 };
 
 static bool zero_from(const void *attr, size_t start, size_t end) {
 	for (size_t i = start; i < end; i++)
@@ -13,7 +15,7 @@ static bool zero_from(const void *attr, size_t start, size_t end) {
 }
 
 int efadv_query_device(struct ibv_context *context, struct efadv_device_attr *attr, uint32_t size) {
-	if (size < LIMITS_END) return EINVAL;
+	if (size < (since(context, CURRENT) ? WIDE_INLINE_END : INLINE_END)) return EINVAL;
 	struct profile *profile = &context_of(context)->profile;
 	uint32_t shown = CAN_LIMIT_RNR;
 	if (since(context, NAMES_SENDERS_SINCE)) shown |= CAN_NAME_SENDER;

@@ -115,7 +115,7 @@ int ibv_close_device(struct ibv_context *ibv) {
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr) {
 	*attr = (struct ibv_device_attr){
 		.fw_ver = "0.0.0.0", .vendor_id = AMAZON, .vendor_part_id = 0xefa0 + can(context, CAN_READ) + can(context, CAN_WRITE),
-		.max_mr_size = UINT64_C(96) << 30, .page_size_cap = 0xfffff000, .max_mr = MAX_REGIONS, .max_pd = MAX_QPS,
+		.max_mr_size = MAX_REGION_SIZE, .page_size_cap = 0xfffff000, .max_mr = MAX_REGIONS, .max_pd = MAX_QPS,
 		.max_qp = MAX_QPS, .max_qp_wr = MAX_SEND_DEPTH, .max_sge = MAX_SEND_SGE, .max_sge_rd = MAX_RDMA_SGE,
 		.max_cq = 2 * MAX_QPS, .max_cqe = MAX_CQ_DEPTH, .max_ah = UNKNOWN_SENDER, .max_pkeys = 1, .phys_port_cnt = 1,
 	};

@@ -39,7 +39,7 @@ static int check_region(struct ibv_context *context, uintptr_t addr, size_t leng
 	if ((addr ^ iova) % getpagesize()) return EINVAL;
 	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
 	if (access & ~allowed) return EOPNOTSUPP;
-	if (length == 0) return EINVAL;
+	if (length == 0 || length > MAX_REGION_SIZE) return EINVAL;
 	return pinnable(addr, length, access & IBV_ACCESS_LOCAL_WRITE) ? 0 : EFAULT;
 }
 

@@ -50,6 +50,7 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **fired, vo
 	if (cookie == DEVICE_REMOVED) return errno = EIO, -1;
 	struct cq *cq = (struct cq *)cookie;
 	cq->unacknowledged++;
+	cq->events_read++;
 	*fired = &cq->ibv;
 	*cq_context = cq->ibv.cq_context;
 	return 0;

@@ -20,9 +20,12 @@
 enum {
 	NAMES_SENDERS_SINCE = 43,
 	WRITES_SINCE = 46,
+	BAD_RKEY_SINCE = 52,
 	UNKNOWN_PEER_SINCE = 52,
 	UNREACHABLE_SINCE = 55,
 	CLAMPS_RECEIVES_SINCE = 57,
+	CQ_FLAGS_SINCE = 60,
+	FEATURE_MISMATCH_SINCE = 62,
 	CURRENT = 65,
 };
 
@@ -72,6 +75,7 @@ struct cq {
 	struct completion current;
 	struct qp *current_qp; // until its slot is freed
 	_Atomic int users, unacknowledged;
+	_Atomic uint32_t events_read;
 };
 
 struct qp {

@@ -11,7 +11,7 @@ static enum ibv_wc_status status_of(struct ibv_context *context, enum status sta
 	case QP_FAULT: case UNSUPPORTED: case BAD_AH: return IBV_WC_LOC_QP_OP_ERR;
 	case BAD_LKEY: return IBV_WC_LOC_PROT_ERR;
 	case TOO_LONG: return IBV_WC_LOC_LEN_ERR;
-	case BAD_RKEY: return IBV_WC_REM_ACCESS_ERR;
+	case BAD_RKEY: return since(context, BAD_RKEY_SINCE) ? IBV_WC_REM_ACCESS_ERR : IBV_WC_GENERAL_ERR;
 	case ABORTED: return IBV_WC_REM_ABORT_ERR;
 	case BAD_QPN: return IBV_WC_REM_INV_RD_REQ_ERR;
 	case NOT_READY: return IBV_WC_RNR_RETRY_EXC_ERR;
@@ -20,7 +20,7 @@ static enum ibv_wc_status status_of(struct ibv_context *context, enum status sta
 	case UNRESPONSIVE: return IBV_WC_RESP_TIMEOUT_ERR;
 	case UNKNOWN_PEER: return since(context, UNKNOWN_PEER_SINCE) ? IBV_WC_REM_OP_ERR : IBV_WC_GENERAL_ERR;
 	case UNREACHABLE: return since(context, UNREACHABLE_SINCE) ? IBV_WC_RESP_TIMEOUT_ERR : IBV_WC_GENERAL_ERR;
-	case FEATURE_MISMATCH: return since(context, CURRENT) ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_GENERAL_ERR;
+	case FEATURE_MISMATCH: return since(context, FEATURE_MISMATCH_SINCE) ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_GENERAL_ERR;
 	default: return IBV_WC_GENERAL_ERR;
 	}
 }

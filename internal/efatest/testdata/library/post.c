@@ -69,7 +69,7 @@ static void set_sge(struct ibv_qp_ex *ex, uint32_t key, uint64_t addr, uint32_t 
 static void append_inline(struct qp *qp, const void *data, size_t length) {
 	if (qp->batch_error) return;
 	struct send_entry *request = newest(qp);
-	if (request->operation != SEND || length > qp->cap.max_inline_data - request->count) {
+	if (length > qp->cap.max_inline_data - request->count) {
 		qp->batch_error = EINVAL;
 		return;
 	}
@@ -80,7 +80,9 @@ static void append_inline(struct qp *qp, const void *data, size_t length) {
 
 // start_inline forgets the data of an earlier setter, as the real library does.
 static void start_inline(struct qp *qp) {
-	if (!qp->batch_error) newest(qp)->count = 0;
+	if (qp->batch_error) return;
+	newest(qp)->count = 0;
+	if (newest(qp)->operation != SEND) qp->batch_error = EINVAL;
 }
 
 static void set_inline_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_data_buf *list) {

@@ -36,7 +36,7 @@ static int check_change(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int m
 	if (mask & IBV_QP_CUR_STATE && attr->cur_qp_state != qp->state) return EINVAL;
 	if (!allowed(qp->state, to, mask & ~IBV_QP_STATE)) return EINVAL;
 	if (mask & IBV_QP_PKEY_INDEX && attr->pkey_index != 0) return EOPNOTSUPP;
-	if (mask & IBV_QP_RNR_RETRY && !can(qp->context, CAN_LIMIT_RNR)) return EOPNOTSUPP;
+	if (mask & IBV_QP_RNR_RETRY && !can(qp->context, CAN_LIMIT_RNR)) return EINVAL; // from the device
 	if (mask & IBV_QP_RNR_RETRY && attr->rnr_retry > ENDLESS_RNR_RETRY) return EINVAL;
 	if (mask & IBV_QP_QKEY) check_qkey(attr->qkey);
 	return 0;

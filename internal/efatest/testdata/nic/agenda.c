@@ -2,6 +2,7 @@
 
 #include <err.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "nic.h"
 
@@ -10,14 +11,20 @@ enum {
 	HORIZON = 50 * MICROSECOND,
 	STRAGGLER_ODDS = 64,
 	STRAGGLER_DELAY = 400 * MICROSECOND,
-	// Commands get a turn after this many steps.
-	BURST = 64,
+	// Commands and new work get a turn after this long.
+	BURST = 200 * MICROSECOND,
 };
 
 int64_t now;
 
 static struct work **heap;
 static size_t count, room;
+
+void read_clock(void) {
+	struct timespec clock;
+	clock_gettime(CLOCK_MONOTONIC, &clock);
+	now = clock.tv_sec * SECOND + clock.tv_nsec;
+}
 
 uint32_t random_below(uint32_t limit) {
 	static uint64_t draws;
@@ -59,9 +66,9 @@ static struct work *take_first(void) {
 
 // run_agenda returns how long the NIC may sleep, which is -1 for ever.
 int64_t run_agenda(void) {
-	for (int steps = 0; count > 0; steps++) {
+	for (int64_t start = now; count > 0; read_clock()) {
 		if (heap[0]->due > now + HORIZON) return heap[0]->due - now;
-		if (steps == BURST) return 0;
+		if (now - start > BURST) return 0;
 		advance(take_first());
 	}
 	return -1;

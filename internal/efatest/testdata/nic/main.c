@@ -10,12 +10,11 @@
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "nic.h"
 
-enum { SECOND = 1000 * MILLISECOND, EVENTS = 256 };
+enum { EVENTS = 256 };
 
 struct settings settings;
 
@@ -66,9 +65,7 @@ static int await(struct epoll_event *events, int64_t sleep) {
 		must(timerfd_settime(timer, TFD_TIMER_ABSTIME, &when, NULL), "timerfd_settime");
 	}
 	int ready = epoll_wait(epoll, events, EVENTS, sleep ? -1 : 0);
-	struct timespec clock;
-	clock_gettime(CLOCK_MONOTONIC, &clock);
-	now = clock.tv_sec * SECOND + clock.tv_nsec;
+	read_clock();
 	return ready;
 }
 

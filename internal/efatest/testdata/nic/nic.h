@@ -9,7 +9,7 @@
 
 #include "../abi.h"
 
-enum { MICROSECOND = 1000, MILLISECOND = 1000 * MICROSECOND };
+enum { MICROSECOND = 1000, MILLISECOND = 1000 * MICROSECOND, SECOND = 1000 * MILLISECOND };
 
 extern struct settings {
 	struct profile profile;
@@ -28,7 +28,7 @@ struct table {
 #define COUNTERS(X) \
 	X(Sends) X(Reads) X(Writes) X(Bytes) X(Receives) X(Reordered) X(NotReady) X(Dropped) X(StaleKeys) X(Orphans) \
 	X(Doorbells) X(Interrupts) X(Refused) X(Registrations) X(RegisteredBytes) X(Regions) X(Handles) X(QueuePairs) \
-	X(ReusedNumbers)
+	X(ReusedNumbers) X(Departures)
 
 // A past_key is a qkey that some queue pair of this number has had.
 struct past_key {
@@ -78,7 +78,7 @@ struct handle {
 };
 
 struct cq {
-	uint32_t serial;
+	uint32_t serial, events;
 	struct client *owner;
 	struct completion_ring *ring;
 	int channel;
@@ -101,7 +101,7 @@ enum stage { DEPARTING, ARRIVING, RETURNING, REPORTING };
 
 // A work is a request on its way, or a completion not yet reported.
 struct work {
-	struct qp *qp; // NULL once flushed; a send that has departed may still arrive
+	struct qp *qp; // NULL once flushed; a lone packet that has departed may still arrive
 	TAILQ_ENTRY(work) link;
 	enum stage stage;
 	int64_t due, silent_since;
@@ -121,6 +121,7 @@ void *table_get(const struct table *, uint32_t index);
 
 // agenda.c
 extern int64_t now;
+void read_clock(void);
 uint32_t random_below(uint32_t limit);
 int64_t jitter(void);
 void schedule(struct work *, enum stage, int64_t delay);

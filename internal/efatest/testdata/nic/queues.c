@@ -51,7 +51,10 @@ static void report(struct qp *qp, struct completion result) {
 	result.owner = qp->serial;
 	ring->entries[ring->added % ring->depth] = result;
 	ring->added++;
-	if (atomic_exchange(&ring->armed, false) && notify(cq->channel, &cq->cookie, sizeof cq->cookie)) device->count.Interrupts++;
+	if (ring->wanted_event != cq->events + 1) return;
+	cq->events++;
+	device->count.Interrupts++;
+	notify(cq->channel, &cq->cookie, sizeof cq->cookie);
 }
 
 int add_qp(struct client *client, const struct command *command, const int *fds, struct reply *reply) {

@@ -35,6 +35,7 @@ static enum status measure(struct work *work) {
 	return length > (request->operation == SEND ? MAX_MESSAGE : settings.profile.max_rdma) ? TOO_LONG : OK;
 }
 
+// gather reads what fits one packet, which then needs nothing more of its program.
 static enum status gather(struct work *work) {
 	const struct send_entry *request = &work->request;
 	uint8_t *into = work->payload = allocate(work->length);
@@ -54,8 +55,9 @@ static void depart(struct work *work) {
 		source->failure.count--;
 		status = source->failure.status;
 	}
-	if (!status && work->request.operation == SEND) status = gather(work);
+	if (!status && work->request.operation != READ && work->length <= MAX_MESSAGE) status = gather(work);
 	if (status) return conclude(work, status);
+	source->count.Departures++;
 	work->target = handle->target;
 	work->source_qpn = work->qp->number;
 	schedule(work, ARRIVING, source->delay + jitter());

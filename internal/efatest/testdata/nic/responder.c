@@ -53,6 +53,7 @@ static enum status move_piece(struct qp *target, struct work *work, uint32_t off
 	uint64_t here, there;
 	remote.length = work->length;
 	if (!locate(target, remote, reading ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE, &there)) return BAD_RKEY;
+	if (work->payload) return dma_write(target->owner, there, work->payload, length) ? OK : BAD_QPN;
 	if (!locate(work->qp, work->request.local[0], 0, &here)) return BAD_LKEY;
 	struct client *requester = work->qp->owner, *responder = target->owner;
 	bool moved = reading
