@@ -108,6 +108,18 @@ func TestDoctorFindsAnAdapterWithoutItsDriver(t *testing.T) {
 	assert.Empty(t, diagnose(t, "SYSFS_PATH="+sysfs, "FI_PROVIDER=tcp").of("rdma"))
 }
 
+func TestDoctorBlamesAnEFADeviceOnItsOwnProvider(t *testing.T) {
+	sysfs := t.TempDir()
+	device := filepath.Join(sysfs, "class/infiniband/nosuch_0/device")
+	require.NoError(t, os.MkdirAll(device, 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(device, "vendor"), []byte("0x1d0f\n"), 0o644))
+	report := diagnose(t, "SYSFS_PATH="+sysfs)
+	assert.Regexp(t, "^warning: nosuch_0 is unusable: [^\n]*\n$", report.of("rdma"))
+	assert.NotContains(t, report.of("rdma"), "which the efa provider drives")
+	assert.NotEmpty(t, report.of("memlock"))
+	assert.Empty(t, diagnose(t, "SYSFS_PATH="+sysfs, "FI_PROVIDER=^efa").of("rdma"))
+}
+
 func TestDoctorOnBothSidesOfOneNode(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "addr")
 	listener := start(t, "doctor", "--json", "--listen", file)

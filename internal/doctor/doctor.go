@@ -88,11 +88,11 @@ func Examine(ctx context.Context, prober func(context.Context) *exec.Cmd) []Find
 		return append(findings, descriptors())
 	}
 	rails := railsOf(info)
-	findings = append(findings, providers(info)...)
+	findings = append(findings, providers(info, rails)...)
 	if works(info, "shm") {
 		findings = append(findings, directCopy(ctx, prober))
 	}
-	return slices.Concat(findings, []Finding{descriptors()}, rdma(info), buffers(rails), subnets(rails))
+	return slices.Concat(findings, []Finding{descriptors()}, rdma(info, rails), buffers(rails), subnets(rails))
 }
 
 // The library's errors give a cause, and most then give the mend as an order.

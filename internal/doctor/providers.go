@@ -11,11 +11,15 @@ func works(info fabric.Info, name string) bool {
 	return slices.ContainsFunc(info.Providers, func(p fabric.ProviderInfo) bool { return p.Name == name && p.Err == nil })
 }
 
+func selected(info fabric.Info, name string) bool {
+	return slices.ContainsFunc(info.Providers, func(p fabric.ProviderInfo) bool { return p.Name == name && p.Selected })
+}
+
 func isRDMA(provider string) bool { return provider == "verbs" || provider == "efa" }
 
 // providers reports those that were wanted and do not work. Most hosts have no
 // RDMA, so its providers are wanted only if they are named.
-func providers(info fabric.Info) []Finding {
+func providers(info fabric.Info, rails []Rail) []Finding {
 	severity := Warning
 	if info.Err != nil {
 		severity = Error
@@ -34,7 +38,7 @@ func providers(info fabric.Info) []Finding {
 	if info.Err != nil && len(findings) == 0 {
 		findings = append(findings, checkProviders.explain(Error, strings.TrimPrefix(info.Err.Error(), "weft: "), "unset FI_PROVIDER, or name one that weft info -l calls available"))
 	}
-	if info.Err == nil && len(railsOf(info)) == 0 {
+	if info.Err == nil && len(rails) == 0 {
 		findings = append(findings, checkProviders.found(Note, "no rail reaches another host").
 			mend("for jobs across hosts, bring up an interface, and let FI_PROVIDER, FI_TCP_IFACE and WEFT_RAILS allow it"))
 	}

@@ -9,53 +9,74 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
 
-// sysfs honours rdma-core's variable, as the providers do.
-func sysfs(path string) string { return filepath.Join(cmp.Or(os.Getenv("SYSFS_PATH"), "/sys"), path) }
-
 // rdma accounts for every adapter, and says nothing on a host that has none or
-// whose settings leave RDMA out.
-func rdma(info fabric.Info) []Finding {
-	if !slices.ContainsFunc(info.Providers, func(p fabric.ProviderInfo) bool { return isRDMA(p.Name) && p.Selected }) {
+// whose settings leave its provider out.
+func rdma(info fabric.Info, rails []Rail) []Finding {
+	if !selected(info, "verbs") && !selected(info, "efa") {
 		return nil
 	}
-	findings := driverless()
-	devices, _ := os.ReadDir(sysfs("class/infiniband"))
-	if len(devices) == 0 {
-		return findings
-	}
 	var working []string
-	for _, rail := range railsOf(info) {
+	for _, rail := range rails {
 		if isRDMA(rail.Provider) {
 			working = append(working, rail.Device)
 		}
 	}
+	findings := driverless()
 	// A second port with no cable is common, and costs nothing.
 	portSeverity := Note
 	if len(working) == 0 {
 		portSeverity = Warning
 	}
-	described, _ := verbs.Describe()
-	for _, device := range described {
-		if device.Problem != "" && !slices.ContainsFunc(working, func(name string) bool { return strings.Split(name, ":")[0] == device.Name }) {
-			findings = append(findings, unusable(Warning, device.Name+" is unusable: "+device.Problem))
+	adapters := adaptersOf(info)
+	for _, a := range adapters {
+		if a.problem != "" {
+			findings = append(findings, unusable(Warning, a.name+" is unusable: "+a.problem))
 		}
-		for _, port := range device.Ports {
+		for _, port := range a.ports {
 			if port.Problem != "" {
 				findings = append(findings, unusable(portSeverity, port.Problem))
 			}
 		}
 	}
+	if len(adapters) == 0 {
+		return findings
+	}
 	if len(working) == 0 && Count(findings, Warning) == 0 {
+		// The hardware is sound, so a setting or a limit is in the way.
 		for _, p := range info.Providers {
-			if isRDMA(p.Name) && p.Selected && p.Err != nil {
+			if p.Err != nil && slices.ContainsFunc(adapters, func(a adapter) bool { return a.provider == p.Name }) {
 				findings = append(findings, unusable(Warning, p.Name+" is unused: "+p.Err.Error()))
 			}
 		}
 	}
 	return append(checkRDMA.orOK(findings, "%s", strings.Join(working, ", ")), memlock())
+}
+
+type adapter struct {
+	provider, name, problem string
+	ports                   []verbs.PortInfo
+}
+
+// adaptersOf lists the devices of the selected providers.
+func adaptersOf(info fabric.Info) (adapters []adapter) {
+	if selected(info, "efa") {
+		for _, device := range efa.Describe() {
+			adapters = append(adapters, adapter{"efa", device.Name, device.Problem, nil})
+		}
+	}
+	if selected(info, "verbs") {
+		devices, _ := verbs.Describe() // it fails only if there are none
+		for _, device := range devices {
+			if !slices.Contains(efa.Devices(), device.Name) {
+				adapters = append(adapters, adapter{"verbs", device.Name, device.Problem, device.Ports})
+			}
+		}
+	}
+	return adapters
 }
 
 func unusable(severity Severity, reason string) Finding {
@@ -69,7 +90,8 @@ func portName(device verbs.DeviceInfo, port verbs.PortInfo) string {
 // driverless finds adapters on the PCI bus that the kernel has made no RDMA device of.
 func driverless() (findings []Finding) {
 	const infiniBandClass, fabricClass, amazon, efaDevice = "0x0207", "0x0208", "0x1d0f", "0xefa"
-	slots, _ := filepath.Glob(sysfs("bus/pci/devices/*"))
+	sysfs := cmp.Or(os.Getenv("SYSFS_PATH"), "/sys") // rdma-core's variable, which the providers follow too
+	slots, _ := filepath.Glob(filepath.Join(sysfs, "bus/pci/devices/*"))
 	for _, slot := range slots {
 		class := attribute(slot, "class")
 		adapter := strings.HasPrefix(class, infiniBandClass) || strings.HasPrefix(class, fabricClass) ||

@@ -53,6 +53,15 @@ func TestSeccompFilters(t *testing.T) {
 	}
 }
 
+func TestDirectCopiesWhereNothingForbidsThem(t *testing.T) {
+	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	if found := under(t).of("direct-copy"); len(scope) == 0 || scope[0] == '0' {
+		assert.Regexp(t, onlyOK+"|seccomp", found)
+	} else {
+		assert.Regexp(t, onlyOK+"|yama", found)
+	}
+}
+
 func TestTheMendForAFilterThatKillsWorks(t *testing.T) {
 	assert.Regexp(t, "^note: ", under(t, "env", "FI_SHM_DISABLE_CMA=1", os.Args[0], confineVerb, "kill").of("direct-copy"))
 }

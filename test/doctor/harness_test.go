@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,21 +17,21 @@ import (
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
-var weft = flag.String("weft", "", "the command to test, in place of one built here")
+// weft is the command, which TestMain builds unless it is there already.
+var weft string
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == confineVerb {
 		panic(confine(os.Args[2], os.Args[3:]))
 	}
-	flag.Parse()
-	if *weft == "" {
+	if weft == "" {
 		dir, err := os.MkdirTemp("", "weft-doctor")
 		if err != nil {
 			panic(err)
 		}
 		defer os.RemoveAll(dir)
-		*weft = filepath.Join(dir, "weft")
-		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", *weft, "../../cmd/weft").CombinedOutput(); err != nil {
+		weft = filepath.Join(dir, "weft")
+		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", weft, "../../cmd/weft").CombinedOutput(); err != nil {
 			panic(fmt.Sprintf("go build: %v\n%s", err, output))
 		}
 	}
@@ -44,6 +43,8 @@ type report struct {
 	Pairs    []doctor.Pair
 	status   int
 }
+
+const onlyOK = "^ok: [^\n]*\n$"
 
 // of gives a line for each finding of a check.
 func (r report) of(check string) (lines string) {
@@ -60,7 +61,7 @@ func start(t *testing.T, under []string, flags ...string) func() report {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*lab.Patience)
 	t.Cleanup(cancel)
-	words := slices.Concat(under, []string{*weft, "doctor", "--json"}, flags)
+	words := slices.Concat(under, []string{weft, "doctor", "--json"}, flags)
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 	var stdout, stderr bytes.Buffer
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH"), "FI_TCP_IFACE=lo"}, &stdout, &stderr

@@ -69,8 +69,6 @@ func (h hosts) mend(r report, check string) {
 	}
 }
 
-const onlyOK = "^ok: [^\n]*\n$"
-
 func TestAloneItSendsNothing(t *testing.T) {
 	h := newHosts(t, lab.Switched, lab.Switched)
 	// The kernel sends IPv6 neighbour discovery and multicast reports of its own accord.
