@@ -3,6 +3,7 @@ package fabrictest
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -86,6 +87,27 @@ func (e *end) offer(size int) bool {
 	return e.count(taken)
 }
 
+// offerAll offers frames of these sizes until one is refused, and returns the sizes left.
+func (e *end) offerAll(sizes []int) (left []int) {
+	far, isFar := e.conn.(farConn)
+	for len(sizes) > 0 && !isFar && e.offer(sizes[0]) {
+		sizes = sizes[1:]
+	}
+	if !isFar {
+		return sizes
+	}
+	frames := make([]frame, len(sizes))
+	for i, size := range sizes {
+		s := e.nextStamp(size)
+		s.number += i
+		frames[i] = frame{Head: *s.head(), Body: noiseFor(s.id(), size)}
+	}
+	taken := far.sendAll(frames)
+	e.sent += taken
+	e.refused = e.refused || taken < len(sizes)
+	return sizes[taken:]
+}
+
 func (e *end) count(taken bool) bool {
 	if taken {
 		e.sent++
@@ -107,10 +129,16 @@ func (e *end) insist(try func() bool, stations ...*station) {
 	}
 }
 
+// framesAtOnce is how many frames a long series offers in one call to the far process.
+const framesAtOnce = 32
+
 // transfer sends frames of these sizes, and waits for all that were ever sent.
 func (e *end) transfer(to *end, sizes ...int) {
-	for _, size := range sizes {
-		e.insist(func() bool { return e.offer(size) }, e.station, to.station)
+	for batch := range slices.Chunk(sizes, framesAtOnce) {
+		e.insist(func() bool {
+			batch = e.offerAll(batch)
+			return len(batch) == 0
+		}, e.station, to.station)
 	}
 	e.conn.Flush()
 	e.deliver(to)
@@ -131,11 +159,10 @@ func (e *end) deliver(to *end) {
 
 // fill sends until the Conn refuses, while the other side does not poll.
 func (e *end) fill(size int) {
-	for taken := 0; e.offer(size); taken += size + provider.HeadSize {
+	batch := slices.Repeat([]int{size}, min(framesAtOnce, 1+(1<<20)/max(size, 1)))
+	for taken := 0; len(e.offerAll(batch)) == 0; taken += len(batch) * (size + provider.HeadSize) {
 		e.station.t.require(taken < 128<<20, "Send took 128 MiB for a peer that reads nothing")
-		if e.sent%16 == 0 {
-			e.conn.Flush()
-		}
+		e.conn.Flush()
 	}
 	e.conn.Flush()
 }

@@ -1,24 +1,36 @@
 package fabrictest
 
 import (
+	"slices"
+
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
 // A farPort is how a station drives a Port in the far process. Each call is made
 // there by an outpost, and each call that the Port makes comes back here before
 // it returns. So the station is as strict with it as with a Port of its own.
-type farPort struct{ handle[*outpost] }
+type farPort struct {
+	handle[*outpost]
+	station *station
+}
 
 func (s *station) openFar(options provider.Options) (provider.Port, error) {
 	opening := portOpening{keep(s.t, s), s.bell.id, options.Endpoint, options.Rails}
 	opened, err := openPort.on(s.place.itself(), opening).split()
-	return farPort{opened.at(s.place)}, err
+	return farPort{opened.at(s.place), s}, err
 }
 
 func (p farPort) Traits() provider.Traits { return portTraits.on(p.handle, none{}) }
 func (p farPort) Rails() []provider.Rail  { return portRails.on(p.handle, none{}) }
-func (p farPort) Poll(thorough bool) bool { return pollPort.on(p.handle, thorough) }
 func (p farPort) Close() error            { return closePort.on(p.handle, none{}).err }
+
+// Poll lets frames come in batches, unless the rule acts from inside Frame.
+func (p farPort) Poll(thorough bool) bool {
+	batched := !slices.ContainsFunc(p.station.ends, func(e *end) bool { return e.onFrame != nil })
+	polled := pollPort.on(p.handle, polling{thorough, batched})
+	polled.Arrivals.deliver(p.t)
+	return polled.Busy
+}
 
 func (p farPort) Arm() (fd int, idle bool) {
 	armed := armPort.on(p.handle, none{})
@@ -64,8 +76,11 @@ func ability[T any](conn provider.Conn) (able T, ok bool) {
 }
 
 func (c farConn) Send(head *provider.Head, body []byte) bool {
-	return sendFrame.on(c.handle, frame{Head: *head, Body: body})
+	return c.sendAll([]frame{{Head: *head, Body: body}}) == 1
 }
+
+// sendAll sends frames until one is refused.
+func (c farConn) sendAll(frames []frame) (taken int) { return sendFrames.on(c.handle, frames) }
 
 func (c farConn) Lend(head *provider.Head, body []byte, token uint64) bool {
 	return lendFrame.on(c.handle, frame{*head, body, token})
@@ -96,6 +111,20 @@ type frame struct {
 	Token uint64
 }
 
+// arrivals are calls to Frame, in order.
+type arrivals []arrival
+
+type arrival struct {
+	Sink  id[provider.Sink]
+	Frame frame
+}
+
+func (all arrivals) deliver(t *trial) {
+	for _, a := range all {
+		a.Sink.in(t).Frame(&a.Frame.Head, a.Frame.Body)
+	}
+}
+
 // A lentFrame is the arguments of Landing or Landed.
 type lentFrame struct {
 	Head         provider.Head
@@ -121,7 +150,7 @@ var (
 	sinkUp       = defineAction("sink.up", func(_ call, s provider.Sink, _ none) { s.Up() })
 	sinkWritable = defineAction("sink.writable", func(_ call, s provider.Sink, _ none) { s.Writable() })
 	sinkDown     = defineAction("sink.down", func(_ call, s provider.Sink, why outcome) { s.Down(why.err) })
-	sinkFrame    = defineAction("sink.frame", func(_ call, s provider.Sink, f frame) { s.Frame(&f.Head, f.Body) })
+	sinkFrames   = defineAction("sink.frames", func(c call, _ none, all arrivals) { all.deliver(c.trial) })
 	sinkLanding  = define("sink.landing", func(_ call, s provider.Sink, f lentFrame) (wanted bool) {
 		return s.Landing(&f.Head, f.Size, f.Offset) != nil
 	})

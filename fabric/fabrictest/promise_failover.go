@@ -260,7 +260,11 @@ func checkAllSilent(t *trial) {
 		_, err := r.Wait(t.ctx)
 		t.is(err, fabric.ErrPeerLost, "a pending operation")
 		for _, path := range paths {
-			t.require(strings.Contains(err.Error(), path.Device), "the error does not name %s: %v", path.Device, err)
+			name := path.Device
+			if a.rails[0].Scope == provider.Node {
+				name = path.Provider // which has no devices to tell apart
+			}
+			t.require(strings.Contains(err.Error(), name), "the error does not name %s: %v", name, err)
 		}
 		t.waitFor(r, fabric.ErrStale, "a second Wait")
 	}

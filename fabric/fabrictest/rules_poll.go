@@ -2,6 +2,7 @@ package fabrictest
 
 import (
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -114,10 +115,8 @@ func checkWorkBeforeArm(t *trial) {
 		// The longer bursts outlast one Poll, which leaves work in the Port's own hands.
 		for _, burst := range []int{1, 10, 1000} {
 			to.station.poll(true)
-			for range burst {
-				if from.refused || !from.offer(8) {
-					break
-				}
+			if !from.refused {
+				from.offerAll(slices.Repeat([]int{8}, burst))
 			}
 			from.conn.Flush()
 			to.station.arm()
