@@ -1,0 +1,121 @@
+// Collectives measures barrier and allreduce beside the same loop in C under MPICH, on
+// this machine, and prints a Markdown table of medians.
+//
+//	go run ./bench/collectives
+//
+// It needs gcc, and micromamba to install MPICH unless -mpich names a prefix that has
+// it. The two take turns within every round, so that a change in the machine's mood
+// reaches both. Ranks are bound to a CPU each if there are enough.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A row is one case, and its figures in microseconds for each contender.
+type row struct {
+	ranks   int
+	bytes   int // summed as float64s; zero for a barrier
+	figures [2][]float64
+}
+
+// A contender returns the microseconds that one collective takes.
+type contender func(r *row, least time.Duration) (float64, error)
+
+func main() {
+	run := compare
+	if len(os.Args) == 4 && os.Args[1] == rankVerb {
+		run = playRank
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "collectives:", err)
+		os.Exit(1)
+	}
+}
+
+func compare() error {
+	cache, _ := os.UserCacheDir() // without one, the default is relative
+	prefix := flag.String("mpich", filepath.Join(cache, "weft-mpich"), "the `prefix` at which MPICH is, or is to be installed")
+	rounds := flag.Int("rounds", 5, "how many times to take each figure")
+	least := flag.Duration("time", 200*time.Millisecond, "the least time over which to take a figure")
+	counts := flag.String("ranks", "2,8", "the numbers of ranks to measure")
+	flag.Parse()
+	rows, err := rowsFor(*counts)
+	switch {
+	case err != nil:
+		return err
+	case flag.NArg() > 0:
+		return fmt.Errorf("%q is not a flag; see -help", flag.Arg(0))
+	case *rounds < 1 || *least <= 0:
+		return errors.New("-rounds and -time must be above zero")
+	}
+	theirs, err := buildMPICH(*prefix)
+	if err != nil {
+		return err
+	}
+	defer theirs.remove()
+
+	contenders := [2]contender{measureWeft, theirs.measure}
+	for round := range *rounds {
+		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, *rounds)
+		for _, r := range rows {
+			for turn := range contenders {
+				who := (round + turn) % len(contenders) // nobody always goes first
+				figure, err := contenders[who](r, *least)
+				if err != nil {
+					return fmt.Errorf("%s on %d ranks: %w", r.title(), r.ranks, err)
+				}
+				r.figures[who] = append(r.figures[who], figure)
+			}
+		}
+	}
+	_, err = fmt.Print(table(rows))
+	return err
+}
+
+func rowsFor(counts string) (rows []*row, err error) {
+	for word := range strings.SplitSeq(counts, ",") {
+		count, err := strconv.Atoi(strings.TrimSpace(word))
+		if err != nil || count < 2 {
+			return nil, fmt.Errorf("-ranks takes numbers from 2 up, not %q", word)
+		}
+		for _, bytes := range []int{0, 8, 1 << 20} {
+			rows = append(rows, &row{ranks: count, bytes: bytes})
+		}
+	}
+	return rows, nil
+}
+
+func (r *row) title() string {
+	switch {
+	case r.bytes == 0:
+		return "barrier"
+	case r.bytes < 1<<20:
+		return fmt.Sprintf("allreduce of %d bytes", r.bytes)
+	}
+	return fmt.Sprintf("allreduce of %d MiB", r.bytes>>20)
+}
+
+func table(rows []*row) string {
+	var text strings.Builder
+	text.WriteString("| Ranks | Collective | Weft, µs | MPICH, µs | Weft ÷ MPICH |\n|--:|---|--:|--:|--:|\n")
+	for _, r := range rows {
+		ours, theirs := median(r.figures[0]), median(r.figures[1])
+		fmt.Fprintf(&text, "| %d | %s | %.2f | %.2f | %.3g× |\n", r.ranks, r.title(), ours, theirs, ours/theirs)
+	}
+	text.WriteString("\nMedians. Weft is ahead where the ratio is below 1.\n")
+	return text.String()
+}
+
+func median(figures []float64) float64 {
+	sorted := slices.Sorted(slices.Values(figures))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
