@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime/pprof"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -27,13 +28,14 @@ const (
 
 type benchCommand struct {
 	meeting
-	plan       bench.Plan
-	sizes      []string
-	pin, json  bool
-	svg        string
-	cpuProfile string
-	child      bool
-	otherCPU   int // noCPU until --pin has taken effect
+	plan        bench.Plan
+	sizes       []string
+	pin, json   bool
+	svg         string
+	cpuProfile  string
+	child       bool
+	joinTimeout time.Duration // --wait, if it was given
+	otherCPU    int           // noCPU until --pin has taken effect
 }
 
 func newBenchCommand() *cobra.Command {
@@ -98,6 +100,9 @@ func (c *benchCommand) parse(flags *pflag.FlagSet, args []string) error {
 	case flags.Changed("size") && len(c.sizes) == 0:
 		return errors.New("--size needs at least one size, such as 64K")
 	}
+	if flags.Changed("wait") {
+		c.joinTimeout = c.wait
+	}
 	if len(args) > 0 {
 		c.plan.Test = bench.Test(strings.ToLower(args[0]))
 	}
@@ -112,11 +117,14 @@ func (c *benchCommand) parse(flags *pflag.FlagSet, args []string) error {
 }
 
 func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
-	if err := c.checkChartFile(); err != nil {
-		return err
-	}
-	if c.pin && c.otherCPU == noCPU {
-		return c.restartPinned()
+	rank := c.isRank()
+	if !rank {
+		if err := c.checkChartFile(); err != nil {
+			return err
+		}
+		if c.pin && c.otherCPU == noCPU {
+			return c.restartPinned()
+		}
 	}
 	if c.cpuProfile != "" {
 		stop, profileErr := startProfile(c.cpuProfile)
@@ -125,16 +133,14 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 		}
 		defer func() { err = errors.Join(err, stop()) }()
 	}
+	if rank {
+		return c.measureAsRank(ctx, out)
+	}
 	endpoint, err := fabric.Open(fabric.Config{})
 	if err != nil {
 		return err
 	}
-	defer func() {
-		// After a failure, what Close could not deliver is no news.
-		if closeErr := endpoint.Close(); err == nil {
-			err = closeErr
-		}
-	}()
+	defer closeAfter(endpoint, &err)
 
 	switch {
 	case c.child:
@@ -152,6 +158,9 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 		return c.measureWithChild(ctx, endpoint, out)
 	}
 }
+
+// closeAfter keeps an earlier failure, after which what Close could not deliver is no news.
+func closeAfter(c io.Closer, err *error) { *err = cmp.Or(*err, c.Close()) }
 
 // measure plays a role, and reports the figures.
 func (c *benchCommand) measure(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role bench.Role, out io.Writer) error {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -37,6 +38,37 @@ func (c *benchCommand) restartPinned() error {
 	return onCPU(own, func() error {
 		return fmt.Errorf("--pin: restart this program: %w", syscall.Exec(self, args, os.Environ()))
 	})
+}
+
+// pinRank pins every thread in place, since a rank learns which it is only by
+// joining, and cannot start afresh after that.
+func pinRank(sender bool) error {
+	cpus, err := allowedCPUs(2)
+	if err != nil {
+		return err
+	}
+	if !sender {
+		cpus = cpus[:1]
+	}
+	var only unix.CPUSet
+	only.Set(cpus[len(cpus)-1])
+	runtime.GOMAXPROCS(1)
+	// A thread that is still free may start another meanwhile.
+	for pinned, again := map[int]bool{}, true; again; {
+		threads, err := os.ReadDir("/proc/self/task")
+		if err != nil {
+			return fmt.Errorf("--pin: %w", err)
+		}
+		again = false
+		for _, thread := range threads {
+			id, _ := strconv.Atoi(thread.Name())
+			if err := unix.SchedSetaffinity(id, &only); err != nil && !errors.Is(err, unix.ESRCH) {
+				return fmt.Errorf("--pin: %w", err)
+			}
+			again, pinned[id] = again || !pinned[id], true
+		}
+	}
+	return nil
 }
 
 // allowedCPUs returns the first few CPUs on which this thread may run.
