@@ -48,7 +48,7 @@ func (g *Group) hear(n notice) {
 	}
 }
 
-// tell sends a notice to other members, once each.
+// tell sends a notice to other members, once each, unless they have left.
 func (g *Group) tell(members []int, kind noticeKind, a alarm) {
 	for _, peer := range g.otherPeers(members) {
 		g.process.board.send(peer, notice{Kind: kind, Cause: a.cause, Member: int32(a.member), About: g.id, Number: a.turn})
@@ -57,7 +57,7 @@ func (g *Group) tell(members []int, kind noticeKind, a alarm) {
 
 func (g *Group) otherPeers(members []int) (peers []*fabric.Peer) {
 	for _, member := range slices.Compact(slices.Sorted(slices.Values(members))) {
-		if member == g.team.me {
+		if member == g.team.me || g.members.list[member].left.Load() {
 			continue
 		}
 		if peer, err := g.members.peer(member); err == nil { // or else the endpoint is closing

@@ -130,9 +130,7 @@ func (g *Group) Close() error {
 		return nil
 	}
 	g.process.board.ignore(g.id)
-	g.dropUnreceived(g.messages)
-	g.dropUnreceived(g.team.space)
-	g.sayFarewell()
+	g.leave()
 	return nil
 }
 

@@ -157,6 +157,7 @@ func waitingIn(g *Group) int {
 }
 
 func TestGroupsComeAndGoWithoutPilingUp(t *testing.T) {
+	t.Parallel()
 	ctx, worlds := patient(t), startJob(t, 4)
 	for range 20 {
 		parts := derive(t, worlds, func(g *Group) (*Group, error) { return g.Split(ctx, 0, 0) })
@@ -165,6 +166,15 @@ func TestGroupsComeAndGoWithoutPilingUp(t *testing.T) {
 			return errors.Join(neverReceived, g.Barrier(ctx), g.Close())
 		})
 	}
+
+	// Ranks 0 and 3 are no neighbours, so one has not heard that the other has left.
+	parts := firstRanks(ctx, t, worlds, 4)
+	require.NoError(t, parts[0].Close())
+	require.NoError(t, parts[3].Send(ctx, 0, 0, nil))
+	_, err := parts[3].Recv(ctx, 0, 0, nil)
+	require.ErrorIs(t, err, fabric.ErrPeerClosed)
+	allSucceed(t, parts, (*Group).Close)
+
 	for _, g := range worlds {
 		eventually(t, "nothing is unmatched", func() bool { return g.Endpoint().Stats().Unmatched.Messages == 0 })
 		g.process.board.mu.Lock()
@@ -192,6 +202,7 @@ func TestClosingTheWorldFreesEverything(t *testing.T) {
 	for range waits {
 		assert.ErrorIs(t, <-ended, fabric.ErrClosed)
 	}
+	require.NoError(t, part.Close())
 	require.NoError(t, worlds[1].Close())
 	eventually(t, "the goroutines end", func() bool { return runtime.NumGoroutine() <= before+1 }) // this check is one
 }

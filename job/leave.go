@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weft-fabric/weft/fabric"
 )
@@ -16,8 +17,13 @@ import (
 
 var errLeft = fmt.Errorf("%w: it has closed this group", fabric.ErrPeerClosed)
 
-// maxDropped keeps a member that goes on sending from holding up Close.
-const maxDropped = 1 << 17
+const (
+	// maxDropped keeps a member that goes on sending from holding up Close.
+	maxDropped = 1 << 17
+
+	// stragglers is how long messages may go on coming after a farewell.
+	stragglers = time.Second
+)
 
 // waiters are the sends and receives that callers are waiting for.
 type waiters struct {
@@ -97,6 +103,21 @@ func (g *Group) obstacle(member int) error {
 	return nil
 }
 
+// leave tidies up after a group that has closed. Until members hear of that they may
+// send more, which would hold their credit for good, so it looks again a little later.
+func (g *Group) leave() {
+	g.dropUnreceived()
+	g.sayFarewell()
+	var again func()
+	again = func() {
+		if g.dropUnreceived() {
+			g.sayFarewell()
+			time.AfterFunc(stragglers, again)
+		}
+	}
+	time.AfterFunc(stragglers, again)
+}
+
 // sayFarewell tells the members that a collective would have wait for this one, and
 // those it has had messages with. Telling all would connect every pair.
 func (g *Group) sayFarewell() {
@@ -105,17 +126,21 @@ func (g *Group) sayFarewell() {
 	g.tell(told, noticeLeft, alarm{turn: t.completed(), member: t.me, cause: causeClosed})
 }
 
-// dropUnreceived gives waiting messages' credit back to their senders.
-func (g *Group) dropUnreceived(space fabric.Space) {
+// dropUnreceived drops the group's waiting messages, and reports whether it had any.
+func (g *Group) dropUnreceived() (dropped bool) {
 	all := fabric.Match{Ignore: fabric.AnyTag}
-	for range maxDropped {
-		status, found := space.Peek(all)
-		if !found {
-			return
+	for _, space := range []fabric.Space{g.messages, g.team.space} {
+		for range maxDropped {
+			status, found := space.Peek(all)
+			if !found {
+				break
+			}
+			dropped = true
+			g.members.find(status.From) // so that it gets a farewell
+			request := space.PostRecv(all, nil)
+			request.Cancel()                          // in case another goroutine took the message
+			_, _ = request.Wait(context.Background()) // truncated, as meant
 		}
-		g.members.find(status.From) // so that it gets a farewell
-		request := space.PostRecv(all, nil)
-		request.Cancel()                          // in case another goroutine took the message
-		_, _ = request.Wait(context.Background()) // truncated, as meant
 	}
+	return dropped
 }

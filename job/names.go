@@ -147,17 +147,20 @@ type failedTry struct {
 	at  time.Time
 }
 
-// candidates lists the addresses that the name stands for and that have not failed.
+func (f failedTry) within(d time.Duration) bool { return f.err != nil && time.Since(f.at) < d }
+
+// candidates lists the addresses that the name stands for, but for those that have just
+// failed. They get another try later, in case the fault was the network's.
 func (s *search) candidates() (tokens []string, err error) {
 	entry, err := s.process.nameDir().Lookup(s.name)
-	if try, failed := s.failed[entry.Value]; failed && entry.Held && time.Since(try.at) > dyingTime {
+	if try, failed := s.failed[entry.Value]; failed && entry.Held && try.within(answerTime) && !try.within(dyingTime) {
 		return nil, fmt.Errorf("its job is alive but out of reach: %w", try.err)
 	}
 	tokens = []string{entry.Value}
 	if s.process.names != nil {
 		tokens = append(tokens, lookUpIn(s.process.names, s.name))
 	}
-	return slices.DeleteFunc(tokens, func(token string) bool { return token == "" || s.failed[token].err != nil }), err
+	return slices.DeleteFunc(tokens, func(token string) bool { return token == "" || s.failed[token].within(answerTime) }), err
 }
 
 // untilMoved returns a context that also ends once the name stands for others only.

@@ -14,8 +14,8 @@ const (
 	// slab is at least this long, and gives each member at least ringShare.
 	minSlab = 4 << 20
 
-	// everybody is the root of an Allreduce.
-	everybody = -1
+	// allRanks is the root of an Allreduce.
+	allRanks = -1
 )
 
 // Allreduce combines every rank's in with op, and leaves the result in every rank's
@@ -25,7 +25,7 @@ const (
 // Every rank gets the same bits, floating point included, and so does every run with
 // the same values and number of ranks.
 func Allreduce[T Number](ctx context.Context, g *Group, op Op[T], in, out []T) error {
-	r := reduction[T]{op: op, root: everybody}
+	r := reduction[T]{op: op, root: allRanks}
 	r.begin(ctx, g, sign(kindAllreduce, reflect.TypeFor[T]().Kind(), 0, len(in)))
 	r.run(in, out)
 	return r.end()
@@ -48,7 +48,7 @@ type reduction[T Number] struct {
 	incoming []T // scratch for a partner's values
 }
 
-func (r *reduction[T]) wantsResult(member int) bool { return r.root == everybody || r.root == member }
+func (r *reduction[T]) wantsResult(member int) bool { return r.root == allRanks || r.root == member }
 
 func (r *reduction[T]) run(in, out []T) {
 	wanted := r.wantsResult(r.me)
@@ -83,7 +83,7 @@ func (r *reduction[T]) workspace(out []T, from, count int) []T {
 }
 
 func (r *reduction[T]) runLarge(in, out []T) {
-	ring := r.root == everybody && r.suitsRing(len(in)*sizeOf[T]()/r.size)
+	ring := r.root == allRanks && r.suitsRing(len(in)*sizeOf[T]()/r.size)
 	if ring {
 		r.strangers = ringNeighbours
 	}
@@ -172,7 +172,7 @@ func (r *reduction[T]) halve(bit int, in, out []T) {
 	r.combine(ourOut, ourIn, landing, cube.lower(bit))
 	r.halve(bit<<1, ourOut, ourOut)
 	switch {
-	case r.root == everybody:
+	case r.root == allRanks:
 		r.swap(bit, Bytes(ourOut), Bytes(theirOut))
 	case cube.distance(r.root) < bit:
 		r.recv(cube.across(bit), Bytes(theirOut))
