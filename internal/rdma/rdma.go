@@ -128,7 +128,8 @@ type Access uint32
 const (
 	LocalWrite Access = 1
 
-	// RemoteRead also gives the Region a random Addr. Devices reuse keys, and this
-	// keeps a stale one from reading whatever was registered next.
-	RemoteRead Access = 4
+	// Remote access also gives the Region a random Addr. Devices reuse keys, and this
+	// keeps a stale one from reaching whatever was registered next.
+	RemoteWrite Access = 2 // needs LocalWrite
+	RemoteRead  Access = 4
 )

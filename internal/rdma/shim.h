@@ -10,12 +10,12 @@
 
 // Each struct has a twin in types.go, which documents it.
 struct weft_limits { uint32_t transport, ports, reads_issued, reads_served; };
-struct weft_efa { uint32_t sends, receives, max_read, abilities; };
+struct weft_efa { uint32_t sends, receives, max_rdma, abilities; };
 struct weft_port { uint32_t state, mtu, max_message; uint16_t lid; bool ethernet, needs_gid; };
 struct weft_gid { uint64_t value[2]; uint32_t index, port, type, interface; };
 struct weft_route { uint8_t gid[16]; uint16_t lid; uint8_t port, source_index; bool global; };
 struct weft_shape { uint32_t sends, receives, inline_size; bool datagram; };
-struct weft_srd { uint32_t sends, receives, qkey; uint8_t not_ready_retries; bool reads; };
+struct weft_srd { uint32_t sends, receives, qkey; uint8_t not_ready_retries; bool reads, writes; };
 struct weft_link {
 	uint32_t remote_qp, local_psn, remote_psn, mtu, access;
 	uint8_t reads_issued, reads_served, ack_timeout, retries, not_ready_delay;
@@ -28,7 +28,7 @@ struct weft_work {
 struct weft_completion { uint64_t id; uint32_t qp, len, status, vendor; };
 struct weft_event { uint32_t kind, qp; };
 
-enum { WEFT_SEND, WEFT_SEND_INLINE, WEFT_SEND_QUIETLY, WEFT_READ };
+enum { WEFT_SEND, WEFT_SEND_INLINE, WEFT_SEND_QUIETLY, WEFT_READ, WEFT_WRITE };
 enum { WEFT_OTHER_EVENT, WEFT_PORT_CHANGED, WEFT_RECEIVES_DRAINED, WEFT_DEVICE_FAILED };
 
 // The pointers in these are rdma-core's own objects.

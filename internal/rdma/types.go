@@ -119,7 +119,7 @@ type EFA struct {
 	_         structs.HostLayout
 	Sends     uint32 // the deepest queues
 	Receives  uint32
-	MaxRead   uint32 // in bytes
+	MaxRDMA   uint32 // in bytes
 	Abilities Abilities
 }
 
@@ -143,6 +143,7 @@ type SRDShape struct {
 	QKey            uint32
 	NotReadyRetries uint8 // up to 6, given CanLimitRetries; zero leaves them endless
 	Reads           bool  // given CanRead
+	Writes          bool  // given CanWrite
 }
 
 // A Link is what a reliable queue pair needs to reach its partner.
@@ -169,6 +170,7 @@ const (
 	SendInline     // the buffer is free once posted
 	SendQuietly    // inline, and completes only if it fails; its slot is free once later work completes
 	Read
+	Write // only on an SRD
 )
 
 // Work is one request, on one range of a Region.
@@ -176,12 +178,12 @@ type Work struct {
 	_          structs.HostLayout
 	ID         uint64
 	Addr       uint64
-	RemoteAddr uint64 // for a Read
+	RemoteAddr uint64 // for a Read or Write
 	Handle     uint64 // for a datagram or an SRD
 	Op         Op
 	Len        uint32
 	LocalKey   uint32
-	RemoteKey  uint32 // for a Read
+	RemoteKey  uint32 // for a Read or Write
 	RemoteQP   uint32 // with Handle
 	QKey       uint32 // with Handle
 }

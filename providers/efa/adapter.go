@@ -58,7 +58,14 @@ func (a *adapter) query() (err error) {
 
 func (a *adapter) maxPacket() int { return min(a.maxMessage, bufferSize) }
 func (a *adapter) maxBody() int   { return min(a.maxPacket()-headerSize-kit.FrameHeader, maxBody) }
-func (a *adapter) canRead() bool  { return a.Has(rdma.CanRead) && a.MaxRead > 0 }
+
+// direct is which of reading and writing memory the device offers, from either side.
+func (a *adapter) direct() rdma.Abilities {
+	if a.MaxRDMA == 0 {
+		return 0
+	}
+	return a.Abilities & (rdma.CanRead | rdma.CanWrite)
+}
 
 // DeviceInfo describes an EFA device.
 type DeviceInfo struct {
@@ -69,7 +76,7 @@ type DeviceInfo struct {
 	MaxMessage int        `json:"max_message,omitempty"`
 
 	RDMARead  bool `json:"rdma_read"`
-	RDMAWrite bool `json:"rdma_write"` // offered; Weft has no use for it
+	RDMAWrite bool `json:"rdma_write"`
 
 	// LimitsRetries says that a send to a peer with no room comes back, to be tried
 	// later, rather than keeping its buffer until there is room.
@@ -101,7 +108,7 @@ func (info *DeviceInfo) fill() error {
 	}
 	info.GID, info.MaxMessage = netip.AddrFrom16(a.gid), a.maxMessage
 	info.Rate, info.Counters = kit.Rate(a.name, onlyPort), kit.Counters(a.name, onlyPort)
-	info.RDMARead, info.RDMAWrite, info.LimitsRetries = a.canRead(), a.Has(rdma.CanWrite), a.Has(rdma.CanLimitRetries)
+	info.RDMARead, info.RDMAWrite, info.LimitsRetries = a.Has(rdma.CanRead), a.Has(rdma.CanWrite), a.Has(rdma.CanLimitRetries)
 	queue, err := a.hw.NewQueue(kit.PollBatch, 0) // only trying tells whether it has a channel
 	if err == nil {
 		info.CompletionEvents = queue.FD() >= 0

@@ -36,7 +36,6 @@ type conn struct {
 	stage     stage
 	abandoned bool // nothing more is posted
 	refusal   bool
-	peerReads bool
 
 	owed     kind // a packet without frames, which goes first
 	refused  bool // a frame, so that Writable is due
@@ -45,11 +44,12 @@ type conn struct {
 	unsent   fifo.Queue[parcel]
 	share    kit.Share
 	sends    int // in flight
-	fetches  int // pieces of reads in flight
+	pieces   int // of transfers, in flight
 	backoff
 
 	kit.Exposures
-	reads *kit.Reads // nil until the first
+	direct    rdma.Abilities // to read and to write, if both devices have them
+	transfers *kit.Transfers // nil until the first
 }
 
 func (d *device) newConn(id sessionID, remote address) (*conn, error) {
@@ -80,14 +80,14 @@ func (c *conn) deliver(data []byte) {
 func (c *conn) Stuck() bool {
 	answered := c.answered
 	c.answered = false
-	return !answered && c.sends+c.fetches > 0 && c.device.Has(rdma.CanLimitRetries)
+	return !answered && c.sends+c.pieces > 0 && c.device.Has(rdma.CanLimitRetries)
 }
 
 // completed ends a job.
 func (c *conn) completed(j *job, f fault) {
 	c.answered = c.answered || f == noFault || f == notReady
 	if j.kind == nothing {
-		c.fetched(j.piece, f)
+		c.transferred(j.piece, f)
 	} else {
 		c.sent(j, f)
 	}
@@ -139,8 +139,8 @@ func (c *conn) abandon(err error) {
 	for c.deferred.Len() > 0 {
 		c.device.spilled.Put(c.deferred.Pop())
 	}
-	if c.reads != nil {
-		c.reads.Fail(err)
+	if c.transfers != nil {
+		c.transfers.Fail(err)
 	}
 	if c.stage != held {
 		c.await()
@@ -155,8 +155,8 @@ func (c *conn) Close() {
 	}
 	c.err, c.stage = errClosed, closed
 	c.RevokeAll()
-	if c.reads != nil {
-		c.reads.Fail(errClosed)
+	if c.transfers != nil {
+		c.transfers.Fail(errClosed)
 	}
 	c.Flush()
 }
@@ -171,7 +171,7 @@ func (c *conn) wind() {
 	if c.abandoned = c.abandoned || quiet; c.abandoned && d.conns[c.id] == c {
 		delete(d.conns, c.id)
 	}
-	if quiet && c.fetches == 0 && c.stage != released {
+	if quiet && c.pieces == 0 && c.stage != released {
 		c.stage = released
 		d.release(c.remote.GID)
 		if c.refusal {

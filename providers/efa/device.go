@@ -20,7 +20,7 @@ const (
 	receiveBuffers = 256
 	sendBuffers    = 120
 
-	// maxJobs bounds the sends and reads of all connections together.
+	// maxJobs bounds the sends, reads and writes of all connections together.
 	maxJobs = 512
 )
 
@@ -50,16 +50,18 @@ type device struct {
 	waiting kit.Line[*conn]
 	batch   []rdma.Work // scratch for posting
 
+	unreported []kit.Piece // those that completed during Close
+
 	resting   []*conn
 	nextRetry time.Time    // the earliest of theirs
 	spilled   bufpool.Pool // for their packets
 }
 
-// A job is a send or a read that has been posted.
+// A job is a send, or a piece of a transfer, that has been posted.
 type job struct {
 	id     uint64
 	conn   *conn
-	kind   kind // nothing for a read
+	kind   kind // nothing for a piece
 	parcel parcel
 	piece  kit.Piece
 }
@@ -93,7 +95,8 @@ func (d *device) open() (err error) {
 		return err
 	}
 	d.owned = append(d.owned, d.queue)
-	shape := rdma.SRDShape{Sends: uint32(d.maxJobs), Receives: uint32(receives), QKey: qkey, Reads: d.canRead()}
+	shape := rdma.SRDShape{Sends: uint32(d.maxJobs), Receives: uint32(receives), QKey: qkey}
+	shape.Reads, shape.Writes = d.direct()&rdma.CanRead != 0, d.direct()&rdma.CanWrite != 0
 	if d.Has(rdma.CanLimitRetries) {
 		shape.NotReadyRetries = deviceRetries
 	}
@@ -125,6 +128,9 @@ func (d *device) close() error {
 		if j.kind == nothing {
 			j.piece.Drop()
 		}
+	}
+	for _, piece := range d.unreported {
+		piece.Drop()
 	}
 	for _, h := range d.handles {
 		errs = append(errs, h.Close())
@@ -192,7 +198,7 @@ func (d *device) lose(cause error) {
 	d.failed = true
 	d.poller.Stop()
 	d.port.bell.Remove(d.queue)
-	// This is what makes the buffers of reads safe. It fails only if the device is gone.
+	// This is what makes the buffers of transfers safe. It fails only if the device is gone.
 	_ = d.srd.Close()
 	d.srd = nil
 	err := fmt.Errorf("%s has failed or been removed: %w", d.name, cause)

@@ -4,81 +4,93 @@ import (
 	"errors"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
-// Bulk data is read, and never written. Every device that can write can also read, and
-// a read is as free of copies. But an SRD write cannot be called back: one that was held
-// up on a failed rail would land after its buffer had been returned, or after a newer
-// write, and only the writer could know when that danger had passed.
-
 const (
-	readDepth = 16
+	transferDepth = 16
 
-	// Registering takes a command to the device at each end, so less than this is sent.
+	// Registering takes a command to the device at each end, so a shorter message is sent.
 	minExposed = 256 << 10
 )
 
-var errCannotRead = errors.New("the connection cannot read the peer's memory")
+var errNotDirect = errors.New("the connection cannot reach the peer's memory")
 
-func (c *conn) canRead() bool {
-	return c.peerReads && c.device.canRead() && !c.abandoned && c.stage == held
-}
+func (c *conn) can(a rdma.Abilities) bool { return c.direct&a != 0 && !c.abandoned && c.stage == held }
 
 func (c *conn) Expose(buf []byte) (provider.Key, bool) {
-	if len(buf) < minExposed || !c.canRead() {
+	if len(buf) < minExposed || !c.can(rdma.CanRead) {
 		return provider.Key{}, false
 	}
-	return c.Add(&c.device.registrar, buf)
+	return c.Add(&c.device.registrar, buf, rdma.RemoteRead)
+}
+
+// ExposeWritable takes any size, since its key serves many writes.
+func (c *conn) ExposeWritable(buf []byte) (provider.Key, bool) {
+	if !c.can(rdma.CanWrite) {
+		return provider.Key{}, false
+	}
+	return c.Add(&c.device.registrar, buf, rdma.LocalWrite|rdma.RemoteWrite)
 }
 
 func (c *conn) Read(dst []byte, key provider.Key, token uint64) {
+	c.transfer(rdma.Read, rdma.CanRead, dst, key, token)
+}
+
+// Write succeeds when the peer's device has acknowledged every piece. No region has
+// relaxed ordering, so nothing that the device delivers afterwards overtakes the bytes.
+func (c *conn) Write(src []byte, key provider.Key, token uint64) {
+	c.transfer(rdma.Write, rdma.CanWrite, src, key, token)
+}
+
+func (c *conn) transfer(op rdma.Op, needs rdma.Abilities, buf []byte, key provider.Key, token uint64) {
 	d := c.device
-	if !c.canRead() {
-		d.port.mail.Post(func() { c.sink.ReadDone(token, errCannotRead) })
+	if !c.can(needs) {
+		d.port.mail.Post(func() { c.sink.ReadDone(token, errNotDirect) })
 		return
 	}
-	if c.reads == nil {
-		c.reads = kit.NewReads(&d.registrar, d.pool, &d.port.mail, c.sink, int(d.MaxRead))
+	if c.transfers == nil {
+		c.transfers = kit.NewTransfers(&d.registrar, d.pool, &d.port.mail, c.sink, int(d.MaxRDMA))
 	}
-	c.reads.Add(dst, key, token)
-	if c.fetches == 0 || len(dst) > kit.MaxBounced {
+	c.transfers.Add(op, buf, key, token)
+	if c.pieces == 0 || len(buf) > kit.MaxBounced {
 		c.Flush()
 	} else {
-		c.await() // so that a run of small reads is posted together
+		c.await() // so that a run of small ones is posted together
 	}
 }
 
 func (c *conn) Recall(token uint64) {
-	if c.reads != nil {
-		c.reads.Recall(token)
+	if c.transfers != nil {
+		c.transfers.Recall(token)
 	}
 }
 
-func (c *conn) startReads() {
-	for d := c.device; c.fetches < readDepth && d.jobs.Len() < d.maxJobs; c.fetches++ {
-		work, piece, ok := c.reads.Cut()
+func (c *conn) startTransfers() {
+	for d := c.device; c.pieces < transferDepth && d.jobs.Len() < d.maxJobs; c.pieces++ {
+		work, piece, ok := c.transfers.Cut()
 		if !ok {
 			break
 		}
 		c.start(work, job{piece: piece})
 	}
-	if c.reads.Waiting() {
+	if c.transfers.Waiting() {
 		c.await()
 	}
 }
 
-func (c *conn) fetched(piece kit.Piece, f fault) {
-	c.fetches--
+func (c *conn) transferred(piece kit.Piece, f fault) {
+	c.pieces--
 	switch {
 	case c.device.port.closing: // outside Poll, so the sink must not hear
-		piece.Drop()
+		c.device.unreported = append(c.device.unreported, piece)
 	case f == noFault:
-		c.reads.Complete(piece, nil)
+		c.transfers.Complete(piece, nil)
 	case f == notExposed || f == unknownPeer: // the peer has revoked the key, or closed
-		c.reads.Complete(piece, f)
+		c.transfers.Complete(piece, f)
 	default:
 		c.blame(f)
-		c.reads.Complete(piece, f)
+		c.transfers.Complete(piece, f)
 	}
 }

@@ -54,7 +54,7 @@ func TestEveryFaultIsExplainedAndOnlyOneMeansGone(t *testing.T) {
 
 func FuzzHeader(f *testing.F) {
 	whole := make([]byte, headerSize)
-	(&header{kind: reply, reads: true, session: 1, to: 2, from: address{Nonce: 3, GID: gid{4}, QP: 5}}).put(whole)
+	(&header{kind: reply, direct: rdma.CanRead, session: 1, to: 2, from: address{Nonce: 3, GID: gid{4}, QP: 5}}).put(whole)
 	f.Add(whole)
 	f.Add(whole[:headerSize-1])
 	f.Fuzz(func(t *testing.T, packet []byte) {

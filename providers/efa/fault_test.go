@@ -3,9 +3,11 @@
 package efa
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/efatest"
@@ -170,12 +173,58 @@ func TestOpenFailsCleanlyAtEachCall(t *testing.T) {
 	}
 }
 
-func TestOnlyLargeBuffersBetweenDevicesThatReadAreExposed(t *testing.T) {
+func TestExposingFollowsTheProfile(t *testing.T) {
 	for _, profile := range efatest.Profiles {
-		direct := newPair(t, efatest.Options{Profile: profile}).from.Conn.(provider.Direct)
+		direct := newPair(t, efatest.Options{Profile: profile}).from.Conn.(provider.DirectWriter)
 		_, small := direct.Expose(make([]byte, minExposed-1))
 		_, large := direct.Expose(make([]byte, minExposed))
+		_, writable := direct.ExposeWritable(make([]byte, 8))
 		assert.False(t, small)
 		assert.Equal(t, profile.Read, large, profile.Name)
+		assert.Equal(t, profile.Write && profile.Release > 44, writable, profile.Name)
 	}
+}
+
+func TestAWriteComesFromReadOnlyMemoryAndAStaleOneFailsAlone(t *testing.T) {
+	p := newPair(t, efatest.Options{Seed: 1})
+	writer, owner := p.from.Conn.(provider.DirectWriter), p.to.Conn.(provider.DirectWriter)
+	src, err := unix.Mmap(-1, 0, 3<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, unix.Munmap(src)) })
+	_, _ = rand.NewChaCha8([32]byte{}).Read(src) // it never fails
+	require.NoError(t, unix.Mprotect(src, unix.PROT_READ))
+
+	dst := make([]byte, len(src))
+	key, ok := owner.ExposeWritable(dst)
+	require.True(t, ok)
+	write := func(size int) error {
+		clear(dst)
+		done := p.from.Reads
+		writer.Write(src[:size], key, 1)
+		p.a.Await("ReadDone, with no help from the owner", func() bool { return p.from.Reads > done })
+		return p.from.ReadErr
+	}
+	for _, size := range []int{1, maxBody + 1, kit.MaxBounced, kit.MaxBounced + 1, len(src)} {
+		require.NoError(t, write(size))
+		require.True(t, bytes.Equal(src[:size], dst[:size]), "%d bytes", size)
+	}
+	assert.Positive(t, p.a.nic.Counters().Writes)
+
+	owner.Revoke(key)
+	require.ErrorIs(t, write(len(src)), notExposed)
+	assert.Equal(t, len(dst), bytes.Count(dst, []byte{0}))
+	require.True(t, send(p.from, nil))
+	p.await("the connection to carry on", func() bool { return p.to.Frames == 1 })
+}
+
+// The stand-in aborts if a region is freed while the device is using it.
+func TestClosingInTheMiddleOfATransferFreesItsRegionLast(t *testing.T) {
+	p := newPair(t, efatest.Options{Profile: efatest.Gen1, Seed: 1})
+	key, ok := p.to.Conn.(provider.Direct).Expose(make([]byte, 8<<20))
+	require.True(t, ok)
+	p.from.Conn.(provider.Direct).Read(make([]byte, 8<<20), key, 1)
+	require.Equal(t, transferDepth, p.a.device().jobs.Len())
+	p.a.Shut()
+	assert.Zero(t, p.from.Reads)
+	assert.Zero(t, p.a.nic.Counters().Regions)
 }

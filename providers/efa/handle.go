@@ -13,7 +13,7 @@ import (
 // A handle is the address handle for one remote device. Every connection to any
 // endpoint on that device shares it, as a device has only so many.
 //
-// The peer's RDMA reads need it too: a device serves only those that it has a handle for.
+// The peer's RDMA reads and writes need it too: a device serves only those that it has a handle for.
 type handle struct {
 	rdma.Handle
 	users int

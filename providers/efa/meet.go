@@ -67,7 +67,7 @@ func (d *device) accept(h *header) {
 		d.warnOnce(badHandle, "cannot accept an EFA connection", err)
 		return
 	}
-	c.owed, c.peerReads = reply, h.reads
+	c.owed, c.direct = reply, h.direct&d.direct()
 	c.sink = d.port.host.Accept(c)
 	c.await()
 }
@@ -88,7 +88,7 @@ func (d *device) refuse(h *header, answer kind) {
 func (c *conn) receive(h *header, data []byte) {
 	if c.dialling != nil && c.err == nil && (h.kind == reply || h.kind == frames) {
 		c.stopDialling()
-		c.peerReads = h.reads
+		c.direct = h.direct & c.device.direct()
 		c.sink.Up()
 	}
 	switch h.kind {

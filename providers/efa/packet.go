@@ -3,6 +3,8 @@ package efa
 import (
 	"encoding/binary"
 	"math/rand/v2"
+
+	"github.com/weft-fabric/weft/internal/rdma"
 )
 
 // version starts every address and packet. It covers the layout of frames too.
@@ -50,18 +52,15 @@ const headerSize = 48
 // stranger can be answered even by a device that cannot tell who sent a packet.
 type header struct {
 	kind    kind
-	reads   bool      // the sender's device can read memory, and have it read
-	session sessionID // the receiver's
-	to      uint64    // the receiver's nonce
+	direct  rdma.Abilities // of the sender's device
+	session sessionID      // the receiver's
+	to      uint64         // the receiver's nonce
 	from    address
 }
 
 func (h *header) put(packet []byte) {
 	b := (*[headerSize]byte)(packet)
-	b[0], b[1], b[2], b[3] = version, byte(h.kind), 0, 0
-	if h.reads {
-		b[2] = 1
-	}
+	b[0], b[1], b[2], b[3] = version, byte(h.kind), byte(h.direct), 0
 	binary.LittleEndian.PutUint32(b[4:], h.from.QP)
 	binary.LittleEndian.PutUint64(b[8:], uint64(h.session))
 	binary.LittleEndian.PutUint64(b[16:], h.to)
@@ -75,11 +74,11 @@ func (h *header) read(packet []byte) bool {
 		return false
 	}
 	b := (*[headerSize]byte)(packet)
-	h.kind, h.reads = kind(b[1]), b[2] == 1
+	h.kind, h.direct = kind(b[1]), rdma.Abilities(b[2])
 	h.from.QP = binary.LittleEndian.Uint32(b[4:])
 	h.session = sessionID(binary.LittleEndian.Uint64(b[8:]))
 	h.to = binary.LittleEndian.Uint64(b[16:])
 	h.from.Nonce = binary.LittleEndian.Uint64(b[24:])
 	h.from.GID = gid(b[32:])
-	return b[0] == version && b[2] <= 1 && b[3] == 0
+	return b[0] == version && b[3] == 0
 }

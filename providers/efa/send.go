@@ -46,7 +46,7 @@ func (c *conn) hasUnposted() bool {
 // pack starts a packet in a new buffer.
 func (c *conn) pack(k kind) parcel {
 	d, p := c.device, parcel{c.share.Take(), headerSize}
-	h := header{kind: k, reads: d.canRead(), session: c.id.other(), to: c.remote.Nonce, from: d.address}
+	h := header{kind: k, direct: d.direct(), session: c.id.other(), to: c.remote.Nonce, from: d.address}
 	h.from.Nonce = c.nonce
 	h.put(d.pool.Bytes(p.buffer))
 	return p
@@ -66,7 +66,7 @@ func (c *conn) nextParcel() (k kind, p parcel) {
 	return nothing, p
 }
 
-// Flush posts sends and reads together, in one call to C.
+// Flush posts sends and transfers together, in one call to C.
 func (c *conn) Flush() {
 	if c.stage != held {
 		c.wind()
@@ -84,8 +84,8 @@ func (c *conn) Flush() {
 		c.sends++
 		c.start(d.pool.Work(0, p.buffer, int(p.size)), job{kind: k, parcel: p})
 	}
-	if c.reads != nil {
-		c.startReads()
+	if c.transfers != nil {
+		c.startTransfers()
 	}
 	if len(d.batch) > 0 {
 		d.warmth = warmPolls

@@ -2,13 +2,14 @@ package verbs
 
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/rdma"
 )
 
 func (c *conn) Expose(buf []byte) (provider.Key, bool) {
 	if c.err != nil {
 		return provider.Key{}, false
 	}
-	return c.Add(&c.device.registrar, buf)
+	return c.Add(&c.device.registrar, buf, rdma.RemoteRead)
 }
 
 func (c *conn) Read(dst []byte, key provider.Key, token uint64) {

@@ -3,6 +3,7 @@ package verbs
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
@@ -18,7 +19,7 @@ type reader struct {
 	id      uint64 // in the device's users, once ready
 	err     error
 
-	reads   *kit.Reads
+	reads   *kit.Transfers
 	posted  fifo.Queue[kit.Piece]
 	waiting bool
 }
@@ -27,7 +28,7 @@ func newReader(c *conn) *reader {
 	parent := c.session
 	s := parent.exchange.newSession(parent.ctx, parent.here, newSessionID(), parent.remote)
 	d := c.device
-	r := &reader{session: s, device: d, reads: kit.NewReads(&d.registrar, d.pool, &d.port.mail, c.sink, int(s.here.port.MaxMessage))}
+	r := &reader{session: s, device: d, reads: kit.NewTransfers(&d.registrar, d.pool, &d.port.mail, c.sink, int(s.here.port.MaxMessage))}
 	s.user, s.parent = r, parent.id.other()
 	s.start(s.dial)
 	return r
@@ -39,7 +40,7 @@ func (r *reader) ready() {
 }
 
 func (r *reader) add(dst []byte, key provider.Key, token uint64) {
-	r.reads.Add(dst, key, token)
+	r.reads.Add(rdma.Read, dst, key, token)
 	if r.posted.Len() == 0 || len(dst) > kit.MaxBounced {
 		r.post()
 	} else {

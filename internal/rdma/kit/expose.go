@@ -26,15 +26,15 @@ func (r *Registrar) register(buf []byte, access rdma.Access) rdma.Region {
 	return region
 }
 
-// Exposures are what one connection lets its peer read. The zero value has none.
+// Exposures are what one connection lets its peer read or write. The zero value has none.
 type Exposures struct{ regions map[provider.Key]rdma.Region }
 
-// Add is [provider.Direct.Expose].
-func (e *Exposures) Add(r *Registrar, buf []byte) (provider.Key, bool) {
+// Add is [provider.Direct.Expose], for any kind of access.
+func (e *Exposures) Add(r *Registrar, buf []byte, access rdma.Access) (provider.Key, bool) {
 	if len(buf) == 0 {
 		return provider.Key{}, false
 	}
-	region := r.register(buf, rdma.RemoteRead)
+	region := r.register(buf, access)
 	if region == nil {
 		return provider.Key{}, false
 	}

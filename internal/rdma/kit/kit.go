@@ -1,5 +1,5 @@
 // Package kit is the parts from which the verbs and efa providers are both built:
-// registered buffers, the layout of frames in them, polling, and RDMA reads.
+// registered buffers, the layout of frames in them, polling, and RDMA transfers.
 //
 // Unless it says otherwise, a type is for the one goroutine that holds the
 // engine's lock.
