@@ -136,7 +136,7 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 	if rank {
 		return c.measureAsRank(ctx, out)
 	}
-	endpoint, err := fabric.Open(fabric.Config{})
+	endpoint, err := fabric.Open(c.config())
 	if err != nil {
 		return err
 	}

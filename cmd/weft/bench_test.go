@@ -236,3 +236,12 @@ func TestBenchRemovesItsAddressWhenInterrupted(t *testing.T) {
 	assert.Empty(t, listener.fails(t, exitSignal+int(syscall.SIGTERM)))
 	assert.NoFileExists(t, file)
 }
+
+func TestBenchMeetsAtAPortWhicheverStartsFirst(t *testing.T) {
+	// An address of its own on loopback keeps the port clear of other tests.
+	at := fmt.Sprintf("127.%d.%d.%d:7400", 1+os.Getpid()>>16, os.Getpid()>>8&0xff, os.Getpid()&0xff)
+	assert.Contains(t, start(t, "WEFT_KEY=k", "bench", "--connect", at, "--wait", "50ms").fails(t, exitFailure), "nobody answered")
+	connector := start(t, "WEFT_KEY=k", "bench", "lat", "--connect", at, "--size", "8", "--iters", "1")
+	start(t, "WEFT_KEY=k", "bench", "--listen", at).succeeds(t)
+	assert.Contains(t, connector.succeeds(t), "8 B")
+}

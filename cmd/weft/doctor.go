@@ -33,7 +33,9 @@ func newDoctorCommand() *cobra.Command {
 		Example: "  weft doctor\n" +
 			"  srun weft doctor --json              # with the limits that a job gets\n" +
 			"  weft doctor --listen /shared/addr    # on one host\n" +
-			"  weft doctor --connect /shared/addr   # on another",
+			"  weft doctor --connect /shared/addr   # on another\n" +
+			"  weft doctor --listen :7400           # or, with the same WEFT_KEY on both\n" +
+			"  weft doctor --connect node1:7400",
 		Args: cobra.MatchAll(cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return c.check(cmd.Flags()) }),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if c.child {
@@ -88,7 +90,7 @@ func (c *doctorCommand) run(ctx context.Context, out io.Writer) error {
 }
 
 func (c *doctorCommand) compare(ctx context.Context) ([]doctor.Pair, []doctor.Finding, error) {
-	endpoint, err := fabric.Open(fabric.Config{})
+	endpoint, err := fabric.Open(c.config())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -99,6 +99,7 @@ func TestBadUsage(t *testing.T) {
 		"bench --listen a --connect b":  "not both",
 		"bench --svg=":                  "the name of a file",
 		"doctor --listen a --connect b": "not both",
+		"doctor --connect 127.0.0.1:1":  "set WEFT_KEY",
 		"doctor host2":                  `"host2"`,
 		"help bnech":                    "Did you mean this?\n\tbench",
 		"completion":                    "bash, zsh or fish",

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -17,8 +18,8 @@ type meeting struct {
 }
 
 func (m *meeting) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&m.listen, "listen", "", "write an address to `FILE`, and wait for the other side")
-	flags.StringVar(&m.connect, "connect", "", "read the other side's address from `FILE`")
+	flags.StringVar(&m.listen, "listen", "", "wait for the other side at a `FILE` or [HOST]:PORT")
+	flags.StringVar(&m.connect, "connect", "", "find the other side at a `FILE` or HOST:PORT")
 	flags.DurationVar(&m.wait, "wait", 2*time.Minute, "wait this `TIME` for the other side")
 }
 
@@ -28,6 +29,8 @@ func (m *meeting) check(flags *pflag.FlagSet) error {
 		return errors.New("give --listen to one side and --connect to the other, not both to one")
 	case flags.Changed("listen") && m.listen == "", flags.Changed("connect") && m.connect == "":
 		return errors.New("--listen and --connect need the name of a file")
+	case (isHostPort(m.listen) || isHostPort(m.connect)) && os.Getenv("WEFT_KEY") == "":
+		return errors.New("a HOST:PORT needs a secret: set WEFT_KEY to the same on both sides, or name a file")
 	case m.wait <= 0:
 		return errors.New("--wait must be above zero")
 	}
@@ -36,8 +39,21 @@ func (m *meeting) check(flags *pflag.FlagSet) error {
 
 func (m *meeting) wanted() bool { return m.listen != "" || m.connect != "" }
 
+// config is for the endpoint that will meet.
+func (m *meeting) config() (config fabric.Config) {
+	if isHostPort(m.listen) {
+		config.Listen = m.listen
+	}
+	return config
+}
+
 func (m *meeting) meet(ctx context.Context, endpoint *fabric.Endpoint) (*fabric.Peer, error) {
-	if m.listen != "" {
+	switch {
+	case isHostPort(m.listen):
+		return acceptAtPort(ctx, endpoint, m.listen, m.wait)
+	case isHostPort(m.connect):
+		return connectToPort(ctx, endpoint, m.connect, m.wait)
+	case m.listen != "":
 		return acceptThroughFile(ctx, endpoint, m.listen, m.wait)
 	}
 	return connectThroughFile(ctx, endpoint, m.connect, m.wait)

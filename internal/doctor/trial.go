@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
@@ -93,7 +94,9 @@ func (b *testBench) close() {
 func try(ctx context.Context, endpoint *fabric.Endpoint, token string) Trial {
 	peer, err := dial(ctx, endpoint, token)
 	if err != nil {
-		return Trial{Problem: err.Error()}
+		// With one path, the error ends with its name in brackets and then what happened on it.
+		reasons := strings.Split(err.Error(), "): ")
+		return Trial{Problem: reasons[len(reasons)-1]}
 	}
 	trial := Trial{Connected: true}
 	least := silence

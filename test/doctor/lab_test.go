@@ -133,11 +133,18 @@ func TestHealthyHosts(t *testing.T) {
 	assert.Equal(t, a.Pairs[0].Outbound, b.Pairs[0].Inbound)
 }
 
+func TestMeetingAtAPort(t *testing.T) {
+	h, key := newHosts(t, lab.Direct), []string{"WEFT_KEY=sesame"}
+	connector := h.start("a", key, "--connect", "198.18.0.2:7400")
+	assert.Regexp(t, "^ok: 1 of 1 pairs", h.start("b", key, "--listen", ":7400")().of("pairs"))
+	assert.Regexp(t, onlyOK, connector().of("pairs"))
+}
+
 func TestADeadRail(t *testing.T) {
 	h := newHosts(t, lab.Direct, lab.Direct)
 	h.lab("drop", "1")
 	a, b := h.compare()
-	assert.Regexp(t, `^warning: tcp rail1 \(198.18.1.1\) to rail1 \(198.18.1.2\) does not connect[^\n]*\n$`, a.of("pairs"))
+	assert.Regexp(t, `^warning: tcp rail1 \(198.18.1.1\) to rail1 \(198.18.1.2\) does not connect: no answer[^\n]*\n$`, a.of("pairs"))
 	assert.Regexp(t, `^warning: tcp rail1 \(198.18.1.2\) to rail1 \(198.18.1.1\) does not connect`, b.of("pairs"))
 	assert.Equal(t, 3, a.status)
 	assert.NotEqual(t, "0\n", h.lab("pass", "1"))
