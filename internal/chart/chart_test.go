@@ -69,3 +69,12 @@ func TestAwkwardFiguresStayInsideThePlot(t *testing.T) {
 		}
 	}
 }
+
+func TestCrowdedSizesAreLabelledEvenly(t *testing.T) {
+	var sizes []int
+	for size := 1; size <= 16<<20; size *= 2 {
+		sizes = append(sizes, size)
+	}
+	assert.Equal(t, []float64{16 << 20, 2 << 20, 256 << 10, 32 << 10, 4 << 10, 512, 64, 8, 1}, sizeScale(sizes).ticks)
+	assert.Len(t, sizeScale([]int{8, 64, 512, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20}).ticks, 8, "the default sweep")
+}

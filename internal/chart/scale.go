@@ -60,7 +60,7 @@ func logScale(values []float64) scale {
 }
 
 // sizeScale is logarithmic, with zero just before one. It marks the sizes
-// themselves, but only those whose labels fit.
+// themselves, as many as fit.
 func sizeScale(sizes []int) scale {
 	if len(sizes) == 0 {
 		sizes = []int{0}
@@ -71,14 +71,23 @@ func sizeScale(sizes []int) scale {
 	low, high := octave(float64(sizes[0]))-padding, octave(float64(sizes[len(sizes)-1]))+padding
 	s := scale{place: func(size float64) float64 { return (octave(size) - low) / (high - low) }}
 
-	free := math.Inf(1) // labels go in from the right, so that the largest size has one
-	for _, size := range slices.Backward(sizes) {
-		at, half := s.place(float64(size))*plotWidth, textWidth(sizeLabel(size))/2+2
-		if at+half <= free {
-			s.ticks, free = append(s.ticks, float64(size)), at-half
-		}
+	for stride := 1; s.ticks == nil; stride++ {
+		s.ticks = s.labelled(sizes, stride)
 	}
 	return s
+}
+
+// labelled returns every so many sizes from the largest down, or nil if their labels would touch.
+func (s scale) labelled(sizes []int, stride int) (ticks []float64) {
+	free := math.Inf(1)
+	for i := len(sizes) - 1; i >= 0; i -= stride {
+		at, half := s.place(float64(sizes[i]))*plotWidth, textWidth(sizeLabel(sizes[i]))/2+2
+		if at+half > free {
+			return nil
+		}
+		ticks, free = append(ticks, float64(sizes[i])), at-half
+	}
+	return ticks
 }
 
 // sizeLabel writes a size as the --size flag takes it: 512, 64K.
