@@ -22,7 +22,7 @@ const (
 
 var (
 	anyToken = regexp.MustCompile(`^weft([0-9]{1,4}):[A-Za-z0-9_-]{20}`)
-	hostName = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,252})$`)
+	hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 
 	errDamaged = errors.New("the address token is damaged or cut short: copy all of what Addr.Token returned")
 )
@@ -103,8 +103,11 @@ func parseHostPort(text string) (Target, error) {
 	if err != nil || port == 0 {
 		return Target{}, errors.New("the address's port must be a number from 1 to 65535")
 	}
-	if _, err := netip.ParseAddr(host); (err != nil && !hostName.MatchString(host)) || !printable(host) {
+	if _, err := netip.ParseAddr(host); (err != nil && !isHostName(host)) || !printable(host) {
 		return Target{}, errors.New("the address's host must be a host name or an IP address")
 	}
 	return Target{Host: host, Port: uint16(port)}, nil
 }
+
+// isHostName leaves the length out of the pattern, where it would slow every program's start.
+func isHostName(host string) bool { return len(host) <= 253 && hostName.MatchString(host) }

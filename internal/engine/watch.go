@@ -34,7 +34,8 @@ type watch struct {
 	watchdog    failover.Watchdog
 	heartbeatAt time.Duration
 	answeredAt  time.Duration // when a ping last came back, or there was nothing to wait for
-	overdrawn   bool          // the outbox is past its limit
+	rest
+	overdrawn bool // the outbox is past its limit
 }
 
 // tick runs the peer's timers.
@@ -109,8 +110,9 @@ func (t *path) nudge() {
 func (p *Peer) watchPaths() {
 	e := p.e
 	heartbeat := e.now >= p.heartbeatAt
+	idle := p.frames() == p.framesAtHeartbeat
 	if heartbeat {
-		p.heartbeatAt = e.now + min(e.config.PeerTimeout/8, time.Second)
+		p.framesAtHeartbeat, p.heartbeatAt = p.frames(), e.nextHeartbeat(idle)
 	}
 	p.tickBy(p.heartbeatAt)
 
@@ -120,6 +122,12 @@ func (p *Peer) watchPaths() {
 	worried := p.lagging() || len(p.paths) > 1 && p.inbound.Len() > 0 || p.watchdog.SeemsGone()
 	for _, t := range p.paths {
 		worried = worried || t.health.Pinging() || t.health.Suspect() || len(t.inFlight) > 0
+		idle = idle && !t.retiring && (t.prober != nil || t.lossless)
+	}
+	if idle && !busy && !worried && len(p.paths) > 0 {
+		if worried = p.watchIdle(heartbeat); !worried {
+			return
+		}
 	}
 	for _, t := range slices.Backward(p.paths) {
 		if p.err == nil {
