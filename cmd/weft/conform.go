@@ -151,8 +151,8 @@ type farProcess struct {
 	wait func() error // for it to finish
 }
 
-// exitGrace is how long a far process may take to exit after its suite.
-const exitGrace = 10 * time.Second
+// exitGrace is how long the far side may take to finish, once the rules have.
+const exitGrace = 5 * time.Second
 
 func (c *conformCommand) startChild(ctx context.Context, name string) (farProcess, error) {
 	self, err := os.Executable()

@@ -111,11 +111,21 @@ func (c *conformCommand) withOtherHost(ctx context.Context, wellKnown string, pr
 	if err != nil {
 		return conformReport{}, fmt.Errorf("the two sides meet over tcp: %w", err)
 	}
-	defer endpoint.Close() // the other side reports anything that it misses
+	defer closeWithin(endpoint, exitGrace)
 	if c.listen != "" {
 		return c.follow(ctx, endpoint, providers, offer, out)
 	}
 	return c.lead(ctx, endpoint, providers, offer, out)
+}
+
+// closeWithin does not wait out the peer timeout for a host that has fallen silent.
+func closeWithin(endpoint *fabric.Endpoint, limit time.Duration) {
+	closed := make(chan error, 1)
+	go func() { closed <- endpoint.Close() }()
+	select {
+	case <-closed: // the other side reports anything that it misses
+	case <-time.After(limit):
+	}
 }
 
 // lead runs the rules.

@@ -34,11 +34,18 @@ func (f flaw) mustBeCaught(t *testing.T, options ...fabrictest.Option) {
 	if f.sabotage.Provider == nil {
 		f.sabotage.Provider = fabrictest.NewMemory(fabrictest.MemoryOptions{})
 	}
-	next, stop := iter.Pull(fabrictest.Check(&f.sabotage, append(options, fabrictest.Only(f.rule))...))
+	f.mustHaveFailed(t, fabrictest.Check(&f.sabotage, append(options, fabrictest.Only(f.rule))...))
+}
+
+func (f flaw) mustHaveFailed(t *testing.T, results iter.Seq[fabrictest.Result]) {
+	next, stop := iter.Pull(results)
 	defer stop()
 	result, _ := next()
-	if result.Skipped == "Expose declines" {
-		t.Skip("this system does not let a process read its own memory by pid")
+	switch result.Skipped {
+	case "Expose declines":
+		t.Skip("this system does not let a process read memory by pid")
+	case "the race detector allocates":
+		t.Skip(result.Skipped)
 	}
 	require.ErrorContains(t, result.Err, "breaks "+f.rule+" ")
 	require.ErrorContains(t, result.Err, f.says)

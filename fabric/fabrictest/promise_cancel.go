@@ -95,7 +95,7 @@ func (t *trial) cancel(r request) (got status, completed bool) {
 
 func checkCancelReceiveRace(t *trial) {
 	b, a := t.pair()
-	for id := range races {
+	for id := range t.repeats(races) {
 		size := raceSize(id)
 		receive, send := b.expect(1, size), a.post(1, id, size)
 		t.dawdle(send, receive.request)
@@ -117,7 +117,7 @@ func checkCancelReceiveRace(t *trial) {
 func checkCancelSendRace(t *trial) {
 	a, b := t.pair()
 	const markerSize = 9
-	for id := range races {
+	for id := range t.repeats(races) {
 		size := raceSize(id)
 		data := payload(id, size)
 		receive, send := b.expect(1, size), a.peer.PostSend(1, data)
@@ -143,7 +143,7 @@ func checkCancelSendRace(t *trial) {
 
 func checkCancelKeepsOrder(t *trial) {
 	b, a := t.pair()
-	for round := range races / 4 {
+	for round := range t.repeats(races / 4) {
 		sends := []request{a.post(1, round, 1<<20), a.post(1, round+1, small)}
 		t.roundTrip(a, b)
 		first, second := b.expect(1, 1<<20), b.expect(1, 1<<20)

@@ -140,7 +140,7 @@ func checkSync(t *trial) {
 func checkFlush(t *trial) {
 	a, b := t.pair()
 	a.flush() // with nothing to wait for
-	for round := range 20 {
+	for round := range t.repeats(20) {
 		const burst = 30
 		for id := range burst {
 			a.send(fabric.Tag(id), round+id, small)

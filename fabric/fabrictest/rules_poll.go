@@ -127,11 +127,10 @@ func checkWorkBeforeArm(t *trial) {
 
 func checkWakeRace(t *trial) {
 	a, b := t.connection()
-	ends := []*end{a, b}
+	ends, volleys := []*end{a, b}, t.repeats(1000)
 	t.together(len(ends), func(i int) {
 		e := ends[i]
 		e.station.sleepy = true
-		const volleys = 1000
 		for volley := range volleys {
 			t.drive("a frame to wake the other side", func() bool { return len(e.arrivals) >= volley+i }, e.station)
 			if volley%4 == 0 {

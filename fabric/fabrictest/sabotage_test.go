@@ -217,6 +217,26 @@ func (c shortReader) Read(dst []byte, key provider.Key, token uint64) {
 	c.directConn.Read(dst[:max(1, len(dst)-1)], key, token)
 }
 
+// lateWriter touches the buffer of its first read as it closes.
+type lateWriter struct {
+	directConn
+	dst []byte
+}
+
+func (c *lateWriter) Read(dst []byte, key provider.Key, token uint64) {
+	if c.dst == nil {
+		c.dst = dst
+	}
+	c.directConn.Read(dst, key, token)
+}
+
+func (c *lateWriter) Close() {
+	if c.dst != nil {
+		c.dst[0]++
+	}
+	c.directConn.Close()
+}
+
 type neverReadDone struct{ provider.Sink }
 
 func (neverReadDone) ReadDone(uint64, error) {}

@@ -113,8 +113,8 @@ func Seed(seed uint64) Option { return func(s *suite) { s.seed = seed } }
 func MayAllocate() Option { return func(s *suite) { s.mayAllocate = true } }
 
 // SlowMedium is for a medium that is far slower than real ones, such as an emulated
-// adapter. Every rule makes every check, but a sweep of faults runs fewer exchanges
-// at once, and visits every third frame, from one that [Seed] picks.
+// adapter. Every rule makes every check, but races are run a third as often, and a
+// sweep of faults visits every third frame, from one that [Seed] picks.
 func SlowMedium() Option { return func(s *suite) { s.slow = true } }
 
 const defaultDeadline = 30 * time.Second
@@ -146,6 +146,14 @@ func newSuite(p provider.Provider, options []Option) *suite {
 		option(s)
 	}
 	return s
+}
+
+// repeats is how often to run what a real medium runs n times.
+func (s *suite) repeats(n int) int {
+	if s.slow {
+		return n / 3
+	}
+	return n
 }
 
 // begin meets the far process, if there is one.

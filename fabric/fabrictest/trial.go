@@ -57,12 +57,16 @@ func (s *suite) try(check func(*trial)) (failure, skipped string, crossed bool) 
 	defer t.stop()
 	grace := min(s.deadline, 10*time.Second)
 	run := func() { t.part("", check) }
+	var lost <-chan struct{}
 	if s.control != nil {
 		// A far process that has stopped is to be named as the cause.
 		grace, run = s.patience()*3/2, func() { t.inBoth(check) }
+		lost = s.control.ctx.Done()
 	}
 	select {
 	case <-t.spawn(run):
+	case <-lost: // its peers here may take the whole peer timeout to close
+		t.flagf("lost the far process")
 	case <-time.After(s.deadline + grace):
 		t.flagf("a call has not returned, long after the deadline:\n%s", t.stacks())
 	}

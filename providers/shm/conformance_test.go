@@ -14,10 +14,12 @@ func TestConformance(t *testing.T) {
 	fabrictest.Run(t, shm.Provider{}, fabrictest.BetweenProcesses())
 }
 
+// This one keeps both ends in one process, as two endpoints of one program are.
 func TestConformanceWithoutCMA(t *testing.T) {
-	fabrictest.Run(t, shm.Provider{DisableCMA: true}, fabrictest.BetweenProcesses())
+	fabrictest.Run(t, shm.Provider{DisableCMA: true})
 }
 
+// A directory changes only how ports meet and part.
 func TestConformanceInDirectory(t *testing.T) {
 	const shared = "CONFORMANCE_DIR" // with the far process
 	dir := os.Getenv(shared)
@@ -29,7 +31,8 @@ func TestConformanceInDirectory(t *testing.T) {
 		t.Setenv(shared, dir)
 	}
 
-	fabrictest.Run(t, shm.Provider{Dir: dir}, fabrictest.BetweenProcesses())
+	fabrictest.Run(t, shm.Provider{Dir: dir}, fabrictest.BetweenProcesses(),
+		fabrictest.Only("port/", "dial/", "conn/", "frames/many-conns", "delivery/sizes", "connect/", "peer/", "close/", "guard/"))
 
 	left, err := os.ReadDir(dir)
 	require.NoError(t, err)

@@ -4,16 +4,12 @@ package conform
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,39 +17,29 @@ import (
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
-// hosts are a and b of scripts/lab, with the command to run on them.
-type hosts struct {
-	t            *testing.T
-	script, weft string
-	env          []string
-}
+// program is the real command, which TestMain builds.
+var program string
 
-// newHosts lays a rail of each kind.
-func newHosts(t *testing.T, kinds ...lab.Kind) hosts {
-	h := hosts{t: t, script: lab.Script(t, "lab"), weft: filepath.Join(t.TempDir(), "weft")}
-	h.env = []string{"PATH=" + os.Getenv("PATH"), fmt.Sprint("LAB=conform-", os.Getpid()), "FI_PROVIDER=shm,tcp", "WEFT_KEY=a secret of this test"}
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", h.weft, "../../cmd/weft").CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	h.lab("up")
-	t.Cleanup(func() { h.lab("destroy") })
-	for rail, kind := range kinds {
-		h.lab("add", strconv.Itoa(rail), "max", string(kind))
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "weft-conform")
+	if err != nil {
+		panic(err)
 	}
-	return h
+	defer os.RemoveAll(dir)
+	program = filepath.Join(dir, "weft")
+	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../cmd/weft").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("go build: %v\n%s", err, output))
+	}
+	m.Run()
 }
 
-func (h hosts) lab(args ...string) string {
-	cmd := exec.Command(h.script, args...)
-	cmd.Env = h.env
-	output, err := cmd.CombinedOutput()
-	require.NoError(h.t, err, "lab %v: %s", args, output)
-	return strings.TrimSpace(string(output))
-}
-
-func (h hosts) sent(rail int, host string) int {
-	n, err := strconv.Atoi(h.lab("bytes", strconv.Itoa(rail), host))
-	require.NoError(h.t, err)
-	return n
+// railsOf makes two hosts with a rail of each kind.
+func railsOf(t *testing.T, kinds ...lab.Kind) *lab.Network {
+	network := lab.NewNetwork(t)
+	for rail, kind := range kinds {
+		network.Add(rail, "max", kind)
+	}
+	return network
 }
 
 type verdict struct {
@@ -66,20 +52,18 @@ type verdict struct {
 }
 
 // conform starts the command. Its result waits for the verdicts, and the exit status.
-func (h hosts) conform(host string, args ...string) (wait func(status int) []verdict) {
-	ctx, cancel := context.WithTimeout(h.t.Context(), 5*time.Minute)
-	h.t.Cleanup(cancel)
+func conform(t *testing.T, host lab.Host, args ...string) (wait func(status int) []verdict) {
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, h.script, append([]string{"exec", host, h.weft, "conform", "--json"}, args...)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = h.env, &stdout, &stderr, time.Second
-	require.NoError(h.t, cmd.Start())
+	cmd := host.With("WEFT_KEY=a secret of this test").Command(append([]string{program, "conform", "--json"}, args...)...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	require.NoError(t, cmd.Start()) // the network ends it, at the latest
 	return func(status int) []verdict {
 		_ = cmd.Wait() // the status says it all
 		var report struct{ Providers []verdict }
 		if stdout.Len() > 0 {
-			require.NoError(h.t, json.Unmarshal(stdout.Bytes(), &report))
+			require.NoError(t, json.Unmarshal(stdout.Bytes(), &report))
 		}
-		require.Equal(h.t, status, cmd.ProcessState.ExitCode(), "on %s: %s%s", host, &stderr, details(report.Providers, "broken"))
+		require.Equal(t, status, cmd.ProcessState.ExitCode(), "%v: %s%s", args, &stderr, details(report.Providers, "broken"))
 		return report.Providers
 	}
 }
@@ -97,9 +81,9 @@ func details(verdicts []verdict, outcome string) (text string) {
 
 // The rails are crossed, so that no device reaches its namesake.
 func TestEveryRuleHoldsBetweenTwoHosts(t *testing.T) {
-	h := newHosts(t, lab.Crossed, lab.Crossed)
-	near := h.conform("a", "--connect", "198.18.0.2:7400")
-	far := h.conform("b", "--listen", ":7400")
+	n := railsOf(t, lab.Crossed, lab.Crossed)
+	near := conform(t, n.A, "--connect", "198.18.0.2:7400")
+	far := conform(t, n.B, "--listen", ":7400")
 	verdicts := near(0)
 	assert.Equal(t, verdicts, far(0))
 
@@ -115,34 +99,32 @@ func TestEveryRuleHoldsBetweenTwoHosts(t *testing.T) {
 	}
 	assert.Equal(t, []string{"port/name", "port/rails", "port/rail-list", "delivery/self", "access/self"}, alone)
 	for rail := range 2 {
-		assert.Greater(t, h.sent(rail, "a"), 10<<20, "rail %d carried no bulk", rail)
+		assert.Greater(t, n.Sent(rail, n.A), int64(10<<20), "rail %d carried no bulk", rail)
 	}
 }
 
 func TestHostsMeetThroughAFileAcrossARouter(t *testing.T) {
-	h := newHosts(t, lab.Routed)
+	n := railsOf(t, lab.Routed)
 	file := filepath.Join(t.TempDir(), "addr")
-	far := h.conform("b", "--listen", file)
-	verdicts := h.conform("a", "-p", "tcp", "--connect", file, "--only", "dial/,delivery/sizes,failover/outage")(0)
+	far := conform(t, n.B, "--listen", file)
+	verdicts := conform(t, n.A, "-p", "tcp", "--connect", file, "--only", "dial/,delivery/sizes,failover/outage")(0)
 	far(0)
 	assert.Equal(t, 7, verdicts[0].Crossed)
 }
 
 // Peers on one host keep to loopback, however many devices it has.
 func TestOneHostWithTwoDevicesHasNothingToStripe(t *testing.T) {
-	verdicts := newHosts(t, lab.Direct, lab.Direct).conform("a", "-p", "tcp", "--only", "port/rail,rails/,failover/all-silent")(0)
+	verdicts := conform(t, railsOf(t, lab.Direct, lab.Direct).A, "-p", "tcp", "--only", "port/rail,rails/,failover/all-silent")(0)
 	assert.Equal(t, 3, verdicts[0].Held)
 	assert.Contains(t, details(verdicts, "skipped"), "rails/striping: it takes 2 network devices")
 }
 
 func TestACutCableEndsBothSides(t *testing.T) {
-	h := newHosts(t, lab.Direct)
-	far := h.conform("b", "--listen", ":7400")
-	near := h.conform("a", "-p", "tcp", "--connect", "198.18.0.2:7400", "--deadline", "9s", "--only", "frames/,delivery/,failover/")
-	for start := time.Now(); h.sent(0, "a") < 1<<20; {
-		require.Less(t, time.Since(start), time.Minute, "the suite never started")
-	}
-	h.lab("drop", "0")
+	n := railsOf(t, lab.Direct)
+	far := conform(t, n.B, "--listen", ":7400")
+	near := conform(t, n.A, "-p", "tcp", "--connect", "198.18.0.2:7400", "--deadline", "9s", "--only", "frames/,delivery/,failover/")
+	lab.Await(t, "the suite is under way", func() bool { return n.Sent(0, n.A) > 1<<20 })
+	n.Drop(0)
 	assert.Regexp(t, "lost the far process during .*: it has been silent for 3s", details(near(1), "broken"))
 	far(1)
 }
