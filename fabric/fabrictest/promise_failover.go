@@ -33,7 +33,7 @@ func (t *trial) needRails(n int) (count int) {
 		}
 		count = min(near.networkDevices(), far.networkDevices())
 		if n > 1 && count < n {
-			t.skipf("it takes %d network devices, and the two ends meet over %d", n, count)
+			t.skipf("it takes %d network devices between the two ends", n)
 		}
 	})
 	t.exitIfDecided()
