@@ -4,7 +4,10 @@ GOLANGCI_VERSION := 2.15.0
 GOLANGCI_OWN := bin/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --short 2>/dev/null)),$(shell command -v golangci-lint),$(GOLANGCI_OWN))
 
-.PHONY: test test-race test-lab test-rdma demo-failover lint bench
+# Examples that are modules of their own, which ./... does not reach.
+MODULES := examples/grpc examples/provider
+
+.PHONY: test test-race test-lab test-rdma test-efa test-launchers check-install demo-failover lint bench dist
 
 # Needs only Go, and no privileges.
 test:
@@ -17,6 +20,7 @@ test-race:
 # Needs root, iproute2, nftables and vde. The suites time real links, so they run one at a time.
 test-lab:
 	go test -tags lab -count=1 -p 1 ./test/... ./examples/...
+	for module in $(MODULES); do go test -C $$module -tags lab -count=1 ./... || exit; done
 
 # Needs what test-lab does.
 demo-failover:
@@ -26,14 +30,30 @@ demo-failover:
 test-rdma:
 	scripts/test-rdma
 
+# Needs Debian 12. Installs two builds of libefa, and runs on a stand-in for the device.
+test-efa:
+	scripts/test-efa
+
+# Needs root and Debian 12. Installs MPICH, Open MPI and Slurm.
+test-launchers:
+	scripts/test-launchers
+
+# Needs a C compiler for each of amd64 and arm64, and rdma-core's headers.
+dist:
+	scripts/dist
+
+# Needs what dist does, and qemu-user.
+check-install:
+	scripts/check-install
+
 # Needs a C compiler and rdma-core's headers.
 lint: $(GOLANGCI)
 	scripts/check-builds
 	go vet ./...
-	go vet -tags lab ./...
-	go vet -tags rdma ./...
+	go vet -tags lab,efa,launchers,rdma ./...
 	go vet -tags rdma,rdmavm ./...
 	$(GOLANGCI) run ./...
+	for module in $(MODULES); do (cd $$module && go vet -tags lab ./... && $(abspath $(GOLANGCI)) run ./...) || exit; done
 
 $(GOLANGCI_OWN):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -45,6 +46,11 @@ func (l *link) info() PathInfo {
 		Provider: l.route.Provider, Device: l.route.Local.Device, RemoteDevice: l.route.Remote.Device, State: l.state,
 		Counts: l.Counts, RTT: l.rtt, Err: l.err,
 	}
+}
+
+// rank orders links by how useful their state is.
+func (l *link) rank() int {
+	return slices.Index([]string{PathActive, PathStandby, PathSuspect, PathDown}, l.state)
 }
 
 func (l *link) fail(reason error) {
@@ -126,7 +132,9 @@ func (p *Peer) stateOf(l *link) string {
 // describeLinks lists the peer's links, best first.
 func (p *Peer) describeLinks() []PathInfo {
 	links := slices.Clone(p.links)
-	slices.SortStableFunc(links, func(a, b *link) int { return multirail.Compare(a.route, b.route, false) })
+	slices.SortStableFunc(links, func(a, b *link) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), multirail.Compare(a.route, b.route, false))
+	})
 	infos := make([]PathInfo, len(links))
 	for i, l := range links {
 		infos[i] = l.info()

@@ -234,3 +234,27 @@ func TestAskingForReadsAndNeverAcknowledgingThemIsBounded(t *testing.T) {
 	}
 	assert.ErrorIs(t, h.peer.err, ErrProtocol)
 }
+
+func TestAnIdlePeerIsLostOnlyWhenItsNetworkIs(t *testing.T) {
+	d := newDuo(t, 1, true)
+	p, timeout := d.peers[0], d.ends[0].config.PeerTimeout
+	require.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
+	for i := range 200 {
+		p.e.newPeer(address.Card{ID: provider.ID{9, byte(i)}})
+	}
+	d.lossless.wires[0].silent = [2]bool{true, true}
+	for end := d.lossy.now + 2*timeout; d.lossy.now < end; {
+		d.step(10 * time.Millisecond)
+		require.False(t, d.lossy.now > end-timeout && p.primary.health.Pinging(), "an idle peer was pinged")
+	}
+	require.NoError(t, p.err)
+
+	d.lossy.wires[0].silent = [2]bool{true, true}
+	cutAt := d.lossy.now
+	for p.err == nil && d.lossy.now < cutAt+2*timeout {
+		d.step(10 * time.Millisecond)
+	}
+	assert.ErrorIs(t, p.err, ErrPeerLost)
+	assert.GreaterOrEqual(t, d.lossy.now-cutAt, timeout)
+	assert.Less(t, d.lossy.now-cutAt, timeout+timeout/8+time.Second)
+}
