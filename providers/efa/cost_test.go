@@ -49,13 +49,14 @@ func TestAThousandIdlePeersCostAHandleForEachDeviceAndARecordEach(t *testing.T) 
 }
 
 // BenchmarkOverhead times only the calls into the provider that do work, and so leaves
-// out the wait for the stand-in's device. It does include the stand-in's own library.
+// out the wait for the stand-in's device. Posting includes the stand-in's doorbell, a
+// system call where hardware has a store; the other figures are nearly all the provider's.
 func BenchmarkOverhead(b *testing.B) {
 	for _, c := range []struct{ size, batch int }{{8, 1}, {8, 64}, {maxBody, 1}, {maxBody, sendDepth}} {
 		b.Run(fmt.Sprintf("size=%d/batch=%d", c.size, c.batch), func(b *testing.B) {
 			p := newPair(b, efatest.Options{Timeout: time.Minute})
 			body := make([]byte, c.size)
-			var sending, receiving time.Duration
+			var packing, posting, completing, receiving time.Duration
 			calls := int64(0)
 			timed := func(total *time.Duration, do func() bool) {
 				before, start := runtime.NumCgoCall(), time.Now()
@@ -67,22 +68,24 @@ func BenchmarkOverhead(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				want := p.to.Frames + c.batch
-				timed(&sending, func() bool {
+				timed(&packing, func() bool {
 					for range c.batch {
 						if !p.from.Send(anyHead, body) {
 							b.Fatal("a frame was refused")
 						}
 					}
-					p.from.Flush()
 					return true
 				})
+				timed(&posting, func() bool { p.from.Flush(); return true })
 				for p.to.Frames < want || p.a.device().jobs.Len() > 0 {
 					timed(&receiving, func() bool { return p.b.Poll(true) })
-					timed(&sending, func() bool { return p.a.Poll(true) })
+					timed(&completing, func() bool { return p.a.Poll(true) })
 				}
 			}
 			frames := float64(p.to.Frames)
-			b.ReportMetric(float64(sending)/frames, "send-ns/frame")
+			b.ReportMetric(float64(packing)/frames, "pack-ns/frame")
+			b.ReportMetric(float64(posting)/frames, "post-ns/frame")
+			b.ReportMetric(float64(completing)/frames, "complete-ns/frame")
 			b.ReportMetric(float64(receiving)/frames, "receive-ns/frame")
 			b.ReportMetric(float64(calls)/frames, "cgo-calls/frame")
 		})
