@@ -111,7 +111,7 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 	for _, p := range info.Providers {
 		entry := providerReport{Name: p.Name, Available: p.Err == nil}
 		if p.Err != nil {
-			entry.Reason = p.Err.Error()
+			entry.Reason = strings.ReplaceAll(p.Err.Error(), "\n", "; ") // each device has a line
 		}
 		if withRails {
 			for _, rail := range p.Rails {

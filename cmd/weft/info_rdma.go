@@ -31,7 +31,7 @@ func describeEFADevice(out io.Writer, device efa.DeviceInfo) {
 	fmt.Fprintf(out, "    port: %s, %s, messages of %d bytes\n", device.Name, speed(device.Rate), device.MaxMessage)
 	fmt.Fprintf(out, "        gid: %v\n", device.GID)
 	fmt.Fprintf(out, "        RDMA read: %s\n", either(device.RDMARead, "yes", "no, so sends take its place"))
-	fmt.Fprintf(out, "        RDMA write: %s\n", either(device.RDMAWrite, "yes", "not on this device, or not before rdma-core 46"))
+	fmt.Fprintf(out, "        RDMA write: %s\n", either(device.RDMAWrite, "yes", "no (the device lacks it, or rdma-core is older than 46)"))
 	fmt.Fprintf(out, "        a peer with no room: %s\n", either(device.LimitsRetries, "Weft backs off", "the device retries"))
 	fmt.Fprintf(out, "        when idle: %s\n", either(device.CompletionEvents, "sleeps until an event", "polls on a timer"))
 	describeCounters(out, device.Counters)

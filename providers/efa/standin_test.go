@@ -76,7 +76,7 @@ func TestDescribeFollowsTheProfile(t *testing.T) {
 func TestVerbsLeavesEFADevicesAlone(t *testing.T) {
 	efatest.New(t, efatest.Options{}).AddInstance(1).Enter()
 	_, err := verbs.Provider{}.Open(nil, provider.Options{})
-	assert.ErrorContains(t, err, "efa_0: it is an EFA device")
+	assert.ErrorContains(t, err, "is an EFA device")
 }
 
 func TestThirtyTwoDevicesLeaveRoomForTCP(t *testing.T) {

@@ -43,27 +43,29 @@ type gidEntry struct {
 	subnet netip.Prefix // for RoCE
 }
 
-// survey opens every device, in order of name. It looks in sysfs first, so that a
+// survey opens every device but EFA's, in order of name. It looks in sysfs first, so that a
 // machine without RDMA never loads the library.
 func survey() ([]*adapter, error) {
 	if _, err := os.Stat(rdma.ClassDir()); err != nil {
 		return nil, fmt.Errorf("the kernel has no RDMA support (%s is missing): if this machine has an adapter, load its driver and ib_uverbs", rdma.ClassDir())
 	}
+	names := rdma.Names()
+	if len(names) == 0 {
+		return nil, errors.New("there is no RDMA device: load the adapter's driver, and check that `rdma link` lists it")
+	}
+	if names = slices.DeleteFunc(names, kit.IsEFA); len(names) == 0 {
+		return nil, errors.New("every RDMA device here is an EFA device, which the efa provider drives")
+	}
 	var adapters []*adapter
-	for _, name := range rdma.Names() {
+	for _, name := range names {
 		a := &adapter{name: name}
-		if kit.IsEFA(name) {
-			a.err = errors.New("it is an EFA device, which the efa provider drives")
-		} else if a.hw, a.err = rdma.Open(name); a.err == nil {
+		if a.hw, a.err = rdma.Open(name); a.err == nil {
 			a.err = checkTransport(a.hw.Limits().Transport)
 		}
 		if a.err == nil {
 			a.ports, a.err = readPorts(name, a.hw)
 		}
 		adapters = append(adapters, a)
-	}
-	if len(adapters) == 0 {
-		return nil, errors.New("there is no RDMA device: load the adapter's driver, and check that `rdma link` lists it")
 	}
 	return adapters, nil
 }
