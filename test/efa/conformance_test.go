@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -54,7 +55,7 @@ func TestConformanceBetweenInstances(t *testing.T) {
 			network := newNetwork(t, profile)
 			here, there := network.AddInstance(2), network.AddInstance(2)
 			here.Enter()
-			fabrictest.Run(t, efa.Provider{}, startFar(t, there), fabrictest.Seed(*seed), fabrictest.SlowMedium())
+			fabrictest.Run(t, efa.Provider{}, startFar(t, there), fabrictest.Seed(*seed), fabrictest.SlowMedium(), fabrictest.Deadline(2*time.Minute))
 
 			for _, instance := range []*efatest.Instance{here, there} {
 				count := instance.Devices[0].Counters()

@@ -116,7 +116,7 @@ func carriers(a, b *lab.Process) (devices []string) {
 		devices = append(devices, path.Device)
 	}
 	slices.Sort(devices)
-	return devices
+	return slices.Compact(devices)
 }
 
 func (p pair) awaitCarriers(want ...string) {

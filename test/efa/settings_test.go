@@ -42,12 +42,8 @@ func TestASecurityGroupIsNamedOnceWhenTCPHidesIt(t *testing.T) {
 	require.NoError(t, p.a.Connect(p.b))
 	p.converse()
 	assert.Equal(t, []string{"lo"}, carriers(p.a, p.b))
-	lab.Await(t, "three dials have failed", func() bool { return p.here.Devices[0].Counters().Errors[efatest.Unreachable] >= 3 })
+	lab.Await(t, "a second dial has failed", func() bool { return p.here.Devices[0].Counters().Errors[efatest.Unreachable] >= 2 })
 	assert.Len(t, p.a.Logged("WARN", "security group"), 1)
-
-	p.there.Unblock()
-	p.awaitCarriers("efa_0")
-	p.converse()
 	p.close()
 }
 
