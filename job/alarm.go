@@ -33,7 +33,7 @@ type alarm struct {
 // hear takes a notice from the switchboard.
 func (g *Group) hear(n notice) {
 	a := alarm{turn: n.Number, member: int(n.Member), cause: n.Cause}
-	if a.member < 0 || a.member >= g.team.size {
+	if a.member < 0 || a.member >= g.team.size || a.cause == causeClosedHere {
 		return
 	}
 	switch n.Kind {

@@ -129,6 +129,27 @@ func TestAlarmSparesAnEarlierCollective(t *testing.T) {
 	require.Error(t, worlds[0].Barrier(ctx))
 }
 
+func TestSenselessNoticesAreIgnored(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 2)
+	board := worlds[0].process.board
+	peer, err := worlds[0].Peer(1)
+	require.NoError(t, err)
+	for _, n := range []notice{
+		{Kind: noticeAlarm, Member: 2},
+		{Kind: noticeLeft, Member: -1},
+		{Kind: noticeAlarm, Cause: causeClosedHere},
+		{Kind: noticeAlarm, About: 99},
+		{Kind: 99},
+	} {
+		board.send(peer, n)
+	}
+	for _, length := range []int{3, 1 << 20} {
+		require.NoError(t, board.space.Send(ctx, peer, 0, noise(1, length)))
+	}
+	require.NoError(t, board.ping(ctx, peer))
+	allSucceed(t, worlds, barrierIn(ctx))
+}
+
 func TestBrokenGroupStillSendsAndMakesSubgroups(t *testing.T) {
 	ctx, worlds := patient(t), startJob(t, 4, overTCP)
 	brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)

@@ -121,7 +121,7 @@ func (m *mission) share(outcome []byte, failure error) ([]byte, error) {
 		return nil, err
 	}
 	if !m.leads() {
-		outcome = make([]byte, head[0])
+		outcome = make([]byte, min(max(head[0], 0), maxIntroduction))
 	}
 	if err := m.group.Broadcast(m.firm, 0, outcome); err != nil {
 		return nil, err

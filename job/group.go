@@ -121,8 +121,12 @@ func (g *Group) Parent() *Group { return g.process.parent }
 // [fabric.ErrPeerClosed].
 //
 // Closing the group that Join returned closes all others and the endpoint. It
-// delivers what was sent in any of them, or says what it could not.
+// delivers what was sent in any of them, or says what it could not. Closing a nil
+// group, as Split and Parent may give, does nothing.
 func (g *Group) Close() error {
+	if g == nil {
+		return nil
+	}
 	if g == g.process.world {
 		return g.process.close()
 	}

@@ -90,6 +90,7 @@ func TestSplit(t *testing.T) {
 	colors, keys := []int{5, 1 << 40, 5, NoGroup, 5, 1 << 40, 0}, []int{2, 0, -1, 0, 2, 0, 9}
 	parts := derive(t, worlds, func(g *Group) (*Group, error) { return g.Split(ctx, colors[g.Rank()], keys[g.Rank()]) })
 	require.Nil(t, parts[3])
+	require.NoError(t, parts[3].Close())
 	require.NoError(t, worlds[3].Close())
 
 	want := map[int][]byte{5: {2, 0, 4}, 1 << 40: {1, 5}, 0: {6}}

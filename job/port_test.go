@@ -50,6 +50,15 @@ func TestClosingAPortEndsThoseWhoWaitThere(t *testing.T) {
 	assert.ErrorIs(t, <-ended, ErrPortClosed)
 }
 
+func FuzzParsePort(f *testing.F) {
+	f.Add(portPrefix + "1:" + portCheck(1) + ":localhost:1")
+	f.Fuzz(func(t *testing.T, token string) {
+		if id, _, err := parsePort(token); err == nil {
+			assert.Contains(t, token, portCheck(id))
+		}
+	})
+}
+
 func TestPortTokensStaySecretAndAreChecked(t *testing.T) {
 	ctx, g := patient(t), startJob(t, 1)[0]
 	port := g.OpenPort()

@@ -113,3 +113,15 @@ func testStaleName(t *testing.T, j jobtest.Job) {
 	assert.Equal(t, []string{"met 2"}, client.Lines())
 	assert.Zero(t, lookup())
 }
+
+// meetWithNoDirectory gives each rank a default name directory of its own.
+var meetWithNoDirectory = newPart("meet with no directory", func(ctx context.Context, world *job.Group, args []string) error {
+	if err := os.Setenv("TMPDIR", args[world.Rank()]); err != nil {
+		return err
+	}
+	return parts[meet](ctx, world.Self(), []string{"accept", "connect"}[world.Rank():])
+})
+
+func TestRanksOfOneJobMeetThroughTheirLauncher(t *testing.T) {
+	assert.Equal(t, []string{"met 1", "met 1"}, jobtest.Job{Ranks: 2}.Run(t, meetWithNoDirectory, t.TempDir(), t.TempDir()))
+}
