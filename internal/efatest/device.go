@@ -98,9 +98,8 @@ func (d *Device) Cut() { d.order("cut", 1) }
 // Mend undoes Cut. Requests that have not yet timed out then go through.
 func (d *Device) Mend() { d.order("cut", 0) }
 
-// Delay makes the requests that the device starts from now on take this long to
-// arrive. A send, or a write of one packet, arrives even if its program has died
-// meanwhile.
+// Delay makes the requests that are posted from now on take this long to arrive. A
+// send, or a write of one packet, arrives even if its program has died meanwhile.
 func (d *Device) Delay(delay time.Duration) { d.order("delay", int(delay)) }
 
 // Fail makes the device's next requests complete with this status, undelivered.

@@ -104,7 +104,7 @@ struct work {
 	struct qp *qp; // NULL once flushed; a lone packet that has departed may still arrive
 	TAILQ_ENTRY(work) link;
 	enum stage stage;
-	int64_t due, silent_since;
+	int64_t due, latency, silent_since;
 	uint64_t turn; // breaks ties
 	struct completion result;
 

@@ -110,6 +110,7 @@ void take_sends(struct qp *qp) {
 	while (qp->state != IBV_QPS_SQD && qp->sends_taken != qp->rings->sends_posted) {
 		struct work *work = new_work(qp);
 		work->request = *send_at(qp->rings, qp->sends_taken);
+		work->latency = qp->owner->device->delay;
 		work->position = ++qp->sends_taken;
 		work->result = (struct completion){.id = work->request.id, .operation = work->request.operation};
 		schedule(work, DEPARTING, jitter());

@@ -60,7 +60,7 @@ static void depart(struct work *work) {
 	source->count.Departures++;
 	work->target = handle->target;
 	work->source_qpn = work->qp->number;
-	schedule(work, ARRIVING, source->delay + jitter());
+	schedule(work, ARRIVING, work->latency + jitter());
 }
 
 static bool down(const struct device *device) { return device->cut || device->removed; }
