@@ -4,6 +4,7 @@ package efa_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -12,16 +13,14 @@ import (
 	"github.com/weft-fabric/weft/providers/efa"
 )
 
+// This sweeps faults over every frame, on one profile. Package test/efa runs the suite
+// between processes on each.
 func TestConformance(t *testing.T) {
-	for i, profile := range efatest.Profiles {
-		t.Run(profile.Name, func(t *testing.T) {
-			instance := efatest.New(t, efatest.Options{Profile: profile, Seed: uint64(1 + i)}).AddInstance(2)
-			instance.Enter()
-			fabrictest.Run(t, efa.Provider{})
-			for _, d := range instance.Devices {
-				left := d.Counters()
-				assert.Zero(t, left.Regions+left.Handles+left.QueuePairs, "%+v", left)
-			}
-		})
+	instance := efatest.New(t, efatest.Options{Profile: efatest.Gen2, Seed: 1}).AddInstance(2)
+	instance.Enter()
+	fabrictest.Run(t, efa.Provider{}, fabrictest.Deadline(2*time.Minute))
+	for _, d := range instance.Devices {
+		left := d.Counters()
+		assert.Zero(t, left.Regions+left.Handles+left.QueuePairs, "%+v", left)
 	}
 }

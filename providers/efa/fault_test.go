@@ -106,7 +106,9 @@ func TestSecurityGroupAdviceOutlivesTheDialThatMetIt(t *testing.T) {
 	near := kittest.Open(t, Provider{}, slog.New(slog.NewTextHandler(&log, nil)))
 
 	near.Call(far.Rails()[0]).Close() // as the engine does when it tires of waiting
-	instance.Devices[0].Delay(time.Hour)
+	nic := instance.Devices[0]
+	require.Eventually(t, func() bool { return nic.Counters().Errors[efatest.Unreachable] == 1 }, time.Minute, 10*time.Millisecond)
+	nic.Delay(time.Hour) // so that the next dial has no error of its own
 	assert.ErrorContains(t, near.Try(far.Rails()[0]), "security group must allow all traffic to and from itself")
 	assert.Equal(t, 1, strings.Count(log.String(), "security group"))
 }

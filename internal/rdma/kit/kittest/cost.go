@@ -25,15 +25,22 @@ func CheckCost(t *testing.T, p provider.Provider) {
 		from.Flush()
 	}
 	arrived := func() bool { return to.Frames == sent }
-	rested := func() bool { return !a.Poll(true) && !b.Poll(true) }
 
+	// The count is the whole process's, so the means are rounded down, as for allocations.
+	const rounds = 40
 	for _, batch := range []struct{ frames, size int }{{1, 8}, {200, 8}, {4, len(body)}} {
-		a.Await("the last batch to complete", rested)
-		assert.EqualValues(t, 1, callsToC(func() { send(batch.frames, batch.size) }), "to send %+v", batch)
-		b.Await("the batch", func() bool {
-			assert.EqualValues(t, 1, callsToC(func() { b.Poll(true) }), "to take a batch, and post its receives again")
-			return arrived()
-		}, a)
+		var sending, polling, polls int64
+		for range rounds {
+			sending += callsToC(func() { send(batch.frames, batch.size) })
+			a.Await("the batch", func() bool {
+				a.Poll(true)
+				polling, polls = polling+callsToC(func() { b.Poll(true) }), polls+1
+				return arrived()
+			})
+		}
+		assert.Positive(t, sending)
+		assert.LessOrEqual(t, sending/rounds, int64(1), "calls to send %+v", batch)
+		assert.EqualValues(t, 1, polling/polls, "calls to poll for %+v, and to post the receives again", batch)
 	}
 
 	for _, size := range []int{8, len(body)} {
