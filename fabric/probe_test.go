@@ -2,6 +2,7 @@ package fabric_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +23,7 @@ func TestProbeSeesOnlyAMessageThatWaitsAndLeavesIt(t *testing.T) {
 			seen <- status
 		}()
 	}
+	eventually(t, func() bool { return strings.Contains(b.dump(t), "2 × probe, any peer, any tag") })
 	require.NoError(t, a.peer.Send(t.Context(), 1, nil))
 	require.NoError(t, a.peer.Send(t.Context(), 2, []byte("abc")))
 	want := fabric.Status{From: b.peer, Tag: 2, Len: 3, Size: 3}

@@ -132,7 +132,7 @@ func (p *Peer) postAccess(o *op, refusal error) *op {
 	switch {
 	case refusal != nil:
 		o.settle(refusal)
-	case o.kind == readOp && p.findLeases(o):
+	case o.kind == readOp && p.fences == 0 && p.findLeases(o):
 		p.startInbound(o)
 	case o.kind == writeOp && o.memory.size > maxInline && p.fences == 0 && p.findLeases(o):
 		p.startLeasedWrite(o)

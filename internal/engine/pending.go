@@ -29,6 +29,11 @@ func (e *Endpoint) Pending() []Pending {
 		}
 		list.add(entry.Value, reason)
 	}
+	for _, entry := range e.probes.All() {
+		list = append(list, Pending{
+			Kind: "probe", Peer: entry.Value.from, Tagged: true, Space: entry.Space, Tag: entry.Tag, Ignore: entry.Ignore, WaitsFor: "a matching message",
+		})
+	}
 	for _, entry := range e.messages.All() {
 		m := entry.Value
 		list = append(list, Pending{
