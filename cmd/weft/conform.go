@@ -59,8 +59,6 @@ func newConformCommand() *cobra.Command {
 	flags.BoolVar(&c.slow, "slow", false, "inject a third of the faults, for an emulated device")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	c.addFlags(flags)
-	flags.Lookup("listen").Usage = "wait for the other side at a `FILE` or [HOST]:PORT"
-	flags.Lookup("connect").Usage = "find the other side at a `FILE` or HOST:PORT"
 	flags.StringVar(&c.child, flagChild, "", "be the far process for this provider")
 	flags.Lookup(flagChild).Hidden = true
 	_ = cmd.RegisterFlagCompletionFunc("only", cobra.FixedCompletions(fabrictest.Rules(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
@@ -80,8 +78,6 @@ func (c *conformCommand) parse(flags *pflag.FlagSet) error {
 		return errors.New("--only needs the start of a rule's name, such as frames/")
 	case c.listen != "" && slices.ContainsFunc([]string{"only", "seed", "deadline", "slow"}, flags.Changed):
 		return errors.New("give --only, --seed, --deadline and --slow to the side that has --connect")
-	case (isHostPort(c.listen) || isHostPort(c.connect)) && os.Getenv("WEFT_KEY") == "":
-		return errors.New("a HOST:PORT needs a secret: set WEFT_KEY to the same on both sides, or name a file")
 	}
 	for i, prefix := range c.only {
 		c.only[i] = strings.ToLower(strings.TrimSpace(prefix))

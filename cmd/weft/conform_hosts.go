@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -104,10 +105,7 @@ func isHostPort(text string) bool {
 }
 
 func (c *conformCommand) withOtherHost(ctx context.Context, wellKnown string, providers []provider.Provider, offer conformOffer, out io.Writer) (conformReport, error) {
-	if isHostPort(c.listen) {
-		wellKnown = c.listen
-	}
-	endpoint, err := fabric.Open(fabric.Config{Provider: "tcp", Listen: wellKnown})
+	endpoint, err := fabric.Open(fabric.Config{Provider: "tcp", Listen: cmp.Or(c.config().Listen, wellKnown)})
 	if err != nil {
 		return conformReport{}, fmt.Errorf("the two sides meet over tcp: %w", err)
 	}
@@ -120,17 +118,20 @@ func (c *conformCommand) withOtherHost(ctx context.Context, wellKnown string, pr
 
 // closeWithin does not wait out the peer timeout for a host that has fallen silent.
 func closeWithin(endpoint *fabric.Endpoint, limit time.Duration) {
-	closed := make(chan error, 1)
-	go func() { closed <- endpoint.Close() }()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		_ = endpoint.Close() // the other side reports anything that it misses
+	}()
 	select {
-	case <-closed: // the other side reports anything that it misses
+	case <-closed:
 	case <-time.After(limit):
 	}
 }
 
 // lead runs the rules.
 func (c *conformCommand) lead(ctx context.Context, endpoint *fabric.Endpoint, providers []provider.Provider, offer conformOffer, out io.Writer) (report conformReport, err error) {
-	peer, err := c.meetOther(ctx, endpoint)
+	peer, err := c.meet(ctx, endpoint)
 	if err != nil {
 		return report, err
 	}
@@ -177,7 +178,7 @@ func (c *conformCommand) follow(ctx context.Context, endpoint *fabric.Endpoint, 
 	if err != nil {
 		return report, err
 	}
-	peer, err := c.meetOther(ctx, endpoint)
+	peer, err := c.meet(ctx, endpoint)
 	if err != nil {
 		return report, err
 	}
@@ -230,36 +231,4 @@ func acceptStream(listener net.Listener, from *fabric.Peer, wait time.Duration) 
 		return nil, errors.Join(errors.New("the other side does not go on as weft conform --connect"), from.Err())
 	}
 	return conn, nil
-}
-
-// meetOther is meet, with a HOST:PORT allowed in place of the file.
-func (c *conformCommand) meetOther(ctx context.Context, endpoint *fabric.Endpoint) (*fabric.Peer, error) {
-	if !isHostPort(c.listen) && !isHostPort(c.connect) {
-		return c.meet(ctx, endpoint)
-	}
-	defer announce("waiting for the other side")()
-	ctx, cancel := context.WithTimeout(ctx, c.wait)
-	defer cancel()
-	if c.listen != "" {
-		peer, err := endpoint.Accept(ctx)
-		if errors.Is(err, context.DeadlineExceeded) {
-			err = fmt.Errorf("nobody connected to %q within %v; give the other side --connect and the same WEFT_KEY, or raise --wait", c.listen, c.wait)
-		}
-		return peer, err
-	}
-	addr, err := fabric.ParseAddr(c.connect)
-	if err != nil {
-		return nil, fmt.Errorf("--connect: %w", err)
-	}
-	// Either side may start first, so a refusal is not final.
-	const redialPause = 100 * time.Millisecond
-	for ; ; time.Sleep(redialPause) {
-		peer, err := endpoint.Connect(ctx, addr)
-		switch {
-		case errors.Is(err, context.DeadlineExceeded):
-			return nil, fmt.Errorf("nobody answered at %q within %v; start the other side with --listen, or raise --wait", c.connect, c.wait)
-		case !errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrAuth) || errors.Is(err, fabric.ErrProtocol):
-			return peer, err
-		}
-	}
 }

@@ -52,7 +52,7 @@ func (f flaw) mustHaveFailed(t *testing.T, results iter.Seq[fabrictest.Result]) 
 }
 
 func TestSuiteCatchesBrokenProviders(t *testing.T) {
-	flaws := slices.Concat(portFlaws(), frameFlaws(), pollFlaws(), hangUpFlaws(), optionalFlaws())
+	flaws := slices.Concat(portFlaws(), frameFlaws(), pollFlaws(), hangUpFlaws(), optionalFlaws(), writeFlaws())
 	for _, f := range flaws {
 		if !f.needsDeadline() {
 			t.Run(f.name, func(t *testing.T) { f.mustBeCaught(t) })
@@ -197,6 +197,20 @@ func optionalFlaws() []flaw {
 		{"never says ReadDone", "direct/recall", "gave up waiting for ReadDone", sabotage{
 			Provider: direct, sink: func(s provider.Sink) provider.Sink { return neverReadDone{s} },
 		}},
+	}
+}
+
+func writeFlaws() []flaw {
+	writing := func(wrap func(writingConn) provider.Conn) sabotage {
+		return sabotage{
+			Provider: fabrictest.NewMemory(fabrictest.MemoryOptions{Direct: true}),
+			conn:     func(c provider.Conn) provider.Conn { return wrap(c.(writingConn)) },
+		}
+	}
+	return []flaw{
+		{"writes short", "write/lands", "byte 8 is wrong", writing(func(c writingConn) provider.Conn { return shortWriter{c} })},
+		{"lets any key write", "write/keys", "a key for reading could write", writing(func(c writingConn) provider.Conn { return alwaysWritable{c} })},
+		{"writes after Revoke", "write/revoke", "landed after Revoke", writing(func(c writingConn) provider.Conn { return keepsWritable{c} })},
 	}
 }
 

@@ -11,7 +11,7 @@ func TestMemoryConforms(t *testing.T) {
 		name    string
 		options fabrictest.MemoryOptions
 	}{
-		{"one rail", fabrictest.MemoryOptions{Reorder: 1}},
+		{"one direct rail", fabrictest.MemoryOptions{Reorder: 1, Direct: true}},
 		{"two rails", fabrictest.MemoryOptions{Reorder: 2, Rails: 2}},
 		{"lossless", fabrictest.MemoryOptions{Lossless: true}},
 	} {

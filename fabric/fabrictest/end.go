@@ -286,7 +286,7 @@ func (e *end) Landed(head *provider.Head, size int) {
 	}
 }
 
-// A read is a Direct.Read.
+// A read is a Direct.Read, or a Write.
 type read struct {
 	dst  []byte
 	done bool

@@ -101,7 +101,11 @@ func (c farConn) Revoke(key provider.Key)  { revokeKey.on(c.handle, key) }
 func (c farConn) Recall(token uint64)      { recallRead.on(c.handle, token) }
 
 func (c farConn) Read(dst []byte, key provider.Key, token uint64) {
-	startRead.on(c.handle, reading{keep(c.t, dst), len(dst), key, token})
+	startRead.on(c.handle, transfer{keep(c.t, dst), dst, key, token})
+}
+
+func (c farConn) Write(src []byte, key provider.Key, token uint64) {
+	startWrite.on(c.handle, transfer{keep(c.t, src), src, key, token})
 }
 
 // A frame is the arguments of Send, Lend or Frame.

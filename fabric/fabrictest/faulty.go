@@ -48,9 +48,9 @@ var (
 // abilities of the one it wraps, and its connections are always Probers.
 //
 // Both ends of a connection must be opened with the same Faulty. A connection is
-// on the rail of the device that dialled it. Direct reads are not frames: they
-// are neither counted nor silenced. A Faulty is safe for any number of
-// goroutines.
+// on the rail of the device that dialled it. Direct reads and writes are not
+// frames: they are neither counted nor silenced. A Faulty is safe for any number
+// of goroutines.
 type Faulty struct {
 	inner         provider.Provider
 	allowLossless bool // for crashes, which any medium can suffer

@@ -40,7 +40,8 @@ func (l faultyLender) Reclaim(token uint64) {
 	}
 }
 
-// faultyDirect passes each call on, unless a fault has closed the wrapped Conn.
+// faultyDirect passes each call on, unless a fault has closed the wrapped Conn. It
+// is always a DirectWriter, which declines if the wrapped Conn is not.
 type faultyDirect struct{ conn *faultyConn }
 
 func (d faultyDirect) Expose(buf []byte) (provider.Key, bool) {
@@ -67,6 +68,25 @@ func (d faultyDirect) Read(dst []byte, key provider.Key, token uint64) {
 		direct.Read(dst, key, token)
 		return
 	}
+	d.fail(token)
+}
+
+func (d faultyDirect) ExposeWritable(buf []byte) (provider.Key, bool) {
+	if writer, ok := d.conn.inner.(provider.DirectWriter); ok {
+		return writer.ExposeWritable(buf)
+	}
+	return provider.Key{}, false
+}
+
+func (d faultyDirect) Write(src []byte, key provider.Key, token uint64) {
+	if writer, ok := d.conn.inner.(provider.DirectWriter); ok {
+		writer.Write(src, key, token)
+		return
+	}
+	d.fail(token)
+}
+
+func (d faultyDirect) fail(token uint64) {
 	d.conn.failedReads = append(d.conn.failedReads, token)
 	d.conn.port.signal()
 }

@@ -2,6 +2,7 @@ package fabrictest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 
@@ -104,7 +105,7 @@ func (c *faultyConn) poll() {
 	for len(c.failedReads) > 0 {
 		token := c.failedReads[0]
 		c.failedReads = c.failedReads[1:]
-		c.sink.ReadDone(token, c.ended)
+		c.sink.ReadDone(token, cmp.Or(c.ended, errors.ErrUnsupported))
 	}
 	if c.sink == nil && c.ended != nil {
 		c.Close()

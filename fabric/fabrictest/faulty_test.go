@@ -17,7 +17,7 @@ func TestFaultyKeepsTheContract(t *testing.T) {
 	for _, r := range contractRules {
 		contract = append(contract, r.name)
 	}
-	for _, inner := range []provider.Provider{NewMemory(MemoryOptions{Reorder: 1, Rails: 2}), tcp.Provider{Interface: "lo"}, shm.Provider{}} {
+	for _, inner := range []provider.Provider{NewMemory(MemoryOptions{Reorder: 1, Rails: 2, Direct: true}), tcp.Provider{Interface: "lo"}, shm.Provider{}} {
 		t.Run(inner.Name(), func(t *testing.T) {
 			faulty := NewFaulty(inner)
 			faulty.allowLossless = true

@@ -27,6 +27,10 @@ type MemoryOptions struct {
 	// Lossless makes the network like shared memory: it never reorders, and what
 	// was sent outlives the sender. Otherwise Close drops the frames in flight.
 	Lossless bool
+
+	// Direct lets connections read and write the other side's memory, as RDMA does.
+	// A write that is recalled still lands, unless its key is revoked first.
+	Direct bool
 }
 
 // NewMemory returns a provider named "memory". It joins the endpoints of this
@@ -119,7 +123,7 @@ func (p *memoryPort) Dial(local, remote provider.Rail, sink provider.Sink) (prov
 	listener.backlog = append(listener.backlog, theirs)
 	listener.signal()
 	p.signal() // even Up has to wait for Poll
-	return ours, nil
+	return ours.withAbilities(), nil
 }
 
 // signal publishes work and then looks for a sleeper. Arm does the same in the
@@ -143,11 +147,14 @@ func (p *memoryPort) Poll(bool) (busy bool) {
 	}
 	for _, c := range p.takeBacklog() {
 		p.conns = append(p.conns, c)
-		c.sink = p.host.Accept(c)
+		c.sink = p.host.Accept(c.withAbilities())
 	}
-	p.conns = slices.DeleteFunc(p.conns, func(c *memoryConn) bool { return c.finished })
+	p.conns = slices.DeleteFunc(p.conns, func(c *memoryConn) bool { return c.finished && len(c.transfers) == 0 })
 	for _, c := range p.conns {
-		c.poll()
+		if !c.finished {
+			c.poll()
+		}
+		c.advance()
 	}
 	return true
 }

@@ -19,11 +19,15 @@ type memoryConn struct {
 	finished bool           // closed or down: the sink hears no more
 	batch    []*memoryFrame // being delivered
 
+	transfers []memoryTransfer
+	lastKey   uint64
+
 	// Guarded by port.network.mu.
 	inbox   []*memoryFrame
 	spare   []*memoryFrame // reused, so that a warm Send does not allocate
 	refused bool           // Writable is owed
 	hungUp  bool           // the other side has closed
+	exposed map[uint64]exposedMemory
 }
 
 type memoryFrame struct {
@@ -61,6 +65,7 @@ func (c *memoryConn) Close() {
 	c.finished = true
 	c.port.network.mu.Lock()
 	defer c.port.network.mu.Unlock()
+	clear(c.exposed)
 	c.other.hungUp = true
 	if !c.port.network.options.Lossless {
 		c.other.inbox = nil

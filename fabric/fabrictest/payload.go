@@ -70,6 +70,18 @@ func compare(got []byte, id, size int) error {
 	return nil
 }
 
+// isMixOf says whether each byte of got is the one at its place in a or in b.
+func isMixOf(got, a, b []byte) bool {
+	for at := 0; at < len(got); {
+		n := max(commonPrefix(got[at:], a[at:]), commonPrefix(got[at:], b[at:]))
+		if n == 0 {
+			return false
+		}
+		at += n
+	}
+	return true
+}
+
 // scribbleID is an id that no message uses.
 const scribbleID = 1_000_003
 

@@ -127,6 +127,7 @@ func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
 func (x *target) accessOfEveryKind() {
 	x.add(0, 1)
 	x.write(8, 1, 64<<10+1)
+	x.write(12, 3, 5000)  // which may be direct
 	x.write(16, 2, small) // which a late copy of the last would overwrite
 	x.read(0, 64<<10+1)
 	x.add(0, 2)
@@ -140,6 +141,9 @@ func (p *party) pathOn(device string) (sum fabric.PathInfo) {
 			path.BytesSent += sum.BytesSent
 			path.BytesReceived += sum.BytesReceived
 			path.Failovers += sum.Failovers
+			if sum.State == fabric.PathActive {
+				path.State = sum.State // the device may have paired anew, beside a dead path
+			}
 			sum = path
 		}
 	}

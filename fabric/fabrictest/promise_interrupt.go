@@ -1,7 +1,6 @@
 package fabrictest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 
@@ -78,8 +77,11 @@ func checkRegionClose(t *trial) {
 	for round, interrupted := 0, 0; round < 8 || interrupted == 0; round++ {
 		t.inTime("Close to interrupt an access")
 		x := t.target(a, b, burstSize, allRights)
-		if round%2 == 1 {
+		if round&1 != 0 {
 			x.lease()
+		}
+		if round&2 != 0 {
+			x.leaseWriting()
 		}
 		accesses := x.burst()
 		t.ok(x.Close(), "Region.Close")
@@ -115,11 +117,12 @@ func checkCancelAccessStopped(t *trial) {
 		var accesses *burst
 		x.owner.whileStopped(func() {
 			accesses = x.burst()
-			t.require(accesses.cancel() > 0, "every write completed while the owner was stopped")
+			t.require(accesses.cancel() > 0 || x.writesDirectly, "every write completed while the owner was stopped")
 		})
 		x.settle()
 		// A cancelled write may have been made, but never from its reused buffer.
-		t.require(!bytes.Contains(x.memory()[burstSize/2:], noiseFor(scribbleID, 8)), "a buffer was read after its write had ended")
+		const half = burstSize / 2
+		t.require(isMixOf(x.memory()[half:], noiseFor(exposedID, burstSize)[half:], noiseFor(1, half)), "a buffer was read after its write had ended")
 		x.settle()
 		x.write(burstSize/2, 2, burstSize/2)
 		x.intact()

@@ -14,21 +14,16 @@ type relay struct {
 
 	loans    map[uint64][][]byte
 	exposed  map[provider.Key]exposedBuffer
-	reads    map[uint64]pendingRead
+	reads    map[uint64]transfer
 	landings landings[provider.Head]
 }
 
 type exposedBuffer struct{ buf, original []byte }
 
-type pendingRead struct {
-	dst  []byte
-	near id[[]byte]
-}
-
 func (o *outpost) newRelay() *relay {
 	return &relay{
 		outpost: o, loans: map[uint64][][]byte{}, exposed: map[provider.Key]exposedBuffer{},
-		reads: map[uint64]pendingRead{}, landings: landings[provider.Head]{},
+		reads: map[uint64]transfer{}, landings: landings[provider.Head]{},
 	}
 }
 
@@ -76,7 +71,7 @@ func (r *relay) Landed(head *provider.Head, size int) {
 func (r *relay) ReadDone(token uint64, err error) {
 	read := r.reads[token]
 	delete(r.reads, token)
-	sinkReadDone.on(r.called(), readResult{token, outcome{err}, read.near, r.outpost.call.giveBack(read.dst)})
+	sinkReadDone.on(r.called(), readResult{token, outcome{err}, read.Near, r.outpost.call.giveBack(read.Buf)})
 }
 
 func (r *relay) endLoan(token uint64) {
@@ -96,9 +91,10 @@ type exposing struct {
 	OK  bool
 }
 
-type reading struct {
-	Dst   id[[]byte]
-	Size  int
+// A transfer is the arguments of Read or Write.
+type transfer struct {
+	Near  id[[]byte]
+	Buf   content
 	Key   provider.Key
 	Token uint64
 }
@@ -157,10 +153,13 @@ var (
 		r.conn.(provider.Direct).Revoke(key)
 		r.endExposure(key)
 	})
-	startRead = defineAction("conn.read", func(_ call, r *relay, read reading) {
-		dst := make([]byte, read.Size)
-		r.reads[read.Token] = pendingRead{dst, read.Dst}
-		r.conn.(provider.Direct).Read(dst, read.Key, read.Token)
+	startRead = defineAction("conn.read", func(_ call, r *relay, t transfer) {
+		r.reads[t.Token] = t
+		r.conn.(provider.Direct).Read(t.Buf, t.Key, t.Token)
+	})
+	startWrite = defineAction("conn.write", func(_ call, r *relay, t transfer) {
+		r.reads[t.Token] = t
+		r.conn.(provider.DirectWriter).Write(t.Buf, t.Key, t.Token)
 	})
 	recallRead = defineAction("conn.recall", func(_ call, r *relay, token uint64) { r.conn.(provider.Direct).Recall(token) })
 )

@@ -21,7 +21,7 @@ const (
 	exposedSize = 4<<20 + 3 // long enough to be read in several steps
 )
 
-// An exposure is one end's memory, which the other end may read.
+// An exposure is one end's memory, which the other end may read, or else write.
 type exposure struct {
 	t             *trial
 	owner, reader *end
@@ -50,13 +50,19 @@ func (t *trial) expose(owner, reader *end) *exposure {
 	return x
 }
 
-func (x *exposure) read(size int) (r *read, token uint64) {
-	if x.reader.reads == nil {
-		x.reader.reads = map[uint64]*read{}
+// awaitDone prepares for the ReadDone of a read into buf, or a write from it.
+func (e *end) awaitDone(buf []byte) (r *read, token uint64) {
+	if e.reads == nil {
+		e.reads = map[uint64]*read{}
 	}
 	// A token has 64 bits, and none of them is the provider's.
-	r, token = &read{dst: make([]byte, size)}, 1<<63|uint64(len(x.reader.reads))
-	x.reader.reads[token] = r
+	r, token = &read{dst: buf}, 1<<63|uint64(len(e.reads))
+	e.reads[token] = r
+	return r, token
+}
+
+func (x *exposure) read(size int) (r *read, token uint64) {
+	r, token = x.reader.awaitDone(make([]byte, size))
 	direct(x.reader).Read(r.dst, x.key, token)
 	return r, token
 }

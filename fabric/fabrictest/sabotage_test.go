@@ -237,6 +237,25 @@ func (c *lateWriter) Close() {
 	c.directConn.Close()
 }
 
+type writingConn interface {
+	provider.Conn
+	provider.DirectWriter
+}
+
+type shortWriter struct{ writingConn }
+
+func (c shortWriter) Write(src []byte, key provider.Key, token uint64) {
+	c.writingConn.Write(src[:len(src)-1], key, token)
+}
+
+type alwaysWritable struct{ writingConn }
+
+func (c alwaysWritable) Expose(buf []byte) (provider.Key, bool) { return c.ExposeWritable(buf) }
+
+type keepsWritable struct{ writingConn }
+
+func (keepsWritable) Revoke(provider.Key) {}
+
 type neverReadDone struct{ provider.Sink }
 
 func (neverReadDone) ReadDone(uint64, error) {}

@@ -26,7 +26,7 @@ type rule struct {
 // fabric. In each, a rule comes before those that rely on it, so that the first
 // failure is the one to read.
 var (
-	contractRules = slices.Concat(portRules, dialRules, frameRules, pollRules, hangUpRules, lendRules, directRules)
+	contractRules = slices.Concat(portRules, dialRules, frameRules, pollRules, hangUpRules, lendRules, directRules, writeRules)
 	promiseRules  = slices.Concat(deliveryRules, matchRules, requestRules, cancelRules, connectRules,
 		lifetimeRules, budgetRules, guardRules, guestRules, accessRules, refusalRules, interruptRules, failoverRules)
 )

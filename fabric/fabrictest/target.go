@@ -17,6 +17,8 @@ type target struct {
 	region      handle[*registered]
 	key         fabric.Key
 	want        []byte // what its memory should hold
+
+	writesDirectly bool // perhaps, and then with no help from the owner
 }
 
 // registered is a target as its owner's process sees it.
@@ -57,7 +59,7 @@ func (t *trial) target(user, owner *party, size int, rights fabric.Access) *targ
 
 func (t *trial) tryTarget(user, owner *party, r registration) (*target, error) {
 	card, err := register.on(owner.handle, r).split()
-	return &target{t, user, owner, card.ID.at(owner.place), card.Key, payload(exposedID, r.Size)}, err
+	return &target{t: t, user: user, owner: owner, region: card.ID.at(owner.place), key: card.Key, want: payload(exposedID, r.Size)}, err
 }
 
 func (x *target) Key() fabric.Key { return x.key }
@@ -144,16 +146,27 @@ func (x *target) lease() {
 	x.settle()
 }
 
-// eachLease runs check on a new target, and on one that has been read before.
+// leaseWriting does the same for writes.
+func (x *target) leaseWriting() {
+	x.write(0, 99, 5000)
+	x.settle()
+	x.writesDirectly = true
+}
+
+// eachLease runs check on a new target, on one that has been read before, and on one
+// that has been written, if that makes a difference.
 func (t *trial) eachLease(size int, check func(*trial, *target)) {
-	for _, label := range []string{"first access", "after a read"} {
+	after := func(label string, prepare func(*target)) {
 		t.part(label, func(t *trial) {
 			x := t.openTarget(size)
-			if label == "after a read" {
-				x.lease()
-			}
+			prepare(x)
 			check(t, x)
 		})
 		t.exitIfDecided()
+	}
+	after("first access", func(*target) {})
+	after("after a read", (*target).lease)
+	if t.writesDirectly() {
+		after("after a write", (*target).leaseWriting)
 	}
 }

@@ -92,7 +92,7 @@ func TestEveryRuleHoldsBetweenTwoHosts(t *testing.T) {
 	var alone []string
 	for _, rule := range verdicts[1].Rules {
 		if rule.Outcome == "skipped" {
-			assert.Regexp(t, "^(direct|lossless)/", rule.Rule, rule.Detail)
+			assert.Regexp(t, "^(direct|write|lossless)/", rule.Rule, rule.Detail)
 		} else if !rule.Crossed {
 			alone = append(alone, rule.Rule)
 		}

@@ -1,0 +1,139 @@
+package fabrictest
+
+import (
+	"bytes"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// The owner is the near end in these rules, so that they can watch its memory.
+var writeRules = []rule{
+	{"write/lands", "Write places exactly its bytes, at any offset, before ReadDone.", checkWriteLands},
+	{"write/keys", "A key for reading cannot write, and one for writing cannot read.", checkWriteKeys},
+	{"write/revoke", "No byte lands after Revoke, and the key names no other memory.", checkWriteRevoke},
+	{"write/owner-closes", "No byte lands after the owner's Close.", checkWriteOwnerCloses},
+	{"write/recall", "Recall or Close brings ReadDone without the peer, and nothing lands that the source held later.", checkWriteRecall},
+}
+
+// A writer is the half of a DirectWriter that a Conn in either process has.
+type writer interface {
+	Write(src []byte, key provider.Key, token uint64)
+}
+
+// exposeWritable opens zeroed memory to the other end, if the provider can.
+func (t *trial) exposeWritable(owner, user *end) (x *exposure, ok bool) {
+	w, ok := owner.conn.(provider.DirectWriter)
+	if !ok {
+		return nil, false
+	}
+	owner.transfer(user, 8)
+	user.transfer(owner, 8)
+	x = &exposure{t: t, owner: owner, reader: user, buf: make([]byte, exposedSize)}
+	x.key, ok = w.ExposeWritable(x.buf)
+	return x, ok
+}
+
+func (t *trial) writable() *exposure {
+	x, ok := t.exposeWritable(t.connection())
+	if !ok {
+		t.skipf("the Conn does not write directly")
+	}
+	return x
+}
+
+func (t *trial) writesDirectly() (can bool) {
+	t.part("", func(t *trial) { _, can = t.exposeWritable(t.connection()) })
+	t.exitIfDecided()
+	return can
+}
+
+// write starts to put the exposed payload's own bytes at an offset.
+func (x *exposure) write(offset, size int) (w *read, token uint64) {
+	w, token = x.reader.awaitDone(payload(exposedID, offset+size)[offset:])
+	x.reader.conn.(writer).Write(w.dst, provider.Key{Addr: x.key.Addr + uint64(offset), ID: x.key.ID}, token)
+	return w, token
+}
+
+// settle awaits ReadDone, and then gives a late byte the chance to land.
+func (x *exposure) settle(w *read) {
+	x.t.drive("ReadDone", func() bool { return w.done }, x.reader.station, x.owner.station)
+	x.t.linger(x.reader.station, x.owner.station)
+}
+
+func checkWriteLands(t *trial) {
+	x, want := t.writable(), make([]byte, exposedSize)
+	for _, part := range []struct{ offset, size int }{{1, 8}, {exposedSize - 1, 1}, {4099, 4097}, {1<<20 + 1, 2<<20 + 1}, {0, exposedSize}} {
+		w, _ := x.write(part.offset, part.size)
+		t.drive("ReadDone", func() bool { return w.done }, x.reader.station, x.owner.station)
+		t.ok(w.err, "writing memory that ExposeWritable had accepted")
+		copy(want[part.offset:], noiseFor(exposedID, exposedSize)[part.offset:][:part.size])
+		t.require(bytes.Equal(x.buf, want), "after a write of %d bytes at %d, byte %d is wrong", part.size, part.offset, commonPrefix(x.buf, want))
+	}
+	direct(x.owner).Release(x.key)
+}
+
+func checkWriteKeys(t *trial) {
+	t.part("reading", func(t *trial) {
+		x := t.writable()
+		r, _ := x.read(4096)
+		x.settle(r)
+		t.require(r.err != nil, "a key for writing could read")
+	})
+	t.exitIfDecided()
+	x := t.expose(t.connection())
+	w, _ := x.write(0, 4096)
+	x.settle(w)
+	t.require(w.err != nil, "a key for reading could write")
+}
+
+// interruptWrite runs check at several points in a write, each on a new connection.
+func (t *trial) interruptWrite(check func(x *exposure, w *read, token uint64)) {
+	for _, polls := range []int{0, 1, 3} {
+		t.part("", func(t *trial) {
+			x := t.writable()
+			w, token := x.write(0, exposedSize)
+			x.advance(polls)
+			check(x, w, token)
+		})
+		t.exitIfDecided()
+	}
+}
+
+func checkWriteRevoke(t *trial) {
+	t.interruptWrite(func(x *exposure, w *read, _ uint64) {
+		direct(x.owner).Revoke(x.key)
+		scribble(x.buf)
+		x.settle(w)
+		next, ok := x.t.exposeWritable(x.owner, x.reader)
+		t.require(ok, "ExposeWritable declines after a Revoke")
+		late, _ := x.write(0, 4096)
+		x.settle(late)
+		t.require(scribbled(x.buf), "a write landed after Revoke")
+		t.require(late.err != nil && bytes.Equal(next.buf[:4096], zeros[:]), "a revoked key could write")
+	})
+}
+
+func checkWriteOwnerCloses(t *trial) {
+	t.interruptWrite(func(x *exposure, w *read, _ uint64) {
+		x.owner.close()
+		scribble(x.buf)
+		x.settle(w)
+		t.require(scribbled(x.buf), "a write landed after Close")
+	})
+}
+
+func checkWriteRecall(t *trial) {
+	for _, closes := range []bool{false, true} {
+		t.interruptWrite(func(x *exposure, w *read, token uint64) {
+			if closes {
+				x.reader.close()
+			} else if !w.done {
+				direct(x.reader).Recall(token)
+			}
+			x.t.drive("ReadDone", func() bool { return w.done }, x.reader.station)
+			x.settle(w) // with the source scribbled on by now
+			direct(x.owner).Revoke(x.key)
+			t.require(isMixOf(x.buf, noiseFor(exposedID, exposedSize), make([]byte, exposedSize)), "the source was read after ReadDone")
+		})
+	}
+}
