@@ -1,6 +1,7 @@
 package pmi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,6 +75,7 @@ func newClient(conn net.Conn) *Client {
 }
 
 // identityLines answer an initack: an echo, the size, the rank and a debug flag.
+// MPICH 5 gives the size and the rank in its echo too.
 const identityLines = 4
 
 func (c *Client) identify(ctx context.Context, id int) error {
@@ -86,7 +88,7 @@ func (c *Client) identify(ctx context.Context, id int) error {
 		if err != nil {
 			return err
 		}
-		size, rank = size+line["size"], rank+line["rank"]
+		size, rank = cmp.Or(line["size"], size), cmp.Or(line["rank"], rank)
 	}
 	if _, err := fmt.Sscan(rank+" "+size, &c.rank, &c.size); err != nil || c.rank < 0 || c.rank >= c.size {
 		return fmt.Errorf("the launcher calls this rank %q of %q", rank, size)

@@ -110,3 +110,19 @@ func FuzzServerAnswersInLines(f *testing.F) {
 		}
 	})
 }
+
+func TestIdentifyReadsEitherMPICH(t *testing.T) {
+	for _, echo := range []string{"initack", "initack rc=0 size=6 rank=1 debug=0"} {
+		ours, theirs := net.Pipe()
+		go func() {
+			defer ours.Close()
+			newScanner(ours).Scan()
+			for _, line := range []string{echo, "set size=6", "set rank=1", "set debug=0"} {
+				reply(ours, line)
+			}
+		}()
+		c := newClient(theirs)
+		require.NoError(t, c.identify(t.Context(), 1))
+		assert.Equal(t, []int{1, 6}, []int{c.Rank(), c.Size()})
+	}
+}
