@@ -51,7 +51,7 @@ func fence() error { return check("PMIx_Fence", C.weft_pmix_fence()) }
 func get(rank int, key string) (string, error) {
 	var v *C.char
 	k := C.CString(key)
-	err := check("PMIx_Get", C.weft_pmix_get(C.uint32_t(rank), k, &v))
+	err := check("PMIx_Get", C.weft_pmix_get(C.uint32_t(rank), k, &v)) //nolint:gocritic // it sees the pointer check that cgo writes
 	defer free(k, v)
 	return C.GoString(v), err
 }
