@@ -73,6 +73,7 @@ type Counters struct {
 	Reordered     int // its requests that took effect after a later one
 	NotReady      int // its attempts that found no receive posted
 	Dropped       int // its attempts that the network lost
+	Garbled       int // its sends that Garble changed
 	Orphans       int // its requests that arrived after their queue pair had ended
 	StaleKeys     int // requests that came with an earlier queue pair's qkey
 	ReusedNumbers int // queue pairs that got an earlier one's number
@@ -111,6 +112,13 @@ func (d *Device) Fail(status Status, requests int) { d.order("fail", int(status)
 func (d *Device) Refuse(call Call, skip int, errno syscall.Errno) {
 	d.order("refuse", int(call), skip, int(errno))
 }
+
+// RefuseAll makes a call other than PostSend fail until the refusal is withdrawn.
+func (d *Device) RefuseAll(call Call, errno syscall.Errno) { d.Refuse(call, -1, errno) }
+
+// Garble inverts one byte in each of the next sends that have it. No device does
+// that, but a peer with a bug or of another release has the same effect.
+func (d *Device) Garble(offset, sends int) { d.order("garble", offset, sends) }
 
 // Halt puts the device's queue pairs in the error state, which flushes their work.
 func (d *Device) Halt() { d.order("halt") }

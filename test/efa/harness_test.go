@@ -183,7 +183,11 @@ var tryOpen = lab.NewTask("try to open", func(context.Context, *lab.Rank, lab.No
 	return endpoint.Close()
 })
 
-func openError(host lab.Host) error { return tryOpen.Start(host.Spawn(), lab.None{}).Err() }
+func openError(host lab.Host) error {
+	p := host.Spawn()
+	defer p.Exit()
+	return tryOpen.Start(p, lab.None{}).Err()
+}
 
 // receiveOne waits for a message that nobody sends.
 var receiveOne = lab.NewTask("receive one", func(ctx context.Context, r *lab.Rank, token string) error {

@@ -30,8 +30,7 @@ var loadLibraries = lab.NewRole("load the libraries", func(context.Context, *lab
 
 func TestTheSystemsLibrariesHaveEverySymbol(t *testing.T) {
 	t.Parallel()
-	files := loadLibraries.Run(lab.Loopback(t).With("LD_LIBRARY_PATH=").Spawn(), lab.None{})
-	requireReal(t, files, "/usr/lib")
+	requireReal(t, "", "/usr/lib")
 }
 
 func TestCondaForgesLibrariesHaveEverySymbol(t *testing.T) {
@@ -40,11 +39,14 @@ func TestCondaForgesLibrariesHaveEverySymbol(t *testing.T) {
 	require.NotEmpty(t, prefix, "set RDMA_CORE to a prefix that has conda-forge's rdma-core, or run scripts/test-efa")
 	lib, err := filepath.EvalSymlinks(filepath.Join(prefix, "lib"))
 	require.NoError(t, err)
-	requireReal(t, loadLibraries.Run(lab.Loopback(t).With("LD_LIBRARY_PATH="+lib).Spawn(), lab.None{}), lib)
+	requireReal(t, lib, lib)
 }
 
 // Real files have their release in their names, and the stand-in's do not.
-func requireReal(t *testing.T, files []string, under string) {
+func requireReal(t *testing.T, path, under string) {
+	p := lab.Loopback(t).With("LD_LIBRARY_PATH=" + path).Spawn()
+	defer p.Exit()
+	files := loadLibraries.Run(p, lab.None{})
 	t.Log(files)
 	require.Len(t, files, 2)
 	for _, file := range files {

@@ -20,9 +20,10 @@ static bool destroys(enum call call) {
 
 static int refusal(struct device *device, enum call call) {
 	if (device->removed && !destroys(call)) return EIO;
-	int error = device->refusals[call].error;
-	if (!error || device->refusals[call].skip-- > 0) return 0;
-	device->refusals[call].error = 0;
+	int error = device->refusals[call].error, *skip = &device->refusals[call].skip;
+	if (!error) return 0;
+	if (*skip > 0) return --*skip, 0;
+	if (*skip == 0) device->refusals[call].error = 0;
 	device->count.Refused++;
 	return error;
 }

@@ -28,7 +28,7 @@ struct table {
 #define COUNTERS(X) \
 	X(Sends) X(Reads) X(Writes) X(Bytes) X(Receives) X(Reordered) X(NotReady) X(Dropped) X(StaleKeys) X(Orphans) \
 	X(Doorbells) X(Interrupts) X(Refused) X(Registrations) X(RegisteredBytes) X(Regions) X(Handles) X(QueuePairs) \
-	X(ReusedNumbers) X(Departures)
+	X(ReusedNumbers) X(Departures) X(Garbled)
 
 // A past_key is a qkey that some queue pair of this number has had.
 struct past_key {
@@ -46,7 +46,8 @@ struct device {
 	bool cut, blocked, removed;
 	int64_t delay;
 	struct { enum status status; int count; } failure;
-	struct { int skip, error; } refusals[CALLS];
+	struct { int skip, error; } refusals[CALLS]; // a negative skip refuses every call
+	struct { uint32_t offset; int count; } garbling;
 
 #define X(name) uint64_t name;
 	struct { COUNTERS(X) uint64_t Errors[STATUSES]; } count;

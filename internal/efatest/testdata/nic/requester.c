@@ -47,6 +47,14 @@ static enum status gather(struct work *work) {
 	return OK;
 }
 
+static void garble(struct work *work) {
+	struct device *source = work->source;
+	if (source->garbling.count == 0 || work->request.operation != SEND || source->garbling.offset >= work->length) return;
+	work->payload[source->garbling.offset] ^= 0xff;
+	source->garbling.count--;
+	source->count.Garbled++;
+}
+
 static void depart(struct work *work) {
 	struct device *source = work->source = work->qp->owner->device;
 	struct handle *handle = handle_of(work);
@@ -57,6 +65,7 @@ static void depart(struct work *work) {
 	}
 	if (!status && work->request.operation != READ && work->length <= MAX_MESSAGE) status = gather(work);
 	if (status) return conclude(work, status);
+	garble(work);
 	source->count.Departures++;
 	work->target = handle->target;
 	work->source_qpn = work->qp->number;

@@ -1,0 +1,158 @@
+//go:build efa
+
+package efa
+
+import (
+	"log/slog"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/efatest"
+	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/providers/efa"
+)
+
+func TestADeviceThatCannotBeOpenedIsExplainedAndLeftOut(t *testing.T) {
+	for _, mishap := range []struct {
+		call  efatest.Call
+		errno syscall.Errno
+		want  string
+	}{
+		{efatest.Open, syscall.EACCES, "/dev/infiniband/uverbs"},
+		{efatest.Open, syscall.ENOSYS, "modprobe ib_uverbs"},
+		{efatest.Open, syscall.ENODEV, "ibverbs-providers"},
+		{efatest.QueryGID, syscall.EIO, "ibv_query_gid_table"},
+	} {
+		instance := newNetwork(t, efatest.Gen2).AddInstance(2)
+		instance.Enter()
+		instance.Devices[0].RefuseAll(mishap.call, mishap.errno)
+		var log strings.Builder
+		s := kittest.Open(t, efa.Provider{}, slog.New(slog.NewTextHandler(&log, nil)))
+		require.Len(t, s.Rails(), 1)
+		assert.Equal(t, "efa_1", s.Rails()[0].Device)
+		assert.Contains(t, log.String(), mishap.want)
+		assert.Contains(t, efa.Describe()[0].Problem, mishap.want)
+	}
+}
+
+func TestRunningOutOfAddressHandlesIsExplained(t *testing.T) {
+	t.Parallel()
+	const advice = "run out of address handles"
+	p := newPair(t, efatest.Gen2, 1, byDefault)
+	p.there.Devices[0].RefuseAll(efatest.CreateAH, syscall.ENOMEM)
+	require.NoError(t, p.a.Connect(p.b))
+	p.converse()
+	lab.Await(t, "the acceptor says why", func() bool { return len(p.b.Logged("WARN", advice)) == 1 })
+	assert.Equal(t, []string{"lo"}, carriers(p.a, p.b))
+	p.close()
+}
+
+func TestMemoryThatCannotBeRegisteredIsSentInstead(t *testing.T) {
+	t.Parallel()
+	p := connectedPair(t, efatest.Gen2, 1, onlyEFA)
+	d := p.there.Devices[0]
+	d.RefuseAll(efatest.Register, syscall.ENOMEM)
+	p.converse()
+	rewrite.Run(p.a, offerRegion.Run(p.b, lab.None{}).times(5))
+	rewrite.Run(p.b, offerRegion.Run(p.a, lab.None{}).times(5))
+	assert.Positive(t, d.Counters().Refused)
+	p.close()
+}
+
+// Two stations are ports on instances of their own, which this test polls by hand.
+type stations struct {
+	a, b       *kittest.Station
+	aNIC, bNIC *efatest.Device
+}
+
+func newStations(t *testing.T, profile efatest.Profile) stations {
+	network := newNetwork(t, profile)
+	open := func() (*kittest.Station, *efatest.Device) {
+		instance := network.AddInstance(1)
+		instance.Enter()
+		return kittest.Open(t, efa.Provider{}, nil), instance.Devices[0]
+	}
+	var s stations
+	s.a, s.aNIC = open()
+	s.b, s.bNIC = open()
+	return s
+}
+
+func sendFrame(from *kittest.End, size int) bool {
+	defer from.Flush()
+	return from.Send(new(provider.Head), make([]byte, size))
+}
+
+func TestAPacketOfAnotherVersionIsIgnoredAndABadFrameEndsTheConnection(t *testing.T) {
+	const versionAt, lengthAt = 0, 48
+	s := newStations(t, efatest.Gen2)
+	from, to := s.a.Connect(s.b)
+	for garbled, offset := range []int{versionAt, lengthAt} {
+		require.NoError(t, to.Err)
+		s.aNIC.Garble(offset, 1)
+		require.True(t, sendFrame(from, 8))
+		s.b.Await("a garbled packet", func() bool { return s.aNIC.Counters().Garbled > garbled }, s.a)
+	}
+	s.b.Await("Down", func() bool { return to.Err != nil }, s.a)
+	assert.ErrorIs(t, to.Err, provider.ErrCorrupt)
+	assert.Zero(t, to.Frames)
+}
+
+func TestAnErrorNewerThanWeftIsStillReported(t *testing.T) {
+	s := newStations(t, efatest.Gen2)
+	s.aNIC.Fail(17, 1)
+	assert.ErrorContains(t, s.a.Try(s.b.Rails()[0], s.b), "dmesg says of the efa driver (EFA error 17)")
+}
+
+func TestAReadThatTheDeviceCannotMakeFails(t *testing.T) {
+	s := newStations(t, efatest.Gen0)
+	from, _ := s.a.Connect(s.b)
+	from.Conn.(provider.Direct).Read(make([]byte, 8), provider.Key{}, 1)
+	s.a.Await("ReadDone", func() bool { return from.Reads == 1 })
+	assert.Error(t, from.ReadErr)
+	assert.NoError(t, from.Err)
+}
+
+func TestPacketsThatWaitForRoomEndWithTheirPeer(t *testing.T) {
+	s := newStations(t, efatest.Gen2)
+	from, _ := s.a.Connect(s.b)
+	s.a.Await("sends to come back", func() bool {
+		for sendFrame(from, 8*kib) {
+			continue
+		}
+		return s.aNIC.Counters().Errors[efatest.NotReady] > 64
+	})
+	s.bNIC.Halt()
+	s.a.Await("Down", func() bool { return from.Err != nil })
+	assert.ErrorIs(t, from.Err, provider.ErrGone)
+	from.Close()
+	s.a.Await("the handle to be freed", func() bool { return s.aNIC.Counters().Handles == 0 })
+}
+
+func TestStrangersBeyondALimitGetNoAnswer(t *testing.T) {
+	const dials = 100
+	s := newStations(t, efatest.Gen2)
+	predecessor := s.b.Rails()[0]
+	s.b.Shut()
+	successor := kittest.Open(t, efa.Provider{}, nil)
+	for range dials {
+		s.a.Call(predecessor)
+	}
+	s.bNIC.Delay(lab.Patience) // so that no refusal finishes
+	s.a.Await("every request", func() bool { return s.bNIC.Counters().Receives == dials }, successor)
+	successor.Await("refusals", func() bool { return s.bNIC.Counters().Departures >= 64 }, s.a)
+	assert.Equal(t, 64, s.bNIC.Counters().Departures)
+	assert.Nil(t, successor.Accepted)
+}
+
+func TestADialThatIsDeliveredButNeverAnsweredEnds(t *testing.T) {
+	s := newStations(t, efatest.Gen2)
+	assert.ErrorContains(t, s.a.Try(s.b.Rails()[0]), "the peer is stopped")
+	assert.Equal(t, 1, s.bNIC.Counters().Receives)
+}
