@@ -129,10 +129,14 @@ func checkReadAsleep(t *trial) {
 
 // interrupt runs check at several points in a read, each on a new connection.
 func (t *trial) interrupt(check func(x *exposure, r *read, token uint64)) {
+	t.atSeveralPoints(func(t *trial) *exposure { return t.expose(t.connection()) }, (*exposure).read, check)
+}
+
+func (t *trial) atSeveralPoints(expose func(*trial) *exposure, start func(*exposure, int) (*read, uint64), check func(*exposure, *read, uint64)) {
 	for _, polls := range []int{0, 1, 3} {
 		t.part("", func(t *trial) {
-			x := t.expose(t.connection())
-			r, token := x.read(exposedSize)
+			x := expose(t)
+			r, token := start(x, exposedSize)
 			x.advance(polls)
 			check(x, r, token)
 		})

@@ -47,8 +47,10 @@ func (t *trial) writesDirectly() (can bool) {
 	return can
 }
 
-// write starts to put the exposed payload's own bytes at an offset.
-func (x *exposure) write(offset, size int) (w *read, token uint64) {
+func (x *exposure) write(size int) (w *read, token uint64) { return x.writeAt(0, size) }
+
+// writeAt starts to put the exposed payload's own bytes at an offset.
+func (x *exposure) writeAt(offset, size int) (w *read, token uint64) {
 	w, token = x.reader.awaitDone(payload(exposedID, offset+size)[offset:])
 	x.reader.conn.(writer).Write(w.dst, provider.Key{Addr: x.key.Addr + uint64(offset), ID: x.key.ID}, token)
 	return w, token
@@ -63,7 +65,7 @@ func (x *exposure) settle(w *read) {
 func checkWriteLands(t *trial) {
 	x, want := t.writable(), make([]byte, exposedSize)
 	for _, part := range []struct{ offset, size int }{{1, 8}, {exposedSize - 1, 1}, {4099, 4097}, {1<<20 + 1, 2<<20 + 1}, {0, exposedSize}} {
-		w, _ := x.write(part.offset, part.size)
+		w, _ := x.writeAt(part.offset, part.size)
 		t.drive("ReadDone", func() bool { return w.done }, x.reader.station, x.owner.station)
 		t.ok(w.err, "writing memory that ExposeWritable had accepted")
 		copy(want[part.offset:], noiseFor(exposedID, exposedSize)[part.offset:][:part.size])
@@ -81,22 +83,14 @@ func checkWriteKeys(t *trial) {
 	})
 	t.exitIfDecided()
 	x := t.expose(t.connection())
-	w, _ := x.write(0, 4096)
+	w, _ := x.write(4096)
 	x.settle(w)
 	t.require(w.err != nil, "a key for reading could write")
 }
 
 // interruptWrite runs check at several points in a write, each on a new connection.
 func (t *trial) interruptWrite(check func(x *exposure, w *read, token uint64)) {
-	for _, polls := range []int{0, 1, 3} {
-		t.part("", func(t *trial) {
-			x := t.writable()
-			w, token := x.write(0, exposedSize)
-			x.advance(polls)
-			check(x, w, token)
-		})
-		t.exitIfDecided()
-	}
+	t.atSeveralPoints((*trial).writable, (*exposure).write, check)
 }
 
 func checkWriteRevoke(t *trial) {
@@ -106,7 +100,7 @@ func checkWriteRevoke(t *trial) {
 		x.settle(w)
 		next, ok := x.t.exposeWritable(x.owner, x.reader)
 		t.require(ok, "ExposeWritable declines after a Revoke")
-		late, _ := x.write(0, 4096)
+		late, _ := x.write(4096)
 		x.settle(late)
 		t.require(scribbled(x.buf), "a write landed after Revoke")
 		t.require(late.err != nil && bytes.Equal(next.buf[:4096], zeros[:]), "a revoked key could write")
