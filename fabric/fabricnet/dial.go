@@ -25,7 +25,7 @@ func Dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, serv
 	if err == nil {
 		return c, nil
 	}
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	if interrupted(ctx, err) {
 		err = ctx.Err() // unwrapped, for net.Error's Timeout to see
 	}
 	return nil, &net.OpError{Op: "dial", Net: network, Addr: Addr{addr.String(), service}, Err: err}
@@ -51,7 +51,7 @@ func dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, serv
 	if err = c.awaitAnswer(ctx); err == nil {
 		return c, nil
 	}
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	if interrupted(ctx, err) {
 		// A reset could overtake the request, and leave the other end open for ever.
 		go func() {
 			if c.awaitAnswer(context.Background()) == nil {
@@ -84,7 +84,7 @@ func (s *session) greet(ctx context.Context) error {
 func (c *Conn) awaitAnswer(ctx context.Context) error {
 	status, err := c.session.streams.Recv(ctx, c.reader.lane, nil)
 	switch _, k, argument := parseTag(status.Tag); {
-	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+	case interrupted(ctx, err):
 		return err
 	case err != nil && !errors.Is(err, fabric.ErrTruncated):
 	case k == kindAccepted:

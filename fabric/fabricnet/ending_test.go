@@ -40,8 +40,12 @@ var echo = lab.NewTask("echo", func(_ context.Context, r *lab.Rank, _ lab.None) 
 
 // echoing starts a process that echoes, and returns a way to dial it.
 func echoing(t *testing.T, e *fabric.Endpoint, provider string) (*lab.Process, func() net.Conn) {
+	return serving(t, e, provider, func(p *lab.Process) { echo.Run(p, lab.None{}) })
+}
+
+func serving(t *testing.T, e *fabric.Endpoint, provider string, listen func(*lab.Process)) (*lab.Process, func() net.Conn) {
 	process := lab.Loopback(t).With("FI_PROVIDER=" + provider).Start()
-	echo.Run(process, lab.None{})
+	listen(process)
 	addr, err := fabric.ParseAddr(process.Token)
 	require.NoError(t, err)
 	return process, func() net.Conn {

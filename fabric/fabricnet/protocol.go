@@ -2,6 +2,7 @@ package fabricnet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/weft-fabric/weft/fabric"
@@ -104,6 +105,11 @@ func takeWaiting(space fabric.Space, m fabric.Match) (status fabric.Status, ok b
 	request.Cancel()
 	status, _ = request.Wait(context.Background()) // truncated, or else cancelled and from nobody
 	return status, status.From != nil
+}
+
+// interrupted reports whether an operation failed only because ctx ended.
+func interrupted(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && errors.Is(err, ctx.Err())
 }
 
 func violation(what string) error {

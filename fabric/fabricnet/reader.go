@@ -84,8 +84,8 @@ func (r *reader) read(p []byte) (n int, err error) {
 			n = r.receive(ctx, p)
 		}
 		r.repay(n, len(p))
-		if n == 0 && err == nil && ctx.Err() != nil && r.bytesWaiting() {
-			go r.finishFetch()
+		if n == 0 && ctx.Err() != nil {
+			r.handOver()
 		} else {
 			r.unlock()
 		}
@@ -93,17 +93,18 @@ func (r *reader) read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (r *reader) bytesWaiting() bool {
-	status, waiting := r.conn.session.streams.Peek(r.lane)
-	return waiting && status.Size > 0 && r.end == nil
-}
-
-// finishFetch takes over the lock from a Read that timed out on a message. The
-// next Read would fetch it from the start, so a caller whose deadlines are all
-// too short for that would never get a byte.
-func (r *reader) finishFetch() {
-	defer r.unlock()
-	r.receive(r.gate.life, nil)
+// handOver is unlock for one who has timed out. A message that it gave up on goes to
+// a goroutine, with the lock. The next Read would fetch that from the start, so
+// a caller whose deadlines are all too short for it would never get a byte.
+func (r *reader) handOver() {
+	if status, waiting := r.conn.session.streams.Peek(r.lane); !waiting || status.Size == 0 || r.end != nil {
+		r.unlock()
+		return
+	}
+	go func() {
+		defer r.unlock()
+		r.receive(r.gate.life, nil)
+	}()
 }
 
 // receive waits for one message. It returns how many of its bytes went to p, and
@@ -130,7 +131,7 @@ func (r *reader) receive(ctx context.Context, p []byte) int {
 func (r *reader) receiveInto(ctx context.Context, landing []byte, room int) int {
 	status, err := r.conn.session.streams.Recv(ctx, r.lane, landing)
 	if err != nil && !errors.Is(err, fabric.ErrTruncated) {
-		if !errors.Is(err, context.Canceled) {
+		if !interrupted(ctx, err) {
 			r.end = err
 		}
 		return 0
@@ -198,13 +199,18 @@ func (r *reader) sweep() bool {
 	if !r.tryLock() {
 		return false
 	}
-	defer r.unlock()
 	streams := r.conn.session.streams
 	if r.end != nil || r.gate.life.Err() != nil {
 		takeWaiting(streams, r.lane)
 	} else if _, waiting := streams.Peek(r.lane); waiting {
-		r.receive(r.gate.life, nil)
+		patience, cancel := context.WithTimeout(r.gate.life, sweepPatience)
+		defer cancel()
+		if r.receive(patience, nil); patience.Err() != nil {
+			r.handOver()
+			return true
+		}
 	}
+	r.unlock()
 	return true
 }
 

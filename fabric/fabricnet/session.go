@@ -9,9 +9,15 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// sweepAfter leaves a busy reader time to come back for its own messages, and
-// keeps the sweeper from costing it more than one wake-up in that time.
-const sweepAfter = 2 * time.Millisecond
+const (
+	// sweepAfter leaves a busy reader time to come back for its own messages, and
+	// keeps the sweeper from costing it more than one wake-up in that time.
+	sweepAfter = 2 * time.Millisecond
+
+	// sweepPatience bounds the sweeper's wait for one message. If that is withdrawn,
+	// its copy may be queued behind others that cannot come until some are swept.
+	sweepPatience = 50 * time.Millisecond
+)
 
 // A session is the streams between this endpoint and one peer. It has two
 // goroutines, which end with the peer. They are its own because a peer that has

@@ -52,7 +52,7 @@ func (w *writer) write(p []byte) (written int, err error) {
 		if n > 0 {
 			err = w.send(ctx, k, p[written:written+n])
 		}
-		if err != nil && !errors.Is(err, context.Canceled) {
+		if err != nil && !interrupted(ctx, err) {
 			return written, err
 		}
 		if written += n; written == len(p) {
@@ -98,7 +98,7 @@ func (w *writer) send(ctx context.Context, k kind, data []byte) error {
 	err := c.session.streams.Send(ctx, c.session.peer, c.id.otherEnd().tag(k, w.next), data)
 	if err == nil {
 		w.next++
-	} else if errors.Is(err, context.Canceled) {
+	} else if interrupted(ctx, err) {
 		w.post(k, bytes.Clone(data))
 	}
 	return err

@@ -1,0 +1,60 @@
+package fabricnet
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// A Write that times out withdraws its message and sends a copy. That may queue
+// behind other streams' messages, which get through only if they are swept.
+func TestASweeperWhoseMessageIsWithdrawnGoesOnToOtherStreams(t *testing.T) {
+	r := newRig(t, fabric.Config{Provider: "tcp"})
+	other, otherEnd := r.pair()
+	data := noise(maxBulk)
+	a, b := withdrawInMidSweep(r, data)
+
+	write(t, other, data[:Window]) // its offer needs the sweeper
+	expect(t, otherEnd, data[:Window])
+	a.post(kindBulk, 1, data)
+	expect(t, b, data)
+}
+
+// withdrawInMidSweep returns a stream whose sweeper has lost the bulk that it was fetching.
+func withdrawInMidSweep(r rig, data []byte) (a, b *Conn) {
+	for giveUp := never(); time.Now().Before(giveUp); {
+		a, b = r.pair()
+		b.reader.lock(r.t.Context())
+		b.reader.next, b.reader.promised = 1, len(data)
+		sending := a.session.streams.PostSend(a.Peer(), b.id.tag(kindBulk, 1), data)
+		_, err := b.session.streams.Probe(r.t.Context(), b.reader.lane)
+		require.NoError(r.t, err)
+		before := b.Peer().Stats().BytesReceived
+		b.reader.unlock()
+		for messageWaits(b) {
+			runtime.Gosched()
+		}
+		sending.Cancel()
+		_, err = sending.Wait(r.t.Context())
+
+		require.NoError(r.t, a.Peer().Send(r.t.Context(), 1, nil)) // it follows the withdrawal
+		_, _ = b.Peer().Recv(r.t.Context(), 1, nil)
+		if errors.Is(err, context.Canceled) && b.Peer().Stats().BytesReceived-before < uint64(len(data)) {
+			return a, b
+		}
+		require.NoError(r.t, errors.Join(a.Close(), b.Close()))
+	}
+	r.t.Fatal("every transfer ended before it could be withdrawn")
+	return nil, nil
+}
+
+func messageWaits(c *Conn) bool {
+	_, waiting := c.session.streams.Peek(c.reader.lane)
+	return waiting
+}
