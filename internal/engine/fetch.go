@@ -98,7 +98,7 @@ func (p *Peer) fetchInterrupted(o *op) {
 	switch x := &o.transfer; {
 	case x.message.lost != nil:
 		p.rematch(o)
-	case o.cancelled != nil && (o.claim != nil || !p.overtaken(x.message)):
+	case o.cancelled != nil && (o.claim != nil || !x.overtaken && !p.overtaken(x.message)):
 		p.putBack(o)
 	case !x.wanted:
 		p.want(o)
@@ -136,10 +136,22 @@ func (p *Peer) rematch(o *op) {
 	}
 }
 
+// maxCompared bounds the fetches that a wildcard's match is compared with. Beyond
+// it, the match counts as overtaking all of those in its space.
+const maxCompared = 256
+
 // noteMatch remembers that a receive has taken the message with this Order, for
 // as long as an earlier message might be put back.
 func (p *Peer) noteMatch(o *op, order uint64) {
 	if p.inbound.Len() == 0 {
+		return
+	}
+	if o.entry.Ignore != 0 && p.inbound.Len() <= maxCompared {
+		for earlier := range p.inbound.All() {
+			if m := earlier.transfer.message; m != nil && m.entry.Order < order && o.entry.Matches(m.entry.Envelope) {
+				earlier.transfer.overtaken = true
+			}
+		}
 		return
 	}
 	if p.matched == nil {

@@ -24,6 +24,8 @@ type transfer struct {
 	reading int      // direct reads under way
 	pulled  int      // bytes
 	arrived failover.Ranges
+
+	overtaken bool // a wildcard that fits its message has taken a later one
 }
 
 func (x *transfer) reset() {
