@@ -60,7 +60,7 @@ func TestDoctorNamesVariablesThatHaveNoEffect(t *testing.T) {
 		"WEFT_KYE=sesame":            `warning: "WEFT_KYE" .* did you mean WEFT_KEY\?`,
 		"weft_linger=1":              `warning: "weft_linger" .* did you mean WEFT_LINGER\?`,
 		"WFET_MAX_RAILS=1":           `warning: "WFET_MAX_RAILS" .* did you mean WEFT_MAX_RAILS\?`,
-		"WEFT_RENDEVOUS=a:1":         `warning: "WEFT_RENDEVOUS" .* did you mean WEFT_RENDEZVOUS\?`,
+		"WEFT_RENDEZVOUZ=a:1":        `warning: "WEFT_RENDEZVOUZ" .* did you mean WEFT_RENDEZVOUS\?`,
 		"WEFT_UNMATCHED=1":           `warning: "WEFT_UNMATCHED" .* did you mean WEFT_UNMATCHED_BUDGET\?`,
 		"WEFT_PROVIDER=tcp":          `warning: "WEFT_PROVIDER" .* did you mean FI_PROVIDER\?`,
 		"WEFT_COLOUR=1":              `warning: "WEFT_COLOUR" .* unset it`,

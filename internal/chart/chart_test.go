@@ -54,7 +54,11 @@ func TestASeriesKeepsItsColourAndItsNameStaysText(t *testing.T) {
 
 func TestAwkwardFiguresStayInsideThePlot(t *testing.T) {
 	for _, points := range [][]Point{
-		nil, {{0, 0}}, {{8, 10}}, {{8, 3}, {8, 3}}, {{0, 1e-9}, {1 << 40, 1e12}},
+		nil,
+		{{0, 0}},
+		{{8, 10}},
+		{{8, 3}, {8, 3}},
+		{{0, 1e-9}, {1 << 40, 1e12}},
 		{{1, math.NaN()}, {2, math.Inf(1)}, {3, -1}, {4, 7}},
 	} {
 		c := Chart{Panels: []Panel{{Series: []Series{{"a", points}}}, {Log: true, Series: []Series{{"a", points}}}}}
