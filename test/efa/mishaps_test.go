@@ -156,3 +156,16 @@ func TestADialThatIsDeliveredButNeverAnsweredEnds(t *testing.T) {
 	assert.ErrorContains(t, s.a.Try(s.b.Rails()[0]), "the peer is stopped")
 	assert.Equal(t, 1, s.bNIC.Counters().Receives)
 }
+
+func TestClosingDoesNotWaitForAReadThatHangs(t *testing.T) {
+	s := newStations(t, efatest.Gen2)
+	from, to := s.a.Connect(s.b)
+	key, exposed := to.Conn.(provider.Direct).Expose(make([]byte, mib))
+	require.True(t, exposed)
+	s.aNIC.Delay(lab.Patience)
+	from.Conn.(provider.Direct).Read(make([]byte, mib), key, 1)
+	s.a.Await("the read to start", func() bool { return s.aNIC.Counters().Regions == 2 })
+	s.a.Shut()
+	count := s.aNIC.Counters()
+	assert.Zero(t, count.Reads+count.Regions)
+}
