@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -67,6 +68,7 @@ func ring(ctx context.Context, g *job.Group) error {
 	return g.Barrier(ctx)
 }
 
+// activePaths gives one for each device, since two dials that cross leave a spare for a while.
 func activePaths(g *job.Group, rank int) ([]fabric.PathInfo, error) {
 	peer, err := g.Peer(rank)
 	if err != nil {
@@ -74,7 +76,8 @@ func activePaths(g *job.Group, rank int) ([]fabric.PathInfo, error) {
 	}
 	var active []fabric.PathInfo
 	for _, path := range peer.Paths() {
-		if path.State == fabric.PathActive {
+		sameDevice := func(other fabric.PathInfo) bool { return other.Device == path.Device }
+		if path.State == fabric.PathActive && !slices.ContainsFunc(active, sameDevice) {
 			active = append(active, path)
 		}
 	}
