@@ -42,11 +42,11 @@ type srd struct {
 }
 
 func (q *queue) NewSRD(shape SRDShape) (SRD, error) {
-	var builder C.struct_weft_qp
-	if err := check("efadv_create_qp_ex", C.weft_create_srd(q.device.c, q.c, twin[C.struct_weft_srd](&shape), &builder)); err != nil {
+	builder := new(C.struct_weft_qp)
+	if err := check("efadv_create_qp_ex", C.weft_create_srd(q.device.c, q.c, twin[C.struct_weft_srd](&shape), builder)); err != nil {
 		return nil, err
 	}
-	return &srd{q, builder}, nil
+	return &srd{q, *builder}, nil
 }
 
 func (s *srd) Number() uint32 { return uint32(s.builder.number) }
