@@ -70,7 +70,7 @@ func expect(err, want error) error {
 	if errors.Is(err, want) {
 		return nil
 	}
-	return errors.Join(fmt.Errorf("wanted %q, and got", want), err)
+	return errors.Join(fmt.Errorf("wanted %q, and got", want.Error()), err)
 }
 
 func numbers(args []string) (list []int) {

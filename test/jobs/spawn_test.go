@@ -83,7 +83,9 @@ func TestSpawnThatFailsTellsEveryRankWhy(t *testing.T) {
 
 var crash = newPart("crash", func(ctx context.Context, world *job.Group, _ []string) error {
 	_, err := world.Parent().Recv(ctx, 0, 0, nil)
-	die()
+	if err == nil {
+		die()
+	}
 	return err
 })
 
