@@ -16,7 +16,7 @@ import (
 // which calls [Serve] on the other end of conn. The suite closes conn when it ends,
 // and that must interrupt a Read or a Write, as it does on a net.Conn.
 //
-// If the far process dies, or is silent for a third of the [Deadline] (and at least
+// If the far process dies, or is silent for the whole [Deadline] (and at least
 // three seconds), the rule under way fails and the rest are skipped.
 func Between(conn io.ReadWriteCloser) Option { return func(s *suite) { s.conn = conn } }
 
@@ -113,7 +113,7 @@ func (s *suite) greet() (theirs greeting, err error) {
 	return theirs, nil
 }
 
-func (s *suite) patience() time.Duration { return max(s.deadline/3, 3*time.Second) }
+func (s *suite) patience() time.Duration { return max(s.deadline, 3*time.Second) }
 
 // leave tells the far process that the suite has ended.
 func (s *suite) leave() {

@@ -132,7 +132,7 @@ func TestLosingTheFarProcessFailsOneRuleAndSkipsTheRest(t *testing.T) {
 		}
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
-			results := slices.Collect(f.check(t, fabrictest.Deadline(9*time.Second)))
+			results := slices.Collect(f.check(t, fabrictest.Deadline(3*time.Second)))
 			require.ErrorContains(t, results[0].Err, "tcp: lost the far process during delivery/sizes: "+f.says)
 			for _, result := range results[1:] {
 				assert.Equal(t, "the far process is lost", result.Skipped)

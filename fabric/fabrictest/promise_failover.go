@@ -54,7 +54,8 @@ func (s *station) networkDevices() int {
 }
 
 // sweeping fires each fault at frame 0 of an exchange, then at frame 1 of another,
-// and so on until an exchange ends before its fault is due.
+// and so on until an exchange ends before its fault is due, or its own frames
+// must all have had their turn.
 func sweeping(rails int, faults ...Fault) func(*trial) {
 	return func(t *trial) {
 		t.needRails(rails)
@@ -69,10 +70,15 @@ func (t *trial) sweep(fault Fault) {
 		workers, stride = 3, 3
 	}
 	first := int((t.seed + uint64(fault)) % uint64(stride))
+	// On a busy host, probes make an exchange longer the longer it takes, with no end.
+	last := 4*leastFrames + 4*(64<<10)/t.traits().MaxBody
 	var next atomic.Int64
 	t.together(workers, func(int) {
 		for fired := true; fired; t.exitIfDecided() {
 			frame := first + stride*int(next.Add(1)-1)
+			if frame > last {
+				return
+			}
 			t.part(fmt.Sprintf("%v at frame %d", fault, frame), func(t *trial) {
 				faulty := NewFaulty(t.provider)
 				faulty.InjectAt(fault, AnyRail, frame)

@@ -122,9 +122,9 @@ func TestOneHostWithTwoDevicesHasNothingToStripe(t *testing.T) {
 func TestACutCableEndsBothSides(t *testing.T) {
 	n := railsOf(t, lab.Direct)
 	far := conform(t, n.B, "--listen", ":7400")
-	near := conform(t, n.A, "-p", "tcp", "--connect", "198.18.0.2:7400", "--deadline", "9s", "--only", "frames/,delivery/,failover/")
+	near := conform(t, n.A, "-p", "tcp", "--connect", "198.18.0.2:7400", "--deadline", "5s", "--only", "frames/,delivery/,failover/")
 	lab.Await(t, "the suite is under way", func() bool { return n.Sent(0, n.A) > 1<<20 })
 	n.Drop(0)
-	assert.Regexp(t, "lost the far process during .*: it has been silent for 3s", details(near(1), "broken"))
+	assert.Regexp(t, "lost the far process during .*: it has been silent for 5s", details(near(1), "broken"))
 	far(1)
 }
