@@ -81,7 +81,7 @@ func runsOf(list []engine.Pending) (runs []run) {
 
 // continuesWith takes a repeated or a rising tag, so that a run hides none.
 func (r *run) continuesWith(next engine.Pending) bool {
-	repeats := next.Tag == r.lastTag && next.Tag == r.Tag
+	repeats := r.Tag == r.lastTag && next.Tag == r.Tag
 	rises := next.Tag == r.lastTag+1 && r.lastTag-r.Tag == uint64(r.count-1) && next.Tag != 0
 	next.Tag, next.Len = r.Tag, r.Len
 	return next == r.Pending && (repeats || rises)
