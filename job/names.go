@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/launcher"
 	"github.com/weft-fabric/weft/internal/namedir"
 )
@@ -35,8 +36,11 @@ var (
 )
 
 func aboutName(name string, err error) error {
-	if err == nil {
+	switch {
+	case err == nil:
 		return nil
+	case address.HoldsSecret(name):
+		return fmt.Errorf("a name that looks like a token (for a port's, call ConnectPort): %w", bare(err))
 	}
 	return fmt.Errorf("name %.80q: %w", name, bare(err))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
@@ -47,7 +48,7 @@ type rendezvous struct {
 func newRendezvous(address string, rank, size int, config fabric.Config) (*rendezvous, error) {
 	host, port, err := net.SplitHostPort(address)
 	parsed, errParse := fabric.ParseAddr(address)
-	if err != nil || errParse != nil {
+	if err != nil || errParse != nil || strings.Trim(port, "0123456789") != "" { // a token passes for both
 		return nil, errors.New("the rendezvous must be host:port, with an IPv6 host in brackets and a port from 1 to 65535")
 	}
 	if config.Key == "" {
