@@ -42,7 +42,7 @@ func (g *Group) Spawn(ctx context.Context, command Command) (*Group, error) {
 	var children *brood
 	joined, err := g.pairUp(ctx, kindSpawn, "", func(ctx context.Context) (_ *pairing, err error) {
 		if children == nil {
-			if children, err = startBrood(command, port); err != nil {
+			if children, err = startBrood(ctx, command, port); err != nil {
 				return nil, err
 			}
 		}
@@ -81,7 +81,10 @@ type brood struct {
 	program string
 }
 
-func startBrood(c Command, port *Port) (*brood, error) {
+func startBrood(ctx context.Context, c Command, port *Port) (*brood, error) {
+	if ctx.Err() != nil {
+		return nil, contextError(ctx)
+	}
 	spec := ranks.Spec{
 		Count: c.Count, Program: c.Program, Args: c.Args, Env: c.Env, Dir: c.Dir,
 		Stdout: c.Stdout, Stderr: c.Stderr, Parent: port.Token(),

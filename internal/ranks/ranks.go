@@ -108,6 +108,10 @@ func (s Spec) check() error {
 		return fmt.Errorf("ranks can be passed %d bytes, not %d", pmi.MaxParent, len(s.Parent))
 	case unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil && files.Cur < need:
 		return fmt.Errorf("%d ranks need %d open files, and the limit is %d: raise it with ulimit -n", s.Count, need, files.Cur)
+	case s.Dir != "":
+		if _, err := os.Stat(s.Dir + "/."); err != nil { // or the error would name the program
+			return fmt.Errorf("the ranks' directory: %w", err)
+		}
 	}
 	return nil
 }
