@@ -44,6 +44,7 @@ func (g *Group) hear(n notice) {
 	case noticeLeft:
 		g.members.list[a.member].left.Store(true)
 		g.waiters.cancel(a.member)
+		g.largeSends.cancel(a.member)
 		g.team.raise(a)
 	}
 }
@@ -60,7 +61,7 @@ func (g *Group) otherPeers(members []int) (peers []*fabric.Peer) {
 		if member == g.team.me || g.members.list[member].left.Load() {
 			continue
 		}
-		if peer, err := g.members.peer(member); err == nil { // or else the endpoint is closing
+		if peer, err := g.members.peer(member); err == nil && !hasEnded(peer) { // an error means that the endpoint is closing
 			peers = append(peers, peer)
 		}
 	}

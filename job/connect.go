@@ -14,6 +14,8 @@ import (
 // empty one. A name that a live job has published gives [ErrNameInUse]. If ctx ends on
 // any rank, or rank 0 meets an error, all ranks return it and g stays whole.
 func (g *Group) Accept(ctx context.Context, name string) (*Group, error) {
+	g.process.naming.RLock()
+	defer g.process.naming.RUnlock()
 	var published *publication
 	defer func() { published.withdraw() }()
 	return g.pairUp(ctx, kindAccept, name, func(ctx context.Context) (_ *pairing, err error) {
@@ -31,6 +33,8 @@ func (g *Group) Accept(ctx context.Context, name string) (*Group, error) {
 // published, and returns a group whose ranks address that one. It is a collective,
 // with the rules of [Group.Accept].
 func (g *Group) Connect(ctx context.Context, name string) (*Group, error) {
+	g.process.naming.RLock()
+	defer g.process.naming.RUnlock()
 	return g.pairUp(ctx, kindConnect, name, func(ctx context.Context) (*pairing, error) {
 		pair, err := g.applyByName(ctx, name)
 		return pair, aboutName(name, err)

@@ -46,7 +46,11 @@ func (g *Group) startMission(ctx context.Context, kind collectiveKind) (m *missi
 		endFirm(nil)
 		end(nil)
 	}
-	return &mission{g, kind, ctx, firm}, finish, g.barrier(firm, kind)
+	m = &mission{g, kind, ctx, firm}
+	if g.process.lifetime.Err() != nil {
+		return m, finish, m.rename(fabric.ErrClosed)
+	}
+	return m, finish, g.barrier(firm, kind)
 }
 
 func (m *mission) leads() bool { return m.group.Rank() == 0 }

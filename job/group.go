@@ -23,9 +23,10 @@ type Group struct {
 	own     span // the members on this side
 	far     span // the members that ranks address: own, unless there are two sides
 
-	messages fabric.Space
-	waiters  waiters
-	team     team
+	messages   fabric.Space
+	waiters    waiters // what callers are waiting for
+	largeSends waiters // from their posting on
+	team       team
 
 	spawned *brood // nil unless Spawn made this group, and this is rank 0
 

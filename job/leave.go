@@ -17,15 +17,20 @@ import (
 
 var errLeft = fmt.Errorf("%w: it has closed this group", fabric.ErrPeerClosed)
 
+var everything = fabric.Match{Ignore: fabric.AnyTag}
+
 const (
 	// maxDropped keeps a member that goes on sending from holding up Close.
 	maxDropped = 1 << 17
 
 	// stragglers is how long messages may go on coming after a farewell.
 	stragglers = time.Second
+
+	// A send of up to smallSend bytes may succeed without being received, on any path.
+	smallSend = 1 << 10
 )
 
-// waiters are the sends and receives that callers are waiting for.
+// waiters are sends and receives that may have to be cancelled.
 type waiters struct {
 	closed atomic.Bool
 
@@ -52,10 +57,13 @@ func (w *waiters) add(entry waiter) (slot int) {
 	return slot
 }
 
-func (w *waiters) remove(slot int) {
+// remove does nothing the second time.
+func (w *waiters) remove(slot int, request fabric.Request) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.slots[slot], w.free = waiter{}, append(w.free, slot)
+	if w.slots[slot].request == request {
+		w.slots[slot], w.free = waiter{}, append(w.free, slot)
+	}
 }
 
 // cancel cancels the operations with a member or, for nobody, all of them.
@@ -85,11 +93,21 @@ func (g *Group) await(ctx context.Context, request fabric.Request, member int) (
 		request.Cancel()
 	}
 	status, err := request.Wait(ctx)
-	g.waiters.remove(slot)
+	g.waiters.remove(slot, request)
 	if err != nil && errors.Is(err, context.Canceled) && g.obstacle(member) != nil {
 		err = g.obstacle(member)
 	}
 	return status, err
+}
+
+// watchSend has a large send fail when its receiver closes the group, even if nobody is
+// waiting for it then.
+func (r *Request) watchSend() {
+	g := r.group
+	r.slot, r.watched = g.largeSends.add(waiter{r.posted, r.member}), true
+	if g.members.list[r.member].left.Load() {
+		r.posted.Cancel()
+	}
 }
 
 // obstacle says why nothing more can pass to or from a member, or is nil.
@@ -106,16 +124,32 @@ func (g *Group) obstacle(member int) error {
 // leave tidies up after a group that has closed. Until members hear of that they may
 // send more, which would hold their credit for good, so it looks again a little later.
 func (g *Group) leave() {
-	g.dropUnreceived()
-	g.sayFarewell()
+	g.turnAway(g.claimUnreceived())
 	var again func()
 	again = func() {
-		if g.dropUnreceived() {
-			g.sayFarewell()
+		if late := g.claimUnreceived(); len(late) > 0 {
+			g.turnAway(late)
 			time.AfterFunc(stragglers, again)
 		}
 	}
 	time.AfterFunc(stragglers, again)
+}
+
+// turnAway says farewell, and drops each sender's messages once it has heard. Any
+// sooner, and a large send would succeed as if it had been received.
+func (g *Group) turnAway(unreceived map[*fabric.Peer][]*fabric.Message) {
+	g.sayFarewell()
+	large := func(m *fabric.Message) bool { return m.Len > smallSend }
+	for sender, messages := range unreceived {
+		go func() {
+			if slices.ContainsFunc(messages, large) && !hasEnded(sender) {
+				_ = g.process.board.ping(g.process.lifetime, sender) // or one of the two has ended
+			}
+			for _, message := range messages {
+				message.Discard()
+			}
+		}()
+	}
 }
 
 // sayFarewell tells the members that a collective would have wait for this one, and
@@ -126,21 +160,21 @@ func (g *Group) sayFarewell() {
 	g.tell(told, noticeLeft, alarm{turn: t.completed(), member: t.me, cause: causeClosed})
 }
 
-// dropUnreceived drops the group's waiting messages, and reports whether it had any.
-func (g *Group) dropUnreceived() (dropped bool) {
-	all := fabric.Match{Ignore: fabric.AnyTag}
+// claimUnreceived sets aside the group's waiting messages, by sender.
+func (g *Group) claimUnreceived() map[*fabric.Peer][]*fabric.Message {
+	claimed := map[*fabric.Peer][]*fabric.Message{}
 	for _, space := range []fabric.Space{g.messages, g.team.space} {
 		for range maxDropped {
-			status, found := space.Peek(all)
-			if !found {
+			if _, found := space.Peek(everything); !found {
 				break
 			}
-			dropped = true
-			g.members.find(status.From) // so that it gets a farewell
-			request := space.PostRecv(all, nil)
-			request.Cancel()                          // in case another goroutine took the message
-			_, _ = request.Wait(context.Background()) // truncated, as meant
+			brief, cancel := context.WithTimeout(context.Background(), time.Millisecond) // it may be gone by now
+			if message, err := space.Claim(brief, everything); err == nil {
+				g.members.find(message.From) // so that it gets a farewell
+				claimed[message.From] = append(claimed[message.From], message)
+			}
+			cancel()
 		}
 	}
-	return dropped
+	return claimed
 }

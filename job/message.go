@@ -51,8 +51,12 @@ func (g *Group) PostSend(to int, tag fabric.Tag, data []byte) Request {
 	if r.refusal == nil && g.members.list[r.member].left.Load() {
 		r.refusal = errLeft
 	}
-	if r.refusal == nil {
-		r.posted = g.messages.PostSend(peer, tag, data)
+	if r.refusal != nil {
+		return r
+	}
+	r.posted = g.messages.PostSend(peer, tag, data)
+	if len(data) > smallSend && g != g.process.world {
+		r.watchSend()
 	}
 	return r
 }
@@ -85,6 +89,8 @@ type Request struct {
 	member  int
 	posted  fabric.Request
 	refusal error // why it was never posted
+	watched bool  // it has a slot in the group's largeSends
+	slot    int
 }
 
 // aim finds the peer that is a rank, or else refuses the request.
@@ -109,6 +115,9 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	status, err := fabric.Status{}, r.refusal
 	if err == nil {
 		status, err = g.await(ctx, r.posted, r.member)
+	}
+	if r.watched {
+		g.largeSends.remove(r.slot, r.posted)
 	}
 	member, from := r.member, AnySource
 	if member == nobody {

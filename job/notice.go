@@ -86,10 +86,21 @@ func (b *switchboard) route(n notice, from *fabric.Peer) {
 	hear := b.listeners[n.About]
 	b.mu.Unlock()
 	switch {
-	case n.Kind == noticeKnock && hear == nil:
+	case n.Kind == noticeKnock && hear == nil && !hasEnded(from):
 		b.send(from, notice{Kind: noticeShut, About: groupID(n.Number)})
 	case n.Kind != noticeKnock && hear != nil:
 		hear(n)
+	}
+}
+
+// hasEnded keeps notices from a peer that is gone. An operation that failed there would
+// count as having told the program, and Close would not report the messages lost with it.
+func hasEnded(peer *fabric.Peer) bool {
+	select {
+	case <-peer.Done():
+		return true
+	default:
+		return false
 	}
 }
 

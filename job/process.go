@@ -19,6 +19,10 @@ type process struct {
 
 	closed sync.Once
 
+	// naming is held for reading by each call that uses names, so that close can wait
+	// for them. A program may exit right after, and a launcher takes no more requests.
+	naming sync.RWMutex
+
 	mu     sync.Mutex // guards broods
 	broods []*brood
 }
@@ -45,8 +49,11 @@ func (p *process) close() (err error) {
 		p.world.stop()
 		p.end()
 		p.board.finishSending()
-		err = p.session.close()
+		err = p.ep.Close()
 		<-p.board.stopped
+		p.naming.Lock()
+		err = errors.Join(err, p.session.close())
+		p.naming.Unlock()
 		err = errors.Join(err, p.reapBroods())
 	})
 	return err

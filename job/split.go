@@ -74,6 +74,10 @@ func (g *Group) Merge(ctx context.Context) (*Group, error) {
 	if !g.sided() {
 		return nil, &fabric.OpError{Op: "merge", Err: errors.New("the group has one side: only Accept, Connect and Spawn make two")}
 	}
+	// Only a call that has had its turn may name the group, or two could share an id.
+	if err := g.barrier(ctx, kindMerge); err != nil {
+		return nil, err
+	}
 	merged := g.process.newGroup(g.nextID(kindMerge), g.members.roster, g.team.me)
 	return merged.keepIf(g.barrier(ctx, kindMerge))
 }
