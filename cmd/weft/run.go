@@ -108,8 +108,8 @@ func (c *runCommand) run(cmd *cobra.Command, _ []string) error {
 	if err == nil {
 		err = await(job, signals)
 	}
-	if err == nil {
-		return nil
+	if _, silent := errors.AsType[exitStatus](err); silent || err == nil {
+		return err
 	}
 	status, mend := explainRun(err, c.spec.Program)
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s: %v%s\n", cmd.CommandPath(), err, mend)
@@ -145,15 +145,18 @@ func await(job *ranks.Job, signals <-chan os.Signal) error {
 		case <-job.Done():
 			return job.Wait()
 		case s := <-signals:
-			if s == unix.SIGINT && interrupted {
-				s = unix.SIGKILL
+			got := s.(syscall.Signal)
+			passed := got
+			if got == unix.SIGINT && interrupted {
+				passed = unix.SIGKILL
 			}
-			interrupted = interrupted || s == unix.SIGINT
-			switch running := job.Signal(s.(syscall.Signal)); {
-			case s == unix.SIGTSTP:
+			interrupted = interrupted || got == unix.SIGINT
+			switch running := job.Signal(passed); {
+			case got == unix.SIGTSTP:
 				_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // a process may always signal itself
-			case !running && (s == unix.SIGINT || s == unix.SIGTERM || s == unix.SIGKILL):
-				return errors.New("interrupted before all of the ranks' output was read")
+			case !running && (got == unix.SIGINT || got == unix.SIGTERM):
+				// Only output is left, which nobody reads. A message might wait behind it.
+				return exitStatus(128 + got)
 			}
 		}
 	}

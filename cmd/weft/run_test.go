@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -110,4 +112,25 @@ func TestRunRefusesBadUsage(t *testing.T) {
 	}
 	assert.Contains(t, start(t, "run", "-n", "2", "run.go").fails(t, exitNotFound), `write "./run.go"`)
 	assert.Contains(t, start(t, "run", "-n", "2", "./run.go").fails(t, exitCannotStart), "permission denied")
+}
+
+func TestRunCanBeEndedWhileNobodyReadsItsOutput(t *testing.T) {
+	unread, output, err := os.Pipe()
+	require.NoError(t, err)
+	defer unread.Close()
+	defer output.Close()
+	require.NoError(t, output.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
+	_, err = output.Write(make([]byte, 2<<20))
+	require.ErrorIs(t, err, os.ErrDeadlineExceeded, "the pipe is full")
+
+	dir := t.TempDir()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	p := exec.CommandContext(ctx, program, "run", "-n", "2", "sh", "-c", `echo stuck; echo $$ >$0/$PMI_RANK`, dir)
+	p.Stdout, p.Stderr = output, output
+	require.NoError(t, p.Start())
+	awaitState(t, "X", awaitPids(t, dir)...)
+	require.NoError(t, p.Process.Signal(syscall.SIGTERM))
+	require.Error(t, p.Wait())
+	assert.Equal(t, 128+int(syscall.SIGTERM), p.ProcessState.ExitCode())
 }
