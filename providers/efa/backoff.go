@@ -15,18 +15,22 @@ const (
 	// The longest rest is well short of what the engine waits before it suspects a path,
 	// so that a peer which wakes from a stop is not left to tcp.
 	shortestRest, longestRest = 100 * time.Microsecond, 16 * time.Millisecond
+
+	// A conn that the engine has closed gives up after about a second of rests.
+	maxLastRests = 64
 )
 
-// A backoff is a conn's patience with a peer that has no room. It never runs out: a
+// A backoff is a conn's patience with a peer that has no room. It lasts until Close: a
 // device that says so is alive, and its process may be only slow or stopped.
 //
 // The conn rests, and then sends one packet at a time until one is taken. Meanwhile its
 // packets wait in the Go heap, so that stopped peers hold no registered buffer.
 type backoff struct {
-	deferred fifo.Queue[[]byte]
-	delay    time.Duration // zero once a packet has been taken
-	retryAt  time.Time
-	resting  bool
+	deferred  fifo.Queue[[]byte]
+	delay     time.Duration // zero once a packet has been taken
+	retryAt   time.Time
+	resting   bool
+	lastRests uint8 // since Close
 }
 
 func (b *backoff) congested() bool { return b.delay > 0 || b.deferred.Len() > 0 }
@@ -56,6 +60,9 @@ func (c *conn) putOff(j *job) {
 	}
 	if c.resting {
 		return
+	}
+	if c.stage != held {
+		c.lastRests++
 	}
 	d := c.device
 	c.delay = min(max(2*c.delay, shortestRest), longestRest)

@@ -12,6 +12,10 @@ import (
 
 var errClosed = errors.New("the connection was closed")
 
+// maxParting bounds the conns that the engine does not hold, and so what strangers can
+// cost. Past it a peer gets no last packet, and finds out when it next sends.
+const maxParting = 1024
+
 // A stage is how far a conn has come towards its end.
 type stage uint8
 
@@ -35,16 +39,15 @@ type conn struct {
 	err       error       // set once the sink is to hear no more
 	stage     stage
 	abandoned bool // nothing more is posted
-	refusal   bool
 
-	owed     kind // a packet without frames, which goes first
-	refused  bool // a frame, so that Writable is due
-	waiting  bool // in the device's line
-	answered bool // the peer's device has, since Stuck was last called
-	unsent   fifo.Queue[parcel]
-	share    kit.Share
-	sends    int // in flight
-	pieces   int // of transfers, in flight
+	owed    kind   // a packet without frames, which goes first
+	refused bool   // a frame, so that Writable is due
+	waiting bool   // in the device's line
+	answers uint32 // the handle's, when Stuck was last called
+	unsent  fifo.Queue[parcel]
+	share   kit.Share
+	sends   int // in flight
+	pieces  int // of transfers, in flight
 	backoff
 
 	kit.Exposures
@@ -57,7 +60,7 @@ func (d *device) newConn(id sessionID, remote address) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{device: d, id: id, nonce: d.address.Nonce, remote: remote, handle: h, share: d.pool.Share()}
+	c := &conn{device: d, id: id, nonce: d.address.Nonce, remote: remote, handle: h, share: d.pool.ShareIn(&h.buffers), answers: h.answers}
 	d.conns[id] = c
 	return c, nil
 }
@@ -78,14 +81,16 @@ func (c *conn) deliver(data []byte) {
 // takes the packet, or says that there is no room. A device that retries for ever
 // keeps that answer to itself, and then only its own timeout tells of silence.
 func (c *conn) Stuck() bool {
-	answered := c.answered
-	c.answered = false
-	return !answered && c.sends+c.pieces > 0 && c.device.Has(rdma.CanLimitRetries)
+	h := c.handle
+	silent := h.jobs > 0 && h.answers == c.answers
+	c.answers = h.answers
+	// It may be waiting for the places that other conns to the same device hold.
+	return silent && (c.sends+c.pieces > 0 || c.waiting) && c.device.Has(rdma.CanLimitRetries)
 }
 
 // completed ends a job.
 func (c *conn) completed(j *job, f fault) {
-	c.answered = c.answered || f == noFault || f == notReady
+	c.handle.completed(f)
 	if j.kind == nothing {
 		c.transferred(j.piece, f)
 	} else {
@@ -102,11 +107,11 @@ func (c *conn) blame(f fault) {
 	if f == unreachable {
 		d.warnOnce(f, "a peer cannot be reached over EFA", f)
 	}
-	if f == unreachable && c.stage != held {
-		// The device can take longer to give up than the engine does. The dial that
-		// has followed this one would meet the same fate, so it carries the advice.
+	if f.timeout() {
+		// Other dials and last packets would meet the same fate, one at a time. A dial
+		// carries the advice too, if the engine has tired of the one that met it.
 		for _, other := range d.conns {
-			if other.dialling != nil && other.handle == c.handle {
+			if other.handle == c.handle && (other.dialling != nil || other.stage != held) {
 				other.fail(f)
 			}
 		}
@@ -149,9 +154,10 @@ func (c *conn) abandon(err error) {
 
 // Close goes on sending the frames that it took, and then a disconnect.
 func (c *conn) Close() {
-	if c.dialling != nil {
+	d := c.device
+	if d.parting++; c.dialling != nil || d.parting > maxParting {
 		c.stopDialling()
-		c.abandon(errClosed) // a reply will be refused
+		c.abandon(errClosed) // what the peer sends next will be refused
 	}
 	c.err, c.stage = errClosed, closed
 	c.RevokeAll()
@@ -174,8 +180,6 @@ func (c *conn) wind() {
 	if quiet && c.pieces == 0 && c.stage != released {
 		c.stage = released
 		d.release(c.remote.GID)
-		if c.refusal {
-			d.refusals--
-		}
+		d.parting--
 	}
 }

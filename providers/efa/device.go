@@ -41,9 +41,9 @@ type device struct {
 	failed    bool // nothing more is posted or polled
 	warned    [highestFault + 1]bool
 
-	conns    map[sessionID]*conn
-	handles  map[gid]*handle
-	refusals int // how many of conns exist only to turn a stranger away
+	conns   map[sessionID]*conn
+	handles map[gid]*handle
+	parting int // how many conns are closed and not yet released
 
 	jobs    slots.Table[job] // by the id of their work
 	maxJobs int

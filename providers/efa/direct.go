@@ -51,7 +51,7 @@ func (c *conn) transfer(op rdma.Op, needs rdma.Abilities, buf []byte, key provid
 		return
 	}
 	if c.transfers == nil {
-		c.transfers = kit.NewTransfers(&d.registrar, d.pool, &d.port.mail, c.sink, int(d.MaxRDMA))
+		c.transfers = kit.NewTransfers(&d.registrar, d.pool.ShareIn(&c.handle.buffers), &d.port.mail, c.sink, int(d.MaxRDMA))
 	}
 	c.transfers.Add(op, buf, key, token)
 	if c.pieces == 0 || len(buf) > kit.MaxBounced {
@@ -68,7 +68,7 @@ func (c *conn) Recall(token uint64) {
 }
 
 func (c *conn) startTransfers() {
-	for d := c.device; c.pieces < transferDepth && d.jobs.Len() < d.maxJobs; c.pieces++ {
+	for d := c.device; c.pieces < transferDepth && d.mayStart(c.handle); c.pieces++ {
 		work, piece, ok := c.transfers.Cut()
 		if !ok {
 			break

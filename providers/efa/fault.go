@@ -71,6 +71,9 @@ func faultOf(done *rdma.Completion) fault {
 // fatal reports whether the device is of no further use.
 func (f fault) fatal() bool { return f == flushed || f == brokenQP }
 
+// timeout reports whether the peer's device gave no answer.
+func (f fault) timeout() bool { return f == unresponsive || f == unreachable }
+
 func (f fault) Error() string {
 	advice, known := faultAdvice[f]
 	if !known {

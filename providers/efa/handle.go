@@ -8,15 +8,40 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 // A handle is the address handle for one remote device. Every connection to any
 // endpoint on that device shares it, as a device has only so many.
 //
 // The peer's RDMA reads and writes need it too: a device serves only those that it has a handle for.
+//
+// Work for a device that has gone silent keeps its buffer and its place in the queue until
+// ours gives up, so the connections to one device are rationed together.
 type handle struct {
 	rdma.Handle
-	users int
+	users   int
+	buffers kit.Group
+	jobs    int
+	answers uint32 // counts the jobs that the device has answered
+	heard   bool   // since the handle was made, or a job last timed out
+}
+
+// mayStart lets a remote device have half of the places that others leave, or one until
+// it answers. Without a limit on retries, one for a stopped process would never come back.
+func (d *device) mayStart(h *handle) bool {
+	free := d.maxJobs - d.jobs.Len()
+	if !h.heard && d.Has(rdma.CanLimitRetries) {
+		free = min(free, 1)
+	}
+	return h.jobs < free
+}
+
+func (h *handle) completed(f fault) {
+	h.jobs--
+	if h.heard = !f.timeout(); h.heard {
+		h.answers++
+	}
 }
 
 func (d *device) acquire(remote gid) (*handle, error) {

@@ -8,13 +8,8 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-const (
-	// dialPatience is for a request that was delivered, but never answered.
-	dialPatience = 10 * time.Second
-
-	// maxRefusals bounds what strangers can cost. One that gets no answer sends again.
-	maxRefusals = 64
-)
+// dialPatience is for a request that was delivered, but never answered.
+const dialPatience = 10 * time.Second
 
 var (
 	errNoAnswer = errors.New("no answer over EFA: the peer is stopped, or another program has its queue pair")
@@ -74,12 +69,12 @@ func (d *device) accept(h *header) {
 
 // refuse answers through a conn that is closed from the start.
 func (d *device) refuse(h *header, answer kind) {
-	if d.refusals == maxRefusals {
+	if d.parting >= maxParting {
 		return
 	}
 	if c, err := d.newConn(h.session, h.from); err == nil {
-		d.refusals++
-		c.nonce, c.owed, c.err, c.stage, c.refusal = h.to, answer, errClosed, parted, true
+		d.parting++
+		c.nonce, c.owed, c.err, c.stage = h.to, answer, errClosed, parted
 		c.await()
 	}
 }

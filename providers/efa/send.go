@@ -76,7 +76,7 @@ func (c *conn) Flush() {
 		return
 	}
 	d.batch = d.batch[:0]
-	for c.sends < c.window() && d.jobs.Len() < d.maxJobs {
+	for c.sends < c.window() && d.mayStart(c.handle) {
 		k, p := c.nextParcel()
 		if k == nothing {
 			break
@@ -103,6 +103,7 @@ func (c *conn) start(work rdma.Work, j job) {
 	d := c.device
 	j.conn, j.id = c, d.jobs.Add(job{})
 	d.jobs.Set(j.id, j)
+	c.handle.jobs++
 	work.ID, work.Handle, work.RemoteQP, work.QKey = j.id, c.handle.Ref(), c.remote.QP, qkey
 	d.batch = append(d.batch, work)
 }
@@ -112,7 +113,7 @@ func (c *conn) sent(j *job, f fault) {
 	switch {
 	case f == noFault:
 		c.delay = 0
-	case f != notReady:
+	case f != notReady || c.lastRests == maxLastRests:
 		c.blame(f)
 	case !c.abandoned:
 		c.putOff(j)

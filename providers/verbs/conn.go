@@ -79,8 +79,8 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	if last == nil || last.buffer == kit.NoBuffer || last.size+kit.FrameHeader+len(body) > bufferSize {
 		if !c.share.HasRoom() {
 			c.refused = true
-			c.Flush()
 			c.await()
+			c.Flush()
 			return false
 		}
 		c.unsent.Push(parcel{buffer: c.share.Take()})
@@ -124,8 +124,9 @@ func (c *conn) Flush() {
 
 // inlineOp spares most small sends a completion. An idle conn's quiet sends count as in
 // flight for ever, so all of them together may take only half of the device's room.
+// While anyone waits, the completion is needed: it tells them that a buffer is free.
 func (c *conn) inlineOp() rdma.Op {
-	if c.quiet < maxQuiet && c.device.inFlight < maxWork/2 {
+	if c.quiet < maxQuiet && c.device.inFlight < maxWork/2 && c.device.waiting.Empty() {
 		return rdma.SendQuietly
 	}
 	return rdma.SendInline

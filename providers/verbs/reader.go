@@ -28,7 +28,7 @@ func newReader(c *conn) *reader {
 	parent := c.session
 	s := parent.exchange.newSession(parent.ctx, parent.here, newSessionID(), parent.remote)
 	d := c.device
-	r := &reader{session: s, device: d, reads: kit.NewTransfers(&d.registrar, d.pool, &d.port.mail, c.sink, int(s.here.port.MaxMessage))}
+	r := &reader{session: s, device: d, reads: kit.NewTransfers(&d.registrar, d.pool.Share(), &d.port.mail, c.sink, int(s.here.port.MaxMessage))}
 	s.user, s.parent = r, parent.id.other()
 	s.start(s.dial)
 	return r

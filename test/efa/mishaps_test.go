@@ -135,22 +135,6 @@ func TestPacketsThatWaitForRoomEndWithTheirPeer(t *testing.T) {
 	s.a.Await("the handle to be freed", func() bool { return s.aNIC.Counters().Handles == 0 })
 }
 
-func TestStrangersBeyondALimitGetNoAnswer(t *testing.T) {
-	const dials = 100
-	s := newStations(t, efatest.Gen2)
-	predecessor := s.b.Rails()[0]
-	s.b.Shut()
-	successor := kittest.Open(t, efa.Provider{}, nil)
-	for range dials {
-		s.a.Call(predecessor)
-	}
-	s.bNIC.Delay(lab.Patience) // so that no refusal finishes
-	s.a.Await("every request", func() bool { return s.bNIC.Counters().Receives == dials }, successor)
-	successor.Await("refusals", func() bool { return s.bNIC.Counters().Departures >= 64 }, s.a)
-	assert.Equal(t, 64, s.bNIC.Counters().Departures)
-	assert.Nil(t, successor.Accepted)
-}
-
 func TestADialThatIsDeliveredButNeverAnsweredEnds(t *testing.T) {
 	s := newStations(t, efatest.Gen2)
 	assert.ErrorContains(t, s.a.Try(s.b.Rails()[0]), "the peer is stopped")

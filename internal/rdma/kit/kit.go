@@ -29,9 +29,12 @@ type Line[T any] struct{ waiting, spare []T }
 // Join adds one who is not in the line yet.
 func (l *Line[T]) Join(who T) { l.waiting = append(l.waiting, who) }
 
+// Empty reports whether nobody has joined since the last Resume began.
+func (l *Line[T]) Empty() bool { return len(l.waiting) == 0 }
+
 // Resume gives each a turn, in which they may join again.
 func (l *Line[T]) Resume(resume func(T)) {
-	if len(l.waiting) == 0 {
+	if l.Empty() {
 		return
 	}
 	turn := l.waiting

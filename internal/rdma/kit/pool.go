@@ -62,29 +62,49 @@ func (p *Pool) Close() error { return errors.Join(p.region.Close(), unix.Munmap(
 // A Share is one user's claim on a pool's shared buffers. It shrinks as the pool
 // empties, so that stopped peers leave some for the rest.
 type Share struct {
-	pool *Pool
-	held int
+	pool  *Pool
+	held  int
+	group *Group // or nil
 }
+
+// A Group is the Shares that may all stall at once. Together they take at most half
+// of the buffers that others leave.
+type Group struct{ held int }
 
 // Share starts with no buffer.
 func (p *Pool) Share() Share { return Share{pool: p} }
 
+// ShareIn is Share for a member of a group.
+func (p *Pool) ShareIn(g *Group) Share { return Share{pool: p, group: g} }
+
 // HasRoom reports whether Take may be called.
-func (s *Share) HasRoom() bool { return 4*s.held < len(s.pool.free) }
+func (s *Share) HasRoom() bool {
+	room := len(s.pool.free)
+	if s.group != nil {
+		room -= s.group.held
+	}
+	return 4*s.held < room
+}
+
+func (s *Share) count(buffers int) {
+	if s.held += buffers; s.group != nil {
+		s.group.held += buffers
+	}
+}
 
 // Take returns the buffer that was last given back, and so is likely in the cache.
 func (s *Share) Take() Buffer {
 	last := len(s.pool.free) - 1
 	b := s.pool.free[last]
 	s.pool.free = s.pool.free[:last]
-	s.held++
+	s.count(1)
 	return b
 }
 
 // Give takes back a buffer, or NoBuffer.
 func (s *Share) Give(b Buffer) {
 	if b != NoBuffer {
-		s.held--
+		s.count(-1)
 		s.pool.free = append(s.pool.free, b)
 	}
 }

@@ -53,8 +53,8 @@ type Piece struct {
 }
 
 // NewTransfers is for a device that moves at most limit bytes at once.
-func NewTransfers(registrar *Registrar, pool *Pool, mail *Mailbox, sink provider.Sink, limit int) *Transfers {
-	return &Transfers{registrar: registrar, share: pool.Share(), mail: mail, sink: sink, maxPiece: min(limit, maxPiece)}
+func NewTransfers(registrar *Registrar, share Share, mail *Mailbox, sink provider.Sink, limit int) *Transfers {
+	return &Transfers{registrar: registrar, share: share, mail: mail, sink: sink, maxPiece: min(limit, maxPiece)}
 }
 
 // Add queues an [rdma.Read] or an [rdma.Write].

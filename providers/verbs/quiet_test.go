@@ -1,0 +1,101 @@
+package verbs
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+)
+
+type paperDevice struct{ rdma.Device }
+
+func (paperDevice) Register([]byte, rdma.Access) (rdma.Region, error) { return paperRegion{}, nil }
+
+type paperRegion struct{ rdma.Region }
+
+func (paperRegion) Addr() uint64     { return 0 }
+func (paperRegion) LocalKey() uint32 { return 0 }
+func (paperRegion) Close() error     { return nil }
+
+// A strictQP frees a slot only when a later completion is polled, as mlx5 does and
+// Soft-RoCE does not.
+type strictQP struct {
+	rdma.QP
+	slots []rdma.Op
+}
+
+func (q *strictQP) Post(work []rdma.Work) error {
+	for _, w := range work {
+		q.slots = append(q.slots, w.Op)
+	}
+	return nil
+}
+
+func newPaperDevice(t *testing.T, buffers int) *device {
+	pool, err := kit.NewPool(paperDevice{}, 0, buffers, bufferSize)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, pool.Close()) })
+	return &device{pool: pool}
+}
+
+func newStrictConn(d *device) *conn {
+	c := newConn(&session{device: d, qp: new(strictQP)}, new(kittest.End))
+	c.inline = inlineWish
+	return c
+}
+
+// complete is a poll that finds the conn's next completion, if it is to have one.
+func complete(c *conn) bool {
+	q := c.session.qp.(*strictQP)
+	for i, op := range q.slots {
+		if op != rdma.SendQuietly {
+			q.slots = q.slots[i+1:]
+			c.completed(nil)
+			c.device.waiting.Resume(user.resume)
+			return true
+		}
+	}
+	return false
+}
+
+// With few buffers, as when stopped peers hold the rest, a quiet send may free the one
+// that somebody waits for.
+func TestQuietSendsOverrunNoQueueAndLeaveNobodyWaiting(t *testing.T) {
+	head, body := new(provider.Head), make([]byte, maxBody)
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		d := newPaperDevice(t, []int{1, 3, sendBuffers}[seed%3])
+		conns := []*conn{newStrictConn(d), newStrictConn(d)}
+		for range random.IntN(300) {
+			switch c, step := conns[random.IntN(2)], random.IntN(20); {
+			case step == 0:
+				complete(c)
+			case step == 1:
+				c.Send(head, body)
+			case step < 11:
+				c.Send(head, nil)
+			default:
+				c.Flush()
+			}
+			for _, c := range conns {
+				require.LessOrEqual(t, len(c.session.qp.(*strictQP).slots), sendDepth, "seed %d", seed)
+			}
+		}
+		for _, c := range conns {
+			c.Flush()
+		}
+		for busy := true; busy; {
+			busy = complete(conns[0]) || complete(conns[1])
+		}
+		for _, c := range conns {
+			require.False(t, c.refused, "seed %d: Writable never came", seed)
+			assert.Zero(t, c.unsent.Len(), "seed %d", seed)
+		}
+	}
+}
