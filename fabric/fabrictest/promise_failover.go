@@ -59,17 +59,18 @@ func (s *station) networkDevices() int {
 func sweeping(rails int, faults ...Fault) func(*trial) {
 	return func(t *trial) {
 		t.needRails(rails)
-		t.together(len(faults), func(i int) { t.sweep(faults[i]) })
+		t.together(len(faults), func(i int) {
+			// A run spends most of its time waiting for a timer, so many go at once.
+			workers, first, stride := 12, 0, 1
+			if t.slow {
+				workers, first, stride = max(2, 4/len(faults)), int(t.seed%3)+3*i, 3*len(faults)
+			}
+			t.sweep(faults[i], workers, first, stride)
+		})
 	}
 }
 
-func (t *trial) sweep(fault Fault) {
-	// A run spends most of its time waiting for a timer, so many go at once.
-	workers, stride := 12, 1
-	if t.slow {
-		workers, stride = 3, 3
-	}
-	first := int((t.seed + uint64(fault)) % uint64(stride))
+func (t *trial) sweep(fault Fault, workers, first, stride int) {
 	// On a busy host, probes make an exchange longer the longer it takes, with no end.
 	last := 4*leastFrames + 4*(64<<10)/t.traits().MaxBody
 	var next atomic.Int64
