@@ -134,8 +134,10 @@ func (t *joinTree) spread(joining context.Context) (string, error) {
 			return "", h.err
 		}
 	}
-	slices.Reverse(children) // the largest subtree has the furthest to go
-	t.sendAll(ctx, children, rosterMark+all)
+	if len(children) > 0 {
+		slices.Reverse(children) // the largest subtree has the furthest to go
+		t.sendAll(ctx, children, []byte(rosterMark+all))
+	}
 	return all, nil
 }
 
@@ -179,7 +181,7 @@ func (t *joinTree) receive(ctx context.Context, rank, count int) (string, error)
 	if _, err := message.Recv(ctx, data); err != nil {
 		return "", err
 	}
-	return string(data), nil
+	return textOf(data), nil
 }
 
 // hearsay is another rank's failure.
@@ -194,12 +196,11 @@ func (t *joinTree) tell(err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), treeGrace/4)
 	defer cancel()
-	t.sendAll(ctx, t.neighbours(), failureMark+reason)
+	t.sendAll(ctx, t.neighbours(), []byte(failureMark+reason))
 }
 
 // sendAll ignores a rank that has died, as it would a moment after Join.
-func (t *joinTree) sendAll(ctx context.Context, ranks []int, text string) {
-	data := []byte(text)
+func (t *joinTree) sendAll(ctx context.Context, ranks []int, data []byte) {
 	var sends []fabric.Request
 	for _, rank := range ranks {
 		sends = append(sends, t.post(rank, data))

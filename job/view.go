@@ -30,3 +30,6 @@ func overlap(a, b []byte) bool {
 		uintptr(unsafe.Pointer(&a[0])) <= uintptr(unsafe.Pointer(&b[len(b)-1])) &&
 		uintptr(unsafe.Pointer(&b[0])) <= uintptr(unsafe.Pointer(&a[len(a)-1]))
 }
+
+// textOf views bytes that nothing will write again. It spares each rank a copy of the roster.
+func textOf(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }

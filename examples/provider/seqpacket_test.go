@@ -31,16 +31,18 @@ func Example() {
 
 	ctx := context.Background()
 	peer, err := sender.Connect(ctx, receiver.Addr())
-	if err != nil {
-		log.Fatal(err)
+	if err == nil {
+		err = peer.Send(ctx, 1, []byte("hello"))
 	}
-	if err := peer.Send(ctx, 1, []byte("hello")); err != nil {
-		log.Fatal(err)
+	if err != nil {
+		fmt.Println(err)
+		return
 	}
 	buf := make([]byte, 16)
 	status, err := receiver.Recv(ctx, fabric.Match{Tag: 1}, buf)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	fmt.Printf("%s by %s\n", buf[:status.Len], peer.Paths()[0].Provider)
 	// Output: hello by seqpacket

@@ -15,8 +15,12 @@ const (
 	// A timer this late means that the process was stopped or starved.
 	pauseThreshold = 500 * time.Millisecond
 
-	// longestSleep lets providers sweep for what a faulty peer failed to signal.
-	longestSleep = time.Second
+	// longestSleep lets providers sweep for what a faulty peer failed to signal. It is
+	// long, since a thousand processes that wake each second keep a core busy.
+	longestSleep = 30 * time.Second
+
+	// While a peer is short of credit, others may free the pool at any time.
+	creditReview = time.Second
 )
 
 // A poller is the part of a provider.Port that progress needs.
@@ -110,8 +114,10 @@ func (e *Endpoint) runTimers() {
 		if e.now >= p.due {
 			p.tick()
 		}
-		p.grantCredit() // others may have freed the pool
 		e.due = min(e.due, p.due)
+		if p.grantCredit(); p.account.Low() {
+			e.due = min(e.due, e.now+creditReview)
+		}
 	}
 	e.expireStrangers()
 }

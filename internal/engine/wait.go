@@ -47,7 +47,7 @@ type scheduler struct {
 }
 
 func newScheduler(bed *doze.Bed) scheduler {
-	return scheduler{bed: bed, spinFor: maxSpin, keeperDone: make(chan struct{})}
+	return scheduler{bed: bed, spinFor: minSpin, keeperDone: make(chan struct{})}
 }
 
 // await returns once the operation has ended, cancelling it if ctx ends first.

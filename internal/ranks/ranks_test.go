@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -146,4 +147,18 @@ func TestStartIsAllOrNothing(t *testing.T) {
 	assert.ErrorContains(t, err, "start rank 2") // and it returned, so the first two have ended
 	_, err = Start(Spec{Count: MaxCount + 1})
 	assert.ErrorContains(t, err, "from 1 to 4096 ranks")
+}
+
+func TestOnlyACrowdOfRanksGetsCoarseTimers(t *testing.T) {
+	ours, err := os.ReadFile("/proc/self/timerslack_ns")
+	require.NoError(t, err)
+	const script = `if [ $PMI_RANK = 0 ]; then cat /proc/self/timerslack_ns; fi`
+	for _, c := range []struct {
+		count int
+		want  string
+	}{{crowd*runtime.NumCPU() + 1, "1000000\n"}, {1, string(ours)}} {
+		out, err := runScript(t, Spec{Count: c.count}, script)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, out)
+	}
 }

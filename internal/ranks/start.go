@@ -39,6 +39,7 @@ func (j *Job) startAll() error {
 		variable, _, _ := strings.Cut(setting, "=")
 		return launcher.Marks(variable)
 	})
+	defer suitTimersTo(j.spec.Count)()
 	for number := range j.spec.Count {
 		if err := j.start(number, env); err != nil {
 			return fmt.Errorf("start rank %d: %w", number, err)
