@@ -76,14 +76,15 @@ int weft_post_receives(void *qp, const struct weft_work *work, int count) {
 	return post_receives(qp, NULL, work, count);
 }
 
-int weft_poll(void *cq, void *srq, void *srd, const struct weft_work *receives, int count, struct weft_completion *into, int room) {
-	int err = post_receives(srd, srq, receives, count);
+// The handles are integers, since cgo would check three pointers on every poll.
+int weft_poll(uintptr_t cq, uintptr_t srq, uintptr_t srd, const struct weft_work *receives, int count, struct weft_completion *into, int room) {
+	int err = post_receives((struct ibv_qp *)srd, (struct ibv_srq *)srq, receives, count);
 	if (err) return err > 0 ? -err : err;
 
 	struct ibv_wc done[CHAIN];
 	int total = 0, n = CHAIN;
 	for (; n == CHAIN && total < room; total += n) {
-		if ((n = ibv_poll_cq(cq, chain_length(room - total), done)) < 0) return -EIO;
+		if ((n = ibv_poll_cq((struct ibv_cq *)cq, chain_length(room - total), done)) < 0) return -EIO;
 		for (int i = 0; i < n; i++) {
 			into[total + i] = (struct weft_completion){done[i].wr_id, done[i].qp_num, done[i].byte_len, done[i].status, done[i].vendor_err};
 		}

@@ -27,9 +27,12 @@ func (d *device) NewQueue(completions, sharedReceives int) (Queue, error) {
 // batch gives C the start of a slice, which it reads only during the call.
 func batch(work []Work) *C.struct_weft_work { return twin[C.struct_weft_work](unsafe.SliceData(work)) }
 
+// addressOf is for the library's own objects, which Go never moves or frees.
+func addressOf(object unsafe.Pointer) C.uintptr_t { return C.uintptr_t(uintptr(object)) }
+
 func (q *queue) Poll(receives []Work, into []Completion) (int, error) {
 	first := twin[C.struct_weft_completion](unsafe.SliceData(into))
-	n := C.weft_poll(q.c.cq, q.c.srq, q.c.srd, batch(receives), C.int(len(receives)), first, C.int(len(into)))
+	n := C.weft_poll(addressOf(q.c.cq), addressOf(q.c.srq), addressOf(q.c.srd), batch(receives), C.int(len(receives)), first, C.int(len(into)))
 	if n < 0 {
 		return 0, check("polling", n)
 	}

@@ -65,7 +65,7 @@ SHIM(int weft_create_queue(struct weft_device *device, int completions, int rece
 SHIM(int weft_destroy_queue(struct weft_queue *queue))
 SHIM(int weft_arm(void *cq))
 // Returns a count, or a negated errno value.
-SHIM(int weft_poll(void *cq, void *srq, void *srd, const struct weft_work *receives, int count, struct weft_completion *into, int room))
+SHIM(int weft_poll(uintptr_t cq, uintptr_t srq, uintptr_t srd, const struct weft_work *receives, int count, struct weft_completion *into, int room))
 
 SHIM(int weft_create_qp(struct weft_device *device, struct weft_queue *queue, const struct weft_shape *shape, struct weft_qp *qp))
 SHIM(int weft_destroy_qp(void *qp))
