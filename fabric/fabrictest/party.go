@@ -52,12 +52,22 @@ func (where place) open(settings ...setting) *party {
 	card, err := openEndpoint.on(where.itself(), s).split()
 	t.ok(err, "Open")
 	p := &party{handle: card.ID.at(where), addr: t.parseAddr(card.Token), traits: card.Traits, rails: card.Rails}
-	t.cleanup(func() { _ = p.Close() }) // the rules that care have closed it already
+	t.parties = append(t.parties, p)
+	t.cleanup(t.closeParties)
 	t.onFailure(func() string {
 		log, _ := readLog.try(p.handle, none{}) // a process that is lost has none to show
 		return "the log of " + p.addr.String() + " ends:\n" + log.tail()
 	})
 	return p
+}
+
+// closeParties closes them together, since after a failure one alone would linger over
+// sends that the other will never receive. The rules that care have closed them already.
+func (t *trial) closeParties() {
+	for _, p := range t.parties {
+		t.spawn(func() { _ = p.Close() })
+	}
+	t.parties = nil
 }
 
 func (t *trial) parseAddr(token string) fabric.Addr {

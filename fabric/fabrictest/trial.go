@@ -24,6 +24,7 @@ type trial struct {
 	random   *rand.Rand // for the trial's first goroutine only
 	spawned  sync.WaitGroup
 	cleanups []func()
+	parties  []*party
 	evidence []func() string // guarded by mu
 }
 
