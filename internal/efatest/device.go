@@ -103,6 +103,10 @@ func (d *Device) Mend() { d.order("cut", 0) }
 // send, or a write of one packet, arrives even if its program has died meanwhile.
 func (d *Device) Delay(delay time.Duration) { d.order("delay", int(delay)) }
 
+// Throttle gives the device's own requests a speed. Without one, all devices share one
+// process's time, and none is any faster for being given less.
+func (d *Device) Throttle(bytesPerSecond int) { d.order("throttle", bytesPerSecond) }
+
 // Fail makes the device's next requests complete with this status, undelivered.
 func (d *Device) Fail(status Status, requests int) { d.order("fail", int(status), requests) }
 

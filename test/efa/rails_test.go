@@ -21,6 +21,9 @@ func TestFourDevicesShareLargeMessages(t *testing.T) {
 		if profile.Read {
 			movers = p.there.Devices
 		}
+		for _, d := range movers {
+			d.Throttle(40 * mib)
+		}
 		// Shares follow measured speed, which load distorts for a while.
 		stream := lab.StartStream(p.a, p.b, lab.Workload{Sizes: []int{4 * mib}, Window: 4})
 		lab.Await(t, "each device has moved at least an eighth", func() bool {

@@ -67,6 +67,7 @@ static void order(const char *verb, struct device *device, int64_t a, int64_t b,
 	else if (!strcmp(verb, "cut")) device->cut = a;
 	else if (!strcmp(verb, "block")) device->blocked = a;
 	else if (!strcmp(verb, "delay")) device->delay = a;
+	else if (!strcmp(verb, "throttle")) device->rate = a;
 	else if (!strcmp(verb, "fail")) device->failure.status = a, device->failure.count = b;
 	else if (!strcmp(verb, "garble")) device->garbling.offset = a, device->garbling.count = b;
 	else if (!strcmp(verb, "refuse")) refuse(device, a, b, c);

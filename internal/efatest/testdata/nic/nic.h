@@ -45,6 +45,7 @@ struct device {
 
 	bool cut, blocked, removed;
 	int64_t delay;
+	int64_t rate, free_at; // bytes a second, or zero for no limit
 	struct { enum status status; int count; } failure;
 	struct { int skip, error; } refusals[CALLS]; // a negative skip refuses every call
 	struct { uint32_t offset; int count; } garbling;

@@ -55,6 +55,12 @@ static void garble(struct work *work) {
 	source->count.Garbled++;
 }
 
+static int64_t wait_for_wire(struct device *device, int64_t length) {
+	if (!device->rate) return 0;
+	device->free_at = (device->free_at > now ? device->free_at : now) + length * SECOND / device->rate;
+	return device->free_at - now;
+}
+
 static void depart(struct work *work) {
 	struct device *source = work->source = work->qp->owner->device;
 	struct handle *handle = handle_of(work);
@@ -69,7 +75,7 @@ static void depart(struct work *work) {
 	source->count.Departures++;
 	work->target = handle->target;
 	work->source_qpn = work->qp->number;
-	schedule(work, ARRIVING, work->latency + jitter());
+	schedule(work, ARRIVING, wait_for_wire(source, work->length) + work->latency + jitter());
 }
 
 static bool down(const struct device *device) { return device->cut || device->removed; }
