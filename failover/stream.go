@@ -85,13 +85,14 @@ func (o *Outbox[F]) Ack(n Seq) bool {
 	return true
 }
 
-// AckAll takes an acknowledgement of every frame when none is kept, which needs
-// no more thought. Otherwise it does nothing.
-func (o *Outbox[F]) AckAll(low uint32) bool {
-	if o.kept.Len() > 0 || low != uint32(o.sent) {
+// AckPassed takes a sound acknowledgement when no frame is kept, which needs no more
+// thought. Otherwise it does nothing.
+func (o *Outbox[F]) AckPassed(low uint32) bool {
+	behind := Seq(uint32(o.sent) - low)
+	if o.kept.Len() > 0 || behind > o.sent-o.acked {
 		return false
 	}
-	o.acked = o.sent
+	o.acked = o.sent - behind
 	return true
 }
 

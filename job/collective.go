@@ -132,7 +132,11 @@ func (c *call) swap(bit int, data, into []byte) {
 
 // exchange sends and receives at once, and returns when both buffers are safe.
 func (c *call) exchange(to int, data []byte, from int, into []byte) {
-	receiver, sender := c.peer(to), c.peer(from)
+	receiver := c.peer(to)
+	sender := receiver
+	if from != to {
+		sender = c.peer(from)
+	}
 	if !c.ok() {
 		return
 	}

@@ -84,7 +84,7 @@ func (p *Peer) PostTransfer(write bool, key RegionKey, segments []Segment) Reque
 		segments, tooMany = nil, fmt.Errorf("the batch has %d segments and the limit is %d: split it", len(segments), MaxSegments)
 	}
 	o := p.postAccess(p.newBatch(write, key, segments...), tooMany)
-	if o.batch = p.e.batch; first {
+	if o.batch, p.chores = p.e.batch, true; first {
 		p.sendFirstPost()
 	}
 	return o.request()

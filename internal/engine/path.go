@@ -156,7 +156,7 @@ func (t *path) Frame(head *provider.Head, body []byte) {
 	// The usual frame is the next message, on the same path as the last.
 	if p := t.peer; t.stage == established && t == p.heardOn && wire.IsMessage(head) {
 		seq, ack, space, tag := wire.DecodeMessage(head)
-		if (ack == uint32(p.outbox.Acked()) || p.flushes.line.Len() == 0 && p.outbox.AckAll(ack)) &&
+		if (ack == uint32(p.outbox.Acked()) || p.flushes.line.Len() == 0 && p.outbox.AckPassed(ack)) &&
 			p.inbox.Next()-p.ackSent < ackEvery && p.inbox.Expected(seq) {
 			t.link.BytesReceived += uint64(len(body))
 			t.link.MessagesReceived++

@@ -26,6 +26,7 @@ type Peer struct {
 	err     error // why it ended
 	noticed bool  // a caller has been told
 	dirty   bool  // on the endpoint's list for a flush
+	chores  bool  // there may be more for that flush to do than to push out posts
 	due     time.Duration
 
 	stream
@@ -81,6 +82,11 @@ func (p *Peer) Err() error {
 
 // soil asks for a flush at the end of this pass, or of the caller's next wait.
 func (p *Peer) soil() {
+	p.chores = true
+	p.enlist()
+}
+
+func (p *Peer) enlist() {
 	if !p.dirty {
 		p.dirty = true
 		p.e.dirty = append(p.e.dirty, p)

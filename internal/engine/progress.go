@@ -91,8 +91,12 @@ func (e *Endpoint) finishPass() {
 	n := len(e.dirty)
 	for i := range n {
 		p := e.dirty[i]
-		p.dirty = false
-		p.flush()
+		if p.dirty = false; p.chores {
+			p.chores = false
+			p.flush()
+		} else {
+			p.flushPaths()
+		}
 	}
 	e.dirty = slices.Delete(e.dirty, 0, n)
 

@@ -59,7 +59,7 @@ func (p *Peer) PostSend(space, tag uint64, data []byte, sync bool) Request {
 		o.kind, o.status = sendOp, Status{From: p, Tag: tag, Len: len(data), Size: len(data)}
 	} else {
 		o = p.newSend(space, tag, data)
-		o.sync = sync
+		o.sync, p.chores = sync, true
 		p.enqueue(o)
 	}
 	if o.batch = e.batch; first {
@@ -75,7 +75,7 @@ func (p *Peer) PostSend(space, tag uint64, data []byte, sync bool) Request {
 // next pass go together, for rate.
 func (p *Peer) sendFirstPost() {
 	p.flushPaths()
-	p.soil()
+	p.enlist()
 }
 
 // EagerLimit is the longest message that now goes with its bytes.

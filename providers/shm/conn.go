@@ -63,6 +63,8 @@ func (c *conn) Flush() {
 	if c.out.burst = false; c.out.staged > 0 {
 		c.out.publishStage()
 	}
+	// When both sides send at once, this lets the wait for their line overlap that for ours.
+	c.in.next()
 	if c.out.fence.Add(1); c.out.cold.Load() != 0 || c.theirBell.view.sleep.Load() != 0 {
 		c.ringBell()
 	}
