@@ -13,7 +13,7 @@ MODULES := examples/grpc examples/provider
 test:
 	go test ./...
 
-# Needs a C compiler. -short only cuts the simulation, which has no goroutines to race.
+# Needs a C compiler. -short cuts the simulation, which has no goroutines to race, and thins the sweeps of faults.
 test-race:
 	go test -race -short ./...
 

@@ -29,9 +29,13 @@ const burstSize = 2 << 20
 // burst posts accesses of mixed sizes, and gives them a random head start.
 func (x *target) burst() *burst {
 	b := &burst{target: x}
-	for _, size := range []int{burstSize / 2, 8, large, 5000} {
-		in, out := make([]byte, size), payload(1, size)
-		b.requests = append(b.requests, x.postRead(0, in), x.postWrite(burstSize/2, out))
+	// The writes do not overlap, or a direct one would race with one that the owner serves.
+	const half = burstSize / 2
+	data, at := payload(1, half), 0
+	for _, size := range []int{half - 8 - large - 5000, 8, large, 5000} {
+		in, out := make([]byte, size), data[at:at+size]
+		b.requests = append(b.requests, x.postRead(0, in), x.postWrite(half+at, out))
+		at += size
 		b.buffers = append(b.buffers, in, out)
 	}
 	for range x.t.random.IntN(20) {

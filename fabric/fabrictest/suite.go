@@ -40,6 +40,7 @@ var (
 func Run(t *testing.T, p provider.Provider, options ...Option) {
 	t.Helper()
 	s := newSuite(p, options)
+	s.slow = s.slow || testing.Short()
 	if s.wantsChild {
 		if os.Getenv(childVariable) != "" {
 			serveParent(t, p)
@@ -114,7 +115,8 @@ func MayAllocate() Option { return func(s *suite) { s.mayAllocate = true } }
 
 // SlowMedium is for a medium that is far slower than real ones, such as an emulated
 // adapter. Every rule makes every check, but races are run a third as often, and a
-// sweep of faults visits every third frame, from one that [Seed] picks.
+// sweep of faults visits every third frame, from one that [Seed] picks. With go test
+// -short, [Run] does the same.
 func SlowMedium() Option { return func(s *suite) { s.slow = true } }
 
 const defaultDeadline = 30 * time.Second
