@@ -9,17 +9,17 @@ MODULES := examples/grpc examples/provider
 
 .PHONY: test test-race test-lab test-rdma test-efa test-launchers check-install demo-failover lint bench dist
 
-# Needs only Go, and no privileges.
+# Needs only Go, and no privileges. Vetting is left to lint.
 test:
-	go test ./...
+	go test -vet=off ./...
 
 # Needs a C compiler. -short cuts the simulation, which has no goroutines to race, and thins the sweeps of faults.
 test-race:
-	go test -race -short ./...
+	go test -vet=off -race -short ./...
 
 # Needs root, iproute2, nftables and vde. The suites time real links, so they run one at a time.
 test-lab:
-	go test -tags lab -count=1 -p 1 ./test/... ./examples/...
+	go test -vet=off -tags lab -count=1 -p 1 ./test/... ./examples/...
 	for module in $(MODULES); do go test -C $$module -tags lab -count=1 ./... || exit; done
 
 # Needs what test-lab does.
