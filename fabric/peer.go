@@ -24,12 +24,12 @@ func (p *Peer) Send(ctx context.Context, tag Tag, data []byte) error {
 // may be held back to travel together: until a wait for one of them or for
 // anything that has not ended, and at most for about a millisecond.
 func (p *Peer) PostSend(tag Tag, data []byte) Request {
-	return Request{p.inner().PostSend(defaultSpace, uint64(tag), data, false)}
+	return Request{p.inner().PostSend(defaultSpace, uint64(tag), data)}
 }
 
 // PostSendSync is PostSend, but completes only once a receive has the message.
 func (p *Peer) PostSendSync(tag Tag, data []byte) Request {
-	return Request{p.inner().PostSend(defaultSpace, uint64(tag), data, true)}
+	return Request{p.inner().PostSendSync(defaultSpace, uint64(tag), data)}
 }
 
 // Recv is [Endpoint.Recv] for this peer and exactly this tag.

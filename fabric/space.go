@@ -51,12 +51,12 @@ func (s Space) Send(ctx context.Context, to *Peer, tag Tag, data []byte) error {
 
 // PostSend is [Peer.PostSend] in this space.
 func (s Space) PostSend(to *Peer, tag Tag, data []byte) Request {
-	return Request{to.inner().PostSend(s.id, uint64(tag), data, false)}
+	return Request{to.inner().PostSend(s.id, uint64(tag), data)}
 }
 
 // PostSendSync is [Peer.PostSendSync] in this space.
 func (s Space) PostSendSync(to *Peer, tag Tag, data []byte) Request {
-	return Request{to.inner().PostSend(s.id, uint64(tag), data, true)}
+	return Request{to.inner().PostSendSync(s.id, uint64(tag), data)}
 }
 
 // Recv is [Endpoint.Recv] in this space.

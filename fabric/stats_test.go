@@ -53,7 +53,7 @@ func TestStatsCountEachMessageOnceAndOutliveThePeer(t *testing.T) {
 			require.NoError(t, a.peer.Send(t.Context(), 1, make([]byte, 100)))
 			send := a.peer.PostSend(2, big)
 			eventually(t, func() bool { return b.Stats().Unmatched.Messages == 2 })
-			assert.Equal(t, 512+128+512, b.peer.Stats().Unmatched.Bytes)
+			assert.Equal(t, 512+2*100+512, b.peer.Stats().Unmatched.Bytes)
 
 			for tag := range fabric.Tag(2) {
 				_, err := b.peer.Recv(t.Context(), 1+tag, make([]byte, len(big)))

@@ -51,11 +51,12 @@ func (o *Outbox[F]) Clear() bool { return o.cursor == o.Next() && o.kept.Len() <
 // Add keeps a new frame.
 func (o *Outbox[F]) Add(frame F) { o.kept.Push(frame) }
 
-// Pass numbers a new frame that went by a path which cannot lose it. The outbox
-// must be empty.
-func (o *Outbox[F]) Pass() {
-	o.oldest++
-	o.cursor, o.sent = o.oldest, o.oldest
+// Pass numbers n new frames that went by a path which cannot lose them, and returns
+// Next. The outbox must be empty.
+func (o *Outbox[F]) Pass(n int) Seq {
+	next := o.oldest + Seq(n)
+	o.oldest, o.cursor, o.sent = next, next, next
+	return next
 }
 
 // Peek returns the frame that should be sent now, or nil.
@@ -131,15 +132,12 @@ const (
 // Next counts the frames delivered, which is what to acknowledge.
 func (in *Inbox[F]) Next() Seq { return in.next }
 
-// Expected takes a frame if it is the next and none is held, which is the usual
-// case and needs no more thought. Otherwise it does nothing.
-func (in *Inbox[F]) Expected(low uint32) bool {
-	if low != uint32(in.next) || in.ahead.Len() > 0 {
-		return false
-	}
-	in.next++
-	return true
-}
+// Expects reports whether a frame is the next, with none held. That is the usual case,
+// in which Step does all that Arrive would.
+func (in *Inbox[F]) Expects(low uint32) bool { return low == uint32(in.next) && in.ahead.Len() == 0 }
+
+// Step takes n frames in a row, the first of which Expects approved.
+func (in *Inbox[F]) Step(n int) { in.next += Seq(n) }
 
 // Arrive judges the frame numbered n.
 func (in *Inbox[F]) Arrive(n Seq) Verdict {

@@ -90,34 +90,49 @@ func (t *traffic) stream(ctx context.Context, windows int) error {
 }
 
 func (t *traffic) sendWindow(ctx context.Context) error {
-	reply := t.peer.PostRecv(tagData, t.reply)
+	peer, requests := t.peer, t.requests[:len(t.window)]
+	reply := peer.PostRecv(tagData, t.reply)
 	for i, buf := range t.window {
 		if t.verifier != nil {
 			t.verifier.fill(buf)
 		}
-		t.requests[i] = t.peer.PostSend(tagData, buf)
+		requests[i] = peer.PostSend(tagData, buf)
 	}
-	for _, request := range t.requests {
-		if _, err := request.Wait(ctx); err != nil {
-			return err
-		}
+	if err := waitAll(ctx, requests); err != nil {
+		return err
 	}
 	_, err := reply.Wait(ctx)
 	return err
 }
 
 func (t *traffic) receiveWindow(ctx context.Context) error {
+	peer, requests := t.peer, t.requests[:len(t.window)]
 	for i, buf := range t.window {
-		t.requests[i] = t.peer.PostRecv(tagData, buf)
+		requests[i] = peer.PostRecv(tagData, buf)
 	}
-	for i, request := range t.requests {
+	if t.verifier == nil {
+		if err := waitAll(ctx, requests); err != nil {
+			return err
+		}
+		return peer.Send(ctx, tagData, t.reply)
+	}
+	for i, request := range requests {
 		status, err := request.Wait(ctx)
-		if err == nil && t.verifier != nil {
+		if err == nil {
 			err = t.verifier.check(t.window[i][:status.Len])
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return t.peer.Send(ctx, tagData, t.reply)
+	return peer.Send(ctx, tagData, t.reply)
+}
+
+func waitAll(ctx context.Context, requests []fabric.Request) error {
+	for _, request := range requests {
+		if _, err := request.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -27,7 +27,7 @@ func Footprint(n int) int {
 	if n <= 1<<minShift {
 		return min(n, 1) << minShift
 	}
-	return 1 << shift(n)
+	return 1 << bits.Len(uint(n-1))
 }
 
 // Clone copies b, which is at most MaxSize long.

@@ -34,7 +34,18 @@ const (
 )
 
 // Cost is the price of a message that travels with its n bytes.
-func Cost(n int) int { return Overhead + bufpool.Footprint(n) }
+func Cost(n int) int {
+	if n <= Small {
+		return CostOfSmall(1, n)
+	}
+	return Overhead + bufpool.Footprint(n)
+}
+
+// Small is the length up to which a price is linear, and so quick to add up.
+const Small = 512
+
+// CostOfSmall is the price of so many small messages, with so many bytes among them.
+func CostOfSmall(count, bytes int) int { return count*Overhead + 2*bytes }
 
 // A Grant is how far a sender may go.
 type Grant struct {
@@ -56,6 +67,9 @@ func NewWallet() Wallet { return Wallet{grant: firstGrant} }
 
 // CanSend reports whether a message of this cost may go with its bytes.
 func (w *Wallet) CanSend(cost int) bool { return w.spent+int64(cost) <= w.grant.Payloads }
+
+// Ample reports whether any message may, which is quicker to tell.
+func (w *Wallet) Ample() bool { return w.spent+Overhead+bufpool.MaxSize <= w.grant.Payloads }
 
 // CanAnnounce reports whether a message may be announced.
 func (w *Wallet) CanAnnounce() bool { return w.spent+Overhead <= w.grant.Announcements }
@@ -104,6 +118,9 @@ func (a *Account) Arrive(cost int) bool {
 	a.spent += int64(cost)
 	return a.spent <= a.grant.Announcements
 }
+
+// Covers reports whether a message of this cost would leave the account short of Low.
+func (a *Account) Covers(cost int) bool { return a.grant.Payloads-a.spent-int64(cost) >= a.window>>1 }
 
 // Hold records that a message is taking memory.
 func (a *Account) Hold(cost int) { a.held += int64(cost) }

@@ -5,14 +5,13 @@
 // One mutex guards an endpoint and all that hangs from it. Exported methods take
 // it, and everything else assumes it unless it says otherwise.
 //
-// A small message goes from [Peer.Send] through sendEager (send.go)
+// A small message goes from Peer.send through sendEager (send.go)
 // to a provider. On the other side, progress (progress.go) polls the provider,
-// which calls path.Frame (path.go), which puts it in order (stream.go) and hands
+// which calls path.Frame, which puts it in order (stream.go) and hands
 // it to a receive (recv.go). A large message sends only an announcement that
 // way, and its bytes follow by outbound.go and inbound.go.
 //
-// A call costs 3 ns and a small message has about 70, so the functions on that
-// way deal with the usual case themselves, spell out lock and unlock, and use no defer.
+// quick.go is a short cut for the usual small message, at each of those steps.
 package engine
 
 import (
@@ -21,8 +20,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -30,14 +27,14 @@ import (
 	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/doze"
+	"github.com/weft-fabric/weft/internal/latch"
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
 )
 
 // An Endpoint is the state behind a fabric.Endpoint.
 type Endpoint struct {
-	mu         sync.Mutex
-	contenders atomic.Int32 // goroutines waiting for mu, to whom a spinning one gives way
+	mu latch.Latch
 
 	scheduler
 	timekeeper
@@ -83,10 +80,10 @@ type Endpoint struct {
 	closed      chan struct{}
 
 	freeOps      *op
-	freeOpCount  int
 	freeMessages []*message
 	buffers      bufpool.Pool
 	head         provider.Head // scratch, since what is passed to a provider escapes
+	bundle       bundle
 	body         [provider.MinBody]byte
 }
 
@@ -121,6 +118,7 @@ func open(config Config, id provider.ID, bed *doze.Bed, clock func() time.Durati
 		closed:     make(chan struct{}),
 		batch:      1,
 	}
+	e.mu.Init()
 	rand.Read(e.card.Secret[:])
 	e.log = config.Log.With("endpoint", e.card.String())
 	if err := e.openPorts(); err != nil {
@@ -167,35 +165,21 @@ func (e *Endpoint) scratch() []byte { return e.body[:0] }
 
 // acquire takes the lock for a caller that only looks.
 func (e *Endpoint) acquire() {
-	if !e.mu.TryLock() {
-		e.contenders.Add(1)
-		e.mu.Lock()
-		e.contenders.Add(-1)
-	}
+	e.mu.Lock()
+	e.bundle.seal()
 }
 
 // lock takes the lock for a caller that may start something.
 func (e *Endpoint) lock() {
-	e.acquire()
-	e.freshenClock()
-}
-
-// unlock undoes lock.
-func (e *Endpoint) unlock() {
-	e.leave()
-	e.mu.Unlock()
-}
-
-// freshenClock makes e.now recent. It is so already, unless everyone was asleep.
-func (e *Endpoint) freshenClock() {
-	if e.dozing {
-		e.readClock()
+	if e.acquire(); e.dozing {
+		e.readClock() // it is recent, unless everyone was asleep
 	}
 }
 
-// leave makes sure that someone will carry on the work once the caller unlocks.
-func (e *Endpoint) leave() {
-	if e.dozing || e.sleepers > 0 {
+// unlock undoes lock, and makes sure that someone will carry on the work.
+func (e *Endpoint) unlock() {
+	if e.unattended {
 		e.handOver()
 	}
+	e.mu.Unlock()
 }

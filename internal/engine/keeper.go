@@ -23,6 +23,7 @@ func (e *Endpoint) keep() {
 	for !e.stopped {
 		e.dozing = e.takeTurn()
 		if e.dozing {
+			e.unattended = true
 			e.bed.WakeIn(e.due - e.now)
 		} else {
 			e.bed.WakeIn(nap)
@@ -50,7 +51,7 @@ func (e *Endpoint) takeTurn() bool {
 			return true
 		}
 		thorough = !busy
-		if e.contenders.Load() > 0 {
+		if e.mu.Wanted() {
 			e.giveWay()
 		}
 	}
@@ -59,7 +60,7 @@ func (e *Endpoint) takeTurn() bool {
 
 // impatient reports whether a sleeping caller expects to be woken promptly.
 func (e *Endpoint) impatient() bool {
-	return e.sleepers > 0 && e.now-e.lastAsleep.slumber.since < longAsleep
+	return e.lastAsleep != nil && e.now-e.lastAsleep.slumber.since < longAsleep
 }
 
 // arm asks the providers to wake the keeper. It fails if there is work to do.
@@ -93,7 +94,7 @@ func (e *Endpoint) handOver() {
 		e.dozing = false
 		e.bed.WakeIn(nap)
 	}
-	if e.armed || e.spinning {
+	if e.unattended = e.impatient(); e.armed || e.spinning {
 		return
 	}
 	for passes := 0; e.waking == 0 && e.impatient() && !e.arm(); passes++ {

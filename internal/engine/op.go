@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/weft-fabric/weft/internal/fifo"
 	"github.com/weft-fabric/weft/internal/match"
@@ -48,20 +49,23 @@ type op struct {
 	nextFree   *op
 	generation uint64 // rises when the op is freed, which makes its Requests stale
 	batch      uint64 // the endpoint's, when it was posted
+	depth      int16  // in the free list
 
 	kind    opKind
 	pending bool
+	failed  bool
 	awaited bool // its outcome is spoken for, by Wait or Notify
 	asleep  bool
-	sync    bool // a send that must wait for its receive
+	queues  bool // it has a queue
 
+	status Status
 	peer   *Peer // nil for a receive from anyone
 	buf    []byte
-	status Status
-	err    error
-	queue  *Queue
 	entry  match.Entry[*op] // a send uses only its space and tag
 
+	sync      bool // a send that must wait for its receive
+	err       error
+	queue     *Queue
 	queueID   uint64
 	wake      chan struct{}
 	slumber   slumber
@@ -72,20 +76,22 @@ type op struct {
 	access    access
 }
 
-// takeOp returns a blank op, which counts as having succeeded.
-func (e *Endpoint) takeOp() *op {
-	o := e.freeOps
-	if o == nil {
-		return &op{e: e}
+func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
+	if e.freeOps == nil {
+		o := &op{e: e}
+		o.entry.Value = o
+		o.recycle()
 	}
-	e.freeOps = o.nextFree
-	e.freeOpCount--
+	o := e.reuseOp()
+	o.kind, o.pending, o.peer, o.buf, o.status = kind, true, peer, buf, Status{}
 	return o
 }
 
-func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
-	o := e.takeOp()
-	o.kind, o.pending, o.peer, o.buf = kind, true, peer, buf
+// reuseOp takes an op from the free list, which must not be empty. Its kind, peer
+// and status are those of its last use.
+func (e *Endpoint) reuseOp() *op {
+	o := e.freeOps
+	e.freeOps = o.nextFree
 	return o
 }
 
@@ -120,6 +126,9 @@ func (o *op) settle(cause error) {
 }
 
 func (o *op) fail(cause error) {
+	if o.kind == recvOp && !errors.Is(cause, ErrTruncated) {
+		o.status = Status{} // PostRecv leaves that of the op's last use
+	}
 	p := o.peer
 	if p == nil {
 		p = o.status.From
@@ -127,7 +136,7 @@ func (o *op) fail(cause error) {
 	if p != nil && p.err != nil {
 		p.noticed = true
 	}
-	o.err = opError(opNames[o.kind], p, cause)
+	o.failed, o.err = true, opError(opNames[o.kind], p, cause)
 }
 
 // outcome returns the result of an operation that has ended, and frees it.
@@ -138,11 +147,19 @@ func (o *op) outcome() (Status, error) {
 }
 
 func (o *op) free() {
+	o.awaited, o.failed, o.queues, o.err, o.queue = false, false, false, nil, nil
+	o.recycle()
+}
+
+// recycle is free for an op that nobody has had to wait for, and that succeeded.
+func (o *op) recycle() {
 	o.generation++
-	o.awaited, o.peer, o.status, o.err, o.queue = false, nil, Status{}, nil, nil
-	if e := o.e; e.freeOpCount < maxFree {
-		o.nextFree, e.freeOps = e.freeOps, o
-		e.freeOpCount++
+	next, depth := o.e.freeOps, int16(0)
+	if next != nil {
+		depth = next.depth + 1
+	}
+	if depth < maxFree {
+		o.nextFree, o.depth, o.e.freeOps = next, depth, o
 	}
 }
 

@@ -32,13 +32,14 @@ const (
 
 // A path is one connection, and the Sink for its events.
 type path struct {
-	e      *Endpoint
-	port   *port
-	conn   provider.Conn
-	lender provider.Lender // these four are conn, if it can
-	direct provider.Direct
-	writer provider.DirectWriter
-	prober provider.Prober
+	e       *Endpoint
+	port    *port
+	conn    provider.Conn
+	lender  provider.Lender // these five are conn, if it can
+	direct  provider.Direct
+	writer  provider.DirectWriter
+	prober  provider.Prober
+	mailbox provider.Mailbox
 
 	stage     stage
 	lossless  bool
@@ -76,6 +77,9 @@ func (t *path) attach(conn provider.Conn) {
 	t.direct, _ = conn.(provider.Direct)
 	t.writer, _ = conn.(provider.DirectWriter)
 	t.prober, _ = conn.(provider.Prober)
+	if t.lossless {
+		t.mailbox, _ = conn.(provider.Mailbox)
+	}
 	if t.port.traits.MaxLent > 0 {
 		t.lender, _ = conn.(provider.Lender)
 	}
@@ -151,23 +155,6 @@ func (t *path) Writable() {
 	}
 }
 
-// Frame implements provider.Sink.
-func (t *path) Frame(head *provider.Head, body []byte) {
-	// The usual frame is the next message, on the same path as the last.
-	if p := t.peer; t.stage == established && t == p.heardOn && wire.IsMessage(head) {
-		seq, ack, space, tag := wire.DecodeMessage(head)
-		if (ack == uint32(p.outbox.Acked()) || p.flushes.line.Len() == 0 && p.outbox.AckPassed(ack)) &&
-			p.inbox.Next()-p.ackSent < ackEvery && p.inbox.Expected(seq) {
-			t.link.BytesReceived += uint64(len(body))
-			t.link.MessagesReceived++
-			p.tickSoon()
-			p.onMessage(space, tag, body)
-			return
-		}
-	}
-	t.onFrame(head, body)
-}
-
 func (t *path) onFrame(head *provider.Head, body []byte) {
 	var h wire.Header
 	h.Decode(head)
@@ -175,10 +162,14 @@ func (t *path) onFrame(head *provider.Head, body []byte) {
 		return
 	}
 	p := t.peer
-	t.link.BytesReceived += uint64(len(body))
 	if p.onAck(h.Ack); p.err != nil {
 		return
 	}
+	if h.Kind == wire.Bundle {
+		t.onBundle(&h, body)
+		return
+	}
+	t.link.BytesReceived += uint64(len(body))
 	if h.Kind.Sequenced() {
 		p.onSequenced(t, &h, body)
 		return

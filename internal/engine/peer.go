@@ -150,6 +150,7 @@ func (p *Peer) end(cause error) {
 	if p.tally.unmatched.Messages > 0 {
 		e.departed[p.card.ID] = p
 	}
+	e.freeOps = nil // they may point to the peer
 	e.tally.gone.add(p.counts())
 	p.recordEnd()
 	close(p.done)

@@ -44,7 +44,7 @@ func (r Request) Notify(q *Queue, id uint64) {
 	case !r.current() || o.awaited:
 		q.push(id, Status{}, errStale())
 	case o.pending:
-		o.awaited, o.queue, o.queueID = true, q, id
+		o.awaited, o.queues, o.queue, o.queueID = true, true, q, id
 	default:
 		status, err := o.outcome()
 		q.push(id, status, err)

@@ -24,40 +24,22 @@ func (s Selector) pattern() match.Pattern {
 	return pattern
 }
 
-// Recv receives a message.
-func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
-	refusal := ctx.Err()
-	if !e.mu.TryLock() {
-		e.acquire()
-	}
-	e.freshenClock()
+func (e *Endpoint) recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
+	e.lock()
+	defer e.unlock()
 	o := e.newOp(recvOp, s.From, buf)
-	e.post(o, s, refusal)
-	e.await(ctx, o)
-	from, tag, length, size, err := o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.err
-	o.free()
-	e.leave()
-	e.mu.Unlock()
-	return Status{from, tag, length, size}, err
+	e.post(o, s, ctx.Err())
+	return e.run(ctx, o)
 }
 
-// PostRecv starts a receive.
-func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
-	if !e.mu.TryLock() {
-		e.acquire()
-	}
-	e.freshenClock()
+func (e *Endpoint) postRecv(s Selector, buf []byte) Request {
+	e.lock()
+	defer e.unlock()
 	o := e.newOp(recvOp, s.From, buf)
-	if p := s.From; e.messages.Empty() && !e.closing && (p == nil || p.e == e && p.receiving()) {
-		e.describe(o, s)
-		e.receives.Add(&o.entry)
-	} else if e.post(o, s, nil); o.pending && !o.entry.Queued() {
+	if e.post(o, s, nil); o.pending && !o.entry.Queued() {
 		e.flush() // so that a large message starts to move while the caller computes
 	}
-	request := o.request()
-	e.leave()
-	e.mu.Unlock()
-	return request
+	return o.request()
 }
 
 func (p *Peer) receiving() bool { return p.started && p.err == nil && !p.closing }
@@ -66,7 +48,7 @@ func (p *Peer) receiving() bool { return p.started && p.err == nil && !p.closing
 func (e *Endpoint) describe(o *op, s Selector) {
 	e.order++
 	entry := &o.entry
-	entry.Space, entry.Tag, entry.Ignore, entry.Source, entry.Order, entry.Value = s.Space, s.Tag, s.Ignore, match.AnySource, e.order, o
+	entry.Space, entry.Tag, entry.Ignore, entry.Source, entry.Order = s.Space, s.Tag, s.Ignore, match.AnySource, e.order
 	if s.From != nil {
 		entry.Source = s.From.session
 	}
@@ -169,32 +151,17 @@ func (p *Peer) onMessage(space, tag uint64, body []byte) {
 		return
 	}
 	e.order++
-	envelope, entry := match.Envelope{Space: space, Tag: tag, Source: p.session}, e.receives.Front()
-	if entry != nil && entry.Matches(envelope) {
-		e.receives.PopFront()
-	} else {
-		entry = e.receives.Take(envelope)
-	}
+	entry := e.receives.Take(match.Envelope{Space: space, Tag: tag, Source: p.session})
 	if entry != nil && entry.Value.kind == recvOp {
 		o := entry.Value
-		if p.inbound.Len() > 0 {
-			p.noteMatch(o, e.order)
-		}
-		status := &o.status
-		status.From, status.Tag, status.Len, status.Size = p, tag, copy(o.buf, body), len(body)
-		if status.Len == status.Size && o.queue == nil && !o.asleep {
-			o.pending, o.buf = false, nil
-		} else {
-			o.finishRecv(*status)
-		}
+		p.noteMatch(o, e.order)
+		o.finishRecv(Status{From: p, Tag: tag, Len: copy(o.buf, body), Size: len(body)})
 	} else {
 		m := p.newMessage(space, tag, len(body), cost)
 		m.body = e.buffers.Clone(body)
 		m.offerTo(entry)
 	}
-	if p.account.Low() {
-		p.grantCredit()
-	}
+	p.grantCredit()
 }
 
 const overspent = "it sent more than its credit"

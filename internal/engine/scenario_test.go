@@ -106,7 +106,7 @@ func TestALosslessPathCanJoinOneThatHoldsFrames(t *testing.T) {
 					c.reset = c.reset || step == 400
 				}
 				if step%5 == 0 && (side == 0 || p.connected) {
-					p.PostSend(0, sent[side], nil, false)
+					p.PostSend(0, sent[side], nil)
 					sent[side]++
 				}
 				for _, entry := range p.e.messages.All() {
@@ -125,7 +125,7 @@ func TestALosslessPathCanJoinOneThatHoldsFrames(t *testing.T) {
 func TestCloseOutwaitsLingerForAMessageThatIsMoving(t *testing.T) {
 	d := newDuo(t, 1, false)
 	receive := d.ends[1].PostRecv(Selector{}, make([]byte, 8<<20))
-	d.peers[0].PostSend(0, 0, make([]byte, 8<<20), false)
+	d.peers[0].PostSend(0, 0, make([]byte, 8<<20))
 	require.NoError(t, d.await(t, d.peers[0].startClose()))
 	assert.Greater(t, d.lossy.now, 5*d.ends[0].config.Linger)
 	assert.NoError(t, d.peers[0].takeReport())
@@ -137,7 +137,7 @@ func TestCloseReportsWhatADeadPeerNeverReadFromALosslessPath(t *testing.T) {
 		d := newDuo(t, 1, false)
 		p := d.peers[0]
 		require.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
-		require.NoError(t, d.await(t, p.PostSend(0, 0, nil, false).op))
+		require.NoError(t, d.await(t, p.PostSend(0, 0, nil).op))
 		for i := 0; read && i < 20; i++ {
 			d.step(time.Millisecond)
 		}
@@ -159,7 +159,7 @@ func TestComingBackAgainAndAgainDoesNotBeatTheBudget(t *testing.T) {
 		p := d.meet(0)
 		if err = d.await(t, p.startConnect(p.card.Secret)); err == nil {
 			for range 40 {
-				require.NoError(t, d.await(t, p.PostSend(0, 0, simBytes[:4096], false).op))
+				require.NoError(t, d.await(t, p.PostSend(0, 0, simBytes[:4096]).op))
 			}
 			require.NoError(t, d.await(t, p.startFlush()))
 			require.NoError(t, d.await(t, p.startClose()))
@@ -179,19 +179,19 @@ func TestASenderResumesWhenAnotherPeersFloodIsDrained(t *testing.T) {
 	other.Close()
 
 	for range 2000 {
-		d.peers[0].PostSend(0, 0, nil, false)
+		d.peers[0].PostSend(0, 0, nil)
 	}
 	for range 2000 {
 		d.step(time.Millisecond)
 	}
 	require.NotNil(t, d.peers[0].queued.front(), "the sender should have stalled")
 	other.Release(other.Held())
-	assert.NoError(t, d.await(t, d.peers[0].PostSend(0, 1, nil, false).op))
+	assert.NoError(t, d.await(t, d.peers[0].PostSend(0, 1, nil).op))
 }
 
 func TestAskingForBytesAndNeverTakingThemIsBounded(t *testing.T) {
 	h := connectedSim(t, 1).hosts[0]
-	id := h.peer.PostSend(0, 1, make([]byte, 1<<20), false).op.transfer.id
+	id := h.peer.PostSend(0, 1, make([]byte, 1<<20)).op.transfer.id
 	for h.peer.err == nil {
 		require.LessOrEqual(t, h.peer.fresh.Len(), 3*maxTransfers)
 		h.inject(wire.Header{Kind: wire.Pause, A: id}, nil)

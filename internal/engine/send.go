@@ -15,60 +15,42 @@ type sender struct {
 	queued     opQueue // sends that wait for a path, for room on it, or for credit
 }
 
-// Send sends a message and waits until data is free.
-func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
-	e := p.e
+func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
+	p.e.lock()
+	defer p.e.unlock()
 	if err := ctx.Err(); err != nil {
-		return p.refuse("send", err)
+		return opError("send", p, err)
 	}
-	var err error
-	if !e.mu.TryLock() {
-		e.acquire()
-	}
-	e.freshenClock()
 	if p.mayJumpQueue() && p.sendEager(space, tag, data) {
 		p.primary.flush()
-	} else {
-		o := p.newSend(space, tag, data)
-		p.enqueue(o)
-		_, err = e.run(ctx, o)
+		return nil
 	}
-	e.leave()
-	e.mu.Unlock()
+	o := p.newSend(space, tag, data)
+	p.enqueue(o)
+	_, err := p.e.run(ctx, o)
 	return err
 }
 
-// refuse is opError for a caller without the lock.
-func (p *Peer) refuse(op string, cause error) error {
-	p.e.acquire()
-	defer p.e.mu.Unlock()
-	return opError(op, p, cause)
+// PostSendSync starts a send that completes only once it has been received.
+func (p *Peer) PostSendSync(space, tag uint64, data []byte) Request {
+	return p.postSend(space, tag, data, true)
 }
 
-// PostSend starts a send. A sync one completes only once it has been received.
-func (p *Peer) PostSend(space, tag uint64, data []byte, sync bool) Request {
-	e := p.e
-	if !e.mu.TryLock() {
-		e.acquire()
-	}
-	e.freshenClock()
+func (p *Peer) postSend(space, tag uint64, data []byte, sync bool) Request {
+	p.e.lock()
+	defer p.e.unlock()
 	first := !p.dirty
-	var o *op
+	o := p.newSend(space, tag, data)
 	if !sync && p.mayJumpQueue() && p.sendEager(space, tag, data) {
-		o = e.takeOp()
-		o.kind, o.status = sendOp, Status{From: p, Tag: tag, Len: len(data), Size: len(data)}
+		o.finish(nil)
 	} else {
-		o = p.newSend(space, tag, data)
 		o.sync, p.chores = sync, true
 		p.enqueue(o)
 	}
-	if o.batch = e.batch; first {
+	if o.batch = p.e.batch; first {
 		p.sendFirstPost()
 	}
-	request := o.request()
-	e.leave()
-	e.mu.Unlock()
-	return request
+	return o.request()
 }
 
 // sendFirstPost sends a post at once, for latency. Those that follow it before the
@@ -121,22 +103,20 @@ func (p *Peer) enqueue(o *op) {
 
 // sendEager sends a message together with its bytes, if it can go now.
 func (p *Peer) sendEager(space, tag uint64, data []byte) bool {
-	t, cost := p.primary, credit.Cost(len(data))
-	if len(data) > p.eagerLimit || !p.wallet.CanSend(cost) || t == nil || t.blocked || p.outbox.Len() > 0 && !p.canTransmit() {
+	if len(data) > p.eagerLimit || !p.wallet.CanSend(credit.Cost(len(data))) || !p.canTransmit() {
 		return false
 	}
-	head := &p.e.head
-	wire.EncodeMessage(head, uint32(p.outbox.Next()), uint32(p.inbox.Next()), space, tag)
-	if !t.took(t.conn.Send(head, data), data) {
+	t, h := p.primary, wire.Header{Kind: wire.Message, Seq: uint32(p.outbox.Next()), A: space, B: tag}
+	if !t.send(&h, data) {
 		return false
 	}
 	if t.lossless {
-		p.outbox.Pass()
+		p.outbox.Pass(1)
 	} else {
-		p.keep(wire.Header{Kind: wire.Message, A: space, B: tag}, data)
+		p.keep(h, data)
 		p.sentOn(t)
 	}
-	p.wallet.Spend(cost)
+	p.wallet.Spend(credit.Cost(len(data)))
 	t.link.MessagesSent++
 	p.lastMessage = p.outbox.Next()
 	return true

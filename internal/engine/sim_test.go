@@ -208,7 +208,11 @@ func (s *sim) act() {
 func (s *sim) send(h *simHost, lane, size int) {
 	l := simLanes[lane]
 	o := &simOp{lane: lane, serial: len(h.sends), buf: simPayload(len(h.sends), size)}
-	o.request = h.peer.PostSend(l.space, l.tag|s.rng.Uint64()&l.ignore, o.buf, s.rng.IntN(8) == 0)
+	tag, post := l.tag|s.rng.Uint64()&l.ignore, h.peer.PostSend
+	if s.rng.IntN(8) == 0 {
+		post = h.peer.PostSendSync
+	}
+	o.request = post(l.space, tag, o.buf)
 	h.sends = append(h.sends, o)
 }
 

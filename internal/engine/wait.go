@@ -19,6 +19,9 @@ const (
 	yieldEvery = 40 * time.Microsecond
 
 	maxCrowding = 256
+
+	// A waiter takes this many frames from one peer before it looks at the others.
+	maxTaken = 4
 )
 
 // A scheduler decides who polls. At most one waiting caller spins; the others
@@ -33,8 +36,11 @@ type scheduler struct {
 	dozing   bool // and its deadline is far off
 	stopped  bool
 
-	sleepers   int // callers asleep on a pending operation
-	lastAsleep *op // the latest of them
+	// unattended is set while the keeper dozes or a sleeper may be impatient. The
+	// next caller to leave must then hand over.
+	unattended bool
+
+	lastAsleep *op // the latest caller to fall asleep on a pending operation
 	waking     int // callers woken, and not yet back under the lock
 
 	spinFor time.Duration
@@ -54,7 +60,9 @@ func newScheduler(bed *doze.Bed) scheduler {
 // It lets go of the lock meanwhile.
 func (e *Endpoint) await(ctx context.Context, o *op) {
 	e.flush()
-	o.awaited = true
+	if o.awaited = true; o.peer != nil {
+		e.takeMail(o)
+	}
 	for o.pending {
 		if !e.spinning {
 			e.spin(ctx, o)
@@ -69,6 +77,40 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 	}
 }
 
+// takeMail waits for an op's peer alone, briefly, if it has a Mailbox.
+func (e *Endpoint) takeMail(o *op) {
+	for taken := 0; o.pending && taken < maxTaken; taken++ {
+		t := e.mailboxOf(o.peer)
+		if t == nil || !o.pending {
+			return
+		}
+		head, body := t.mailbox.Take()
+		if head == nil {
+			return
+		}
+		t.Frame(head, body)
+		e.flush()
+	}
+}
+
+// mailboxOf returns the path on which a waiter may take the peer's next frame, or
+// nil. The waiter does its share of the polling here, while that frame is on its way.
+func (e *Endpoint) mailboxOf(p *Peer) *path {
+	if p.e != e || p.heardOn == nil || p.heardOn.mailbox == nil || !e.undisturbed() || e.spinning || e.armed || e.crowded > 0 {
+		return nil
+	}
+	if e.visited = true; (e.passes+1)%passesPerClock == 0 {
+		e.progress(false)
+	} else {
+		e.passes++
+		e.flush()
+	}
+	if t := p.heardOn; t != nil && t.mailbox != nil && t.stage == established && e.waking == 0 && len(e.dirty) == 0 {
+		return t
+	}
+	return nil
+}
+
 func (e *Endpoint) spin(ctx context.Context, o *op) {
 	e.spinning = true
 	yieldAfter := yieldEvery
@@ -81,7 +123,7 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 		if e.waking > 0 && e.now-began > minSpin {
 			break // the traffic is for another caller, who is better off spinning for itself
 		}
-		if e.waking > 0 || e.contenders.Load() > 0 {
+		if e.waking > 0 || e.mu.Wanted() {
 			e.giveWay()
 			if !o.pending {
 				break
@@ -113,7 +155,7 @@ func (e *Endpoint) pollBriefly() (busy bool) {
 		return e.progress(false)
 	}
 	port := e.connected[0]
-	for ; (e.passes+1)%passesPerClock != 0 && e.contenders.Load() == 0; e.passes++ {
+	for ; (e.passes+1)%passesPerClock != 0 && !e.mu.Wanted(); e.passes++ {
 		if port.Poll(false) {
 			if e.railsMoved {
 				e.followRails()
@@ -130,7 +172,7 @@ func (e *Endpoint) pollBriefly() (busy bool) {
 func (e *Endpoint) giveWay() {
 	e.mu.Unlock()
 	runtime.Gosched()
-	e.mu.Lock()
+	e.acquire()
 }
 
 // yieldCore lets other goroutines and processes run, and learns from whether
@@ -139,7 +181,7 @@ func (e *Endpoint) yieldCore(o *op, spunFirst bool) {
 	e.mu.Unlock()
 	runtime.Gosched()
 	_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
-	e.mu.Lock()
+	e.acquire()
 	e.readClock()
 	if !spunFirst || !o.pending {
 		return
@@ -189,8 +231,7 @@ func (e *Endpoint) addSleeper(o *op) {
 	if e.lastAsleep != nil {
 		e.lastAsleep.slumber.later = o
 	}
-	e.lastAsleep = o
-	e.sleepers++
+	e.lastAsleep, e.unattended = o, true
 }
 
 func (e *Endpoint) removeSleeper(o *op) {
@@ -204,7 +245,6 @@ func (e *Endpoint) removeSleeper(o *op) {
 		e.lastAsleep = s.earlier
 	}
 	o.asleep, o.slumber = false, slumber{}
-	e.sleepers--
 }
 
 // poll is one pass for a caller that does not wait.

@@ -51,8 +51,8 @@ type Entry[T any] struct {
 	Value   T
 
 	queued bool
-	table  *table[T] // for a receive that has been hashed
 	links  [1 + maxIndexes]link[T]
+	table  *table[T] // for a receive that has been hashed
 }
 
 // Queued reports whether the entry is in a queue.
@@ -86,8 +86,8 @@ func (l *list[T]) insert(e *Entry[T], via int) {
 func (l *list[T]) remove(e *Entry[T], via int) {
 	prev, next := e.links[via].prev, e.links[via].next
 	e.links[via] = link[T]{}
-	if prev == nil {
-		l.front = next
+	if l.front == e {
+		l.front, prev = next, nil // PopFront leaves the new front's link stale
 	} else {
 		prev.links[via].next = next
 	}

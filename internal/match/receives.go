@@ -23,7 +23,7 @@ func (r *Receives[T]) Add(e *Entry[T]) {
 	} else {
 		r.fresh.front = e
 	}
-	r.fresh.back, e.links[0].prev, e.queued = e, back, true
+	r.fresh.back, e.links[0].prev, e.links[0].next, e.queued = e, back, nil, true
 }
 
 // Restore puts a receive back in its old place.
@@ -48,13 +48,9 @@ func (r *Receives[T]) Front() *Entry[T] {
 // PopFront removes what Front returned.
 func (r *Receives[T]) PopFront() {
 	e := r.fresh.front
-	next := e.links[0].next
-	if next != nil {
-		next.links[0].prev = nil
-	} else {
+	if r.fresh.front, e.queued = e.links[0].next, false; r.fresh.front == nil {
 		r.fresh.back = nil
 	}
-	r.fresh.front, e.links[0].next, e.queued = next, nil, false
 }
 
 // Take removes and returns the oldest receive that matches, or nil.
@@ -78,6 +74,23 @@ func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
 		r.hash(e)
 	}
 	return nil
+}
+
+// Claims reports whether Take would return a receive.
+func (r *Receives[T]) Claims(envelope Envelope) bool {
+	for _, t := range r.tables {
+		if t.oldest(envelope) != nil {
+			return true
+		}
+	}
+	for e := r.fresh.front; e != nil; e = r.fresh.front {
+		if e.Matches(envelope) {
+			return true
+		}
+		r.fresh.remove(e, 0)
+		r.hash(e)
+	}
+	return false
 }
 
 // Remove takes a queued receive out.

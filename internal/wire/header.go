@@ -54,6 +54,7 @@ const (
 	Rails                     // A: generation; body: the sender's rails
 	Closing                   // A: how many frames the sender took before it stopped receiving
 	Goodbye                   //
+	Bundle                    // A: space; body: Messages, each with a sequence number; only on lossless paths
 )
 
 // Sequenced frames for one-sided operations. In a request, A is the initiator's id
@@ -107,10 +108,19 @@ func (h *Header) Encode(head *provider.Head) {
 
 // EncodeMessage is Encode for the commonest frame, with no Header to fill in first.
 func EncodeMessage(head *provider.Head, seq, ack uint32, space, tag uint64) {
-	binary.LittleEndian.PutUint64(head[0:], uint64(Message)|uint64(seq)<<32)
+	binary.LittleEndian.PutUint64(head[0:], MessageStart(seq))
 	binary.LittleEndian.PutUint32(head[8:], ack)
 	binary.LittleEndian.PutUint64(head[12:], space)
 	binary.LittleEndian.PutUint64(head[20:], tag)
+}
+
+// MessageStart is the first word of a Message's head.
+func MessageStart(seq uint32) uint64 { return uint64(Message) | uint64(seq)<<32 }
+
+// IsMessageFor reports whether a head is that of one very Message, and returns its Ack.
+func IsMessageFor(head *provider.Head, start, space, tag uint64) (ack uint32, ok bool) {
+	return binary.LittleEndian.Uint32(head[8:]), binary.LittleEndian.Uint64(head[0:]) == start &&
+		binary.LittleEndian.Uint64(head[12:]) == space && binary.LittleEndian.Uint64(head[20:]) == tag
 }
 
 // IsMessage reports whether DecodeMessage applies.

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/cpu"
 	"github.com/weft-fabric/weft/internal/sock"
 )
 
@@ -43,7 +44,23 @@ type conn struct {
 }
 
 func (c *conn) Send(head *provider.Head, body []byte) bool {
-	if c.linked && !c.ended && c.out.put(head, body) {
+	// This is put, for a record of one line.
+	if w := &c.out; len(body) <= lineSize-prefixSize && c.linked && !c.ended && w.lines-w.linesFreed < ringLines-1 && !w.stale[(w.lines+1)%ringLines] {
+		at := w.lines
+		if dst := w.ring[at%ringLines*lineSize+prefixSize:][:len(body)]; !cpu.CopyWords(dst, body) {
+			copy(dst, body)
+		}
+		copyHead(w.headAt(at), head)
+		cpu.Publish(wordAt(w.ring, at), markFor(at)<<markShift|uint32(len(body)))
+		w.lines, w.stale[at%ringLines] = at+1, false
+		return true
+	}
+	return c.send(head, body)
+}
+
+func (c *conn) send(head *provider.Head, body []byte) bool {
+	if c.linked && !c.ended && (c.out.fits(extent(len(body))) || c.out.hasRoom(len(body))) {
+		c.out.put(head, body)
 		return true
 	}
 	c.refused, c.refusedSize = true, len(body)
@@ -59,9 +76,6 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 func (c *conn) Flush() {
 	if !c.linked {
 		return
-	}
-	if c.out.burst = false; c.out.staged > 0 {
-		c.out.publishStage()
 	}
 	// When both sides send at once, this lets the wait for their line overlap that for ours.
 	c.in.next()
@@ -114,39 +128,72 @@ func (c *conn) hasWork() bool {
 	if !c.linked {
 		return false
 	}
-	word, ready := c.in.next()
-	return !c.ended && (ready || !c.in.idle(word)) || c.refused && c.hasRoomNews() || c.openJob() != nil || c.canAdvance()
+	size, ready := c.in.next()
+	return !c.ended && (ready || !c.in.idle(size)) || c.refused && c.hasRoomNews() || c.openJob() != nil || c.canAdvance()
 }
 
-// receive delivers the next record, with any that were published together with it.
-// It looks no further, since that would cost a lone message a cache miss.
+// receive delivers the next record. It looks no further, since that would cost a
+// lone message a cache miss.
 func (c *conn) receive() (busy bool) {
 	if c.ended {
 		return false
 	}
-	word, ready := c.in.next()
-	last := c.in.lines + uint64(word&batchMask>>batchShift)
-	if ready && last > c.in.lines {
-		c.in.fetchThrough(last)
-	}
-	for ready {
-		size := int(word & sizeMask)
-		c.sink.Frame(c.in.head(), c.in.body(size))
-		if c.in.skip(size) {
-			if c.in.free(); c.in.wantsRoom.Load() != 0 {
-				c.ringBell()
-			}
+	size, ready := c.in.next()
+	if !ready {
+		if busy = !c.in.idle(size); busy {
+			c.fail(errCorruptRing)
 		}
-		if busy = true; c.in.lines > last {
-			return true
+		return busy
+	}
+	head, body := c.in.headAt(c.in.lines), c.in.body(size)
+	c.in.skip(size)
+	if c.sink.Frame(head, body); c.in.owesRoom() {
+		c.giveRoom()
+	}
+	return true
+}
+
+// Room implements [provider.Mailbox].
+func (c *conn) Room(want int) int {
+	if !c.linked || c.ended {
+		return 0
+	}
+	return c.out.room(want)
+}
+
+// Take implements [provider.Mailbox].
+func (c *conn) Take() (*provider.Head, []byte) {
+	if !c.linked || c.ended || c.hasChores() {
+		return nil, nil
+	}
+	if c.heardIn = c.port.epoch; c.in.owesRoom() {
+		c.giveRoom()
+	}
+	word, mark, head := wordAt(c.in.ring, c.in.lines), markFor(c.in.lines)<<markShift, c.in.headAt(c.in.lines)
+	short, reply := c.in.body(lineSize-prefixSize), &c.out.ring[c.out.lines%ringLines*lineSize]
+	for range tapLooks {
+		size := int(word.Load() ^ mark)
+		if size > maxBody {
+			continue
 		}
-		word, ready = c.in.next()
+		if size <= len(short) {
+			c.in.lines++
+			cpu.PrefetchToWrite(reply)
+			return head, short[:size]
+		}
+		body := c.in.body(size)
+		c.in.skip(size)
+		return head, body
 	}
-	if !c.in.idle(word) {
-		c.fail(errCorruptRing)
-		return true
+	return nil, nil
+}
+
+const tapLooks = 4096
+
+func (c *conn) giveRoom() {
+	if c.in.free(); c.in.wantsRoom.Load() != 0 {
+		c.ringBell()
 	}
-	return busy
 }
 
 // drain receives up to a ringful.

@@ -1,11 +1,11 @@
 package shm
 
 import (
-	"encoding/binary"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/cpu"
 )
 
 // A record in a ring starts on a line: a word, the head, and the body if it is
@@ -14,11 +14,6 @@ import (
 const (
 	prefixSize = 4 + provider.HeadSize
 	markShift  = 30
-	batchShift = 24 // the first record of a batch says how many more lines came with it
-	batchMask  = 1<<markShift - 1<<batchShift
-	sizeMask   = 1<<batchShift - 1
-
-	stageLines = 16
 )
 
 func markFor(line uint64) uint32 { return 1 + uint32(line/ringLines%2) }
@@ -45,8 +40,8 @@ func (s *segment) channel(i int) channel {
 	return channel{control: &s.controls[i], ring: &s.rings[i], arena: s.arenas[i][:]}
 }
 
-func (c *channel) head() *provider.Head {
-	return (*provider.Head)(c.ring[c.lines%ringLines*lineSize+4:])
+func (c *channel) headAt(line uint64) *provider.Head {
+	return (*provider.Head)(c.ring[line%ringLines*lineSize+4:])
 }
 
 func (c *channel) body(size int) []byte {
@@ -59,12 +54,6 @@ func (c *channel) body(size int) []byte {
 type ringWriter struct {
 	channel
 	linesFreed, arenaFreed uint64 // as last seen
-
-	// Each line written costs a trip to the reader's cache. So the short records
-	// of a burst, after its first, gather here and make their trips together.
-	burst  bool
-	stage  [stageLines * lineSize]byte
-	staged uint64 // lines, which end at channel.lines
 
 	fence atomic.Uint32 // orders what was published before a look at the reader's flags
 
@@ -92,52 +81,31 @@ func (w *ringWriter) check() error {
 	return nil
 }
 
-// put writes a record, if there is room.
-func (w *ringWriter) put(head *provider.Head, body []byte) bool {
+// room is the longest body, up to a short one that is wanted, for which there is room.
+func (w *ringWriter) room(want int) int {
+	want = min(want, maxInline)
+	if !w.fits(extent(want)) && !w.hasRoom(want) {
+		return 0
+	}
+	return want
+}
+
+// put writes a record, for which there must be room.
+func (w *ringWriter) put(head *provider.Head, body []byte) {
 	lines, arena := extent(len(body))
-	if !w.fits(lines, arena) && !w.hasRoom(len(body)) {
-		return false
-	}
-	gather, atEnd := w.burst && arena == 0 && lines <= stageLines/2, w.lines%ringLines < w.staged
-	if w.staged > 0 && (!gather || atEnd || w.staged+lines > stageLines) {
-		w.publishStage()
-	}
-	at, word := w.lines, markFor(w.lines)<<markShift|uint32(len(body))
+	at, dst := w.lines, w.body(len(body))
+	w.lines, w.arenaBytes = at+lines, w.arenaBytes+arena
 	w.stale[at%ringLines] = false
 	for i := at + 1; i < at+lines; i++ {
 		w.stale[i%ringLines] = true
 	}
-	if gather {
-		record := w.stage[w.staged*lineSize:]
-		binary.NativeEndian.PutUint32(record, word)
-		copyHead((*provider.Head)(record[4:]), head)
-		copy(record[prefixSize:], body)
-		w.lines, w.staged = at+lines, w.staged+lines
-		return true
+	if w.stale[w.lines%ringLines] {
+		cpu.Publish(wordAt(w.ring, w.lines), 0)
 	}
-	w.clearWord(at + lines)
-	// The reader is watching this line, so it is written last and all at once.
-	copy(w.body(len(body)), body)
-	copyHead(w.head(), head)
-	publish(wordAt(w.ring, at), word)
-	w.lines, w.arenaBytes, w.burst = at+lines, w.arenaBytes+arena, true
-	return true
-}
-
-func (w *ringWriter) clearWord(line uint64) {
-	if w.stale[line%ringLines] {
-		publish(wordAt(w.ring, line), 0)
-	}
-}
-
-func (w *ringWriter) publishStage() {
-	at := w.lines - w.staged
-	lines, stage := w.ring[at%ringLines*lineSize:], w.stage[:w.staged*lineSize]
-	w.clearWord(w.lines)
-	copy(lines[lineSize:], stage[lineSize:])
-	copy(lines[4:lineSize], stage[4:])
-	publish(wordAt(w.ring, at), binary.NativeEndian.Uint32(stage)|uint32(w.staged-1)<<batchShift)
-	w.staged = 0
+	// The reader is watching the first line, so it is written last and all at once.
+	copy(dst, body)
+	copyHead(w.headAt(at), head)
+	cpu.Publish(wordAt(w.ring, at), markFor(at)<<markShift|uint32(len(body)))
 }
 
 // copyHead loads the pieces in which the engine has just stored the head. Wider
@@ -151,37 +119,32 @@ func copyHead(dst, src *provider.Head) {
 
 type ringReader struct {
 	channel
-	fetched                uint32 // keeps fetchThrough's loads from being optimised away
 	linesFreed, arenaFreed uint64
 }
 
-// next returns the word of the next record, and whether it is one.
-func (r *ringReader) next() (word uint32, ready bool) {
-	word = wordAt(r.ring, r.lines).Load()
-	return word, word&^batchMask^markFor(r.lines)<<markShift <= maxBody
+// next returns the length of the next record's body, and whether there is a record.
+func (r *ringReader) next() (size int, ready bool) {
+	word := wordAt(r.ring, r.lines).Load() ^ markFor(r.lines)<<markShift
+	return int(word), word <= maxBody
 }
 
-// idle reports whether a word that is not ready is what a sound ring would hold.
-func (r *ringReader) idle(word uint32) bool {
-	return word == 0 || word&^batchMask^markFor(r.lines+ringLines)<<markShift <= maxBody
-}
-
-// fetchThrough starts all the lines of a batch on their way at once.
-func (r *ringReader) fetchThrough(last uint64) {
-	var sum uint32
-	for line := r.lines + 1; line <= last; line++ {
-		sum += wordAt(r.ring, line).Load()
-	}
-	r.fetched = sum
+// idle reports whether what next returned, not being ready, is what a sound ring
+// would hold: a word that was cleared, or the last lap's.
+func (r *ringReader) idle(size int) bool {
+	word := uint32(size) ^ markFor(r.lines)<<markShift
+	return word == 0 || word^markFor(r.lines+ringLines)<<markShift <= maxBody
 }
 
 var errCorruptRing = fmt.Errorf("%w: the shared ring holds something that no sender would write", provider.ErrCorrupt)
 
-// skip moves past the record, and reports whether it is time to free.
-func (r *ringReader) skip(size int) bool {
+// skip moves past the record.
+func (r *ringReader) skip(size int) {
 	lines, arena := extent(size)
 	r.lines += lines
 	r.arenaBytes += arena
+}
+
+func (r *ringReader) owesRoom() bool {
 	return r.lines-r.linesFreed >= ringLines/4 || r.arenaBytes-r.arenaFreed >= arenaSize/4
 }
 

@@ -47,10 +47,13 @@ func TestACutDeviceIsLeftAndTakenBack(t *testing.T) {
 		for i, d := range p.here.Devices {
 			other := p.here.Devices[1-i]
 			p.awaitPayload(d)
+			// Losses count against their sender, and one end may be out of credit and send nothing.
+			dropped := func() int { return d.Counters().Dropped + p.there.Devices[i].Counters().Dropped }
+			before := dropped()
 			d.Cut()
+			lab.Await(t, "the cut loses a packet", func() bool { return dropped() > before })
 			p.awaitCarriers(other.Name)
 			streams.advance(4 * mib)
-			assert.Positive(t, d.Counters().Dropped)
 			d.Mend()
 			p.awaitCarriers("efa_0", "efa_1")
 		}

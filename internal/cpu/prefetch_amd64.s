@@ -1,0 +1,6 @@
+#include "textflag.h"
+
+TEXT ·PrefetchToWrite(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ p+0(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX), which the assembler lacks
+	RET

@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"github.com/weft-fabric/weft/internal/cpu"
+	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+const (
+	// The receiver works on one bundle while the sender fills the next.
+	maxBundled     = 24
+	maxBundledSize = credit.Small
+	bundleCapacity = 1024
+)
+
+// A bundle gathers small messages that are posted in a row to one peer, over a
+// Mailbox. They share one frame, and so its calls, its accounts and its cache lines.
+//
+// Only PostSend fills it, and acquire seals it. So the rest of the engine never sees
+// one that is open, and what held when it was opened still holds when it is sealed.
+type bundle struct {
+	to    *Peer // nil unless it is open
+	space uint64
+
+	count      int
+	used, room int // bytes of body
+	body       [bundleCapacity]byte
+}
+
+// open starts a bundle for a message that could go now, if it is small.
+func (b *bundle) open(p *Peer, space uint64, size int) bool {
+	if size > maxBundledSize || p.primary.mailbox == nil || p.eagerLimit < maxBundledSize {
+		return false
+	}
+	room := p.primary.mailbox.Room(bundleCapacity)
+	if room < wire.BundledSize+size {
+		return false
+	}
+	b.to, b.space, b.count, b.used, b.room = p, space, 0, 0, min(room, bundleCapacity)
+	return true
+}
+
+func (b *bundle) takes(p *Peer, space uint64, size int) bool {
+	return b.to == p && b.space == space && size <= maxBundledSize && b.used+wire.BundledSize+size <= b.room && b.count < maxBundled
+}
+
+// add returns where the message's bytes go.
+func (b *bundle) add(tag uint64, size int) []byte {
+	record := b.body[b.used:]
+	wire.PutBundled((*[wire.BundledSize]byte)(record), tag, size)
+	b.used += wire.BundledSize + size
+	b.count++
+	return record[wire.BundledSize:][:size]
+}
+
+func (b *bundle) seal() {
+	if b.to != nil {
+		b.send()
+	}
+}
+
+// send leaves the flush to the end of the pass, for which its peer is listed.
+func (b *bundle) send() {
+	p, t := b.to, b.to.primary
+	b.to = nil
+	h := wire.Header{Kind: wire.Bundle, Seq: uint32(p.outbox.Next()), A: b.space}
+	if t.unflushed = true; !t.conn.Send(t.stamp(&h), b.body[:b.used]) {
+		t.blocked = true // it promised room, so it is about to go down
+	}
+	size := b.used - b.count*wire.BundledSize
+	p.passed(b.count, size, credit.CostOfSmall(b.count, size))
+}
+
+// onBundle takes in each message of a bundle.
+func (t *path) onBundle(h *wire.Header, body []byte) {
+	p := t.peer
+	if !t.lossless || !p.inbox.Expects(h.Seq) {
+		p.expel("it sent a bundle out of sequence")
+		return
+	}
+	p.heardOn = t
+	for body = t.unbundle(h.A, body); len(body) > 0 && p.err == nil; body = t.unbundle(h.A, body) {
+		tag, payload, ok := firstBundled(body)
+		if !ok {
+			p.expel("it sent a malformed bundle")
+			return
+		}
+		t.arrived(1, len(payload))
+		p.onMessage(h.A, tag, payload)
+		body = body[wire.BundledSize+len(payload):]
+	}
+	if p.err == nil && p.inbox.Next()-p.ackSent >= ackEvery {
+		p.acknowledge()
+	}
+	p.tickSoon()
+}
+
+func firstBundled(body []byte) (tag uint64, payload []byte, ok bool) {
+	if len(body) < wire.BundledSize {
+		return 0, nil, false
+	}
+	tag, size := wire.Bundled((*[wire.BundledSize]byte)(body))
+	if size > len(body)-wire.BundledSize {
+		return 0, nil, false
+	}
+	return tag, body[wire.BundledSize:][:size], true
+}
+
+// unbundle delivers messages for as long as each is for the oldest receive and needs
+// only a copy. It returns the rest.
+func (t *path) unbundle(space uint64, body []byte) []byte {
+	p, rest := t.peer, body
+	if p.err != nil || p.closing || p.inbound.Len() > 0 || !p.account.Covers(credit.CostOfSmall(len(body)/wire.BundledSize, len(body))) {
+		return body
+	}
+	count := 0
+	for receives := &t.e.receives; len(rest) >= wire.BundledSize; count++ {
+		tag, size := wire.Bundled((*[wire.BundledSize]byte)(rest))
+		entry, end := receives.Front(), wire.BundledSize+size
+		if end > len(rest) || size > credit.Small || entry == nil || !entry.Matches(match.Envelope{Space: space, Tag: tag, Source: p.session}) {
+			break
+		}
+		o := entry.Value
+		if !o.plain(size) {
+			break
+		}
+		receives.PopFront()
+		payload := rest[wire.BundledSize:end:end]
+		rest = rest[end:]
+		if dst := o.fill(p, tag, size); !cpu.CopyWords(dst, payload) {
+			copy(dst, payload)
+		}
+	}
+	size := len(body) - len(rest) - count*wire.BundledSize
+	p.account.Arrive(credit.CostOfSmall(count, size))
+	t.arrived(count, size)
+	return rest
+}
