@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weft-fabric/weft/internal/bytesize"
 )
 
 // A contender's name is the one that the peer script knows it by.
@@ -35,16 +37,46 @@ type benchCase struct {
 	metric      metric
 	size        int
 	shm, tcp    int // messages that take the peers most of a second
+	rotate      bool
 }
 
-var allCases = []benchCase{
-	{"lat8", "8 B latency (µs)", "lat", latency, 8, 1_500_000, 30_000},
-	{"lat4k", "4 KiB latency (µs)", "lat", latency, 4 << 10, 250_000, 25_000},
-	{"lat64k", "64 KiB latency (µs)", "lat", latency, 64 << 10, 40_000, 8_000},
-	{"rate8", "8 B rate, 64 in flight (M msg/s)", "bw", rate, 8, 6_400_000, 96_000},
-	{"bw1m", "1 MiB bandwidth (GB/s)", "bw", bandwidth, 1 << 20, 6_400, 1_024},
-	{"read1m", "1 MiB reads of heap memory (GB/s)", "read", bandwidth, 1 << 20, 3_200, 1_024},
-	{"write1m", "1 MiB writes to heap memory (GB/s)", "write", bandwidth, 1 << 20, 3_200, 1_024},
+var headline = []benchCase{
+	{"lat8", "8 B latency (µs)", "lat", latency, 8, 1_500_000, 30_000, false},
+	{"lat4k", "4 KiB latency (µs)", "lat", latency, 4 << 10, 250_000, 25_000, false},
+	{"lat64k", "64 KiB latency (µs)", "lat", latency, 64 << 10, 40_000, 8_000, false},
+	{"rate8", "8 B rate, 64 in flight (M msg/s)", "bw", rate, 8, 6_400_000, 96_000, false},
+	{"bw1m", "1 MiB bandwidth (GB/s)", "bw", bandwidth, 1 << 20, 6_400, 1_280, false},
+	{"read1m", "1 MiB reads of heap memory (GB/s)", "read", bandwidth, 1 << 20, 3_200, 1_280, false},
+	{"write1m", "1 MiB writes to heap memory (GB/s)", "write", bandwidth, 1 << 20, 3_200, 1_280, false},
+}
+
+var rotating = []benchCase{
+	{"cold8", "8 B latency (µs)", "lat", latency, 8, 1_000_000, 30_000, true},
+	{"cold4k", "4 KiB latency (µs)", "lat", latency, 4 << 10, 200_000, 25_000, true},
+	{"cold64k", "64 KiB latency (µs)", "lat", latency, 64 << 10, 20_000, 8_000, true},
+	{"cold1m", "1 MiB latency (µs)", "lat", latency, 1 << 20, 1_500, 600, true},
+	{"coldrate8", "8 B rate (M msg/s)", "bw", rate, 8, 6_400_000, 96_000, true},
+	{"coldbw64k", "64 KiB bandwidth (GB/s)", "bw", bandwidth, 64 << 10, 32_000, 12_800, true},
+	{"coldbw1m", "1 MiB bandwidth (GB/s)", "bw", bandwidth, 1 << 20, 1_920, 1_280, true},
+}
+
+var allCases = slices.Concat(headline, rotating)
+
+const (
+	window      = 64
+	largestSize = 64 << 20
+)
+
+// sweep is latency and bandwidth at every power of two, each size's pair together.
+func sweep() (cases []benchCase) {
+	for size := 1; size <= largestSize; size *= 2 {
+		fill := func(nanoseconds, bytesPerNanosecond int) int { return 4e8 / (nanoseconds + size/bytesPerNanosecond) }
+		name := bytesize.Format(size)
+		cases = append(cases,
+			benchCase{name: name, test: "lat", metric: latency, size: size, shm: fill(400, 3), tcp: fill(20_000, 1)},
+			benchCase{name: name, test: "bw", metric: bandwidth, size: size, shm: fill(70, 8), tcp: fill(8_000, 2)})
+	}
+	return cases
 }
 
 func caseNames() []string {
@@ -62,37 +94,58 @@ type row struct {
 	figures map[contender][]float64
 }
 
-func chooseRows(media, names string) ([]row, error) {
-	var rows []row
-	for medium := range strings.SplitSeq(media, ",") {
+func chooseMedia(names string) ([]string, error) {
+	media := strings.Split(names, ",")
+	for _, medium := range media {
 		if !slices.Contains(allMedia, medium) {
 			return nil, fmt.Errorf("there is no medium %q; choose from %s", medium, strings.Join(allMedia, ", "))
 		}
-		for name := range strings.SplitSeq(names, ",") {
-			at := slices.Index(caseNames(), name)
-			if at < 0 {
-				return nil, fmt.Errorf("there is no case %q; choose from %s", name, strings.Join(caseNames(), ", "))
-			}
-			rows = append(rows, row{allCases[at], medium, map[contender][]float64{}})
+	}
+	return media, nil
+}
+
+func chooseCases(names string) (cases []benchCase, err error) {
+	for name := range strings.SplitSeq(names, ",") {
+		at := slices.Index(caseNames(), name)
+		if at < 0 {
+			return nil, fmt.Errorf("there is no case %q; choose from %s", name, strings.Join(caseNames(), ", "))
+		}
+		cases = append(cases, allCases[at])
+	}
+	return cases, nil
+}
+
+func rowsOf(media []string, cases []benchCase) (rows []row) {
+	for _, medium := range media {
+		for _, c := range cases {
+			rows = append(rows, row{c, medium, map[contender][]float64{}})
 		}
 	}
-	return rows, nil
+	return rows
 }
 
 func (r row) contenders() []contender {
-	if r.test == "read" || r.test == "write" {
+	switch {
+	case r.test == "read" || r.test == "write":
 		return []contender{weft, ucx}
+	case r.title == "": // in the sweep
+		return []contender{weft, libfabric, ucx}
 	}
 	return contenders
 }
 
-func (r row) messages(who contender) int {
-	switch {
-	case r.medium == "shm":
-		return r.shm
-	case r.metric == rate && (who == weft || who == floor):
-		return 10 * r.tcp // these batch small writes, and would be done too soon to time
-	default:
-		return r.tcp
+func (r row) messages(who contender, scale float64) int {
+	n := r.shm
+	if r.medium == "tcp" {
+		n = r.tcp
+		if r.test == "bw" && r.size <= 1<<10 && (who == weft || who == floor) {
+			n *= 10 // these batch small writes, and would be done too soon to time
+		}
 	}
+	const fewest = 4
+	n = max(fewest, int(scale*float64(n)))
+	if n > window {
+		n -= n % window
+	}
+	return n
 }

@@ -1,5 +1,5 @@
-// Bench measures Weft beside libfabric, UCX and the floor, and prints a Markdown
-// table of medians. The floor is a bare ring for shm and a bare socket for tcp.
+// Bench measures Weft beside libfabric, UCX and the floor, and prints Markdown
+// tables of medians. The floor is a bare ring for shm and a bare socket for tcp.
 //
 // Run it with make bench, which builds what it needs. The contenders take turns
 // within every round, so that a change in the machine's mood reaches them all.
@@ -10,6 +10,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -20,40 +23,87 @@ func main() {
 	}
 }
 
-func run() error {
-	var programs programs
-	flag.StringVar(&programs.weft, "weft", "bin/weft", "the weft `command`")
-	flag.StringVar(&programs.peer, "peer", "bench/peers/peer", "the `script` that runs the others")
-	rounds := flag.Int("rounds", 5, "how many times to take each figure")
+var allParts = []string{"headline", "rotating", "sizes", "programs"}
+
+type options struct {
+	programs
+	media  []string
+	rounds int
+	scale  float64
+	charts string
+}
+
+func run() (err error) {
+	var o options
+	flag.StringVar(&o.weft, "weft", "bin/weft", "the weft `command`")
+	flag.StringVar(&o.peer, "peer", "bench/peers/peer", "the `script` that runs the others")
+	flag.StringVar(&o.charts, "charts", "bin", "the `directory` for the charts by size")
+	flag.IntVar(&o.rounds, "rounds", 5, "how many times to take each figure")
+	flag.Float64Var(&o.scale, "scale", 0.2, "a factor on the number of messages in each run")
 	media := flag.String("media", strings.Join(allMedia, ","), "the media to measure")
-	names := flag.String("cases", strings.Join(caseNames(), ","), "the cases to measure")
-	scale := flag.Float64("scale", 1, "a factor on the number of messages in each run")
+	parts := flag.String("parts", strings.Join(allParts, ","), "the tables to make")
+	names := flag.String("cases", "", "make one table instead, of some of "+strings.Join(caseNames(), ","))
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return fmt.Errorf("%q is not a flag; see -help", flag.Arg(0))
 	}
-	if *rounds < 1 || *scale <= 0 {
+	if o.rounds < 1 || o.scale <= 0 {
 		return errors.New("-rounds and -scale must be above zero")
 	}
-	rows, err := chooseRows(*media, *names)
-	if err != nil {
+	if o.media, err = chooseMedia(*media); err != nil {
 		return err
 	}
-
-	for round := range *rounds {
-		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, *rounds)
-		for _, r := range rows {
-			entered := r.contenders()
-			for turn := range entered {
-				who := entered[(round+turn)%len(entered)] // nobody always goes first
-				figure, err := programs.measure(who, r, max(1, int(*scale*float64(r.messages(who)))))
-				if err != nil {
-					return fmt.Errorf("%s, %s %s: %w", who, r.medium, r.name, err)
-				}
-				r.figures[who] = append(r.figures[who], figure)
-			}
+	if *names != "" {
+		cases, err := chooseCases(*names)
+		if err != nil {
+			return err
+		}
+		return o.compare(cases)
+	}
+	chosen := strings.Split(*parts, ",")
+	if i := slices.IndexFunc(chosen, func(part string) bool { return !slices.Contains(allParts, part) }); i >= 0 {
+		return fmt.Errorf("there is no part %q; choose from %s", chosen[i], strings.Join(allParts, ", "))
+	}
+	for _, part := range chosen {
+		fmt.Printf("\n## %s\n\n", part)
+		if err := o.measurePart(part); err != nil {
+			return err
 		}
 	}
-	_, err = fmt.Print(table(rows))
+	return nil
+}
+
+func (o options) measurePart(part string) error {
+	switch part {
+	case "headline":
+		return o.compare(headline)
+	case "rotating":
+		return o.compare(rotating)
+	case "sizes":
+		return o.compareSizes()
+	}
+	cmd := exec.Command("go", "run", "./bench/programs", "-media", strings.Join(o.media, ","))
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
+}
+
+func (o options) compare(cases []benchCase) error {
+	rows := rowsOf(o.media, cases)
+	if err := o.fill(rows, o.rounds, o.scale); err != nil {
+		return err
+	}
+	_, err := fmt.Print(table(rows))
+	return err
+}
+
+func (o options) compareSizes() error {
+	rows := rowsOf(o.media, sweep())
+	if err := o.fill(rows, o.rounds, o.scale); err != nil {
+		return err
+	}
+	_, err := fmt.Print(sizeTable(rows))
+	for _, medium := range o.media {
+		err = errors.Join(err, os.WriteFile(filepath.Join(o.charts, medium+".svg"), sizeChart(rows, medium).SVG(), 0o666))
+	}
 	return err
 }

@@ -12,13 +12,36 @@ import (
 // programs are the commands that take the figures.
 type programs struct{ weft, peer string }
 
+// fill takes every row's figures.
+func (p programs) fill(rows []row, rounds int, scale float64) error {
+	for round := range rounds {
+		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, rounds)
+		for _, r := range rows {
+			entered := r.contenders()
+			for turn := range entered {
+				who := entered[(round+turn)%len(entered)] // nobody always goes first
+				figure, err := p.measure(who, r, r.messages(who, scale))
+				if err != nil {
+					return fmt.Errorf("%s, %s %s %s: %w", who, r.medium, r.test, r.name, err)
+				}
+				r.figures[who] = append(r.figures[who], figure)
+			}
+		}
+	}
+	return nil
+}
+
 // measure returns microseconds for a latency, and otherwise messages a second.
 func (p programs) measure(who contender, r row, messages int) (float64, error) {
 	size, count := strconv.Itoa(r.size), strconv.Itoa(messages)
-	cmd := exec.Command(p.peer, string(who), r.medium, r.test, size, count)
+	cmd, rotate := exec.Command(p.peer, string(who), r.medium, r.test, size, count), "rotate"
 	if who == weft {
-		cmd = exec.Command(p.weft, "bench", r.test, "--pin", "--json", "--size", size, "--iters", count)
+		inFlight := strconv.Itoa(min(window, messages))
+		cmd, rotate = exec.Command(p.weft, "bench", r.test, "--pin", "--json", "--size", size, "--iters", count, "--window", inFlight), "--rotate"
 		cmd.Env = append(os.Environ(), "FI_PROVIDER="+r.medium, "FI_TCP_IFACE=lo")
+	}
+	if r.rotate {
+		cmd.Args = append(cmd.Args, rotate)
 	}
 	cmd.Stderr = os.Stderr
 	output, err := cmd.Output()

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weft-fabric/weft/bench/internal/pair"
 )
 
 func table(rows []row) string {
@@ -29,8 +31,7 @@ func table(rows []row) string {
 
 // median is in the unit that the row's title gives.
 func (r row) median(who contender) float64 {
-	sorted := slices.Sorted(slices.Values(r.figures[who]))
-	median := (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	median := pair.Median(r.figures[who])
 	switch r.metric {
 	case rate:
 		return median / 1e6

@@ -8,8 +8,9 @@ import (
 )
 
 func TestTableComparesMediansWithTheBetterPeer(t *testing.T) {
-	rows, err := chooseRows("shm", "lat8,rate8,bw1m")
+	cases, err := chooseCases("lat8,rate8,bw1m")
 	require.NoError(t, err)
+	rows := rowsOf([]string{"shm"}, cases)
 	rows[0].figures = map[contender][]float64{weft: {9, 0.1, 0.2}, libfabric: {0.5}, ucx: {0.25}, floor: {0.064}}
 	rows[1].figures = map[contender][]float64{weft: {10e6, 14e6}, libfabric: {8e6}, ucx: {4e6}, floor: {120e6}}
 	rows[2].figures = map[contender][]float64{weft: {20000}, libfabric: {5000}, ucx: {10000}, floor: {8000}}
@@ -21,8 +22,18 @@ func TestTableComparesMediansWithTheBetterPeer(t *testing.T) {
 }
 
 func TestUnknownNamesAreRefused(t *testing.T) {
-	_, err := chooseRows("shm,udp", "lat8")
+	_, err := chooseMedia("shm,udp")
 	assert.EqualError(t, err, `there is no medium "udp"; choose from shm, tcp`)
-	_, err = chooseRows("tcp", "lat9")
+	_, err = chooseCases("lat9")
 	assert.ErrorContains(t, err, `there is no case "lat9"`)
+}
+
+func TestTheTableBySizeMarksLosses(t *testing.T) {
+	rows := rowsOf([]string{"tcp"}, sweep()[20:22])
+	rows[0].figures = map[contender][]float64{weft: {12}, libfabric: {10}, ucx: {20}}
+	rows[1].figures = map[contender][]float64{weft: {1e6}, libfabric: {1e5}, ucx: {5e5}}
+
+	assert.Contains(t, sizeTable(rows), "| Size | tcp latency (µs) | ÷ peer | tcp bandwidth (GB/s) | ÷ peer |\n"+
+		"|--:|--:|--:|--:|--:|\n| 1 KiB | 12.0 | **1.20×** | 1.02 | 2.00× |\n")
+	assert.Equal(t, 20.0, sizeChart(rows, "tcp").Panels[0].Series[2].Points[0].Value)
 }

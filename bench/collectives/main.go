@@ -14,10 +14,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weft-fabric/weft/bench/internal/pair"
 )
 
 // A row is one case, and its figures in microseconds for each contender.
@@ -108,14 +109,9 @@ func table(rows []*row) string {
 	var text strings.Builder
 	text.WriteString("| Ranks | Collective | Weft, µs | MPICH, µs | Weft ÷ MPICH |\n|--:|---|--:|--:|--:|\n")
 	for _, r := range rows {
-		ours, theirs := median(r.figures[0]), median(r.figures[1])
+		ours, theirs := pair.Median(r.figures[0]), pair.Median(r.figures[1])
 		fmt.Fprintf(&text, "| %d | %s | %.2f | %.2f | %.3g× |\n", r.ranks, r.title(), ours, theirs, ours/theirs)
 	}
 	text.WriteString("\nMedians. Weft is ahead where the ratio is below 1.\n")
 	return text.String()
-}
-
-func median(figures []float64) float64 {
-	sorted := slices.Sorted(slices.Values(figures))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

@@ -14,8 +14,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
+
+	"github.com/weft-fabric/weft/bench/internal/pair"
 )
 
 func main() {
@@ -38,13 +39,13 @@ func run(args []string, out io.Writer) error {
 		return errors.New("-rounds and -scale must be above zero")
 	}
 
-	switch os.Getenv(sideVariable) {
-	case "server":
+	switch pair.Side() {
+	case pair.Server:
 		return serve(os.Stdin, out)
-	case "client":
+	case pair.Client:
 		return measure(os.Stdin, out, *rounds, *scale)
 	}
-	return launch(args, *pin, out)
+	return pair.Launch(args, *pin, out)
 }
 
 // A workload is one row of the table. With no read size, it is round trips.
@@ -71,7 +72,7 @@ func table(rows []row, medium string) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "| Case | Weft on %s | Loopback TCP | Times as fast |\n|---|--:|--:|--:|\n", medium)
 	for i, w := range workloads {
-		weft, tcp := median(rows[i].weft), median(rows[i].tcp)
+		weft, tcp := pair.Median(rows[i].weft), pair.Median(rows[i].tcp)
 		fmt.Fprintf(&text, "| %s | %.2f | %.2f | %.2f× |\n", w.title, w.figure(weft), w.figure(tcp), tcp/weft)
 	}
 	return text.String()
@@ -82,9 +83,4 @@ func (w workload) figure(seconds float64) float64 {
 		return seconds * 1e6
 	}
 	return float64(w.write) / seconds / 1e9
-}
-
-func median(figures []float64) float64 {
-	sorted := slices.Sorted(slices.Values(figures))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

@@ -7,10 +7,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/bench/internal/pair"
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(sideVariable) != "" {
+	if pair.Side() != "" {
 		main()
 		return
 	}

@@ -1,14 +1,16 @@
 // Measures a link between two processes, pinned to the first two allowed CPUs.
 //
-//   PROGRAM lat|bw SIZE MESSAGES
+//   PROGRAM lat|bw SIZE MESSAGES [rotate]
 //
 // lat prints half a round trip in microseconds. bw keeps a window of messages in
-// flight, all from one buffer into one buffer, and prints messages a second. The
-// loops match those of internal/bench.
+// flight, all from one buffer into one buffer, and prints messages a second. With
+// rotate, buffers go round more memory than the cache holds, and the receiver reads
+// them. The loops match those of internal/bench.
 #define _GNU_SOURCE
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -17,7 +19,7 @@
 
 #include "link.h"
 
-enum { PAGE = 4096 };
+enum { PAGE = 4096, LINE = 64, CAROUSEL = 128 << 20 };
 
 static void pin_to_allowed_cpu(int index) {
   cpu_set_t cpus;
@@ -46,20 +48,47 @@ static double now(void) {
   return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
+// Without rotation, a carousel has one buffer.
+struct carousel {
+  char *memory;
+  size_t stride, length, at;
+};
+
+static struct carousel new_carousel(size_t size, int window, int rotate) {
+  size_t stride = roundup(size, LINE), count = rotate ? MAX(CAROUSEL / stride, (size_t)MAX(window, 2)) : 1;
+  return (struct carousel){new_buffer(count * stride), stride, count * stride, 0};
+}
+
+static char *next(struct carousel *c) {
+  if ((c->at += c->stride) == c->length) c->at = 0;
+  return c->memory + c->at;
+}
+
+static volatile char sum;
+
+static void read_lines(const char *buf, size_t size) {
+  char total = 0;
+  for (size_t i = 0; i < size; i += LINE) total += buf[i];
+  sum += total;
+}
+
 // Returns the seconds that the rounds took, after a warm-up.
-static double measure(int sender, long rounds, int window, size_t size, size_t reply) {
-  char *out = new_buffer(size), *in = new_buffer(size);
+static double measure(int sender, long rounds, int window, size_t size, size_t reply, int rotate) {
+  struct carousel out = new_carousel(size, window, rotate), in = new_carousel(size, window, rotate);
+  char *arrived[WINDOW];
   double start = 0;
   for (long round = -(rounds / 10 + 1); round < rounds; round++) {
     if (round == 0) start = now();
     if (sender) {
-      post_recv(in, reply);
-      for (int i = 0; i < window; i++) post_send(out, size);
+      post_recv(arrived[0] = next(&in), reply);
+      for (int i = 0; i < window; i++) post_send(next(&out), size);
       drain();
+      if (rotate) read_lines(arrived[0], reply);
     } else {
-      for (int i = 0; i < window; i++) post_recv(in, size);
+      for (int i = 0; i < window; i++) post_recv(arrived[i] = next(&in), size);
       drain();
-      post_send(out, reply);
+      for (int i = 0; rotate && i < window; i++) read_lines(arrived[i], size);
+      post_send(next(&out), reply);
       drain();
     }
   }
@@ -67,11 +96,12 @@ static double measure(int sender, long rounds, int window, size_t size, size_t r
 }
 
 int main(int argc, char **argv) {
-  if (argc != 4 || (strcmp(argv[1], "lat") && strcmp(argv[1], "bw")) || atol(argv[2]) < 1 || atol(argv[3]) < 1) {
-    fprintf(stderr, "usage: %s lat|bw SIZE MESSAGES\n", argv[0]);
+  int rotate = argc == 5 && !strcmp(argv[4], "rotate");
+  if (argc != 4 + rotate || (strcmp(argv[1], "lat") && strcmp(argv[1], "bw")) || atol(argv[2]) < 1 || atol(argv[3]) < 1) {
+    fprintf(stderr, "usage: %s lat|bw SIZE MESSAGES [rotate]\n", argv[0]);
     return 2;
   }
-  int latency = !strcmp(argv[1], "lat"), window = latency ? 1 : WINDOW;
+  int latency = !strcmp(argv[1], "lat"), window = latency ? 1 : MIN(WINDOW, atol(argv[3]));
   size_t size = atol(argv[2]);
   long rounds = (atol(argv[3]) + window - 1) / window;
 
@@ -86,7 +116,7 @@ int main(int argc, char **argv) {
   pin_to_allowed_cpu(sender);
   link_open(sender, channel[sender]);
 
-  double seconds = measure(sender, rounds, window, size, latency ? size : 1);
+  double seconds = measure(sender, rounds, window, size, latency ? size : 1, rotate);
   if (sender) printf("%.4f\n", latency ? seconds / rounds / 2 * 1e6 : rounds * window / seconds);
 
   char bye = 0;

@@ -1,4 +1,4 @@
-// What harness.c measures. fi_bench.c, ring.c and socket.c each implement it.
+// What harness.c measures. Each of the other C files implements it.
 #pragma once
 #include <stddef.h>
 #include <stdio.h>

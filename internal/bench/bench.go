@@ -147,6 +147,10 @@ func (s *session) newLoops(ctx context.Context, size int) (loops, error) {
 	if s.oneSided() {
 		return s.accessLoops(ctx, size)
 	}
+	if s.Rotate {
+		r := newRotation(s.peer, s.role, s.Plan, size)
+		return loops{latency: r.pingPong, bandwidth: r.stream}, nil
+	}
 	t := newTraffic(s.peer, s.role, s.Plan, size)
 	return loops{latency: t.pingPong, bandwidth: t.stream}, nil
 }

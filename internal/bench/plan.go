@@ -41,11 +41,12 @@ type Plan struct {
 	Iters  int // round trips, or messages rounded up to whole windows; by default, as many as fill a set time
 	Window int
 	Verify bool // give every message its own contents, and check every byte
+	Rotate bool // use more buffers than a cache holds, and read what arrives
 }
 
 // merge gives the same plan whichever side calls it.
 func (p Plan) merge(other Plan) (Plan, error) {
-	merged := Plan{Sizes: p.Sizes, Verify: p.Verify || other.Verify}
+	merged := Plan{Sizes: p.Sizes, Verify: p.Verify || other.Verify, Rotate: p.Rotate || other.Rotate}
 	var problems [4]error
 	merged.Test, problems[0] = either("the test", p.Test, other.Test)
 	merged.Iters, problems[1] = either("--iters", p.Iters, other.Iters)
@@ -90,6 +91,8 @@ func (p Plan) Check() error {
 		return fmt.Errorf("there is no test %q; choose lat, bw, read, write or atomic, or none for lat and bw", p.Test)
 	case p.Test == Atomic && !slices.Equal(p.Sizes, []int{wordSize}):
 		return errors.New("an atomic is always 8 bytes; leave out --size")
+	case p.Rotate && (p.Verify || p.oneSided()):
+		return errors.New("--rotate goes with lat or bw, and not with --verify")
 	case p.Iters < 0 || slices.Min(p.Sizes) < 0:
 		return errors.New("--iters and --size cannot be negative")
 	case p.Window < 1 || p.Window > MaxWindow:
@@ -102,7 +105,7 @@ func (p Plan) Check() error {
 	// Both sides may be on this host, and each has a buffer or two to spare.
 	buffers := 2 * (p.slots() + 2)
 	if largest := slices.Max(p.Sizes); uint64(largest) > system.Totalram*uint64(system.Unit)/uint64(buffers) {
-		return fmt.Errorf("%d buffers of %s do not fit in memory; lower --size, or with --verify lower --window",
+		return fmt.Errorf("%d buffers of %s do not fit in memory; lower --size, or with --verify or --rotate lower --window",
 			buffers, bytesize.Format(largest))
 	}
 	return nil
@@ -114,7 +117,7 @@ func (p Plan) includes(test Test) bool { return p.Test == "" || p.Test == test |
 
 // slots is how many messages in flight need a buffer of their own.
 func (p Plan) slots() int {
-	if p.Verify && p.includes(Bandwidth) {
+	if (p.Verify || p.Rotate) && p.includes(Bandwidth) {
 		return p.Window
 	}
 	return 1

@@ -1,4 +1,5 @@
-package main
+// Package pair runs a benchmark as two processes of one program.
+package pair
 
 import (
 	"errors"
@@ -7,14 +8,31 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
-const sideVariable = "BENCH_NET_SIDE"
+const sideVariable = "BENCH_SIDE"
 
-// launch runs a server, which pipes its addresses to a client, which writes the table.
-func launch(args []string, pin bool, out io.Writer) error {
+// The sides.
+const (
+	Server = "server"
+	Client = "client"
+)
+
+// Side says which side this process is, or is empty in the one that calls Launch.
+func Side() string { return os.Getenv(sideVariable) }
+
+// Median returns the middle figure.
+func Median(figures []float64) float64 {
+	sorted := slices.Sorted(slices.Values(figures))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// Launch runs a server, which pipes its addresses to a client, which writes to out.
+// The server's standard input ends when the client does.
+func Launch(args []string, pin bool, out io.Writer) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -24,7 +42,7 @@ func launch(args []string, pin bool, out io.Writer) error {
 		cmd.Env, cmd.Stderr = append(os.Environ(), sideVariable+"="+name, "FI_TCP_IFACE=lo"), os.Stderr
 		return cmd
 	}
-	server, client := side("server"), side("client")
+	server, client := side(Server), side(Client)
 	lifeline, err := server.StdinPipe()
 	if err != nil {
 		return err
@@ -57,7 +75,7 @@ func start(cmd *exec.Cmd, pin bool, nth int) error {
 		return err
 	}
 	if allowed.Count() < 2 {
-		return fmt.Errorf("-pin needs two cores, and this process may use %d", allowed.Count())
+		return fmt.Errorf("pinning needs two cores, and this process may use %d", allowed.Count())
 	}
 	for core := 0; only.Count() == 0; core++ {
 		if allowed.IsSet(core) {

@@ -1,0 +1,83 @@
+// Programs measures Weft where a program is not a pinned ping-pong, between two
+// processes, and prints a Markdown table. Each case takes turns with the plainer one
+// that it is compared with, so that a change in the machine's mood reaches both.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/weft-fabric/weft/bench/internal/pair"
+)
+
+// A study is some lines of the table. Both sides run it.
+type study struct {
+	name             string
+	pinned, unpinned bool
+	run              func(*side)
+}
+
+var studies = []study{
+	{"tails", false, true, tails},
+	{"goroutines", true, true, goroutines},
+	{"clutter", true, false, clutter},
+	{"overlap", true, true, overlap},
+	{"scaling", false, true, scaling},
+}
+
+func main() {
+	if err := run(os.Args[1:], os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "bench/programs:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string, out io.Writer) error {
+	var names []string
+	for _, s := range studies {
+		names = append(names, s.name)
+	}
+	flags := flag.NewFlagSet("programs", flag.ExitOnError)
+	media := flags.String("media", "shm,tcp", "the media to measure")
+	chosen := flags.String("studies", strings.Join(names, ","), "the studies to run")
+	scale := flags.Float64("scale", 1, "a factor on every count and size")
+	_ = flags.Parse(args) // it exits on an error
+	if flags.NArg() > 0 || *scale <= 0 {
+		return errors.New("it takes only flags, and -scale must be above zero; see -help")
+	}
+
+	if pair.Side() == "" {
+		fmt.Fprint(out, "| Medium | Cores | Case | Figure | Against | Ratio |\n|---|---|---|--:|--:|--:|\n")
+	}
+	for name := range strings.SplitSeq(*chosen, ",") {
+		at := slices.Index(names, name)
+		if at < 0 {
+			return fmt.Errorf("there is no study %q; choose from %s", name, strings.Join(names, ", "))
+		}
+		if pair.Side() != "" {
+			return play(studies[at], *media, *scale, out)
+		}
+		for medium := range strings.SplitSeq(*media, ",") {
+			if err := launch(studies[at], medium, *scale, out); err != nil {
+				return fmt.Errorf("%s on %s: %w", name, medium, err)
+			}
+		}
+	}
+	return nil
+}
+
+func launch(s study, medium string, scale float64, out io.Writer) (err error) {
+	args := []string{"-studies", s.name, "-media", medium, "-scale", fmt.Sprint(scale)}
+	if s.pinned {
+		err = pair.Launch(args, true, out)
+	}
+	if s.unpinned && err == nil {
+		err = pair.Launch(args, false, out)
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/weft-fabric/weft/bench/internal/pair"
+	"github.com/weft-fabric/weft/fabric"
+)
+
+const (
+	// patience bounds one study.
+	patience = 3 * time.Minute
+
+	tagNote fabric.Tag = 1 << 40
+)
+
+// A side is one of the two processes. The client leads, and reports.
+type side struct {
+	link
+	medium string
+	scale  float64
+	out    io.Writer
+}
+
+// A link is an endpoint and its peer in the other process.
+type link struct {
+	ctx      context.Context
+	leads    bool
+	endpoint *fabric.Endpoint
+	peer     *fabric.Peer
+}
+
+// must ends the process on an error, and so the other side too.
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func play(study study, medium string, scale float64, out io.Writer) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	s := &side{link: link{ctx: ctx, leads: pair.Side() == pair.Client}, medium: medium, scale: scale, out: out}
+	s.endpoint = s.open()
+	if s.leads {
+		var token string
+		must(fmt.Fscanln(os.Stdin, &token))
+		s.peer = must(s.endpoint.Connect(ctx, must(fabric.ParseAddr(token))))
+	} else {
+		fmt.Fprintln(out, s.endpoint.Addr().Token())
+		s.peer = must(s.endpoint.Accept(ctx))
+	}
+	study.run(s)
+	s.swap("")
+	return s.endpoint.Close()
+}
+
+func (s *side) open() *fabric.Endpoint { return must(fabric.Open(fabric.Config{Provider: s.medium})) }
+
+// newLink joins the sides by two more endpoints.
+func (s *side) newLink() link {
+	l := link{ctx: s.ctx, leads: s.leads, endpoint: s.open()}
+	l.peer = must(l.endpoint.Connect(s.ctx, must(fabric.ParseAddr(s.swap(l.endpoint.Addr().Token())))))
+	return l
+}
+
+// swap trades notes with the other side, and so waits for it.
+func (l link) swap(ours string) string {
+	check(l.peer.Send(l.ctx, tagNote, []byte(ours)))
+	theirs := make([]byte, 4096)
+	return string(theirs[:must(l.peer.Recv(l.ctx, tagNote, theirs)).Len])
+}
+
+func (l link) roundTrip(buf []byte) {
+	if l.leads {
+		check(l.peer.Send(l.ctx, 0, buf))
+	}
+	must(l.peer.Recv(l.ctx, 0, buf))
+	if !l.leads {
+		check(l.peer.Send(l.ctx, 0, buf))
+	}
+}
+
+// count scales a number, of which there is one for each medium.
+func (s *side) count(shm, tcp int) int {
+	if s.medium == "tcp" {
+		shm = tcp
+	}
+	return max(1, int(s.scale*float64(shm)))
+}
+
+// timed starts work on both sides at once, and returns its seconds.
+func (l link) timed(work func()) float64 {
+	l.swap("")
+	start := time.Now()
+	work()
+	return time.Since(start).Seconds()
+}
+
+// inTurn returns the median of each measurement.
+func inTurn(rounds int, measurements ...func() float64) (medians []float64) {
+	figures := make([][]float64, len(measurements))
+	for range rounds {
+		for i, measure := range measurements {
+			figures[i] = append(figures[i], measure())
+		}
+	}
+	for _, f := range figures {
+		medians = append(medians, pair.Median(f))
+	}
+	return medians
+}
+
+func (s *side) report(title string, figure, against float64) {
+	cores := "unpinned"
+	if runtime.NumCPU() == 1 {
+		cores = "pinned"
+	}
+	if s.leads {
+		fmt.Fprintf(s.out, "| %s | %s | %s | %.3g | %.3g | %.2f× |\n", s.medium, cores, title, figure, against, figure/against)
+	}
+}
+
+// touched returns memory that the kernel has already supplied.
+func touched(size int) []byte { return bytes.Repeat([]byte{1}, size) }

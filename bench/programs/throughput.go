@@ -1,0 +1,155 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// goroutines compares the rate of eight goroutines on each endpoint with that of one.
+func goroutines(s *side) {
+	const window, many = 64, 8
+	windows := many * s.count(1500, 120)
+	rate := func(workers int) func() float64 {
+		return func() float64 {
+			return float64(windows*window) / 1e6 / s.timed(func() {
+				var all sync.WaitGroup
+				for i := range workers {
+					all.Go(func() { s.stream(fabric.Tag(i), windows/workers, window) })
+				}
+				all.Wait()
+			})
+		}
+	}
+	rates := inTurn(15, rate(many), rate(1))
+	s.report("8 B rate of 8 goroutines, against 1 (M msg/s)", rates[0], rates[1])
+}
+
+// stream is the loop of weft bench bw.
+func (l link) stream(tag fabric.Tag, windows, window int) {
+	buf, requests := make([]byte, 8), make([]fabric.Request, window)
+	for range windows {
+		for i := range requests {
+			requests[i] = l.post(tag, buf)
+		}
+		for _, request := range requests {
+			must(request.Wait(l.ctx))
+		}
+		if l.leads {
+			must(l.peer.Recv(l.ctx, tag, nil))
+		} else {
+			check(l.peer.Send(l.ctx, tag, nil))
+		}
+	}
+}
+
+// post starts this side's half of a message from the leader.
+func (l link) post(tag fabric.Tag, buf []byte) fabric.Request {
+	if l.leads {
+		return l.peer.PostSend(tag, buf)
+	}
+	return l.peer.PostRecv(tag, buf)
+}
+
+// overlap measures how long is left to wait for a large message, after both sides
+// have computed for several times as long as it takes, with no call to Weft.
+func overlap(s *side) {
+	buf := touched(s.count(128<<20, 128<<20))
+	left := func(computing time.Duration) func() float64 {
+		return func() float64 {
+			s.swap("")
+			request := s.post(0, buf)
+			for start := time.Now(); time.Since(start) < computing; {
+			}
+			start := time.Now()
+			must(request.Wait(s.ctx))
+			return time.Since(start).Seconds() * 1e3
+		}
+	}
+	computing := time.Duration(s.count(100, 400)) * time.Millisecond
+	ms := inTurn(5, left(computing), left(0))
+	s.report(fmt.Sprintf("Wait for %d MiB after both compute for %v, against at once (ms)", len(buf)>>20, computing), ms[0], ms[1])
+}
+
+// scaling compares the time and the memory that ten times as much of each thing takes.
+func scaling(s *side) {
+	for _, thing := range []struct {
+		name   string
+		count  int
+		handle func(count int) (seconds, bytes float64)
+	}{
+		{"peers that connect and trade a message", s.count(100, 100), s.connectPeers},
+		{"messages that wait and are received in reverse", s.count(5000, 5000), s.receiveInReverse},
+		{"MiB in one message", s.count(64, 64), s.sendMebibytes},
+	} {
+		var memory [2]float64
+		measure := func(i, count int) func() float64 {
+			return func() (seconds float64) {
+				seconds, memory[i] = thing.handle(count)
+				return seconds * 1e3
+			}
+		}
+		ms := inTurn(3, measure(0, 10*thing.count), measure(1, thing.count))
+		title := fmt.Sprintf("%d %s, against %d: ", 10*thing.count, thing.name, thing.count)
+		s.report(title+"time (ms)", ms[0], ms[1])
+		s.report(title+"heap (MB)", memory[0]/1e6, memory[1]/1e6)
+	}
+}
+
+func heap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+// connectPeers counts the cost of the visitors' endpoints too.
+func (s *side) connectPeers(count int) (seconds, bytes float64) {
+	defer s.swap("")
+	if !s.leads {
+		return 0, 0
+	}
+	hub, before, start := s.open(), heap(), time.Now()
+	visitors := s.visit(hub, count)
+	seconds, bytes = time.Since(start).Seconds(), heap()-before
+	for _, endpoint := range append(visitors, hub) {
+		check(endpoint.Close())
+	}
+	return seconds, bytes
+}
+
+func (s *side) receiveInReverse(count int) (seconds, bytes float64) {
+	l, buf := s.newLink(), make([]byte, 8)
+	before := heap()
+	seconds = l.timed(func() {
+		for i := 0; !l.leads && i < count; i++ {
+			check(l.peer.Send(l.ctx, fabric.Tag(i), buf))
+		}
+		l.swap("")
+	})
+	bytes = heap() - before
+	seconds += l.timed(func() {
+		for i := count - 1; l.leads && i >= 0; i-- {
+			must(l.peer.Recv(l.ctx, fabric.Tag(i), buf))
+		}
+	})
+	s.swap("")
+	check(l.endpoint.Close())
+	return seconds, bytes
+}
+
+// sendMebibytes counts the heap of a new endpoint, and not the message's own.
+func (s *side) sendMebibytes(count int) (seconds, bytes float64) {
+	buf := touched(count << 20)
+	before := heap()
+	l := s.newLink()
+	seconds = l.timed(func() { must(l.post(0, buf).Wait(l.ctx)) })
+	bytes = heap() - before
+	runtime.KeepAlive(buf)
+	s.swap("")
+	check(l.endpoint.Close())
+	return seconds, bytes
+}
