@@ -59,9 +59,9 @@ type Mailbox interface {
 	Room(want int) int
 
 	// Take returns the frame that Poll would next have passed to [Sink.Frame], or a
-	// nil head. It may look for a microsecond or two. The head and body hold until
-	// the next Take or Poll.
-	Take() (head *Head, body []byte)
+	// nil head. With wait, it may look for a microsecond or two. The head and body
+	// hold until the next Take or Poll.
+	Take(wait bool) (head *Head, body []byte)
 }
 
 // A Lender is a Conn that can send from the caller's memory without a copy. Its

@@ -3,4 +3,4 @@
 package cpu
 
 // PrefetchToWrite does nothing here, where its worth has not been measured.
-func PrefetchToWrite(*byte) {}
+func PrefetchToWrite(*byte, int) {}

@@ -10,7 +10,7 @@ import (
 const (
 	// The receiver works on one bundle while the sender fills the next.
 	maxBundled     = 24
-	maxBundledSize = credit.Small
+	maxBundledSize = 256
 	bundleCapacity = 1024
 )
 
@@ -117,8 +117,8 @@ func (t *path) unbundle(space uint64, body []byte) []byte {
 	count := 0
 	for receives := &t.e.receives; len(rest) >= wire.BundledSize; count++ {
 		tag, size := wire.Bundled((*[wire.BundledSize]byte)(rest))
-		entry, end := receives.Front(), wire.BundledSize+size
-		if end > len(rest) || size > credit.Small || entry == nil || !entry.Matches(match.Envelope{Space: space, Tag: tag, Source: p.session}) {
+		entry, end, envelope := receives.Front(), wire.BundledSize+size, match.Envelope{Space: space, Tag: tag, Source: p.session}
+		if end > len(rest) || size > credit.Small || entry == nil || !entry.Matches(envelope) || !receives.Unclaimed(envelope) {
 			break
 		}
 		o := entry.Value

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/tuner"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -12,6 +13,7 @@ type receiver struct {
 	warned    bool       // of the budget
 	announced []*message // by the index of the sender's transfer
 	inbound   slots.Table[*op]
+	tuner     tuner.Tuner
 
 	// The Order of the latest message to match, by a hash of what its receive
 	// asked for. A collision only makes a cancellation lose to completion.
@@ -56,18 +58,43 @@ func (p *Peer) fetch(o *op, m *message) {
 		x.keys = r.Offer(x.keys).Keys
 	}
 	o.memory.add(o.buf[:min(m.size, len(o.buf))], 0)
+	if len(x.keys) > 0 && p.betterPushed(o.memory.size) {
+		x.keys = x.keys[:0]
+	}
 	p.startInbound(o)
+}
+
+// betterPushed reports whether a message that could be read directly would come
+// sooner in chunks. That is so only where frames are as cheap as memory.
+func (p *Peer) betterPushed(size int) bool {
+	if t := p.primary; t == nil || t.mailbox == nil || size == 0 || size > tuner.MaxSize {
+		return false
+	}
+	if p.tuner.Idle() {
+		p.e.readClock()
+		p.tuner.Begin(p.e.now, size)
+	}
+	return p.tuner.Way() == tuner.Push
 }
 
 func (p *Peer) fetched(o *op) {
 	length := o.memory.size
+	long := !p.tuner.Idle() && p.tuner.Arrived(length)
 	m := p.detach(o)
+	if long && !p.tuner.Idle() {
+		p.endSpell()
+	}
 	status := m.status()
 	status.Len = length
 	p.control(wire.Header{Kind: wire.Finished, A: m.transfer}, nil)
 	p.lastFinished = p.outbox.Next()
 	m.free()
 	o.finishRecv(status)
+}
+
+func (p *Peer) endSpell() {
+	p.e.readClock()
+	p.tuner.End(p.e.now)
 }
 
 // detach parts a receive from its message.

@@ -111,6 +111,8 @@ func (p *Peer) interrupt(o *op) {
 
 // endInbound forgets a transfer. Chunks for it go nowhere from now on.
 func (p *Peer) endInbound(o *op) {
-	p.inbound.Remove(o.transfer.id)
+	if p.inbound.Remove(o.transfer.id); p.inbound.Len() == 0 && !p.tuner.Idle() {
+		p.endSpell()
+	}
 	o.transfer.reset()
 }

@@ -15,7 +15,7 @@ const (
 	pushPerPass = 2 << 20
 
 	// copiedChunk is small enough that the two copies of a lossless path overlap.
-	copiedChunk = 32 << 10
+	copiedChunk = 16 << 10
 
 	maxChunksInFlight = 1024 // on one path
 )

@@ -151,8 +151,8 @@ func (t *path) Frame(head *provider.Head, body []byte) {
 		return
 	}
 	seq, ack, space, tag := wire.DecodeMessage(head)
-	o, cost := entry.Value, credit.Cost(len(body))
-	if !entry.Matches(match.Envelope{Space: space, Tag: tag, Source: p.session}) ||
+	o, cost, envelope := entry.Value, credit.Cost(len(body)), match.Envelope{Space: space, Tag: tag, Source: p.session}
+	if !entry.Matches(envelope) || !t.e.receives.Unclaimed(envelope) ||
 		!o.plain(len(body)) || len(body) > bufpool.MaxSize || !p.expects(t, seq) || !p.account.Covers(cost) || !p.plainAck(ack) {
 		t.onFrame(head, body)
 		return
@@ -204,7 +204,7 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 	if t := e.mailboxOf(p); t != nil && t.nextIsFor(s, len(buf)) {
 		p.tickSoon()
 		next := wire.MessageStart(uint32(p.inbox.Next()))
-		if head, body := t.mailbox.Take(); head != nil {
+		if head, body := t.mailbox.Take(true); head != nil {
 			if ack, ok := wire.IsMessageFor(head, next, s.Space, s.Tag); ok && len(body) <= min(len(buf), bufpool.MaxSize) && p.plainAck(ack) {
 				t.arrived(1, len(body))
 				p.account.Arrive(credit.Cost(len(body)))

@@ -20,8 +20,8 @@ const (
 
 	maxCrowding = 256
 
-	// A waiter takes this many frames from one peer before it looks at the others.
-	maxTaken = 4
+	// A waiter takes this many bursts of frames from one peer before it looks at the others.
+	maxTaken, maxBurst = 4, 16
 )
 
 // A scheduler decides who polls. At most one waiting caller spins; the others
@@ -84,11 +84,17 @@ func (e *Endpoint) takeMail(o *op) {
 		if t == nil || !o.pending {
 			return
 		}
-		head, body := t.mailbox.Take()
+		head, body := t.mailbox.Take(true)
 		if head == nil {
 			return
 		}
-		t.Frame(head, body)
+		// Other receives' messages are cheaper to take now than by a wait for each.
+		for n := 1; head != nil; n++ {
+			if t.Frame(head, body); n == maxBurst || e.receives.Front() == nil {
+				break
+			}
+			head, body = t.mailbox.Take(false)
+		}
 		e.flush()
 	}
 }

@@ -13,6 +13,10 @@ type Receives[T any] struct {
 	fresh  list[T] // never passed over; all younger than any in a table
 	tables []*table[T]
 	spare  []*table[T]
+
+	// These tell quickly that the tables hold nothing for a message.
+	spaces    uint64   // a bit for each Space in them, by its low bits
+	unclaimed Envelope // the last that was looked for in vain
 }
 
 // Add queues a receive that is younger than all the others.
@@ -36,13 +40,13 @@ func (r *Receives[T]) Restore(e *Entry[T]) {
 	e.queued = true
 }
 
-// Front returns the oldest receive, unless some have been passed over. If it
-// matches, PopFront does what Take would, and both are small enough to inline.
-func (r *Receives[T]) Front() *Entry[T] {
-	if len(r.tables) > 0 {
-		return nil
-	}
-	return r.fresh.front
+// Front returns the oldest receive that has never been passed over, or nil.
+func (r *Receives[T]) Front() *Entry[T] { return r.fresh.front }
+
+// Unclaimed reports whether a message is known to match none that has been passed
+// over. If it also matches Front, PopFront does what Take would, and all three inline.
+func (r *Receives[T]) Unclaimed(envelope Envelope) bool {
+	return r.spaces>>(envelope.Space%64)&1 == 0 || envelope == r.unclaimed
 }
 
 // PopFront removes what Front returned.
@@ -55,13 +59,7 @@ func (r *Receives[T]) PopFront() {
 
 // Take removes and returns the oldest receive that matches, or nil.
 func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
-	var oldest *Entry[T]
-	for _, t := range r.tables {
-		if e := t.oldest(envelope); e != nil && (oldest == nil || e.Order < oldest.Order) {
-			oldest = e
-		}
-	}
-	if oldest != nil {
+	if oldest := r.oldestHashed(envelope); oldest != nil {
 		r.Remove(oldest)
 		return oldest
 	}
@@ -78,10 +76,8 @@ func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
 
 // Claims reports whether Take would return a receive.
 func (r *Receives[T]) Claims(envelope Envelope) bool {
-	for _, t := range r.tables {
-		if t.oldest(envelope) != nil {
-			return true
-		}
+	if r.oldestHashed(envelope) != nil {
+		return true
 	}
 	for e := r.fresh.front; e != nil; e = r.fresh.front {
 		if e.Matches(envelope) {
@@ -91,6 +87,21 @@ func (r *Receives[T]) Claims(envelope Envelope) bool {
 		r.hash(e)
 	}
 	return false
+}
+
+func (r *Receives[T]) oldestHashed(envelope Envelope) (oldest *Entry[T]) {
+	if r.Unclaimed(envelope) {
+		return nil
+	}
+	for _, t := range r.tables {
+		if e := t.oldest(envelope); e != nil && (oldest == nil || e.Order < oldest.Order) {
+			oldest = e
+		}
+	}
+	if oldest == nil {
+		r.unclaimed = envelope
+	}
+	return oldest
 }
 
 // Remove takes a queued receive out.
@@ -103,7 +114,9 @@ func (r *Receives[T]) Remove(e *Entry[T]) {
 	}
 	if t.remove(e); t.len == 0 {
 		i := slices.Index(r.tables, t)
-		r.tables = slices.Delete(r.tables, i, i+1)
+		if r.tables = slices.Delete(r.tables, i, i+1); len(r.tables) == 0 {
+			r.spaces = 0
+		}
 		if len(r.spare) < maxSpareTables {
 			r.spare = append(r.spare, t)
 		}
@@ -123,6 +136,9 @@ func (r *Receives[T]) All() []*Entry[T] {
 }
 
 func (r *Receives[T]) hash(e *Entry[T]) {
+	if r.spaces |= 1 << (e.Space % 64); e.Matches(r.unclaimed) {
+		r.unclaimed = Envelope{} // no message has that Source
+	}
 	e.table = r.tableFor(e.shape())
 	e.table.insert(e)
 }

@@ -45,7 +45,7 @@ type conn struct {
 
 func (c *conn) Send(head *provider.Head, body []byte) bool {
 	// This is put, for a record of one line.
-	if w := &c.out; len(body) <= lineSize-prefixSize && c.linked && !c.ended && w.lines-w.linesFreed < ringLines-1 && !w.stale[(w.lines+1)%ringLines] {
+	if w := &c.out; len(body) <= maxShort && c.linked && !c.ended && w.lines-w.linesFreed < ringLines-1 && !w.stale[(w.lines+1)%ringLines] {
 		at := w.lines
 		if dst := w.ring[at%ringLines*lineSize+prefixSize:][:len(body)]; !cpu.CopyWords(dst, body) {
 			copy(dst, body)
@@ -161,34 +161,48 @@ func (c *conn) Room(want int) int {
 	return c.out.room(want)
 }
 
+// patience is how many times Take looks, which takes a microsecond or two.
+const patience = 4096
+
 // Take implements [provider.Mailbox].
-func (c *conn) Take() (*provider.Head, []byte) {
+func (c *conn) Take(wait bool) (*provider.Head, []byte) {
 	if !c.linked || c.ended || c.hasChores() {
 		return nil, nil
 	}
-	if c.heardIn = c.port.epoch; c.in.owesRoom() {
+	r := &c.in
+	if c.heardIn = c.port.epoch; r.owesRoom() {
 		c.giveRoom()
 	}
-	word, mark, head := wordAt(c.in.ring, c.in.lines), markFor(c.in.lines)<<markShift, c.in.headAt(c.in.lines)
-	short, reply := c.in.body(lineSize-prefixSize), &c.out.ring[c.out.lines%ringLines*lineSize]
-	for range tapLooks {
+	word, mark, head := wordAt(r.ring, r.lines), markFor(r.lines)<<markShift, r.headAt(r.lines)
+	short, reply := r.body(maxShort), &c.out.ring[c.out.lines%ringLines*lineSize]
+	second := wordAt(r.ring, r.lines+r.spill)
+	for range patience {
 		size := int(word.Load() ^ mark)
-		if size > maxBody {
-			continue
-		}
 		if size <= len(short) {
-			c.in.lines++
-			cpu.PrefetchToWrite(reply)
+			// A reply often follows, and its line can travel while the caller makes it.
+			if r.lines, r.spill = r.lines+1, 0; wait {
+				cpu.PrefetchToWrite(reply, 1)
+			}
 			return head, short[:size]
 		}
-		body := c.in.body(size)
-		c.in.skip(size)
-		return head, body
+		if size <= maxBody {
+			body := r.body(size)
+			r.skip(size)
+			if size <= maxShort+lineSize {
+				r.spill = 1
+			}
+			if wait && size <= maxShort+lineSize {
+				cpu.PrefetchToWrite(reply, 2*lineSize)
+			}
+			return head, body
+		}
+		if !wait {
+			break
+		}
+		second.Load()
 	}
 	return nil, nil
 }
-
-const tapLooks = 4096
 
 func (c *conn) giveRoom() {
 	if c.in.free(); c.in.wantsRoom.Load() != 0 {

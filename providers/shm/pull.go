@@ -127,7 +127,7 @@ func (c *conn) begin(r read) {
 	if r.err == nil && !c.canPull {
 		r.err = errCannotPull
 	}
-	if r.shared = c.mayInvite && r.err == nil && (company || r.chunks > 1); r.shared {
+	if r.shared = c.mayInvite && r.err == nil && (company && len(r.dst) >= minChunk || r.chunks > 1); r.shared {
 		j := &c.in.jobs[i]
 		j.key.Store(r.key.ID)
 		j.src.Store(r.key.Addr)

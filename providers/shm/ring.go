@@ -13,7 +13,10 @@ import (
 // alternates with each lap, so the reader never has to clear what it has read.
 const (
 	prefixSize = 4 + provider.HeadSize
+	maxShort   = lineSize - prefixSize // the longest body that shares the first line
 	markShift  = 30
+
+	maxPrefetch = 4 << 10
 )
 
 func markFor(line uint64) uint32 { return 1 + uint32(line/ringLines%2) }
@@ -103,9 +106,23 @@ func (w *ringWriter) put(head *provider.Head, body []byte) {
 		cpu.Publish(wordAt(w.ring, w.lines), 0)
 	}
 	// The reader is watching the first line, so it is written last and all at once.
-	copy(dst, body)
+	if arena == 0 && lines > 1 {
+		copy(dst[maxShort:], body[maxShort:])
+		*(*[maxShort]byte)(dst) = [maxShort]byte(body)
+	} else {
+		copy(dst, body)
+	}
 	copyHead(w.headAt(at), head)
 	cpu.Publish(wordAt(w.ring, at), markFor(at)<<markShift|uint32(len(body)))
+
+	// The next record is likely of the same size. Its first line would only be taken back.
+	switch {
+	case !w.fits(lines, arena):
+	case arena > 0:
+		cpu.PrefetchToWrite(&w.arena[w.arenaBytes%arenaSize], min(len(body), maxPrefetch))
+	case lines > 2:
+		cpu.PrefetchToWrite(&w.ring[(w.lines%ringLines+1)*lineSize], len(body))
+	}
 }
 
 // copyHead loads the pieces in which the engine has just stored the head. Wider
@@ -120,6 +137,7 @@ func copyHead(dst, src *provider.Head) {
 type ringReader struct {
 	channel
 	linesFreed, arenaFreed uint64
+	spill                  uint64
 }
 
 // next returns the length of the next record's body, and whether there is a record.

@@ -1,0 +1,40 @@
+package tuner
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// pushes sends lone messages that take these times, and counts those that were pushed.
+func pushes(t *Tuner, size, messages int, pull, push time.Duration) (count int) {
+	for range messages {
+		t.Begin(0, size)
+		took := pull
+		if t.Way() == Push {
+			took = push
+			count++
+		}
+		t.Arrived(size)
+		t.End(took)
+	}
+	return count
+}
+
+func TestItFollowsTheQuickerWay(t *testing.T) {
+	var tuner Tuner
+	const size, us = 64 << 10, time.Microsecond
+	assert.Greater(t, pushes(&tuner, size, 1000, 10*us, 6*us), 980)
+	assert.Less(t, pushes(&tuner, size, 1000, 10*us, 22*us), 20, "once the cores are moved apart")
+	assert.Greater(t, pushes(&tuner, size, 1000, 10*us, 6*us), 1000-cycle-20, "and together again")
+	assert.Less(t, pushes(&tuner, MaxSize, 1000, 20*us, 30*us), 20, "each size has its own answer")
+}
+
+func TestOneInterruptionChangesNothing(t *testing.T) {
+	var tuner Tuner
+	const size, us = 32 << 10, time.Microsecond
+	pushes(&tuner, size, 10, 10*us, 6*us)
+	pushes(&tuner, size, 1, 10*us, time.Hour)
+	assert.Equal(t, 10, pushes(&tuner, size, 10, 10*us, 6*us))
+}
