@@ -10,8 +10,8 @@ import (
 const (
 	// The receiver works on one bundle while the sender fills the next.
 	maxBundled     = 24
-	maxBundledSize = 256
-	bundleCapacity = 1024
+	maxBundledSize = credit.Small
+	bundleCapacity = 3 << 10
 )
 
 // A bundle gathers small messages that are posted in a row to one peer, over a

@@ -21,8 +21,7 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 	if err := ctx.Err(); err != nil {
 		return opError("send", p, err)
 	}
-	if p.mayJumpQueue() && p.sendEager(space, tag, data) {
-		p.primary.flush()
+	if p.mayJumpQueue() && p.sendEager(space, tag, data, true) {
 		return nil
 	}
 	o := p.newSend(space, tag, data)
@@ -41,7 +40,7 @@ func (p *Peer) postSend(space, tag uint64, data []byte, sync bool) Request {
 	defer p.e.unlock()
 	first := !p.dirty
 	o := p.newSend(space, tag, data)
-	if !sync && p.mayJumpQueue() && p.sendEager(space, tag, data) {
+	if !sync && p.mayJumpQueue() && p.sendEager(space, tag, data, false) {
 		o.finish(nil)
 	} else {
 		o.sync, p.chores = sync, true
@@ -102,13 +101,16 @@ func (p *Peer) enqueue(o *op) {
 }
 
 // sendEager sends a message together with its bytes, if it can go now.
-func (p *Peer) sendEager(space, tag uint64, data []byte) bool {
+func (p *Peer) sendEager(space, tag uint64, data []byte, flush bool) bool {
 	if len(data) > p.eagerLimit || !p.wallet.CanSend(credit.Cost(len(data))) || !p.canTransmit() {
 		return false
 	}
 	t, h := p.primary, wire.Header{Kind: wire.Message, Seq: uint32(p.outbox.Next()), A: space, B: tag}
 	if !t.send(&h, data) {
 		return false
+	}
+	if flush {
+		t.flush() // the accounts can be done while it travels
 	}
 	if t.lossless {
 		p.outbox.Pass(1)
@@ -128,7 +130,7 @@ func (p *Peer) sendQueued() {
 		small := !o.sync && len(o.buf) <= p.eagerLimit
 		switch {
 		case small && p.wallet.CanSend(credit.Cost(len(o.buf))):
-			if !p.sendEager(o.entry.Space, o.entry.Tag, o.buf) {
+			if !p.sendEager(o.entry.Space, o.entry.Tag, o.buf, false) {
 				return
 			}
 			p.queued.pop()

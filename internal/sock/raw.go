@@ -2,6 +2,7 @@
 package sock
 
 import (
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -11,19 +12,21 @@ import (
 // processor to another thread during each large copy. That is sound because none
 // of them can block, and callers bound their length to about a megabyte.
 //
+// They use package syscall, whose calls are two fewer deep than package unix's.
+//
 // Every pointer is converted to a uintptr inside the call's own argument list,
 // or is held in a typed Iovec, so the collector keeps its memory alive.
 
 // Recv reads what has arrived. No error and no bytes means the end of the stream.
 func Recv(fd int, b []byte) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
 		uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), unix.MSG_DONTWAIT, 0, 0)
 	return result(n, errno)
 }
 
 // Send writes as much as fits, and never raises SIGPIPE.
 func Send(fd int, b []byte) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
 		uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0)
 	return result(n, errno)
 }
@@ -31,20 +34,20 @@ func Send(fd int, b []byte) (int, unix.Errno) {
 // Recv2 is Recv into two buffers in turn.
 func Recv2(fd int, a, b []byte) (int, unix.Errno) { return message(unix.SYS_RECVMSG, fd, a, b, 0) }
 
-// Send2 is Send from two buffers in turn.
-func Send2(fd int, a, b []byte) (int, unix.Errno) {
-	return message(unix.SYS_SENDMSG, fd, a, b, unix.MSG_NOSIGNAL)
+// Send2 is Send from two buffers in turn, with more flags.
+func Send2(fd int, a, b []byte, flags uintptr) (int, unix.Errno) {
+	return message(unix.SYS_SENDMSG, fd, a, b, flags|unix.MSG_NOSIGNAL)
 }
 
 func message(call uintptr, fd int, a, b []byte, flags uintptr) (int, unix.Errno) {
 	parts := [2]unix.Iovec{{Base: unsafe.SliceData(a), Len: uint64(len(a))}, {Base: unsafe.SliceData(b), Len: uint64(len(b))}}
 	header := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
-	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&header)), flags|unix.MSG_DONTWAIT)
+	n, _, errno := syscall.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&header)), flags|unix.MSG_DONTWAIT)
 	return result(n, errno)
 }
 
 func epollPoll(fd int, events []unix.EpollEvent) int {
-	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
+	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
 		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
 	count, _ := result(n, errno) // after EINTR, the next poll finds the same events
 	return count

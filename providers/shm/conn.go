@@ -59,7 +59,7 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 }
 
 func (c *conn) send(head *provider.Head, body []byte) bool {
-	if c.linked && !c.ended && (c.out.fits(extent(len(body))) || c.out.hasRoom(len(body))) {
+	if c.linked && !c.ended && c.out.hasRoom(len(body)) {
 		c.out.put(head, body)
 		return true
 	}
@@ -128,8 +128,8 @@ func (c *conn) hasWork() bool {
 	if !c.linked {
 		return false
 	}
-	size, ready := c.in.next()
-	return !c.ended && (ready || !c.in.idle(size)) || c.refused && c.hasRoomNews() || c.openJob() != nil || c.canAdvance()
+	f, ready := c.in.next()
+	return !c.ended && (ready || !c.in.idle(f)) || c.refused && c.hasRoomNews() || c.openJob() != nil || c.canAdvance()
 }
 
 // receive delivers the next record. It looks no further, since that would cost a
@@ -138,15 +138,15 @@ func (c *conn) receive() (busy bool) {
 	if c.ended {
 		return false
 	}
-	size, ready := c.in.next()
+	f, ready := c.in.next()
 	if !ready {
-		if busy = !c.in.idle(size); busy {
+		if busy = !c.in.idle(f); busy {
 			c.fail(errCorruptRing)
 		}
 		return busy
 	}
-	head, body := c.in.headAt(c.in.lines), c.in.body(size)
-	c.in.skip(size)
+	head, body := c.in.headAt(c.in.lines), c.in.body(f)
+	c.in.skip(f)
 	if c.sink.Frame(head, body); c.in.owesRoom() {
 		c.giveRoom()
 	}
@@ -158,13 +158,14 @@ func (c *conn) Room(want int) int {
 	if !c.linked || c.ended {
 		return 0
 	}
-	return c.out.room(want)
+	return c.out.promise(want)
 }
 
 // patience is how many times Take looks, which takes a microsecond or two.
 const patience = 4096
 
-// Take implements [provider.Mailbox].
+// Take implements [provider.Mailbox]. A short frame that was waited for is often
+// answered, so the answer's line is fetched while the caller makes it.
 func (c *conn) Take(wait bool) (*provider.Head, []byte) {
 	if !c.linked || c.ended || c.hasChores() {
 		return nil, nil
@@ -177,29 +178,23 @@ func (c *conn) Take(wait bool) (*provider.Head, []byte) {
 	short, reply := r.body(maxShort), &c.out.ring[c.out.lines%ringLines*lineSize]
 	second := wordAt(r.ring, r.lines+r.spill)
 	for range patience {
-		size := int(word.Load() ^ mark)
-		if size <= len(short) {
-			// A reply often follows, and its line can travel while the caller makes it.
+		switch f := form(word.Load() ^ mark); {
+		case f <= maxShort:
 			if r.lines, r.spill = r.lines+1, 0; wait {
-				cpu.PrefetchToWrite(reply, 1)
+				cpu.PrefetchToWrite(reply, lineSize)
 			}
-			return head, short[:size]
-		}
-		if size <= maxBody {
-			body := r.body(size)
-			r.skip(size)
-			if size <= maxShort+lineSize {
+			return head, short[:f]
+		case f <= maxForm:
+			body := r.body(f)
+			if r.skip(f); wait && f <= maxShort+lineSize {
 				r.spill = 1
-			}
-			if wait && size <= maxShort+lineSize {
 				cpu.PrefetchToWrite(reply, 2*lineSize)
 			}
 			return head, body
+		case !wait:
+			return nil, nil
 		}
-		if !wait {
-			break
-		}
-		second.Load()
+		second.Load() // so that the two lines come together
 	}
 	return nil, nil
 }

@@ -69,7 +69,7 @@ func connectRecorders(t *testing.T) (a, b *recorder) {
 }
 
 func TestACorruptRingIsAnError(t *testing.T) {
-	for _, word := range []uint32{1<<markShift | (maxBody + 1), 3 << markShift, 17} {
+	for _, word := range []uint32{1<<markShift | uint32(maxForm+1), 3 << markShift, 17} {
 		a, b := connectRecorders(t)
 		wordAt(a.conn.out.ring, 0).Store(word)
 		pollUntil(t, func() bool { return b.down != nil }, b)

@@ -9,7 +9,7 @@ import (
 )
 
 // A record in a ring starts on a line: a word, the head, and the body if it is
-// short. The word is written last. It holds the body's length and a mark that
+// short. The word is written last. It holds the record's form and a mark that
 // alternates with each lap, so the reader never has to clear what it has read.
 const (
 	prefixSize = 4 + provider.HeadSize
@@ -19,14 +19,22 @@ const (
 	maxPrefetch = 4 << 10
 )
 
+// A form is the length of a body, plus inArena if it lies there.
+type form uint32
+
+const (
+	inArena form = maxPromised + 1
+	maxForm      = inArena + maxBody
+)
+
 func markFor(line uint64) uint32 { return 1 + uint32(line/ringLines%2) }
 
-// extent is how many lines of the ring and bytes of the arena a body takes.
-func extent(size int) (lines, arena uint64) {
-	if size > maxInline {
-		return 1, uint64(size+lineSize-1) &^ (lineSize - 1)
+// extent is how many lines of the ring and bytes of the arena a record takes.
+func (f form) extent() (lines, arena uint64) {
+	if f >= inArena {
+		return 1, uint64(f-inArena+lineSize-1) &^ (lineSize - 1)
 	}
-	return uint64(prefixSize+size+lineSize-1) / lineSize, 0
+	return uint64(prefixSize+f+lineSize-1) / lineSize, 0
 }
 
 // A channel is one direction of a segment.
@@ -47,16 +55,17 @@ func (c *channel) headAt(line uint64) *provider.Head {
 	return (*provider.Head)(c.ring[line%ringLines*lineSize+4:])
 }
 
-func (c *channel) body(size int) []byte {
-	if size > maxInline {
-		return c.arena[c.arenaBytes%arenaSize:][:size]
+func (c *channel) body(f form) []byte {
+	if f >= inArena {
+		return c.arena[c.arenaBytes%arenaSize:][:f-inArena]
 	}
-	return c.ring[c.lines%ringLines*lineSize+prefixSize:][:size]
+	return c.ring[c.lines%ringLines*lineSize+prefixSize:][:f]
 }
 
 type ringWriter struct {
 	channel
 	linesFreed, arenaFreed uint64 // as last seen
+	promised               int    // bytes of ring, to the next record
 
 	fence atomic.Uint32 // orders what was published before a look at the reader's flags
 
@@ -70,10 +79,20 @@ func (w *ringWriter) fits(lines, arena uint64) bool {
 	return w.lines+lines-w.linesFreed < ringLines && w.arenaBytes+arena-w.arenaFreed <= arenaSize
 }
 
-// hasRoom looks again.
+func (w *ringWriter) formFor(size int) form {
+	if size <= max(maxInline, w.promised) {
+		return form(size)
+	}
+	return inArena + form(size)
+}
+
+// hasRoom looks again if it must.
 func (w *ringWriter) hasRoom(size int) bool {
-	w.linesFreed, w.arenaFreed = w.linesRead.Load(), w.arenaRead.Load()
-	return w.fits(extent(size))
+	lines, arena := w.formFor(size).extent()
+	if !w.fits(lines, arena) {
+		w.linesFreed, w.arenaFreed = w.linesRead.Load(), w.arenaRead.Load()
+	}
+	return w.fits(lines, arena)
 }
 
 // check reports an impossible position from the reader, after hasRoom has failed.
@@ -84,20 +103,24 @@ func (w *ringWriter) check() error {
 	return nil
 }
 
-// room is the longest body, up to a short one that is wanted, for which there is room.
-func (w *ringWriter) room(want int) int {
-	want = min(want, maxInline)
-	if !w.fits(extent(want)) && !w.hasRoom(want) {
-		return 0
+// promise returns the longest body, up to want, that the ring itself has room for.
+func (w *ringWriter) promise(want int) int {
+	if w.promised = min(want, maxPromised); !w.hasRoom(w.promised) {
+		free := int(min(ringLines-1-(w.lines-w.linesFreed), ringLines))*lineSize - prefixSize
+		if w.check() != nil {
+			free = 0
+		}
+		w.promised = max(0, min(free, w.promised))
 	}
-	return want
+	return w.promised
 }
 
 // put writes a record, for which there must be room.
 func (w *ringWriter) put(head *provider.Head, body []byte) {
-	lines, arena := extent(len(body))
-	at, dst := w.lines, w.body(len(body))
-	w.lines, w.arenaBytes = at+lines, w.arenaBytes+arena
+	f := w.formFor(len(body))
+	lines, arena := f.extent()
+	at, dst := w.lines, w.body(f)
+	w.lines, w.arenaBytes, w.promised = at+lines, w.arenaBytes+arena, 0
 	w.stale[at%ringLines] = false
 	for i := at + 1; i < at+lines; i++ {
 		w.stale[i%ringLines] = true
@@ -113,7 +136,7 @@ func (w *ringWriter) put(head *provider.Head, body []byte) {
 		copy(dst, body)
 	}
 	copyHead(w.headAt(at), head)
-	cpu.Publish(wordAt(w.ring, at), markFor(at)<<markShift|uint32(len(body)))
+	cpu.Publish(wordAt(w.ring, at), markFor(at)<<markShift|uint32(f))
 
 	// The next record is likely of the same size. Its first line would only be taken back.
 	switch {
@@ -137,27 +160,28 @@ func copyHead(dst, src *provider.Head) {
 type ringReader struct {
 	channel
 	linesFreed, arenaFreed uint64
-	spill                  uint64
+
+	spill uint64 // 1 if the last record took two lines, as the next then may
 }
 
-// next returns the length of the next record's body, and whether there is a record.
-func (r *ringReader) next() (size int, ready bool) {
-	word := wordAt(r.ring, r.lines).Load() ^ markFor(r.lines)<<markShift
-	return int(word), word <= maxBody
+// next returns the form of the next record, and whether there is a record.
+func (r *ringReader) next() (f form, ready bool) {
+	f = form(wordAt(r.ring, r.lines).Load() ^ markFor(r.lines)<<markShift)
+	return f, f <= maxForm
 }
 
 // idle reports whether what next returned, not being ready, is what a sound ring
 // would hold: a word that was cleared, or the last lap's.
-func (r *ringReader) idle(size int) bool {
-	word := uint32(size) ^ markFor(r.lines)<<markShift
-	return word == 0 || word^markFor(r.lines+ringLines)<<markShift <= maxBody
+func (r *ringReader) idle(f form) bool {
+	word := uint32(f) ^ markFor(r.lines)<<markShift
+	return word == 0 || form(word^markFor(r.lines+ringLines)<<markShift) <= maxForm
 }
 
 var errCorruptRing = fmt.Errorf("%w: the shared ring holds something that no sender would write", provider.ErrCorrupt)
 
 // skip moves past the record.
-func (r *ringReader) skip(size int) {
-	lines, arena := extent(size)
+func (r *ringReader) skip(f form) {
+	lines, arena := f.extent()
 	r.lines += lines
 	r.arenaBytes += arena
 }

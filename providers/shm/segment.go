@@ -25,10 +25,12 @@ const (
 
 	// The ring holds heads, and bodies up to maxInline. Longer bodies go in the
 	// arena, whose pages a pair that sends only small messages never touches.
-	ringLines = 256
-	maxInline = 1024
-	arenaSize = 256 << 10
-	maxBody   = 64 << 10
+	// So a bundle of those, for which Room was asked, goes in the ring up to maxPromised.
+	ringLines   = 256
+	maxInline   = 1024
+	maxPromised = 3 << 10
+	arenaSize   = 256 << 10
+	maxBody     = 64 << 10
 
 	maxJobs  = 8
 	maxConns = 64 * 64 // one for each bit of a bell
@@ -43,7 +45,7 @@ type segment struct {
 	arenas [2][arenaSize + maxBody]byte
 }
 
-type ring [ringLines*lineSize + maxInline + 2*lineSize]byte
+type ring [ringLines*lineSize + maxPromised + 2*lineSize]byte
 
 // A control is one channel's state. Fields that different sides write are two
 // lines apart, as processors fetch lines in pairs.

@@ -24,6 +24,8 @@ type writer struct {
 	lent    []byte
 	token   uint64
 
+	begun, corked bool // since the last Flush: it has written; the kernel holds a segment back
+
 	full     bool // until epoll says otherwise
 	refused  bool
 	writeErr unix.Errno
@@ -35,12 +37,12 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	}
 	if len(body) > maxGathered {
 		c.lent = body
-		c.write()
+		c.writeMore()
 		c.keepLent()
 		return true
 	}
 	if c.output = append(c.output, body...); len(c.output) >= batchSize {
-		c.write()
+		c.writeMore()
 	}
 	return true
 }
@@ -51,7 +53,7 @@ func (c *conn) Lend(head *provider.Head, body []byte, token uint64) bool {
 		return false
 	}
 	c.lent, c.token = body, token
-	c.write()
+	c.writeMore()
 	return true
 }
 
@@ -77,19 +79,33 @@ func (c *conn) begin(head *provider.Head, word uint32) bool {
 }
 
 func (c *conn) Flush() {
-	if len(c.output) > 0 && !c.full {
-		c.write()
+	if c.begun = false; len(c.output) > 0 && !c.full {
+		c.write(0)
+	} else if c.corked && !c.down {
+		c.corked = false
+		_ = unix.SetsockoptInt(c.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // setting it again pushes
 	}
 }
 
-func (c *conn) write() {
+// writeMore writes ahead of a Flush. After the first time, it lets the kernel fill
+// whole segments, since a packet costs more than its bytes.
+func (c *conn) writeMore() {
+	var flags uintptr
+	if c.begun {
+		flags = unix.MSG_MORE
+	}
+	c.begun = true
+	c.write(flags)
+}
+
+func (c *conn) write(flags uintptr) {
 	var n int
 	var errno unix.Errno
 	pending := c.output[c.written:]
-	if len(c.lent) == 0 {
+	if c.corked = flags != 0; len(c.lent) == 0 && !c.corked {
 		n, errno = sock.Send(c.fd, pending)
 	} else {
-		n, errno = sock.Send2(c.fd, pending, c.lent)
+		n, errno = sock.Send2(c.fd, pending, c.lent, flags)
 	}
 	switch {
 	case errno != 0 && errno != unix.EAGAIN:
@@ -110,7 +126,7 @@ func (c *conn) resume() {
 	if !c.full {
 		return
 	}
-	if c.write(); !c.full && c.refused && c.writeErr == 0 {
+	if c.write(0); !c.full && c.refused && c.writeErr == 0 {
 		c.refused = false
 		c.sink.Writable()
 	}
