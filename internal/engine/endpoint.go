@@ -171,7 +171,12 @@ func (e *Endpoint) acquire() {
 
 // lock takes the lock for a caller that may start something.
 func (e *Endpoint) lock() {
-	if e.acquire(); e.dozing {
+	e.mu.Lock()
+	e.catchUp()
+}
+
+func (e *Endpoint) catchUp() {
+	if e.bundle.seal(); e.dozing {
 		e.readClock() // it is recent, unless everyone was asleep
 	}
 }

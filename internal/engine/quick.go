@@ -36,8 +36,9 @@ func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
 	return p.send(ctx, space, tag, data)
 }
 
-// undisturbed reports whether lock and unlock would have nothing to do but that.
-func (e *Endpoint) undisturbed() bool { return !e.unattended && e.bundle.to == nil }
+// undisturbed reports whether lock would have nothing to do but that. Nor then has
+// unlock, for a caller that does not poll.
+func (e *Endpoint) undisturbed() bool { return !e.dozing && e.bundle.to == nil }
 
 // PostSend starts a send.
 func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
@@ -60,7 +61,7 @@ func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 func (p *Peer) postAnew(space, tag uint64, data []byte) Request {
 	e := p.e
 	switch e.bundle.seal(); {
-	case e.freeOps == nil || e.unattended || !p.mayJumpQueue() || !p.losslessFits(len(data)):
+	case e.freeOps == nil || e.dozing || !p.mayJumpQueue() || !p.losslessFits(len(data)):
 		e.mu.Unlock()
 		return p.postSend(space, tag, data, false)
 	case p.dirty && e.bundle.open(p, space, len(data)):
@@ -113,7 +114,7 @@ func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
 	if !e.mu.TryLock() {
 		return e.postRecv(s, buf)
 	}
-	if p := s.From; e.unattended || e.freeOps == nil || !e.messages.Empty() || e.closing || p != nil && (p.e != e || !p.receiving()) {
+	if p := s.From; e.dozing || e.freeOps == nil || !e.messages.Empty() || e.closing || p != nil && (p.e != e || !p.receiving()) {
 		e.mu.Release()
 		return e.postRecv(s, buf)
 	}
@@ -201,6 +202,7 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 	if p == nil || s.Ignore != 0 || ctx.Err() != nil || !e.mu.TryLock() {
 		return e.recv(ctx, s, buf)
 	}
+	e.catchUp()
 	if t := e.mailboxOf(p); t != nil && t.nextIsFor(s, len(buf)) {
 		p.tickSoon()
 		next := wire.MessageStart(uint32(p.inbox.Next()))
@@ -211,14 +213,18 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 				if !cpu.CopyWords(buf[:len(body)], body) {
 					copy(buf, body)
 				}
-				e.mu.Release()
+				if e.unattended {
+					e.unlock()
+				} else {
+					e.mu.Release()
+				}
 				return Status{p, s.Tag, len(body), len(body)}, nil
 			}
 			t.onFrame(head, body)
 			e.flush()
 		}
 	}
-	e.mu.Unlock()
+	e.unlock()
 	return e.recv(ctx, s, buf)
 }
 

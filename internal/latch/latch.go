@@ -13,7 +13,7 @@ import (
 
 const (
 	// A holder that saw no crowd wakes nobody. It is gone within these looks, unless
-	// it was preempted just then, and for that there is the timer.
+	// it was preempted just then, and for that there is the next caller, or the timer.
 	looks    = 1000
 	backstop = time.Millisecond
 )
@@ -43,8 +43,12 @@ func (l *Latch) Lock() {
 	if l.TryLock() {
 		return
 	}
-	l.crowd.Add(1)
-	l.line.Lock()
+	if l.crowd.Add(1); !l.line.TryLock() {
+		if l.held.Load() == 0 {
+			l.wake() // whoever has line may have slept through a Release
+		}
+		l.line.Lock()
+	}
 	for !l.held.CompareAndSwap(0, 1) {
 		l.awaitHolder()
 	}
@@ -93,6 +97,10 @@ func (l *Latch) pass() {
 		return
 	}
 	l.Release()
+	l.wake()
+}
+
+func (l *Latch) wake() {
 	select {
 	case l.freed <- struct{}{}:
 	default:
