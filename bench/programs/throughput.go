@@ -9,27 +9,38 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// goroutines compares the rate of eight goroutines on each endpoint with that of one.
+const window = 64
+
+// goroutines compares the rate of eight goroutines with that of one: on both sides,
+// each pair with a tag of its own, and then on the sending side alone.
 func goroutines(s *side) {
-	const window, many = 64, 8
+	const many = 8
 	windows := many * s.count(1500, 120)
-	rate := func(workers int) func() float64 {
+	rate := func(workers int, work func(worker, windows int)) func() float64 {
 		return func() float64 {
 			return float64(windows*window) / 1e6 / s.timed(func() {
 				var all sync.WaitGroup
 				for i := range workers {
-					all.Go(func() { s.stream(fabric.Tag(i), windows/workers, window) })
+					all.Go(func() { work(i, windows/workers) })
 				}
 				all.Wait()
+				s.swap("")
 			})
 		}
 	}
-	rates := inTurn(15, rate(many), rate(1))
-	s.report("8 B rate of 8 goroutines, against 1 (M msg/s)", rates[0], rates[1])
+	paired := func(worker, windows int) { s.stream(fabric.Tag(worker), windows, true) }
+	oneWay := func(_, windows int) { s.stream(0, windows, false) }
+	senders := 1
+	if s.leads {
+		senders = many
+	}
+	rates := inTurn(15, rate(many, paired), rate(1, paired), rate(senders, oneWay), rate(1, oneWay))
+	s.report("8 B rate of 8 goroutines a side, against 1 (M msg/s)", rates[0], rates[1])
+	s.report("8 B rate of 8 sending goroutines, against 1 (M msg/s)", rates[2], rates[3])
 }
 
-// stream is the loop of weft bench bw.
-func (l link) stream(tag fabric.Tag, windows, window int) {
+// stream is the loop of weft bench bw, with or without its replies.
+func (l link) stream(tag fabric.Tag, windows int, replies bool) {
 	buf, requests := make([]byte, 8), make([]fabric.Request, window)
 	for range windows {
 		for i := range requests {
@@ -38,9 +49,9 @@ func (l link) stream(tag fabric.Tag, windows, window int) {
 		for _, request := range requests {
 			must(request.Wait(l.ctx))
 		}
-		if l.leads {
+		if replies && l.leads {
 			must(l.peer.Recv(l.ctx, tag, nil))
-		} else {
+		} else if replies {
 			check(l.peer.Send(l.ctx, tag, nil))
 		}
 	}

@@ -43,11 +43,8 @@ func (e *Endpoint) undisturbed() bool { return !e.dozing && e.bundle.to == nil }
 // PostSend starts a send.
 func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 	e := p.e
-	if !e.mu.TryLock() {
-		return p.postSend(space, tag, data, false)
-	}
-	if !e.bundle.takes(p, space, len(data)) || e.freeOps == nil {
-		return p.postAnew(space, tag, data)
+	if locked := e.mu.TryLock(); !locked || !e.bundle.takes(p, space, len(data)) || e.freeOps == nil {
+		return p.postPassing(locked, space, tag, data)
 	}
 	request := p.completedSend(tag, len(data))
 	if dst := e.bundle.add(tag, len(data)); !cpu.CopyWords(dst, data) {
@@ -57,15 +54,22 @@ func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 	return request
 }
 
-// postAnew is the rest of PostSend, for a message that fits no open bundle.
-func (p *Peer) postAnew(space, tag uint64, data []byte) Request {
-	e := p.e
-	switch e.bundle.seal(); {
-	case e.freeOps == nil || e.dozing || !p.mayJumpQueue() || !p.losslessFits(len(data)):
+// postPassing is the rest of PostSend: all other ways onto a lossless path.
+func (p *Peer) postPassing(locked bool, space, tag uint64, data []byte) Request {
+	e, b := p.e, &p.e.bundle
+	if !locked {
+		e.mu.Lock()
+	}
+	takes := b.takes(p, space, len(data))
+	if !takes {
+		b.seal()
+	}
+	switch {
+	case e.freeOps == nil || !takes && (e.dozing || !p.mayJumpQueue() || !p.losslessFits(len(data))):
 		e.mu.Unlock()
 		return p.postSend(space, tag, data, false)
-	case p.dirty && e.bundle.open(p, space, len(data)):
-		copy(e.bundle.add(tag, len(data)), data)
+	case takes || p.dirty && b.open(p, space, len(data)):
+		copy(b.add(tag, len(data)), data)
 	case !p.pass(space, tag, data):
 		e.mu.Unlock()
 		return p.postSend(space, tag, data, false)
