@@ -15,7 +15,7 @@ const (
 	chunkTime = 500 * time.Microsecond
 	queueTime = 8 * time.Millisecond
 
-	maxInFlight = 64 << 20
+	maxInFlight, maxLeastWindow = 64 << 20, 8 << 20
 
 	// firstRate, in bytes a second, is assumed until a lane has been measured.
 	firstRate = 125e6
@@ -41,6 +41,10 @@ type Lane struct {
 	inFlight   int
 	passedOver int
 
+	// A lane that fills its window and then runs dry was held back by a program that
+	// is seldom there to refill it, so it is allowed more than its rate would suggest.
+	filledAt, leastWindow int
+
 	// The rate is bytes over seconds, both fading with age. Only time spent with
 	// bytes in flight counts, so a lane that is given little is not thought slow.
 	bytes, seconds float64
@@ -61,6 +65,12 @@ func (l *Lane) Sent(now time.Duration, n int) {
 	if l.inFlight == 0 {
 		l.busySince = now + l.RTT
 	}
+	if l.filledAt > 0 {
+		if l.leastWindow /= 2; l.inFlight == 0 {
+			l.leastWindow = min(2*l.filledAt, maxLeastWindow)
+		}
+		l.filledAt = 0
+	}
 	l.inFlight += n
 	l.passedOver = 0
 }
@@ -80,12 +90,16 @@ func (l *Lane) Acked(now time.Duration, n int) {
 
 // Slow makes the lane start from the smallest chunks, as it has just failed.
 func (l *Lane) Slow() {
-	l.seconds, l.bytes = chunkTime.Seconds(), MinChunk/16
+	l.seconds, l.bytes, l.filledAt, l.leastWindow = chunkTime.Seconds(), MinChunk/16, 0, 0
 }
 
 func (l *Lane) hasRoom() bool {
 	window := l.Rate() * (2*l.RTT + queueTime).Seconds()
-	return !l.Blocked && float64(l.inFlight) < min(max(window, 2*MinChunk), maxInFlight)
+	if float64(l.inFlight) >= min(max(window, 2*MinChunk, float64(l.leastWindow)), maxInFlight) {
+		l.filledAt = l.inFlight
+		return false
+	}
+	return !l.Blocked
 }
 
 func (l *Lane) chunk() int { return max(MinChunk, int(l.Rate()*chunkTime.Seconds())) }

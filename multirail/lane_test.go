@@ -76,3 +76,22 @@ func TestSharesFollowAChangeOfSpeed(t *testing.T) {
 	stream(pipes, 2*time.Second, 3*time.Second)
 	assert.Greater(t, stream(pipes, 3*time.Second+10*time.Millisecond, 4*time.Second), 0.9)
 }
+
+func TestAProgramThatSeldomPollsStillMovesMuch(t *testing.T) {
+	lane, sent := &Lane{RTT: 30 * time.Microsecond}, 0
+	var chunks []int
+	for now := time.Duration(0); now < time.Second; now += 40 * time.Millisecond {
+		for _, size := range chunks {
+			lane.Acked(now, size)
+		}
+		for chunks = nil; ; {
+			i, size := Assign([]*Lane{lane}, 1<<30)
+			if i < 0 {
+				break
+			}
+			lane.Sent(now, size)
+			chunks, sent = append(chunks, size), sent+size
+		}
+	}
+	assert.Greater(t, sent, 20*maxLeastWindow)
+}

@@ -12,6 +12,10 @@ const (
 	// has slept for longer than this is served within a nap instead.
 	longAsleep = 10 * time.Millisecond
 
+	// While work comes close together, as one-sided operations do, the keeper polls
+	// on for about as long as a sleep and a wake-up would cost.
+	linger = 20 * time.Microsecond
+
 	// handOverPasses bounds the work that a leaving caller does for others.
 	handOverPasses = 4
 )
@@ -40,19 +44,29 @@ func (e *Endpoint) keep() {
 // whether the providers are armed, so that the keeper may sleep until a timer.
 func (e *Endpoint) takeTurn() bool {
 	e.dozing = false
+	var lingerUntil, yieldAt time.Duration
 	for thorough := true; !e.stopped; {
 		busy := e.progress(thorough)
+		if busy {
+			if e.now-e.keeperBusyAt < maxSpin && e.crowded == 0 {
+				lingerUntil = e.now + linger
+			}
+			e.keeperBusyAt = e.now
+		}
 		visited := e.visited
 		e.visited = false
 		if e.spinning || e.waking > 0 || visited && !e.impatient() {
 			break
 		}
-		if !busy && e.arm() {
+		if thorough = !busy && e.now >= lingerUntil; thorough && e.arm() {
 			return true
 		}
-		thorough = !busy
-		if e.mu.Wanted() {
+		if yieldAt == 0 {
+			yieldAt = e.now + yieldEvery
+		}
+		if e.mu.Wanted() || !busy && e.now >= yieldAt {
 			e.giveWay()
+			yieldAt = 0
 		}
 	}
 	return false

@@ -49,7 +49,8 @@ type scheduler struct {
 	// the next few waits yield without spinning first.
 	crowded, crowding int
 
-	keeperDone chan struct{}
+	keeperBusyAt time.Duration
+	keeperDone   chan struct{}
 }
 
 func newScheduler(bed *doze.Bed) scheduler {
