@@ -17,18 +17,41 @@ func (p programs) fill(rows []row, rounds int, scale float64) error {
 	for round := range rounds {
 		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, rounds)
 		for _, r := range rows {
-			entered := r.contenders()
-			for turn := range entered {
-				who := entered[(round+turn)%len(entered)] // nobody always goes first
-				figure, err := p.measure(who, r, r.messages(who, scale))
-				if err != nil {
-					return fmt.Errorf("%s, %s %s %s: %w", who, r.medium, r.test, r.name, err)
-				}
+			figures, err := p.steadyRound(r, round, scale)
+			if err != nil {
+				return fmt.Errorf("%s %s %s: %w", r.medium, r.test, r.name, err)
+			}
+			for who, figure := range figures {
 				r.figures[who] = append(r.figures[who], figure)
 			}
 		}
 	}
 	return nil
+}
+
+// A virtual machine's host may move its cores together or apart, which changes every
+// figure. A round in which a bare ring's latency changes by maxDrift is begun again.
+const maxDrift, maxTries = 1.6, 4
+
+func (p programs) steadyRound(r row, round int, scale float64) (map[contender]float64, error) {
+	entered, figures := r.contenders(), map[contender]float64{}
+	first, err := p.coreDistance()
+	for tries := 1; len(figures) < len(entered) && err == nil; {
+		who := entered[(round+len(figures))%len(entered)] // nobody always goes first
+		if figures[who], err = p.measure(who, r, r.messages(who, scale)); err != nil {
+			break
+		}
+		var now float64
+		if now, err = p.coreDistance(); max(now/first, first/now) > maxDrift && tries < maxTries {
+			first, tries = now, tries+1
+			clear(figures)
+		}
+	}
+	return figures, err
+}
+
+func (p programs) coreDistance() (float64, error) {
+	return p.measure(floor, row{benchCase: headline[0], medium: "shm"}, 3000)
 }
 
 // measure returns microseconds for a latency, and otherwise messages a second.
