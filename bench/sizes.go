@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weft-fabric/weft/bench/internal/stats"
+
 	"github.com/weft-fabric/weft/internal/chart"
 )
 
@@ -32,7 +34,7 @@ func sizeTable(rows []row) string {
 		if r.metric == latency && ratio > 1+tolerance || r.metric != latency && ratio < 1-tolerance {
 			shown = "**" + shown + "**"
 		}
-		lines[r.name] += fmt.Sprintf(" %s | %s |", threeDigits(r.median(weft)), shown)
+		lines[r.name] += fmt.Sprintf(" %s | %s |", stats.Format(r.median(weft)), shown)
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s\n|%s\n", heads, strings.Repeat("--:|", strings.Count(heads, "|")-1))

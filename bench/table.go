@@ -2,12 +2,10 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/weft-fabric/weft/bench/internal/pair"
+	"github.com/weft-fabric/weft/bench/internal/stats"
 )
 
 func table(rows []row) string {
@@ -19,7 +17,7 @@ func table(rows []row) string {
 		for _, who := range contenders {
 			figure := "–"
 			if slices.Contains(r.contenders(), who) {
-				figure = threeDigits(r.median(who))
+				figure = stats.Format(r.median(who))
 			}
 			fmt.Fprintf(&text, " %s |", figure)
 		}
@@ -31,7 +29,7 @@ func table(rows []row) string {
 
 // median is in the unit that the row's title gives.
 func (r row) median(who contender) float64 {
-	median := pair.Median(r.figures[who])
+	median := stats.Median(r.figures[who])
 	switch r.metric {
 	case rate:
 		return median / 1e6
@@ -50,9 +48,4 @@ func (r row) betterPeer() float64 {
 		return min(r.median(libfabric), r.median(ucx))
 	}
 	return max(r.median(libfabric), r.median(ucx))
-}
-
-func threeDigits(x float64) string {
-	decimals := 2 - math.Floor(math.Log10(x))
-	return strconv.FormatFloat(x, 'f', int(min(max(decimals, 0), 6)), 64)
 }

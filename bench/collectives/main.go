@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weft-fabric/weft/bench/internal/pair"
+	"github.com/weft-fabric/weft/bench/internal/stats"
 )
 
 // A row is one case, and its figures in microseconds for each contender.
@@ -109,7 +109,7 @@ func table(rows []*row) string {
 	var text strings.Builder
 	text.WriteString("| Ranks | Collective | Weft, µs | MPICH, µs | Weft ÷ MPICH |\n|--:|---|--:|--:|--:|\n")
 	for _, r := range rows {
-		ours, theirs := pair.Median(r.figures[0]), pair.Median(r.figures[1])
+		ours, theirs := stats.Median(r.figures[0]), stats.Median(r.figures[1])
 		fmt.Fprintf(&text, "| %d | %s | %.2f | %.2f | %.3g× |\n", r.ranks, r.title(), ours, theirs, ours/theirs)
 	}
 	text.WriteString("\nMedians. Weft is ahead where the ratio is below 1.\n")

@@ -16,6 +16,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/weft-fabric/weft/bench/internal/stats"
+
 	"github.com/weft-fabric/weft/bench/internal/pair"
 )
 
@@ -72,7 +74,7 @@ func table(rows []row, medium string) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "| Case | Weft on %s | Loopback TCP | Times as fast |\n|---|--:|--:|--:|\n", medium)
 	for i, w := range workloads {
-		weft, tcp := pair.Median(rows[i].weft), pair.Median(rows[i].tcp)
+		weft, tcp := stats.Median(rows[i].weft), stats.Median(rows[i].tcp)
 		fmt.Fprintf(&text, "| %s | %.2f | %.2f | %.2f× |\n", w.title, w.figure(weft), w.figure(tcp), tcp/weft)
 	}
 	return text.String()

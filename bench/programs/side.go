@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/stats"
+
 	"github.com/weft-fabric/weft/bench/internal/pair"
 	"github.com/weft-fabric/weft/fabric"
 )
@@ -118,7 +120,7 @@ func inTurn(rounds int, measurements ...func() float64) (medians []float64) {
 		}
 	}
 	for _, f := range figures {
-		medians = append(medians, pair.Median(f))
+		medians = append(medians, stats.Median(f))
 	}
 	return medians
 }
@@ -129,7 +131,7 @@ func (s *side) report(title string, figure, against float64) {
 		cores = "pinned"
 	}
 	if s.leads {
-		fmt.Fprintf(s.out, "| %s | %s | %s | %.3g | %.3g | %.2f× |\n", s.medium, cores, title, figure, against, figure/against)
+		fmt.Fprintf(s.out, "| %s | %s | %s | %s | %s | %.2f× |\n", s.medium, cores, title, stats.Format(figure), stats.Format(against), figure/against)
 	}
 }
 

@@ -51,19 +51,6 @@ type Sink interface {
 	ReadDone(token uint64, err error)
 }
 
-// A Mailbox is a lossless Conn so quick that the engine's own calls are most of a
-// small message's cost. These let it make fewer.
-type Mailbox interface {
-	// Room returns the longest body, up to want, that the next Send is sure to take
-	// unless the Conn ends first. It may be zero.
-	Room(want int) int
-
-	// Take returns the frame that Poll would next have passed to [Sink.Frame], or a
-	// nil head. With wait, it may look for a microsecond or two. The head and body
-	// hold until the next Take or Poll.
-	Take(wait bool) (head *Head, body []byte)
-}
-
 // A Lender is a Conn that can send from the caller's memory without a copy. Its
 // frames arrive through [Sink.Landing] and [Sink.Landed].
 type Lender interface {

@@ -125,3 +125,24 @@ func TestPlansThatDisagree(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestACarouselComesRoundOnlyAfterTheCacheIsPassed(t *testing.T) {
+	c := newCarousel(100_001, DefaultWindow)
+	first, between := c.next(), 0
+	for buf := c.next(); &buf[0] != &first[0]; buf = c.next() {
+		require.Len(t, buf, len(first))
+		between += len(buf)
+	}
+	assert.Greater(t, between, carouselSize*9/10)
+}
+
+func TestRotationRunsBothLoops(t *testing.T) {
+	errs := bothSides(t, func(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role Role) error {
+		return Run(ctx, endpoint, peer, role, Plan{Sizes: []int{100}, Iters: 10, Rotate: role == Sender}, func(plan Plan, r Result) error {
+			assert.True(t, plan.Rotate)
+			assert.Positive(t, r.Latency*r.Rate)
+			return nil
+		})
+	})
+	assert.NoError(t, errors.Join(errs[:]...))
+}

@@ -15,9 +15,9 @@ const (
 )
 
 // A bundle gathers small messages that are posted in a row to one peer, over a
-// Mailbox. They share one frame, and so its calls, its accounts and its cache lines.
+// mailbox. They share one frame, and so its calls, its accounts and its cache lines.
 //
-// Only PostSend fills it, and acquire seals it. So the rest of the engine never sees
+// Only PostSend fills it, and whoever else takes the lock seals it. So the rest of the engine never sees
 // one that is open, and what held when it was opened still holds when it is sealed.
 type bundle struct {
 	to    *Peer // nil unless it is open

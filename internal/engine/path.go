@@ -9,6 +9,7 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/mailbox"
 	"github.com/weft-fabric/weft/internal/wire"
 	"github.com/weft-fabric/weft/multirail"
 )
@@ -39,7 +40,7 @@ type path struct {
 	direct  provider.Direct
 	writer  provider.DirectWriter
 	prober  provider.Prober
-	mailbox provider.Mailbox
+	mailbox mailbox.Conn
 
 	stage     stage
 	lossless  bool
@@ -78,7 +79,7 @@ func (t *path) attach(conn provider.Conn) {
 	t.writer, _ = conn.(provider.DirectWriter)
 	t.prober, _ = conn.(provider.Prober)
 	if t.lossless {
-		t.mailbox, _ = conn.(provider.Mailbox)
+		t.mailbox, _ = conn.(mailbox.Conn)
 	}
 	if t.port.traits.MaxLent > 0 {
 		t.lender, _ = conn.(provider.Lender)

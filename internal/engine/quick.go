@@ -12,9 +12,9 @@ import (
 )
 
 // A small message has about 50 ns a side, and a call costs 3 of them, or twice that
-// with values to save across it. So each function here checks for the usual case
-// before it changes anything, deals with that using only helpers that inline, and
-// otherwise ends in the general function of the same name. It may be read as that function.
+// with values to save across it. So each entry point here checks for the usual case,
+// deals with that mostly by helpers that inline, and otherwise ends in the general
+// function: Send in send, Frame in onFrame. It does nothing that the general one would not.
 
 // Send sends a message and waits until data is free.
 func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {

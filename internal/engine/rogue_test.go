@@ -44,6 +44,7 @@ func TestCorruptFramesEndThePeerWithTheReason(t *testing.T) {
 		"far out of sequence":     {wire.Header{Kind: wire.Message, Seq: 1 << 20}, nil},
 		"oversized message":       {wire.Header{Kind: wire.Message}, make([]byte, 1<<17)},
 		"malformed announcement":  {wire.Header{Kind: wire.Announce}, []byte("short")},
+		"bundle out of sequence":  {wire.Header{Kind: wire.Bundle}, make([]byte, wire.BundledSize)},
 		"malformed list of rails": {wire.Header{Kind: wire.Rails}, []byte{200}},
 	} {
 		s := connectedSim(t, 1)
@@ -55,6 +56,20 @@ func TestCorruptFramesEndThePeerWithTheReason(t *testing.T) {
 		assert.ErrorIs(t, err, ErrPeerLost)
 		assert.ErrorIs(t, err, ErrProtocol)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAMalformedBundleEndsThePeerAfterItsWholeMessages(t *testing.T) {
+	for _, rest := range [][]byte{{1}, {0, 0, 0, 0, 0, 0, 0, 0, 2, 0, 'x'}} {
+		h := connectedSim(t, 1).hosts[0]
+		h.peer.paths[0].lossless = true
+		buf := make([]byte, 1)
+		first, second := h.e.PostRecv(Selector{From: h.peer}, buf), h.e.PostRecv(Selector{From: h.peer}, nil)
+		h.inject(wire.Header{Kind: wire.Bundle}, append([]byte{0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 'a'}, rest...))
+		require.False(t, first.pending() || second.pending())
+		assert.NoError(t, first.op.err)
+		assert.Equal(t, "a", string(buf))
+		assert.ErrorContains(t, second.op.err, "malformed bundle")
 	}
 }
 

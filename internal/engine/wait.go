@@ -78,7 +78,7 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 	}
 }
 
-// takeMail waits for an op's peer alone, briefly, if it has a Mailbox.
+// takeMail waits for an op's peer alone, briefly, if it has a mailbox.
 func (e *Endpoint) takeMail(o *op) {
 	for taken := 0; o.pending && taken < maxTaken; taken++ {
 		t := e.mailboxOf(o.peer)

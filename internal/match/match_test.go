@@ -57,8 +57,11 @@ func TestReceivesAgreeWithALinearSearch(t *testing.T) {
 			case n < 8:
 				envelope := randomEnvelope(rng)
 				e := want.take(func(e *entry) bool { return e.Matches(envelope) })
+				if rng.IntN(4) == 0 {
+					require.Equal(t, e != nil, queue.Claims(envelope), "seed %d", seed)
+				}
 				got := queue.Front()
-				if got != nil && got.Matches(envelope) {
+				if got != nil && got.Matches(envelope) && queue.Unclaimed(envelope) {
 					queue.PopFront()
 				} else {
 					got = queue.Take(envelope)

@@ -44,7 +44,7 @@ type conn struct {
 }
 
 func (c *conn) Send(head *provider.Head, body []byte) bool {
-	// This is put, for a record of one line.
+	// This is put, for a record of one line, with no call before it is published.
 	if w := &c.out; len(body) <= maxShort && c.linked && !c.ended && w.lines-w.linesFreed < ringLines-1 && !w.stale[(w.lines+1)%ringLines] {
 		at := w.lines
 		if dst := w.ring[at%ringLines*lineSize+prefixSize:][:len(body)]; !cpu.CopyWords(dst, body) {
@@ -151,52 +151,6 @@ func (c *conn) receive() (busy bool) {
 		c.giveRoom()
 	}
 	return true
-}
-
-// Room implements [provider.Mailbox].
-func (c *conn) Room(want int) int {
-	if !c.linked || c.ended {
-		return 0
-	}
-	return c.out.promise(want)
-}
-
-// patience is how many times Take looks, which takes a microsecond or two.
-const patience = 4096
-
-// Take implements [provider.Mailbox]. A short frame that was waited for is often
-// answered, so the answer's line is fetched while the caller makes it.
-func (c *conn) Take(wait bool) (*provider.Head, []byte) {
-	if !c.linked || c.ended || c.hasChores() {
-		return nil, nil
-	}
-	r := &c.in
-	if c.heardIn = c.port.epoch; r.owesRoom() {
-		c.giveRoom()
-	}
-	word, mark, head := wordAt(r.ring, r.lines), markFor(r.lines)<<markShift, r.headAt(r.lines)
-	short, reply := r.body(maxShort), &c.out.ring[c.out.lines%ringLines*lineSize]
-	second := wordAt(r.ring, r.lines+r.spill)
-	for range patience {
-		switch f := form(word.Load() ^ mark); {
-		case f <= maxShort:
-			if r.lines, r.spill = r.lines+1, 0; wait {
-				cpu.PrefetchToWrite(reply, lineSize)
-			}
-			return head, short[:f]
-		case f <= maxForm:
-			body := r.body(f)
-			if r.skip(f); wait && f <= maxShort+lineSize {
-				r.spill = 1
-				cpu.PrefetchToWrite(reply, 2*lineSize)
-			}
-			return head, body
-		case !wait:
-			return nil, nil
-		}
-		second.Load() // so that the two lines come together
-	}
-	return nil, nil
 }
 
 func (c *conn) giveRoom() {

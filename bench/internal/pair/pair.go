@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,12 +22,6 @@ const (
 
 // Side says which side this process is, or is empty in the one that calls Launch.
 func Side() string { return os.Getenv(sideVariable) }
-
-// Median returns the middle figure.
-func Median(figures []float64) float64 {
-	sorted := slices.Sorted(slices.Values(figures))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
 
 // Launch runs a server, which pipes its addresses to a client, which writes to out.
 // The server's standard input ends when the client does.
