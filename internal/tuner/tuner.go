@@ -27,23 +27,29 @@ const (
 	// when none is under way, or after this many bytes.
 	maxSpell = 4 << 20
 
-	// Of each cycle of spells, the first few try both ways, twice each to warm the caches.
-	cycle, trials = 256, 4
+	// The other way's cost falls by this part with each spell, so it is tried again
+	// the sooner the nearer it was. That takes about a hundredth of the time.
+	doubt = 256
+
+	// The first pushes pay for the pages of shared memory, and so are not held against it.
+	warmUp = 512 << 10
 )
 
 // A Tuner is for one peer. The zero value is ready.
 type Tuner struct {
-	classes [4]class // by size, halving from MaxSize
+	classes [3]class // by size, halving from MaxSize
 
 	class *class // of the spell under way, or nil
-	way   Way
 	began time.Duration
 	bytes int
+
+	warmed int // bytes
 }
 
 type class struct {
 	cost   [2]time.Duration // of a mebibyte, by Way; zero until it is known
-	spells int
+	way    Way
+	spells int // since it was chosen
 }
 
 // Idle reports whether Begin is due before the next message.
@@ -51,16 +57,11 @@ func (t *Tuner) Idle() bool { return t.class == nil }
 
 // Begin starts a spell with a message of up to MaxSize.
 func (t *Tuner) Begin(now time.Duration, size int) {
-	c := &t.classes[min(bits.Len(uint(MaxSize/size))-1, len(t.classes)-1)]
-	t.class, t.way, t.began, t.bytes = c, Pull, now, 0
-	if turn := c.spells % cycle; turn < trials && turn >= trials/2 || turn >= trials && c.cost[Push] < c.cost[Pull] {
-		t.way = Push
-	}
-	c.spells++
+	t.class, t.began, t.bytes = &t.classes[min(bits.Len(uint(MaxSize/size))-1, len(t.classes)-1)], now, 0
 }
 
 // Way is that of the current spell.
-func (t *Tuner) Way() Way { return t.way }
+func (t *Tuner) Way() Way { return t.class.way }
 
 // Arrived counts a message, and reports whether the spell is long enough to End.
 func (t *Tuner) Arrived(size int) bool {
@@ -68,17 +69,26 @@ func (t *Tuner) Arrived(size int) bool {
 	return t.bytes >= maxSpell
 }
 
-// End learns from the spell. A good one is believed at once, and a bad one only
-// in part, since it may have been interrupted.
+// End learns from the spell.
 func (t *Tuner) End(now time.Duration) {
-	cost := &t.class.cost[t.way]
-	if t.class = nil; t.bytes == 0 {
-		return
+	if t.class.way == Push && t.warmed < warmUp {
+		t.warmed += t.bytes
+	} else if t.bytes > 0 {
+		t.class.learn(max(1, min(now-t.began, time.Second)<<20/time.Duration(t.bytes)))
 	}
-	sample := max(1, min(now-t.began, time.Second)<<20/time.Duration(t.bytes))
-	if *cost == 0 || sample < *cost {
+	t.class = nil
+}
+
+// learn believes a good spell at once, and a bad one only in part, since it may have
+// been interrupted. A way gets two spells at least, as the first finds cold caches.
+func (c *class) learn(sample time.Duration) {
+	cost, other := &c.cost[c.way], &c.cost[1-c.way]
+	if c.spells++; c.spells == 1 || sample < *cost {
 		*cost = sample
 	} else {
-		*cost += min(sample-*cost, 2**cost) / 4
+		*cost += min(sample-*cost, *cost) / 8
+	}
+	if *other = min(*other-*other/doubt, 4**cost); c.spells >= 2 && *other < *cost {
+		c.way, c.spells = 1-c.way, 0
 	}
 }

@@ -25,16 +25,23 @@ func pushes(t *Tuner, size, messages int, pull, push time.Duration) (count int) 
 func TestItFollowsTheQuickerWay(t *testing.T) {
 	var tuner Tuner
 	const size, us = 64 << 10, time.Microsecond
-	assert.Greater(t, pushes(&tuner, size, 1000, 10*us, 6*us), 980)
-	assert.Less(t, pushes(&tuner, size, 1000, 10*us, 22*us), 20, "once the cores are moved apart")
-	assert.Greater(t, pushes(&tuner, size, 1000, 10*us, 6*us), 1000-cycle-20, "and together again")
-	assert.Less(t, pushes(&tuner, MaxSize, 1000, 20*us, 30*us), 20, "each size has its own answer")
+	assert.Greater(t, pushes(&tuner, size, 1000, 10*us, 6*us), 970)
+	assert.Less(t, pushes(&tuner, size, 1000, 10*us, 22*us), 30, "once the cores are moved apart")
+	assert.Greater(t, pushes(&tuner, size, 1000, 10*us, 6*us), 1000-doubt, "and together again")
+	assert.Less(t, pushes(&tuner, MaxSize, 1000, 20*us, 30*us), 30, "each size has its own answer")
 }
 
 func TestOneInterruptionChangesNothing(t *testing.T) {
 	var tuner Tuner
-	const size, us = 32 << 10, time.Microsecond
-	pushes(&tuner, size, 10, 10*us, 6*us)
+	const size, us = 100 << 10, time.Microsecond
+	pushes(&tuner, size, 30, 10*us, 6*us)
 	pushes(&tuner, size, 1, 10*us, time.Hour)
 	assert.Equal(t, 10, pushes(&tuner, size, 10, 10*us, 6*us))
+}
+
+func TestPageFaultsAreNotHeldAgainstPushing(t *testing.T) {
+	var tuner Tuner
+	const size, us = 64 << 10, time.Microsecond
+	pushes(&tuner, size, 2+warmUp/size, 10*us, 200*us)
+	assert.Equal(t, 50, pushes(&tuner, size, 50, 10*us, 6*us))
 }

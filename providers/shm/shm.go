@@ -34,8 +34,8 @@ type Provider struct {
 func (Provider) Name() string { return "shm" }
 
 const (
-	// Above this, one direct copy beats two through the arena.
-	maxEager = 16 << 10
+	// Above this, it pays to announce a message, and then overlap its two copies or make only one.
+	maxEager = 32 << 10
 
 	// A ring is polled until this many thorough polls have found it idle. After
 	// that its writer rings the bell, so idle peers cost nothing.
