@@ -120,7 +120,7 @@ func TestSharesCountOnlyTheTestsBytes(t *testing.T) {
 }
 
 func TestPlansThatDisagree(t *testing.T) {
-	_, err := Plan{Latency, []int{8}, 1, 2, false}.merge(Plan{Bandwidth, []int{9}, 3, 4, true})
+	_, err := Plan{Test: Latency, Sizes: []int{8}, Iters: 1, Window: 2}.merge(Plan{Test: Bandwidth, Sizes: []int{9}, Iters: 3, Window: 4, Verify: true})
 	for _, want := range []string{"the test is lat here and bw", "--size is [8] here and [9]", "--iters is 1 here and 3", "--window is 2 here and 4"} {
 		assert.ErrorContains(t, err, want)
 	}
