@@ -54,7 +54,7 @@ func scan() (found inventory, err error) {
 }
 
 func scanOnce() (inventory, error) {
-	links, err := netlink.LinkList()
+	links, err := listLinks()
 	if err != nil {
 		return inventory{}, err
 	}
@@ -63,8 +63,7 @@ func scanOnce() (inventory, error) {
 		return inventory{}, err
 	}
 	var found inventory
-	for _, link := range links {
-		attrs := link.Attrs()
+	for _, attrs := range links {
 		found.names = append(found.names, attrs.Name)
 		const up = unix.IFF_UP | unix.IFF_LOWER_UP // IFF_RUNNING follows up to a second later
 		if attrs.RawFlags&(up|unix.IFF_LOOPBACK) != up {

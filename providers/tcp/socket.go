@@ -9,9 +9,6 @@ import (
 	"github.com/weft-fabric/weft/internal/sock"
 )
 
-// rtoMax is TCP_RTO_MAX_MS, from Linux 6.15.
-const rtoMax = 44
-
 func newSocket(family netip.Addr) (int, error) {
 	domain := unix.AF_INET6
 	if family.Is4() {
@@ -27,7 +24,7 @@ func tune(fd int, loopback bool) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	// Window probes would back off to two minutes, hiding a host that dies while its
 	// process is not reading. The kernel gives up after twice this, so it is no lower.
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, rtoMax, 3000)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_RTO_MAX_MS, 3000) // from Linux 6.15
 	if loopback {
 		// There is no network to be fair to, and a default that paces costs time.
 		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
