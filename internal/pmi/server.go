@@ -1,12 +1,14 @@
 package pmi
 
 import (
+	"bufio"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 )
 
@@ -61,14 +63,31 @@ func (s *Server) Serve(rank int, conn io.ReadWriter) {
 		case "abort":
 			code, _ := strconv.Atoi(request["exitcode"])
 			s.abort(rank, code)
-		case "": // a line of a spawn, which has several and one reply
-			if _, last := request["endcmd"]; last {
+		case "":
+			if request["mcmd"] != "" && skipProgram(lines) {
 				reply(conn, "spawn_result rc=1 msg=not_supported")
 			}
 		default:
 			reply(conn, s.answer(request))
 		}
 	}
+}
+
+// skipProgram reads one program of a spawn, and reports whether it is the last,
+// which alone gets a reply. Here each line is one field, and may hold spaces.
+func skipProgram(lines *bufio.Scanner) (last bool) {
+	var total, soFar string
+	for lines.Scan() {
+		switch key, value, _ := strings.Cut(strings.TrimSpace(lines.Text()), "="); key {
+		case "totspawns":
+			total = value
+		case "spawnssofar":
+			soFar = value
+		case "endcmd":
+			return soFar == total
+		}
+	}
+	return false
 }
 
 // Ended says that a rank's process is gone, so no barrier need wait for it.
