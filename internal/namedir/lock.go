@@ -16,18 +16,25 @@ const (
 	replacerLock       // lets only one process replace a stale file
 )
 
-func (l lock) request() *unix.Flock_t {
-	return &unix.Flock_t{Type: unix.F_WRLCK, Start: int64(l), Len: 1}
+// control asks again after a signal, which on NFS interrupts even a command that
+// does not wait, and would pass for a file system without locks.
+func (l lock) control(f *os.File, command int) (unix.Flock_t, error) {
+	for {
+		request := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(l), Len: 1}
+		if err := unix.FcntlFlock(f.Fd(), command, &request); !errors.Is(err, unix.EINTR) {
+			return request, err
+		}
+	}
 }
 
 // take reports false if another has the lock. Where the file system has none, it
 // reports true.
 func (l lock) take(f *os.File) bool {
-	err := unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, l.request())
+	_, err := l.control(f, unix.F_OFD_SETLK)
 	return !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES)
 }
 
 func (l lock) held(f *os.File) bool {
-	holder := l.request()
-	return unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, holder) == nil && holder.Type != unix.F_UNLCK
+	holder, err := l.control(f, unix.F_OFD_GETLK)
+	return err == nil && holder.Type != unix.F_UNLCK
 }
