@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/internal/sock"
 )
 
 // A Bed is where the goroutine sleeps. Wake may be called at any time, and Sleep
@@ -33,7 +35,7 @@ type Bed struct {
 func New() (*Bed, error) {
 	epollFD, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
-		return nil, fmt.Errorf("epoll_create1: %w", err)
+		return nil, sock.Explain("epoll_create1", err)
 	}
 	// Only a non-blocking descriptor joins Go's poller.
 	err = unix.SetNonblock(epollFD, true)
@@ -44,6 +46,7 @@ func New() (*Bed, error) {
 	}
 	if err == nil {
 		b.bellFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+		err = sock.Explain("eventfd", err)
 	}
 	if err == nil {
 		b.bell = os.NewFile(uintptr(b.bellFD), "weft-wake")
@@ -78,7 +81,7 @@ func (b *Bed) Watch(fd int) error {
 }
 
 func (b *Bed) control(op, fd int, mode uint32) error {
-	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(b.epollFD, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | mode, Fd: int32(fd)}))
+	return sock.Explain("epoll_ctl", unix.EpollCtl(b.epollFD, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | mode, Fd: int32(fd)}))
 }
 
 // WakeIn sets the deadline, for a Sleep under way too.

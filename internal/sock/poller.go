@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,13 @@ const (
 	// A listener that cannot accept stays readable, so it is set aside for this long.
 	acceptPause = 100 * time.Millisecond
 )
+
+// passing are the errors of accept that say nothing of the listener: Linux hands
+// on a network error that the new connection has already met.
+var passing = []error{
+	unix.EINTR, unix.ECONNABORTED, unix.EPROTO, unix.ENOPROTOOPT, unix.EOPNOTSUPP,
+	unix.ENETDOWN, unix.ENETUNREACH, unix.ENONET, unix.EHOSTDOWN, unix.EHOSTUNREACH,
+}
 
 // A Poller owns descriptors, and calls a function for each that is ready.
 type Poller struct {
@@ -80,7 +88,7 @@ func (p *Poller) Listen(fd int, accepted func(fd int)) error {
 				accepted(conn)
 			case errors.Is(err, unix.EAGAIN):
 				return
-			case !errors.Is(err, unix.ECONNABORTED) && !errors.Is(err, unix.EINTR):
+			case !slices.Contains(passing, err):
 				p.pause(fd, err)
 				return
 			}
@@ -129,8 +137,15 @@ func Close(fd int) { _ = unix.Close(fd) }
 // Explain names a failed system call and, for a limit, the mend.
 func Explain(call string, err error) error {
 	err = os.NewSyscallError(call, err)
-	if errors.Is(err, unix.EMFILE) {
+	switch {
+	case errors.Is(err, unix.EMFILE):
 		return fmt.Errorf("%w: raise the limit with ulimit -n", err)
+	case errors.Is(err, unix.ETOOMANYREFS):
+		return fmt.Errorf("%w: this user has too many descriptors on their way between processes: raise the limit with ulimit -n", err)
+	case errors.Is(err, unix.ENFILE):
+		return fmt.Errorf("%w: raise the sysctl fs.file-max", err)
+	case errors.Is(err, unix.ENOSPC) && call == "epoll_ctl":
+		return fmt.Errorf("%w: raise the sysctl fs.epoll.max_user_watches", err)
 	}
 	return err
 }
