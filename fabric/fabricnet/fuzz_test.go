@@ -1,0 +1,50 @@
+package fabricnet
+
+import (
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/fuzztest"
+)
+
+func FuzzTag(f *testing.F) {
+	f.Add(uint64(streamID(3).tag(kindGrant, grantStep)))
+	f.Fuzz(func(t *testing.T, tag uint64) {
+		id, k, argument := parseTag(fabric.Tag(tag))
+		require.Equal(t, fabric.Tag(tag), id.tag(k, argument))
+	})
+}
+
+// FuzzStream sends any messages to a stream that echoes. It holds no more than its
+// window, another stream carries on, and no message is left waiting.
+func FuzzStream(f *testing.F) {
+	f.Add([]byte{byte(kindPiece), 0, 2, byte(kindOffer), 0, 0, byte(kindBulk), 0, 4, byte(kindEnd), 0, 0})
+	f.Add([]byte{byte(kindRoomyGrant), 4, 0, byte(kindRoom), 5, 0, byte(kindStop), 2, 1})
+	zeros := make([]byte, minRoom+1)
+	f.Fuzz(func(t *testing.T, input []byte) {
+		fuzztest.LimitAllocation(t, 32<<20)
+		r := newRig(t, onShm)
+		good, goodEnd := r.pair()
+		faulty, victim := r.pair()
+		echoed := make(chan struct{})
+		go func() {
+			defer close(echoed)
+			_, _ = io.CopyBuffer(victim, victim, make([]byte, minRoom))
+		}()
+		s := fuzztest.Script(input[:min(len(input), 120)])
+		for i := 0; len(s) > 0; i++ {
+			k, argument := kind(s.Below(16)), fuzztest.Pick(&s, i, i-1, 0, 1, grantStep, minRoom, argumentMask)
+			faulty.post(k, argument, zeros[:fuzztest.Pick(&s, 0, 1, maxPiece, maxPiece+1, minRoom, minRoom+1)])
+		}
+		write(t, good, []byte("well"))
+		expect(t, goodEnd, []byte("well"))
+		require.LessOrEqual(t, unread(victim), firstCredit)
+		faulty.Close()
+		victim.Close()
+		<-echoed
+		r.awaitNoMessages()
+	})
+}

@@ -1,0 +1,64 @@
+package job
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/fuzztest"
+)
+
+// FuzzIntroduction checks that another job's roster is refused or can be used.
+func FuzzIntroduction(f *testing.F) {
+	f.Add([]byte(`{"Version":1,"Group":7,"Tokens":["localhost:1","weft1:"]}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		fuzztest.LimitAllocation(t, 1000*len(text))
+		in, err := readIntroduction(text)
+		if err != nil {
+			return
+		}
+		r := newRoster(in.Tokens)
+		require.Positive(t, r.size())
+		for rank := range r.size() {
+			if addr, err := r.addr(rank); err == nil && addr.Token() == r.token(rank) {
+				_, found := r.rankOf(addr)
+				require.True(t, found)
+			}
+		}
+		text, err = json.Marshal(in)
+		require.NoError(t, err)
+		again, err := readIntroduction(text)
+		require.NoError(t, err)
+		require.Equal(t, in, again)
+	})
+}
+
+// FuzzSignature checks that any tag from a member can be put in an error.
+func FuzzSignature(f *testing.F) {
+	f.Add(uint64(sign(kindReduce, 2, 3, 4)))
+	f.Add(uint64(sign(kindAlarm, 0, 1, 1)))
+	f.Fuzz(func(t *testing.T, tag uint64) {
+		s := signature(tag)
+		require.Equal(t, s, sign(s.kind(), s.element(), s.root(), s.length()))
+		require.Contains(t, s.String(), kindNames[s.kind()])
+		require.Error(t, cause(s.length()).err())
+	})
+}
+
+// FuzzNotice has a group hear any notice. A collective then ends, and fails only
+// if the notice was about it.
+func FuzzNotice(f *testing.F) {
+	f.Add(byte(noticeAlarm), byte(1), int32(0), uint64(0))
+	f.Add(byte(noticeLeft), byte(200), int32(1), uint64(never))
+	f.Fuzz(func(t *testing.T, kind, why byte, member int32, turn uint64) {
+		g := startJob(t, 1)[0]
+		g.hear(notice{Kind: noticeKind(kind), Cause: cause(why), Member: member, About: g.id, Number: turn})
+		ctx := patient(t)
+		if err := g.Barrier(ctx); err != nil {
+			require.NoError(t, ctx.Err())
+			require.Zero(t, member)
+			require.Contains(t, []noticeKind{noticeAlarm, noticeLeft}, noticeKind(kind))
+		}
+	})
+}
