@@ -1,0 +1,140 @@
+//go:build soak
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// hangAfter is far longer than any fault lasts.
+const hangAfter = 25 * time.Second
+
+// forever is for the operations that must end by themselves if their peer dies.
+var forever = context.Background()
+
+// A conversation is all the traffic with one peer, which runs the same workers.
+type conversation struct {
+	id      int
+	peer    *fabric.Peer
+	alive   context.Context // ends with the peer, for receives from anyone
+	workers sync.WaitGroup
+	counted [counters]uint64 // the bytes that are in self.counts already
+
+	mu       sync.Mutex           // guards the rest
+	lastStep map[string]time.Time // by worker
+	lost     error
+	wrong    []error
+}
+
+func converse(id int, peer *fabric.Peer) *conversation {
+	alive, cancel := context.WithCancel(forever)
+	go func() {
+		<-peer.Done()
+		cancel()
+	}()
+	c := &conversation{id: id, peer: peer, alive: alive, lastStep: map[string]time.Time{}}
+	for number := range laneSizes {
+		c.work(fmt.Sprint("sender ", number), c.newLane(number, self.ID, id).send)
+		c.work(fmt.Sprint("receiver ", number), c.newLane(number, id, self.ID).receive)
+	}
+	c.startOneSided()
+	return c
+}
+
+// errFinished is what a worker's last step returns if all went well.
+var errFinished = errors.New("finished")
+
+// work repeats a step in a goroutine of its own, until it gives an error.
+func (c *conversation) work(name string, step func() error) {
+	c.workers.Go(func() {
+		var err error
+		for err == nil {
+			c.mu.Lock()
+			c.lastStep[name] = time.Now()
+			c.mu.Unlock()
+			err = step()
+		}
+		if errors.Is(err, context.Canceled) && c.alive.Err() != nil {
+			err = c.peer.Err()
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.lastStep, name)
+		if errors.Is(err, fabric.ErrPeerLost) && !errors.Is(err, fabric.ErrProtocol) {
+			c.lost = err
+		} else if !errors.Is(err, errFinished) {
+			c.wrong = append(c.wrong, fmt.Errorf("%s: %w", name, err))
+		}
+	})
+}
+
+// outcome never lets the loss of the peer hide something worse.
+func (c *conversation) outcome() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.wrong != nil {
+		return errors.New(errors.Join(c.wrong...).Error())
+	}
+	return c.lost
+}
+
+func (c *conversation) stuck() (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, at := range c.lastStep {
+		if idle := time.Since(at); idle > hangAfter {
+			err = errors.Join(err, fmt.Errorf("%s has hung for %v", name, idle.Round(time.Second)))
+		}
+	}
+	return err
+}
+
+// await waits for every worker to end.
+func (c *conversation) await(deadline time.Time) error {
+	ended := make(chan struct{})
+	go func() {
+		c.workers.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+		return nil
+	case <-time.After(time.Until(deadline)):
+		return errors.Join(fmt.Errorf("the conversation with rank %d, %v, does not end", c.id, c.peer), c.stuck())
+	}
+}
+
+func (c *conversation) countBytes() {
+	var now [counters]uint64
+	for _, path := range c.peer.Paths() {
+		if path.Provider == "shm" {
+			now[shmBytes] += path.BytesReceived
+		} else {
+			now[tcpBytes] += path.BytesReceived
+		}
+	}
+	for counter, bytes := range now {
+		if bytes > c.counted[counter] {
+			self.counts[counter].Add(bytes - c.counted[counter])
+			c.counted[counter] = bytes
+		}
+	}
+}
+
+// dice gives both ends of a lane the same numbers.
+func dice(lane, from, to int) *rand.Rand {
+	return rand.New(rand.NewPCG(self.Seed, uint64(from<<32|to<<8|lane)))
+}
+
+// anySize is from 0 to limit, and as likely to have any one number of digits.
+func anySize(random *rand.Rand, limit int) int {
+	return random.IntN(min(limit, 1<<random.IntN(bits.Len(uint(limit))+1)) + 1)
+}

@@ -1,0 +1,141 @@
+//go:build soak
+
+package soak
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/lab"
+)
+
+// laneSizes are the most that one burst of each lane holds.
+var laneSizes = [...]int{4 << 20, 256 << 10}
+
+// A lane is an ordered stream of bursts from one goroutine to another, as one end
+// sees it. The ends agree on what is sent, and each chooses how on its own.
+//
+// A burst is some messages with one tag, then perhaps one that its sender tries to
+// cancel, and then a trailer, which tells how that went and whether more follows.
+type lane struct {
+	*conversation
+	script, ways *rand.Rand
+	tag          fabric.Tag // the current burst's
+	payloads     int        // the number of the next payload
+	memory       []byte
+	queue        fabric.Queue
+}
+
+// A tag holds the sender, the lane, the burst, and which part of it this is.
+const (
+	senderShift, laneShift = 44, 40
+
+	doubtfulPart, trailerPart, nextBurst fabric.Tag = 1, 2, 4
+	anyInLane                            fabric.Tag = 1<<laneShift - 1
+)
+
+// The bits of a trailer's one byte.
+const (
+	doubtfulWasSent = 1 << iota
+	lastBurst
+)
+
+func (c *conversation) newLane(number, from, to int) *lane {
+	script := dice(number, from, to)
+	return &lane{
+		conversation: c, script: script, ways: dice(number, from, to+self.ID<<12+1<<23),
+		tag: fabric.Tag(from<<senderShift | number<<laneShift), payloads: script.IntN(1 << 20),
+		memory: make([]byte, laneSizes[number]),
+	}
+}
+
+// A message is a numbered payload, and this end's memory for it.
+type message struct {
+	number int
+	buf    []byte
+}
+
+// plan lays the next burst out in the lane's memory.
+func (l *lane) plan() (burst []message) {
+	l.tag += nextBurst
+	count, limit := 1+l.script.IntN(4), len(l.memory)
+	if l.script.IntN(2) == 0 {
+		count, limit = 1+anySize(l.script, 500), anySize(l.script, 2<<10)
+	}
+	free := l.memory
+	for range count {
+		m := l.next(free[:min(limit, len(free))])
+		burst, free = append(burst, m), free[len(m.buf):]
+	}
+	return burst
+}
+
+// planDoubtful says whether the burst has a message to cancel.
+func (l *lane) planDoubtful() (message, bool) { return l.next(l.memory), l.script.IntN(4) == 0 }
+
+func (l *lane) next(room []byte) message {
+	l.payloads++
+	size := anySize(l.script, len(room))
+	return message{l.payloads, room[:size:size]}
+}
+
+func (m message) fill() []byte {
+	copy(m.buf, lab.Payload(m.number, len(m.buf)))
+	return m.buf
+}
+
+func (l *lane) check(m message, tag fabric.Tag, got fabric.Status) error {
+	if want := (fabric.Status{From: l.peer, Tag: tag, Len: len(m.buf), Size: len(m.buf)}); got != want {
+		return fmt.Errorf("received %+v in place of %+v", got, want)
+	}
+	self.counts[messages].Add(1)
+	return lab.CheckPayload(m.buf, m.number, len(m.buf))
+}
+
+// complete posts a request for each message, and calls ended once with each
+// outcome, which it takes from a queue or by waiting.
+func (l *lane) complete(burst []message, post func(message) fabric.Request, ended func(message, fabric.Status) error) error {
+	requests := make([]fabric.Request, len(burst))
+	for i, m := range burst {
+		requests[i] = post(m)
+	}
+	if l.ways.IntN(2) == 0 {
+		for i, request := range requests {
+			status, err := request.Wait(forever)
+			if err == nil {
+				err = ended(burst[i], status)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+
+	for i, request := range requests {
+		request.Notify(&l.queue, uint64(i))
+	}
+	seen := make([]bool, len(burst))
+	var outcomes [16]fabric.Completion
+	for left := len(burst); left > 0; {
+		n, err := l.queue.Wait(forever, outcomes[:])
+		if err != nil {
+			return err
+		}
+		for _, outcome := range outcomes[:n] {
+			if outcome.Err != nil {
+				return outcome.Err
+			}
+			if seen[outcome.ID] {
+				return fmt.Errorf("request %d of a burst completed twice", outcome.ID)
+			}
+			seen[outcome.ID] = true
+			if err := ended(burst[outcome.ID], outcome.Status); err != nil {
+				return err
+			}
+		}
+		left -= n
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+//go:build soak
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// receive receives one burst, and checks it.
+func (l *lane) receive() error {
+	if l.ways.IntN(4) == 0 {
+		self.pacer.rest() // so that messages also come before their receives
+	}
+	if err := l.receiveAll(l.plan()); err != nil {
+		return err
+	}
+
+	// Whatever comes next is taken, so that a repeated message cannot go unseen.
+	doubtful, planned := l.planDoubtful()
+	status, err := self.endpoint.Recv(forever, l.anyTag(), l.memory)
+	arrived := err == nil && planned && status.Tag == l.tag|doubtfulPart
+	if arrived {
+		if err := l.check(doubtful, l.tag|doubtfulPart, status); err != nil {
+			return err
+		}
+		status, err = self.endpoint.Recv(forever, l.anyTag(), l.memory)
+	}
+	switch trailer := l.memory[0]; {
+	case err != nil:
+		return err
+	case status.Tag != l.tag|trailerPart || status.Len != 1:
+		return fmt.Errorf("received %+v in place of the trailer of burst %d", status, l.tag)
+	case trailer&doubtfulWasSent != 0 && !arrived:
+		return fmt.Errorf("payload %d was sent before its deadline, and never came", doubtful.number)
+	case trailer&lastBurst != 0:
+		return errFinished
+	}
+	return nil
+}
+
+func (l *lane) anyTag() fabric.Match {
+	return fabric.Match{From: l.peer, Tag: l.tag, Ignore: anyInLane}
+}
+
+func (l *lane) receiveAll(burst []message) error {
+	check := func(m message, status fabric.Status) error { return l.check(m, l.tag, status) }
+	switch l.ways.IntN(4) {
+	case 0:
+		return l.complete(burst, func(m message) fabric.Request { return l.peer.PostRecv(l.tag, m.buf) }, check)
+	case 1:
+		return l.complete(burst, func(m message) fabric.Request { return self.endpoint.PostRecv(l.anyTag(), m.buf) }, check)
+	}
+	way := waysToReceive[l.ways.IntN(len(waysToReceive))]
+	for _, m := range burst {
+		status, err := way(l, m.buf)
+		if err == nil {
+			err = check(m, status)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var waysToReceive = []func(*lane, []byte) (fabric.Status, error){
+	(*lane).receiveExactly, (*lane).receiveFromAnyone, (*lane).receiveClaimed, (*lane).receiveAfterCancelling,
+}
+
+func (l *lane) receiveExactly(buf []byte) (fabric.Status, error) {
+	return l.peer.Recv(forever, l.tag, buf)
+}
+
+func (l *lane) receiveFromAnyone(buf []byte) (fabric.Status, error) {
+	return self.endpoint.Recv(l.alive, fabric.Match{Tag: l.tag, Ignore: anyInLane}, buf)
+}
+
+func (l *lane) receiveClaimed(buf []byte) (fabric.Status, error) {
+	claimed, err := self.endpoint.Claim(forever, l.anyTag())
+	if err != nil {
+		return fabric.Status{}, err
+	}
+	return claimed.Recv(forever, buf)
+}
+
+func (l *lane) receiveAfterCancelling(buf []byte) (fabric.Status, error) {
+	ctx, cancel := l.briefly()
+	defer cancel()
+	status, err := l.peer.Recv(ctx, l.tag, buf)
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return status, err
+	}
+	self.counts[cancelledReceives].Add(1)
+	return l.receiveExactly(buf)
+}

@@ -1,0 +1,70 @@
+//go:build soak
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// send sends one burst. It wipes each buffer as soon as it may, so that any later
+// use of one shows as corruption.
+func (l *lane) send() error {
+	self.pacer.rest()
+	if err := l.sendAll(l.plan()); err != nil {
+		return err
+	}
+	var trailer byte
+	if m, ok := l.planDoubtful(); ok {
+		ctx, cancel := l.briefly()
+		err := l.peer.Send(ctx, l.tag|doubtfulPart, m.fill())
+		cancel()
+		clear(m.buf)
+		switch {
+		case err == nil:
+			trailer |= doubtfulWasSent
+		case errors.Is(err, context.DeadlineExceeded):
+			self.counts[cancelledSends].Add(1)
+		default:
+			return err
+		}
+	}
+	if self.ending.Load() {
+		trailer |= lastBurst
+	}
+	if err := l.peer.Send(forever, l.tag|trailerPart, []byte{trailer}); err != nil || trailer&lastBurst == 0 {
+		return err
+	}
+	return errFinished
+}
+
+func (l *lane) sendAll(burst []message) error {
+	if l.ways.IntN(3) == 0 {
+		for _, m := range burst {
+			if err := l.peer.Send(forever, l.tag, m.fill()); err != nil {
+				return err
+			}
+			clear(m.buf)
+		}
+		return nil
+	}
+	someSync := l.ways.IntN(3) == 0
+	post := func(m message) fabric.Request {
+		if someSync && l.ways.IntN(4) == 0 {
+			return l.peer.PostSendSync(l.tag, m.fill())
+		}
+		return l.peer.PostSend(l.tag, m.fill())
+	}
+	return l.complete(burst, post, func(m message, _ fabric.Status) error {
+		clear(m.buf)
+		return nil
+	})
+}
+
+// briefly gives a deadline that may pass before an operation, during it, or after.
+func (l *lane) briefly() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(forever, time.Duration(anySize(l.ways, 2000))*time.Microsecond)
+}
