@@ -75,7 +75,7 @@ func (s *storm) strike() {
 		faults = append(faults, kinds[kind].inject(s, link{links[i] / *railCount, links[i] % *railCount}))
 	}
 	// These straddle the times after which a path is suspect, and is closed.
-	holds := []time.Duration{30, 150, 400, 700, 1300, 2500}
+	holds := []time.Duration{20, 100, 250, 600, 1200, 2000}
 	time.Sleep(holds[s.random.IntN(len(holds))] * time.Millisecond)
 	for _, f := range faults {
 		f.heal()
@@ -86,7 +86,7 @@ func (s *storm) strike() {
 			s.fired[kind]++
 		}
 	}
-	time.Sleep(time.Duration(s.random.IntN(600)) * time.Millisecond)
+	time.Sleep(time.Duration(s.random.IntN(400)) * time.Millisecond)
 }
 
 // takeDown has fired if a rank on the host saw a path on the device go down.

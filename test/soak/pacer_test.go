@@ -28,9 +28,9 @@ func (p *pacer) start(share float64) {
 	}()
 }
 
-// rest often does not, so that bursts also come back to back.
+// rest is skipped half of the time, so that bursts also come back to back.
 func (p *pacer) rest() {
-	if rand.IntN(4) == 0 {
+	if rand.IntN(2) == 0 {
 		time.Sleep(rand.N(2 * time.Duration(p.mean.Load())))
 	}
 }
