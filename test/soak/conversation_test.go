@@ -62,9 +62,6 @@ func (c *conversation) work(name string, step func() error) {
 			c.mu.Unlock()
 			err = step()
 		}
-		if errors.Is(err, context.Canceled) && c.alive.Err() != nil {
-			err = c.peer.Err()
-		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.lastStep, name)
@@ -81,7 +78,7 @@ func (c *conversation) outcome() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.wrong != nil {
-		return errors.New(errors.Join(c.wrong...).Error())
+		return errors.Join(c.wrong...)
 	}
 	return c.lost
 }

@@ -44,7 +44,7 @@ const (
 func (c *conversation) newLane(number, from, to int) *lane {
 	script := dice(number, from, to)
 	return &lane{
-		conversation: c, script: script, ways: dice(number, from, to+self.ID<<12+1<<23),
+		conversation: c, script: script, ways: rand.New(rand.NewPCG(script.Uint64(), uint64(self.ID))),
 		tag: fabric.Tag(from<<senderShift | number<<laneShift), payloads: script.IntN(1 << 20),
 		memory: make([]byte, laneSizes[number]),
 	}

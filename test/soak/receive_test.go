@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,8 +76,11 @@ func (l *lane) receiveExactly(buf []byte) (fabric.Status, error) {
 	return l.peer.Recv(forever, l.tag, buf)
 }
 
+// receiveFromAnyone cannot be checked once the peer has ended, since such a receive
+// passes over a message whose bytes died with its sender.
 func (l *lane) receiveFromAnyone(buf []byte) (fabric.Status, error) {
-	return self.endpoint.Recv(l.alive, fabric.Match{Tag: l.tag, Ignore: anyInLane}, buf)
+	status, err := self.endpoint.Recv(l.alive, fabric.Match{Tag: l.tag, Ignore: anyInLane}, buf)
+	return status, cmp.Or(l.peer.Err(), err)
 }
 
 func (l *lane) receiveClaimed(buf []byte) (fabric.Status, error) {
