@@ -40,6 +40,8 @@ func FuzzCard(f *testing.F) {
 func FuzzHostPort(f *testing.F) {
 	f.Add("node-7.example:7000")
 	f.Add("[fe80::1%eth0]:80")
+	f.Add("[fe80::1%a b]:80")
+	f.Add("[fe80::1%é]:80")
 	f.Fuzz(func(t *testing.T, text string) {
 		target, err := Parse(text)
 		if err != nil {

@@ -103,7 +103,7 @@ func parseHostPort(text string) (Target, error) {
 	if err != nil || port == 0 {
 		return Target{}, errors.New("the address's port must be a number from 1 to 65535")
 	}
-	if _, err := netip.ParseAddr(host); (err != nil && !isHostName(host)) || !printable(host) {
+	if _, err := netip.ParseAddr(host); (err != nil && !isHostName(host)) || !isWord(host) {
 		return Target{}, errors.New("the address's host must be a host name or an IP address")
 	}
 	return Target{Host: host, Port: uint16(port)}, nil
@@ -111,3 +111,8 @@ func parseHostPort(text string) (Target, error) {
 
 // isHostName leaves the length out of the pattern, where it would slow every program's start.
 func isHostName(host string) bool { return len(host) <= 253 && hostName.MatchString(host) }
+
+// isWord keeps an IPv6 zone, which netip lets be any text, from splitting a token.
+func isWord(host string) bool {
+	return !strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' })
+}
