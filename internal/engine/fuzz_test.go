@@ -15,6 +15,7 @@ import (
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/fuzztest"
+	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -22,10 +23,10 @@ import (
 // comes of that, memory stays bounded, no buffer is touched without the right to,
 // every operation ends and Close returns.
 func FuzzEndpoint(f *testing.F) {
-	for seed := range byte(16) {
-		script := make([]byte, 120)
+	for seed := range byte(32) {
+		script := make([]byte, 200)
 		_, _ = rand.NewChaCha8([32]byte{seed}).Read(script)
-		f.Add(seed, seed%2 == 0, script)
+		f.Add(seed, seed%3 == 0, script)
 	}
 	f.Fuzz(func(t *testing.T, seed byte, lossless bool, script []byte) {
 		const mostSteps = 200
@@ -37,6 +38,35 @@ func FuzzEndpoint(f *testing.F) {
 			r.check()
 		}
 		r.close()
+	})
+}
+
+// FuzzStranger sends any frames on a new connection. Without the secret, they make
+// no peer, disturb none, and are forgotten in time.
+func FuzzStranger(f *testing.F) {
+	f.Add([]byte{byte(wire.Hello), 0, 0, 0, byte(wire.Nudge), 0, 0, 1, 0, byte(wire.Proof), 0, 0, 1, 30})
+	f.Add([]byte{byte(wire.Message)})
+	f.Fuzz(func(t *testing.T, input []byte) {
+		fuzztest.LimitAllocation(t, 4<<20)
+		sim := connectedSim(t, 1)
+		h, port := sim.hosts[0], sim.net.hosts[0]
+		conn := &simConn{port: port, wire: sim.net.wires[0]}
+		sink := port.host.Accept(conn)
+		for s := fuzztest.Script(input); len(s) > 0; {
+			header := wire.Header{Kind: wire.Kind(s.Byte()), A: fuzztest.Pick[uint64](&s, wire.Magic, 0), B: fuzztest.Pick[uint64](&s, wire.Version, 0)}
+			body := (&handshake.Exchange{From: sim.hosts[1].e.card.ID, To: h.e.card.ID}).Hello()
+			if s.Below(2) == 1 {
+				body = s.Bytes(s.Below(256))
+			}
+			var head provider.Head
+			header.Encode(&head)
+			sink.Frame(&head, body)
+		}
+		for deadline := sim.net.now + 2*h.e.config.PeerTimeout; !conn.closed; sim.step() {
+			sim.must(sim.net.now < deadline, "the stranger was kept")
+			sim.net.now += pauseThreshold / 2
+		}
+		require.Equal(t, []*Peer{h.peer}, h.e.peerList)
 	})
 }
 
@@ -70,19 +100,42 @@ func newRogue(t *testing.T, seed uint64, lossless bool) *rogue {
 	var err error
 	r.readOnly, err = r.victim.e.Register(slices.Clone(simBytes[:8192]), RemoteRead)
 	require.NoError(t, err)
+	r.warmUp()
 	return r
+}
+
+// warmUp leaves honest work of every kind part done, so that forged ids name something.
+func (r *rogue) warmUp() {
+	v := r.victim
+	for range r.seed / 4 % 8 {
+		for _, h := range r.hosts {
+			r.send(h, r.rng.IntN(2), 2+r.rng.IntN(40_000))
+			r.receive(h, simLanes[r.rng.IntN(2)], nil, 40_000)
+			request := h.peer.PostTransfer(r.rng.IntN(2) == 0, r.other(h).region.key, []Segment{{8, make([]byte, 40_000)}})
+			if h == v {
+				r.others = append(r.others, request)
+			}
+		}
+		for range r.rng.IntN(4) {
+			r.pass(200*time.Microsecond, v, r.honest)
+		}
+	}
+}
+
+func (r *rogue) receive(h *simHost, lane simLane, from *Peer, size int) {
+	o := &simOp{buf: make([]byte, size)}
+	o.request = h.e.PostRecv(Selector{From: from, Space: lane.space, Tag: lane.tag, Ignore: lane.ignore}, o.buf)
+	h.recvs = append(h.recvs, o)
 }
 
 func (r *rogue) act() {
 	s, v := &r.script, r.victim
-	switch s.Below(16) {
+	switch s.Below(12) {
 	case 0:
 		r.send(fuzztest.Pick(s, v, r.honest), s.Below(len(simLanes)), max(2, r.size()))
 	case 1:
-		h, lane := fuzztest.Pick(s, v, r.honest), simLanes[s.Below(len(simLanes))]
-		o := &simOp{buf: make([]byte, r.size())}
-		o.request = h.e.PostRecv(Selector{From: fuzztest.Pick(s, h.peer, nil), Space: lane.space, Tag: lane.tag, Ignore: lane.ignore}, o.buf)
-		h.recvs = append(h.recvs, o)
+		h := fuzztest.Pick(s, v, r.honest)
+		r.receive(h, fuzztest.Pick(s, simLanes[:]...), fuzztest.Pick(s, h.peer, nil), r.size())
 	case 2:
 		segments := []Segment{{8, make([]byte, r.size())}, {50_000, make([]byte, r.size())}}
 		r.others = append(r.others, v.peer.PostTransfer(s.Below(2) == 0, r.honest.region.key, segments[:1+s.Below(2)]))
@@ -173,6 +226,10 @@ func (r *rogue) forge() {
 		Path: fuzztest.Pick(s, p.paths...).id, A: r.number(), B: r.number(),
 		Seq: uint32(int(p.inbox.Next()) + fuzztest.Pick(s, 0, 0, 0, 0, 0, 1, 2, -1)),
 		Ack: uint32(fuzztest.Pick(s, p.outbox.Safe(), p.outbox.Sent())),
+	}
+	if h.Kind == wire.Message || h.Kind == wire.Announce || h.Kind == wire.Bundle {
+		lane := fuzztest.Pick(s, simLanes[:]...)
+		h.A, h.B = lane.space, lane.tag
 	}
 	body := r.body(&h)
 	if s.Below(16) == 15 {

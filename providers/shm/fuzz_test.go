@@ -7,9 +7,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/fuzztest"
+	"github.com/weft-fabric/weft/internal/sock"
 )
 
 // A checker is a Sink that compares frames with those that were sent.
@@ -156,5 +158,38 @@ func FuzzJob(f *testing.F) {
 		require.Equal(t, 1, b.reads)
 		require.Equal(t, -1, bytes.IndexByte(guarded, hidden), "memory that was not exposed was copied")
 		require.Equal(t, bytes.Count(dst, []byte{shown}), bytes.Count(guarded, []byte{shown}), "a write went astray")
+	})
+}
+
+// FuzzGreeting sends any first message with any of the right descriptors. Only a
+// true greeting links the connection, and every other ends it.
+func FuzzGreeting(f *testing.F) {
+	sound := []byte(magic + "\x01\x00\x07\x00")
+	f.Add(sound, []byte{0, 1})
+	f.Add(sound, []byte{1, 0, 0})
+	f.Fuzz(func(t *testing.T, greeting, which []byte) {
+		if len(greeting) == 0 || len(greeting) > 1000 || len(which) > 8 {
+			return
+		}
+		a, b := openRecorder(t), openRecorder(t)
+		m, segmentFD, err := create[segment]("weft-test")
+		require.NoError(t, err)
+		defer m.detach()
+		defer sock.Close(segmentFD)
+		var fds []int
+		for s := fuzztest.Script(which); len(s) > 0; {
+			fds = append(fds, fuzztest.Pick(&s, a.port.bellFD, segmentFD))
+		}
+		fd, err := a.port.place.connect(b.port.Rails()[0].Addr)
+		require.NoError(t, err)
+		defer sock.Close(fd)
+		require.NoError(t, unix.Sendmsg(fd, greeting, unix.UnixRights(fds...), nil, 0))
+		pollUntil(t, func() bool { return b.down != nil || b.conn != nil && b.conn.linked }, b)
+		if b.conn.linked {
+			require.Equal(t, sound[:greetingSize-2], greeting[:len(greeting)-2])
+			require.Equal(t, []int{a.port.bellFD, segmentFD}, fds)
+			b.conn.ringBell()
+		}
+		b.conn.Close()
 	})
 }
