@@ -1,4 +1,5 @@
 GOLANGCI_VERSION := 2.15.0
+GOVULNCHECK_VERSION := 1.11.0
 
 # The linter on PATH will do if it is the right version. Otherwise it goes in ./bin.
 GOLANGCI_OWN := bin/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
@@ -7,7 +8,7 @@ GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --sh
 # Examples that are modules of their own, which ./... does not reach.
 MODULES := examples/grpc examples/provider
 
-.PHONY: test test-race test-lab test-rdma test-efa test-launchers check-install demo-failover lint bench dist
+.PHONY: test test-race test-lab test-rdma test-efa test-launchers check-install check-api vulncheck demo-failover lint bench dist
 
 # Needs only Go, and no privileges. Vetting is left to lint.
 test:
@@ -45,6 +46,13 @@ dist:
 # Needs what dist does, and qemu-user.
 check-install:
 	scripts/check-install
+
+check-api:
+	scripts/check-api
+
+# Needs the network, so CI does not run it.
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@v$(GOVULNCHECK_VERSION) ./...
 
 # Needs a C compiler and rdma-core's headers.
 lint: $(GOLANGCI)

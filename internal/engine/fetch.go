@@ -58,7 +58,7 @@ func (p *Peer) fetch(o *op, m *message) {
 		x.keys = r.Offer(x.keys).Keys
 	}
 	o.memory.add(o.buf[:min(m.size, len(o.buf))], 0)
-	if len(x.keys) > 0 && p.betterPushed(o.memory.size) {
+	if len(x.keys) > 0 && o.cancelled == nil && p.betterPushed(o.memory.size) {
 		x.keys = x.keys[:0]
 	}
 	p.startInbound(o)
@@ -129,17 +129,32 @@ func (p *Peer) fetchInterrupted(o *op) {
 		p.putBack(o)
 	case !x.wanted:
 		p.want(o)
+	case o.cancelled != nil && x.message.body != nil && !x.insisting:
+		p.insist(o)
 	}
 }
 
-// putBack cancels a receive and returns its message to the place it had.
-func (p *Peer) putBack(o *op) {
+// insist finishes a receive that cannot be cancelled by reading its message afresh,
+// which needs no help from a sender that may be stopped.
+func (p *Peer) insist(o *op) {
+	m := p.pause(o)
+	o.transfer.overtaken, o.transfer.insisting = true, true
+	p.fetch(o, m)
+}
+
+// pause is detach, for a message that is still to be received.
+func (p *Peer) pause(o *op) *message {
 	wanted := o.transfer.wanted
 	m := p.detach(o)
 	if wanted {
 		p.control(wire.Header{Kind: wire.Pause, A: m.transfer}, nil)
 	}
-	if o.claim != nil {
+	return m
+}
+
+// putBack cancels a receive and returns its message to the place it had.
+func (p *Peer) putBack(o *op) {
+	if m := p.pause(o); o.claim != nil {
 		o.claim.message = m
 	} else {
 		m.offerTo(p.e.receives.Take(m.entry.Envelope))
@@ -154,10 +169,10 @@ func (p *Peer) rematch(o *op) {
 	cause := m.lost
 	m.free()
 	switch {
+	case o.claim != nil || o.peer != nil && (p.err != nil || p.closing):
+		o.finish(cause) // even if it was cancelled, which would say that nothing is missing
 	case o.cancelled != nil:
 		o.finish(o.cancelled)
-	case o.claim != nil || o.peer != nil && (p.err != nil || p.closing):
-		o.finish(cause)
 	case p.e.mustWait(o):
 		p.e.receives.Restore(&o.entry)
 	}

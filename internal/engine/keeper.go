@@ -44,8 +44,9 @@ func (e *Endpoint) keep() {
 // whether the providers are armed, so that the keeper may sleep until a timer.
 func (e *Endpoint) takeTurn() bool {
 	e.dozing = false
-	var lingerUntil, yieldAt time.Duration
-	for thorough := true; !e.stopped; {
+	var lingerUntil time.Duration
+	e.readClock()
+	for thorough, yieldAt := true, e.now+yieldEvery; !e.stopped; {
 		busy := e.progress(thorough)
 		if busy {
 			if e.now-e.keeperBusyAt < maxSpin && e.crowded == 0 {
@@ -61,12 +62,9 @@ func (e *Endpoint) takeTurn() bool {
 		if thorough = !busy && e.now >= lingerUntil; thorough && e.arm() {
 			return true
 		}
-		if yieldAt == 0 {
-			yieldAt = e.now + yieldEvery
-		}
 		if e.mu.Wanted() || !busy && e.now >= yieldAt {
-			e.giveWay()
-			yieldAt = 0
+			e.giveWay() // lingering is only for a core that has nothing else to do
+			yieldAt = e.now + yieldEvery
 		}
 	}
 	return false

@@ -26,6 +26,7 @@ type transfer struct {
 	arrived failover.Ranges
 
 	overtaken bool // a wildcard that fits its message has taken a later one
+	insisting bool // it was cancelled too late, and has been begun again
 }
 
 func (x *transfer) reset() {

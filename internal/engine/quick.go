@@ -217,7 +217,7 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 				if !cpu.CopyWords(buf[:len(body)], body) {
 					copy(buf, body)
 				}
-				if e.unattended {
+				if e.unattended || e.mu.Wanted() {
 					e.unlock()
 				} else {
 					e.mu.Release()

@@ -46,3 +46,14 @@ func TestRoomIsKeptAndTakeKeepsOrder(t *testing.T) {
 	require.Nil(t, head)
 	require.Zero(t, b.frames)
 }
+
+func TestAPromiseIsKeptWhateverTheReaderSays(t *testing.T) {
+	w := ringWriter{channel: new(segment).channel(0)}
+	w.lines = 1000
+	for behind := range uint64(2 * ringLines) {
+		w.linesRead.Store(w.lines - behind)
+		w.linesFreed = w.lines - ringLines + 1
+		room := w.promise(maxPromised)
+		require.True(t, room == 0 || w.hasRoom(room), "with the reader %d lines behind", behind)
+	}
+}

@@ -97,7 +97,7 @@ func (w *ringWriter) hasRoom(size int) bool {
 
 // check reports an impossible position from the reader, after hasRoom has failed.
 func (w *ringWriter) check() error {
-	if w.lines-w.linesFreed > ringLines || w.arenaBytes-w.arenaFreed > arenaSize {
+	if w.lines-w.linesFreed >= ringLines || w.arenaBytes-w.arenaFreed > arenaSize {
 		return fmt.Errorf("%w: the shared ring's read position is out of range", provider.ErrCorrupt)
 	}
 	return nil
@@ -106,9 +106,9 @@ func (w *ringWriter) check() error {
 // promise returns the longest body, up to want, that the ring itself has room for.
 func (w *ringWriter) promise(want int) int {
 	if w.promised = min(want, maxPromised); !w.hasRoom(w.promised) {
-		free := int(min(ringLines-1-(w.lines-w.linesFreed), ringLines))*lineSize - prefixSize
-		if w.check() != nil {
-			free = 0
+		free := 0
+		if w.check() == nil {
+			free = int(ringLines-1-(w.lines-w.linesFreed))*lineSize - prefixSize
 		}
 		w.promised = max(0, min(free, w.promised))
 	}
