@@ -127,10 +127,10 @@ func (p *Peer) fetchInterrupted(o *op) {
 		p.rematch(o)
 	case o.cancelled != nil && (o.claim != nil || !x.overtaken && !p.overtaken(x.message)):
 		p.putBack(o)
-	case !x.wanted:
-		p.want(o)
 	case o.cancelled != nil && x.message.body != nil && !x.insisting:
 		p.insist(o)
+	case !x.wanted:
+		p.want(o)
 	}
 }
 
