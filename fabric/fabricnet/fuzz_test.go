@@ -3,6 +3,7 @@ package fabricnet
 import (
 	"io"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -41,10 +42,12 @@ func FuzzStream(f *testing.F) {
 		}
 		write(t, good, []byte("well"))
 		expect(t, goodEnd, []byte("well"))
+		r.awaitNoMessages()
+		require.NoError(t, victim.SetDeadline(time.Now()))
+		<-echoed
 		require.LessOrEqual(t, unread(victim), firstCredit)
 		faulty.Close()
 		victim.Close()
-		<-echoed
 		r.awaitNoMessages()
 	})
 }

@@ -238,7 +238,7 @@ func (r *rogue) forge() {
 	var head provider.Head
 	h.Encode(&head)
 	if h.Kind != wire.Chunk || s.Below(2) == 0 {
-		over.Frame(&head, body)
+		over.Frame(&head, slices.Clip(body)) // so that reading past its end panics
 		return
 	}
 	copy(over.Landing(&head, len(body), 0), body)
@@ -268,6 +268,7 @@ func (r *rogue) body(h *wire.Header) (b []byte) {
 			wire.PutBundled(&prefix, uint64(s.Below(4)), size)
 			b = append(append(b, prefix[:]...), simBytes[:size]...)
 		}
+		return b[:max(0, len(b)-fuzztest.Pick(s, 0, 0, 0, 1))]
 	case wire.Extents:
 		words *= 1 + s.Below(3)
 	}
