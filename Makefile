@@ -10,13 +10,16 @@ MODULES := examples/grpc examples/provider
 
 .PHONY: test test-race test-lab test-rdma test-efa test-launchers check-install check-api vulncheck demo-failover lint bench dist
 
+# Many tests wait out timers, so one more package runs at once than there are cores.
+GOTEST := go test -vet=off -p $(shell expr $$(nproc) + 1)
+
 # Needs only Go, and no privileges. Vetting is left to lint.
 test:
-	go test -vet=off ./...
+	$(GOTEST) ./...
 
 # Needs a C compiler. -short cuts the simulation, which has no goroutines to race, and thins the sweeps of faults.
 test-race:
-	go test -vet=off -race -short ./...
+	$(GOTEST) -race -short ./...
 
 # Needs root, iproute2, nftables and vde. The suites time real links, so they run one at a time.
 test-lab:
@@ -66,7 +69,7 @@ lint: $(GOLANGCI)
 $(GOLANGCI_OWN):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
 
-# Needs what bench/peers/peer lists. For example: make bench BENCHFLAGS='-rounds 3 -media shm'
+# Needs what bench/peers/peer lists. For example: make bench BENCHFLAGS='-parts headline -media shm'
 bench:
 	go build -o bin/weft ./cmd/weft
 	bench/peers/peer install

@@ -10,8 +10,8 @@ import (
 )
 
 type node struct {
-	next    *node
-	payload [24]byte
+	next *node
+	_    [24]byte
 }
 
 // tails times each round trip of a program that keeps its collector busy, against

@@ -73,9 +73,10 @@ func overlap(s *side) {
 		return func() float64 {
 			s.swap("")
 			request := s.post(0, buf)
-			for start := time.Now(); time.Since(start) < computing; {
-			}
 			start := time.Now()
+			for end := start.Add(computing); start.Before(end); {
+				start = time.Now()
+			}
 			must(request.Wait(s.ctx))
 			return time.Since(start).Seconds() * 1e3
 		}
