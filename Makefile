@@ -8,7 +8,7 @@ GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --sh
 # Examples that are modules of their own, which ./... does not reach.
 MODULES := examples/grpc examples/provider
 
-.PHONY: test test-race test-lab test-rdma test-efa test-launchers check-install check-api vulncheck demo-failover lint bench dist
+.PHONY: test test-race test-lab test-rdma test-efa test-launchers check-install check-api vulncheck fuzz soak demo-failover lint bench dist
 
 # Many tests wait out timers, so one more package runs at once than there are cores.
 GOTEST := go test -vet=off -p $(shell expr $$(nproc) + 1)
@@ -53,6 +53,14 @@ check-install:
 check-api:
 	scripts/check-api
 
+# Five minutes for each target, which makes hours. make test replays their seeds.
+fuzz:
+	scripts/fuzz
+
+# Needs what test-lab does, and half an hour. For example: make soak SOAKFLAGS='-duration 5m -seed 7'
+soak:
+	go test -vet=off -tags soak -v -timeout 0 ./test/soak $(SOAKFLAGS)
+
 # Needs the network, so CI does not run it.
 vulncheck:
 	go run golang.org/x/vuln/cmd/govulncheck@v$(GOVULNCHECK_VERSION) ./...
@@ -61,7 +69,7 @@ vulncheck:
 lint: $(GOLANGCI)
 	scripts/check-builds
 	go vet ./...
-	go vet -tags lab,efa,launchers,rdma ./...
+	go vet -tags lab,efa,launchers,rdma,soak ./...
 	go vet -tags rdma,rdmavm ./...
 	$(GOLANGCI) run ./...
 	for module in $(MODULES); do (cd $$module && go vet -tags lab ./... && $(abspath $(GOLANGCI)) run ./...) || exit; done

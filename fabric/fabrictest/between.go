@@ -117,8 +117,7 @@ func (s *suite) patience() time.Duration { return max(s.deadline, 3*time.Second)
 
 // leave tells the far process that the suite has ended.
 func (s *suite) leave() {
-	s.control.send(markGoodbye)
-	s.control.fail(errGoodbye)
+	s.control.leave()
 	_ = s.conn.Close() // nothing more is wanted of it
 }
 

@@ -24,6 +24,7 @@ type control struct {
 	decoder  *gob.Decoder
 	quiet    atomic.Int64 // beats since anything was heard
 	patience atomic.Int64 // how many are too many
+	leaving  atomic.Bool
 
 	trial atomic.Pointer[trial] // the one that incoming calls belong to
 
@@ -102,8 +103,17 @@ func (c *control) await(ticks <-chan time.Time) bool {
 // err says why the connection has ended, or is nil.
 func (c *control) err() error { return context.Cause(c.ctx) }
 
+// leave says goodbye. The other process may hang up before that write returns.
+func (c *control) leave() {
+	c.leaving.Store(true)
+	c.send(markGoodbye)
+	c.fail(errGoodbye)
+}
+
 func (c *control) broke(err error) {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if c.leaving.Load() {
+		err = errGoodbye
+	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("it hung up")
 	}
 	c.fail(err)

@@ -1,0 +1,34 @@
+package fabrictest
+
+import (
+	"io"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// A hastyConn hangs up on the first write, which returns only once that has been noticed.
+type hastyConn struct {
+	*io.PipeReader
+	far     *io.PipeWriter
+	noticed chan struct{}
+}
+
+func (c hastyConn) Write(b []byte) (int, error) {
+	err := c.far.Close()
+	<-c.noticed
+	return len(b), err
+}
+
+func TestAHangUpInAnswerToGoodbyeIsNoFailure(t *testing.T) {
+	conn := hastyConn{noticed: make(chan struct{})}
+	conn.PipeReader, conn.far = io.Pipe()
+	c := newControl(conn, time.Minute)
+	go func() {
+		defer close(conn.noticed)
+		c.listen()
+	}()
+	c.leave()
+	assert.ErrorIs(t, c.err(), errGoodbye)
+}
