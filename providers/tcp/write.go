@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	// Bodies up to this long are gathered, up to a batch, for one system call.
-	maxGathered = 16 << 10
-	batchSize   = 64 << 10
+	// Bodies up to this long are gathered, up to a batch, for one system call. Once
+	// the receiver has some to work on, all are, and the batches are longer.
+	maxGathered            = 16 << 10
+	firstBatch, laterBatch = 64 << 10, 256 << 10
 
-	maxSpareOutputs = 32
+	maxSpareOutputs = 16
 )
 
 // A writer holds what the kernel has not taken: output, and then lent.
@@ -35,13 +36,13 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	if !c.begin(head, uint32(len(body))) {
 		return false
 	}
-	if len(body) > maxGathered {
+	if len(body) > maxGathered && !c.begun {
 		c.lent = body
 		c.writeMore()
 		c.keepLent()
 		return true
 	}
-	if c.output = append(c.output, body...); len(c.output) >= batchSize {
+	if c.output = append(c.output, body...); len(c.output) >= laterBatch || len(c.output) >= firstBatch && !c.begun {
 		c.writeMore()
 	}
 	return true
