@@ -60,8 +60,17 @@ type header struct {
 
 var errGoodbye = errors.New("the suite has ended")
 
+// A heedless writer leaves it to the reader to say why a connection has ended. A beat
+// may fail to go while the other process's goodbye is still unread.
+type heedless struct{ io.Writer }
+
+func (h heedless) Write(b []byte) (int, error) {
+	_, _ = h.Writer.Write(b)
+	return len(b), nil
+}
+
 func newControl(conn io.ReadWriteCloser, patience time.Duration) *control {
-	c := &control{conn: conn, in: bufio.NewReader(conn), out: bufio.NewWriter(conn), waiting: map[uint64]func(header) error{}}
+	c := &control{conn: conn, in: bufio.NewReader(conn), out: bufio.NewWriter(heedless{conn}), waiting: map[uint64]func(header) error{}}
 	c.decoder, c.encoder = gob.NewDecoder(c.in), gob.NewEncoder(c.out)
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
 	c.setPatience(patience)

@@ -1,6 +1,7 @@
 package fabrictest
 
 import (
+	"bytes"
 	"io"
 	"testing"
 	"time"
@@ -30,5 +31,17 @@ func TestAHangUpInAnswerToGoodbyeIsNoFailure(t *testing.T) {
 		c.listen()
 	}()
 	c.leave()
+	assert.ErrorIs(t, c.err(), errGoodbye)
+}
+
+// A departedConn has a goodbye to read, and takes no writes.
+type departedConn struct{ io.ReadCloser }
+
+func (departedConn) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }
+
+func TestABeatThatCrossesAGoodbyeIsNoFailure(t *testing.T) {
+	c := newControl(departedConn{io.NopCloser(bytes.NewReader([]byte{markGoodbye}))}, time.Minute)
+	c.send(markBeat)
+	c.listen()
 	assert.ErrorIs(t, c.err(), errGoodbye)
 }
