@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/stats"
+
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
@@ -68,5 +70,5 @@ func receivedOn(p, from *lab.Process, rail int) (bytes uint64) {
 }
 
 func medianAndWorst(samples []time.Duration) string {
-	return fmt.Sprintf("%d ms (worst %d ms)", median(samples).Milliseconds(), slices.Max(samples).Milliseconds())
+	return fmt.Sprintf("%d ms (worst %d ms)", stats.Median(samples).Milliseconds(), slices.Max(samples).Milliseconds())
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/stats"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/lab"
@@ -33,7 +35,7 @@ func latency(t *trial) []row {
 		}
 	}
 	return []row{{"8-byte latency, two rails against one", "within 5%", fmt.Sprintf(
-		"%.2f µs against %.2f µs: %+.1f%%", median(two), median(one), 100*(median(two)/median(one)-1))}}
+		"%.2f µs against %.2f µs: %+.1f%%", stats.Median(two), stats.Median(one), 100*(stats.Median(two)/stats.Median(one)-1))}}
 }
 
 func (t *trial) twoCores() (cores []string) {
@@ -74,7 +76,7 @@ var ping = lab.NewRole("ping", func(ctx context.Context, r *lab.Rank, token stri
 			return 0, err
 		}
 	}
-	return median(trips), nil
+	return stats.Median(trips), nil
 })
 
 var echo = lab.NewTask("echo", func(ctx context.Context, r *lab.Rank, token string) error {

@@ -84,8 +84,3 @@ func report(ctx context.Context, out io.Writer, chosen []string, s settings) boo
 	printRow(row{"lost, duplicated, reordered or corrupt", "none", fmt.Sprintf("%d of %d messages", wrong, messages)})
 	return ok && wrong == 0 && ctx.Err() == nil
 }
-
-func median[T ~int64 | ~float64](samples []T) T {
-	sorted := slices.Sorted(slices.Values(samples))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/stats"
+
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
@@ -23,10 +25,10 @@ func striping(what string, targetPercent int, rates ...int) func(*trial) []row {
 			plain = append(plain, plainRate(a, b, len(rates), t.span))
 			weft = append(weft, t.weftRate(a, b))
 		}
-		rate := median(weft)
+		rate := stats.Median(weft)
 		return []row{{what, fmt.Sprintf("at least %d%% of the sum", targetPercent), fmt.Sprintf(
 			"%.0f Mbit/s: %.1f%% of the shaped %.0f, %.1f%% of plain TCP's %.0f",
-			rate, 100*rate/shaped, shaped, 100*rate/median(plain), median(plain))}}
+			rate, 100*rate/shaped, shaped, 100*rate/stats.Median(plain), stats.Median(plain))}}
 	}
 }
 

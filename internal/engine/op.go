@@ -176,7 +176,7 @@ func (e *Endpoint) cancel(o *op, cause error) {
 		o.peer.cancelSend(o, cause)
 	case o.kind == readOp || o.kind == writeOp || o.kind == atomicOp:
 		o.peer.cancelAccess(o, cause)
-	case o.transfer.insisting:
+	case o.transfer.insisting: // it was cancelled before, too late
 	case o.transfer.message != nil:
 		o.cancelled = cause
 		o.transfer.message.from.interrupt(o)

@@ -59,34 +59,29 @@ func (r *Receives[T]) PopFront() {
 
 // Take removes and returns the oldest receive that matches, or nil.
 func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
-	if oldest := r.oldestHashed(envelope); oldest != nil {
-		r.Remove(oldest)
-		return oldest
+	e := r.oldest(envelope)
+	if e != nil {
+		r.Remove(e)
 	}
-	for e := r.fresh.front; e != nil; e = r.fresh.front {
-		r.fresh.remove(e, 0)
-		if e.Matches(envelope) {
-			e.queued = false
-			return e
-		}
-		r.hash(e)
-	}
-	return nil
+	return e
 }
 
 // Claims reports whether Take would return a receive.
-func (r *Receives[T]) Claims(envelope Envelope) bool {
-	if r.oldestHashed(envelope) != nil {
-		return true
+func (r *Receives[T]) Claims(envelope Envelope) bool { return r.oldest(envelope) != nil }
+
+// oldest finds the oldest receive that matches, and hashes those that it passes over.
+func (r *Receives[T]) oldest(envelope Envelope) *Entry[T] {
+	if e := r.oldestHashed(envelope); e != nil {
+		return e
 	}
 	for e := r.fresh.front; e != nil; e = r.fresh.front {
 		if e.Matches(envelope) {
-			return true
+			return e
 		}
 		r.fresh.remove(e, 0)
 		r.hash(e)
 	}
-	return false
+	return nil
 }
 
 func (r *Receives[T]) oldestHashed(envelope Envelope) (oldest *Entry[T]) {

@@ -8,7 +8,7 @@ import (
 )
 
 // Median returns the middle figure.
-func Median(figures []float64) float64 {
+func Median[T ~int64 | ~float64](figures []T) T {
 	sorted := slices.Sorted(slices.Values(figures))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
