@@ -44,7 +44,7 @@ func newRunCommand() *cobra.Command {
 cluster, use its own launcher: the program needs no change.
 
 Output is passed on by whole lines, input goes to rank 0, and signals go to
-every rank. When a rank fails the others are ended, and none outlives this
+every rank. When a rank fails the others are ended. No rank outlives this
 command, even if it is killed.
 
 The exit status is that of the first rank to fail, or 128 plus the signal that

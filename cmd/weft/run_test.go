@@ -77,7 +77,9 @@ func TestRunForwardsSignals(t *testing.T) {
 }
 
 func TestRunLeavesNoOrphans(t *testing.T) {
-	const grandchild = `trap '' HUP TERM IO; sleep 600 & echo $! >$0/$PMI_RANK`
+	// A rank's group is tied to the command by the time that PMI answers.
+	const join = `echo cmd=get_maxes >&3; read answer <&3; `
+	const grandchild = `trap '' HUP TERM IO; sleep 600 & ` + join + `echo $! >$0/$PMI_RANK`
 	t.Run("when it is killed", func(t *testing.T) {
 		p, dir := startRanks(t, grandchild+"; wait")
 		pids := awaitPids(t, dir)
@@ -86,7 +88,7 @@ func TestRunLeavesNoOrphans(t *testing.T) {
 		awaitState(t, "XZ", pids...)
 	})
 	t.Run("when it is killed and a wrapper leads a group", func(t *testing.T) {
-		p, dir := startRanks(t, `exec timeout 600 sh -c 'echo $$ >$0/$PMI_RANK; exec sleep 600' $0`)
+		p, dir := startRanks(t, `exec timeout 600 sh -c '`+join+`echo $$ >$0/$PMI_RANK; exec sleep 600' $0`)
 		pids := awaitPids(t, dir)
 		require.NoError(t, p.Process.Kill())
 		awaitState(t, "XZ", pids...)

@@ -3,7 +3,8 @@
 // Each rank inherits a socket on which it is served PMI-1, so no other process can
 // read what the ranks exchange, and MPICH's programs run too. Each leads a process
 // group. Whatever is in those is killed when the last rank has ended, or when the
-// process that started them has, however that happens.
+// process that started them has, however that happens. This holds from the moment that
+// Start returns, or a rank has its first answer.
 package ranks
 
 import (

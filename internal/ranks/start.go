@@ -71,11 +71,11 @@ func (j *Job) start(number int, env []string) (err error) {
 	}
 	r := &rank{number: number, pid: cmd.Process.Pid, cmd: cmd, socket: ours, served: make(chan struct{})}
 	j.ranks = append(j.ranks, r)
+	r.tether, err = newTether(r.pid) // first, so that a rank that has had an answer is tied
 	go func() {
 		defer close(r.served)
 		j.server.Serve(number, ours)
 	}()
-	r.tether, err = newTether(r.pid)
 	return err
 }
 

@@ -12,6 +12,10 @@ import (
 // It is a pipe with both ends held here. Each is set to announce input and output
 // to the group, by SIGKILL in place of SIGIO, and the only event that there can be
 // is the closing of the other end.
+//
+// The kernel will not name a group before it exists, and Go runs no code of ours between
+// fork and exec. So for an instant a new rank has only its death signal. Holding it
+// there would take ptrace, which strips a program's capabilities and which sandboxes forbid.
 type tether [2]int
 
 func newTether(group int) (*tether, error) {
