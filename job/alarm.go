@@ -61,7 +61,7 @@ func (g *Group) otherPeers(members []int) (peers []*fabric.Peer) {
 		if member == g.team.me || g.members.list[member].left.Load() {
 			continue
 		}
-		if peer, err := g.members.peer(member); err == nil && !hasEnded(peer) { // an error means that the endpoint is closing
+		if peer, err := g.members.peer(member); err == nil { // an error means that the endpoint is closing
 			peers = append(peers, peer)
 		}
 	}
@@ -175,6 +175,6 @@ func (c *call) soundAlarm() {
 	}
 	g.tell(partners, noticeAlarm, a)
 	for _, peer := range g.otherPeers(partners) {
-		g.process.board.track(c.space.PostSend(peer, fabric.Tag(sign(kindAlarm, 0, a.member, int(a.cause))), nil))
+		g.process.board.courier.send(c.space, peer, fabric.Tag(sign(kindAlarm, 0, a.member, int(a.cause))), nil)
 	}
 }

@@ -142,7 +142,7 @@ func (g *Group) turnAway(unreceived map[*fabric.Peer][]*fabric.Message) {
 	large := func(m *fabric.Message) bool { return m.Len > smallSend }
 	for sender, messages := range unreceived {
 		go func() {
-			if slices.ContainsFunc(messages, large) && !hasEnded(sender) {
+			if slices.ContainsFunc(messages, large) {
 				_ = g.process.board.ping(g.process.lifetime, sender) // or one of the two has ended
 			}
 			for _, message := range messages {

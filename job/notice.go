@@ -3,20 +3,12 @@ package job
 import (
 	"context"
 	"encoding/binary"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/weft-fabric/weft/fabric"
 )
 
-const (
-	noticeSpace = "weft/job/1/notices"
-
-	// lastWords is how long Close waits for notices that still need a connection.
-	// Without one, its receiver learns that this process left, but not why.
-	lastWords = 500 * time.Millisecond
-)
+const noticeSpace = "weft/job/1/notices"
 
 // A notice is news that must be heard whatever the program is doing.
 type notice struct {
@@ -25,6 +17,11 @@ type notice struct {
 	Member int32
 	About  groupID
 	Number uint64 // an alarm's turn, or the id to which a knock's answer goes
+}
+
+func (n notice) encode() []byte {
+	body, _ := binary.Append(nil, binary.LittleEndian, n) // its size is fixed
+	return body
 }
 
 type noticeKind uint8
@@ -40,11 +37,11 @@ const (
 // because its group has closed.
 type switchboard struct {
 	space   fabric.Space
+	courier courier
 	stopped chan struct{}
 
-	mu        sync.Mutex // guards the rest
+	mu        sync.Mutex // guards listeners
 	listeners map[groupID]func(notice)
-	sending   []fabric.Request
 }
 
 func newSwitchboard(ep *fabric.Endpoint) *switchboard {
@@ -86,58 +83,38 @@ func (b *switchboard) route(n notice, from *fabric.Peer) {
 	hear := b.listeners[n.About]
 	b.mu.Unlock()
 	switch {
-	case n.Kind == noticeKnock && hear == nil && !hasEnded(from):
+	case n.Kind == noticeKnock && hear == nil:
 		b.send(from, notice{Kind: noticeShut, About: groupID(n.Number)})
 	case n.Kind != noticeKnock && hear != nil:
 		hear(n)
 	}
 }
 
-// hasEnded keeps notices from a peer that is gone. An operation that failed there would
-// count as having told the program, and Close would not report the messages lost with it.
-func hasEnded(peer *fabric.Peer) bool {
-	select {
-	case <-peer.Done():
-		return true
-	default:
-		return false
-	}
-}
-
 // send does not wait. A notice fails only if its receiver is past caring.
-func (b *switchboard) send(to *fabric.Peer, n notice) { b.track(b.post(to, n)) }
-
-func (b *switchboard) post(to *fabric.Peer, n notice) fabric.Request {
-	body, _ := binary.Append(nil, binary.LittleEndian, n) // its size is fixed
-	return b.space.PostSend(to, 0, body)
-}
+func (b *switchboard) send(to *fabric.Peer, n notice) { b.courier.send(b.space, to, 0, n.encode()) }
 
 // ping returns once the peer has taken a notice, which says nothing.
 func (b *switchboard) ping(ctx context.Context, peer *fabric.Peer) error {
-	_, err := b.space.PostSendSync(peer, 0, nil).Wait(ctx)
-	return err
+	return b.courier.await(ctx, peer, func() fabric.Request { return b.space.PostSendSync(peer, 0, nil) })
 }
 
-// track takes charge of a send whose outcome nobody needs.
-func (b *switchboard) track(request fabric.Request) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.sending) == cap(b.sending) {
-		b.sending = slices.DeleteFunc(b.sending, fabric.Request.Done)
-	}
-	b.sending = append(b.sending, request)
-}
-
-// finishSending settles every notice, so that closing the endpoint neither waits
-// for one nor reports it as a message lost.
-func (b *switchboard) finishSending() {
-	ctx, cancel := context.WithTimeout(context.Background(), lastWords)
-	defer cancel()
-	b.mu.Lock()
-	sending := b.sending
-	b.sending = nil
-	b.mu.Unlock()
-	for _, request := range sending {
-		_, _ = request.Wait(ctx) // see send
+// whileOpen returns a context that also ends, for the reason given, once the peer no
+// longer listens under id.
+func (b *switchboard) whileOpen(ctx context.Context, peer *fabric.Peer, id groupID, reason error) (_ context.Context, stop func()) {
+	ctx, end := context.WithCancelCause(ctx)
+	answers, stopped := randomID(), make(chan struct{})
+	knock := notice{Kind: noticeKnock, About: id, Number: uint64(answers)}.encode()
+	b.listen(answers, func(notice) { end(reason) })
+	go func() {
+		defer close(stopped)
+		for pause(ctx, glance) {
+			// Waiting keeps knocks from piling up for a peer that is stopped.
+			_ = b.courier.await(ctx, peer, func() fabric.Request { return b.space.PostSend(peer, 0, knock) })
+		}
+	}()
+	return ctx, func() {
+		end(nil)
+		<-stopped
+		b.ignore(answers)
 	}
 }

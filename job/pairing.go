@@ -182,23 +182,3 @@ func receiveWhole(ctx context.Context, space fabric.Space, m fabric.Match) ([]by
 	_, err = message.Recv(ctx, text)
 	return text, message.From, err
 }
-
-// whileOpen returns a context that also ends, for the reason given, once the peer no
-// longer listens under id.
-func (b *switchboard) whileOpen(ctx context.Context, peer *fabric.Peer, id groupID, reason error) (_ context.Context, stop func()) {
-	ctx, end := context.WithCancelCause(ctx)
-	answers, stopped := randomID(), make(chan struct{})
-	b.listen(answers, func(notice) { end(reason) })
-	go func() {
-		defer close(stopped)
-		for pause(ctx, glance) {
-			// Waiting keeps knocks from piling up for a peer that is stopped.
-			_, _ = b.post(peer, notice{Kind: noticeKnock, About: id, Number: uint64(answers)}).Wait(ctx)
-		}
-	}()
-	return ctx, func() {
-		end(nil)
-		<-stopped
-		b.ignore(answers)
-	}
-}

@@ -48,8 +48,7 @@ func (p *process) close() (err error) {
 	p.closed.Do(func() {
 		p.world.stop()
 		p.end()
-		p.board.finishSending()
-		err = p.ep.Close()
+		err = errors.Join(p.board.courier.close(), p.ep.Close())
 		<-p.board.stopped
 		p.naming.Lock()
 		err = errors.Join(err, p.session.close())
