@@ -1,7 +1,6 @@
 package job
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -128,15 +127,6 @@ func (c *call) failWith(member int, err error) {
 	default:
 		c.fail(member, err)
 	}
-}
-
-// contextError says why a context ended, in a way that errors.Is finds its Err.
-func contextError(ctx context.Context) error {
-	err, why := ctx.Err(), context.Cause(ctx)
-	if errors.Is(why, context.Canceled) || errors.Is(why, context.DeadlineExceeded) || errors.Is(why, fabric.ErrClosed) {
-		return why
-	}
-	return fmt.Errorf("%w: %w", err, why)
 }
 
 func (c *call) endInFailure() error {

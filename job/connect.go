@@ -10,8 +10,8 @@ import (
 // group whose ranks address that one. The name is withdrawn when Accept returns.
 // Clients that were not taken keep their places in the queue for the next Accept.
 //
-// It is a collective, and all ranks give the same name, which is any text but the
-// empty one. A name that a live job has published gives [ErrNameInUse]. If ctx ends on
+// It is a collective, and all ranks give the same name, which is any text of 1 to
+// 4,096 bytes. A name that a live job has published gives [ErrNameInUse]. If ctx ends on
 // any rank, or rank 0 meets an error, all ranks return it and g stays whole.
 func (g *Group) Accept(ctx context.Context, name string) (*Group, error) {
 	g.process.naming.RLock()
@@ -74,6 +74,9 @@ func (m *mission) pairOnce(find func(context.Context) (*pairing, error)) (*Group
 	var pair *pairing
 	defer func() { pair.close() }()
 	text, err := m.errand(func(ctx context.Context) (_ []byte, err error) {
+		if err = m.group.checkSide(); err != nil {
+			return nil, err
+		}
 		if pair, err = find(ctx); err != nil {
 			return nil, err
 		}

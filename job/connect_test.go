@@ -98,7 +98,7 @@ func TestConnectedGroupsAddressEachOther(t *testing.T) {
 func TestNamesAreAnyText(t *testing.T) {
 	ctx, top := patient(t), t.TempDir()
 	ranks := startJob(t, 2, namesIn(filepath.Join(top, "a", "b")))
-	names := []string{"a", "A", "a\x00", "../../up", "/", ".", "..", " ", "a\nb", "\xff", "名前 🧵", "%s", strings.Repeat("long", 1<<18)}
+	names := []string{"a", "A", "a\x00", "../../up", "/", ".", "..", " ", "a\nb", "\xff", "名前 🧵", "%s", strings.Repeat("n", maxName)}
 	var serving sync.WaitGroup
 	for i, name := range names {
 		serving.Go(func() {

@@ -82,3 +82,26 @@ func (c cause) err() error {
 	}
 	return causes[c]
 }
+
+// opError names the rank in an error, which may be nil.
+func (g *Group) opError(op string, member int, err error) error {
+	if err == nil {
+		return nil
+	}
+	named := &fabric.OpError{Op: op, Err: err}
+	if inner, ok := err.(*fabric.OpError); ok { //nolint:errorlint // only the outermost, or text would be lost
+		named.Path, named.Err = inner.Path, inner.Err
+	}
+	if member != nobody {
+		named.Peer = g.describe(member)
+	}
+	return named
+}
+
+// bare takes off the name of the operation.
+func bare(err error) error {
+	if op, ok := err.(*fabric.OpError); ok { //nolint:errorlint // only the outermost, or text would be lost
+		return op.Err
+	}
+	return err
+}

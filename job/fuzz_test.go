@@ -2,6 +2,8 @@ package job
 
 import (
 	"encoding/json"
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,12 +22,7 @@ func FuzzIntroduction(f *testing.F) {
 		}
 		r := newRoster(in.Tokens)
 		require.Positive(t, r.size())
-		for rank := range r.size() {
-			if addr, err := r.addr(rank); err == nil && addr.Token() == r.token(rank) {
-				_, found := r.rankOf(addr)
-				require.True(t, found)
-			}
-		}
+		requireUsable(t, r)
 		text, err = json.Marshal(in)
 		require.NoError(t, err)
 		again, err := readIntroduction(text)
@@ -61,4 +58,33 @@ func FuzzNotice(f *testing.F) {
 			require.Contains(t, []noticeKind{noticeAlarm, noticeLeft}, noticeKind(kind))
 		}
 	})
+}
+
+// FuzzJoinTree checks that a neighbour's message is refused, or is a roster of the
+// size that its place in the tree calls for.
+func FuzzJoinTree(f *testing.F) {
+	f.Add(rosterMark+sampleAddress+"\nweft1:", byte(1))
+	f.Add(failureMark+"rank 3 was lost", byte(0))
+	f.Add(greetingMark, byte(0))
+	f.Fuzz(func(t *testing.T, text string, others byte) {
+		fuzztest.LimitAllocation(t, 1000*len(text))
+		count := 1 + int(others)
+		tokens, err := readTokens(text, 1, count)
+		if err != nil {
+			require.Equal(t, strings.HasPrefix(text, failureMark), errors.As(err, new(hearsay)))
+			return
+		}
+		r := newRoster(strings.Split(tokens, "\n"))
+		require.Equal(t, count, r.size())
+		requireUsable(t, r)
+	})
+}
+
+func requireUsable(t *testing.T, r *roster) {
+	for rank := range r.size() {
+		if addr, err := r.addr(rank); err == nil && addr.Token() == r.token(rank) {
+			_, found := r.rankOf(addr)
+			require.True(t, found)
+		}
+	}
 }

@@ -161,6 +161,11 @@ func (t *joinTree) listen(prompt, patient context.Context, rank int) (string, er
 	case err != nil:
 		return "", fmt.Errorf("rank %d cannot be reached: %w", rank, err)
 	}
+	return readTokens(text, rank, count)
+}
+
+// readTokens takes count tokens, or a failure, from the message of a rank.
+func readTokens(text string, rank, count int) (string, error) {
 	if reason, failed := strings.CutPrefix(text, failureMark); failed {
 		return "", hearsay(reason)
 	}
@@ -212,19 +217,4 @@ func (t *joinTree) sendAll(ctx context.Context, ranks []int, data []byte) {
 
 func (t *joinTree) post(rank int, data []byte) fabric.Request {
 	return t.space.PostSend(t.peers[rank], 0, data)
-}
-
-// outlive returns a context that ends when ctx is cancelled, or a grace after its deadline.
-func outlive(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			grace = 0
-		}
-		time.AfterFunc(grace, func() { cancel(context.Cause(ctx)) })
-	})
-	return longer, func() {
-		stop()
-		cancel(nil)
-	}
 }

@@ -143,18 +143,3 @@ func (r Request) Done() bool {
 // Cancel asks the operation to end early, and does not wait. Wait then gives
 // [context.Canceled], unless the operation completed first.
 func (r Request) Cancel() { r.posted.Cancel() }
-
-// opError names the rank in an error, which may be nil.
-func (g *Group) opError(op string, member int, err error) error {
-	if err == nil {
-		return nil
-	}
-	named := &fabric.OpError{Op: op, Err: err}
-	if inner, ok := err.(*fabric.OpError); ok { //nolint:errorlint // only the outermost, or text would be lost
-		named.Path, named.Err = inner.Path, inner.Err
-	}
-	if member != nobody {
-		named.Peer = g.describe(member)
-	}
-	return named
-}

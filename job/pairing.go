@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -18,34 +17,10 @@ import (
 //
 // All these sends are synchronous, so one that is given up leaves nothing behind.
 
-const (
-	introductionVersion = 1
-	maxIntroduction     = 64 << 20
-
-	tagAnswer, tagReady fabric.Tag = 1, 2
-)
+const tagAnswer, tagReady fabric.Tag = 1, 2
 
 // errJilted means that the other job dropped out part-way, so there may be another.
 var errJilted = errors.New("the other job gave up")
-
-// An introduction is one side of a group that is being made.
-type introduction struct {
-	Version int
-	Group   groupID
-	Tokens  []string
-}
-
-func (g *Group) introduce(id groupID) []byte {
-	text, _ := json.Marshal(introduction{introductionVersion, id, g.members.tokens(g.own)}) // it has only plain types
-	return text
-}
-
-func readIntroduction(text []byte) (in introduction, err error) {
-	if json.Unmarshal(text, &in) != nil || in.Version != introductionVersion || len(in.Tokens) == 0 {
-		return in, fmt.Errorf("%w: the other job was built with another version of Weft", fabric.ErrProtocol)
-	}
-	return in, nil
-}
 
 // A pairing is rank 0's conversation with the other job's.
 type pairing struct {
@@ -90,7 +65,7 @@ func (p *pairing) step(ctx context.Context, do func(context.Context) error) erro
 // admit waits at a door for a client, and answers it.
 func (g *Group) admit(ctx context.Context, door fabric.Space) (*pairing, error) {
 	for {
-		text, from, err := receiveWhole(ctx, door, fabric.Match{})
+		text, from, err := receiveIntroduction(ctx, door, fabric.Match{})
 		switch {
 		case ctx.Err() != nil && err != nil:
 			return nil, fmt.Errorf("no job connected: %w", contextError(ctx))
@@ -128,7 +103,7 @@ func (g *Group) apply(ctx, queueing context.Context, server *fabric.Peer, door f
 	_, err := door.PostSendSync(server, 0, g.introduce(id)).Wait(queueing)
 	if err == nil {
 		err = pair.step(ctx, func(ctx context.Context) (err error) {
-			pair.theirs, _, err = receiveWhole(ctx, pair.space(), fabric.Match{From: server, Tag: tagAnswer})
+			pair.theirs, _, err = receiveIntroduction(ctx, pair.space(), fabric.Match{From: server, Tag: tagAnswer})
 			return err
 		})
 	}
@@ -169,16 +144,4 @@ func (p *pairing) confirm(ctx context.Context) error {
 		_, err := theirs.Wait(ctx)
 		return err
 	})
-}
-
-// receiveWhole receives an introduction, whose length is not known.
-func receiveWhole(ctx context.Context, space fabric.Space, m fabric.Match) ([]byte, *fabric.Peer, error) {
-	message, err := space.Claim(ctx, m)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer message.Discard()
-	text := make([]byte, min(message.Size, maxIntroduction))
-	_, err = message.Recv(ctx, text)
-	return text, message.From, err
 }

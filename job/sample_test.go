@@ -1,10 +1,16 @@
 package job
 
 import (
+	"context"
+	"encoding/hex"
+	"io/fs"
+	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
 )
 
 // A port's token of format 1. It never changes.
@@ -23,4 +29,40 @@ func TestSamplePort(t *testing.T) {
 	port.Close()
 	port.id = id
 	assert.Equal(t, samplePort[:len(samplePort)-len(sampleAddress)]+port.process.ep.Addr().Token(), port.Token())
+}
+
+// Jobs that were built apart connect, so what their ranks exchange never changes either.
+func TestSampleIntroduction(t *testing.T) {
+	const sample = `{"Version":1,"Group":81985529216486895,"Tokens":["` + sampleAddress + `"]}`
+	in, err := readIntroduction([]byte(sample))
+	require.NoError(t, err)
+	assert.Equal(t, introduction{1, 0x0123456789abcdef, []string{sampleAddress}}, in)
+	side := startJob(t, 1)[0].process.newGroup(1, newRoster(in.Tokens), 0)
+	assert.Equal(t, sample, string(side.introduce(in.Group)))
+}
+
+func TestSampleNotice(t *testing.T) {
+	n := notice{Kind: noticeLeft, Cause: causeClosed, Member: 3, About: 0x0123456789abcdef, Number: 7}
+	assert.Equal(t, "0202"+"03000000"+"efcdab8967452301"+"0700000000000000", hex.EncodeToString(n.encode()))
+	assert.Equal(t, []noticeKind{1, 2, 3, 4}, []noticeKind{noticeAlarm, noticeLeft, noticeKnock, noticeShut})
+	for i, err := range []error{
+		ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded, fabric.ErrPeerLost,
+		fabric.ErrAuth, fabric.ErrNoProvider, fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted,
+	} {
+		assert.Equal(t, cause(4+i), causeOf(err), err)
+	}
+}
+
+func TestSampleSignature(t *testing.T) {
+	assert.Equal(t, "reduce of [5]float64 with root 3", signature(0x4700_0018_0000_0005).String())
+	assert.Equal(t, "merge", signature(0x9000_0000_0000_0000).String())
+}
+
+func TestSampleSpaces(t *testing.T) {
+	p := startJob(t, 1)[0].process
+	assert.Equal(t, p.ep.Space("weft/job/1/52d00d9288e9dcfb/door"), p.doorOf("ocean"))
+	assert.Equal(t, p.ep.Space("weft/job/1/notices"), p.board.space)
+	assert.Equal(t, p.ep.Space("weft/job/1/0/messages"), p.world.messages)
+	assert.Equal(t, p.ep.Space("weft/job/1/0/collectives"), p.world.team.space)
+	assert.Equal(t, groupID(0xd5ec32b520bead04), groupID(7).derive("merge", 1))
 }

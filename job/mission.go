@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -147,26 +146,3 @@ type relayedError struct {
 
 func (e *relayedError) Error() string { return "on rank 0: " + e.text }
 func (e *relayedError) Unwrap() error { return e.cause.err() }
-
-// bare takes off the name of the operation.
-func bare(err error) error {
-	if op, ok := err.(*fabric.OpError); ok { //nolint:errorlint // only the outermost, or text would be lost
-		return op.Err
-	}
-	return err
-}
-
-// pause sleeps, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// interrupted reports whether err only says that ctx has ended.
-func interrupted(ctx context.Context, err error) bool {
-	return ctx.Err() != nil && errors.Is(err, ctx.Err())
-}

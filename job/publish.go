@@ -1,0 +1,82 @@
+package job
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/namedir"
+)
+
+// A publication is a name that this process holds.
+type publication struct {
+	file     *namedir.Publication
+	launcher launcher.Names // nil unless it has the name too
+	name     string
+}
+
+func (p *process) publish(ctx context.Context, name string) (*publication, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	token := p.ep.Addr().Token()
+	alive := func(token string) bool { return p.answers(ctx, token) }
+	file, err := p.nameDir().Publish(name, token, alive)
+	published := &publication{file: file, name: name}
+	if err == nil {
+		if err = published.addTo(p.names, token, alive); err != nil {
+			published.withdraw()
+		}
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, contextError(ctx)
+	case err != nil:
+		return nil, err
+	}
+	return published, nil
+}
+
+// answers reports whether another endpoint lives, and says yes if ctx cut it short.
+func (p *process) answers(ctx context.Context, token string) bool {
+	addr, err := fabric.ParseAddr(token)
+	if rank, found := p.roster.rankOf(addr); err != nil || found && rank == p.rank {
+		return false
+	}
+	brief, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	peer, err := p.ep.Connect(brief, addr)
+	if err == nil {
+		// A connection from before may not know yet that its other end has died.
+		err = p.board.ping(brief, peer)
+	}
+	return err == nil || ctx.Err() != nil
+}
+
+// addTo publishes with the launcher too, if it is willing.
+func (p *publication) addTo(names launcher.Names, token string, alive func(string) bool) error {
+	if names == nil {
+		return nil
+	}
+	if holder := lookUpIn(names, p.name); holder != "" {
+		if alive(holder) {
+			return ErrNameInUse
+		}
+		askLauncher(func(ctx context.Context) error { return names.Unpublish(ctx, p.name) })
+	}
+	if askLauncher(func(ctx context.Context) error { return names.Publish(ctx, p.name, token) }) {
+		p.launcher = names
+	}
+	return nil
+}
+
+// withdraw may be called on nil.
+func (p *publication) withdraw() {
+	if p == nil {
+		return
+	}
+	if p.launcher != nil {
+		askLauncher(func(ctx context.Context) error { return p.launcher.Unpublish(ctx, p.name) })
+	}
+	p.file.Withdraw()
+}
