@@ -17,6 +17,7 @@ const (
 	noListener
 	backlogFull
 	malformed
+	tooManyStreams
 
 	// otherVersion has the refuser's version added to it.
 	otherVersion refusal = 256
@@ -28,6 +29,8 @@ func (r refusal) err() error {
 		return refused("nobody listens for that service")
 	case r == backlogFull:
 		return refused(fmt.Sprintf("%d streams already wait to be accepted", maxBacklog))
+	case r == tooManyStreams:
+		return refused(fmt.Sprintf("the two endpoints have %d streams open already; close some", maxStreams))
 	case r >= otherVersion:
 		return fmt.Errorf("%w: that endpoint has version %d of streams, and this one %d; build both with the same Weft",
 			fabric.ErrProtocol, r-otherVersion, version)

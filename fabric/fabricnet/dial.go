@@ -16,10 +16,10 @@ const helloPatience = 5 * time.Second
 // Dial opens a stream to a service at another endpoint, or at this one. It
 // connects the two if need be. Once it has returned, ctx has no effect.
 //
-// If nobody listens for the service, or its backlog is full, the error wraps
-// [syscall.ECONNREFUSED]. That takes one round trip, unless the other endpoint
-// has never listened or dialed. Such a one cannot answer, and gets five seconds
-// to start.
+// If nobody listens for the service, its backlog is full, or the two endpoints have
+// 65,536 streams open, the error wraps [syscall.ECONNREFUSED]. That takes at most one
+// round trip, unless the other endpoint has never listened or dialed. Such a one cannot
+// answer, and gets five seconds to start.
 func Dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, service string) (net.Conn, error) {
 	c, err := dial(ctx, endpoint, addr, service)
 	if err == nil {
@@ -46,7 +46,10 @@ func dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, serv
 		return nil, err
 	}
 
-	c := s.addDialed(service)
+	c, why := s.addDialed(service)
+	if why != notRefused {
+		return nil, why.err()
+	}
 	post(s.opens, peer, fabric.Tag(c.id.otherEnd()), append([]byte{version}, service...))
 	if err = c.awaitAnswer(ctx); err == nil {
 		return c, nil

@@ -18,7 +18,7 @@
 // # Flow control
 //
 // Each stream has a window of its own. A Write does not need its reader while
-// the stream's unread bytes stay within [Window], and a stream that nobody reads
+// the stream's unread bytes stay within 256 KiB, and a stream that nobody reads
 // holds up no other. A large Write that finds its reader waiting with a large
 // buffer goes straight into that buffer.
 //

@@ -91,7 +91,7 @@ func TestAStoppedPeerHoldsUpNoDeadlineNoCloseAndNoOtherPeer(t *testing.T) {
 			c, doomed := dial(), dial()
 			process.Stop()
 
-			data := noise(Window - 1)
+			data := noise(window - 1)
 			require.NoError(t, c.SetDeadline(time.Now().Add(moment)))
 			n, _ := c.Write(data) // how much fits depends on the medium
 			assertTimeout(t, (<-start(c.Read, make([]byte, mib))).err)
@@ -114,7 +114,7 @@ func TestAStoppedPeerHoldsUpNoDeadlineNoCloseAndNoOtherPeer(t *testing.T) {
 func TestClosingAnEndpointDeliversAndThenBreaksOpenStreams(t *testing.T) {
 	for _, config := range []fabric.Config{onShm, {Provider: "tcp"}, tight("shm"), tight("tcp")} {
 		r := newRig(t, config)
-		data := noise(Window)
+		data := noise(window)
 		closed, closedEnd := r.pair()
 		left, leftEnd := r.pair()
 		write(t, closed, data)
@@ -151,7 +151,7 @@ func TestADialAfterThePeerHasEndedStartsAfresh(t *testing.T) {
 func TestNothingOutlivesTheEndpoints(t *testing.T) {
 	r := newRig(t, onShm)
 	a, _ := r.pair()
-	write(t, a, noise(Window))
+	write(t, a, noise(window))
 	require.Contains(t, stacks(), "fabricnet.(*session)")
 	require.NoError(t, errors.Join(r.client.Close(), r.server.Close()))
 

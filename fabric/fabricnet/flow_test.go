@@ -25,10 +25,10 @@ func tight(provider string) fabric.Config {
 }
 
 func TestBothEndsMayWriteAWindowBeforeEitherReads(t *testing.T) {
-	data := noise(Window)
+	data := noise(window)
 	onEachMedium(t, func(t *testing.T, r rig) {
 		a, b := r.pair()
-		for _, size := range []int{Window, 100 * kib, 50, Window} {
+		for _, size := range []int{window, 100 * kib, 50, window} {
 			for _, c := range []*Conn{a, b} {
 				for piece := range slices.Chunk(data, size) {
 					write(t, c, piece)
@@ -69,10 +69,10 @@ func TestStalledStreamsStarveNoOtherStreamAndNoMessage(t *testing.T) {
 	for _, provider := range []string{"shm", "tcp"} {
 		t.Run(provider, func(t *testing.T) {
 			r := newRig(t, tight(provider))
-			data := noise(Window)
+			data := noise(window)
 			size := func(i int) int {
 				if i < full {
-					return Window
+					return window
 				}
 				return 1000
 			}

@@ -51,3 +51,31 @@ func FuzzStream(f *testing.F) {
 		r.awaitNoMessages()
 	})
 }
+
+// FuzzDial sends any request for a stream. Only a sound one makes a stream, and any
+// other gets a refusal that can be put in words.
+func FuzzDial(f *testing.F) {
+	f.Add(uint64(3), []byte("\x01"+service))
+	f.Add(uint64(fabric.AnyTag), []byte("\x02"))
+	f.Fuzz(func(t *testing.T, tag uint64, request []byte) {
+		fuzztest.LimitAllocation(t, 32<<20)
+		r := newRig(t, onShm)
+		peer, err := r.client.Connect(t.Context(), r.server.Addr())
+		require.NoError(t, err)
+		s := spacesOf(r.client) // with no session, so that the answer is left to us
+		post(s.hellos, peer, 0, nil)
+		require.NoError(t, s.opens.Send(t.Context(), peer, fabric.Tag(tag), request))
+		answer, err := s.streams.Recv(t.Context(), fabric.Match{Ignore: fabric.AnyTag}, nil)
+		require.NoError(t, err)
+
+		id, k, why := parseTag(answer.Tag)
+		require.Equal(t, streamID(tag).otherEnd(), id)
+		if id.dialed() && string(request) == "\x01"+service {
+			require.Equal(t, kindAccepted, k)
+			return
+		}
+		require.Equal(t, kindRefused, k)
+		require.Error(t, refusal(why).err())
+		require.Zero(t, streamCount(r.server))
+	})
+}

@@ -70,9 +70,9 @@ func (l *listener) admit(s *session, id streamID) refusal {
 	case l.backlog.Len() >= maxBacklog:
 		return backlogFull
 	}
-	c := s.addAccepted(id, l.addr.Service)
-	if c == nil {
-		return malformed
+	c, why := s.addAccepted(id, l.addr.Service)
+	if why != notRefused {
+		return why
 	}
 	c.post(kindAccepted, 0, nil)
 	l.backlog.Push(c)

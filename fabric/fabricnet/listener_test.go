@@ -2,7 +2,9 @@ package fabricnet
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"strings"
@@ -164,6 +166,33 @@ func TestTheBacklogIsBoundedAndClosingResetsIt(t *testing.T) {
 	assert.Equal(t, 2, streamCount(r.server))
 	write(t, kept, []byte("accepted in time"))
 	expect(t, keptEnd, []byte("accepted in time"))
+}
+
+func TestStreamsPastTheLimitAreRefusedAtEitherEnd(t *testing.T) {
+	r := newRig(t, onShm)
+	a, b := r.pair()
+	for _, full := range []*Conn{a, b} {
+		s := full.session
+		s.mu.Lock()
+		open := maps.Clone(s.conns)
+		for id := streamID(1 << 30); len(s.conns) < maxStreams-1; id++ {
+			s.conns[id] = full // which stands in for so many streams
+		}
+		s.mu.Unlock()
+
+		last, lastEnd := r.pair()
+		_, err := r.dial()
+		assert.ErrorIs(t, err, syscall.ECONNREFUSED)
+		assert.ErrorContains(t, err, "65536 streams open already")
+		require.NoError(t, errors.Join(last.Close(), lastEnd.Close()))
+		r.pair()
+
+		s.mu.Lock()
+		s.conns = open
+		s.mu.Unlock()
+	}
+	write(t, a, []byte("unharmed"))
+	expect(t, b, []byte("unharmed"))
 }
 
 func TestClosingEndsAccept(t *testing.T) {

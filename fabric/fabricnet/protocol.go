@@ -12,14 +12,14 @@ import (
 // answer keep their form in every version, so that a mismatch can be reported.
 const version = 1
 
-// Window is how many unread bytes a stream is sure to hold. Two ends may each
+// window is how many unread bytes a stream is sure to hold. Two ends may each
 // write this much before either reads.
-const Window = 256 << 10
+const window = 256 << 10
 
 const (
-	// A reader returns credit in steps, so a writer starts with one step more than Window.
+	// A reader returns credit in steps, so a writer starts with one step more than window.
 	grantStep   = 128 << 10
-	firstCredit = Window + grantStep
+	firstCredit = window + grantStep
 
 	// maxPiece is the most that shm sends without waiting for a receive. Every
 	// blocked Read needs this much room.
@@ -31,6 +31,9 @@ const (
 	maxBulk          = 4 << 20
 
 	maxService = 255
+
+	// maxStreams is for one peer, and is as many as TCP has ports.
+	maxStreams = 1 << 16
 )
 
 // spaces are where streams keep their messages.

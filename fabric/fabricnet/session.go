@@ -69,27 +69,33 @@ func (s *session) sweepLane(tag fabric.Tag) bool {
 }
 
 // addDialed makes a stream whose reader is locked, for the dial to get its answer.
-func (s *session) addDialed(service string) *Conn {
+func (s *session) addDialed(service string) (*Conn, refusal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(s.conns) >= maxStreams {
+		return nil, tooManyStreams
+	}
 	for s.conns[s.nextID] != nil { // only after two billion streams
 		s.nextID += 2
 	}
 	c := newConn(s, s.nextID, service)
 	c.reader.tryLock()
 	s.conns[c.id], s.nextID = c, s.nextID+2
-	return c
+	return c, notRefused
 }
 
-// addAccepted makes the stream that the peer asks for, or returns nil if its id is taken.
-func (s *session) addAccepted(id streamID, service string) *Conn {
+// addAccepted makes the stream that the peer asks for.
+func (s *session) addAccepted(id streamID, service string) (*Conn, refusal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.conns[id] != nil {
-		return nil
+	switch {
+	case s.conns[id] != nil:
+		return nil, malformed
+	case len(s.conns) >= maxStreams:
+		return nil, tooManyStreams
 	}
 	s.conns[id] = newConn(s, id, service)
-	return s.conns[id]
+	return s.conns[id], notRefused
 }
 
 func (s *session) forget(c *Conn) {

@@ -20,8 +20,8 @@ func TestASweeperWhoseMessageIsWithdrawnGoesOnToOtherStreams(t *testing.T) {
 	data := noise(maxBulk)
 	a, b := withdrawInMidSweep(r, data)
 
-	write(t, other, data[:Window]) // its offer needs the sweeper
-	expect(t, otherEnd, data[:Window])
+	write(t, other, data[:window]) // its offer needs the sweeper
+	expect(t, otherEnd, data[:window])
 	a.post(kindBulk, 1, data)
 	expect(t, b, data)
 }

@@ -1,0 +1,49 @@
+package fabricnet
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric"
+)
+
+// Version 1 of streams, as a program that was built apart would speak it. It never changes.
+func TestSampleConversation(t *testing.T) {
+	ctx, r := t.Context(), newRig(t, onShm)
+	peer, err := r.client.Connect(ctx, r.server.Addr())
+	require.NoError(t, err)
+	say := func(space string, tag fabric.Tag, body string) {
+		require.NoError(t, r.client.Space("weft/net/"+space).Send(ctx, peer, tag, []byte(body)))
+	}
+	hear := func(tag fabric.Tag, body string) {
+		buf := make([]byte, 16)
+		status, err := r.client.Space("weft/net/streams").Recv(ctx, fabric.Match{Ignore: fabric.AnyTag}, buf)
+		require.NoError(t, err)
+		require.Equal(t, tag, status.Tag)
+		require.Equal(t, body, string(buf[:status.Len]))
+	}
+	say("hellos", 0, "")
+	say("opens", 5, "\x01other")
+	hear(0x4_1000_0001, "") // refused: nobody listens
+	say("opens", 5, "\x02test")
+	hear(0x4_1000_0101, "") // refused: this is version 1
+	say("opens", 7, "\x01test")
+	hear(0x6_0000_0000, "") // accepted
+	c, err := r.listener.Accept()
+	require.NoError(t, err)
+
+	say("streams", 0x7_2000_0000, "ping") // piece 0
+	expect(t, c, []byte("ping"))
+	write(t, c, []byte("pong"))
+	hear(0x6_2000_0000, "pong")
+	say("streams", 0x7_3000_0001, "") // an offer
+	hear(0x6_a000_0000, "")           // no room
+	require.NoError(t, c.Close())
+	hear(0x6_5000_0001, "") // the end
+	hear(0x6_b000_0000, "") // stop
+
+	assert.Equal(t, []kind{4, 6, 8, 9}, []kind{kindBulk, kindReset, kindGrant, kindRoomyGrant})
+	assert.Equal(t, []int{384 * kib, 16 * kib, 4 * mib}, []int{firstCredit, maxPiece, maxBulk})
+}
