@@ -1,24 +1,20 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/fabric/provider"
 )
 
 const (
-	// noteVersion changes with the meaning of anything that two doctors exchange.
-	noteVersion = 1
-
-	// Notes go in pieces, one at a time, to cross a path that drops large packets.
-	notePiece = 512
-	maxNote   = 1 << 20
+	// Every pair is tried at once. There is room for tcp and verbs at their most.
+	maxOffers = 2 * provider.MaxRails
 
 	// It bounds a whole comparison, in case the other side is stopped.
 	compareTimeout = 2 * time.Minute
@@ -41,6 +37,13 @@ type offer struct {
 type greeting struct {
 	Node   string
 	Offers []offer
+}
+
+func (g greeting) check(host string) error {
+	if len(g.Offers) > maxOffers {
+		return fmt.Errorf("%s has %d rails, and at most %d can be tried: choose some with WEFT_RAILS", host, len(g.Offers), maxOffers)
+	}
+	return nil
 }
 
 // Compare tries every pair of rails between this host and the peer's, which
@@ -67,6 +70,9 @@ func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) 
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := cmp.Or(ours.check("this host"), theirs.check("the other host")); err != nil {
+		return nil, nil, err
+	}
 	if theirs.Node == ours.Node {
 		return nil, []Finding{checkPairs.found(Note, "both sides are on one node, so no rail was tried").mend("run the other side on another host")}, nil
 	}
@@ -79,15 +85,20 @@ func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) 
 	if len(inbound) != len(outbound) {
 		return nil, nil, errOtherVersion
 	}
-	var pairs []Pair
-	for i, local := range ours.Offers {
-		for j, remote := range theirs.Offers {
-			if mayPair(local.Rail, remote.Rail, ours.Offers, theirs.Offers) {
-				pairs = append(pairs, Pair{local.Rail, remote.Rail, outbound[i*len(theirs.Offers)+j], inbound[j*len(ours.Offers)+i]})
+	pairs := pairUp(ours.Offers, theirs.Offers, outbound, inbound)
+	return pairs, judge(pairs), nil
+}
+
+// pairUp puts together the trials of each side, which lists its own rails' row by row.
+func pairUp(ours, theirs []offer, outbound, inbound []Trial) (pairs []Pair) {
+	for i, local := range ours {
+		for j, remote := range theirs {
+			if mayPair(local.Rail, remote.Rail, ours, theirs) {
+				pairs = append(pairs, Pair{local.Rail, remote.Rail, outbound[i*len(theirs)+j], inbound[j*len(ours)+i]})
 			}
 		}
 	}
-	return pairs, judge(pairs), nil
+	return pairs
 }
 
 // tryAll returns a trial for each of our rails with each of theirs, row by row.
@@ -117,35 +128,4 @@ func mayPair(local, remote Rail, ours, theirs []offer) bool {
 	}
 	return local.Provider == remote.Provider && local.Subnet.Addr().BitLen() == remote.Subnet.Addr().BitLen() &&
 		!has(ours, remote) && !has(theirs, local)
-}
-
-var errOtherVersion = errors.New("the other side is not this version of weft doctor")
-
-type note[T any] struct {
-	Doctor int
-	Body   T
-}
-
-// swap gives the peer our value, and returns its own.
-func swap[T any](ctx context.Context, peer *fabric.Peer, ours T) (T, error) {
-	var theirs note[T]
-	unsent, err := json.Marshal(note[T]{noteVersion, ours})
-	if err != nil {
-		return theirs.Body, err
-	}
-	var received []byte
-	for piece := make([]byte, notePiece); len(received) < maxNote; {
-		sent := min(len(unsent), notePiece)
-		n, err := exchange(ctx, peer, unsent[:sent], piece)
-		if err != nil {
-			return theirs.Body, fmt.Errorf("the other side did not finish: %w", err)
-		}
-		if unsent, received = unsent[sent:], append(received, piece[:n]...); sent == 0 && n == 0 {
-			break
-		}
-	}
-	if json.Unmarshal(received, &theirs) != nil || theirs.Doctor != noteVersion {
-		return theirs.Body, errOtherVersion
-	}
-	return theirs.Body, nil
 }

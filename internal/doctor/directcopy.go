@@ -160,14 +160,3 @@ func Probe(ctx context.Context, in io.Reader, out, log io.Writer) (err error) {
 	}
 	return nil
 }
-
-// exchange sends one message and receives one, whose length it returns.
-func exchange(ctx context.Context, peer *fabric.Peer, ours, theirs []byte) (int, error) {
-	received := peer.PostRecv(0, theirs)
-	sendErr := peer.Send(ctx, 0, ours)
-	status, err := received.Wait(ctx)
-	if err == nil {
-		err = sendErr
-	}
-	return status.Len, err
-}
