@@ -170,9 +170,11 @@ func TestGroupsComeAndGoWithoutPilingUp(t *testing.T) {
 
 	// Ranks 0 and 3 are no neighbours, so one has not heard that the other has left.
 	parts := firstRanks(ctx, t, worlds, 4)
+	_, err := worlds[3].Endpoint().Connect(ctx, worlds[0].Endpoint().Addr()) // or the handshake might outlast stragglers
+	require.NoError(t, err)
 	require.NoError(t, parts[0].Close())
 	require.NoError(t, parts[3].Send(ctx, 0, 0, nil))
-	_, err := parts[3].Recv(ctx, 0, 0, nil)
+	_, err = parts[3].Recv(ctx, 0, 0, nil)
 	require.ErrorIs(t, err, fabric.ErrPeerClosed)
 	allSucceed(t, parts, (*Group).Close)
 

@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"testing"
 	"time"
@@ -13,14 +12,14 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/testenv"
 )
 
 var joinFabric = fabric.Config{Provider: "shm,tcp", TCPInterface: "lo", Key: "a key"}
 
-// rendezvousConfigs returns a Config for each rank of a job that has a loopback address
-// to itself. The port is below those that the kernel hands out.
+// rendezvousConfigs returns a Config for each rank of a job.
 func rendezvousConfigs(size int) []Config {
-	address := fmt.Sprintf("127.%d.%d.%d:27183", 1+rand.N(254), rand.N(256), 1+rand.N(254))
+	address := testenv.HostPort()
 	configs := make([]Config, size)
 	for rank := range configs {
 		configs[rank] = Config{Fabric: joinFabric, Rendezvous: address, Rank: &rank, Size: size}
@@ -136,6 +135,13 @@ func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
 					require.NoError(t, err)
 					defer ep.Close()
 					endpoints, tokens = append(endpoints, ep), append(tokens, ep.Addr().Token())
+				}
+				// Handshakes come first, so that the timers have only messages to wait for.
+				for rank := 1; rank < size; rank++ {
+					if parent := (&joinTree{rank: rank}).parent(); rank != victim && parent != victim {
+						_, err := endpoints[rank].Connect(t.Context(), endpoints[parent].Addr())
+						require.NoError(t, err)
+					}
 				}
 				timeout := time.Second
 				if fault == "was lost" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/bench"
+	"github.com/weft-fabric/weft/internal/topology"
 )
 
 // measureWithChild starts the receiving side on this host, and measures against it.
@@ -72,7 +73,7 @@ func runOnOwnThread(child *exec.Cmd, cpu int) error {
 	runtime.LockOSThread()
 	start := child.Start
 	if cpu != noCPU {
-		start = func() error { return onCPU(cpu, child.Start) }
+		start = func() error { return topology.StartOn([]int{cpu}, child.Start) }
 	}
 	if err := start(); err != nil {
 		return err

@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/bench"
 )
 
 func startBenchJob(t *testing.T, ranks string, flags ...string) *process {
@@ -31,21 +34,16 @@ func TestBenchAsAJobSaysWhyItFails(t *testing.T) {
 }
 
 func TestBenchAsAJobPinsEveryThread(t *testing.T) {
-	cpus, err := allowedCPUs(2)
+	first, second, err := bench.FirstCPUs()
 	require.NoError(t, err)
 	dir := t.TempDir()
 	start(t, "run", "-n", "2", "/bin/sh", "-c", `echo $$ >"$0/$PMI_RANK"; exec "$@"`, dir,
 		program, "bench", "lat", "--pin", "--size", "8", "--iters", "1000000000000")
-	for rank, cpu := range []int{cpus[len(cpus)-1], cpus[0]} {
+	for rank, cpu := range []int{second, first} {
 		assert.Eventually(t, func() bool {
-			pid, _ := os.ReadFile(filepath.Join(dir, fmt.Sprint(rank)))
-			threads, _ := filepath.Glob(fmt.Sprintf("/proc/%s/task/*/status", strings.TrimSpace(string(pid))))
-			for _, thread := range threads {
-				if status, _ := os.ReadFile(thread); !strings.Contains(string(status), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu)) {
-					return false
-				}
-			}
-			return len(threads) > 1
+			text, _ := os.ReadFile(filepath.Join(dir, fmt.Sprint(rank)))
+			pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+			return isPinned(pid, cpu)
 		}, patience, pollInterval, "rank %d", rank)
 	}
 }

@@ -1,25 +1,22 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/bench"
+	"github.com/weft-fabric/weft/internal/testenv"
 )
-
-const pollInterval = 5 * time.Millisecond
 
 func TestBenchPrintsEverySizeByDefault(t *testing.T) {
 	assert.Regexp(t, `^provider: shm\npath: +shm .*\(active\)\nwindow: +64\n\n`+
@@ -106,8 +103,21 @@ func TestBenchConnectWaitsOutAStaleFile(t *testing.T) {
 	require.Error(t, dead.Wait())
 	assert.Contains(t, start(t, "bench", "--connect", file, "--wait", "50ms").fails(t, exitFailure), "--connect")
 
-	connector := start(t, "bench", "lat", "--connect", file, "--size", "8", "--iters", "1")
-	start(t, "bench", "--listen", file).succeeds(t)
+	// A pipe shows when the connector reads, so that it gets the stale address and then the live one.
+	stale, err := os.ReadFile(file)
+	require.NoError(t, err)
+	listener, pipe := listen(t, file), file+".pipe"
+	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+	connector := start(t, "bench", "lat", "--connect", pipe, "--size", "8", "--iters", "1")
+	var reading *os.File
+	require.Eventually(t, func() bool {
+		reading, err = os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		return err == nil
+	}, patience, pollInterval)
+	require.NoError(t, os.Rename(file, pipe))
+	_, err = reading.Write(stale)
+	require.NoError(t, errors.Join(err, reading.Close()))
+	listener.succeeds(t)
 	assert.Contains(t, connector.succeeds(t), "8 B")
 }
 
@@ -133,29 +143,13 @@ func TestBenchWithBadFiles(t *testing.T) {
 	}
 }
 
-// startEndless starts a run too long to finish, and returns once its child maps
-// shared memory, which it does only after it is pinned and has dialled.
+// startEndless starts a run too long to finish, and returns once its child maps shared memory.
 func startEndless(t *testing.T, flags ...string) (parent *process, child int) {
 	t.Helper()
 	parent = start(t, append([]string{"bench", "lat", "--size", "8", "--iters", "1000000000000"}, flags...)...)
-	isChild := regexp.MustCompile(fmt.Sprintf(`^\d+ \(weft\) . %d `, parent.Process.Pid))
-	require.Eventually(t, func() bool {
-		stats, _ := filepath.Glob("/proc/[0-9]*/stat")
-		for _, name := range stats {
-			if stat, _ := os.ReadFile(name); isChild.Match(stat) {
-				child, _ = strconv.Atoi(filepath.Base(filepath.Dir(name)))
-				return strings.Contains(procFile(child, "maps"), "memfd:")
-			}
-		}
-		return false
-	}, patience, pollInterval)
+	child = parent.child(t)
+	require.Eventually(t, func() bool { return strings.Contains(procFile(child, "maps"), "memfd:") }, patience, pollInterval)
 	return parent, child
-}
-
-// procFile is empty once the process has gone.
-func procFile(pid int, name string) string {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-	return string(text)
 }
 
 func TestBenchChildDiesWithItsParent(t *testing.T) {
@@ -182,16 +176,12 @@ func TestBenchPinsEveryThread(t *testing.T) {
 		assert.Contains(t, start(t, "bench", "--pin").fails(t, exitFailure), "a CPU for each side")
 		return
 	}
-	cpus, err := allowedCPUs(2)
+	first, second, err := bench.FirstCPUs()
 	require.NoError(t, err)
 	parent, child := startEndless(t, "--pin")
-	for pid, cpu := range map[int]int{parent.Process.Pid: cpus[1], child: cpus[0]} {
-		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-		require.NoError(t, err)
-		for _, thread := range threads {
-			assert.Contains(t, procFile(pid, "task/"+thread.Name()+"/status"), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu))
-		}
-	}
+	assert.True(t, isPinned(child, first))
+	// The thread that started the child may still be on its way back.
+	assert.Eventually(t, func() bool { return isPinned(parent.Process.Pid, second) }, patience, pollInterval)
 }
 
 func TestBenchVerifiesOneSidedOperations(t *testing.T) {
@@ -238,8 +228,7 @@ func TestBenchRemovesItsAddressWhenInterrupted(t *testing.T) {
 }
 
 func TestBenchMeetsAtAPortWhicheverStartsFirst(t *testing.T) {
-	// An address of its own on loopback keeps the port clear of other tests.
-	at := fmt.Sprintf("127.%d.%d.%d:7400", 1+os.Getpid()>>16, os.Getpid()>>8&0xff, os.Getpid()&0xff)
+	at := testenv.HostPort()
 	assert.Contains(t, start(t, "WEFT_KEY=k", "bench", "--connect", at, "--wait", "50ms").fails(t, exitFailure), "nobody answered")
 	connector := start(t, "WEFT_KEY=k", "bench", "lat", "--connect", at, "--size", "8", "--iters", "1")
 	start(t, "WEFT_KEY=k", "bench", "--listen", at).succeeds(t)

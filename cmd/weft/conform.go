@@ -15,8 +15,6 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/fabrictest"
-	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/progress"
 	"github.com/weft-fabric/weft/internal/tether"
 )
 
@@ -103,10 +101,7 @@ func (c *conformCommand) run(ctx context.Context, out io.Writer) error {
 	if err := os.Unsetenv(listenVariable); err != nil {
 		return err
 	}
-	config := fabric.Config{Provider: c.provider}
-	if c.provider != "" {
-		config.EFAShmTransfer = new(false) // or efa would bring shm along
-	}
+	config := configFor(c.provider)
 	providers, err := fabric.Providers(config)
 	if err != nil {
 		return err
@@ -139,92 +134,4 @@ func (c *conformCommand) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	return report.verdict()
-}
-
-// A farProcess is serving one provider's suite.
-type farProcess struct {
-	conn io.ReadWriteCloser
-	wait func() error // for it to finish
-}
-
-// exitGrace is how long the far side may take to finish, once the rules have.
-const exitGrace = 5 * time.Second
-
-func (c *conformCommand) startChild(ctx context.Context, name string) (farProcess, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return farProcess{}, fmt.Errorf("find this program, to start the far process: %w", err)
-	}
-	cmd := childOf(ctx, self, "conform", "--"+flagChild+"="+name)
-	if c.provider != "" {
-		cmd.Args = append(cmd.Args, "--provider="+c.provider)
-	}
-	cmd.Stderr = os.Stderr
-	child, err := tether.Start(cmd)
-	if err != nil {
-		return farProcess{}, fmt.Errorf("start the far process: %w", err)
-	}
-	return farProcess{child.Conn, func() error { return child.Wait(exitGrace) }}, nil
-}
-
-func serveConformance(providers []provider.Provider, name string, conn io.ReadWriteCloser) error {
-	at := slices.IndexFunc(providers, func(p provider.Provider) bool { return p.Name() == name })
-	if at < 0 {
-		return fmt.Errorf("the other side asks for %q, which is not selected here", name)
-	}
-	return fabrictest.Serve(providers[at], conn)
-}
-
-// checkAll runs the suite on each provider that the offer gives no reason against.
-func (c *conformCommand) checkAll(providers []provider.Provider, offer conformOffer, out io.Writer, start func(name string) (farProcess, error)) (conformReport, error) {
-	meter := progress.New(os.Stderr)
-	defer meter.Close()
-	out = meter.Above(out)
-	report := conformReport{Seed: c.seed}
-	for _, p := range providers {
-		entry := providerVerdict{Name: p.Name(), Unchecked: offer.against(p.Name())}
-		if entry.Unchecked == "" {
-			far, err := start(p.Name())
-			if err != nil {
-				return report, err
-			}
-			entry = c.checkOne(p, far.conn, meter)
-			if err := far.wait(); err != nil && entry.Broken == 0 {
-				return report, fmt.Errorf("the far process of %s: %w", p.Name(), err)
-			}
-		}
-		report.Providers = append(report.Providers, entry)
-		if err := c.show(out, entry); err != nil {
-			return report, err
-		}
-	}
-	return report, nil
-}
-
-func (c *conformCommand) checkOne(p provider.Provider, conn io.ReadWriteCloser, meter *progress.Meter) providerVerdict {
-	options := []fabrictest.Option{fabrictest.Between(conn), fabrictest.Seed(c.seed), fabrictest.Deadline(c.deadline)}
-	if len(c.only) > 0 {
-		options = append(options, fabrictest.Only(c.only...))
-	}
-	if c.slow {
-		options = append(options, fabrictest.SlowMedium())
-	}
-	verdict, rules := providerVerdict{Name: p.Name()}, fabrictest.Rules(options...)
-	meter.Set(0, len(rules), p.Name()+": "+rules[0])
-	start := time.Now()
-	for result := range fabrictest.Check(p, options...) {
-		verdict.add(result, time.Since(start))
-		if done := len(verdict.Rules); done < len(rules) {
-			meter.Set(done, len(rules), p.Name()+": "+rules[done])
-		}
-		start = time.Now()
-	}
-	return verdict
-}
-
-func (c *conformCommand) show(out io.Writer, verdict providerVerdict) (err error) {
-	if !c.json {
-		_, err = io.WriteString(out, verdict.String())
-	}
-	return err
 }

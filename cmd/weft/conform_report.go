@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/weft-fabric/weft/fabric/fabrictest"
 )
@@ -74,7 +73,7 @@ func (r conformReport) verdict() error {
 
 func (v providerVerdict) String() string {
 	if v.Unchecked != "" {
-		return harmless(fmt.Sprintf("%-6s not checked: %s\n", v.Name, v.Unchecked))
+		return printableLines(fmt.Sprintf("%-6s not checked: %s\n", v.Name, v.Unchecked))
 	}
 	var text strings.Builder
 	var reasons []string
@@ -97,15 +96,5 @@ func (v providerVerdict) String() string {
 	for _, reason := range reasons {
 		fmt.Fprintf(&text, "%9d skipped: %s\n", skipped[reason], reason)
 	}
-	return harmless(text.String())
-}
-
-// harmless keeps what the other side wrote from steering a terminal.
-func harmless(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
+	return printableLines(text.String())
 }

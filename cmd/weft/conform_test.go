@@ -1,18 +1,15 @@
 package main
 
 import (
-	"fmt"
-	"net"
-	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/testenv"
 )
 
 // someRules are quick, and of each kind: alone, on bare ports, and on endpoints.
@@ -47,20 +44,7 @@ func TestConformHonoursTheProvidersVariables(t *testing.T) {
 
 func TestConformOutlivesItsFarProcess(t *testing.T) {
 	p := start(t, "conform", "-p", "tcp", "--only", "peer/,failover/")
-	var child int
-	require.Eventually(t, func() bool {
-		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.Process.Pid))
-		for _, list := range lists {
-			text, _ := os.ReadFile(list) // the thread may have ended
-			pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-			// Package os also starts a child of its own, which exits at once.
-			if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); strings.Contains(string(line), "--"+flagChild) {
-				child = pid
-			}
-		}
-		return child != 0
-	}, patience, time.Millisecond)
-	require.NoError(t, syscall.Kill(child, syscall.SIGKILL))
+	require.NoError(t, syscall.Kill(p.child(t), syscall.SIGKILL))
 	p.fails(t, exitFailure)
 	assert.Contains(t, p.stdout.String(), "tcp: lost the far process during ")
 	assert.Contains(t, p.stdout.String(), "skipped: the far process is lost")
@@ -83,11 +67,7 @@ func TestConformFailsOnBothSidesWithNothingInCommon(t *testing.T) {
 }
 
 func TestConformAtAPortNeedsTheKey(t *testing.T) {
-	spare, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	at := spare.Addr().String()
-	require.NoError(t, spare.Close())
-
+	at := testenv.HostPort()
 	connect := func(key string) *process {
 		return start(t, "WEFT_KEY="+key, "conform", "-p", "tcp", "--only", "dial/up", "--connect", at)
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"golang.org/x/sys/unix"
 
@@ -77,23 +76,6 @@ func (s style) wrap(text string, indent int) string {
 		}
 	}
 	return strings.Join(lines, "\n"+strings.Repeat(" ", indent))
-}
-
-// printable keeps what another host says from driving the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text)
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 func pairTable(pairs []doctor.Pair) string {

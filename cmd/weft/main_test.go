@@ -4,16 +4,15 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/testenv"
 )
 
 const patience = time.Minute
@@ -22,15 +21,9 @@ const patience = time.Minute
 var program string
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "weft-command")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	program = filepath.Join(dir, "weft")
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, ".").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("go build: %v\n%s", err, output))
-	}
+	var remove func()
+	program, remove = testenv.Build("cmd/weft")
+	defer remove()
 	m.Run()
 }
 

@@ -3,7 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -28,7 +31,7 @@ func (m *meeting) check(flags *pflag.FlagSet) error {
 	case flags.Changed("listen") && flags.Changed("connect"):
 		return errors.New("give --listen to one side and --connect to the other, not both to one")
 	case flags.Changed("listen") && m.listen == "", flags.Changed("connect") && m.connect == "":
-		return errors.New("--listen and --connect need the name of a file")
+		return errors.New("--listen and --connect need the name of a file, or a HOST:PORT")
 	case (isHostPort(m.listen) || isHostPort(m.connect)) && os.Getenv("WEFT_KEY") == "":
 		return errors.New("a HOST:PORT needs a secret: set WEFT_KEY to the same on both sides, or name a file")
 	case m.wait <= 0:
@@ -57,4 +60,13 @@ func (m *meeting) meet(ctx context.Context, endpoint *fabric.Endpoint) (*fabric.
 		return acceptThroughFile(ctx, endpoint, m.listen, m.wait)
 	}
 	return connectThroughFile(ctx, endpoint, m.connect, m.wait)
+}
+
+// isHostPort tells an address from the name of a file. ./a:1 is a file.
+func isHostPort(text string) bool {
+	_, port, err := net.SplitHostPort(text)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 64)
+	}
+	return err == nil && !strings.Contains(text, "/")
 }

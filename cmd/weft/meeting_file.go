@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/progress"
 )
 
 const (
@@ -70,13 +69,6 @@ func untilInterrupted(ctx context.Context) (_ context.Context, stop func()) {
 		signal.Stop(signals)
 		cancel(nil)
 	}
-}
-
-// announce tells a terminal what the command is doing, until done is called.
-func announce(label string) (done func()) {
-	meter := progress.New(os.Stderr)
-	meter.Set(0, 0, label)
-	return meter.Close
 }
 
 // writePrivately makes a file that only its owner can read, and nobody sees half written.

@@ -3,18 +3,18 @@ package main
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/testenv"
 )
 
 func TestBlockCache(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "blockcache")
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, ".").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	program, remove := testenv.Build("examples/blockcache")
+	defer remove()
 
 	for selected, used := range map[string]string{"": "shm", "tcp": "tcp"} {
 		cmd := exec.CommandContext(t.Context(), program)

@@ -4,17 +4,17 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/testenv"
 )
 
 func TestPingPong(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "pingpong")
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, ".").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	program, remove := testenv.Build("examples/pingpong")
+	defer remove()
 
 	for selected, used := range map[string]string{"": "shm", "tcp": "tcp"} {
 		cmd := exec.CommandContext(t.Context(), program)

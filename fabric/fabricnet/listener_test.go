@@ -17,6 +17,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testenv"
 )
 
 func TestServicesAreSeparate(t *testing.T) {
@@ -51,12 +52,10 @@ func TestBothEndpointsMayListenAndDial(t *testing.T) {
 }
 
 func TestADialByHostAndPort(t *testing.T) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, free.Close())
+	at := testenv.HostPort()
 	const key = "a key that only this test knows"
-	r := rigOf(t, open(t, fabric.Config{Provider: "tcp", Key: key}), open(t, fabric.Config{Provider: "tcp", Key: key, Listen: free.Addr().String()}))
-	addr, err := fabric.ParseAddr(free.Addr().String())
+	r := rigOf(t, open(t, fabric.Config{Provider: "tcp", Key: key}), open(t, fabric.Config{Provider: "tcp", Key: key, Listen: at}))
+	addr, err := fabric.ParseAddr(at)
 	require.NoError(t, err)
 	c, err := Dial(t.Context(), r.client, addr, service)
 	require.NoError(t, err)

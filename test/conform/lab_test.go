@@ -5,9 +5,6 @@ package conform
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -15,21 +12,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testenv"
 )
 
 // program is the real command, which TestMain builds.
 var program string
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "weft-conform")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	program = filepath.Join(dir, "weft")
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../cmd/weft").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("go build: %v\n%s", err, output))
-	}
+	var remove func()
+	program, remove = testenv.Build("cmd/weft")
+	defer remove()
 	m.Run()
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/weft-fabric/weft/internal/doctor"
 	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testenv"
 )
 
 // weft is the command, which TestMain builds unless it is there already.
@@ -25,15 +25,9 @@ func TestMain(m *testing.M) {
 		panic(confine(os.Args[2], os.Args[3:]))
 	}
 	if weft == "" {
-		dir, err := os.MkdirTemp("", "weft-doctor")
-		if err != nil {
-			panic(err)
-		}
-		defer os.RemoveAll(dir)
-		weft = filepath.Join(dir, "weft")
-		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", weft, "../../cmd/weft").CombinedOutput(); err != nil {
-			panic(fmt.Sprintf("go build: %v\n%s", err, output))
-		}
+		var remove func()
+		weft, remove = testenv.Build("cmd/weft")
+		defer remove()
 	}
 	m.Run()
 }

@@ -3,13 +3,12 @@ package pair
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 
-	"golang.org/x/sys/unix"
+	"github.com/weft-fabric/weft/internal/bench"
+	"github.com/weft-fabric/weft/internal/topology"
 )
 
 const sideVariable = "BENCH_SIDE"
@@ -46,39 +45,23 @@ func Launch(args []string, pin bool, out io.Writer) error {
 	}
 	client.Stdout = out
 
-	if err := start(server, pin, 0); err != nil {
+	startServer, startClient := server.Start, client.Start
+	if pin {
+		first, second, err := bench.FirstCPUs()
+		if err != nil {
+			return err
+		}
+		if first == second {
+			return errors.New("pinning needs two cores, and this process may use only one")
+		}
+		startServer = func() error { return topology.StartOn([]int{first}, server.Start) }
+		startClient = func() error { return topology.StartOn([]int{second}, client.Start) }
+	}
+	if err := startServer(); err != nil {
 		return err
 	}
-	if err = start(client, pin, 1); err == nil {
+	if err = startClient(); err == nil {
 		err = client.Wait()
 	}
 	return errors.Join(err, lifeline.Close(), server.Wait())
-}
-
-// start starts a process. If it is to be pinned, it inherits the nth allowed core
-// from this thread.
-func start(cmd *exec.Cmd, pin bool, nth int) error {
-	if !pin {
-		return cmd.Start()
-	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var allowed, only unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		return err
-	}
-	if allowed.Count() < 2 {
-		return fmt.Errorf("pinning needs two cores, and this process may use %d", allowed.Count())
-	}
-	for core := 0; only.Count() == 0; core++ {
-		if allowed.IsSet(core) {
-			if nth--; nth < 0 {
-				only.Set(core)
-			}
-		}
-	}
-	if err := unix.SchedSetaffinity(0, &only); err != nil {
-		return err
-	}
-	return errors.Join(cmd.Start(), unix.SchedSetaffinity(0, &allowed))
 }
