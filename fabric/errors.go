@@ -31,6 +31,9 @@ var (
 	// ErrProtocol comes with ErrPeerLost when the peer sent something senseless,
 	// or speaks another version of the wire protocol.
 	ErrProtocol = engine.ErrProtocol
+	// ErrLimit means that an operation would pass a limit on peers, pending requests,
+	// regions or segments. It has had no effect, and the message says which.
+	ErrLimit = engine.ErrLimit
 	// ErrStale means that a Request or Message has given its outcome already.
 	ErrStale = engine.ErrStale
 	// ErrWithdrawn means that the sender cancelled a claimed message.

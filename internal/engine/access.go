@@ -14,9 +14,6 @@ import (
 // few bytes travel with it or with its result, and more go as a transfer.
 
 const (
-	// MaxSegments is the most that one batch may have.
-	MaxSegments = 1 << 16
-
 	// A target serves at most this many accesses for one peer, with at most
 	// MaxSegments between them. More wait their turn.
 	maxAccesses = 256
@@ -81,7 +78,7 @@ func (p *Peer) PostTransfer(write bool, key RegionKey, segments []Segment) Reque
 	first := !p.dirty
 	var tooMany error
 	if len(segments) > MaxSegments {
-		segments, tooMany = nil, fmt.Errorf("the batch has %d segments and the limit is %d: split it", len(segments), MaxSegments)
+		segments, tooMany = nil, errTooManySegments(len(segments))
 	}
 	o := p.postAccess(p.newBatch(write, key, segments...), tooMany)
 	if o.batch, p.chores = p.e.batch, true; first {
@@ -124,7 +121,7 @@ func (p *Peer) newBatch(write bool, key RegionKey, segments ...Segment) *op {
 // postAccess starts an access, unless it is to fail with refusal.
 func (p *Peer) postAccess(o *op, refusal error) *op {
 	if refusal == nil {
-		refusal = p.sendErr()
+		refusal = p.refusal()
 	}
 	if refusal == nil && o.access.offset < 0 {
 		refusal = fmt.Errorf("%w: the offset is %d", ErrAccess, o.access.offset)

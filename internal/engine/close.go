@@ -193,7 +193,7 @@ func (e *Endpoint) startClose() *op {
 	e.closing = true
 	e.failReceives(nil, ErrClosed)
 	e.arrivals.acceptors.finishAll(ErrClosed)
-	for _, p := range slices.Clone(e.peerList) {
+	for _, p := range slices.Backward(e.peerList) { // since one may end and leave the list
 		p.beginClose()
 	}
 	e.dropMessages(nil)
@@ -221,7 +221,8 @@ func (e *Endpoint) finishClose() error {
 		errs = append(errs, opError("close", nil, err))
 	}
 	e.stopped, e.dozing = true, false
-	e.watchers, e.undelivered, e.arrivals.peers, e.freeOps, e.freeMessages = nil, nil, nil, nil, nil
+	e.watchers, e.undelivered, e.arrivals.peers, e.freeMessages = nil, nil, nil, nil
+	e.dropFreeOps()
 	e.log.Info("endpoint closed")
 	return errors.Join(errs...)
 }

@@ -18,24 +18,34 @@ func (e *Endpoint) Peer(target address.Target) (*Peer, error) {
 	}
 	e.lock()
 	defer e.unlock()
-	if e.closing {
-		return nil, &OpError{Op: "connect", Peer: target.String(), Err: ErrClosed}
-	}
-	if p := e.departed[target.Card.ID]; p != nil && e.peers[target.Card.ID] == nil {
+	if p := e.departed[target.Card.ID]; p != nil && e.peers[target.Card.ID] == nil && !e.closing {
 		return p, nil
 	}
-	return e.peerOf(target.Card), nil
+	p, err := e.peerOf(target.Card)
+	if err != nil {
+		return nil, connectError(target, err)
+	}
+	return p, nil
 }
 
-func (e *Endpoint) peerOf(card address.Card) *Peer {
+func connectError(target address.Target, cause error) error {
+	return &OpError{Op: "connect", Peer: target.String(), Err: cause}
+}
+
+// peerOf finds or makes the live peer.
+func (e *Endpoint) peerOf(card address.Card) (*Peer, error) {
 	p := e.peers[card.ID]
-	if p == nil {
-		return e.newPeer(card)
-	}
-	if !p.started {
+	switch {
+	case e.closing:
+		return nil, ErrClosed
+	case p == nil && len(e.peers) >= maxPeers:
+		return nil, errTooManyPeers
+	case p == nil:
+		p = e.newPeer(card)
+	case !p.started:
 		p.card = card // nothing has shown the older one to be right
 	}
-	return p
+	return p, nil
 }
 
 // Connect returns the live peer for a target once a path to it is proven.
@@ -45,15 +55,15 @@ func (e *Endpoint) Connect(ctx context.Context, target address.Target) (*Peer, e
 	if err == nil && target.Host != "" {
 		found, err = e.lookUp(ctx, target)
 	}
+	if err != nil {
+		return nil, connectError(target, err)
+	}
 	e.lock()
 	defer e.unlock()
-	if err == nil && e.closing {
-		err = ErrClosed
-	}
+	p, err := e.peerOf(found.card)
 	if err != nil {
-		return nil, &OpError{Op: "connect", Peer: target.String(), Err: err}
+		return nil, connectError(target, err)
 	}
-	p := e.peerOf(found.card)
 	if found.port != nil {
 		p.plan.Fix(found.port.name, found.port.traits, found.rail)
 	}

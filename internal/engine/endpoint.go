@@ -50,7 +50,7 @@ type Endpoint struct {
 	connected  []poller // those that have had a connection, and so are worth a quick poll
 
 	peers     map[provider.ID]*Peer // the live ones
-	peerList  []*Peer               // the same, in an order that does not vary between runs
+	peerList  []*Peer               // the same, oldest first
 	departed  map[provider.ID]*Peer // ended ones whose messages are not all received
 	sessions  uint64
 	strangers []*path // connections that belong to no peer yet, oldest first

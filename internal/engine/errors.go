@@ -17,6 +17,7 @@ var (
 	ErrAccess     = errors.New("remote access denied")
 	ErrMisaligned = errors.New("misaligned atomic")
 	ErrProtocol   = errors.New("protocol error")
+	ErrLimit      = errors.New("limit reached")
 	ErrStale      = errors.New("stale: its outcome has been given already")
 	ErrWithdrawn  = errors.New("message withdrawn by its sender")
 )

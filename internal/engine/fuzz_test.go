@@ -303,6 +303,8 @@ func (r *rogue) close() {
 	}
 	r.check()
 	require.False(r.t, slices.ContainsFunc(r.requests(), Request.pending), "an operation outlived Close")
+	require.Zero(r.t, v.peer.outgoing, "operations were miscounted")
+	require.Zero(r.t, v.e.receives.Len(), "receives were miscounted")
 	require.Zero(r.t, v.e.budget.Lent(), "the budget was not given back")
 	require.Zero(r.t, v.region.users+r.readOnly.users, "an access is still being served")
 	require.True(r.t, bytes.HasPrefix(simBytes, r.readOnly.buf), "a region was written without the right")

@@ -34,12 +34,14 @@ const (
 	refuseClosing
 	refuseLater
 	refuseFull
+	refuseCrowded
 )
 
 var (
 	errLater   = errors.New("another connection is under way")
 	errVersion = violation("run the same Weft on both sides")
 	errEnded   = errors.New("it has ended this conversation")
+	errCrowded = fmt.Errorf("%w: it has as many peers as an endpoint may: close some there", ErrLimit)
 )
 
 func (r refusal) err(version uint64) error {
@@ -59,7 +61,9 @@ func (r refusal) err(version uint64) error {
 	case refuseLater:
 		return errLater
 	case refuseFull:
-		return errors.New("its budget is full of messages from peers that have left: receive them there, or raise WEFT_UNMATCHED_BUDGET")
+		return fmt.Errorf("%w: its budget is full of messages from peers that have left: receive them there, or raise WEFT_UNMATCHED_BUDGET", ErrLimit)
+	case refuseCrowded:
+		return errCrowded
 	}
 	return violation(fmt.Sprintf("it refused us for unknown reason %d", r))
 }

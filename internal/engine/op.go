@@ -14,12 +14,14 @@ const maxFree = 16384
 type opKind uint8
 
 const (
+	// These are outgoing.
 	sendOp opKind = iota
-	recvOp
-	claimOp
 	readOp
 	writeOp
 	atomicOp
+
+	recvOp
+	claimOp
 
 	// These serve a peer's reads and writes, and no caller waits for them.
 	servedReadOp
@@ -33,7 +35,9 @@ const (
 	closeOp
 )
 
-var opNames = [...]string{"send", "receive", "claim", "read", "write", "atomic", "serve", "serve", "flush", "connect", "accept", "wait", "close"}
+var opNames = [...]string{"send", "read", "write", "atomic", "receive", "claim", "serve", "serve", "flush", "connect", "accept", "wait", "close"}
+
+func (k opKind) outgoing() bool { return k <= atomicOp }
 
 // Status describes a message that was sent or received.
 type Status struct {
@@ -84,6 +88,9 @@ func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
 	}
 	o := e.reuseOp()
 	o.kind, o.pending, o.peer, o.buf, o.status = kind, true, peer, buf, Status{}
+	if kind.outgoing() {
+		peer.outgoing++
+	}
 	return o
 }
 
@@ -100,6 +107,9 @@ func (o *op) request() Request { return Request{o, o.generation} }
 // finish ends the operation, whose buffer nothing may be using any more.
 func (o *op) finish(cause error) {
 	o.pending, o.buf, o.sync, o.cancelled, o.claim = false, nil, false, nil, nil
+	if o.kind.outgoing() {
+		o.peer.outgoing--
+	}
 	if len(o.memory.pieces) > 0 {
 		o.memory.reset()
 	}
@@ -163,6 +173,15 @@ func (o *op) recycle() {
 	}
 }
 
+// dropFreeOps forgets the ops kept for reuse, which may point to a peer that has ended.
+// It unlinks them, or one stale Request would keep them all.
+func (e *Endpoint) dropFreeOps() {
+	for e.freeOps != nil {
+		o := e.reuseOp()
+		o.nextFree, o.peer, o.status, o.entry = nil, nil, Status{}, match.Entry[*op]{}
+	}
+}
+
 // run waits for an operation that only its caller knows of.
 func (e *Endpoint) run(ctx context.Context, o *op) (Status, error) {
 	e.await(ctx, o)
@@ -174,7 +193,7 @@ func (e *Endpoint) cancel(o *op, cause error) {
 	switch {
 	case o.kind == sendOp:
 		o.peer.cancelSend(o, cause)
-	case o.kind == readOp || o.kind == writeOp || o.kind == atomicOp:
+	case o.kind.outgoing():
 		o.peer.cancelAccess(o, cause)
 	case o.transfer.insisting: // it was cancelled before, too late
 	case o.transfer.message != nil:

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/multirail"
 )
 
@@ -96,6 +98,7 @@ func (p *Peer) enlist() {
 // flush sends all that the peer has ready, most urgent first.
 func (p *Peer) flush() {
 	if p.err != nil {
+		p.shed()
 		return
 	}
 	p.resend()
@@ -139,7 +142,8 @@ func (p *Peer) end(cause error) {
 	e := p.e
 	p.err, p.due = cause, multirail.Never
 	delete(e.peers, p.card.ID)
-	e.peerList = slices.DeleteFunc(e.peerList, func(other *Peer) bool { return other == p })
+	i, _ := slices.BinarySearchFunc(e.peerList, p, func(a, b *Peer) int { return cmp.Compare(a.session, b.session) })
+	e.peerList = slices.Delete(e.peerList, i, i+1)
 
 	p.dropPaths()
 	p.abandonSends(cause)
@@ -150,8 +154,20 @@ func (p *Peer) end(cause error) {
 	if p.tally.unmatched.Messages > 0 {
 		e.departed[p.card.ID] = p
 	}
-	e.freeOps = nil // they may point to the peer
+	e.dropFreeOps()
 	e.tally.gone.add(p.counts())
 	p.recordEnd()
 	close(p.done)
+	p.soil()
+}
+
+// shed frees what an ended peer grew to hold, since Accept or the program may keep it
+// for long. It waits for the end of the pass, as end's callers may be using these.
+func (p *Peer) shed() {
+	p.queued, p.waitingAccesses, p.flushes = opQueue{}, opQueue{}, opQueue{}
+	p.pusher, p.requests, p.extents = pusher{}, slots.Table[accessRequest]{}, nil
+	p.keyed, p.keyedLanes = nil, nil
+	if p.inbound.Len() == 0 {
+		p.inbound, p.puller, p.served = slots.Table[*op]{}, puller{}, nil
+	}
 }

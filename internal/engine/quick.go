@@ -118,7 +118,8 @@ func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
 	if !e.mu.TryLock() {
 		return e.postRecv(s, buf)
 	}
-	if p := s.From; e.dozing || e.freeOps == nil || !e.messages.Empty() || e.closing || p != nil && (p.e != e || !p.receiving()) {
+	if p := s.From; e.dozing || e.freeOps == nil || !e.messages.Empty() || e.closing || e.receives.Len() >= maxReceives ||
+		p != nil && (p.e != e || !p.receiving()) {
 		e.mu.Release()
 		return e.postRecv(s, buf)
 	}

@@ -86,7 +86,11 @@ func (e *Endpoint) post(o *op, s Selector, refusal error) {
 		o.finish(refusal)
 		return
 	}
-	if e.describe(o, s); e.mustWait(o) {
+	switch e.describe(o, s); {
+	case !e.mustWait(o):
+	case e.receives.Len() >= maxReceives:
+		o.finish(errTooManyReceives)
+	default:
 		if e.receives.Add(&o.entry); p != nil && !p.started {
 			p.start()
 		}

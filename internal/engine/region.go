@@ -10,9 +10,6 @@ import (
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
-// maxRegions bounds an endpoint's open regions.
-const maxRegions = 1 << 20
-
 // Access is a set of rights to a region.
 type Access uint8
 
@@ -51,7 +48,7 @@ func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
 	case rights == 0 || rights > RemoteRead|RemoteWrite|RemoteAtomic:
 		err = errors.New("the access must be one or more of RemoteRead, RemoteWrite and RemoteAtomic")
 	case e.regions.Len() >= maxRegions:
-		err = fmt.Errorf("the endpoint has its limit of %d regions: close some, or register fewer and larger ones", maxRegions)
+		err = errTooManyRegions
 	}
 	if err != nil {
 		return nil, opError("register", nil, err)

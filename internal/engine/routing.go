@@ -228,7 +228,7 @@ func (p *Peer) greetingFailed(t *path, err error) {
 		p.peerIsGone(fmt.Errorf("%w: %w", ErrPeerLost, err))
 	case !p.connected && (errors.Is(err, ErrAuth) || errors.Is(err, ErrPeerClosed)):
 		p.end(err)
-	case !p.connected && errors.Is(err, errVersion):
+	case !p.connected && (errors.Is(err, errVersion) || errors.Is(err, errCrowded)):
 		p.end(fmt.Errorf("%w: %w", ErrPeerLost, err))
 	default:
 		t.route.Fail(e.now, err)

@@ -13,6 +13,7 @@ type sender struct {
 	stalled    bool    // for want of credit, since the last grant
 	eagerLimit int     // the longest message that goes with its bytes
 	queued     opQueue // sends that wait for a path, for room on it, or for credit
+	outgoing   int     // pending sends and accesses
 }
 
 func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
@@ -90,8 +91,16 @@ func (p *Peer) sendErr() error {
 	return nil
 }
 
+// refusal says why the newest outgoing op may not start, or is nil.
+func (p *Peer) refusal() error {
+	if p.outgoing > maxOutgoing {
+		return errTooManyOutgoing
+	}
+	return p.sendErr()
+}
+
 func (p *Peer) enqueue(o *op) {
-	if err := p.sendErr(); err != nil {
+	if err := p.refusal(); err != nil {
 		o.settle(err)
 		return
 	}

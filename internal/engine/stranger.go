@@ -10,10 +10,7 @@ import (
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
-// maxStrangers bounds the connections that have proved nothing yet. Past it the
-// oldest is dropped, so idle ones cannot lock the invited out.
-const maxStrangers = 4096
-
+// greetStranger makes room by dropping the oldest, so idle ones cannot lock the invited out.
 func (e *Endpoint) greetStranger(pt *port, conn provider.Conn) *path {
 	if len(e.strangers) >= maxStrangers {
 		e.strangers[0].Down(fmt.Errorf("%d newer connections are in their handshakes", maxStrangers))
@@ -143,6 +140,8 @@ func (e *Endpoint) peerFor(intro handshake.Intro, lossless bool) (*Peer, refusal
 		return nil, refuseClosing
 	case e.budget.Overdrawn():
 		return nil, refuseFull
+	case len(e.peers) >= maxPeers:
+		return nil, refuseCrowded
 	}
 	return e.newPeer(intro.Card), 0
 }

@@ -10,6 +10,7 @@ const maxSpareTables = 8
 // Receives is the queue of posted receives. A message costs one lookup for each
 // different set of wildcards among those that have been passed over.
 type Receives[T any] struct {
+	len    int
 	fresh  list[T] // never passed over; all younger than any in a table
 	tables []*table[T]
 	spare  []*table[T]
@@ -18,6 +19,9 @@ type Receives[T any] struct {
 	spaces    uint64   // a bit for each Space in them, by its low bits
 	unclaimed Envelope // the last that was looked for in vain
 }
+
+// Len counts the receives.
+func (r *Receives[T]) Len() int { return r.len }
 
 // Add queues a receive that is younger than all the others.
 func (r *Receives[T]) Add(e *Entry[T]) {
@@ -28,6 +32,7 @@ func (r *Receives[T]) Add(e *Entry[T]) {
 		r.fresh.front = e
 	}
 	r.fresh.back, e.links[0].prev, e.links[0].next, e.queued = e, back, nil, true
+	r.len++
 }
 
 // Restore puts a receive back in its old place.
@@ -38,6 +43,7 @@ func (r *Receives[T]) Restore(e *Entry[T]) {
 	}
 	r.hash(e)
 	e.queued = true
+	r.len++
 }
 
 // Front returns the oldest receive that has never been passed over, or nil.
@@ -55,6 +61,7 @@ func (r *Receives[T]) PopFront() {
 	if r.fresh.front, e.queued = e.links[0].next, false; r.fresh.front == nil {
 		r.fresh.back = nil
 	}
+	r.len--
 }
 
 // Take removes and returns the oldest receive that matches, or nil.
@@ -103,6 +110,7 @@ func (r *Receives[T]) oldestHashed(envelope Envelope) (oldest *Entry[T]) {
 func (r *Receives[T]) Remove(e *Entry[T]) {
 	t := e.table
 	e.queued, e.table = false, nil
+	r.len--
 	if t == nil {
 		r.fresh.remove(e, 0)
 		return

@@ -42,8 +42,9 @@ func converse(id int, peer *fabric.Peer) *conversation {
 	}()
 	c := &conversation{id: id, peer: peer, alive: alive, lastStep: map[string]time.Time{}}
 	for number := range laneSizes {
-		c.work(fmt.Sprint("sender ", number), c.newLane(number, self.ID, id).send)
-		c.work(fmt.Sprint("receiver ", number), c.newLane(number, id, self.ID).receive)
+		sender, receiver := fmt.Sprint("sender ", number), fmt.Sprint("receiver ", number)
+		c.work(sender, c.newLane(sender, number, self.ID, id).send)
+		c.work(receiver, c.newLane(receiver, number, id, self.ID).receive)
 	}
 	c.startOneSided()
 	return c
@@ -57,9 +58,7 @@ func (c *conversation) work(name string, step func() error) {
 	c.workers.Go(func() {
 		var err error
 		for err == nil {
-			c.mu.Lock()
-			c.lastStep[name] = time.Now()
-			c.mu.Unlock()
+			c.noteProgress(name)
 			err = step()
 		}
 		c.mu.Lock()
@@ -71,6 +70,13 @@ func (c *conversation) work(name string, step func() error) {
 			c.wrong = append(c.wrong, fmt.Errorf("%s: %w", name, err))
 		}
 	})
+}
+
+// noteProgress tells a slow worker from one that hangs.
+func (c *conversation) noteProgress(worker string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastStep[worker] = time.Now()
 }
 
 // outcome never lets the loss of the peer hide something worse.

@@ -20,6 +20,7 @@ var laneSizes = [...]int{4 << 20, 256 << 10}
 // cancel, and then a trailer, which tells how that went and whether more follows.
 type lane struct {
 	*conversation
+	worker       string
 	script, ways *rand.Rand
 	tag          fabric.Tag // the current burst's
 	payloads     int        // the number of the next payload
@@ -41,10 +42,10 @@ const (
 	lastBurst
 )
 
-func (c *conversation) newLane(number, from, to int) *lane {
+func (c *conversation) newLane(worker string, number, from, to int) *lane {
 	script := dice(number, from, to)
 	return &lane{
-		conversation: c, script: script, ways: rand.New(rand.NewPCG(script.Uint64(), uint64(self.ID))),
+		conversation: c, worker: worker, script: script, ways: rand.New(rand.NewPCG(script.Uint64(), uint64(self.ID))),
 		tag: fabric.Tag(from<<senderShift | number<<laneShift), payloads: script.IntN(1 << 20),
 		memory: make([]byte, laneSizes[number]),
 	}
@@ -80,6 +81,12 @@ func (l *lane) next(room []byte) message {
 	return message{l.payloads, room[:size:size]}
 }
 
+// sent wipes a buffer as soon as it may, so that any later use of it shows as corruption.
+func (l *lane) sent(m message) {
+	clear(m.buf)
+	l.noteProgress(l.worker)
+}
+
 func (m message) fill() []byte {
 	copy(m.buf, lab.Payload(m.number, len(m.buf)))
 	return m.buf
@@ -90,6 +97,7 @@ func (l *lane) check(m message, tag fabric.Tag, got fabric.Status) error {
 		return fmt.Errorf("received %+v in place of %+v", got, want)
 	}
 	self.counts[messages].Add(1)
+	l.noteProgress(l.worker)
 	return lab.CheckPayload(m.buf, m.number, len(m.buf))
 }
 

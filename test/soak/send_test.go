@@ -10,8 +10,7 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// send sends one burst. It wipes each buffer as soon as it may, so that any later
-// use of one shows as corruption.
+// send sends one burst.
 func (l *lane) send() error {
 	self.pacer.rest()
 	if err := l.sendAll(l.plan()); err != nil {
@@ -22,7 +21,7 @@ func (l *lane) send() error {
 		ctx, cancel := l.briefly()
 		err := l.peer.Send(ctx, l.tag|doubtfulPart, m.fill())
 		cancel()
-		clear(m.buf)
+		l.sent(m)
 		switch {
 		case err == nil:
 			trailer |= doubtfulWasSent
@@ -47,7 +46,7 @@ func (l *lane) sendAll(burst []message) error {
 			if err := l.peer.Send(forever, l.tag, m.fill()); err != nil {
 				return err
 			}
-			clear(m.buf)
+			l.sent(m)
 		}
 		return nil
 	}
@@ -59,7 +58,7 @@ func (l *lane) sendAll(burst []message) error {
 		return l.peer.PostSend(l.tag, m.fill())
 	}
 	return l.complete(burst, post, func(m message, _ fabric.Status) error {
-		clear(m.buf)
+		l.sent(m)
 		return nil
 	})
 }

@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"runtime"
+	"slices"
+	"testing"
+	"weak"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+)
+
+func countLive(ops []weak.Pointer[op]) int {
+	runtime.GC()
+	return len(slices.DeleteFunc(slices.Clone(ops), func(o weak.Pointer[op]) bool { return o.Value() == nil }))
+}
+
+func TestAnEndedPeerKeepsNoneOfItsOperations(t *testing.T) {
+	h := connectedSim(t, 1).hosts[0]
+	var requests []Request
+	var ops []weak.Pointer[op]
+	for range 500 {
+		requests = append(requests,
+			h.peer.PostSendSync(0, 0, nil),
+			h.peer.PostTransfer(false, RegionKey{}, []Segment{{0, make([]byte, 8)}}),
+			h.e.PostRecv(Selector{From: h.peer}, nil))
+	}
+	h.peer.end(ErrPeerLost)
+	for _, r := range requests {
+		_, err := r.Wait(t.Context())
+		require.ErrorIs(t, err, ErrPeerLost)
+		ops = append(ops, weak.Make(r.op))
+	}
+	h.e.flush()
+	stale := requests[len(requests)-1]
+	clear(requests)
+	require.Equal(t, len(ops), countLive(ops), "they are kept for reuse")
+
+	h.e.newPeer(address.Card{ID: provider.ID{9}}).end(ErrClosed)
+	assert.Equal(t, 1, countLive(ops), "only the one that the program holds")
+	assert.Zero(t, h.peer.outgoing)
+	assert.True(t, stale.Done())
+}
