@@ -81,7 +81,8 @@ func (p *Peer) PostTransfer(write bool, key RegionKey, segments []Segment) Reque
 		segments, tooMany = nil, errTooManySegments(len(segments))
 	}
 	o := p.postAccess(p.newBatch(write, key, segments...), tooMany)
-	if o.batch, p.chores = p.e.batch, true; first {
+	p.flushSoon()
+	if o.batch = p.e.batch; first {
 		p.sendFirstPost()
 	}
 	return o.request()
@@ -211,7 +212,7 @@ func (p *Peer) onResult(h *wire.Header, body []byte) {
 		p.fences--
 	}
 	if p.closing || p.waitingAccesses.line.Len() > 0 {
-		p.soil()
+		p.flushSoon()
 	}
 	if !r.pending() {
 		return
@@ -263,7 +264,7 @@ func (p *Peer) readInterrupted(o *op) {
 	default: // its lease did not hold, so ask the target
 		p.endInbound(o)
 		p.waitingAccesses.push(o)
-		p.soil()
+		p.flushSoon()
 	}
 }
 

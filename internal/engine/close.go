@@ -213,7 +213,8 @@ func (e *Endpoint) finishClose() error {
 		e.strangers[0].close()
 	}
 	e.flush()
-	e.waiting.finishAll(ErrClosed)
+	e.queueWaits.finishAll(ErrClosed)
+	e.lookups.finishAll(ErrClosed)
 	for _, w := range e.watchers {
 		close(w.events)
 	}

@@ -5,13 +5,19 @@
 // One mutex guards an endpoint and all that hangs from it. Exported methods take
 // it, and everything else assumes it unless it says otherwise.
 //
-// A small message goes from Peer.send through sendEager (send.go)
-// to a provider. On the other side, progress (progress.go) polls the provider,
-// which calls path.Frame, which puts it in order (stream.go) and hands
-// it to a receive (recv.go). A large message sends only an announcement that
-// way, and its bytes follow by outbound.go and inbound.go.
+// A small message goes one way:
 //
-// quick.go is a short cut for the usual small message, at each of those steps.
+//	Peer.send, sendEager   send.go     spends credit, and numbers the frame
+//	path.send              path.go     hands it to the provider
+//	Endpoint.progress      progress.go polls the provider on the other side
+//	path.onFrame           sink.go     takes the acknowledgement that rides on it
+//	Peer.onSequenced       stream.go   puts it in order, and drops a repeat
+//	Peer.onMessage         recv.go     gives it to a receive, or keeps it for one
+//
+// quick.go and bundle.go are short cuts through those steps, for the usual case.
+//
+// A large message sends only an announcement that way (outbound.go). The receive that
+// matches it (fetch.go, inbound.go) then reads the bytes (pull.go) or asks for them (push.go).
 package engine
 
 import (
@@ -71,8 +77,10 @@ type Endpoint struct {
 	doomed     []provider.Conn
 	railsMoved bool
 
-	reads   int     // direct reads whose buffers a provider still holds
-	waiting opQueue // for something that only the endpoint's end prevents
+	reads          int     // direct reads whose buffers a provider still holds
+	queueWaits     opQueue // these two end with the endpoint, at the latest
+	lookups        opQueue
+	closingRegions opQueue // only for Pending to list
 
 	closing     bool
 	drained     opQueue

@@ -18,7 +18,7 @@ func (p *Peer) endLeasedWrite(o *op) {
 	o.access.leased = false
 	p.leasedWrites--
 	p.endInbound(o)
-	p.soil() // a Close may be waiting for it
+	p.flushSoon() // a Close may be waiting for it
 }
 
 func (p *Peer) leasedWriteInterrupted(o *op) {

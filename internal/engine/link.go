@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
@@ -18,10 +17,8 @@ const (
 	PathDown    = "down"
 )
 
-const (
-	maxLinks      = 256 // remembered for one peer
-	watcherBuffer = 1024
-)
+// maxLinks is how many are remembered for one peer.
+const maxLinks = 256
 
 // A link is what users call a path: the history of all connections between two devices.
 type link struct {
@@ -140,48 +137,4 @@ func (p *Peer) describeLinks() []PathInfo {
 		infos[i] = l.info()
 	}
 	return infos
-}
-
-// A PathEvent says that a link has changed state.
-type PathEvent struct {
-	Peer   *Peer
-	Path   PathInfo
-	Missed int
-}
-
-type watcher struct {
-	events chan PathEvent
-	missed int
-}
-
-func (w *watcher) tell(event PathEvent) {
-	event.Missed = w.missed
-	select {
-	case w.events <- event:
-		w.missed = 0
-	default:
-		w.missed++
-	}
-}
-
-// WatchPaths sends events until ctx ends, stop is called or the endpoint closes.
-func (e *Endpoint) WatchPaths(ctx context.Context) (events <-chan PathEvent, stop func()) {
-	w := &watcher{events: make(chan PathEvent, watcherBuffer)}
-	e.acquire()
-	defer e.mu.Unlock()
-	if e.stopped {
-		close(w.events)
-		return w.events, func() {}
-	}
-	e.watchers = append(e.watchers, w)
-	ctx, stop = context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() {
-		e.acquire()
-		defer e.mu.Unlock()
-		if i := slices.Index(e.watchers, w); i >= 0 {
-			e.watchers = slices.Delete(e.watchers, i, i+1)
-			close(w.events)
-		}
-	})
-	return w.events, stop
 }

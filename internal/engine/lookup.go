@@ -53,7 +53,7 @@ func (e *Endpoint) lookUp(ctx context.Context, target address.Target) (answer, e
 		}
 	}
 	l.giveUpIfSpent()
-	e.waiting.push(o)
+	e.lookups.push(o)
 	_, err = e.run(ctx, o)
 	for _, t := range l.paths {
 		if t.stage != closed {

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"context"
-
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
 )
@@ -93,51 +91,4 @@ func (m *message) deliver(o *op) {
 		m.free()
 		o.finishRecv(status)
 	}
-}
-
-// A Claim is a message that has been set aside for one caller.
-type Claim struct {
-	e       *Endpoint
-	message *message // nil once it is being received
-}
-
-// Claim waits for a message and sets it aside.
-func (e *Endpoint) Claim(ctx context.Context, s Selector) (*Claim, Status, error) {
-	e.lock()
-	defer e.unlock()
-	claim, o := &Claim{e: e}, e.newOp(claimOp, s.From, nil)
-	o.claim = claim
-	e.post(o, s, ctx.Err())
-	status, err := e.run(ctx, o)
-	return claim, status, err
-}
-
-// Recv receives the claimed message.
-func (c *Claim) Recv(ctx context.Context, buf []byte) (Status, error) {
-	c.e.lock()
-	defer c.e.unlock()
-	return c.e.run(ctx, c.start(buf, ctx.Err()))
-}
-
-// Discard drops the claimed message.
-func (c *Claim) Discard() {
-	c.e.lock()
-	defer c.e.unlock()
-	c.start(nil, nil).free() // with nothing to fetch, it has ended
-	c.e.flush()
-}
-
-func (c *Claim) start(buf []byte, refusal error) *op {
-	m := c.message
-	o := c.e.newOp(recvOp, nil, buf)
-	switch {
-	case m == nil:
-		o.finish(ErrStale)
-	case refusal != nil:
-		o.finish(refusal)
-	default:
-		o.peer, o.claim, c.message = m.from, c, nil
-		m.deliver(o)
-	}
-	return o
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/weft-fabric/weft/internal/fifo"
 	"github.com/weft-fabric/weft/internal/match"
 )
 
@@ -57,10 +56,10 @@ type op struct {
 
 	kind    opKind
 	pending bool
-	failed  bool
+	failed  bool // err is set; these flags spare a small message the later fields' cache lines
 	awaited bool // its outcome is spoken for, by Wait or Notify
 	asleep  bool
-	queues  bool // it has a queue
+	queues  bool // queue is set
 
 	status Status
 	peer   *Peer // nil for a receive from anyone
@@ -206,44 +205,4 @@ func (e *Endpoint) cancel(o *op, cause error) {
 		o.finish(cause)
 	}
 	e.flush()
-}
-
-// An opQueue is a line of operations. One that ends elsewhere, as by
-// cancellation, is skipped when its turn comes.
-type opQueue struct {
-	line    fifo.Queue[Request]
-	sweepAt int
-}
-
-func (q *opQueue) push(o *op) {
-	if n := q.line.Len(); n >= q.sweepAt {
-		for range n {
-			if r := q.line.Pop(); r.pending() {
-				q.line.Push(r)
-			}
-		}
-		q.sweepAt = 2*q.line.Len() + 16
-	}
-	q.line.Push(o.request())
-}
-
-// front returns the first operation that is still pending, or nil.
-func (q *opQueue) front() *op {
-	for q.line.Len() > 0 {
-		if r := q.line.At(0); r.pending() {
-			return r.op
-		}
-		q.line.Pop()
-	}
-	return nil
-}
-
-// pop removes what front returned, without ending it.
-func (q *opQueue) pop() { q.line.Pop() }
-
-// finishAll ends every operation.
-func (q *opQueue) finishAll(cause error) {
-	for o := q.front(); o != nil; o = q.front() {
-		o.finish(cause)
-	}
 }

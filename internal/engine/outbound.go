@@ -87,7 +87,7 @@ func (p *Peer) onFinished(h *wire.Header) {
 		p.takeBack(o, true)
 		p.sendDelivered(o)
 		if p.closing || p.queued.line.Len() > 0 {
-			p.soil()
+			p.flushSoon()
 		}
 	}
 }

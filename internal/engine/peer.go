@@ -82,8 +82,8 @@ func (p *Peer) Err() error {
 	return opError("peer", p, p.err)
 }
 
-// soil asks for a flush at the end of this pass, or of the caller's next wait.
-func (p *Peer) soil() {
+// flushSoon asks for a flush at the end of this pass, or of the caller's next wait.
+func (p *Peer) flushSoon() {
 	p.chores = true
 	p.enlist()
 }
@@ -158,7 +158,7 @@ func (p *Peer) end(cause error) {
 	e.tally.gone.add(p.counts())
 	p.recordEnd()
 	close(p.done)
-	p.soil()
+	p.flushSoon()
 }
 
 // shed frees what an ended peer grew to hold, since Accept or the program may keep it

@@ -44,7 +44,9 @@ func (e *Endpoint) Pending() []Pending {
 		p.listPending(&list)
 	}
 	list.addAll(&e.arrivals.acceptors, "a peer to connect")
-	list.addAll(&e.waiting, "a request in its queue to end")
+	list.addAll(&e.queueWaits, "a request in its queue to end")
+	list.addAll(&e.lookups, "the host and port to answer")
+	list.addAll(&e.closingRegions, "a direct copy into the region to stop")
 	list.addAll(&e.drained, "every peer to close")
 	return list
 }

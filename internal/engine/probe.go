@@ -16,6 +16,28 @@ type probe struct {
 	done   chan struct{}
 }
 
+// Peek describes the message that a receive would take now.
+func (e *Endpoint) Peek(s Selector) (Status, bool) {
+	e.lock()
+	defer e.unlock()
+	if s.From != nil && s.From.e != e {
+		return Status{}, false
+	}
+	if s.From != nil {
+		s.From.start()
+	}
+	pattern := s.pattern()
+	m := e.findMessage(&pattern)
+	if m == nil {
+		e.poll()
+		m = e.findMessage(&pattern)
+	}
+	if m == nil {
+		return Status{}, false
+	}
+	return m.status(), true
+}
+
 // Probe is Peek that waits.
 func (e *Endpoint) Probe(ctx context.Context, s Selector) (Status, error) {
 	b := e.startProbe(s, ctx.Err())

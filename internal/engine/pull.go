@@ -134,7 +134,7 @@ func (p *Peer) onReadDone(token uint64, err error) {
 		t.pullLane.Acked(p.e.now, r.length)
 	}
 	if p.pulls.Len() > 0 {
-		p.soil()
+		p.flushSoon()
 	}
 	switch {
 	case err == nil && o.kind == writeOp:

@@ -50,7 +50,7 @@ func (p *Peer) startPush(o *op, theirs uint64, length int) {
 func (p *Peer) schedule(q *fifo.Queue[span], s span) {
 	q.Push(s)
 	p.backlog += s.length
-	p.soil()
+	p.flushSoon()
 }
 
 // push sends chunks until the paths have enough.
@@ -58,7 +58,7 @@ func (p *Peer) push() {
 	p.e.readClock()
 	for sent := 0; p.backlog > 0 && len(p.active) > 0; {
 		if sent >= pushPerPass {
-			p.soil()
+			p.flushSoon()
 			return
 		}
 		q := &p.again
@@ -142,7 +142,7 @@ func (t *path) onChunkAck(h *wire.Header) {
 	t.lane.Acked(t.e.now, t.inFlight[i].length)
 	t.inFlight = slices.Delete(t.inFlight, i, i+1)
 	t.peer.progressedAt = t.e.now
-	t.peer.soil()
+	t.peer.flushSoon()
 }
 
 // evacuate has other paths carry whatever this one has not delivered.
@@ -150,7 +150,7 @@ func (t *path) evacuate() {
 	p := t.peer
 	if t.carried > p.outbox.Safe() {
 		p.outbox.Rewind()
-		p.soil()
+		p.flushSoon()
 	}
 	t.carried = 0
 	for i := range t.inFlight {

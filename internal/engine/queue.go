@@ -112,7 +112,7 @@ func (q *Queue) Wait(ctx context.Context, limit int, put func(i int, id uint64, 
 		}
 		o := e.newOp(queueOp, nil, nil)
 		q.waiters.push(o)
-		e.waiting.push(o)
+		e.queueWaits.push(o)
 		if _, err := e.run(ctx, o); err != nil && q.done.Len() == 0 {
 			return 0, err
 		}

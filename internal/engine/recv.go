@@ -54,28 +54,6 @@ func (e *Endpoint) describe(o *op, s Selector) {
 	}
 }
 
-// Peek describes the message that a receive would take now.
-func (e *Endpoint) Peek(s Selector) (Status, bool) {
-	e.lock()
-	defer e.unlock()
-	if s.From != nil && s.From.e != e {
-		return Status{}, false
-	}
-	if s.From != nil {
-		s.From.start()
-	}
-	pattern := s.pattern()
-	m := e.findMessage(&pattern)
-	if m == nil {
-		e.poll()
-		m = e.findMessage(&pattern)
-	}
-	if m == nil {
-		return Status{}, false
-	}
-	return m.status(), true
-}
-
 // post starts a receive or a claim, unless it is to fail with refusal.
 func (e *Endpoint) post(o *op, s Selector, refusal error) {
 	p := s.From

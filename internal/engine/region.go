@@ -84,6 +84,7 @@ func (r *Region) startClose() *op {
 		o.finish(nil)
 	} else {
 		r.closers.push(o)
+		e.closingRegions.push(o)
 	}
 	return o
 }

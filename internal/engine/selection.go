@@ -49,7 +49,7 @@ func (p *Peer) selectPaths() {
 		p.lastRoute, p.eagerLimit = t.route, t.port.eagerLimit()
 	}
 	p.reportLinks()
-	p.soil()
+	p.flushSoon()
 }
 
 // activeLimit counts how many of the sorted paths are of the best class and

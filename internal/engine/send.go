@@ -44,8 +44,9 @@ func (p *Peer) postSend(space, tag uint64, data []byte, sync bool) Request {
 	if !sync && p.mayJumpQueue() && p.sendEager(space, tag, data, false) {
 		o.finish(nil)
 	} else {
-		o.sync, p.chores = sync, true
+		o.sync = sync
 		p.enqueue(o)
+		p.flushSoon()
 	}
 	if o.batch = p.e.batch; first {
 		p.sendFirstPost()
@@ -169,7 +170,7 @@ func (p *Peer) cancelSend(o *op, cause error) {
 		p.control(wire.Header{Kind: wire.Withdraw, A: id}, nil)
 	}
 	o.settle(cause)
-	p.soil() // it may have held up others
+	p.flushSoon() // it may have held up others
 }
 
 // abandonSends fails every send and access that is pending.

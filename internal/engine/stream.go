@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -63,7 +62,7 @@ func (p *Peer) control(h wire.Header, body []byte) {
 	}
 	p.keep(h, body)
 	p.resend()
-	p.soil()
+	p.flushSoon()
 	if p.outbox.Len() > maxKeptFrames {
 		p.overdrawn = true // ending the peer here would surprise the caller
 		p.tickSoon()
@@ -114,7 +113,7 @@ func (p *Peer) onAck(low uint32) {
 	if p.outbox.Len() > 0 {
 		stalled := !p.outbox.Clear()
 		if p.release(n); stalled || p.closing {
-			p.soil()
+			p.flushSoon()
 		}
 	}
 	if p.flushes.line.Len() > 0 && !p.theyAreClosing {
@@ -188,7 +187,7 @@ func (p *Peer) dispatch(h *wire.Header, body []byte) {
 	case wire.Credit:
 		p.wallet.Receive(credit.Grant{Payloads: int64(h.A), Announcements: int64(h.B), Tight: h.Flags&wire.Tight != 0})
 		p.stalled = false
-		p.soil()
+		p.flushSoon()
 	case wire.Sync:
 		p.acknowledge()
 	case wire.Load, wire.Store, wire.Atomic, wire.Get, wire.Put:
@@ -231,39 +230,6 @@ func (p *Peer) lagging() bool {
 		p.mark, p.markedAt = p.outbox.Next(), p.e.now
 	}
 	return p.outbox.Len() > 0 && p.e.now-p.markedAt >= 2*failover.Tick
-}
-
-// Flush waits until the peer has acknowledged every completed send.
-func (p *Peer) Flush(ctx context.Context) error {
-	e := p.e
-	e.lock()
-	defer e.unlock()
-	_, err := e.run(ctx, p.startFlush())
-	return err
-}
-
-func (p *Peer) startFlush() *op {
-	o := p.e.newOp(flushOp, p, nil)
-	switch {
-	case p.theyAreClosing && !p.closing && p.lastMessage <= p.theyTook && !errors.Is(p.err, ErrPeerLost):
-		o.finish(nil)
-	case p.sendErr() != nil:
-		o.finish(p.sendErr())
-	case p.lastMessage <= p.outbox.Acked():
-		o.finish(nil)
-	default:
-		o.entry.Order = uint64(p.lastMessage)
-		p.flushes.push(o)
-		p.control(wire.Header{Kind: wire.Sync}, nil)
-	}
-	return o
-}
-
-// finishFlushes ends the flushes that wait for no more than the first n frames.
-func (p *Peer) finishFlushes(n failover.Seq) {
-	for o := p.flushes.front(); o != nil && failover.Seq(o.entry.Order) <= n; o = p.flushes.front() {
-		o.finish(nil)
-	}
 }
 
 // abandonStream frees the kept frames, and counts the messages among them.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/wire"
 	"github.com/weft-fabric/weft/multirail"
@@ -65,7 +64,7 @@ func (p *Peer) tick() {
 		p.tickBy(p.dialAt)
 	}
 	if p.closing {
-		p.soil()
+		p.flushSoon()
 	}
 }
 
@@ -228,84 +227,4 @@ func (p *Peer) onSuspect(id uint16) {
 	if t := p.pathByID(id); t != nil && t.working() && !t.lossless {
 		p.suspect(t, errPeerSuspect, false)
 	}
-}
-
-// pathFailed carries on without an established path.
-func (p *Peer) pathFailed(t *path, err error) {
-	if t.lossless {
-		t.route.Err = err
-		p.peerIsGone(fmt.Errorf("%w: %w", ErrPeerLost, err))
-		return
-	}
-	t.evacuate()
-	t.route.Break(p.e.now, err)
-	switch {
-	case t.retiring || p.saidGoodbye:
-		p.forgetLink(t.link)
-	case !t.health.Suspect():
-		t.link.fail(err)
-	}
-	p.selectPaths()
-	p.warnOff(t)
-	p.dialSoon()
-	p.answeredAt = p.e.now
-	p.noteFailure(err)
-}
-
-// noteFailure weighs the failure of a route that is known to lead to the peer.
-func (p *Peer) noteFailure(err error) {
-	if !errors.Is(err, provider.ErrGone) {
-		return
-	}
-	p.watchdog.Gone(p.e.now)
-	if p.saidGoodbye && len(p.paths) == 0 {
-		p.end(ErrClosed)
-	}
-}
-
-// peerIsGone ends a peer that has certainly ended its side.
-func (p *Peer) peerIsGone(cause error) {
-	if p.saidGoodbye && p.outbox.Safe() >= p.lastMessage {
-		cause = ErrClosed // as we asked it to
-	}
-	p.end(cause)
-}
-
-func (p *Peer) watchLife() {
-	e := p.e
-	p.watchdog.Observe(e.now, slices.ContainsFunc(p.paths, func(t *path) bool { return !t.health.Stuck() }))
-	// A stopped peer's kernel completes a connection that the peer cannot yet greet.
-	greeting := slices.ContainsFunc(p.greetings, func(t *path) bool {
-		return t.stage != dialling && t.greeting.dialled && t.route.Proven() && !t.health.Stuck()
-	})
-	switch {
-	case greeting || !p.watchdog.Lost(e.now, e.config.PeerTimeout):
-	case p.watchdog.SeemsGone():
-		p.end(p.lossError("it has exited"))
-	default:
-		p.end(p.lossError(fmt.Sprintf("no path has reached it for %v", e.config.PeerTimeout)))
-	}
-}
-
-// lossError says what happened on each route.
-func (p *Peer) lossError(summary string) error {
-	const most = 16
-	var reasons reasonList
-	for _, route := range p.plan.Routes() {
-		err := route.Err
-		isRoute := func(t *path) bool { return t.route == route }
-		switch {
-		case slices.ContainsFunc(p.paths, isRoute):
-			err = errStuck
-		case err == nil && slices.ContainsFunc(p.greetings, isRoute):
-			err = errors.New("no answer")
-		}
-		if err != nil && (route.Proven() || !p.connected) && len(reasons) < most {
-			reasons = append(reasons, fmt.Errorf("%s: %w", route, err))
-		}
-	}
-	if len(reasons) == 0 {
-		return fmt.Errorf("%w: %s: %s", ErrPeerLost, summary, p.explainNoRoute())
-	}
-	return fmt.Errorf("%w: %s: %w", ErrPeerLost, summary, reasons)
 }
