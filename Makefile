@@ -8,7 +8,7 @@ GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --sh
 # Examples that are modules of their own, which ./... does not reach.
 MODULES := examples/grpc examples/provider
 
-.PHONY: test test-race test-lab test-rdma test-efa test-launchers check-install check-api vulncheck fuzz soak demo-failover lint bench dist
+.PHONY: test test-race test-lab test-rdma test-efa test-launchers test-arm64 check-install check-api vulncheck fuzz soak demo-failover lint bench dist
 
 # Many tests wait out timers, so one more package runs at once than there are cores.
 GOTEST := go test -vet=off -p $(shell expr $$(nproc) + 1)
@@ -41,6 +41,10 @@ test-efa:
 # Needs root and Debian 12. Installs MPICH, Open MPI and Slurm.
 test-launchers:
 	scripts/test-launchers
+
+# Needs qemu-user, user namespaces and Linux 6.7.
+test-arm64:
+	scripts/test-arm64
 
 # Needs a C compiler for each of amd64 and arm64, and rdma-core's headers.
 dist:
