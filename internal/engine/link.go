@@ -55,9 +55,13 @@ func (l *link) fail(reason error) {
 	l.err = reason
 }
 
+func (l *link) covers(route *multirail.Route) bool {
+	return l.route.Provider == route.Provider && l.route.Local.Device == route.Local.Device && l.route.Remote.Device == route.Remote.Device
+}
+
 func (p *Peer) linkFor(route *multirail.Route) *link {
 	for _, l := range p.links {
-		if old := l.route; old.Provider == route.Provider && old.Local.Device == route.Local.Device && old.Remote.Device == route.Remote.Device {
+		if l.covers(route) {
 			l.route = route
 			return l
 		}
@@ -71,8 +75,11 @@ func (p *Peer) linkFor(route *multirail.Route) *link {
 }
 
 // forgetLink drops a link that ended by agreement, unless a path still uses it.
+// When redials cross, the word to retire one may overtake the end of the other's
+// handshake, which must then find the link's history.
 func (p *Peer) forgetLink(l *link) {
-	if !p.saidGoodbye && !slices.ContainsFunc(p.paths, func(t *path) bool { return t.link == l }) {
+	awaited := l.Failovers > 0 && slices.ContainsFunc(p.greetings, func(t *path) bool { return t.route != nil && l.covers(t.route) })
+	if !p.saidGoodbye && !awaited && !slices.ContainsFunc(p.paths, func(t *path) bool { return t.link == l }) {
 		p.dropLink(l)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -257,4 +258,27 @@ func TestAnIdlePeerIsLostOnlyWhenItsNetworkIs(t *testing.T) {
 	assert.ErrorIs(t, p.err, ErrPeerLost)
 	assert.GreaterOrEqual(t, d.lossy.now-cutAt, timeout)
 	assert.Less(t, d.lossy.now-cutAt, timeout+timeout/8+time.Second)
+}
+
+func TestAPathKeepsItsHistoryWhenRedialsCross(t *testing.T) {
+	for seed := range uint64(100) {
+		s := connectedSim(t, seed)
+		s.net.reorder = true
+		settled := func() bool {
+			return !slices.ContainsFunc(s.hosts[:], func(h *simHost) bool { return len(h.peer.paths) != len(s.net.wires) || len(h.peer.greetings) > 0 })
+		}
+		s.until("every rail", settled)
+		for _, port := range s.net.hosts {
+			for _, c := range port.conns {
+				c.reset = true
+			}
+		}
+		s.until("the reset", func() bool { return !settled() })
+		s.until("every rail again", settled)
+		for _, h := range s.hosts {
+			for _, path := range h.peer.describeLinks() {
+				require.Positive(t, path.Failovers, "seed %d", seed)
+			}
+		}
+	}
 }
