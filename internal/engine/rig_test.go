@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/doze"
+	"github.com/weft-fabric/weft/providers/shm"
+)
+
+// A rig is endpoints on real shared memory that have no keeper and whose clock stands
+// still. Nothing happens but what the test calls for, and no timer makes up for a slip.
+type rig struct {
+	t    *testing.T
+	now  time.Duration
+	ends []*Endpoint
+}
+
+// newRig returns each side of a conversation.
+func newRig(t *testing.T) (r *rig, a, b *Peer) {
+	r = &rig{t: t}
+	a, b = r.connect(r.open(), r.open())
+	return r, a, b
+}
+
+func (r *rig) open() *Endpoint {
+	var id provider.ID
+	rand.Read(id[:])
+	bed, err := doze.New()
+	require.NoError(r.t, err)
+	log := slog.New(slog.DiscardHandler)
+	e, err := open(Config{
+		Providers:   []Candidate{{Provider: shm.Provider{DisableCMA: true}, Log: log}},
+		PeerTimeout: 30 * time.Second, Linger: 5 * time.Second, UnmatchedBudget: 1 << 20, Log: log,
+	}, id, bed, func() time.Duration { return r.now })
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() {
+		require.NoError(r.t, e.closePorts())
+		bed.Close()
+	})
+	r.ends = append(r.ends, e)
+	return e
+}
+
+// connect also warms both sides up, since a first message takes no short cut.
+func (r *rig) connect(from, to *Endpoint) (a, b *Peer) {
+	a, err := from.Peer(address.Target{Card: to.Card()})
+	require.NoError(r.t, err)
+	b, err = to.Peer(address.Target{Card: from.Card()})
+	require.NoError(r.t, err)
+	var requests []Request
+	for _, p := range []*Peer{a, b} {
+		for range 8 {
+			requests = append(requests, p.PostSend(0, 0, nil), p.expect(0, nil))
+		}
+	}
+	r.succeed(requests...)
+	return a, b
+}
+
+// settle lets all that can happen do so.
+func (r *rig) settle() {
+	for quiet := 0; quiet < 2; quiet++ {
+		for _, e := range r.ends {
+			if stepAlone(e) {
+				quiet = -1
+			}
+		}
+	}
+}
+
+func stepAlone(e *Endpoint) (busy bool) {
+	e.lock()
+	defer e.unlock()
+	return e.progress(true)
+}
+
+// outcome is Wait, for a request that must end with no help from the clock.
+func (r *rig) outcome(request Request) (Status, error) {
+	r.t.Helper()
+	if request.pending() {
+		r.settle()
+	}
+	require.False(r.t, request.pending(), "the request is stuck")
+	return request.Wait(r.t.Context())
+}
+
+func (r *rig) succeed(requests ...Request) {
+	r.t.Helper()
+	for _, request := range requests {
+		_, err := r.outcome(request)
+		require.NoError(r.t, err)
+	}
+}
+
+func (p *Peer) expect(tag uint64, buf []byte) Request {
+	return p.e.PostRecv(Selector{From: p, Tag: tag}, buf)
+}
+
+// brief returns a context that ends once a call has spun on it for a while. It counts
+// looks and not time, so it ends at the same point however slowly the test runs.
+func brief() context.Context { return &countdown{context.Background(), 10} }
+
+type countdown struct {
+	context.Context
+	looks int
+}
+
+func (c *countdown) Err() error {
+	if c.looks--; c.looks < 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
