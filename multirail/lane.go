@@ -52,8 +52,8 @@ type Lane struct {
 	measuredAt     time.Duration
 }
 
-// Rate is the lane's speed in bytes a second.
-func (l *Lane) Rate() float64 {
+// rate is the lane's speed in bytes a second.
+func (l *Lane) rate() float64 {
 	if l.seconds == 0 {
 		return firstRate
 	}
@@ -94,7 +94,7 @@ func (l *Lane) Slow() {
 }
 
 func (l *Lane) hasRoom() bool {
-	window := l.Rate() * (2*l.RTT + queueTime).Seconds()
+	window := l.rate() * (2*l.RTT + queueTime).Seconds()
 	if float64(l.inFlight) >= min(max(window, 2*MinChunk, float64(l.leastWindow)), maxInFlight) {
 		l.filledAt = l.inFlight
 		return false
@@ -102,10 +102,10 @@ func (l *Lane) hasRoom() bool {
 	return !l.Blocked
 }
 
-func (l *Lane) chunk() int { return max(MinChunk, int(l.Rate()*chunkTime.Seconds())) }
+func (l *Lane) chunk() int { return max(MinChunk, int(l.rate()*chunkTime.Seconds())) }
 
 // finish is how many seconds from now n more bytes would be acknowledged.
-func (l *Lane) finish(n int) float64 { return l.RTT.Seconds() + float64(l.inFlight+n)/l.Rate() }
+func (l *Lane) finish(n int) float64 { return l.RTT.Seconds() + float64(l.inFlight+n)/l.rate() }
 
 // Assign picks the lane for the next chunk of the backlog, and the chunk's size.
 // It returns -1 when the best thing is to wait for a lane to drain.
@@ -125,7 +125,7 @@ func Assign(lanes []*Lane, backlog int) (lane, size int) {
 func choose(lanes []*Lane, backlog int) (lane, size int) {
 	work, speed := float64(backlog), 0.0
 	for _, l := range lanes {
-		work, speed = work+l.finish(0)*l.Rate(), speed+l.Rate()
+		work, speed = work+l.finish(0)*l.rate(), speed+l.rate()
 	}
 	lane, earliest, tail := -1, math.Inf(1), min(backlog, MinChunk)
 	finisher := 0
@@ -139,7 +139,7 @@ func choose(lanes []*Lane, backlog int) (lane, size int) {
 		if l.inFlight == 0 && float64(l.passedOver) > max(retryAfter, speed*min(1, retryPatience*l.finish(l.chunk()))) {
 			return i, min(backlog, l.chunk())
 		}
-		share := int((work/speed - l.finish(0)) * l.Rate())
+		share := int((work/speed - l.finish(0)) * l.rate())
 		if share >= MinChunk && l.finish(0) < earliest {
 			lane, earliest, size = i, l.finish(0), min(share, l.chunk())
 		}

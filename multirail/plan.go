@@ -84,7 +84,7 @@ func (p *Plan) remember(name string, current []provider.Rail) []provider.Rail {
 // peer dialled it.
 func (p *Plan) Route(name string, traits provider.Traits, local, remote provider.Rail) *Route {
 	for _, r := range p.routes {
-		if r.Provider == name && Same(r.Local, local) && Same(r.Remote, remote) {
+		if r.Provider == name && same(r.Local, local) && same(r.Remote, remote) {
 			return r
 		}
 	}

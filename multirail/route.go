@@ -80,12 +80,12 @@ func describe(rail provider.Rail) string {
 // Proven reports whether a handshake has ever succeeded on the route.
 func (r *Route) Proven() bool { return r.proven }
 
-// Same reports whether two descriptions are of one rail.
-func Same(a, b provider.Rail) bool { return a.Device == b.Device && a.Addr == b.Addr }
+// same reports whether two descriptions are of one rail.
+func same(a, b provider.Rail) bool { return a.Device == b.Device && a.Addr == b.Addr }
 
 // Has reports whether the list holds the rail.
 func Has(rails []provider.Rail, rail provider.Rail) bool {
-	return slices.ContainsFunc(rails, func(r provider.Rail) bool { return Same(r, rail) })
+	return slices.ContainsFunc(rails, func(r provider.Rail) bool { return same(r, rail) })
 }
 
 func (r *Route) onHost() bool { return r.Remote.Scope != provider.Network }
