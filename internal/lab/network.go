@@ -140,6 +140,12 @@ func (n *Network) Sent(rail int, from Host) int64 {
 	return n.number(n.onRail("bytes", rail, from.name))
 }
 
+// Received is Sent for the other direction.
+func (n *Network) Received(rail int, at Host) int64 {
+	n.t.Helper()
+	return n.number(n.run("net", at.name, "cat", "/sys/class/net/"+Device(rail)+"/statistics/rx_bytes"))
+}
+
 func (n *Network) onRail(verb string, rail int, arguments ...string) string {
 	n.t.Helper()
 	return n.run(append([]string{verb, strconv.Itoa(rail)}, arguments...)...)

@@ -100,20 +100,6 @@ func (p *Process) Exit() {
 	p.awaitExit()
 }
 
-// Stop sends SIGSTOP and waits for it to take effect.
-func (p *Process) Stop() {
-	p.t.Helper()
-	p.signal(unix.SIGSTOP)
-	var err error = unix.EINTR
-	for err == unix.EINTR {
-		err = unix.Waitid(unix.P_PID, p.cmd.Process.Pid, new(unix.Siginfo), unix.WSTOPPED, nil)
-	}
-	must(p.t, err)
-}
-
-// Resume sends SIGCONT.
-func (p *Process) Resume() { p.signal(unix.SIGCONT) }
-
 func (p *Process) signal(signal unix.Signal) {
 	select {
 	case <-p.exited: // its id may be another's by now

@@ -74,6 +74,7 @@ type Call[Out any] struct {
 	role    string
 	id      int
 	replies chan reply
+	moving  func() bool // if set, whether work has gone on since it was last asked
 }
 
 // Cancel cancels the role's context.
@@ -127,6 +128,9 @@ func (c *Call[Out]) next() (r reply, alive bool) {
 		return r, true
 	case <-c.process.exited:
 	case <-time.After(Patience):
+		if c.moving != nil && c.moving() {
+			return c.next()
+		}
 		c.process.t.Fatalf("%s hung in %q", c.process, c.role)
 	}
 	select {

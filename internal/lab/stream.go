@@ -95,6 +95,13 @@ func (s *Stream) Drain() Progress {
 	if s.workload.Count == 0 {
 		s.sending.Cancel()
 	}
+	last := 0
+	s.sending.moving = func() bool { // a long stream on a busy host is no hang
+		before := last
+		last = s.Received().Messages
+		s.to.t.Logf("%s has received %d messages from %s so far", s.to, last, s.from)
+		return last > before && s.workload.Count > 0
+	}
 	s.sending.Wait()
 	s.receiving.Wait()
 	sent, received := s.Sent(), s.Received()

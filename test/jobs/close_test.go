@@ -1,13 +1,10 @@
 package jobs
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -16,18 +13,14 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/jobtest"
+	"github.com/weft-fabric/weft/internal/lab"
 	"github.com/weft-fabric/weft/job"
 )
 
 // freeze stops a process, and returns when none of its threads runs.
 func freeze(pid int) error {
-	running := func(stat string) bool {
-		text, err := os.ReadFile(stat)
-		return err == nil && !bytes.Contains(text, []byte(") T "))
-	}
 	for ; ; time.Sleep(time.Millisecond) {
-		err := syscall.Kill(pid, syscall.SIGSTOP)
-		if threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid)); err != nil || !slices.ContainsFunc(threads, running) {
+		if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil || !lab.Runs(pid) {
 			return err
 		}
 	}
