@@ -16,21 +16,25 @@ const (
 	hugeTag  = fabric.Tag(1)
 	// A follow-up message shows that its sender is running and has moved on.
 	followUpSize = 8
+
+	// fullVigil is how long a buffer is watched for late writes.
+	fullVigil = 2 * time.Second
 )
 
 func TestACancelledReceiveLeavesItsBufferAlone(t *testing.T) {
-	onMedia(t, func(t *testing.T, host lab.Host) { checkCancelledReceive(t, host, host) })
+	onMedia(t, between(checkCancelledReceive))
 }
 
 func TestACancelledSendNeverShowsItsRefilledBuffer(t *testing.T) {
-	onMedia(t, func(t *testing.T, host lab.Host) { checkCancelledSend(t, host, host) })
+	onMedia(t, between(checkCancelledSend))
 }
 
 func checkCancelledReceive(t *testing.T, senders, receivers lab.Host) {
 	sender, receiver := connected(t, senders, receivers)
+	watch := fullOr(fullVigil, 0)
 	untilCaughtPartWay(t, func(dawdle func()) bool {
 		sending := sendHuge.Start(sender, receiver.Token)
-		receiving := receiveAndCancel.Start(receiver, sender.Token)
+		receiving := receiveAndCancel.Start(receiver, vigil{sender.Token, watch})
 		receiving.AwaitStep()
 		dawdle()
 		sender.Stop()
@@ -38,7 +42,11 @@ func checkCancelledReceive(t *testing.T, senders, receivers lab.Host) {
 		receiving.AwaitStep()
 		sender.Resume()
 		sending.Wait()
-		return receiving.Wait()
+		partWay := receiving.Wait()
+		if partWay {
+			watch = 0 // once is enough
+		}
+		return partWay
 	})
 }
 
@@ -84,10 +92,15 @@ var sendHuge = lab.NewTask("send huge", func(ctx context.Context, r *lab.Rank, t
 	return peer.Send(ctx, hugeTag, lab.Payload(2, followUpSize))
 })
 
+type vigil struct {
+	Sender string
+	Length time.Duration
+}
+
 // receiveAndCancel steps once it has posted, and again once it has refilled the
 // buffer. It reports whether it was cancelled part-way.
-var receiveAndCancel = lab.NewRole("receive and cancel", func(stop context.Context, r *lab.Rank, token string) (bool, error) {
-	ctx, peer, buf := context.WithoutCancel(stop), r.Peer(token), make([]byte, hugeSize)
+var receiveAndCancel = lab.NewRole("receive and cancel", func(stop context.Context, r *lab.Rank, v vigil) (bool, error) {
+	ctx, peer, buf := context.WithoutCancel(stop), r.Peer(v.Sender), make([]byte, hugeSize)
 	if err := awaitAnnouncement(ctx, r, peer); err != nil {
 		return false, err
 	}
@@ -101,6 +114,9 @@ var receiveAndCancel = lab.NewRole("receive and cancel", func(stop context.Conte
 	refill(buf)
 	r.Step()
 
+	if cancelled && begun {
+		time.Sleep(v.Length)
+	}
 	if cancelled { // it consumed nothing, so the message is still to come
 		err = expect(ctx, peer, hugeTag, 1, hugeSize)
 	}

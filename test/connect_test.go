@@ -1,7 +1,10 @@
 package test
 
 import (
+	"context"
+	"errors"
 	"net/netip"
+	"sync"
 	"testing"
 	"time"
 
@@ -49,24 +52,69 @@ func portOf(addr unix.Sockaddr) uint16 {
 	return uint16(addr.(*unix.SockaddrInet6).Port)
 }
 
-func TestAClientMayStartBeforeItsServer(t *testing.T) {
-	t.Parallel()
-	host, address := tcp.host(t).With(sharedKey), reservePort(t, loopback4)
-	checkEarlyClient(t, host.Start(), host.With("WEFT_LISTEN="+address), address)
+// A meeting is where a client finds servers, one at a time, at a well-known address.
+type meeting struct {
+	clients, servers lab.Host
+	address          string
+	carrier          string // the provider that should carry their messages
 }
 
-func checkEarlyClient(t *testing.T, client *lab.Process, servers lab.Host, address string) {
+// atAPort runs a check on each medium of this host.
+func atAPort(t *testing.T, check func(*testing.T, meeting)) {
+	t.Parallel()
+	for _, m := range []medium{shmByPort, tcp} {
+		t.Run(m.name, func(t *testing.T) {
+			t.Parallel()
+			host, address := m.host(t).With(sharedKey), reservePort(t, loopback4)
+			check(t, meeting{host, host.With("WEFT_LISTEN=" + address), address, m.name})
+		})
+	}
+}
+
+// converse checks a conversation, and which provider carried it.
+func (m meeting) converse(t *testing.T, client, server *lab.Process) {
+	t.Helper()
+	converse(client, server)
+	assert.Equal(t, []string{m.carrier}, carriers(client, server))
+}
+
+func TestAClientMayStartBeforeItsServer(t *testing.T) { atAPort(t, checkEarlyClient) }
+
+func checkEarlyClient(t *testing.T, m meeting) {
+	client, start := m.clients.Start(), time.Now()
 	before := holdingsOf(client)
 	for range 30 {
-		require.ErrorIs(t, client.ConnectAt(address, nil), fabric.ErrPeerLost)
+		err := client.ConnectAt(m.address, nil)
+		require.ErrorIs(t, err, fabric.ErrPeerLost)
+		require.ErrorContains(t, err, "refused")
 	}
 	awaitHoldings(t, client, before)
 
-	server := servers.Start()
-	require.NoError(t, client.ConnectAt(address, server))
-	converse(client, server)
+	trying := keepTrying.Start(client, m.address)
+	trying.AwaitStep()
+	time.Sleep(fullOr(3*time.Second, 0) - time.Since(start))
+	server := m.servers.Start()
+	assert.Equal(t, shortName(t, server), trying.Wait())
+	m.converse(t, client, server)
 	closeAll(t, client, server)
 }
+
+// keepTrying steps when it is first refused, and names the peer that it reaches at last.
+var keepTrying = lab.NewRole("keep trying", func(ctx context.Context, r *lab.Rank, address string) (string, error) {
+	addr, err := fabric.ParseAddr(address)
+	if err != nil {
+		return "", err
+	}
+	for step := sync.OnceFunc(r.Step); ; time.Sleep(10 * time.Millisecond) {
+		peer, err := r.Endpoint().Connect(ctx, addr)
+		if err == nil {
+			return peer.String(), nil
+		} else if !errors.Is(err, fabric.ErrPeerLost) {
+			return "", err
+		}
+		step()
+	}
+})
 
 func TestAClosedPortFailsAtOnceWithTheReason(t *testing.T) {
 	t.Parallel()

@@ -6,20 +6,38 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
 func TestFirstMessagesCrossBetweenFourRanks(t *testing.T) {
-	onMedia(t, func(_ *testing.T, host lab.Host) {
-		runShortJobs(200/raceFactor, allToAll, host, host, host, host)
-	}, shm, tcp)
+	onMedia(t, between(checkCrossings), shm, tcp)
+}
+
+func checkCrossings(t *testing.T, first, second lab.Host) {
+	ranks, crossed := spawnAll(first, second, first, second), false
+	for run := 0; run < 200/raceFactor || !crossed && run < 2000; run++ {
+		runShortJob(ranks, allToAll)
+		crossed = crossed || dialled(t, ranks[0], ranks[1]) && dialled(t, ranks[1], ranks[0])
+	}
+	assert.True(t, crossed, "no dials crossed")
+}
+
+func dialled(t *testing.T, from, to *lab.Process) bool {
+	return len(from.Logged("msg=dialling", shortName(t, to))) > 0
 }
 
 func TestRanksMayCloseStraightAfterABarrier(t *testing.T) {
-	onMedia(t, func(_ *testing.T, host lab.Host) {
-		runShortJobs(500/raceFactor, ringThenBarrier, host, host, host, host)
-	}, shm, tcp)
+	onMedia(t, between(checkHastyCloses), shm, tcp)
+}
+
+func checkHastyCloses(_ *testing.T, first, second lab.Host) {
+	ranks := spawnAll(first, second, first, second)
+	for range 500 / raceFactor {
+		runShortJob(ranks, ringThenBarrier)
+	}
 }
 
 // A seat is one rank's place in a job.
@@ -29,27 +47,27 @@ type seat struct {
 	Release time.Time
 }
 
-// runShortJobs has a process on each host play its part on a fresh endpoint,
-// again and again. The part must close the endpoint.
-func runShortJobs(runs int, part lab.Role[seat, lab.None], hosts ...lab.Host) {
-	var ranks []*lab.Process
+func spawnAll(hosts ...lab.Host) (processes []*lab.Process) {
 	for _, host := range hosts {
-		ranks = append(ranks, host.Spawn())
+		processes = append(processes, host.Spawn())
 	}
-	for range runs {
-		var tokens []string
-		for _, rank := range ranks {
-			rank.Open()
-			tokens = append(tokens, rank.Token)
-		}
-		release := time.Now().Add(500 * time.Microsecond)
-		var calls []*lab.Call[lab.None]
-		for i, rank := range ranks {
-			calls = append(calls, part.Start(rank, seat{i, tokens, release}))
-		}
-		for _, call := range calls {
-			call.Wait()
-		}
+	return processes
+}
+
+// runShortJob has each rank play a part on a fresh endpoint, which the part must close.
+func runShortJob(ranks []*lab.Process, part lab.Role[seat, lab.None]) {
+	var tokens []string
+	for _, rank := range ranks {
+		rank.Open()
+		tokens = append(tokens, rank.Token)
+	}
+	release := time.Now().Add(500 * time.Microsecond)
+	var calls []*lab.Call[lab.None]
+	for i, rank := range ranks {
+		calls = append(calls, part.Start(rank, seat{i, tokens, release}))
+	}
+	for _, call := range calls {
+		call.Wait()
 	}
 }
 

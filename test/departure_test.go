@@ -68,7 +68,7 @@ func requireDeparted(t *testing.T, err error) {
 }
 
 func TestKillingAPeerEndsEachOfItsOperationsOnce(t *testing.T) {
-	onMedia(t, func(t *testing.T, host lab.Host) { checkKilledPeer(t, host, host) })
+	onMedia(t, between(checkKilledPeer))
 }
 
 func checkKilledPeer(t *testing.T, first, second lab.Host) {
@@ -88,6 +88,7 @@ func checkKilledPeer(t *testing.T, first, second lab.Host) {
 	}
 	assert.ErrorIs(t, underWay.out.SendErr(), fabric.ErrPeerLost)
 	assert.ErrorIs(t, underWay.back.ReceiveErr(), fabric.ErrPeerLost)
+	assert.ErrorIs(t, sendUnanswered.Start(a, victim.Token).Err(), fabric.ErrPeerLost, "a later operation")
 
 	unrelated.advance(mib)
 	unrelated.finish()

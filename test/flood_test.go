@@ -2,8 +2,10 @@ package test
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,7 +14,7 @@ import (
 )
 
 func TestFloodingSendersWaitAndMemoryStaysBounded(t *testing.T) {
-	onMedia(t, func(t *testing.T, host lab.Host) { checkFlood(t, host, host) }, shm, tcp)
+	onMedia(t, between(checkFlood), shm, tcp)
 }
 
 func checkFlood(t *testing.T, senders, receivers lab.Host) {
@@ -24,9 +26,10 @@ func checkFlood(t *testing.T, senders, receivers lab.Host) {
 	)
 	flood := lab.Workload{Sizes: []int{64}, Count: 1_000_000 / raceFactor, Window: 64}
 	receiver := receivers.With("WEFT_UNMATCHED_BUDGET=4M").Start()
-	idle := liveHeap.Run(receiver, lab.None{})
+	idle := memoryOf(receiver)
 	warningsAbout := func(p *lab.Process) []string { return receiver.Logged("level=WARN", "budget", shortName(t, p)) }
 
+	start := time.Now()
 	floods := map[*lab.Process]*lab.Stream{}
 	for range flooders {
 		sender := senders.Start()
@@ -36,12 +39,13 @@ func checkFlood(t *testing.T, senders, receivers lab.Host) {
 
 	modest := senders.Start()
 	converse(modest, receiver)
+	time.Sleep(fullOr(10*time.Second, 0) - time.Since(start))
 
 	const harness = 4 * mib // the tape of payloads
-	assert.Less(t, liveHeap.Run(receiver, lab.None{})-idle, budget+(flooders+1)*perPeer+harness)
+	assert.Less(t, memoryOf(receiver)-idle, budget+(flooders+1)*perPeer+harness)
 	for sender, stream := range floods {
 		assert.Less(t, stream.Sent().Messages, flood.Count, "the sender was not held back")
-		assert.Less(t, liveHeap.Run(sender, lab.None{})-idle, budget+perPeer+harness)
+		assert.Less(t, memoryOf(sender)-idle, budget+perPeer+harness)
 	}
 
 	for _, stream := range floods {
@@ -51,6 +55,11 @@ func checkFlood(t *testing.T, senders, receivers lab.Host) {
 		require.Equal(t, flood.Count, stream.Finish().Messages)
 		assert.Len(t, warningsAbout(sender), 1)
 	}
+}
+
+// memoryOf adds up a process's heap and its shared memory.
+func memoryOf(p *lab.Process) int {
+	return liveHeap.Run(p, lab.None{}) + len(listSharedPages.Run(p, lab.None{}))*os.Getpagesize()
 }
 
 var liveHeap = lab.NewRole("measure the heap", func(context.Context, *lab.Rank, lab.None) (int, error) {

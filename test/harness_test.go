@@ -38,6 +38,14 @@ func counted(w lab.Workload, count int) lab.Workload {
 	return w
 }
 
+// fullOr chooses between a figure for the lab and a brief one for everywhere else.
+func fullOr[N int | time.Duration](full, brief N) N {
+	if inFull {
+		return full
+	}
+	return brief
+}
+
 // A medium is a way for two processes on this host to talk.
 type medium struct {
 	name, provider string
@@ -48,6 +56,9 @@ var (
 	shm        = medium{"shm", "shm", nil}
 	shmTwoCopy = medium{"shm-two-copy", "shm", []string{"FI_SHM_DISABLE_CMA=1"}}
 	tcp        = medium{"tcp", "tcp", nil}
+
+	// shmByPort has tcp only to learn who is at a host:port address.
+	shmByPort = medium{"shm", "shm,tcp", nil}
 )
 
 func (m medium) host(t *testing.T) lab.Host {
@@ -66,6 +77,11 @@ func onMedia(t *testing.T, test func(*testing.T, lab.Host), media ...medium) {
 			test(t, m.host(t))
 		})
 	}
+}
+
+// between puts both sides of a check on one host.
+func between(check func(t *testing.T, first, second lab.Host)) func(*testing.T, lab.Host) {
+	return func(t *testing.T, host lab.Host) { check(t, host, host) }
 }
 
 // skipOutsideCI excuses a host that cannot run a test. CI has no such excuse.

@@ -28,10 +28,12 @@ var countHoldings = lab.NewRole("count holdings", func(context.Context, *lab.Ran
 })
 
 // mappedSegments returns the lines of /proc/self/maps that are Weft's memory.
-func mappedSegments() ([]string, error) {
+func mappedSegments() ([]string, error) { return mappings("/memfd:weft") }
+
+func mappings(word string) ([]string, error) {
 	maps, err := os.ReadFile("/proc/self/maps")
 	return slices.DeleteFunc(slices.Collect(strings.Lines(string(maps))), func(line string) bool {
-		return !strings.Contains(line, "/memfd:weft")
+		return !strings.Contains(line, word)
 	}), err
 }
 

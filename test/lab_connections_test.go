@@ -13,40 +13,39 @@ import (
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
-// Host b's address on rail 0, and a well-known port there.
-const (
-	hostB     = "198.18.0.2"
-	wellKnown = hostB + ":7000"
-)
+// wellKnown is a port at host b's address on rail 0.
+const wellKnown = "198.18.0.2:7000"
 
 // TestOnTwoRails repeats the checks that the other tests make on loopback.
 func TestOnTwoRails(t *testing.T) {
-	serving := func(b lab.Host) lab.Host { return b.With(sharedKey, "WEFT_LISTEN=:7000") }
+	t.Parallel()
+	atThePort := func(check func(*testing.T, meeting)) func(t *testing.T, a, b lab.Host) {
+		return func(t *testing.T, a, b lab.Host) {
+			check(t, meeting{a.With(sharedKey), b.With(sharedKey, "WEFT_LISTEN=:7000"), wellKnown, "tcp"})
+		}
+	}
 	for name, check := range map[string]func(t *testing.T, a, b lab.Host){
-		"a stopped peer":      checkPauses,
-		"a cancelled receive": checkCancelledReceive,
-		"a cancelled send":    checkCancelledSend,
-		"a flood":             checkFlood,
+		"a stopped peer":                  checkPauses,
+		"a killed peer":                   checkKilledPeer,
+		"a cancelled receive":             checkCancelledReceive,
+		"a cancelled send":                checkCancelledSend,
+		"cancelling races":                checkCancelRaces,
+		"a flood":                         checkFlood,
+		"an unmatched message":            checkOvertaking,
+		"empty messages":                  checkEmptyMessages,
+		"crossing first messages":         checkCrossings,
+		"closing after a barrier":         checkHastyCloses,
+		"an early client":                 atThePort(checkEarlyClient),
+		"a new process at an old address": atThePort(checkSuccession),
+		"a killed job":                    atThePort(checkRestarts),
 		"strangers": func(t *testing.T, a, b lab.Host) {
-			checkStrangers(t, a.With("FI_PROVIDER=tcp"), b.With("FI_PROVIDER=tcp"), netip.MustParseAddr(hostB))
+			checkStrangers(t, a, b, netip.MustParseAddr("198.18.0.2"), netip.MustParseAddr("198.18.1.2"))
 		},
-		"crossing first messages": func(_ *testing.T, a, b lab.Host) {
-			runShortJobs(200/raceFactor, allToAll, a, b, a, b)
-		},
-		"closing after a barrier": func(_ *testing.T, a, b lab.Host) {
-			runShortJobs(200/raceFactor, ringThenBarrier, a, b, a, b)
-		},
-		"an early client": func(t *testing.T, a, b lab.Host) {
-			checkEarlyClient(t, a.With(sharedKey).Start(), serving(b), wellKnown)
-		},
-		"a new process at an old address": func(t *testing.T, a, b lab.Host) {
-			checkSuccession(t, a.With(sharedKey).Start(), serving(b), wellKnown)
-		},
-		"a killed peer": checkKilledPeer,
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			network := lab.NewNetwork(t, "1gbit", "1gbit")
-			check(t, network.A, network.B)
+			check(t, network.A.With("FI_PROVIDER=tcp"), network.B.With("FI_PROVIDER=tcp"))
 		})
 	}
 }

@@ -23,7 +23,7 @@ func TestEveryRailIsFoundWithNoSettings(t *testing.T) {
 		"a single cable": {lab.Direct},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, rails := newRig(t, railsOf(t, kinds...)), []int{0, 1, 2, 3}[:len(kinds)]
+			r, rails := promptRig(t, railsOf(t, kinds...)), []int{0, 1, 2, 3}[:len(kinds)]
 			r.awaitActive(rails...)
 			r.finish(r.startStriped(rails...))
 		})
@@ -39,7 +39,7 @@ func TestUnequalCountsOfRails(t *testing.T) {
 				for rail := len(usable); rail < 3; rail++ {
 					network.IP(host, "addr flush dev "+lab.Device(rail))
 				}
-				checkOnlyRails(newRig(t, network), usable...)
+				checkOnlyRails(promptRig(t, network), usable...)
 			})
 		}
 	}
@@ -81,17 +81,17 @@ func TestARailOverTheCapStandsByUntilNeeded(t *testing.T) {
 	}
 	require.Len(t, standby, 1)
 
-	stream := lab.StartStream(r.a, r.b, bulk)
-	r.awaitPayload(r.A, active...)
-	assert.Less(t, r.Sent(standby[0], r.A), int64(64*kib))
+	streams := r.startStriped(active...)
+	assert.Less(t, r.Sent(standby[0], r.A)+r.Sent(standby[0], r.B), int64(64*kib))
 
 	r.Down(active[0], r.A)
 	r.awaitPayload(r.A, active[1], standby[0])
-	stream.Finish()
+	r.awaitPayload(r.B, active[1], standby[0])
+	r.finish(streams)
 }
 
 func TestRailsPairByReachNotByOrder(t *testing.T) {
-	r := newRig(t, railsOf(t, lab.Crossed, lab.Crossed))
+	r := promptRig(t, railsOf(t, lab.Crossed, lab.Crossed))
 	r.awaitActive(0, 1)
 	assert.Equal(t, lab.Device(1), r.path(0).RemoteDevice)
 	assert.Equal(t, lab.Device(0), r.path(1).RemoteDevice)
@@ -99,42 +99,70 @@ func TestRailsPairByReachNotByOrder(t *testing.T) {
 }
 
 func TestRailsOnOneSubnetEachCarryAShare(t *testing.T) {
-	network := lab.NewNetwork(t)
-	network.Add(0, "1gbit", lab.Switched)
-	network.Add(1, "1gbit", lab.Switched)
-	r := newRig(t, network)
-	stream := lab.StartStream(r.a, r.b, bulk)
-	shares := r.shares(stream, 256*mib, 2)
-	stream.Finish()
-	if len(r.a.Logged("level=WARN", "share one interface")) == 0 {
-		assert.Greater(t, slices.Min(shares), 0.3, "shares %v, and no warning", shares)
+	network := oneSubnet(t)
+	for _, host := range []lab.Host{network.A, network.B} {
+		require.NoError(t, host.Command("sysctl", "-w", "net.ipv4.conf.all.arp_ignore=1", "net.ipv4.conf.all.arp_announce=2").Run())
 	}
+	r := newRig(t, network)
+	assert.Greater(t, r.leastShare(), 0.3)
+	assert.Empty(t, r.b.Logged("level=WARN", "share one interface"))
+}
+
+func oneSubnet(t *testing.T) *lab.Network {
+	network := lab.NewNetwork(t)
+	network.Add(0, "2gbit", lab.Switched)
+	network.Add(1, "2gbit", lab.Switched)
+	return network
+}
+
+// leastShare sends 256 MiB from a to b, and returns the least part of it that
+// either host's kernel counted on either of two rails.
+func (r rig) leastShare() float64 {
+	const size = 256 * mib
+	r.awaitActive(0, 1)
+	lab.StartStream(r.a, r.b, counted(bulk, size/mib)).Finish()
+	return float64(min(r.Sent(0, r.A), r.Sent(1, r.A), r.Received(0, r.B), r.Received(1, r.B))) / size
 }
 
 func TestABridgeWithTheSameAddressOnBothHostsIsLeftAlone(t *testing.T) {
 	network := lab.NewNetwork(t)
-	for _, host := range []lab.Host{network.A, network.B} {
-		// A container keeps the bridge running.
-		network.IP(host, "link add docker0 up type bridge")
-		network.IP(host, "link add veth0 up master docker0 type veth peer name veth1")
-		network.IP(host, "link set veth1 up")
-		network.IP(host, "addr add 172.17.0.1/16 dev docker0")
+	onBoth := func(commands ...string) {
+		for _, command := range commands {
+			network.IP(network.A, command)
+			network.IP(network.B, command)
+		}
 	}
+	check := func(env ...string) {
+		r := promptRig(t, network, env...)
+		streams := r.startStriped(0)
+		assert.Len(t, r.a.Paths(r.b), 1)
+		assert.Empty(t, r.a.Logged("level=WARN"))
+		assert.Empty(t, r.a.Logged("msg=dialling", "172.17.0.1"))
+		r.finish(streams)
+	}
+	onBoth("link add docker0 up type bridge", "addr add 172.17.0.1/16 dev docker0")
 	network.Add(0, railRate, lab.Direct)
+	check()
+
+	// A container keeps the bridge running.
+	onBoth("link add veth0 up master docker0 type veth peer name veth1", "link set veth1 up")
+	for _, host := range []lab.Host{network.A, network.B} {
+		lab.Await(t, "the bridge is running", func() bool {
+			state, err := host.Command("cat", "/sys/class/net/docker0/operstate").Output()
+			return err == nil && string(state) == "up\n"
+		})
+	}
+	check()
 
 	// With one port on both hosts, a dial to the bridge would reach the dialler.
-	r := newRig(t, network, "FI_TCP_PORT_LOW_RANGE=7000", "FI_TCP_PORT_HIGH_RANGE=7000")
-	streams := r.startStriped(0)
-	assert.Len(t, r.a.Paths(r.b), 1)
-	assert.Empty(t, r.a.Logged("level=WARN"))
-	r.finish(streams)
+	check("FI_TCP_PORT_LOW_RANGE=7000", "FI_TCP_PORT_HIGH_RANGE=7000")
 }
 
 func TestDeadCandidatesDoNotDelayConnecting(t *testing.T) {
 	network := equalRails(t, 3)
 	network.Drop(0, network.B)
 	network.Drop(1, network.A)
-	r := newRig(t, network)
+	r := promptRig(t, network)
 	streams := r.startStriped(2)
 
 	assert.Positive(t, r.Pass(0))

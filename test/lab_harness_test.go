@@ -4,6 +4,7 @@ package test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,15 +50,28 @@ func railsOf(t *testing.T, kinds ...lab.Kind) *lab.Network {
 	return network
 }
 
-// newRig connects a to b, both with the same settings. However many candidates
-// are dead, that must be quick.
+// newRig connects a to b, both with the same settings.
 func newRig(t *testing.T, network *lab.Network, env ...string) rig {
 	t.Helper()
 	r := rig{network, t, network.A.With(env...).Start(), network.B.With(env...).Start()}
-	start := time.Now()
 	require.NoError(t, r.a.Connect(r.b))
-	assert.Less(t, time.Since(start), 900*time.Millisecond, "as slow as a resent SYN")
 	return r
+}
+
+// promptRig is newRig for a network that offers dead ends, none of which may be waited out.
+func promptRig(t *testing.T, network *lab.Network, env ...string) rig {
+	t.Helper()
+	r := newRig(t, network, env...)
+	first, active := r.a.Logged("msg=dialling")[0], r.a.Logged(`msg="path active"`)[0]
+	assert.Less(t, loggedAt(t, active).Sub(loggedAt(t, first)), 900*time.Millisecond, "as slow as a resent SYN")
+	return r
+}
+
+func loggedAt(t *testing.T, line string) time.Time {
+	t.Helper()
+	at, err := time.Parse("time="+time.RFC3339, strings.Fields(line)[0])
+	require.NoError(t, err)
+	return at
 }
 
 // awaitActive waits until a's active paths are on exactly these rails.

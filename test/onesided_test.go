@@ -40,9 +40,7 @@ func TestALeasedReadSucceedsWhileTheTargetIsStopped(t *testing.T) {
 	onMedia(t, func(t *testing.T, host lab.Host) {
 		user, owner := connected(t, host, host)
 		region := offerRegion.Run(owner, lab.None{})
-		if !canReadDirectly.Run(user, region) {
-			skipOutsideCI(t, "this kernel forbids direct copies between the two")
-		}
+		requireDirectCopies(t, user, region)
 		readAll.Run(user, region)
 		converse(user, owner) // by its end the lease has come
 		owner.Stop()
@@ -126,6 +124,13 @@ var spin = lab.NewTask("spin", func(ctx context.Context, r *lab.Rank, _ lab.None
 	}
 	return nil
 })
+
+func requireDirectCopies(t *testing.T, reader *lab.Process, region remoteRegion) {
+	t.Helper()
+	if !canReadDirectly.Run(reader, region) {
+		skipOutsideCI(t, "this kernel forbids direct copies between the two")
+	}
+}
 
 var canReadDirectly = lab.NewRole("can read directly", func(_ context.Context, _ *lab.Rank, region remoteRegion) (bool, error) {
 	_, err := unix.ProcessVMReadv(region.PID, []unix.Iovec{{Base: new(byte), Len: 1}}, []unix.RemoteIovec{{Base: region.Address, Len: 1}}, 0)

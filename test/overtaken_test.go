@@ -50,6 +50,7 @@ func TestACancelledReceiveReportsAMessageThatDiedWithItsSender(t *testing.T) {
 func TestAnOvertakenReceiveNeedsNoHelpFromAStoppedSender(t *testing.T) {
 	t.Parallel()
 	sender, receiver := connected(t, shm.host(t), shm.host(t))
+	requireDirectCopies(t, receiver, offerRegion.Run(sender, lab.None{}))
 	for range 5 { // by the third, the receiver tries asking
 		announceThenSend.Run(sender, receiver.Token)
 		sender.Stop()

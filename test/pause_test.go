@@ -10,7 +10,7 @@ import (
 )
 
 func TestAStoppedPeerIsNotLost(t *testing.T) {
-	onMedia(t, func(t *testing.T, host lab.Host) { checkPauses(t, host, host) })
+	onMedia(t, between(checkPauses))
 }
 
 func checkPauses(t *testing.T, first, second lab.Host) {

@@ -12,34 +12,31 @@ import (
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
-func TestANewProcessAtAnOldAddressStartsAfresh(t *testing.T) {
-	t.Parallel()
-	host, address := tcp.host(t).With(sharedKey), reservePort(t, loopback4)
-	checkSuccession(t, host.Start(), host.With("WEFT_LISTEN="+address), address)
-}
+func TestANewProcessAtAnOldAddressStartsAfresh(t *testing.T) { atAPort(t, checkSuccession) }
 
-// checkSuccession has ten servers in turn take one address, and the survivor talk
-// to each.
-func checkSuccession(t *testing.T, survivor *lab.Process, servers lab.Host, address string) {
+// checkSuccession has one server succeed another ten times, and a survivor talk to each.
+func checkSuccession(t *testing.T, m meeting) {
+	survivor := m.clients.Start()
 	var predecessor *lab.Process
-	for generation := range 10 {
-		server := servers.Start()
-		require.NoError(t, survivor.ConnectAt(address, server))
-		converse(survivor, server)
+	var stranded *lab.Call[[]string]
+	for generation := range 1 + 10 {
+		server := m.servers.Start()
+		require.NoError(t, survivor.ConnectAt(m.address, server))
+		m.converse(t, survivor, server)
 		if predecessor != nil {
+			stranded.Wait()
 			assert.ErrorIs(t, sendUnanswered.Start(survivor, predecessor.Token).Err(), fabric.ErrPeerLost)
 		}
 		require.False(t, hasUnreceived.Run(server, lab.None{}), "a message for its predecessor reached it")
 
-		// These are unacknowledged when the server ends, so they would be resent.
+		depart := server.Exit
 		if generation%2 == 0 {
-			server.Stop()
-			lab.StartSending(survivor, server, mixed)
-			server.Kill()
-		} else {
-			lab.StartSending(survivor, server, mixed)
-			server.Exit()
+			server.Stop() // so that what follows is unacknowledged, and would be resent
+			depart = server.Kill
 		}
+		stranded = strandOperations.Start(survivor, server.Token)
+		stranded.AwaitStep()
+		depart()
 		predecessor = server
 	}
 }
@@ -52,6 +49,37 @@ var sendUnanswered = lab.NewTask("send unanswered", func(ctx context.Context, r 
 var hasUnreceived = lab.NewRole("peek at anything", func(_ context.Context, r *lab.Rank, _ lab.None) (bool, error) {
 	_, found := r.Endpoint().Peek(fabric.Match{Ignore: fabric.AnyTag})
 	return found, nil
+})
+
+func TestAKilledJobAlwaysStartsAgain(t *testing.T) { atAPort(t, checkRestarts) }
+
+// checkRestarts kills a job in mid-stream again and again, beside one that lives on.
+func checkRestarts(t *testing.T, m meeting) {
+	liveA, liveB := connected(t, m.clients, m.servers.With("WEFT_LISTEN="))
+	live := startDuplex(liveA, liveB, lab.Workload{Sizes: mixed.Sizes, Window: 1})
+	for range 1 + fullOr(20, 3) {
+		a, b := m.clients.Start(), m.servers.Start()
+		require.NoError(t, a.ConnectAt(m.address, b))
+		streams := startDuplex(a, b, mixed)
+		streams.advance(1)
+		assert.Equal(t, []string{m.carrier}, carriers(a, b))
+		for _, stream := range []*lab.Stream{streams.out, streams.back} {
+			require.Empty(t, stream.Received().FirstWrong)
+		}
+		for _, mapping := range listSharedMappings.Run(b, lab.None{}) {
+			require.Contains(t, mapping, "/memfd:", "memory with a name would outlive its job")
+		}
+		b.Kill() // first, which leaves its port with connections that are still closing
+		a.Kill()
+		live.advance(1)
+	}
+	live.finish()
+	closeAll(t, liveA, liveB)
+}
+
+// listSharedMappings returns the lines of /proc/self/maps that others can write to.
+var listSharedMappings = lab.NewRole("list shared mappings", func(context.Context, *lab.Rank, lab.None) ([]string, error) {
+	return mappings(" rw-s ")
 })
 
 func TestKilledJobsLeaveNoPileOfSockets(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"testing"
 	"unsafe"
 
@@ -42,6 +43,9 @@ func TestShmCopiesTwiceWhereSeccompForbidsDirectCopies(t *testing.T) {
 			startDuplex(pair[0], pair[1], large).finish()
 			for _, p := range pair {
 				assert.LessOrEqual(t, len(p.Logged("level=WARN")), 1)
+			}
+			for _, side := range slices.Concat(filtered.early, filtered.late) {
+				assert.NotEmpty(t, pair[side].Logged("level=WARN", "not permitted"), "side %d never met its filter", side)
 			}
 		})
 	}

@@ -23,29 +23,39 @@ func TestStrangersAreDroppedAndDisturbNobody(t *testing.T) {
 }
 
 // checkStrangers has strangers call on a server before and during a job. The
-// clients' host reaches the server at serverIP.
-func checkStrangers(t *testing.T, clients, servers lab.Host, serverIP netip.Addr) {
-	const timeout = time.Second
-	server, client, strangers := servers.With(peerTimeout(timeout)).Start(), clients.Start(), clients.Spawn()
-	listeners := findListeners.Run(server, serverIP)
-	require.NotEmpty(t, listeners)
-	intrude := func() *lab.Call[lab.None] {
-		call := callAsStrangers.Start(strangers, intrusion{listeners, timeout + grace})
-		call.AwaitStep()
-		return call
+// clients' host reaches the server at each of serverIPs.
+func checkStrangers(t *testing.T, clients, servers lab.Host, serverIPs ...netip.Addr) {
+	// Under the long timeout the silent ones stay, so to be held up by them is to hang.
+	for _, timeout := range []time.Duration{time.Second, time.Hour} {
+		server, client, strangers := servers.With(peerTimeout(timeout)).Start(), clients.Start(), clients.Spawn()
+		var listeners []listener
+		for _, ip := range serverIPs {
+			listeners = append(listeners, findListeners.Run(server, ip)...)
+		}
+		require.NotEmpty(t, listeners)
+		intrude := func() *lab.Call[lab.None] {
+			call := callAsStrangers.Start(strangers, intrusion{listeners, timeout + grace})
+			call.AwaitStep()
+			return call
+		}
+
+		before := intrude()
+		require.NoError(t, client.Connect(server))
+		streams := startDuplex(client, server, mixed)
+		during := intrude()
+		streams.advance(8 * mib)
+		streams.finish()
+
+		if timeout == time.Hour {
+			closeAll(t, client, server)
+		}
+		before.Wait()
+		during.Wait()
+		if timeout == time.Second {
+			converse(client, server)
+			closeAll(t, client, server)
+		}
 	}
-
-	before := intrude()
-	require.NoError(t, client.Connect(server))
-	streams := startDuplex(client, server, mixed)
-	during := intrude()
-	streams.advance(8 * mib)
-	streams.finish()
-
-	before.Wait()
-	during.Wait()
-	converse(client, server)
-	closeAll(t, client, server)
 }
 
 // A listener is given in the terms of net.Dial.

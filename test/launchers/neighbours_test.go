@@ -81,7 +81,7 @@ func settledPaths(ctx context.Context, g *job.Group, rank int) ([]string, error)
 		return nil, err
 	}
 	for ; ; time.Sleep(200 * time.Millisecond) {
-		paths, err := activePaths(g, rank)
+		paths, err := activePaths(ctx, g, rank)
 		var providers []string
 		for _, path := range paths {
 			providers = append(providers, path.Provider)

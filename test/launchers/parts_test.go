@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,6 +26,8 @@ var parts = map[string]func(context.Context) error{
 	"neighbours": joined(meetNeighbours),
 	"names":      useNames,
 	"absentee":   joinWithoutRankTwo,
+	"try":        tryJoining,
+	"deserter":   desert,
 }
 
 func TestMain(m *testing.M) {
@@ -60,7 +63,7 @@ func ring(ctx context.Context, g *job.Group) error {
 	if err != nil {
 		return err
 	}
-	paths, err := activePaths(g, previous)
+	paths, err := activePaths(ctx, g, previous)
 	if err != nil {
 		return err
 	}
@@ -69,22 +72,25 @@ func ring(ctx context.Context, g *job.Group) error {
 }
 
 // activePaths gives one for each device, since two dials that cross leave a spare for a while.
-func activePaths(g *job.Group, rank int) ([]fabric.PathInfo, error) {
+// It waits for the first, since the spare may go just before the other is ready.
+func activePaths(ctx context.Context, g *job.Group, rank int) ([]fabric.PathInfo, error) {
 	peer, err := g.Peer(rank)
 	if err != nil {
 		return nil, err
 	}
-	var active []fabric.PathInfo
-	for _, path := range peer.Paths() {
-		sameDevice := func(other fabric.PathInfo) bool { return other.Device == path.Device }
-		if path.State == fabric.PathActive && !slices.ContainsFunc(active, sameDevice) {
-			active = append(active, path)
+	for ; peer.Err() == nil && ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		var active []fabric.PathInfo
+		for _, path := range peer.Paths() {
+			sameDevice := func(other fabric.PathInfo) bool { return other.Device == path.Device }
+			if path.State == fabric.PathActive && !slices.ContainsFunc(active, sameDevice) {
+				active = append(active, path)
+			}
+		}
+		if len(active) > 0 {
+			return active, nil
 		}
 	}
-	if len(active) == 0 {
-		return nil, fmt.Errorf("rank %d has no active path to rank %d: %v", g.Rank(), rank, peer.Paths())
-	}
-	return active, nil
+	return nil, fmt.Errorf("rank %d has no active path to rank %d: %v", g.Rank(), rank, peer.Paths())
 }
 
 // joinWithoutRankTwo reports Join's error. Every rank outlasts the others' wait,
@@ -99,6 +105,35 @@ func joinWithoutRankTwo(ctx context.Context) error {
 	_, err := job.Join(ctx, job.Config{JoinTimeout: joinTimeout})
 	fmt.Printf("in time: %v, deadline: %v, %v\n", time.Since(start) < joinTimeout+2*time.Second, errors.Is(err, context.DeadlineExceeded), err)
 	return nil
+}
+
+// tryJoining prints how long Join took, which leaves out starting the process.
+func tryJoining(ctx context.Context) error {
+	start := time.Now()
+	world, err := job.Join(ctx, job.Config{})
+	fmt.Println(time.Since(start))
+	if err != nil {
+		return err
+	}
+	return world.Close()
+}
+
+// desert is killed when the others have its address and wait to hear from it.
+func desert(ctx context.Context) error {
+	endpoint, err := fabric.Open(fabric.Config{})
+	if err != nil {
+		return err
+	}
+	l, err := launcher.Open(ctx, launcher.Options{
+		Getenv: os.Getenv, Rendezvous: os.Getenv("WEFT_RENDEZVOUS"), Fabric: fabric.Config{Key: os.Getenv("WEFT_KEY")},
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := l.Exchange(ctx, endpoint.Addr().Token(), nil); err != nil {
+		return err
+	}
+	return syscall.Kill(os.Getpid(), syscall.SIGKILL)
 }
 
 // useNames has two ranks swap the longest values, through the store and by name.

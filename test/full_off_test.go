@@ -1,0 +1,5 @@
+//go:build !lab
+
+package test
+
+const inFull = false
