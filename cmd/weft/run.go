@@ -156,7 +156,7 @@ func await(job *ranks.Job, signals <-chan os.Signal) error {
 				_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // a process may always signal itself
 			case !running && (got == unix.SIGINT || got == unix.SIGTERM):
 				// Only output is left, which nobody reads. A message might wait behind it.
-				return exitStatus(128 + got)
+				return exitStatus(exitSignal + got)
 			}
 		}
 	}

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 // startRanks runs a script as each of two ranks. In it, $0 is a directory.
@@ -31,7 +31,7 @@ func awaitPids(t *testing.T, dir string) (pids []int) {
 			text, _ := os.ReadFile(filepath.Join(dir, strconv.Itoa(rank)))
 			_, err := fmt.Sscanf(string(text), "%d\n", &pid)
 			return err == nil
-		}, patience, 5*time.Millisecond)
+		}, patience, pollInterval)
 		pids = append(pids, pid)
 	}
 	return pids
@@ -43,11 +43,11 @@ func awaitState(t *testing.T, states string, pids ...int) {
 	for _, pid := range pids {
 		require.Eventually(t, func() bool {
 			state := "X"
-			if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil {
-				state = strings.Fields(string(stat))[2]
+			if stat := procFile(pid, "stat"); stat != "" {
+				state = strings.Fields(stat)[2]
 			}
 			return strings.Contains(states, state)
-		}, patience, 5*time.Millisecond, "process %d is not in state %s", pid, states)
+		}, patience, pollInterval, "process %d is not in state %s", pid, states)
 	}
 }
 
@@ -65,14 +65,14 @@ func TestRunExitsAsTheFirstRankToFail(t *testing.T) {
 }
 
 func TestRunForwardsSignals(t *testing.T) {
-	p, dir := startRanks(t, `trap 'echo got it; exit' USR1; sleep 600 & echo $$ >$0/$PMI_RANK; wait`)
+	p, dir := startRanks(t, `trap 'echo got it; exit 0' USR1; sleep 600 & echo $$ >$0/$PMI_RANK; wait`)
 	pids := append(awaitPids(t, dir), p.Process.Pid)
 	require.NoError(t, p.Process.Signal(syscall.SIGTSTP))
 	awaitState(t, "T", pids...)
 	require.NoError(t, p.Process.Signal(syscall.SIGCONT))
 	awaitState(t, "SR", pids...)
 	require.NoError(t, p.Process.Signal(syscall.SIGUSR1))
-	_ = p.Wait() // the status is that of the shells' interrupted wait
+	require.NoError(t, p.Wait()) // a rank that failed would have the other ended
 	assert.Equal(t, "got it\ngot it\n", p.stdout.String())
 }
 
@@ -121,9 +121,10 @@ func TestRunCanBeEndedWhileNobodyReadsItsOutput(t *testing.T) {
 	require.NoError(t, err)
 	defer unread.Close()
 	defer output.Close()
-	require.NoError(t, output.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
-	_, err = output.Write(make([]byte, 2<<20))
-	require.ErrorIs(t, err, os.ErrDeadlineExceeded, "the pipe is full")
+	room, err := unix.FcntlInt(unread.Fd(), unix.F_GETPIPE_SZ, 0)
+	require.NoError(t, err)
+	_, err = output.Write(make([]byte, room))
+	require.NoError(t, err)
 
 	dir := t.TempDir()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -134,5 +135,5 @@ func TestRunCanBeEndedWhileNobodyReadsItsOutput(t *testing.T) {
 	awaitState(t, "X", awaitPids(t, dir)...)
 	require.NoError(t, p.Process.Signal(syscall.SIGTERM))
 	require.Error(t, p.Wait())
-	assert.Equal(t, 128+int(syscall.SIGTERM), p.ProcessState.ExitCode())
+	assert.Equal(t, exitSignal+int(syscall.SIGTERM), p.ProcessState.ExitCode())
 }
