@@ -59,7 +59,7 @@ var causes = []error{
 	causeClosedHere: fabric.ErrClosed,
 	ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded,
 	fabric.ErrPeerLost, fabric.ErrAuth, fabric.ErrNoProvider,
-	fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted,
+	fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted, fabric.ErrLimit,
 }
 
 // causeOf says what to tell other members about an error.

@@ -34,14 +34,14 @@ func (g *Group) introduce(id groupID) []byte {
 // checkSide refuses a group whose introduction the other job would pass over.
 func (g *Group) checkSide() error {
 	if g.own.count > maxSide {
-		return fmt.Errorf("this group has %d ranks, and one side may have %d: connect a part of it", g.own.count, maxSide)
+		return fmt.Errorf("%w: this group has %d ranks, and one side may have %d: connect a part of it", fabric.ErrLimit, g.own.count, maxSide)
 	}
 	length := introductionFrame
 	for _, token := range g.members.tokens(g.own) {
 		length += len(token) + len(`"",`)
 	}
 	if length > maxIntroduction {
-		return fmt.Errorf("this group's addresses take %d bytes, and one side's may take %d: connect a part of it, or use fewer rails", length, maxIntroduction)
+		return fmt.Errorf("%w: this group's addresses take %d bytes, and one side's may take %d: connect a part of it, or use fewer rails", fabric.ErrLimit, length, maxIntroduction)
 	}
 	return nil
 }

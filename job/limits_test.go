@@ -22,7 +22,8 @@ func TestNamePastTheLimitIsRefusedOnEveryRank(t *testing.T) {
 		for _, join := range []joiner{accepting(ctx, name), connecting(ctx, name)} {
 			for _, err := range outcomes(ranks, join.err) {
 				require.ErrorContains(t, err, fmt.Sprintf("the name has %d bytes, and may have 4096", length))
-				assert.Less(t, len(err.Error()), 200)
+				assert.ErrorIs(t, err, fabric.ErrLimit)
+				assert.Less(t, len(err.Error()), 256, "the name is not quoted whole")
 			}
 		}
 	}

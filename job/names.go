@@ -32,7 +32,7 @@ func checkName(name string) error {
 	case name == "":
 		return errors.New("the name is empty")
 	case len(name) > maxName:
-		return fmt.Errorf("the name has %d bytes, and may have %d", len(name), maxName)
+		return fmt.Errorf("%w: the name has %d bytes, and may have %d", fabric.ErrLimit, len(name), maxName)
 	}
 	return nil
 }

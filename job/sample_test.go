@@ -47,7 +47,7 @@ func TestSampleNotice(t *testing.T) {
 	assert.Equal(t, []noticeKind{1, 2, 3, 4}, []noticeKind{noticeAlarm, noticeLeft, noticeKnock, noticeShut})
 	for i, err := range []error{
 		ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded, fabric.ErrPeerLost,
-		fabric.ErrAuth, fabric.ErrNoProvider, fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted,
+		fabric.ErrAuth, fabric.ErrNoProvider, fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted, fabric.ErrLimit,
 	} {
 		assert.Equal(t, cause(4+i), causeOf(err), err)
 	}
