@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/weft-fabric/weft/internal/sock"
 )
 
 // piece is how much of a value goes under one key. Slurm takes a request from a
@@ -34,15 +33,10 @@ type Client struct {
 
 // Inherit starts a client on the socket that the launcher left open as fd.
 func Inherit(ctx context.Context, fd, rank, size int) (*Client, error) {
-	// What Go opens is closed on exec, so such a descriptor only has the same number.
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	_, notConnected := unix.Getpeername(fd)
-	if err != nil || notConnected != nil || flags&unix.FD_CLOEXEC != 0 {
+	conn, err := sock.Inherit(fd)
+	if errors.Is(err, sock.ErrNotInherited) {
 		return nil, fmt.Errorf("descriptor %d is not a socket from the launcher: a process can join only once, and whatever starts it must leave that descriptor open", fd)
 	}
-	file := os.NewFile(uintptr(fd), "pmi")
-	defer file.Close()
-	conn, err := net.FileConn(file)
 	if err != nil {
 		return nil, err
 	}

@@ -2,9 +2,7 @@ package sock
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"time"
 
@@ -34,19 +32,28 @@ type Poller struct {
 	log      *slog.Logger
 	handlers map[int32]func(events uint32)
 	events   [64]unix.EpollEvent
-
-	paused   []int
-	resumeAt time.Time
+	paused   []int // listeners
 	warned   bool
+
+	wake         func()
+	appointments []appointment
 }
 
-// NewPoller makes an empty Poller.
-func NewPoller(log *slog.Logger) (*Poller, error) {
+// An appointment is a call that Poll is to make later.
+type appointment struct {
+	at    time.Time
+	alarm *time.Timer
+	call  func()
+}
+
+// NewPoller makes an empty Poller. It calls wake, from any goroutine, when Poll has
+// work that no descriptor shows.
+func NewPoller(log *slog.Logger, wake func()) (*Poller, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, Explain("epoll_create1", err)
 	}
-	return &Poller{fd: fd, log: log, handlers: make(map[int32]func(uint32))}, nil
+	return &Poller{fd: fd, log: log, wake: wake, handlers: make(map[int32]func(uint32))}, nil
 }
 
 // FD is readable while any descriptor is ready.
@@ -75,6 +82,7 @@ func (p *Poller) Mute(fd int) { _ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, 
 func (p *Poller) Drop(fd int) {
 	p.Mute(fd) // closing is not enough while a child that has yet to exec holds a copy
 	delete(p.handlers, int32(fd))
+	p.paused = slices.DeleteFunc(p.paused, func(listener int) bool { return listener == fd })
 	Close(fd)
 }
 
@@ -102,16 +110,38 @@ func (p *Poller) pause(listener int, err error) {
 		p.log.Warn("cannot accept connections", "reason", Explain("accept", err))
 	}
 	p.Watch(listener, 0)
-	p.paused, p.resumeAt = append(p.paused, listener), time.Now().Add(acceptPause)
-}
-
-// Poll serves the descriptors that are ready, and reports whether there were any.
-func (p *Poller) Poll() bool {
-	if len(p.paused) > 0 && time.Now().After(p.resumeAt) {
+	p.paused = append(p.paused, listener)
+	p.After(acceptPause, func() {
 		for _, fd := range p.paused {
 			p.Watch(fd, unix.EPOLLIN)
 		}
 		p.paused = nil
+	})
+}
+
+// After has Poll make a call once d has passed.
+func (p *Poller) After(d time.Duration, call func()) {
+	at := time.Now().Add(d) // first, so that the alarm cannot ring before it
+	p.appointments = append(p.appointments, appointment{at, time.AfterFunc(d, p.wake), call})
+}
+
+func (p *Poller) keepAppointments() {
+	now := time.Now()
+	for {
+		i := slices.IndexFunc(p.appointments, func(a appointment) bool { return !now.Before(a.at) })
+		if i < 0 {
+			return
+		}
+		call := p.appointments[i].call
+		p.appointments = slices.Delete(p.appointments, i, i+1)
+		call()
+	}
+}
+
+// Poll serves the descriptors that are ready, and reports whether there were any.
+func (p *Poller) Poll() bool {
+	if len(p.appointments) > 0 {
+		p.keepAppointments()
 	}
 	n := epollPoll(p.fd, p.events[:])
 	for _, event := range p.events[:n] {
@@ -127,25 +157,12 @@ func (p *Poller) Close() {
 	for fd := range p.handlers {
 		Close(int(fd))
 	}
-	p.handlers = nil
+	for _, a := range p.appointments {
+		a.alarm.Stop()
+	}
+	p.handlers, p.appointments = nil, nil
 	Close(p.fd)
 }
 
 // Close closes a descriptor that has nothing to write back, so cannot fail to.
 func Close(fd int) { _ = unix.Close(fd) }
-
-// Explain names a failed system call and, for a limit, the mend.
-func Explain(call string, err error) error {
-	err = os.NewSyscallError(call, err)
-	switch {
-	case errors.Is(err, unix.EMFILE):
-		return fmt.Errorf("%w: raise the limit with ulimit -n", err)
-	case errors.Is(err, unix.ETOOMANYREFS):
-		return fmt.Errorf("%w: this user has too many descriptors on their way between processes: raise the limit with ulimit -n", err)
-	case errors.Is(err, unix.ENFILE):
-		return fmt.Errorf("%w: raise the sysctl fs.file-max", err)
-	case errors.Is(err, unix.ENOSPC) && call == "epoll_ctl":
-		return fmt.Errorf("%w: raise the sysctl fs.epoll.max_user_watches", err)
-	}
-	return err
-}

@@ -1,4 +1,5 @@
-// Package sock has the non-blocking socket calls that providers share.
+// Package sock has the non-blocking socket calls that providers share, and takes
+// over the sockets that a process inherits.
 package sock
 
 import (

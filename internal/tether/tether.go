@@ -5,6 +5,7 @@
 package tether
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/internal/sock"
 )
 
 // childFD is where the first of exec.Cmd.ExtraFiles ends up.
@@ -31,7 +34,7 @@ func Start(cmd *exec.Cmd) (*Child, error) {
 	}
 	theirs := os.NewFile(uintptr(fds[1]), "tether")
 	defer theirs.Close()
-	conn, err := connOf(fds[0])
+	conn, err := sock.Conn(fds[0])
 	if err != nil {
 		return nil, err
 	}
@@ -54,15 +57,9 @@ func (c *Child) Wait(grace time.Duration) error {
 
 // ToParent returns the child's end of the connection. It works once.
 func ToParent() (net.Conn, error) {
-	// If it is anything else, the descriptor is not ours to close.
-	if domain, err := unix.GetsockoptInt(childFD, unix.SOL_SOCKET, unix.SO_DOMAIN); err != nil || domain != unix.AF_UNIX {
+	conn, err := sock.Inherit(childFD)
+	if errors.Is(err, sock.ErrNotInherited) {
 		return nil, fmt.Errorf("descriptor %d is not a connection to a parent process", childFD)
 	}
-	return connOf(childFD)
-}
-
-func connOf(fd int) (net.Conn, error) {
-	file := os.NewFile(uintptr(fd), "tether")
-	defer file.Close()
-	return net.FileConn(file)
+	return conn, err
 }

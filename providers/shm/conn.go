@@ -14,10 +14,11 @@ var errHungUp = fmt.Errorf("%w: it exited or hung up", provider.ErrGone)
 
 type conn struct {
 	port *port
-	fd   int
+	fd   int // -1 until it has connected
 	bit  int // in our bell
 	sink provider.Sink
 
+	retry   func() error // a step of meeting that was put off
 	dialled bool
 	linked  bool // both sides have mapped the memory, and ours is still mapped
 	ended   bool // it has gone down, or been closed
@@ -185,8 +186,7 @@ func (c *conn) unblock() {
 func (c *conn) socketReady(uint32) {
 	if !c.linked {
 		if err := c.hearGreeting(); err != nil {
-			c.port.poller.Mute(c.fd)
-			c.fail(err)
+			c.giveUpMeeting(err)
 		}
 		return
 	}
@@ -217,7 +217,7 @@ func (c *conn) Close() {
 		c.revokeAll()
 	}
 	// Unlike close, this is not put off by a child that holds a copy until it execs.
-	_ = unix.Shutdown(c.fd, unix.SHUT_WR)
+	_ = unix.Shutdown(c.fd, unix.SHUT_WR) // it fails only if there is no socket yet
 	if !c.pulling() {
 		c.free()
 		return
@@ -230,6 +230,8 @@ func (c *conn) free() {
 	c.in, c.out = ringReader{}, ringWriter{}
 	c.segment.detach()
 	c.theirBell.detach()
-	c.port.poller.Drop(c.fd)
+	if c.fd >= 0 {
+		c.port.poller.Drop(c.fd)
+	}
 	c.port.conns[c.bit] = nil
 }

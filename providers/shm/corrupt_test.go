@@ -61,9 +61,7 @@ func pollUntil(t *testing.T, done func() bool, sides ...*recorder) {
 
 func connectRecorders(t *testing.T) (a, b *recorder) {
 	a, b = openRecorder(t), openRecorder(t)
-	c, err := a.port.Dial(provider.Rail{}, b.port.Rails()[0], a)
-	require.NoError(t, err)
-	a.conn, _ = c.(*conn)
+	a.dial(t, b.port.Rails()[0].Addr)
 	pollUntil(t, func() bool { return a.up }, a, b)
 	return a, b
 }

@@ -14,8 +14,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/sock"
 )
@@ -51,7 +49,7 @@ type port struct {
 	poller   *sock.Poller
 	place    *place
 	allowCMA bool
-	warned   bool // that direct copies do not work
+	warned   map[string]bool // by message
 
 	bell   mapping[bell]
 	bellFD int
@@ -63,15 +61,18 @@ type port struct {
 	hot     []*conn
 	epoch   uint64 // counts thorough polls
 	sweptAt time.Time
+
+	putOff     []*conn // those with a step to try again
+	retryDelay time.Duration
 }
 
 // Open implements [provider.Provider].
 func (p Provider) Open(host provider.Host, options provider.Options) (provider.Port, error) {
-	poller, err := sock.NewPoller(options.Log)
+	poller, err := sock.NewPoller(options.Log, host.Wake)
 	if err != nil {
 		return nil, err
 	}
-	pt := &port{host: host, log: options.Log, poller: poller, allowCMA: !p.DisableCMA, bellFD: -1}
+	pt := &port{host: host, log: options.Log, poller: poller, allowCMA: !p.DisableCMA, warned: map[string]bool{}, bellFD: -1}
 	if pt.bell, pt.bellFD, err = create[bell]("weft-bell"); err == nil {
 		pt.place, err = openPlace(p.Dir, options.Node, options.Endpoint)
 	}
@@ -208,26 +209,9 @@ func (pt *port) Close() error {
 	return pt.place.close()
 }
 
-// adopt takes over a connected socket, closing it on failure.
-func (pt *port) adopt(fd int) (*conn, error) {
-	c := &conn{port: pt, fd: fd, bit: slices.Index(pt.conns, nil)}
-	if c.bit < 0 {
-		c.bit = len(pt.conns)
+func (pt *port) warnOnce(message string, reason error) {
+	if !pt.warned[message] {
+		pt.warned[message] = true
+		pt.log.Warn(message, "reason", reason)
 	}
-	err := c.identify()
-	if c.bit == maxConns {
-		err = errTooMany
-	}
-	if err != nil {
-		sock.Close(fd)
-		return nil, err
-	}
-	if err := pt.poller.Add(fd, unix.EPOLLIN, c.socketReady); err != nil {
-		return nil, err
-	}
-	if c.bit == len(pt.conns) {
-		pt.conns = append(pt.conns, nil)
-	}
-	pt.conns[c.bit] = c
-	return c, nil
 }

@@ -65,7 +65,7 @@ func FuzzReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream, cuts []byte) {
 		stream = stream[:min(len(stream), 2*maxBody)]
 		fuzztest.LimitAllocation(t, 2*maxBody+16*len(stream))
-		poller, err := sock.NewPoller(slog.New(slog.DiscardHandler))
+		poller, err := sock.NewPoller(slog.New(slog.DiscardHandler), func() {})
 		require.NoError(t, err)
 		defer poller.Close()
 		fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)

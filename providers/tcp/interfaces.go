@@ -6,15 +6,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/sock"
 	"github.com/weft-fabric/weft/internal/topology"
 )
 
@@ -139,81 +135,4 @@ func (c choice) check(found inventory) error {
 		return fmt.Errorf("none of the rails %q is here; this host has %q", c.rails, found.names)
 	}
 	return nil
-}
-
-// A survey follows links and addresses as they come and go. Listing them can
-// block on a kernel lock, so a goroutine does it.
-type survey struct {
-	choice          choice
-	scanning, stale bool
-	retryAt         time.Time // after a survey or a listener has failed
-	lastFailure     string
-	scans           sync.WaitGroup
-	result          atomic.Pointer[surveyResult]
-}
-
-type surveyResult struct {
-	found inventory
-	err   error
-}
-
-func (pt *port) subscribe() error {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|sock.Flags, unix.NETLINK_ROUTE)
-	if err != nil {
-		return sock.Explain("netlink socket", err)
-	}
-	groups := &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}
-	if err := unix.Bind(fd, groups); err != nil {
-		sock.Close(fd)
-		return sock.Explain("netlink bind", err)
-	}
-	return pt.poller.Add(fd, unix.EPOLLIN, func(uint32) {
-		// Any event, or the news that some were lost, means the same: look again.
-		_, _ = sock.Recv(fd, pt.input)
-		pt.stale = true
-		pt.startSurvey()
-	})
-}
-
-func (pt *port) startSurvey() {
-	if pt.scanning || !pt.stale {
-		return
-	}
-	pt.scanning, pt.stale = true, false
-	pt.scans.Go(func() {
-		found, err := scan()
-		pt.result.Store(&surveyResult{found, err})
-		pt.host.Wake()
-	})
-}
-
-func (pt *port) collectSurvey() bool {
-	if !pt.retryAt.IsZero() && time.Now().After(pt.retryAt) {
-		pt.retryAt, pt.stale = time.Time{}, true
-		pt.startSurvey()
-	}
-	if !pt.scanning {
-		return false
-	}
-	result := pt.result.Swap(nil)
-	if result == nil {
-		return false
-	}
-	pt.scanning = false
-	if result.err != nil {
-		pt.retryLater("cannot follow a change of interfaces", result.err)
-	} else if pt.adopt(result.found) {
-		pt.host.RailsChanged()
-	}
-	pt.startSurvey()
-	return true
-}
-
-// retryLater covers a passing shortage, such as of descriptors.
-func (pt *port) retryLater(what string, err error) {
-	if text := err.Error(); text != pt.lastFailure {
-		pt.lastFailure = text
-		pt.log.Warn(what, "reason", err)
-	}
-	pt.retryAt = time.Now().Add(2 * time.Second)
 }

@@ -72,7 +72,7 @@ type port struct {
 
 // Open implements [provider.Provider].
 func (p Provider) Open(host provider.Host, options provider.Options) (provider.Port, error) {
-	poller, err := sock.NewPoller(options.Log)
+	poller, err := sock.NewPoller(options.Log, host.Wake)
 	if err != nil {
 		return nil, err
 	}

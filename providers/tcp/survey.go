@@ -1,0 +1,92 @@
+package tcp
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/internal/sock"
+)
+
+const retryPause = 2 * time.Second
+
+// A survey follows links and addresses as they come and go. Listing them can
+// block on a kernel lock, so a goroutine does it.
+type survey struct {
+	choice          choice
+	scanning, stale bool
+	retrying        bool // after a survey or a listener has failed
+	lastFailure     string
+	scans           sync.WaitGroup
+	result          atomic.Pointer[surveyResult]
+}
+
+type surveyResult struct {
+	found inventory
+	err   error
+}
+
+func (pt *port) subscribe() error {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|sock.Flags, unix.NETLINK_ROUTE)
+	if err != nil {
+		return sock.Explain("netlink socket", err)
+	}
+	groups := &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}
+	if err := unix.Bind(fd, groups); err != nil {
+		sock.Close(fd)
+		return sock.Explain("netlink bind", err)
+	}
+	return pt.poller.Add(fd, unix.EPOLLIN, func(uint32) {
+		// Any event, or the news that some were lost, means the same: look again.
+		_, _ = sock.Recv(fd, pt.input)
+		pt.stale = true
+		pt.startSurvey()
+	})
+}
+
+func (pt *port) startSurvey() {
+	if pt.scanning || !pt.stale {
+		return
+	}
+	pt.scanning, pt.stale = true, false
+	pt.scans.Go(func() {
+		found, err := scan()
+		pt.result.Store(&surveyResult{found, err})
+		pt.host.Wake()
+	})
+}
+
+func (pt *port) collectSurvey() bool {
+	if !pt.scanning {
+		return false
+	}
+	result := pt.result.Swap(nil)
+	if result == nil {
+		return false
+	}
+	pt.scanning = false
+	if result.err != nil {
+		pt.retryLater("cannot follow a change of interfaces", result.err)
+	} else if pt.adopt(result.found) {
+		pt.host.RailsChanged()
+	}
+	pt.startSurvey()
+	return true
+}
+
+// retryLater covers a passing shortage, such as of descriptors.
+func (pt *port) retryLater(what string, err error) {
+	if text := err.Error(); text != pt.lastFailure {
+		pt.lastFailure = text
+		pt.log.Warn(what, "reason", err)
+	}
+	if !pt.retrying {
+		pt.retrying = true
+		pt.poller.After(retryPause, func() {
+			pt.retrying, pt.stale = false, true
+			pt.startSurvey()
+		})
+	}
+}
