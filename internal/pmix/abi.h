@@ -10,6 +10,7 @@ enum {
 	WEFT_BOOL = 1, // types of value
 	WEFT_STRING = 3,
 	WEFT_UINT32 = 14,
+	WEFT_BYTE_OBJECT = 27,
 	WEFT_GLOBAL = 3, // the scope of all nodes
 };
 
@@ -22,12 +23,20 @@ struct weft_proc {
 	uint32_t rank;
 };
 
+struct weft_byte_object {
+	char *bytes;
+	size_t size;
+};
+
+// A value is 8 bytes shorter in PMIx 2, so none that the library made is copied whole,
+// and no array has more than one.
 struct weft_value {
 	uint16_t type;
 	union {
 		bool flag;
 		char *string;
 		uint32_t uint32;
+		struct weft_byte_object bo;
 		void *widest[3];
 	} data;
 };

@@ -34,13 +34,13 @@ fail:
 
 const char *weft_pmix_explain(int status) { return pmix.Error_string(status); }
 
-// get leaves found as it is unless the value has found's type.
+// get fills in found's data, which stays empty unless the value has found's type.
 static int get(uint32_t rank, const char *key, VALUE *found) {
 	PROC owner = me;
 	owner.rank = rank;
 	VALUE *value = NULL;
 	int status = pmix.Get(&owner, key, NULL, 0, &value);
-	if (status == WEFT_SUCCESS && value && value->type == found->type) *found = *value;
+	if (status == WEFT_SUCCESS && value && value->type == found->type) found->data.bo = value->data.bo; // the widest in use
 	free(value);
 	return status;
 }
@@ -57,8 +57,10 @@ int weft_pmix_init(PROC *self, uint32_t *size) {
 
 int weft_pmix_finalize(void) { return pmix.Finalize(NULL, 0); }
 
-int weft_pmix_put(const char *key, char *text) {
-	VALUE value = {.type = WEFT_STRING, .data.string = text};
+// PMIx 5.0.11 and 6.1 compress a string of over 4 KiB, and hand it back compressed.
+// Bytes are left as they are.
+int weft_pmix_put(const char *key, char *bytes, size_t size) {
+	VALUE value = {.type = WEFT_BYTE_OBJECT, .data.bo = {bytes, size}};
 	int status = pmix.Put(WEFT_GLOBAL, key, &value);
 	return status == WEFT_SUCCESS ? pmix.Commit() : status;
 }
@@ -68,10 +70,10 @@ int weft_pmix_fence(void) {
 	return pmix.Fence(NULL, 0, &collect, 1);
 }
 
-int weft_pmix_get(uint32_t rank, const char *key, char **text) {
-	VALUE value = {.type = WEFT_STRING, .data.string = NULL};
+int weft_pmix_get(uint32_t rank, const char *key, struct weft_byte_object *found) {
+	VALUE value = {.type = WEFT_BYTE_OBJECT, .data.bo = {NULL, 0}};
 	int status = get(rank, key, &value);
-	*text = value.data.string;
+	*found = value.data.bo;
 	return status;
 }
 

@@ -43,17 +43,17 @@ func finalize() error { return check("PMIx_Finalize", C.weft_pmix_finalize()) }
 func put(key, value string) error {
 	k, v := C.CString(key), C.CString(value)
 	defer free(k, v)
-	return check("PMIx_Put", C.weft_pmix_put(k, v))
+	return check("PMIx_Put", C.weft_pmix_put(k, v, C.size_t(len(value))))
 }
 
 func fence() error { return check("PMIx_Fence", C.weft_pmix_fence()) }
 
 func get(rank int, key string) (string, error) {
-	var v *C.char
+	var v C.struct_weft_byte_object
 	k := C.CString(key)
 	err := check("PMIx_Get", C.weft_pmix_get(C.uint32_t(rank), k, &v)) //nolint:gocritic // it sees the pointer check that cgo writes
-	defer free(k, v)
-	return C.GoString(v), err
+	defer free(k, v.bytes)
+	return C.GoStringN(v.bytes, C.int(v.size)), err
 }
 
 func publish(name, value string) bool {

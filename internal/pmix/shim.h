@@ -1,5 +1,5 @@
-// Calls into libpmix, in plain types. An int result is a PMIx status, and a string
-// that is given back is the caller's to free.
+// Calls into libpmix, in plain types. An int result is a PMIx status, and any string
+// or bytes given back are the caller's to free.
 #include <stdlib.h>
 
 #include "abi.h"
@@ -11,9 +11,9 @@ const char *weft_pmix_explain(int status);
 int weft_pmix_init(struct weft_proc *self, uint32_t *size);
 int weft_pmix_finalize(void);
 
-int weft_pmix_put(const char *key, char *text);
+int weft_pmix_put(const char *key, char *bytes, size_t size);
 int weft_pmix_fence(void);
-int weft_pmix_get(uint32_t rank, const char *key, char **text);
+int weft_pmix_get(uint32_t rank, const char *key, struct weft_byte_object *found);
 
 int weft_pmix_publish(const char *name, char *text);
 char *weft_pmix_lookup(const char *name);

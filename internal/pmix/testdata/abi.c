@@ -16,6 +16,7 @@ SAME_NUMBER(OPERATION_SUCCEEDED);
 SAME_NUMBER(BOOL);
 SAME_NUMBER(STRING);
 SAME_NUMBER(UINT32);
+SAME_NUMBER(BYTE_OBJECT);
 SAME_NUMBER(GLOBAL);
 SAME_NUMBER(RANK_WILDCARD);
 SAME_TEXT(JOB_SIZE);
@@ -30,6 +31,8 @@ SAME_FIELD(value, type);
 SAME_FIELD(value, data.flag);
 SAME_FIELD(value, data.string);
 SAME_FIELD(value, data.uint32);
+SAME_FIELD(value, data.bo.bytes);
+SAME_FIELD(value, data.bo.size);
 
 SAME_SIZE(info);
 SAME_FIELD(info, key);
