@@ -16,8 +16,6 @@ import (
 // single read of 1,024 bytes.
 const piece = 512
 
-var errHungUp = errors.New("the launcher hung up")
-
 // A Client is one rank's connection to its launcher. Goroutines may share it.
 type Client struct {
 	conn       net.Conn
@@ -29,6 +27,7 @@ type Client struct {
 	replies chan message
 	release chan message  // the end of a barrier
 	gone    chan struct{} // closed when the connection has ended
+	whyGone error
 }
 
 // Inherit starts a client on the socket that the launcher left open as fd.
@@ -114,6 +113,9 @@ func (c *Client) Job() string { return c.store }
 // Put stores this rank's one value, which others can get after the next Fence.
 // It must not hold a "+", which marks a piece that has a successor.
 func (c *Client) Put(ctx context.Context, value string) error {
+	if len(value) > maxLine {
+		return fmt.Errorf("the value for the launcher is %w", errTooLong)
+	}
 	for i := 0; value != ""; i++ {
 		part := value[:min(len(value), piece)]
 		if value = value[len(part):]; value != "" {
@@ -129,12 +131,15 @@ func (c *Client) Put(ctx context.Context, value string) error {
 // Get returns what a rank put.
 func (c *Client) Get(ctx context.Context, rank int) (string, error) {
 	var value string
-	for i, more := 0, true; more && len(value) < maxLine; i++ {
+	for i, more := 0, true; more; i++ {
 		part, err := c.get(ctx, keyOf(rank, i))
 		if err != nil {
 			return "", err
 		}
-		value, more = strings.CutSuffix(value+part, "+")
+		part, more = strings.CutSuffix(part, "+")
+		if value += part; len(value) > maxLine || i*piece > maxLine {
+			return "", fmt.Errorf("the launcher's value is %w", errTooLong)
+		}
 	}
 	return value, nil
 }
@@ -203,74 +208,4 @@ func (c *Client) Close(ctx context.Context) error {
 		err = nil // there is no one left to tell
 	}
 	return errors.Join(err, c.conn.Close())
-}
-
-// demand is a call that the launcher must grant.
-func (c *Client) demand(ctx context.Context, request string) (message, error) {
-	reply, err := c.call(ctx, request)
-	if err == nil && !reply.ok() {
-		verb, _, _ := strings.Cut(request, " ") // the rest may be a secret
-		return nil, fmt.Errorf("the launcher refused %s: %.100q", verb, reply["msg"])
-	}
-	return reply, err
-}
-
-func (c *Client) call(ctx context.Context, request string) (message, error) {
-	select {
-	case <-c.turn:
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-	err := c.send(request)
-	var reply message
-	if err == nil {
-		reply, err = c.await(ctx, c.replies)
-	}
-	if err == nil {
-		c.turn <- struct{}{}
-		return reply, nil
-	}
-	go func() { // the next caller must not take this one's reply
-		_, _ = c.await(context.Background(), c.replies)
-		c.turn <- struct{}{}
-	}()
-	return nil, err
-}
-
-func (c *Client) send(request string) error {
-	if _, err := c.conn.Write([]byte("cmd=" + request + "\n")); err != nil {
-		return errHungUp
-	}
-	return nil
-}
-
-func (c *Client) await(ctx context.Context, from <-chan message) (message, error) {
-	select {
-	case reply := <-from:
-		return reply, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	case <-c.gone:
-	}
-	select {
-	case reply := <-from:
-		return reply, nil
-	default:
-		return nil, errHungUp
-	}
-}
-
-func (c *Client) read() {
-	defer close(c.gone)
-	for lines := newScanner(c.conn); lines.Scan(); {
-		reply, to := parse(lines.Text()), c.replies
-		if reply["cmd"] == "barrier_out" {
-			to = c.release
-		}
-		select {
-		case to <- reply:
-		default:
-			return // nothing asked for so many
-		}
-	}
 }

@@ -8,12 +8,15 @@ package pmi
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"strings"
 )
 
-// maxLine bounds a message in either direction.
+// maxLine bounds a message in either direction, with its newline, and a whole value.
 const maxLine = 64 << 10
+
+var errTooLong = fmt.Errorf("over the limit of %d bytes", maxLine)
 
 // A message is the fields of one line.
 type message map[string]string

@@ -1,9 +1,7 @@
 package pmi
 
 import (
-	"bytes"
 	"context"
-	"io"
 	"net"
 	"strings"
 	"sync"
@@ -100,12 +98,7 @@ func FuzzServerAnswersInLines(f *testing.F) {
 	f.Add("cmd=init pmi_version=2\ncmd=barrier_in\ncmd=get\ncmd=abort exitcode=x\n")
 	f.Add("mcmd=spawn\nendcmd\n= ==\ncmd=put key=a value=\x00\ncmd=get key=a")
 	f.Fuzz(func(t *testing.T, requests string) {
-		var replies bytes.Buffer
-		NewServer(1, "", func(int, int) {}).Serve(0, struct {
-			io.Reader
-			io.Writer
-		}{strings.NewReader(requests), &replies})
-		for line := range strings.Lines(replies.String()) {
+		for line := range strings.Lines(repliesTo(requests)) {
 			assert.Contains(t, []string{"0", "1"}, parse(line)["rc"], line)
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -54,9 +55,10 @@ func NewServer(size int, parent string, abort func(rank, code int)) *Server {
 	return s
 }
 
-// Serve answers a rank until its connection ends.
+// Serve answers a rank until its connection ends. A line that is too long gets the last answer.
 func (s *Server) Serve(rank int, conn io.ReadWriter) {
-	for lines := newScanner(conn); lines.Scan(); {
+	lines := newScanner(conn)
+	for lines.Scan() {
 		switch request := parse(lines.Text()); request["cmd"] {
 		case "barrier_in":
 			s.update(func() { s.waiting[rank] = conn })
@@ -70,6 +72,10 @@ func (s *Server) Serve(rank int, conn io.ReadWriter) {
 		default:
 			reply(conn, s.answer(request))
 		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		reply(conn, fmt.Sprintf("unknown rc=1 msg=line_over_%d_bytes", maxLine))
+		_, _ = io.Copy(io.Discard, conn) // the rank may not read until it has written the rest
 	}
 }
 
@@ -133,7 +139,7 @@ func (s *Server) answer(request message) string {
 		return "put_result rc=0"
 	case "get":
 		value, found := s.values[request["key"]]
-		return "get_result " + status(found) + " value=" + value
+		return "get_result " + status(found) + field("value", value)
 	case "publish_name":
 		_, taken := s.names[name]
 		if !taken {
@@ -142,7 +148,7 @@ func (s *Server) answer(request message) string {
 		return "publish_result " + status(!taken)
 	case "lookup_name":
 		port, found := s.names[name]
-		return "lookup_result " + status(found) + " port=" + port
+		return "lookup_result " + status(found) + field("port", port)
 	case "unpublish_name":
 		_, found := s.names[name]
 		delete(s.names, name)
@@ -158,6 +164,14 @@ func status(ok bool) string {
 		return "rc=0 msg=success"
 	}
 	return "rc=1 msg=failure"
+}
+
+// field is nothing for an empty value, which MPICH takes as a malformed line.
+func field(key, value string) string {
+	if value == "" {
+		return ""
+	}
+	return " " + key + "=" + value
 }
 
 // reply ignores a failure, since Serve learns of a hang-up by reading.
