@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 )
 
@@ -14,7 +15,8 @@ const (
 	magic  = "weft-name "
 	header = magic + "1\n" // the digit is the format's version
 
-	maxFile = 64 << 10
+	maxFile  = 64 << 10
+	maxValue = maxFile - len(header+"\n")
 
 	// maxRounds bounds a race with others who publish and withdraw the same name.
 	maxRounds = 100
@@ -23,13 +25,16 @@ const (
 // ErrInUse means that a live process has published the name.
 var ErrInUse = errors.New("the name is in use by a live job")
 
+var errTooLong = fmt.Errorf("a name's file holds at most %d bytes", maxFile)
+
 // An Entry is what a name stands for.
 type Entry struct {
 	Value string // empty if nothing is published
 	Held  bool   // its publisher is known to live; if not, it still may
 }
 
-// Lookup reads a name. A file that is damaged counts as none.
+// Lookup reads a name. A file that is damaged counts as none, but one that is too long is
+// an error: no Weft wrote it.
 func (d Dir) Lookup(name string) (Entry, error) {
 	root, err := d.open()
 	if err != nil {
@@ -49,9 +54,12 @@ func (d Dir) Lookup(name string) (Entry, error) {
 }
 
 func read(f *os.File) (Entry, error) {
-	text, err := io.ReadAll(io.LimitReader(f, maxFile))
+	text, err := io.ReadAll(io.LimitReader(f, maxFile+1))
 	if err != nil {
 		return Entry{}, err
+	}
+	if len(text) > maxFile {
+		return Entry{}, fmt.Errorf("%w, and %q is longer: remove it", errTooLong, filepath.Base(f.Name()))
 	}
 	entry := Entry{Held: publisherLock.held(f)}
 	if value, known := strings.CutPrefix(string(text), header); known {
@@ -72,6 +80,9 @@ type Publication struct {
 // Publish makes a name stand for value. If a file is in the way and is not locked,
 // alive is asked about the value in it, and the file is replaced unless it says yes.
 func (d Dir) Publish(name, value string, alive func(value string) bool) (*Publication, error) {
+	if len(value) > maxValue {
+		return nil, fmt.Errorf("%w, which is too few for a value of %d", errTooLong, len(value))
+	}
 	root, err := d.open()
 	if err != nil {
 		return nil, d.explain(err)

@@ -16,12 +16,16 @@ func FuzzFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, left, value string) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir.Path(), fileOf("name")), []byte(left), 0o600))
 		entry, err := dir.Lookup("name")
+		if len(left) > maxFile {
+			require.ErrorIs(t, err, errTooLong)
+			return
+		}
 		require.NoError(t, err)
 		require.False(t, entry.Held)
 		require.Less(t, len(entry.Value), maxFile)
 		require.Contains(t, left, entry.Value)
 
-		value = value[:min(len(value), maxFile/2)]
+		value = value[:min(len(value), maxValue)]
 		p, err := dir.Publish("name", value, func(string) bool { return false })
 		require.NoError(t, err)
 		defer p.Withdraw()

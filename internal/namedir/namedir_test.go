@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -124,4 +125,23 @@ func TestWhatOthersCouldHavePlantedIsRefused(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, "WEFT_NAME_DIR")
 	}
+}
+
+func TestTheLimitOnAFile(t *testing.T) {
+	d, longest := Dir(t.TempDir()), strings.Repeat("v", maxValue)
+	_, err := d.Publish("name", longest+"v", dead)
+	require.ErrorIs(t, err, errTooLong)
+	require.NoFileExists(t, d.pathOf("name"))
+
+	p, err := d.Publish("name", longest, dead)
+	require.NoError(t, err)
+	assert.Equal(t, longest, lookup(t, d).Value)
+	p.Withdraw()
+
+	require.NoError(t, os.WriteFile(d.pathOf("name"), []byte(header+longest+"v\n"), 0o600))
+	_, err = d.Lookup("name")
+	assert.ErrorContains(t, err, `at most 65536 bytes, and "`+fileOf("name")+`" is longer: remove it`)
+	_, err = d.Publish("name", "new", dead)
+	assert.ErrorIs(t, err, errTooLong)
+	assert.FileExists(t, d.pathOf("name"))
 }
