@@ -18,6 +18,7 @@ import (
 const (
 	tokenPrefix = "weft1:" // the digit is the format's version
 	maxText     = 8192
+	maxHost     = 253 // as in DNS
 )
 
 var (
@@ -103,14 +104,14 @@ func parseHostPort(text string) (Target, error) {
 	if err != nil || port == 0 {
 		return Target{}, errors.New("the address's port must be a number from 1 to 65535")
 	}
-	if _, err := netip.ParseAddr(host); (err != nil && !isHostName(host)) || !isWord(host) {
+	if len(host) > maxHost {
+		return Target{}, fmt.Errorf("the address's host is %d bytes long, and none is over %d", len(host), maxHost)
+	}
+	if _, err := netip.ParseAddr(host); (err != nil && !hostName.MatchString(host)) || !isWord(host) {
 		return Target{}, errors.New("the address's host must be a host name or an IP address")
 	}
 	return Target{Host: host, Port: uint16(port)}, nil
 }
-
-// isHostName leaves the length out of the pattern, where it would slow every program's start.
-func isHostName(host string) bool { return len(host) <= 253 && hostName.MatchString(host) }
 
 // isWord keeps an IPv6 zone, which netip lets be any text, from splitting a token.
 func isWord(host string) bool {

@@ -2,6 +2,7 @@ package address
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -89,4 +90,30 @@ func FuzzParse(f *testing.F) {
 			require.Equal(t, target, again)
 		}
 	})
+}
+
+func TestTheLimitsOnLength(t *testing.T) {
+	host := strings.Repeat("h", maxHost)
+	target, err := Parse(host + ":1")
+	require.NoError(t, err)
+	assert.Equal(t, host, target.Host)
+	for _, text := range []string{host + "h:1", "[fe80::1%" + host[len("fe80::1"):] + "]:1"} {
+		_, err = Parse(text)
+		assert.EqualError(t, err, "the address's host is 254 bytes long, and none is over 253")
+	}
+
+	// These fill a card to the byte.
+	rails := slices.Repeat([]Rail{{"tcp", provider.Rail{Device: strings.Repeat("d", 28), Addr: strings.Repeat("a", 63)}}}, 30)
+	require.Len(t, AppendRails(nil, rails), 1+maxRailBytes)
+	kept, left := Fit(append(rails, Rail{}))
+	require.Len(t, kept, 30)
+	require.Len(t, left, 1)
+	longest := Card{Rails: kept}.Token()
+	assert.Len(t, longest, 4077)
+	text := longest + strings.Repeat(" ", maxText-len(longest))
+	target, err = Parse(text)
+	require.NoError(t, err)
+	assert.Equal(t, kept, target.Card.Rails)
+	_, err = Parse(text + " ")
+	assert.EqualError(t, err, "the address is 8193 bytes long, and none is over 8192")
 }
