@@ -21,8 +21,7 @@ type conn struct {
 	connecting bool
 	down       bool
 	heardIn    uint64 // the port's epoch
-	acked      uint64 // bytes, when Stuck last looked
-	seesWindow bool   // the kernel tells the peer's window, as it does from Linux 5.4
+	progress   progress
 
 	reader
 	writer

@@ -3,7 +3,6 @@ package tcp
 import (
 	"encoding/binary"
 	"log/slog"
-	"net/netip"
 	"slices"
 	"testing"
 
@@ -93,16 +92,6 @@ func FuzzReader(f *testing.F) {
 			require.ErrorIs(t, sink.down, provider.ErrCorrupt)
 		} else {
 			require.NoError(t, sink.down)
-		}
-	})
-}
-
-func FuzzRailAddr(f *testing.F) {
-	f.Add(encodeAddr(netip.MustParseAddrPort("127.0.0.1:7000")))
-	f.Add(encodeAddr(netip.MustParseAddrPort("[::1]:1")))
-	f.Fuzz(func(t *testing.T, addr string) {
-		if at, ok := decodeAddr(addr); ok {
-			require.Equal(t, addr, encodeAddr(at))
 		}
 	})
 }

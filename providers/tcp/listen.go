@@ -1,17 +1,12 @@
 package tcp
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,9 +15,8 @@ import (
 )
 
 const (
-	backlog        = 4096
-	maxListeners   = 4 * provider.MaxRails
-	resolveTimeout = 5 * time.Second
+	backlog      = 4096
+	maxListeners = 4 * provider.MaxRails
 )
 
 var loopback = nic{subnet: netip.MustParsePrefix("127.0.0.1/8")}
@@ -44,31 +38,6 @@ type listener struct {
 	nic  nic
 	fd   int
 	port uint16
-}
-
-func parseListen(text string) (netip.AddrPort, error) {
-	if text == "" {
-		return netip.AddrPort{}, nil
-	}
-	host, digits, err := net.SplitHostPort(text)
-	port, portErr := strconv.ParseUint(digits, 10, 16)
-	if err != nil || portErr != nil {
-		return netip.AddrPort{}, fmt.Errorf("cannot listen at %q: want host:port or :port, with a port up to 65535", text)
-	}
-	ip, err := netip.ParseAddr(host)
-	if err != nil && host != "" {
-		ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
-		defer cancel()
-		ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-		if err != nil {
-			return netip.AddrPort{}, fmt.Errorf("cannot listen at %q: %w", text, err)
-		}
-		ip = slices.MinFunc(ips, func(a, b netip.Addr) int { return cmp.Compare(a.Unmap().BitLen(), b.Unmap().BitLen()) })
-	}
-	if ip.IsUnspecified() {
-		ip = netip.Addr{}
-	}
-	return netip.AddrPortFrom(ip.Unmap(), uint16(port)), nil
 }
 
 func (pt *port) listenFirst(at netip.AddrPort, low, high int) error {

@@ -53,24 +53,3 @@ func (pt *port) bind(fd int, n nic, port uint16) error {
 	}
 	return sock.Explain("bind", unix.Bind(fd, sockaddr(netip.AddrPortFrom(n.subnet.Addr(), port), n.index)))
 }
-
-// Stuck implements [provider.Prober].
-func (c *conn) Stuck() bool {
-	info, err := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-	if err != nil {
-		return false
-	}
-	moved := info.Bytes_acked != c.acked
-	c.acked, c.seesWindow = info.Bytes_acked, c.seesWindow || info.Snd_wnd != 0
-	switch {
-	case moved || info.Unacked == 0 && info.Notsent_bytes == 0:
-		return false
-	case info.Unacked == 0 && info.Snd_wnd < max(info.Snd_mss, 1):
-		// The peer is not reading. Its kernel answers probes, but at most two a second.
-		return info.Probes > 2
-	case info.Snd_wnd == 0 && c.seesWindow:
-		// It closed its window on data in flight, and each retransmission is a probe.
-		return info.Last_ack_recv > 2*info.Rto/1000+1000
-	}
-	return true
-}

@@ -7,14 +7,9 @@
 package tcp
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net/netip"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/bufpool"
@@ -85,7 +80,7 @@ func (p Provider) Open(host provider.Host, options provider.Options) (provider.P
 }
 
 func (pt *port) start(p Provider, rails []string) error {
-	at, err := parseListen(p.Listen)
+	at, err := resolveListen(p.Listen)
 	if err != nil {
 		return err
 	}
@@ -163,84 +158,4 @@ func (pt *port) Close() error {
 	pt.scans.Wait()
 	pt.poller.Close()
 	return nil
-}
-
-func (pt *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
-	to, ok := decodeAddr(remote.Addr)
-	if !ok || local.Scope == provider.Loopback && !to.Addr().IsLoopback() {
-		return nil, errors.New("malformed tcp address")
-	}
-	fd, err := newSocket(to.Addr())
-	if err != nil {
-		return nil, err
-	}
-	if err := pt.connect(fd, local, to); err != nil {
-		sock.Close(fd)
-		return nil, err
-	}
-	c := &conn{port: pt, fd: fd, sink: sink, connecting: true}
-	if err := pt.add(c, unix.EPOLLOUT); err != nil {
-		return nil, err
-	}
-	pt.waiting++
-	return c, nil
-}
-
-func (pt *port) connect(fd int, local provider.Rail, to netip.AddrPort) error {
-	zone := 0
-	if local.Addr != "" && local.Scope == provider.Network {
-		i := slices.IndexFunc(pt.nics, func(n nic) bool { return n.name == local.Device && n.subnet == local.Subnet })
-		if i < 0 {
-			return fmt.Errorf("interface %q is down", local.Device)
-		}
-		zone = pt.nics[i].index
-		// Leaving the port to connect lets it be shared between destinations.
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
-		if err := pt.bind(fd, pt.nics[i], 0); err != nil {
-			return err
-		}
-	}
-	tune(fd, to.Addr().IsLoopback())
-	if err := unix.Connect(fd, sockaddr(to, zone)); err != nil && !errors.Is(err, unix.EINPROGRESS) {
-		return connectError(err)
-	}
-	return nil
-}
-
-func connectError(err error) error {
-	if errors.Is(err, unix.ECONNREFUSED) {
-		return fmt.Errorf("%w: %w", provider.ErrGone, err)
-	}
-	return sock.Explain("connect", err)
-}
-
-func (pt *port) accept(fd int) {
-	c := &conn{port: pt, fd: fd}
-	if err := pt.add(c, unix.EPOLLIN); err != nil {
-		pt.log.Warn("dropped a connection", "reason", err)
-		return
-	}
-	c.Stuck() // to see the window while it is surely open
-	c.sink = pt.host.Accept(c)
-}
-
-func (pt *port) add(c *conn, events uint32) error {
-	if err := pt.poller.Add(c.fd, events, c.ready); err != nil {
-		return err
-	}
-	pt.conns++
-	return nil
-}
-
-// A rail's address is its port, big-endian, and then its 4 or 16 bytes of IP address.
-func encodeAddr(at netip.AddrPort) string {
-	return string(append(binary.BigEndian.AppendUint16(nil, at.Port()), at.Addr().AsSlice()...))
-}
-
-func decodeAddr(addr string) (netip.AddrPort, bool) {
-	if len(addr) < 2 {
-		return netip.AddrPort{}, false
-	}
-	ip, ok := netip.AddrFromSlice([]byte(addr[2:]))
-	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16([]byte(addr))), ok
 }
