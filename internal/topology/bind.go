@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -62,7 +61,11 @@ func StartOn(cpus []int, start func() error) error {
 	for _, cpu := range cpus {
 		only.Set(cpu)
 	}
-	if err := errors.Join(unix.SchedGetaffinityDynamic(0, before), unix.SchedSetaffinityDynamic(0, only)); err != nil {
+	err := unix.SchedGetaffinityDynamic(0, before)
+	if err == nil {
+		err = unix.SchedSetaffinityDynamic(0, only)
+	}
+	if err != nil {
 		return fmt.Errorf("bind to CPUs %v: %w", cpus, err)
 	}
 	defer unix.SchedSetaffinityDynamic(0, before) //nolint:errcheck // it could run there a moment ago

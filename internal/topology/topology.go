@@ -38,12 +38,12 @@ func Local() (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	return Read(os.DirFS("/sys"), cpus), nil
+	return read(os.DirFS("/sys"), cpus), nil
 }
 
-// Read places some CPUs, given in ascending order, by a sysfs tree. One that no node
+// read places some CPUs, given in ascending order, by a sysfs tree. One that no node
 // lists is on node 0, and one with no known siblings is a core by itself.
-func Read(sys fs.FS, cpus []int) Host {
+func read(sys fs.FS, cpus []int) Host {
 	nodeOf := map[int]int{}
 	lists, _ := fs.Glob(sys, "devices/system/node/node[0-9]*/cpulist") // the pattern is sound
 	for _, list := range lists {
@@ -90,7 +90,7 @@ func readList(sys fs.FS, name string) []int {
 		}
 		first, firstErr := strconv.ParseUint(from, 10, 16)
 		last, lastErr := strconv.ParseUint(to, 10, 16)
-		if firstErr != nil || lastErr != nil || len(cpus) > maxCPUs {
+		if firstErr != nil || lastErr != nil || first > last || len(cpus)+int(last-first) >= maxCPUs {
 			return nil
 		}
 		for cpu := first; cpu <= last; cpu++ {

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"testing/fstest"
 
@@ -37,12 +38,12 @@ func TestRead(t *testing.T) {
 		"part of the machine": {sysfs(map[int]string{0: "0-1", 1: "2-3"}, "0-1", "0-1", "2-3", "2-3"), []int{3}, "[{1 [[3]]}]"},
 		"a core on two nodes": {sysfs(map[int]string{0: "0", 1: "1"}, "0-1", "0-1"), all[:2], "[{0 [[0]]} {1 [[1]]}]"},
 	} {
-		assert.Equal(t, c.want, fmt.Sprint(Read(c.sys, c.cpus).Nodes), name)
+		assert.Equal(t, c.want, fmt.Sprint(read(c.sys, c.cpus).Nodes), name)
 	}
 }
 
 func TestRanksSpreadOverNodesByTheirCores(t *testing.T) {
-	host := Read(sysfs(map[int]string{0: "0-3", 4: "4-5"}), []int{0, 1, 2, 3, 4, 5})
+	host := read(sysfs(map[int]string{0: "0-3", 4: "4-5"}), []int{0, 1, 2, 3, 4, 5})
 	assert.Equal(t, "[[0]]", fmt.Sprint(host.ByCore(1)))
 	assert.Equal(t, "[[0] [1] [4]]", fmt.Sprint(host.ByCore(3)))
 	assert.Equal(t, "[[0] [1] [2] [3] [4] [5]]", fmt.Sprint(host.ByCore(6)))
@@ -62,4 +63,26 @@ func TestLocalHasEveryAllowedCPUOnce(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, allowed, cpus)
+}
+
+// FuzzLists checks that whatever sysfs says, each CPU gets one place, and each rank a CPU.
+func FuzzLists(f *testing.F) {
+	f.Add("0-1", "2,3", "0,2", "1-3")
+	f.Add("0-8191", "0-8192", "3-1", "0-3,0-3,")
+	f.Fuzz(func(t *testing.T, node0, node1, siblings0, siblings1 string) {
+		sys, allowed := sysfs(map[int]string{0: node0, 1: node1}, siblings0, siblings1), []int{0, 1, 2, 3, 64}
+		require.LessOrEqual(t, len(readList(sys, "devices/system/node/node0/cpulist")), maxCPUs)
+		host := read(sys, allowed)
+		var placed []int
+		for _, node := range host.Nodes {
+			placed = append(placed, slices.Concat(node.Cores...)...)
+		}
+		require.ElementsMatch(t, allowed, placed)
+		for _, places := range [][][]int{host.ByCore(7), host.ByNode(7)} {
+			require.Len(t, places, 7)
+			for _, cpus := range places {
+				require.NotEmpty(t, cpus)
+			}
+		}
+	})
 }
