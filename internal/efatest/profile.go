@@ -7,8 +7,9 @@ type Profile struct {
 	// What the device can do. An old release hides Write and SGID.
 	Read, Write, RNRRetry, SGID, Channels bool
 
-	// Release is that of rdma-core: 41, 44 or 65. Before 43, the libefa of a process
-	// started with [Instance.Env] lacks the symbols of EFA_1.2.
+	// Release is that of rdma-core: 32, 41, 44 or 65. Before 43, the libefa of a process
+	// started with [Instance.Env] lacks the symbols of EFA_1.2. Before 38, any queue takes a
+	// completion channel, and none can be armed.
 	Release int
 
 	// MaxRDMA is the longest read or write.

@@ -138,7 +138,9 @@ static int create_cq_with_channel(struct weft_device *device, int completions, s
 	if (!channel) return weft_errno();
 	queue->fd = channel->fd;
 	int err = unblock(channel->fd);
-	return err ? err : create_cq(device, completions, queue);
+	if (!err) err = create_cq(device, completions, queue);
+	// Before rdma-core 38, libefa takes the channel, and refuses only this.
+	return err ? err : ibv_req_notify_cq(queue->cq, 0);
 }
 
 int weft_create_queue(struct weft_device *device, int completions, int receives, struct weft_queue *queue) {

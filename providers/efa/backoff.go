@@ -93,7 +93,7 @@ func (d *device) rouse(now time.Time) bool {
 	d.nextRetry = now.Add(longestRest)
 	d.resting = slices.DeleteFunc(d.resting, func(c *conn) bool {
 		if c.resting = now.Before(c.retryAt); !c.resting {
-			c.await()
+			c.device.line.Join(c)
 		} else if c.retryAt.Before(d.nextRetry) {
 			d.nextRetry = c.retryAt
 		}

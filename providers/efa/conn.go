@@ -40,14 +40,14 @@ type conn struct {
 	stage     stage
 	abandoned bool // nothing more is posted
 
-	owed    kind   // a packet without frames, which goes first
-	refused bool   // a frame, so that Writable is due
-	waiting bool   // in the device's line
-	answers uint32 // the handle's, when Stuck was last called
-	unsent  fifo.Queue[parcel]
-	share   kit.Share
-	sends   int // in flight
-	pieces  int // of transfers, in flight
+	owed      kind   // a packet without frames, which goes first
+	refused   bool   // a frame, so that Writable is due
+	kit.Place        // in the device's line
+	answers   uint32 // the handle's, when Stuck was last called
+	unsent    fifo.Queue[parcel]
+	share     kit.Share
+	sends     int // in flight
+	pieces    int // of transfers, in flight
 	backoff
 
 	kit.Exposures
@@ -85,7 +85,7 @@ func (c *conn) Stuck() bool {
 	silent := h.jobs > 0 && h.answers == c.answers
 	c.answers = h.answers
 	// It may be waiting for the places that other conns to the same device hold.
-	return silent && (c.sends+c.pieces > 0 || c.waiting) && c.device.Has(rdma.CanLimitRetries)
+	return silent && (c.sends+c.pieces > 0 || c.InLine()) && c.device.Has(rdma.CanLimitRetries)
 }
 
 // completed ends a job.
@@ -97,7 +97,7 @@ func (c *conn) completed(j *job, f fault) {
 		c.sent(j, f)
 	}
 	if c.stage != held {
-		c.await()
+		c.device.line.Join(c)
 	}
 }
 
@@ -148,7 +148,7 @@ func (c *conn) abandon(err error) {
 		c.transfers.Fail(err)
 	}
 	if c.stage != held {
-		c.await()
+		c.device.line.Join(c)
 	}
 }
 

@@ -47,7 +47,7 @@ type device struct {
 
 	jobs    slots.Table[job] // by the id of their work
 	maxJobs int
-	waiting kit.Line[*conn]
+	line    kit.Line    // resumed at the end of each busy poll
 	batch   []rdma.Work // scratch for posting
 
 	unreported []kit.Piece // those that completed during Close
@@ -151,7 +151,7 @@ func (d *device) poll(thorough, stirred bool) (busy bool) {
 		busy = d.rouse(time.Now()) || busy
 	}
 	if busy || stirred {
-		d.waiting.Resume((*conn).resume)
+		d.line.Resume()
 	}
 	return busy
 }

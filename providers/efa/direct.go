@@ -57,7 +57,7 @@ func (c *conn) transfer(op rdma.Op, needs rdma.Abilities, buf []byte, key provid
 	if c.pieces == 0 || len(buf) > kit.MaxBounced {
 		c.Flush()
 	} else {
-		c.await() // so that a run of small ones is posted together
+		c.device.line.Join(c) // so that a run of small ones is posted together
 	}
 }
 
@@ -76,7 +76,7 @@ func (c *conn) startTransfers() {
 		c.start(work, job{piece: piece})
 	}
 	if c.transfers.Waiting() {
-		c.await()
+		c.device.line.Join(c)
 	}
 }
 

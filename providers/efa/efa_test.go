@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/kit"
 )
 
 func TestChoose(t *testing.T) {
@@ -62,6 +63,15 @@ func FuzzHeader(f *testing.F) {
 			again := make([]byte, headerSize)
 			h.put(again)
 			require.Equal(t, packet[:headerSize], again)
+		}
+	})
+}
+
+func FuzzAddress(f *testing.F) {
+	f.Add(kit.Encode(version, address{Nonce: 1, GID: gid{2}, QP: 3}))
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		if a, err := kit.Decode[address](version, encoded); err == nil {
+			require.Equal(t, encoded, kit.Encode(version, a))
 		}
 	})
 }

@@ -64,7 +64,7 @@ func (d *device) accept(h *header) {
 	}
 	c.owed, c.direct = reply, h.direct&d.direct()
 	c.sink = d.port.host.Accept(c)
-	c.await()
+	c.device.line.Join(c)
 }
 
 // refuse answers through a conn that is closed from the start.
@@ -75,7 +75,7 @@ func (d *device) refuse(h *header, answer kind) {
 	if c, err := d.newConn(h.session, h.from); err == nil {
 		d.parting++
 		c.nonce, c.owed, c.err, c.stage = h.to, answer, errClosed, parted
-		c.await()
+		c.device.line.Join(c)
 	}
 }
 

@@ -94,7 +94,7 @@ func (c *conn) Flush() {
 		}
 	}
 	if !c.resting && (c.refused || c.hasUnposted()) {
-		c.await()
+		c.device.line.Join(c)
 	}
 }
 
@@ -121,16 +121,8 @@ func (c *conn) sent(j *job, f fault) {
 	c.share.Give(j.parcel.buffer)
 }
 
-// await has resume called at the end of the next busy poll.
-func (c *conn) await() {
-	if !c.waiting {
-		c.waiting = true
-		c.device.waiting.Join(c)
-	}
-}
-
-func (c *conn) resume() {
-	c.waiting = false
+// Resume implements [kit.Waiter].
+func (c *conn) Resume() {
 	c.Flush()
 	if c.refused && c.err == nil && !c.abandoned && c.hasRoom() {
 		c.refused = false

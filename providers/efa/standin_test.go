@@ -83,3 +83,15 @@ func TestThirtyTwoDevicesLeaveRoomForTCP(t *testing.T) {
 	efatest.New(t, efatest.Options{}).AddInstance(32).Enter()
 	assert.Len(t, kittest.Open(t, Provider{}, nil).Rails(), 16)
 }
+
+// Such a library makes a queue with a completion channel, and refuses only to arm it.
+func TestALibraryFromBeforeCompletionEventsIsPolled(t *testing.T) {
+	old := efatest.Gen0
+	old.Release = 32
+	p := newPair(t, efatest.Options{Profile: old})
+	p.a.Port.Arm()
+	assert.False(t, p.a.device().failed)
+	assert.False(t, Describe()[0].CompletionEvents)
+	require.True(t, send(p.from, nil))
+	p.await("the frame to be delivered", func() bool { return p.a.device().jobs.Len() == 0 })
+}

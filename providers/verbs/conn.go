@@ -27,12 +27,12 @@ type conn struct {
 	inline  int
 	err     error // set once it is down or closed
 
-	unsent  fifo.Queue[parcel]
-	posted  fifo.Queue[flight]
-	quiet   int       // how many of the latest sends were
-	share   kit.Share // the buffers in both
-	refused bool
-	waiting bool
+	unsent    fifo.Queue[parcel]
+	posted    fifo.Queue[flight]
+	quiet     int       // how many of the latest sends were
+	share     kit.Share // the buffers in both
+	refused   bool
+	kit.Place // in the device's line
 
 	kit.Exposures
 	reader *reader
@@ -79,7 +79,7 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	if last == nil || last.buffer == kit.NoBuffer || last.size+kit.FrameHeader+len(body) > bufferSize {
 		if !c.share.HasRoom() {
 			c.refused = true
-			c.await()
+			c.device.line.Join(c)
 			c.Flush()
 			return false
 		}
@@ -118,7 +118,7 @@ func (c *conn) Flush() {
 		}
 	}
 	if c.unsent.Len() > 0 {
-		c.await()
+		c.device.line.Join(c)
 	}
 }
 
@@ -126,21 +126,14 @@ func (c *conn) Flush() {
 // flight for ever, so all of them together may take only half of the device's room.
 // While anyone waits, the completion is needed: it tells them that a buffer is free.
 func (c *conn) inlineOp() rdma.Op {
-	if c.quiet < maxQuiet && c.device.inFlight < maxWork/2 && c.device.waiting.Empty() {
+	if c.quiet < maxQuiet && c.device.inFlight < maxWork/2 && c.device.line.Empty() {
 		return rdma.SendQuietly
 	}
 	return rdma.SendInline
 }
 
-func (c *conn) await() {
-	if !c.waiting {
-		c.waiting = true
-		c.device.waiting.Join(c)
-	}
-}
-
-func (c *conn) resume() {
-	c.waiting = false
+// Resume implements [kit.Waiter].
+func (c *conn) Resume() {
 	c.Flush()
 	switch {
 	case !c.refused || c.err != nil:
@@ -148,7 +141,7 @@ func (c *conn) resume() {
 		c.refused = false
 		c.sink.Writable()
 	default:
-		c.await()
+		c.device.line.Join(c)
 	}
 }
 

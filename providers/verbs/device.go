@@ -3,6 +3,7 @@ package verbs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/weft-fabric/weft/internal/rdma"
@@ -32,9 +33,6 @@ type user interface {
 	// completed ends the oldest work that it has posted.
 	completed(err error)
 
-	// resume follows a wait in the device's line, when there may be room again.
-	resume()
-
 	// failed says that the session has ended.
 	failed(err error)
 
@@ -63,7 +61,7 @@ type device struct {
 	users     slots.Table[user] // by the id of their work
 	conns     map[uint32]*conn  // by queue pair number
 	inFlight  int
-	waiting   kit.Line[user]
+	line      kit.Line    // resumed at the end of each busy poll
 	batch     []rdma.Work // scratch for posting
 }
 
@@ -88,7 +86,10 @@ func (d *device) open(ports []selection) (err error) {
 		return err
 	}
 	d.owned = append(d.owned, d.pool)
-	if d.queue, err = d.hw.NewQueue(completions, receiveBuffers); err != nil {
+	d.queue, err = d.hw.NewQueue(completions, receiveBuffers)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("it or its driver has no shared receive queues, which verbs needs (%w): use tcp", err)
+	} else if err != nil {
 		return kit.ExplainLocking(err, completions*64)
 	}
 	d.owned = append(d.owned, d.queue)
@@ -133,7 +134,7 @@ func (d *device) repost(b kit.Buffer) {
 // poll serves one batch. Stirred says that buffers may have been freed already.
 func (d *device) poll(stirred bool) (busy bool) {
 	if busy = d.poller.Poll(); busy || stirred {
-		d.waiting.Resume(user.resume)
+		d.line.Resume()
 	}
 	return busy
 }

@@ -28,3 +28,12 @@ func FuzzMessage(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAddress(f *testing.F) {
+	f.Add(encode(address{Nonce: 1, GID: [16]byte{2}, QP: 3, LID: 4}))
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		if a, err := decode[address](encoded); err == nil {
+			require.Equal(t, encoded, encode(a))
+		}
+	})
+}

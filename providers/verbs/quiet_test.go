@@ -57,7 +57,7 @@ func complete(c *conn) bool {
 		if op != rdma.SendQuietly {
 			q.slots = q.slots[i+1:]
 			c.completed(nil)
-			c.device.waiting.Resume(user.resume)
+			c.device.line.Resume()
 			return true
 		}
 	}

@@ -19,9 +19,9 @@ type reader struct {
 	id      uint64 // in the device's users, once ready
 	err     error
 
-	reads   *kit.Transfers
-	posted  fifo.Queue[kit.Piece]
-	waiting bool
+	reads     *kit.Transfers
+	posted    fifo.Queue[kit.Piece]
+	kit.Place // in the device's line
 }
 
 func newReader(c *conn) *reader {
@@ -44,21 +44,12 @@ func (r *reader) add(dst []byte, key provider.Key, token uint64) {
 	if r.posted.Len() == 0 || len(dst) > kit.MaxBounced {
 		r.post()
 	} else {
-		r.await() // so that a run of small reads is posted together
+		r.device.line.Join(r) // so that a run of small reads is posted together
 	}
 }
 
-func (r *reader) await() {
-	if !r.waiting {
-		r.waiting = true
-		r.device.waiting.Join(r)
-	}
-}
-
-func (r *reader) resume() {
-	r.waiting = false
-	r.post()
-}
+// Resume implements [kit.Waiter].
+func (r *reader) Resume() { r.post() }
 
 func (r *reader) post() {
 	if r.id == 0 || r.err != nil {
@@ -82,7 +73,7 @@ func (r *reader) post() {
 		}
 	}
 	if r.reads.Waiting() {
-		r.await()
+		r.device.line.Join(r)
 	}
 }
 

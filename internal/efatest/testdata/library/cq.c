@@ -9,7 +9,7 @@ static int check_cq(struct ibv_context *context, const struct ibv_cq_init_attr_e
 	uint32_t mask = since(context, CQ_FLAGS_SINCE) ? IBV_CQ_INIT_ATTR_MASK_FLAGS : 0;
 	if (attr->comp_mask & ~mask || attr->wc_flags & ~IBV_WC_STANDARD_FLAGS) return EOPNOTSUPP;
 	if (attr->comp_mask && attr->flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) return EOPNOTSUPP;
-	if (attr->channel && !can(context, CAN_NOTIFY)) return EOPNOTSUPP;
+	if (attr->channel && since(context, NOTIFIES_SINCE) && !can(context, CAN_NOTIFY)) return EOPNOTSUPP;
 	if (attr->cqe < 1 || attr->cqe > MAX_CQ_DEPTH || attr->comp_vector >= (uint32_t)context->num_comp_vectors) return EINVAL;
 	return attr->channel && attr->channel->context != context ? EINVAL : 0;
 }
@@ -65,7 +65,7 @@ int ibv_destroy_cq(struct ibv_cq *ibv) {
 // The real doorbell carries a count of the events read. So arming is taken to do
 // nothing until ibv_get_cq_event has fetched the last one.
 int arm_cq(struct ibv_cq *cq, int solicited_only) {
-	if (solicited_only) return EOPNOTSUPP;
+	if (solicited_only || !since(cq->context, NOTIFIES_SINCE)) return EOPNOTSUPP;
 	if (!cq->channel) violation("a completion queue was armed that has no channel, and so may have no doorbell");
 	((struct cq *)cq)->ring->wanted_event = ((struct cq *)cq)->events_read + 1;
 	return 0;

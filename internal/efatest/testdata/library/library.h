@@ -18,6 +18,7 @@
 
 // Releases of rdma-core that changed what programs see.
 enum {
+	NOTIFIES_SINCE = 38,
 	NAMES_SENDERS_SINCE = 43,
 	WRITES_SINCE = 46,
 	BAD_RKEY_SINCE = 52,
