@@ -89,7 +89,7 @@ func TestALibraryFromBeforeCompletionEventsIsPolled(t *testing.T) {
 	old := efatest.Gen0
 	old.Release = 32
 	p := newPair(t, efatest.Options{Profile: old})
-	p.a.Port.Arm()
+	p.a.Arm()
 	assert.False(t, p.a.device().failed)
 	assert.False(t, Describe()[0].CompletionEvents)
 	require.True(t, send(p.from, nil))

@@ -2,6 +2,7 @@ package shm
 
 import (
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +19,6 @@ type conn struct {
 	bit  int // in our bell
 	sink provider.Sink
 
-	retry   func() error // a step of meeting that was put off
 	dialled bool
 	linked  bool // both sides have mapped the memory, and ours is still mapped
 	ended   bool // it has gone down, or been closed
@@ -42,6 +42,9 @@ type conn struct {
 	process process
 	puller
 	helper
+
+	retry    func() error // a step of meeting that was put off
+	giveUpAt time.Time    // on passing descriptors
 }
 
 func (c *conn) Send(head *provider.Head, body []byte) bool {

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -40,6 +41,7 @@ func requireLinked(t *testing.T, a, b *recorder) {
 func (r *recorder) keepsWaiting(t *testing.T) {
 	t.Helper()
 	require.NotNil(t, r.conn.retry, "nothing was put off")
+	r.conn.giveUpAt = time.Now().Add(time.Hour)
 	pollUntil(t, func() bool { return r.port.retryDelay >= 8*shortestRetry }, r)
 	require.NoError(t, r.down)
 }
@@ -129,6 +131,15 @@ func TestAGreetingWaitsOutTooManyDescriptorsInFlight(t *testing.T) {
 		b.keepsWaiting(t)
 		release()
 		requireLinked(t, a, b)
+	})
+	t.Run("but not for ever", func(t *testing.T) {
+		a, b := openRecorder(t), openRecorder(t)
+		defer hoardDescriptors(t)()
+		a.dial(t, b.port.place.id)
+		require.WithinDuration(t, time.Now(), a.conn.giveUpAt, time.Minute)
+		a.conn.giveUpAt = a.conn.giveUpAt.Add(-descriptorPatience)
+		pollUntil(t, func() bool { return a.down != nil }, a)
+		assert.ErrorContains(t, a.down, "ulimit -n")
 	})
 	t.Run("a greeting out of turn is refused meanwhile", func(t *testing.T) {
 		a, b := openRecorder(t), openRecorder(t)

@@ -7,15 +7,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const shortestRetry, longestRetry = time.Millisecond, 128 * time.Millisecond
+const (
+	shortestRetry, longestRetry = time.Millisecond, 128 * time.Millisecond
 
-// persist takes a step of meeting, and sees that it is taken again for as long as it
+	// A stopped stranger can keep descriptors in flight for ever, and the engine dials no
+	// other medium meanwhile. A full backlog needs no such bound: it is the peer that is slow.
+	descriptorPatience = 2 * time.Second
+)
+
+// persist takes a step of meeting, and sees that it is taken again if it
 // fails in a way that passes. The engine gives a lossless medium only two chances, and a
 // crowd that starts at once could use up both. Neither shortage has an event for its end.
 func (c *conn) persist(step func() error) error {
 	pt, err := c.port, step()
 	switch {
 	case errors.Is(err, unix.ETOOMANYREFS):
+		if c.giveUpAt.IsZero() {
+			c.giveUpAt = time.Now().Add(descriptorPatience)
+		} else if time.Now().After(c.giveUpAt) {
+			return err
+		}
 		pt.warnOnce("connections are waiting to pass their memory", err)
 	case errors.Is(err, unix.EAGAIN): // the peer's backlog is full
 	default:
