@@ -182,6 +182,7 @@ func (t *joinTree) receive(ctx context.Context, rank, count int) (string, error)
 	if err != nil {
 		return "", err
 	}
+	defer message.Discard()
 	data := make([]byte, min(message.Len, count*maxTokenBytes))
 	if _, err := message.Recv(ctx, data); err != nil {
 		return "", err

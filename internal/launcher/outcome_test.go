@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"context"
 	"encoding/json"
 	"sync"
 	"testing"
@@ -40,4 +41,34 @@ func FuzzOutcome(f *testing.F) {
 			require.Len(t, values, 2)
 		}
 	})
+}
+
+// A lapsing context is live at the first look, and past its deadline at every other.
+type lapsing struct {
+	context.Context
+	looks int
+}
+
+func (c *lapsing) Err() error {
+	if c.looks++; c.looks > 1 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+func TestAnAnswerThatHasComeOutlivesTheDeadline(t *testing.T) {
+	ep, err := fabric.Open(fabric.Config{Provider: "tcp", TCPInterface: "lo"})
+	require.NoError(t, err)
+	defer ep.Close()
+	self, err := ep.Connect(t.Context(), ep.Addr())
+	require.NoError(t, err)
+	require.NoError(t, send(t.Context(), self, tagOutcome, outcome{Missing: "rank 3"}))
+	require.NoError(t, self.Flush(t.Context()))
+
+	var result outcome
+	ctx := &lapsing{Context: t.Context()}
+	_, err = receive(ctx, ep, fabric.Match{Tag: tagOutcome}, &result)
+	require.NoError(t, err)
+	assert.Equal(t, "rank 3", result.Missing)
+	assert.Error(t, ctx.Err(), "the deadline passed once the message was claimed")
 }

@@ -167,8 +167,12 @@ func receive[M arrival | outcome](ctx context.Context, ep *fabric.Endpoint, matc
 	if err != nil {
 		return nil, err
 	}
+	// A deadline that fell between the claim and this would lose the message.
+	ctx, cancel := overtime(ctx, inquiry)
+	defer cancel()
 	data := make([]byte, min(message.Len, maxMessage))
 	if _, err := message.Recv(ctx, data); err != nil || json.Unmarshal(data, into) != nil {
+		message.Discard()
 		return message.From, errSenseless
 	}
 	return message.From, nil
