@@ -108,6 +108,18 @@ func TestRailsOnOneSubnetEachCarryAShare(t *testing.T) {
 	assert.Empty(t, r.b.Logged("level=WARN", "share one interface"))
 }
 
+func TestRailsOnOneSubnetWarnIfTheyAnswerForEachOther(t *testing.T) {
+	network := oneSubnet(t)
+	for _, host := range []lab.Host{network.A, network.B} {
+		require.NoError(t, host.Command("sysctl", "-w", "net.ipv4.conf.all.arp_ignore=0", "net.ipv4.conf.all.arp_announce=0").Run())
+	}
+	r := newRig(t, network)
+	lab.StartStream(r.a, r.b, counted(bulk, 256)).Finish()
+	for _, p := range []*lab.Process{r.a, r.b} {
+		assert.Len(t, p.Logged("level=WARN", "share one interface", "arp_ignore=1"), 1)
+	}
+}
+
 func oneSubnet(t *testing.T) *lab.Network {
 	network := lab.NewNetwork(t)
 	network.Add(0, "2gbit", lab.Switched)

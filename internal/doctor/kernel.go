@@ -19,11 +19,3 @@ func sysctl(path ...string) (int, bool) {
 	n, err := strconv.Atoi(text[strings.LastIndexByte(text, '\t')+1:])
 	return n, err == nil
 }
-
-// interfaceSysctl returns an IPv4 setting of which the kernel takes the higher of
-// an interface's own value and that for all.
-func interfaceSysctl(device, name string) int {
-	own, _ := sysctl("net/ipv4/conf", device, name)
-	all, _ := sysctl("net/ipv4/conf/all", name)
-	return max(own, all)
-}

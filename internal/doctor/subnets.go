@@ -4,30 +4,29 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
+	"github.com/weft-fabric/weft/internal/subnet"
 )
 
 // subnets checks interfaces that share a subnet, which Linux by default treats as one.
 func subnets(rails []Rail) (findings []Finding) {
 	for _, group := range sharedSubnets(rails) {
-		subnet, names := group[0].Subnet.Masked(), devicesOf(group)
+		shared, names := group[0].Subnet.Masked(), devicesOf(group)
 		var found []Finding
-		if subnet.Addr().Is4() && slices.ContainsFunc(group, answersForOthers) {
-			found = append(found, checkSubnets.found(Warning, "%s share %v and answer ARP for each other, so one may receive all the traffic", names, subnet).
-				mend("sysctl -w net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2"))
+		if shared.Addr().Is4() && slices.ContainsFunc(group, Rail.answersForOthers) {
+			found = append(found, checkSubnets.found(Warning, "%s share %v and answer ARP for each other, so one may receive all the traffic", names, shared).
+				mend(subnet.MendARP))
 		}
 		for _, rail := range group {
-			if subnet.Addr().Is4() && dropsByReversePath(rail) {
-				found = append(found, checkSubnets.found(Warning, "%s drops what it receives from %v, because rp_filter is strict and the route back is by another interface", rail.Device, subnet).
+			if shared.Addr().Is4() && rail.member().DropsByReversePath() {
+				found = append(found, checkSubnets.found(Warning, "%s drops what it receives from %v, because rp_filter is strict and the route back is by another interface", rail.Device, shared).
 					mend("sysctl -w net/ipv4/conf/%s/rp_filter=2", rail.Device))
 			}
 		}
-		findings = append(findings, checkSubnets.orOK(found, "%s share %v, and each takes its own traffic", names, subnet)...)
+		findings = append(findings, checkSubnets.orOK(found, "%s share %v, and each takes its own traffic", names, shared)...)
 
 		if at := slices.IndexFunc(group, func(r Rail) bool { return r.MTU != group[0].MTU }); at > 0 {
 			findings = append(findings, checkMTU.found(Warning, "%s has MTU %d and %s has %d, on one subnet", group[0].Device, group[0].MTU, group[at].Device, group[at].MTU).
-				mend("give every interface on %v the same: ip link set DEVICE mtu N", subnet))
+				mend("give every interface on %v the same: ip link set DEVICE mtu N", shared))
 		}
 	}
 	return findings
@@ -57,35 +56,6 @@ func devicesOf(rails []Rail) string {
 	return strings.Join(names[:last], ", ") + " and " + names[last]
 }
 
-func answersForOthers(rail Rail) bool {
-	if interfaceSysctl(rail.Device, "arp_filter") != 0 && hasRouteBack(rail) {
-		return false // routing by source address does the same job
-	}
-	ignore := interfaceSysctl(rail.Device, "arp_ignore")
-	return ignore != 1 && ignore != 2 || interfaceSysctl(rail.Device, "arp_announce") != 2
-}
+func (r Rail) member() subnet.Member { return subnet.Member{Device: r.Device, Addr: r.Subnet} }
 
-func dropsByReversePath(rail Rail) bool {
-	const strict = 1
-	return interfaceSysctl(rail.Device, "rp_filter") == strict && !hasRouteBack(rail)
-}
-
-// hasRouteBack asks the kernel whether the rail's own interface is the way from
-// its address to a neighbour. Nothing is sent.
-func hasRouteBack(rail Rail) bool {
-	link, err := netlink.LinkByName(rail.Device)
-	if err != nil {
-		return true
-	}
-	from := &netlink.RouteGetOptions{SrcAddr: rail.Subnet.Addr().AsSlice()}
-	for neighbour := rail.Subnet.Masked().Addr().Next(); rail.Subnet.Contains(neighbour); neighbour = neighbour.Next() {
-		routes, err := netlink.RouteGetWithOptions(neighbour.AsSlice(), from)
-		if err != nil || len(routes) == 0 {
-			break
-		}
-		if routes[0].Type != unix.RTN_LOCAL {
-			return routes[0].LinkIndex == link.Attrs().Index
-		}
-	}
-	return true
-}
+func (r Rail) answersForOthers() bool { return r.member().AnswersForOthers() }

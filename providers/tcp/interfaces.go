@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/subnet"
 	"github.com/weft-fabric/weft/internal/topology"
 )
 
@@ -34,6 +35,8 @@ func (n nic) rail() provider.Rail {
 type inventory struct {
 	nics  []nic
 	names []string // of every interface, running or not
+
+	greedy []nic // those that answer ARP for another on their subnet
 }
 
 func scan() (found inventory, err error) {
@@ -72,9 +75,9 @@ func scanOnce() (inventory, error) {
 			}
 			ip, _ := netip.AddrFromSlice(addr.IP)
 			bits, _ := addr.Mask.Size()
-			if subnet := netip.PrefixFrom(ip.Unmap(), bits); subnet.IsValid() && (attrs.MasterIndex == 0 || !ip.IsLinkLocalUnicast()) {
+			if prefix := netip.PrefixFrom(ip.Unmap(), bits); prefix.IsValid() && (attrs.MasterIndex == 0 || !ip.IsLinkLocalUnicast()) {
 				found.nics = append(found.nics, nic{
-					name: attrs.Name, index: attrs.Index, subnet: subnet,
+					name: attrs.Name, index: attrs.Index, subnet: prefix,
 					pointToPoint: attrs.RawFlags&unix.IFF_POINTOPOINT != 0, far: topology.FarInterface(attrs.Name),
 				})
 			}
@@ -82,7 +85,16 @@ func scanOnce() (inventory, error) {
 	}
 	// IPv4 first: it is the likelier to work, and an address has room for only so many.
 	slices.SortStableFunc(found.nics, func(a, b nic) int { return cmp.Compare(a.subnet.Addr().BitLen(), b.subnet.Addr().BitLen()) })
+	for _, n := range found.nics {
+		if slices.ContainsFunc(found.nics, n.sharesSubnet) && (subnet.Member{Device: n.name, Addr: n.subnet}).AnswersForOthers() {
+			found.greedy = append(found.greedy, n)
+		}
+	}
 	return found, nil
+}
+
+func (n nic) sharesSubnet(other nic) bool {
+	return n.subnet.Addr().Is4() && n.index != other.index && n.subnet.Overlaps(other.subnet)
 }
 
 // A choice is the settings that narrow the interfaces down.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/subnet"
 )
 
 const (
@@ -32,6 +33,7 @@ type listeners struct {
 	nics        []nic
 	rails       []provider.Rail
 	warnUnbound sync.Once
+	warnGreedy  sync.Once
 }
 
 type listener struct {
@@ -151,6 +153,7 @@ func (pt *port) portFor(n nic) (uint16, error) {
 // whether that changed them.
 func (pt *port) adopt(found inventory) bool {
 	pt.nics = pt.choice.pick(found)
+	pt.warnOfGreedy(found.greedy)
 	if len(pt.byRail) > maxListeners {
 		pt.byRail = slices.DeleteFunc(pt.byRail, func(l listener) bool {
 			stale := l.nic != loopback && !slices.Contains(pt.nics, l.nic)
@@ -174,4 +177,15 @@ func (pt *port) adopt(found inventory) bool {
 	changed := !slices.Equal(rails, pt.rails)
 	pt.rails = rails
 	return changed
+}
+
+func (pt *port) warnOfGreedy(greedy []nic) {
+	for _, n := range greedy {
+		if slices.Contains(pt.nics, n) && slices.ContainsFunc(pt.nics, n.sharesSubnet) {
+			pt.warnGreedy.Do(func() {
+				pt.log.Warn("rails on one subnet answer ARP for each other, and so may share one interface",
+					"subnet", n.subnet.Masked(), "mend", subnet.MendARP)
+			})
+		}
+	}
 }
