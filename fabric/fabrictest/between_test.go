@@ -74,7 +74,7 @@ func farFlaws() []flaw {
 		{"takes a hang-up for an exit", "conn/not-gone", "wraps ErrGone", sabotage{
 			Provider: sockets, sink: func(s provider.Sink) provider.Sink { return alwaysGone{s} },
 		}},
-		{"writes after ReadDone", "direct/read", "written after its operation had ended", sabotage{
+		{"writes after CopyDone", "direct/read", "written after its operation had ended", sabotage{
 			Provider: memory, conn: func(c provider.Conn) provider.Conn { return &lateWriter{directConn: c.(directConn)} },
 		}},
 		{"leaks", "port/close-frees", "the far process's descriptor", leaking},

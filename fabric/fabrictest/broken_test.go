@@ -194,8 +194,8 @@ func optionalFlaws() []flaw {
 		{"ignores Revoke", "direct/revoke", "a read succeeded", sabotage{
 			Provider: direct, conn: func(c provider.Conn) provider.Conn { return neverRevokes{c.(directConn)} },
 		}},
-		{"never says ReadDone", "direct/recall", "gave up waiting for ReadDone", sabotage{
-			Provider: direct, sink: func(s provider.Sink) provider.Sink { return neverReadDone{s} },
+		{"never says CopyDone", "direct/recall", "gave up waiting for CopyDone", sabotage{
+			Provider: direct, sink: func(s provider.Sink) provider.Sink { return neverCopyDone{s} },
 		}},
 	}
 }

@@ -177,7 +177,7 @@ func (e *end) close() {
 // maxBody is the largest frame that the rules send.
 func (e *end) maxBody() int { return min(e.station.traits.MaxBody, maxPayload) }
 
-// called checks what holds for every event but ReadDone.
+// called checks what holds for every event but CopyDone.
 func (e *end) called(method string) bool {
 	t := e.station.t
 	switch {
@@ -291,16 +291,16 @@ type read struct {
 	dst  []byte
 	done bool
 	err  error
-	got  []byte // dst as ReadDone found it; dst itself is then scribbled on
+	got  []byte // dst as CopyDone found it; dst itself is then scribbled on
 }
 
-func (e *end) ReadDone(token uint64, err error) {
-	if !e.station.called("ReadDone") {
+func (e *end) CopyDone(token uint64, err error) {
+	if !e.station.called("CopyDone") {
 		return
 	}
 	r := e.reads[token]
 	if r == nil || r.done {
-		e.station.t.flagf("ReadDone was called twice, or for no Read, with token %d", token)
+		e.station.t.flagf("CopyDone was called twice, or for no Read, with token %d", token)
 		return
 	}
 	r.done, r.err, r.got = true, err, bytes.Clone(r.dst)

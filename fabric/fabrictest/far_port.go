@@ -136,7 +136,7 @@ type lentFrame struct {
 	Body         content // at Landed, unless it was discarded
 }
 
-// A readResult is the arguments of ReadDone, and what the read left in its buffer.
+// A readResult is the arguments of CopyDone, and what the read left in its buffer.
 type readResult struct {
 	Token   uint64
 	Outcome outcome
@@ -164,8 +164,8 @@ var (
 		}
 		s.Landed(&f.Head, f.Size)
 	})
-	sinkReadDone = defineAction("sink.read", func(c call, s provider.Sink, r readResult) {
+	sinkCopyDone = defineAction("sink.read", func(c call, s provider.Sink, r readResult) {
 		copy(r.Dst.in(c.trial), r.Got)
-		s.ReadDone(r.Token, r.Outcome.err)
+		s.CopyDone(r.Token, r.Outcome.err)
 	})
 )

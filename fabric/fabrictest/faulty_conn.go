@@ -105,7 +105,7 @@ func (c *faultyConn) poll() {
 	for len(c.failedReads) > 0 {
 		token := c.failedReads[0]
 		c.failedReads = c.failedReads[1:]
-		c.sink.ReadDone(token, cmp.Or(c.ended, errors.ErrUnsupported))
+		c.sink.CopyDone(token, cmp.Or(c.ended, errors.ErrUnsupported))
 	}
 	if c.sink == nil && c.ended != nil {
 		c.Close()
@@ -221,4 +221,4 @@ func (s faultySink) Landed(head *provider.Head, size int) {
 	}
 }
 
-func (s faultySink) ReadDone(token uint64, err error) { s.sink.ReadDone(token, err) }
+func (s faultySink) CopyDone(token uint64, err error) { s.sink.CopyDone(token, err) }

@@ -31,7 +31,7 @@ type memoryTransfer struct {
 	token   uint64
 	writing bool
 	err     error
-	stray   bool // a recalled write, which has had its ReadDone and lands all the same
+	stray   bool // a recalled write, which has had its CopyDone and lands all the same
 }
 
 // withAbilities is the Conn that the engine gets.
@@ -102,7 +102,7 @@ func (c *memoryConn) advance() {
 		}
 		t := c.transfers[i]
 		if c.transfers = slices.Delete(c.transfers, i, i+1); !t.stray {
-			c.sink.ReadDone(t.token, t.err)
+			c.sink.CopyDone(t.token, t.err)
 		}
 	}
 	if len(c.transfers) > 0 {

@@ -18,6 +18,7 @@ var causes = []error{
 	context.Canceled, context.DeadlineExceeded, provider.ErrGone, provider.ErrCorrupt,
 	fabric.ErrPeerLost, fabric.ErrPeerClosed, fabric.ErrTruncated, fabric.ErrClosed, fabric.ErrNoProvider,
 	fabric.ErrAuth, fabric.ErrAccess, fabric.ErrMisaligned, fabric.ErrProtocol, fabric.ErrStale, fabric.ErrWithdrawn,
+	fabric.ErrLimit,
 }
 
 // A remoteError stands for an error in the other process.

@@ -68,10 +68,10 @@ func (r *relay) Landed(head *provider.Head, size int) {
 	sinkLanded.on(r.called(), lentFrame{Head: *head, Size: size, Body: r.landings.take(*head)})
 }
 
-func (r *relay) ReadDone(token uint64, err error) {
+func (r *relay) CopyDone(token uint64, err error) {
 	read := r.reads[token]
 	delete(r.reads, token)
-	sinkReadDone.on(r.called(), readResult{token, outcome{err}, read.Near, r.outpost.call.giveBack(read.Buf)})
+	sinkCopyDone.on(r.called(), readResult{token, outcome{err}, read.Near, r.outpost.call.giveBack(read.Buf)})
 }
 
 func (r *relay) endLoan(token uint64) {

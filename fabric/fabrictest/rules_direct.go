@@ -7,13 +7,13 @@ import (
 )
 
 var directRules = []rule{
-	{"direct/read", "Read fills its buffer from the start of what was exposed, and one ReadDone follows.", checkRead},
+	{"direct/read", "Read fills its buffer from the start of what was exposed, and one CopyDone follows.", checkRead},
 	{"direct/offset", "Read honours a key whose Addr has been advanced.", checkReadAtOffset},
 	{"direct/wake", "A Read finishes while both engines sleep.", checkReadAsleep},
 	{"direct/revoke", "No read succeeds with bytes written after Revoke.", checkRevoke},
 	{"direct/owner-closes", "Close revokes every key.", checkOwnerCloses},
-	{"direct/reader-closes", "ReadDone follows even after Close, and nothing touches the buffer afterwards.", checkReaderCloses},
-	{"direct/recall", "Recall brings ReadDone even if the peer is stopped, and nothing touches the buffer afterwards.", checkRecall},
+	{"direct/reader-closes", "CopyDone follows even after Close, and nothing touches the buffer afterwards.", checkReaderCloses},
+	{"direct/recall", "Recall brings CopyDone even if the peer is stopped, and nothing touches the buffer afterwards.", checkRecall},
 }
 
 const (
@@ -50,7 +50,7 @@ func (t *trial) expose(owner, reader *end) *exposure {
 	return x
 }
 
-// awaitDone prepares for the ReadDone of a read into buf, or a write from it.
+// awaitDone prepares for the CopyDone of a read into buf, or a write from it.
 func (e *end) awaitDone(buf []byte) (r *read, token uint64) {
 	if e.reads == nil {
 		e.reads = map[uint64]*read{}
@@ -78,12 +78,12 @@ func (x *exposure) advance(polls int) {
 // finish awaits a read while only these stations poll. It may have failed, but if
 // not, it has the bytes that were exposed.
 func (x *exposure) finish(r *read, stations ...*station) {
-	x.t.drive("ReadDone", func() bool { return r.done }, stations...)
+	x.t.drive("CopyDone", func() bool { return r.done }, stations...)
 	if err := compare(r.got, exposedID, len(r.dst)); r.err == nil && err != nil {
 		x.t.failf("a read succeeded, but what it read %v", err)
 	}
 	x.t.linger(x.owner.station, x.reader.station)
-	x.t.require(scribbled(r.dst), "the buffer was written after ReadDone")
+	x.t.require(scribbled(r.dst), "the buffer was written after CopyDone")
 }
 
 func (x *exposure) readAll(sizes ...int) {
@@ -94,7 +94,7 @@ func (x *exposure) readAll(sizes ...int) {
 	}
 	stations := []*station{x.reader.station, x.owner.station}
 	for _, r := range reads {
-		x.t.drive("ReadDone", func() bool { return r.done }, stations...)
+		x.t.drive("CopyDone", func() bool { return r.done }, stations...)
 		x.t.ok(r.err, "reading memory that Expose had accepted")
 		x.finish(r, stations...)
 	}
@@ -115,7 +115,7 @@ func checkReadAtOffset(t *trial) {
 	for _, part := range []struct{ offset, size int }{{1, 8}, {4099, 2<<20 + 1}, {exposedSize - 1, 1}} {
 		x.key.Addr = start + uint64(part.offset)
 		r, _ := x.read(part.size)
-		t.drive("ReadDone", func() bool { return r.done }, x.reader.station, x.owner.station)
+		t.drive("CopyDone", func() bool { return r.done }, x.reader.station, x.owner.station)
 		t.ok(r.err, "reading part of what was exposed")
 		t.require(bytes.Equal(r.got, x.buf[part.offset:][:part.size]), "the %d bytes read at %d are wrong", part.size, part.offset)
 	}

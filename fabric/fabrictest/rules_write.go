@@ -8,11 +8,11 @@ import (
 
 // The owner is the near end in these rules, so that they can watch its memory.
 var writeRules = []rule{
-	{"write/lands", "Write places exactly its bytes, at any offset, before ReadDone.", checkWriteLands},
+	{"write/lands", "Write places exactly its bytes, at any offset, before CopyDone.", checkWriteLands},
 	{"write/keys", "A key for reading cannot write, and one for writing cannot read.", checkWriteKeys},
 	{"write/revoke", "No byte lands after Revoke, and the key names no other memory.", checkWriteRevoke},
 	{"write/owner-closes", "No byte lands after the owner's Close.", checkWriteOwnerCloses},
-	{"write/recall", "Recall or Close brings ReadDone without the peer, and nothing lands that the source held later.", checkWriteRecall},
+	{"write/recall", "Recall or Close brings CopyDone without the peer, and nothing lands that the source held later.", checkWriteRecall},
 }
 
 // A writer is the half of a DirectWriter that a Conn in either process has.
@@ -56,9 +56,9 @@ func (x *exposure) writeAt(offset, size int) (w *read, token uint64) {
 	return w, token
 }
 
-// settle awaits ReadDone, and then gives a late byte the chance to land.
+// settle awaits CopyDone, and then gives a late byte the chance to land.
 func (x *exposure) settle(w *read) {
-	x.t.drive("ReadDone", func() bool { return w.done }, x.reader.station, x.owner.station)
+	x.t.drive("CopyDone", func() bool { return w.done }, x.reader.station, x.owner.station)
 	x.t.linger(x.reader.station, x.owner.station)
 }
 
@@ -66,7 +66,7 @@ func checkWriteLands(t *trial) {
 	x, want := t.writable(), make([]byte, exposedSize)
 	for _, part := range []struct{ offset, size int }{{1, 8}, {exposedSize - 1, 1}, {4099, 4097}, {1<<20 + 1, 2<<20 + 1}, {0, exposedSize}} {
 		w, _ := x.writeAt(part.offset, part.size)
-		t.drive("ReadDone", func() bool { return w.done }, x.reader.station, x.owner.station)
+		t.drive("CopyDone", func() bool { return w.done }, x.reader.station, x.owner.station)
 		t.ok(w.err, "writing memory that ExposeWritable had accepted")
 		copy(want[part.offset:], noiseFor(exposedID, exposedSize)[part.offset:][:part.size])
 		t.require(bytes.Equal(x.buf, want), "after a write of %d bytes at %d, byte %d is wrong", part.size, part.offset, commonPrefix(x.buf, want))
@@ -124,10 +124,10 @@ func checkWriteRecall(t *trial) {
 			} else if !w.done {
 				direct(x.reader).Recall(token)
 			}
-			x.t.drive("ReadDone", func() bool { return w.done }, x.reader.station)
+			x.t.drive("CopyDone", func() bool { return w.done }, x.reader.station)
 			x.settle(w) // with the source scribbled on by now
 			direct(x.owner).Revoke(x.key)
-			t.require(isMixOf(x.buf, noiseFor(exposedID, exposedSize), make([]byte, exposedSize)), "the source was read after ReadDone")
+			t.require(isMixOf(x.buf, noiseFor(exposedID, exposedSize), make([]byte, exposedSize)), "the source was read after CopyDone")
 		})
 	}
 }

@@ -256,6 +256,6 @@ type keepsWritable struct{ writingConn }
 
 func (keepsWritable) Revoke(provider.Key) {}
 
-type neverReadDone struct{ provider.Sink }
+type neverCopyDone struct{ provider.Sink }
 
-func (neverReadDone) ReadDone(uint64, error) {}
+func (neverCopyDone) CopyDone(uint64, error) {}

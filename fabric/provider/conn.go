@@ -20,7 +20,7 @@ type Conn interface {
 
 	// Close ends the connection at once, and the other side gets Down. Frames in
 	// flight may be lost, unless the medium is lossless. No more events reach the
-	// Sink, except ReadDone. The engine closes every Conn once, also after Down.
+	// Sink, except CopyDone. The engine closes every Conn once, also after Down.
 	Close()
 }
 
@@ -47,8 +47,8 @@ type Sink interface {
 	// Landed says that the whole body of a lent frame has been placed.
 	Landed(head *Head, size int)
 
-	// ReadDone ends a [Direct.Read] or a [DirectWriter.Write]. Nothing touches its buffer afterwards.
-	ReadDone(token uint64, err error)
+	// CopyDone ends a [Direct.Read] or a [DirectWriter.Write]. Nothing touches its buffer afterwards.
+	CopyDone(token uint64, err error)
 }
 
 // A Lender is a Conn that can send from the caller's memory without a copy. Its
@@ -79,11 +79,11 @@ type Direct interface {
 
 	// Read fills dst, which is not empty, from what the peer exposed: from its start
 	// or, if the engine has added to the key's Addr, from that much further on.
-	// Exactly one ReadDone follows, even after Close. If the read fails, the engine
+	// Exactly one CopyDone follows, even after Close. If the read fails, the engine
 	// asks for the bytes in frames.
 	Read(dst []byte, key Key, token uint64)
 
-	// Recall brings a Read's ReadDone as soon as its buffer is safe, even if the
+	// Recall brings a Read's CopyDone as soon as its buffer is safe, even if the
 	// peer is stopped.
 	Recall(token uint64)
 }
@@ -100,7 +100,7 @@ type DirectWriter interface {
 
 	// Write is Read the other way. Success means that the peer's program can see
 	// every byte. One that fails or is recalled may yet land, in whole or in part, but
-	// only with bytes that src held before ReadDone; the engine has the key revoked.
+	// only with bytes that src held before CopyDone; the engine has the key revoked.
 	Write(src []byte, key Key, token uint64)
 }
 

@@ -97,7 +97,7 @@ func (p *Peer) interrupt(o *op) {
 	o.transfer.pulling = false
 	switch {
 	case o.transfer.reading > 0:
-		p.recall(o) // the last ReadDone comes back here
+		p.recall(o) // the last CopyDone comes back here
 	case o.kind == readOp:
 		p.readInterrupted(o)
 	case o.kind == writeOp:

@@ -119,7 +119,7 @@ func (t *path) read(o *op, position, size int) int {
 	return len(dst)
 }
 
-func (p *Peer) onReadDone(token uint64, err error) {
+func (p *Peer) onCopyDone(token uint64, err error) {
 	r, ok := p.reads.Get(token)
 	if !ok {
 		return

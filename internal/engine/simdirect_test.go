@@ -133,6 +133,6 @@ func (c *simConn) pollReads() {
 			continue
 		}
 		c.reads = slices.DeleteFunc(c.reads, func(other *simRead) bool { return other == r })
-		c.sink.ReadDone(r.token, err)
+		c.sink.CopyDone(r.token, err)
 	}
 }

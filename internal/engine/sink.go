@@ -98,8 +98,8 @@ func (t *path) lentChunk(head *provider.Head, h *wire.Header) bool {
 	return t.stage == established || t.onHandshake(h, nil)
 }
 
-// ReadDone implements provider.Sink.
-func (t *path) ReadDone(token uint64, err error) { t.peer.onReadDone(token, err) }
+// CopyDone implements provider.Sink.
+func (t *path) CopyDone(token uint64, err error) { t.peer.onCopyDone(token, err) }
 
 // Down implements provider.Sink. The engine also calls it to give up on a path.
 func (t *path) Down(err error) {

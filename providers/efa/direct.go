@@ -47,7 +47,7 @@ func (c *conn) Write(src []byte, key provider.Key, token uint64) {
 func (c *conn) transfer(op rdma.Op, needs rdma.Abilities, buf []byte, key provider.Key, token uint64) {
 	d := c.device
 	if !c.can(needs) {
-		d.port.mail.Post(func() { c.sink.ReadDone(token, errNotDirect) })
+		d.port.mail.Post(func() { c.sink.CopyDone(token, errNotDirect) })
 		return
 	}
 	if c.transfers == nil {

@@ -150,7 +150,7 @@ func TestALostDeviceEndsItsConnectionsAndReads(t *testing.T) {
 			p.b.nic.Cut()
 			p.from.Conn.(provider.Direct).Read(make([]byte, 1<<20), key, 1)
 			lose(p)
-			p.await("Down and ReadDone", func() bool { return p.from.Err != nil && p.from.Reads == 1 && p.a.RailChanges == 1 })
+			p.await("Down and CopyDone", func() bool { return p.from.Err != nil && p.from.Reads == 1 && p.a.RailChanges == 1 })
 			assert.Error(t, p.from.ReadErr)
 			assert.Empty(t, p.a.Rails())
 			p.await("it to let the engine sleep", func() bool { _, idle := p.a.Arm(); return idle })
@@ -203,7 +203,7 @@ func TestAWriteComesFromReadOnlyMemoryAndAStaleOneFailsAlone(t *testing.T) {
 		clear(dst)
 		done := p.from.Reads
 		writer.Write(src[:size], key, 1)
-		p.a.Await("ReadDone, with no help from the owner", func() bool { return p.from.Reads > done })
+		p.a.Await("CopyDone, with no help from the owner", func() bool { return p.from.Reads > done })
 		return p.from.ReadErr
 	}
 	for _, size := range []int{1, maxBody + 1, kit.MaxBounced, kit.MaxBounced + 1, len(src)} {

@@ -34,7 +34,7 @@ func (r *recorder) Up()                          { r.up = true }
 func (r *recorder) Writable()                    {}
 func (r *recorder) Frame(*provider.Head, []byte) { r.frames++ }
 func (r *recorder) Down(err error)               { r.down = err }
-func (r *recorder) ReadDone(_ uint64, err error) { r.reads, r.readErr = r.reads+1, err }
+func (r *recorder) CopyDone(_ uint64, err error) { r.reads, r.readErr = r.reads+1, err }
 
 func openRecorder(t *testing.T) *recorder {
 	r := new(recorder)

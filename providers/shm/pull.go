@@ -98,7 +98,7 @@ func (c *conn) pull() (busy bool) {
 		if c.over(r, j) {
 			token, err := r.token, r.err
 			*r, busy = read{}, true
-			c.sink.ReadDone(token, err)
+			c.sink.CopyDone(token, err)
 		}
 	}
 	for c.len > 0 && c.active[c.first].dst == nil {
@@ -113,7 +113,7 @@ func (c *conn) dropRecalled() {
 		if r := c.queued.Pop(); r.err == nil {
 			c.queued.Push(r)
 		} else {
-			c.sink.ReadDone(r.token, r.err)
+			c.sink.CopyDone(r.token, r.err)
 		}
 	}
 }

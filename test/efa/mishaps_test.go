@@ -114,7 +114,7 @@ func TestAReadThatTheDeviceCannotMakeFails(t *testing.T) {
 	s := newStations(t, efatest.Gen0)
 	from, _ := s.a.Connect(s.b)
 	from.Conn.(provider.Direct).Read(make([]byte, 8), provider.Key{}, 1)
-	s.a.Await("ReadDone", func() bool { return from.Reads == 1 })
+	s.a.Await("CopyDone", func() bool { return from.Reads == 1 })
 	assert.Error(t, from.ReadErr)
 	assert.NoError(t, from.Err)
 }

@@ -129,7 +129,7 @@ func (t *Transfers) finish(x *transfer) {
 	if len(t.spare) < maxSpare {
 		t.spare = append(t.spare, x)
 	}
-	t.sink.ReadDone(token, err)
+	t.sink.CopyDone(token, err)
 }
 
 // abandon posts no more of a transfer that has left the queue. It ends with its last

@@ -32,7 +32,7 @@ type End struct {
 	provider.Conn
 	IsUp          bool
 	Frames, Reads int
-	Err, ReadErr  error // from Down, and from the latest ReadDone
+	Err, ReadErr  error // from Down, and from the latest CopyDone
 	closed        bool
 }
 
@@ -138,5 +138,5 @@ func (*End) Writable() {}
 // Down implements [provider.Sink].
 func (e *End) Down(err error) { e.Err = err }
 
-// ReadDone implements [provider.Sink].
-func (e *End) ReadDone(_ uint64, err error) { e.Reads, e.ReadErr = e.Reads+1, err }
+// CopyDone implements [provider.Sink].
+func (e *End) CopyDone(_ uint64, err error) { e.Reads, e.ReadErr = e.Reads+1, err }
