@@ -93,6 +93,13 @@ func TestAWaitingDialCanBeClosed(t *testing.T) {
 	assert.Equal(t, []*conn{nil}, a.port.conns)
 }
 
+// A mapping fails with EAGAIN in a program that locks its memory and has reached the limit.
+func TestOnlyAFullBacklogIsWaitedOut(t *testing.T) {
+	a, _ := connectRecorders(t)
+	assert.ErrorIs(t, a.conn.persist(func() error { return sock.Explain("mmap", unix.EAGAIN) }), unix.EAGAIN)
+	assert.Empty(t, a.port.putOff)
+}
+
 // hoardDescriptors puts more in flight than this thread may have, until release is called.
 func hoardDescriptors(t *testing.T) (release func()) {
 	// Root has no such limit. The thread gives up its capabilities, and ends with the test.

@@ -28,7 +28,7 @@ func (c *conn) persist(step func() error) error {
 			return err
 		}
 		pt.warnOnce("connections are waiting to pass their memory", err)
-	case errors.Is(err, unix.EAGAIN): // the peer's backlog is full
+	case errors.Is(err, unix.EAGAIN) && c.fd < 0: // the peer's backlog is full
 	default:
 		return err
 	}
