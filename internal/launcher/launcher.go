@@ -62,7 +62,12 @@ func timedOut(ctx context.Context) bool { return errors.Is(ctx.Err(), context.De
 
 // overtime returns a context that outlives ctx for a while.
 func overtime(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), d)
+	longer, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(d, func() { end(context.DeadlineExceeded) }) })
+	return longer, func() {
+		stop()
+		end(nil)
+	}
 }
 
 // List writes ascending ranks in short, as "rank 3" or "ranks 1, 4-7".

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -71,4 +73,16 @@ func TestAnAnswerThatHasComeOutlivesTheDeadline(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "rank 3", result.Missing)
 	assert.Error(t, ctx.Err(), "the deadline passed once the message was claimed")
+}
+
+func TestOvertimeStartsWhenTheTimeIsUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		longer, cancel := overtime(ctx, time.Second)
+		defer cancel()
+		<-longer.Done()
+		assert.Equal(t, time.Minute+time.Second, time.Since(start))
+	})
 }
