@@ -78,6 +78,19 @@ func TestFloodsStayInBudgetAndStarveNobody(t *testing.T) {
 	}
 }
 
+func TestAPeerKeepsItsFloorWhenThePoolIsSpent(t *testing.T) {
+	pool := NewPool(poolSize)
+	departed := NewAccount(pool)
+	departed.Hold(poolSize)
+	departed.Close()
+	p := newPair(pool)
+	for i := range 10 * Floor / Cost(1000) {
+		_, eager := p.send(t, 1000)
+		require.True(t, eager, "message %d", i)
+		p.receive()
+	}
+}
+
 func TestEachReceiveLetsABlockedSenderGoOn(t *testing.T) {
 	p := newPair(NewPool(poolSize))
 	p.flood(t, 8)

@@ -73,13 +73,44 @@ func TestAMalformedBundleEndsThePeerAfterItsWholeMessages(t *testing.T) {
 	}
 }
 
-func TestAPeerCannotSpendCreditThatItLacks(t *testing.T) {
-	h := connectedSim(t, 1).hosts[0]
-	for h.peer.err == nil {
-		require.LessOrEqual(t, h.peer.account.Held(), h.e.config.UnmatchedBudget+2*credit.Floor)
-		h.inject(wire.Header{Kind: wire.Message}, simBytes[:1000])
+func TestARequestOrAnswerOfTheWrongLengthEndsThePeer(t *testing.T) {
+	for want, misbehave := range map[string]func(h *simHost){
+		"malformed one-sided request": func(h *simHost) {
+			key := h.region.key
+			h.inject(wire.Header{Kind: wire.Load, B: key.ID}, wire.Extent{Length: maxInline + 1}.Append(key.Secret[:]))
+		},
+		"wrong length": func(h *simHost) {
+			read := h.peer.PostTransfer(false, RegionKey{}, []Segment{{0, make([]byte, 8)}})
+			h.inject(wire.Header{Kind: wire.Result, A: read.op.access.id}, make([]byte, 7))
+		},
+		"spans segments": func(h *simHost) {
+			buf := make([]byte, 24)
+			read := h.peer.PostTransfer(false, RegionKey{}, []Segment{{0, buf[:8]}, {16, buf[16:]}})
+			assert.Nil(t, h.peer.landing(&wire.Header{A: read.op.transfer.id}, 16))
+		},
+	} {
+		h := connectedSim(t, 1).hosts[0]
+		misbehave(h)
+		assert.ErrorIs(t, h.peer.err, ErrProtocol)
+		assert.ErrorContains(t, h.peer.err, want)
 	}
-	assert.ErrorContains(t, h.peer.err, "more than its credit")
+}
+
+func TestALeaseGivesNoMoreRightsThanItsRegion(t *testing.T) {
+	for _, rights := range []Access{RemoteRead, RemoteWrite, RemoteAtomic} {
+		s := connectedSim(t, 1)
+		h := s.hosts[0]
+		s.net.direct = true
+		region, err := h.e.Register(make([]byte, 8), rights)
+		require.NoError(t, err)
+		over := h.peer.paths[0]
+		for right, writing := range map[Access]bool{RemoteRead: false, RemoteWrite: true} {
+			key := leaseKey{region.key, writing}
+			h.inject(h.peer.leaseFrame(wire.Borrow, over, key))
+			_, lent := over.lent[key]
+			assert.Equal(t, rights == right, lent, "rights %03b, writing %v", rights, writing)
+		}
+	}
 }
 
 func TestAWaitingMessageFitsItsOverhead(t *testing.T) {

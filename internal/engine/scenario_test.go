@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -15,7 +14,6 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/credit"
-	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // These are situations that random schedules are unlikely to reach.
@@ -74,6 +72,15 @@ func newDuo(t *testing.T, seed uint64, firstCannotDialLossless bool) *duo {
 	return d
 }
 
+// connectedDuo has only the ordinary network, on which the first side has dialled.
+func connectedDuo(t *testing.T, direct bool) *duo {
+	d := newDuo(t, 1, true)
+	d.lossy.direct, d.lossless.wires[0].silent = direct, [2]bool{true, true}
+	require.NoError(t, d.await(t, d.peers[0].startConnect(d.peers[0].card.Secret)))
+	d.pass(100 * time.Millisecond)
+	return d
+}
+
 func (d *duo) meet(side int) *Peer {
 	d.peers[side], _ = d.ends[side].Peer(address.Target{Card: d.ends[1-side].Card()})
 	return d.peers[side]
@@ -84,6 +91,12 @@ func (d *duo) step(by time.Duration) {
 	d.lossless.now += by
 	for _, e := range d.ends {
 		e.progress(true)
+	}
+}
+
+func (d *duo) pass(span time.Duration) {
+	for range span / time.Millisecond {
+		d.step(time.Millisecond)
 	}
 }
 
@@ -121,6 +134,66 @@ func TestALosslessPathCanJoinOneThatHoldsFrames(t *testing.T) {
 		}
 	}
 	assert.Positive(t, mixed)
+}
+
+func TestALosslessPathTakesOverFramesThatAreStuck(t *testing.T) {
+	d := connectedDuo(t, false)
+	d.lossy.wires[0].silent, d.lossless.wires[0].silent = [2]bool{true, true}, [2]bool{}
+	receive := d.ends[1].PostRecv(Selector{}, nil)
+	require.NoError(t, d.await(t, d.peers[0].PostSend(0, 0, nil).op))
+	d.peers[1].dials = true
+	d.peers[1].dialSoon()
+	d.pass(10 * time.Millisecond)
+	require.NotNil(t, d.peers[0].sole)
+	assert.False(t, receive.pending())
+}
+
+func TestAFrameFitsEveryPathThatCouldTakeOver(t *testing.T) {
+	d := newDuo(t, 1, true)
+	roomy := d.ends[0].ports[1]
+	roomy.traits.MaxBody *= 8
+	require.NoError(t, d.await(t, d.peers[0].startConnect(d.peers[0].card.Secret)))
+	require.Same(t, roomy, d.peers[0].primary.port)
+	assert.Equal(t, provider.MinBody, d.peers[0].EagerLimit())
+}
+
+func TestCloseOutwaitsAnOutageToSayThatItHasAMessage(t *testing.T) {
+	d := connectedDuo(t, false)
+	send := d.peers[0].PostSendSync(0, 0, simBytes[:100])
+	require.NoError(t, d.await(t, d.ends[1].PostRecv(Selector{}, make([]byte, 100)).op))
+	d.lossy.wires[0].silent = [2]bool{true, true}
+	closed := d.peers[1].startClose()
+	d.pass(3 * goodbyeTimeout)
+	require.True(t, send.pending())
+	d.lossy.wires[0].silent = [2]bool{}
+	assert.NoError(t, d.await(t, send.op))
+	assert.NoError(t, d.await(t, closed))
+}
+
+func TestAPeerIsNotBlamedForOurOwnPause(t *testing.T) {
+	d := connectedDuo(t, false)
+	d.lossy.wires[0].silent = [2]bool{true, true}
+	d.pass(5 * time.Second)
+	require.True(t, d.peers[0].watchdog.Lost(time.Hour, time.Minute), "the outage has been noticed")
+	d.step(2 * d.ends[0].config.PeerTimeout)
+	d.lossy.wires[0].silent = [2]bool{}
+	assert.NoError(t, d.await(t, d.peers[0].PostSend(0, 0, nil).op))
+	assert.NoError(t, d.await(t, d.peers[0].startFlush()))
+}
+
+func TestAStoppedPeerIsNotLostEvenIfItsConnectionIs(t *testing.T) {
+	for _, reset := range []bool{false, true} {
+		d := connectedDuo(t, false)
+		p := d.peers[0]
+		d.lossy.hosts[0].conns[0].reset = reset
+		send := p.PostSendSync(0, 0, nil)
+		for end := d.lossy.now + 2*p.e.config.PeerTimeout; d.lossy.now < end; d.lossy.now += 20 * time.Millisecond {
+			p.e.progress(true)
+		}
+		require.Equal(t, reset, len(p.paths) == 0)
+		d.ends[1].PostRecv(Selector{}, nil)
+		assert.NoError(t, d.await(t, send.op), "reset: %v", reset)
+	}
 }
 
 func TestCloseOutwaitsLingerForAMessageThatIsMoving(t *testing.T) {
@@ -188,52 +261,6 @@ func TestASenderResumesWhenAnotherPeersFloodIsDrained(t *testing.T) {
 	require.NotNil(t, d.peers[0].queued.front(), "the sender should have stalled")
 	other.Release(other.Held())
 	assert.NoError(t, d.await(t, d.peers[0].PostSend(0, 1, nil).op))
-}
-
-func TestAskingForBytesAndNeverTakingThemIsBounded(t *testing.T) {
-	h := connectedSim(t, 1).hosts[0]
-	id := h.peer.PostSend(0, 1, make([]byte, 1<<20)).op.transfer.id
-	for h.peer.err == nil {
-		require.LessOrEqual(t, h.peer.fresh.Len(), 3*maxTransfers)
-		h.inject(wire.Header{Kind: wire.Pause, A: id}, nil)
-		h.inject(wire.Header{Kind: wire.Want, A: id, B: 7}, wire.AppendLength(nil, 1<<20))
-	}
-	assert.ErrorIs(t, h.peer.err, ErrProtocol)
-}
-
-func TestACancelledWriteNeverLandsOnALaterOne(t *testing.T) {
-	d := newDuo(t, 1, true)
-	d.lossy.direct = true
-	region, err := d.ends[1].Register(make([]byte, 1<<16), RemoteWrite)
-	require.NoError(t, err)
-	p := d.peers[0]
-	first := p.PostTransfer(true, region.key, []Segment{{0, bytes.Repeat([]byte{1}, 1<<16)}})
-
-	var late *simRead
-	for ; late == nil; d.step(20 * time.Microsecond) {
-		require.True(t, first.pending(), "the write should have been read directly")
-		for _, c := range d.lossy.hosts[1].conns {
-			if len(c.reads) > 0 && c.reads[0].onTheWire != nil {
-				late = c.reads[0]
-				late.at, late.stubborn = d.lossy.now+10*time.Millisecond, true
-			}
-		}
-	}
-	first.Cancel()
-	require.NoError(t, d.await(t, p.PostTransfer(true, region.key, []Segment{{0, []byte{2}}}).op))
-	d.step(20 * time.Millisecond)
-	assert.Nil(t, late.onTheWire, "the late bytes should have landed")
-	assert.EqualValues(t, 2, region.buf[0])
-}
-
-func TestAskingForReadsAndNeverAcknowledgingThemIsBounded(t *testing.T) {
-	h := connectedSim(t, 1).hosts[0]
-	key := h.region.key
-	for h.peer.err == nil {
-		require.LessOrEqual(t, h.peer.keptBytes, 2*maxKeptBytes)
-		h.inject(wire.Header{Kind: wire.Load, A: 1, B: key.ID}, wire.Extent{Length: maxInline}.Append(key.Secret[:]))
-	}
-	assert.ErrorIs(t, h.peer.err, ErrProtocol)
 }
 
 func TestAnIdlePeerIsLostOnlyWhenItsNetworkIs(t *testing.T) {

@@ -215,6 +215,14 @@ func TestShortCutsRouseAKeeperThatDozes(t *testing.T) {
 	}
 }
 
+func TestNobodySleepsOnPostsThatAreHeldBack(t *testing.T) {
+	r, a, _ := newRig(t)
+	a.PostSend(0, 1, nil)
+	assert.False(t, a.e.arm())
+	r.settle()
+	assert.True(t, a.e.arm())
+}
+
 // A meddler runs a function while the engine has its lock and takes a frame.
 type meddler struct {
 	mailbox.Conn

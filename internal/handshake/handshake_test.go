@@ -49,6 +49,16 @@ func TestProofIsGoodForOneUse(t *testing.T) {
 	assert.ErrorIs(t, err, ErrUnproven, "replayed")
 }
 
+func TestAWelcomeIsGoodForOneUse(t *testing.T) {
+	dialler, acceptor := meet(t)
+	welcome := acceptor.Seal(wire.Welcome, credential, Intro{Card: address.Card{ID: dialler.To}})
+	_, err := dialler.Open(wire.Welcome, credential, welcome)
+	require.NoError(t, err)
+	dialler.Hello()
+	_, err = dialler.Open(wire.Welcome, credential, welcome)
+	assert.ErrorIs(t, err, ErrUnproven)
+}
+
 func TestIntroMustNameItsSender(t *testing.T) {
 	dialler, acceptor := meet(t)
 	_, err := dialler.Open(wire.Welcome, credential, acceptor.Seal(wire.Welcome, credential, intro))

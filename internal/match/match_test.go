@@ -50,6 +50,8 @@ func TestReceivesAgreeWithALinearSearch(t *testing.T) {
 		var want, taken model
 		for order := range uint64(1000) {
 			switch n := rng.IntN(10); {
+			case n == 0: // it found a message waiting, so it was never queued
+				taken = append(taken, &entry{Pattern: randomPattern(rng), Order: order})
 			case n < 5:
 				e := &entry{Pattern: randomPattern(rng), Order: order}
 				queue.Add(e)

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,6 +23,7 @@ type recorder struct {
 	up            bool
 	frames, reads int
 	readErr, down error
+	woken         atomic.Bool
 }
 
 func (r *recorder) Accept(c provider.Conn) provider.Sink {
@@ -29,7 +31,7 @@ func (r *recorder) Accept(c provider.Conn) provider.Sink {
 	return r
 }
 func (r *recorder) RailsChanged()                {}
-func (r *recorder) Wake()                        {}
+func (r *recorder) Wake()                        { r.woken.Store(true) }
 func (r *recorder) Up()                          { r.up = true }
 func (r *recorder) Writable()                    {}
 func (r *recorder) Frame(*provider.Head, []byte) { r.frames++ }

@@ -167,6 +167,8 @@ func FuzzGreeting(f *testing.F) {
 	sound := []byte(magic + "\x01\x00\x07\x00")
 	f.Add(sound, []byte{0, 1})
 	f.Add(sound, []byte{1, 0, 0})
+	f.Add(sound, []byte{0})
+	f.Add([]byte(magic+"\x01\x00\x00\x10"), []byte{0, 1}) // a bit past the bell's last
 	f.Fuzz(func(t *testing.T, greeting, which []byte) {
 		if len(greeting) == 0 || len(greeting) > 1000 || len(which) > 8 {
 			return

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/handshake"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// These are about who is talking: a conversation is never mixed up with another.
+
+// A talk checks that each Peer hears one Peer of the other side, from its first message on.
+type talk struct {
+	t           *testing.T
+	seed        uint64
+	ends        [2]*Endpoint
+	sent, heard map[*Peer]uint64
+	speaker     map[*Peer]uint64 // by its session
+}
+
+func (k *talk) peer(side int) *Peer {
+	p, err := k.ends[side].peerOf(k.ends[1-side].card)
+	require.NoError(k.t, err)
+	return p
+}
+
+func (k *talk) say(side int) {
+	p := k.peer(side)
+	p.PostSend(0, k.sent[p], wire.AppendUint64(nil, p.session))
+	k.sent[p]++
+}
+
+func (k *talk) listen() {
+	for _, e := range k.ends {
+		for _, entry := range e.messages.All() {
+			if m := entry.Value; m.transfer == 0 {
+				session := binary.LittleEndian.Uint64(m.body)
+				if k.heard[m.from] == 0 {
+					k.speaker[m.from] = session
+				}
+				require.Equal(k.t, [2]uint64{k.speaker[m.from], k.heard[m.from]}, [2]uint64{session, entry.Tag}, "seed %d", k.seed)
+				k.heard[m.from]++
+			}
+		}
+		e.dropMessages(nil)
+	}
+}
+
+func (k *talk) run(step func(time.Duration)) {
+	rng := rand.New(rand.NewPCG(k.seed, 1))
+	k.sent, k.heard, k.speaker = map[*Peer]uint64{}, map[*Peer]uint64{}, map[*Peer]uint64{}
+	for range 300 {
+		switch side, n := rng.IntN(2), rng.IntN(40); {
+		case n == 0:
+			k.peer(side).end(ErrPeerLost)
+		case n < 12:
+			k.say(side)
+		}
+		step(time.Duration(1) << (14 + rng.IntN(8)))
+		k.listen()
+	}
+	for range 100 {
+		step(20 * time.Millisecond)
+	}
+	k.say(0)
+	for range 100 {
+		step(20 * time.Millisecond)
+		k.listen()
+	}
+	require.Positive(k.t, k.sent[k.peer(0)], "seed %d: the last conversation ended by itself", k.seed)
+	require.Equal(k.t, k.sent[k.peer(0)], k.heard[k.peer(1)], "seed %d", k.seed)
+	for p := range k.sent {
+		require.NotErrorIs(k.t, p.err, ErrProtocol, "seed %d", k.seed)
+	}
+}
+
+func TestEitherSideMayStartAfreshAtAnyMoment(t *testing.T) {
+	for seed := range *simSeeds / 20 {
+		s := newSim(t, seed)
+		(&talk{t: t, seed: seed, ends: [2]*Endpoint{s.hosts[0].e, s.hosts[1].e}}).run(func(by time.Duration) {
+			s.net.now += by
+			s.hosts[0].e.progress(true)
+			s.hosts[1].e.progress(true)
+		})
+		d := newDuo(t, seed, seed%3 == 0)
+		(&talk{t: t, seed: seed, ends: d.ends}).run(d.step)
+	}
+}
+
+func TestCrossingDialsLeaveOneLosslessPath(t *testing.T) {
+	for seed := range uint64(50) {
+		d := newDuo(t, seed, false)
+		d.peers[0].start()
+		d.step(time.Duration(seed) * 20 * time.Microsecond)
+		d.peers[1].start()
+		d.pass(100 * time.Millisecond)
+		for _, p := range d.peers {
+			require.NoError(t, p.err, "seed %d", seed)
+			require.Equal(t, []*path{p.sole}, p.paths, "seed %d", seed)
+		}
+	}
+}
+
+func TestAnotherEndpointAtTheAddressIsNotThePeer(t *testing.T) {
+	d := newDuo(t, 1, false)
+	predecessor := d.ends[1].Card()
+	predecessor.ID[15]++
+	p, err := d.ends[0].Peer(address.Target{Card: predecessor})
+	require.NoError(t, err)
+	err = d.await(t, p.startConnect(predecessor.Secret))
+	assert.ErrorIs(t, err, ErrPeerLost)
+	assert.ErrorContains(t, err, "another endpoint has its address")
+}
+
+func (h *simHost) meetStranger() (*simConn, *path) {
+	network := h.e.ports[0].Port.(*simPort)
+	conn := &simConn{port: network, wire: network.net.wires[0]}
+	return conn, h.e.greetStranger(h.e.ports[0], conn)
+}
+
+func TestAnEmptyKeyIsNoKey(t *testing.T) {
+	conn, stranger := newSim(t, 1).hosts[0].meetStranger()
+	var head provider.Head
+	header := wire.Header{Kind: wire.Hello, A: wire.Magic, B: wire.Version}
+	header.Encode(&head)
+	stranger.Frame(&head, (&handshake.Exchange{From: provider.ID{9}}).Hello())
+	require.Len(t, conn.out, 1)
+	header.Decode(&conn.out[0].head)
+	assert.Equal(t, wire.Header{Kind: wire.Refuse, A: uint64(refuseNoKey), B: wire.Version}, header)
+}
+
+func TestCloseHangsUpOnStrangers(t *testing.T) {
+	h := newSim(t, 1).hosts[0]
+	conn, _ := h.meetStranger()
+	h.e.startClose()
+	require.NoError(t, h.e.finishClose())
+	assert.True(t, conn.closed)
+}
+
+func TestAMessageThatDiedWithItsSenderFailsOnlyAReceiveFromIt(t *testing.T) {
+	for _, named := range []bool{false, true} {
+		r, a, b := newRig(t)
+		a.PostSend(0, 1, simBytes)
+		a.PostSend(0, 1, []byte("whole"))
+		r.settle()
+		b.primary.Down(provider.ErrGone)
+
+		selector := Selector{Tag: 1}
+		if named {
+			selector.From = b
+			_, err := r.outcome(b.e.PostRecv(selector, make([]byte, len(simBytes))))
+			require.ErrorIs(t, err, ErrPeerLost)
+		}
+		got := make([]byte, 5)
+		r.succeed(b.e.PostRecv(selector, got))
+		assert.Equal(t, "whole", string(got))
+	}
+}

@@ -1,0 +1,178 @@
+package shm
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
+
+// These stop a direct copy at each of its delicate moments.
+
+// A sharedCopy goes from a to b, in three chunks of which b has read the first.
+type sharedCopy struct {
+	a, b     *recorder
+	src, dst []byte
+	job      *job
+}
+
+func connectDirectly(t *testing.T) (a, b *recorder) {
+	a, b = connectRecorders(t)
+	if !b.conn.mayInvite && os.Getenv("CI") == "" {
+		t.Skip("the kernel allows no direct copies")
+	}
+	return a, b
+}
+
+func startCopy(t *testing.T) sharedCopy {
+	a, b := connectDirectly(t)
+	c := sharedCopy{a, b, bytes.Repeat([]byte{1}, 3*maxChunk), make([]byte, 3*maxChunk), &a.conn.out.jobs[0]}
+	key, _ := a.conn.Expose(c.src)
+	b.conn.Read(c.dst, key, 1)
+	b.conn.pull()
+	require.Same(t, c.job, a.conn.openJob())
+	return c
+}
+
+// claim does all that the sender would for the last chunk, up to its system call.
+func (c sharedCopy) claim(t *testing.T) (write func()) {
+	c.job.remoteBase.Store(addressOf(c.dst[2*maxChunk:]))
+	c.job.remoteLen.Store(maxChunk)
+	s := c.job.load()
+	claimed := s
+	claimed.back, claimed.helping = s.back-1, true
+	require.True(t, c.job.change(s, claimed))
+	return func() { c.a.conn.process.write(c.job, c.src[2*maxChunk:]) }
+}
+
+// losePatience polls as if the sender had held its chunk for long.
+func (c sharedCopy) losePatience() {
+	for range 4 {
+		c.b.conn.active[0].waitingSince = time.Now().Add(-helperPatience)
+		c.b.port.Poll(true)
+	}
+}
+
+func (c sharedCopy) lastChunkIsUntouched() bool { return bytes.IndexByte(c.dst[2*maxChunk:], 1) < 0 }
+
+func TestAReadOutlastsASenderThatMayBeWriting(t *testing.T) {
+	for name, end := range map[string]func(*conn){"Recall": func(c *conn) { c.Recall(1) }, "Close": (*conn).Close} {
+		c := startCopy(t)
+		c.claim(t)
+		end(c.b.conn)
+		c.losePatience()
+		require.Zero(t, c.b.reads, name)
+
+		c.b.port.Arm()
+		pollUntil(t, c.b.woken.Load) // to look again, as a sender that stops says nothing
+		c.a.conn.Close()
+		pollUntil(t, func() bool { return c.b.reads == 1 }, c.b)
+	}
+}
+
+func TestASenderThatWasStoppedWritesNothingWhenItResumes(t *testing.T) {
+	c := startCopy(t)
+	write := c.claim(t)
+	stopped := exec.Command("sleep", "60")
+	require.NoError(t, stopped.Start())
+	t.Cleanup(func() {
+		assert.NoError(t, stopped.Process.Kill())
+		assert.Error(t, stopped.Wait())
+	})
+	require.NoError(t, stopped.Process.Signal(unix.SIGSTOP))
+	c.b.conn.process.pid = stopped.Process.Pid
+
+	c.b.conn.Recall(1)
+	pollUntil(t, func() bool { return c.b.reads == 1 }, c.b)
+	write()
+	assert.True(t, c.lastChunkIsUntouched())
+}
+
+func TestNothingIsWrittenToAProcessThatHasHungUp(t *testing.T) {
+	c := startCopy(t)
+	require.NoError(t, unix.Shutdown(c.b.conn.fd, unix.SHUT_WR))
+	require.True(t, c.a.conn.help())
+	assert.True(t, c.lastChunkIsUntouched())
+}
+
+func TestASenderRefusesAJobBeyondItsBuffer(t *testing.T) {
+	for name, spoil := range map[string]func(*job){
+		"start":  func(j *job) { j.src.Add(4 * maxChunk) },
+		"size":   func(j *job) { j.size.Add(1) },
+		"chunks": func(j *job) { j.size.Store(maxChunk) },
+	} {
+		c := startCopy(t)
+		spoil(c.job)
+		c.a.conn.help()
+		assert.False(t, c.a.conn.mayHelp, name)
+		assert.True(t, c.lastChunkIsUntouched(), name)
+	}
+}
+
+func TestAReceiverRefusesAJobInAnImpossibleState(t *testing.T) {
+	c := startCopy(t)
+	s := c.job.load()
+	s.back++
+	c.job.state.Store(s.pack())
+	c.b.conn.pull()
+	assert.ErrorIs(t, c.b.down, provider.ErrCorrupt)
+}
+
+// pullOnce returns how a read of one chunk ends.
+func (r *recorder) pullOnce(t *testing.T, dst []byte, key provider.Key) error {
+	r.conn.Read(dst, key, 1)
+	r.conn.pull()
+	require.Equal(t, 1, r.reads)
+	return r.readErr
+}
+
+func TestARevokedBufferIsNotRead(t *testing.T) {
+	for name, revoke := range map[string]func(*conn, provider.Key){
+		"Revoke": (*conn).Revoke, "Close": func(c *conn, _ provider.Key) { c.Close() },
+	} {
+		a, b := connectDirectly(t)
+		key, _ := a.conn.Expose([]byte("secret"))
+		revoke(a.conn, key)
+		dst := []byte("theirs")
+		assert.ErrorIs(t, b.pullOnce(t, dst, key), errRevoked, name)
+		assert.Equal(t, "theirs", string(dst), name)
+	}
+}
+
+func TestWhatWasReadDuringARevocationIsWiped(t *testing.T) {
+	a, b := connectDirectly(t)
+	key, _ := a.conn.Expose([]byte{1, 1, 1, 1})
+	// The destination is the epoch itself, so that the copy is what changes it.
+	control := b.conn.segment.view.controls[:1]
+	dst := b.conn.segment.bytes[unsafe.Offsetof(control[0].epoch):][:4]
+	assert.ErrorIs(t, b.pullOnce(t, dst, key), errRevoked)
+	assert.Equal(t, make([]byte, 4), dst)
+}
+
+func TestAStrangerWithThePeersPidIsNotRead(t *testing.T) {
+	a, b := connectDirectly(t)
+	key, _ := a.conn.Expose([]byte("secret"))
+	a.conn.out.cookie.Add(1)
+	dst := make([]byte, 6)
+	assert.ErrorIs(t, b.pullOnce(t, dst, key), errImpostor)
+	assert.Equal(t, make([]byte, 6), dst)
+}
+
+func TestAShortCopyIsAnError(t *testing.T) {
+	a, b := connectDirectly(t)
+	page := os.Getpagesize()
+	pages, err := unix.Mmap(-1, 0, 2*page, unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, unix.Munmap(pages)) }()
+	require.NoError(t, unix.Mprotect(pages[page:], unix.PROT_NONE))
+	key, _ := a.conn.Expose(pages[page-8:][:16])
+	assert.ErrorIs(t, b.pullOnce(t, make([]byte, 16), key), unix.EFAULT)
+}
