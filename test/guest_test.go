@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 	"unsafe"
@@ -34,6 +35,38 @@ func TestAChildInheritsNoDescriptor(t *testing.T) {
 var listChildDescriptors = lab.NewRole("list a child's descriptors", func(context.Context, *lab.Rank, lab.None) (string, error) {
 	listing, err := exec.Command("ls", "/proc/self/fd").Output()
 	return string(listing), err
+})
+
+func TestSignalsAndAffinityStayTheProgramsOwn(t *testing.T) {
+	onMedia(t, func(t *testing.T, host lab.Host) {
+		a, b := host.Spawn(), host.Spawn()
+		before := listAffinities.Run(a, lab.None{})
+		require.Len(t, before, 1)
+		a.Open()
+		b.Open()
+		converse(a, b)
+		assert.Equal(t, before, listAffinities.Run(a, lab.None{}))
+
+		pid := ownPid.Run(a, lab.None{})
+		require.NoError(t, unix.Kill(pid, unix.SIGTERM))
+		assert.Eventually(t, func() bool { return !lab.Runs(pid) }, lab.Patience, time.Millisecond)
+	}, shm, tcp)
+}
+
+var ownPid = lab.NewRole("own pid", func(context.Context, *lab.Rank, lab.None) (int, error) { return os.Getpid(), nil })
+
+// listAffinities returns the different sets of CPUs that the process's threads may use.
+var listAffinities = lab.NewRole("list affinities", func(context.Context, *lab.Rank, lab.None) ([]unix.CPUSet, error) {
+	threads, err := os.ReadDir("/proc/self/task")
+	var sets []unix.CPUSet
+	for _, thread := range threads {
+		var set unix.CPUSet
+		id, _ := strconv.Atoi(thread.Name())
+		if unix.SchedGetaffinity(id, &set) == nil && !slices.Contains(sets, set) { // or it has just ended
+			sets = append(sets, set)
+		}
+	}
+	return sets, err
 })
 
 func TestNothingIsPrintedUnlessAskedFor(t *testing.T) {

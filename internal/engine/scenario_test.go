@@ -224,6 +224,15 @@ func TestCloseReportsWhatADeadPeerNeverReadFromALosslessPath(t *testing.T) {
 	}
 }
 
+func TestFlushAndCloseReportWhatALostPeerNeverAcknowledged(t *testing.T) {
+	d := connectedDuo(t, false)
+	p := d.peers[0]
+	d.lossy.wires[0].silent = [2]bool{true, true}
+	require.NoError(t, d.await(t, p.PostSend(0, 0, nil).op))
+	assert.ErrorIs(t, d.await(t, p.startFlush()), ErrPeerLost)
+	assert.ErrorContains(t, p.takeReport(), "up to 1 messages may not have been delivered")
+}
+
 func TestComingBackAgainAndAgainDoesNotBeatTheBudget(t *testing.T) {
 	d := newDuo(t, 1, false)
 	limit := d.ends[1].config.UnmatchedBudget + credit.MaxOverdraft + 2*credit.Floor

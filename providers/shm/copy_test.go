@@ -26,7 +26,7 @@ type sharedCopy struct {
 
 func connectDirectly(t *testing.T) (a, b *recorder) {
 	a, b = connectRecorders(t)
-	if !b.conn.mayInvite && os.Getenv("CI") == "" {
+	if !b.conn.mayInvite && os.Getenv("CI") != "true" {
 		t.Skip("the kernel allows no direct copies")
 	}
 	return a, b
