@@ -158,8 +158,10 @@ func (e *end) deliver(to *end) {
 }
 
 // fill sends until the Conn refuses, while the other side does not poll.
-func (e *end) fill(size int) {
-	batch := slices.Repeat([]int{size}, min(framesAtOnce, 1+(1<<20)/max(size, 1)))
+func (e *end) fill(size int) { e.fillInBatches(size, min(framesAtOnce, 1+(1<<20)/max(size, 1))) }
+
+func (e *end) fillInBatches(size, perFlush int) {
+	batch := slices.Repeat([]int{size}, perFlush)
 	for taken := 0; len(e.offerAll(batch)) == 0; taken += len(batch) * (size + provider.HeadSize) {
 		e.station.t.require(taken < 128<<20, "Send took 128 MiB for a peer that reads nothing")
 		e.conn.Flush()

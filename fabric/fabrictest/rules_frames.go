@@ -73,6 +73,9 @@ func checkBuffersFree(t *trial) {
 	// A full queue is what tempts a provider to keep the rest of a frame.
 	from.fill(from.maxBody())
 	from.deliver(to)
+	// So is a frame that goes alone, which it may write from where it lies.
+	from.fillInBatches(from.maxBody(), 1)
+	from.deliver(to)
 }
 
 func checkWritable(t *trial) {

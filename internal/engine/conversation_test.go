@@ -2,7 +2,9 @@ package engine
 
 import (
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -85,6 +87,9 @@ func (k *talk) run(step func(time.Duration)) {
 func TestEitherSideMayStartAfreshAtAnyMoment(t *testing.T) {
 	for seed := range *simSeeds / 20 {
 		s := newSim(t, seed)
+		for _, w := range s.net.wires { // so that one rail's handshake can come long after another's
+			w.delay <<= s.rng.IntN(8)
+		}
 		(&talk{t: t, seed: seed, ends: [2]*Endpoint{s.hosts[0].e, s.hosts[1].e}}).run(func(by time.Duration) {
 			s.net.now += by
 			s.hosts[0].e.progress(true)
@@ -95,12 +100,47 @@ func TestEitherSideMayStartAfreshAtAnyMoment(t *testing.T) {
 	}
 }
 
+// A handshake can be under way on one rail while another tells of a fresh start.
+func TestAHandshakeFromAnotherConversationMakesNoPath(t *testing.T) {
+	for name, c := range map[string]struct {
+		side    int
+		offBy   uint64 // from the handshake's session, the one that this side has learnt of
+		dialler error  // why it ends
+	}{
+		"an old dial":     {side: 1, offBy: 1, dialler: errEnded},
+		"an old welcome":  {side: 0, offBy: 1},
+		"a newer welcome": {side: 0, offBy: math.MaxUint64, dialler: errEnded},
+	} {
+		d := newDuo(t, 1, true)
+		for side, p := range d.peers { // so that there is an older session than theirs
+			p.end(ErrClosed)
+			d.meet(side)
+		}
+		p := d.peers[0]
+		p.start()
+		for !slices.ContainsFunc(p.greetings, func(t *path) bool { return t.stage == awaitingWelcome }) {
+			d.step(10 * time.Microsecond)
+		}
+		greeting := p.greetings[0]
+		d.peers[c.side].theirSession = d.peers[1-c.side].session + c.offBy
+		for greeting.stage == awaitingWelcome {
+			d.step(10 * time.Microsecond)
+		}
+		assert.Equal(t, closed, greeting.stage, name)
+		assert.ErrorIs(t, p.err, c.dialler, name)
+	}
+}
+
 func TestCrossingDialsLeaveOneLosslessPath(t *testing.T) {
 	for seed := range uint64(50) {
 		d := newDuo(t, seed, false)
 		d.peers[0].start()
-		d.step(time.Duration(seed) * 20 * time.Microsecond)
-		d.peers[1].start()
+		for step := range uint64(300) {
+			if step == seed%25 {
+				d.peers[1].start()
+			}
+			d.step(20 * time.Microsecond)
+		}
 		d.pass(100 * time.Millisecond)
 		for _, p := range d.peers {
 			require.NoError(t, p.err, "seed %d", seed)

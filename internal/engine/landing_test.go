@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -129,6 +130,28 @@ func TestCancellingRecallsAReadThatHasStalled(t *testing.T) {
 	receive.Cancel()
 	d.step(0)
 	assert.False(t, receive.pending())
+}
+
+func TestACancelledSendTakesBackWhatItLent(t *testing.T) {
+	d := newDuo(t, 1, true)
+	d.lossy.lends = true
+	for _, e := range d.ends {
+		e.ports[1].traits = e.ports[1].Traits()
+	}
+	buf, got := ones(), make([]byte, landingSize)
+	send := d.peers[0].PostSend(0, 0, buf)
+	d.ends[1].PostRecv(Selector{}, got)
+	for !send.op.transfer.lent {
+		require.True(t, send.pending())
+		d.step(20 * time.Microsecond)
+	}
+	send.Cancel()
+	for i := range buf {
+		buf[i] = 2
+	}
+	d.pass(10 * time.Millisecond)
+	assert.True(t, slices.Contains(got, 1), "what was on its way should have landed")
+	assert.False(t, slices.Contains(got, 2))
 }
 
 func TestAtomicsAreAtomicForTheTargetsOwnGoroutines(t *testing.T) {

@@ -26,10 +26,17 @@ type sharedCopy struct {
 
 func connectDirectly(t *testing.T) (a, b *recorder) {
 	a, b = connectRecorders(t)
-	if !b.conn.mayInvite && os.Getenv("CI") != "true" {
-		t.Skip("the kernel allows no direct copies")
+	if !b.conn.canPull {
+		skipOutsideCI(t, "the kernel allows no direct copies")
 	}
 	return a, b
+}
+
+func skipOutsideCI(t *testing.T, reason string) {
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
 }
 
 func startCopy(t *testing.T) sharedCopy {
@@ -71,8 +78,11 @@ func TestAReadOutlastsASenderThatMayBeWriting(t *testing.T) {
 		c.losePatience()
 		require.Zero(t, c.b.reads, name)
 
-		c.b.port.Arm()
-		pollUntil(t, c.b.woken.Load) // to look again, as a sender that stops says nothing
+		for range 2 { // it must keep looking, as a sender that stops says nothing
+			c.b.woken.Store(false)
+			c.b.port.Arm()
+			pollUntil(t, c.b.woken.Load)
+		}
 		c.a.conn.Close()
 		pollUntil(t, func() bool { return c.b.reads == 1 }, c.b)
 	}
@@ -94,6 +104,24 @@ func TestASenderThatWasStoppedWritesNothingWhenItResumes(t *testing.T) {
 	pollUntil(t, func() bool { return c.b.reads == 1 }, c.b)
 	write()
 	assert.True(t, c.lastChunkIsUntouched())
+}
+
+// In a new pid namespace with the old one's /proc, a pid names someone else there.
+func TestASenderWhoseStateCannotBeSeenIsNotInvited(t *testing.T) {
+	const inside = "IN_PID_NAMESPACE"
+	if os.Getenv(inside) != "" {
+		_, b := connectDirectly(t)
+		assert.False(t, b.conn.mayInvite)
+		return
+	}
+	var output bytes.Buffer
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env, child.Stdout = append(os.Environ(), inside+"=1"), &output
+	child.SysProcAttr = &unix.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWPID}
+	if err := child.Start(); err != nil {
+		skipOutsideCI(t, "this user may make no namespace: "+err.Error())
+	}
+	assert.NoError(t, child.Wait(), &output)
 }
 
 func TestNothingIsWrittenToAProcessThatHasHungUp(t *testing.T) {

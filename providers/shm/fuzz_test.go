@@ -190,6 +190,7 @@ func FuzzGreeting(f *testing.F) {
 		if b.conn.linked {
 			require.Equal(t, sound[:greetingSize-2], greeting[:len(greeting)-2])
 			require.Equal(t, []int{a.port.bellFD, segmentFD}, fds)
+			b.conn.out.cold.Store(1)
 			b.conn.ringBell()
 		}
 		b.conn.Close()

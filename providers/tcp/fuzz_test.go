@@ -92,6 +92,9 @@ func FuzzReader(f *testing.F) {
 			require.ErrorIs(t, sink.down, provider.ErrCorrupt)
 		} else {
 			require.NoError(t, sink.down)
+			require.NoError(t, unix.Shutdown(fds[1], unix.SHUT_WR))
+			c.read()
+			require.ErrorIs(t, sink.down, provider.ErrGone, "an orderly end means an exit")
 		}
 	})
 }
