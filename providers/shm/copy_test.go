@@ -179,8 +179,7 @@ func TestWhatWasReadDuringARevocationIsWiped(t *testing.T) {
 	a, b := connectDirectly(t)
 	key, _ := a.conn.Expose([]byte{1, 1, 1, 1})
 	// The destination is the epoch itself, so that the copy is what changes it.
-	control := b.conn.segment.view.controls[:1]
-	dst := b.conn.segment.bytes[unsafe.Offsetof(control[0].epoch):][:4]
+	dst := b.conn.segment.bytes[unsafe.Offsetof(control{}.epoch):][:4]
 	assert.ErrorIs(t, b.pullOnce(t, dst, key), errRevoked)
 	assert.Equal(t, make([]byte, 4), dst)
 }
