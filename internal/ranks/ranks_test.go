@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/topology"
 )
@@ -150,13 +151,14 @@ func TestStartIsAllOrNothing(t *testing.T) {
 }
 
 func TestOnlyACrowdOfRanksGetsCoarseTimers(t *testing.T) {
-	ours, err := os.ReadFile("/proc/self/timerslack_ns")
+	// Not from /proc/self, where only the main thread may read it without privilege.
+	ours, err := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0)
 	require.NoError(t, err)
 	const script = `if [ $PMI_RANK = 0 ]; then cat /proc/self/timerslack_ns; fi`
 	for _, c := range []struct {
 		count int
 		want  string
-	}{{crowd*runtime.NumCPU() + 1, "1000000\n"}, {1, string(ours)}} {
+	}{{crowd*runtime.NumCPU() + 1, "1000000\n"}, {1, fmt.Sprintln(ours)}} {
 		out, err := runScript(t, Spec{Count: c.count}, script)
 		require.NoError(t, err)
 		assert.Equal(t, c.want, out)
