@@ -11,8 +11,9 @@ import (
 // Clients that were not taken keep their places in the queue for the next Accept.
 //
 // It is a collective, and all ranks give the same name, which is any text of 1 to
-// 4,096 bytes. A name that a live job has published gives [ErrNameInUse]. If ctx ends on
-// any rank, or rank 0 meets an error, all ranks return it and g stays whole.
+// 4,096 bytes. A name that a live job has published gives [ErrNameInUse], and so does
+// one that another job takes because its file was deleted. If ctx ends on any rank,
+// or rank 0 meets an error, all ranks return it and g stays whole.
 func (g *Group) Accept(ctx context.Context, name string) (*Group, error) {
 	g.process.naming.RLock()
 	defer g.process.naming.RUnlock()
@@ -24,7 +25,7 @@ func (g *Group) Accept(ctx context.Context, name string) (*Group, error) {
 				return nil, aboutName(name, err)
 			}
 		}
-		pair, err := g.admit(ctx, g.process.doorOf(name))
+		pair, err := g.admitByName(ctx, published)
 		return pair, aboutName(name, err)
 	})
 }

@@ -28,6 +28,25 @@ func pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// watch returns a context that also ends once check fails, with that error as its cause.
+// It calls check every glance. When stop returns, check is no longer running.
+func watch(ctx context.Context, check func(context.Context) error) (_ context.Context, stop func()) {
+	ctx, end := context.WithCancelCause(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for pause(ctx, glance) {
+			if err := check(ctx); err != nil {
+				end(err)
+			}
+		}
+	}()
+	return ctx, func() {
+		end(nil)
+		<-stopped
+	}
+}
+
 // interrupted reports whether err only says that ctx has ended.
 func interrupted(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && errors.Is(err, ctx.Err())

@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/launcher"
@@ -35,6 +36,21 @@ func (p *process) publish(ctx context.Context, name string) (*publication, error
 		return nil, err
 	}
 	return published, nil
+}
+
+// admitByName is admit for a published name, whose file it restores if that is deleted.
+func (g *Group) admitByName(ctx context.Context, published *publication) (*pairing, error) {
+	var lost error
+	whileHeld, stop := watch(ctx, func(ctx context.Context) error {
+		lost = published.file.Renew(func(token string) bool { return g.process.answers(ctx, token) })
+		return lost
+	})
+	pair, err := g.admit(whileHeld, g.process.doorOf(published.name))
+	stop()
+	if err != nil && lost != nil && ctx.Err() == nil {
+		err = fmt.Errorf("its file was deleted or replaced, and this job has lost it: %w", lost)
+	}
+	return pair, err
 }
 
 // answers reports whether another endpoint lives, and says yes if ctx cut it short.

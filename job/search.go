@@ -51,20 +51,12 @@ func (s *search) candidates() (tokens []string, err error) {
 // untilMoved returns a context that also ends once the name stands for others only.
 // While it stands for none, the server may just be between two Accepts.
 func (s *search) untilMoved(ctx context.Context, token string) (_ context.Context, stop func()) {
-	ctx, end := context.WithCancel(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for pause(ctx, glance) {
-			if tokens, _ := s.candidates(); len(tokens) > 0 && !slices.Contains(tokens, token) {
-				end()
-			}
+	return watch(ctx, func(context.Context) error {
+		if tokens, _ := s.candidates(); len(tokens) > 0 && !slices.Contains(tokens, token) {
+			return context.Canceled
 		}
-	}()
-	return ctx, func() {
-		end()
-		<-stopped
-	}
+		return nil
+	})
 }
 
 func (g *Group) applyByName(ctx context.Context, name string) (*pairing, error) {

@@ -35,13 +35,17 @@ type Entry struct {
 
 // Lookup reads a name. A file that is damaged counts as none, but one that is too long is
 // an error: no Weft wrote it.
-func (d Dir) Lookup(name string) (Entry, error) {
+func (d Dir) Lookup(name string) (Entry, error) { return d.lookup(fileOf(name)) }
+
+func (d Dir) lookup(file string) (Entry, error) {
 	root, err := d.open()
-	if err != nil {
+	if isGone(err) { // removed while it was being opened
+		return Entry{}, nil
+	} else if err != nil {
 		return Entry{}, d.explain(err)
 	}
 	defer root.Close()
-	f, err := openOwn(root, fileOf(name), os.O_RDONLY)
+	f, err := openOwn(root, file, os.O_RDONLY)
 	var entry Entry
 	if err == nil {
 		defer f.Close()
@@ -70,10 +74,12 @@ func read(f *os.File) (Entry, error) {
 	return entry, nil
 }
 
-// A Publication is a name that this process holds.
+// A Publication is a name that this process holds. Goroutines may not share it.
 type Publication struct {
+	dir         Dir
+	file, value string
+
 	root *os.Root
-	file string
 	held *os.File
 }
 
@@ -83,28 +89,49 @@ func (d Dir) Publish(name, value string, alive func(value string) bool) (*Public
 	if len(value) > maxValue {
 		return nil, fmt.Errorf("%w, which is too few for a value of %d", errTooLong, len(value))
 	}
-	root, err := d.open()
-	if err != nil {
-		return nil, d.explain(err)
-	}
-	p := &Publication{root: root, file: fileOf(name)}
+	return d.publish(fileOf(name), value, alive)
+}
+
+func (d Dir) publish(file, value string, alive func(string) bool) (_ *Publication, err error) {
+	p := &Publication{dir: d, file: file, value: value}
 	for range maxRounds {
-		if err = p.try(value, alive); !isGone(err) && !errors.Is(err, fs.ErrExist) {
+		// Each round opens the directory again, since it may have been removed too.
+		p.root, err = d.open()
+		if err == nil {
+			err = p.try(alive)
+			if err == nil {
+				return p, nil
+			}
+			p.root.Close()
+		}
+		if !isGone(err) && !errors.Is(err, fs.ErrExist) {
 			break
 		}
 	}
-	if err != nil {
-		root.Close()
-		return nil, d.explain(err)
+	return nil, d.explain(err)
+}
+
+// Renew publishes the name again if its file or directory has been removed, moved or
+// overwritten. It gives [ErrInUse] if another process has taken the name meanwhile.
+func (p *Publication) Renew(alive func(value string) bool) error {
+	if entry, err := p.dir.lookup(p.file); err == nil && entry.Value == p.value {
+		return nil
 	}
-	return p, nil
+	p.removeFile() // if it is still there, its own lock would be in the way
+	renewed, err := p.dir.publish(p.file, p.value, alive)
+	if err != nil {
+		return err
+	}
+	p.Withdraw()
+	*p = *renewed
+	return nil
 }
 
 // try gives fs.ErrExist or fs.ErrNotExist if another process got in between.
-func (p *Publication) try(value string, alive func(string) bool) error {
+func (p *Publication) try(alive func(string) bool) error {
 	old, err := openOwn(p.root, p.file, os.O_RDWR)
 	if isGone(err) {
-		return p.install(value, p.root.Link) // which never replaces, even on NFS
+		return p.install(p.root.Link) // which never replaces, even on NFS
 	} else if err != nil {
 		return err
 	}
@@ -123,11 +150,11 @@ func (p *Publication) try(value string, alive func(string) bool) error {
 	case inUse:
 		return ErrInUse
 	}
-	return p.install(value, p.root.Rename)
+	return p.install(p.root.Rename)
 }
 
 // install writes and locks a file, and only then puts it where others look.
-func (p *Publication) install(value string, place func(from, to string) error) error {
+func (p *Publication) install(place func(from, to string) error) error {
 	draft := "." + rand.Text()
 	f, err := p.root.OpenFile(draft, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -135,7 +162,7 @@ func (p *Publication) install(value string, place func(from, to string) error) e
 	}
 	defer p.root.Remove(draft) //nolint:errcheck // a rename has removed it already
 	publisherLock.take(f)
-	if _, err = f.WriteString(header + value + "\n"); err == nil {
+	if _, err = f.WriteString(header + p.value + "\n"); err == nil {
 		err = f.Sync() // other hosts see nothing until it is flushed
 	}
 	if err == nil {
@@ -152,9 +179,13 @@ func (p *Publication) install(value string, place func(from, to string) error) e
 // Withdraw removes the name, unless another has replaced it. If it cannot, the file
 // is stale once this process has ended.
 func (p *Publication) Withdraw() {
+	p.removeFile()
+	p.held.Close()
+	p.root.Close()
+}
+
+func (p *Publication) removeFile() {
 	if isAt(p.root, p.file, p.held) {
 		_ = p.root.Remove(p.file)
 	}
-	p.held.Close()
-	p.root.Close()
 }

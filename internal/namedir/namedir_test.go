@@ -77,8 +77,28 @@ func TestWithdrawLeavesASuccessorAlone(t *testing.T) {
 	second, err := d.Publish("name", "second", dead)
 	require.NoError(t, err)
 	defer second.Withdraw()
+	assert.ErrorIs(t, first.Renew(dead), ErrInUse)
 	first.Withdraw()
 	assert.Equal(t, "second", lookup(t, d).Value)
+}
+
+func TestRenewRestoresAName(t *testing.T) {
+	for what, damage := range map[string]func(Dir) error{
+		"file removed":      func(d Dir) error { return os.Remove(d.pathOf("name")) },
+		"file emptied":      func(d Dir) error { return os.Truncate(d.pathOf("name"), 0) },
+		"directory removed": func(d Dir) error { return os.RemoveAll(d.Path()) },
+		"directory moved":   func(d Dir) error { return os.Rename(d.Path(), d.Path()+".old") },
+	} {
+		d := Dir(filepath.Join(t.TempDir(), "names"))
+		p, err := d.Publish("name", "value", dead)
+		require.NoError(t, err)
+		require.NoError(t, damage(d))
+		require.Empty(t, lookup(t, d).Value, what)
+		require.NoError(t, p.Renew(dead), what)
+		assert.Equal(t, Entry{"value", true}, lookup(t, d), what)
+		p.Withdraw()
+		assert.Zero(t, lookup(t, d), what)
+	}
 }
 
 func TestLiveNameOfAnotherVersionIsAnError(t *testing.T) {
