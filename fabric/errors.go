@@ -28,6 +28,10 @@ var (
 	ErrAccess = engine.ErrAccess
 	// ErrMisaligned means that the word of an atomic operation is not 8-byte aligned.
 	ErrMisaligned = engine.ErrMisaligned
+	// ErrFault means that a buffer or a region, here or at the peer, could not be read
+	// or written: usually a mapped file that was truncated, or is read-only. Only that
+	// operation fails.
+	ErrFault = engine.ErrFault
 	// ErrProtocol comes with ErrPeerLost when the peer sent something senseless,
 	// or speaks another version of the wire protocol.
 	ErrProtocol = engine.ErrProtocol

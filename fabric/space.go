@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 
 	"github.com/weft-fabric/weft/internal/engine"
 )
@@ -24,50 +25,106 @@ type Match struct {
 // A Space is a separate world of tags, such as a runtime needs for each of its
 // communicators. Messages sent in one match only receives in the same one. The
 // methods of Endpoint and Peer use the default space, and those here are
-// otherwise the same. A Space is a small value that needs no closing.
+// otherwise the same. A Space is a small value that may be copied.
 type Space struct {
 	engine *engine.Endpoint
 	id     uint64
+	role   engine.Role
 }
 
 const defaultSpace = 0
 
 // Space returns the space with this name, which is the same on every endpoint
-// without any exchange. The empty name is the default space.
+// without any exchange. The empty name is the default space. It always takes
+// messages, and needs no closing.
 func (e *Endpoint) Space(name string) Space {
 	if name == "" {
-		return Space{e.engine, defaultSpace}
+		return Space{engine: e.engine, id: defaultSpace}
 	}
+	return e.space(name, engine.NamedSpace)
+}
+
+// OpenSpace returns a space that takes messages only from now until its Close. It is
+// the one that other endpoints open by this name, and not the one that Space returns.
+// While it is not open here, a small message for it is dropped, and a large or
+// synchronous one fails at its sender with [ErrPeerClosed].
+func (e *Endpoint) OpenSpace(name string) Space {
+	s := e.space(name, engine.OpenedSpace)
+	e.engine.OpenSpace(s.id)
+	return s
+}
+
+func (e *Endpoint) space(name string, kind uint64) Space {
 	sum := sha256.Sum256([]byte(name))
-	id := binary.LittleEndian.Uint64(sum[:]) | 1
+	id := binary.LittleEndian.Uint64(sum[:])&^engine.SpaceKindMask | kind
 	e.spaces.add(id, name)
-	return Space{e.engine, id}
+	return Space{engine: e.engine, id: id}
+}
+
+// Close closes a space from [Endpoint.OpenSpace], which then costs no memory. Its waiting
+// messages are refused as later ones are, and its receives and probes fail with
+// [ErrClosed]. Sends in it carry on.
+func (s Space) Close() error {
+	if s.id&engine.SpaceKindMask != engine.OpenedSpace {
+		return &OpError{Op: "close space", Err: errors.New("only a space from OpenSpace can be closed")}
+	}
+	s.engine.CloseSpace(s.id)
+	return nil
+}
+
+// Background returns the same space, for a library's own goroutines. An error that they
+// get through it does not count as telling the program that a peer has ended, so
+// [Endpoint.Close] still reports what that peer missed.
+func (s Space) Background() Space {
+	s.role = engine.Background
+	return s
+}
+
+// Expendable is Background for messages that matter only while their receiver lives.
+// Close gives those still pending half a second, and does not report their loss.
+func (s Space) Expendable() Space {
+	s.role = engine.Expendable
+	return s
 }
 
 // Send is [Peer.Send] in this space.
 func (s Space) Send(ctx context.Context, to *Peer, tag Tag, data []byte) error {
-	return to.inner().Send(ctx, s.id, uint64(tag), data)
+	if s.role == engine.Foreground || ctx.Err() != nil {
+		return to.inner().Send(ctx, s.id, uint64(tag), data)
+	}
+	_, err := s.PostSend(to, tag, data).Wait(ctx)
+	return err
 }
 
 // PostSend is [Peer.PostSend] in this space.
 func (s Space) PostSend(to *Peer, tag Tag, data []byte) Request {
-	return Request{to.inner().PostSend(s.id, uint64(tag), data)}
+	if s.role == engine.Foreground {
+		return Request{to.inner().PostSend(s.id, uint64(tag), data)}
+	}
+	return Request{to.inner().PostSendAs(s.role, s.id, uint64(tag), data, false)}
 }
 
 // PostSendSync is [Peer.PostSendSync] in this space.
 func (s Space) PostSendSync(to *Peer, tag Tag, data []byte) Request {
-	return Request{to.inner().PostSendSync(s.id, uint64(tag), data)}
+	return Request{to.inner().PostSendAs(s.role, s.id, uint64(tag), data, true)}
 }
 
 // Recv is [Endpoint.Recv] in this space.
 func (s Space) Recv(ctx context.Context, m Match, buf []byte) (Status, error) {
-	status, err := s.engine.Recv(ctx, s.selector(m), buf)
+	if s.role == engine.Foreground {
+		status, err := s.engine.Recv(ctx, s.selector(m), buf)
+		return statusOf(status), err
+	}
+	status, err := s.engine.RecvAs(ctx, s.role, s.selector(m), buf)
 	return statusOf(status), err
 }
 
 // PostRecv is [Endpoint.PostRecv] in this space.
 func (s Space) PostRecv(m Match, buf []byte) Request {
-	return Request{s.engine.PostRecv(s.selector(m), buf)}
+	if s.role == engine.Foreground {
+		return Request{s.engine.PostRecv(s.selector(m), buf)}
+	}
+	return Request{s.engine.PostRecvAs(s.role, s.selector(m), buf)}
 }
 
 // Peek is [Endpoint.Peek] in this space.
@@ -78,13 +135,13 @@ func (s Space) Peek(m Match) (Status, bool) {
 
 // Probe is [Endpoint.Probe] in this space.
 func (s Space) Probe(ctx context.Context, m Match) (Status, error) {
-	status, err := s.engine.Probe(ctx, s.selector(m))
+	status, err := s.engine.Probe(ctx, s.role, s.selector(m))
 	return statusOf(status), err
 }
 
 // Claim is [Endpoint.Claim] in this space.
 func (s Space) Claim(ctx context.Context, m Match) (*Message, error) {
-	claim, status, err := s.engine.Claim(ctx, s.selector(m))
+	claim, status, err := s.engine.Claim(ctx, s.role, s.selector(m))
 	if err != nil {
 		return nil, err
 	}

@@ -229,3 +229,11 @@ func (p *Plan) Hopeless() bool {
 	// With the peer on another host and no network rail here, a link may yet come up.
 	return !p.remoteHost && !slices.ContainsFunc(p.routes, func(r *Route) bool { return !r.refused() && !r.spent() })
 }
+
+// Contradicts reports whether a likelier route has been refused, so that whatever
+// listens at the end of this one is probably not the peer.
+func (p *Plan) Contradicts(route *Route) bool {
+	return slices.ContainsFunc(p.routes, func(r *Route) bool {
+		return r.refused() && r.onHost() == route.onHost() && (r.hint < route.hint || r.Traits.Lossless)
+	})
+}

@@ -53,6 +53,10 @@ type Sink interface {
 
 // A Lender is a Conn that can send from the caller's memory without a copy. Its
 // frames arrive through [Sink.Landing] and [Sink.Landed].
+//
+// Lent bodies and their landing places are the program's memory. The engine has just
+// touched them, but a mapped file can shrink at any time. A Conn that meets such a
+// fault goes down, and the engine fails the operation when it tries the memory again.
 type Lender interface {
 	// Lend is Send, except that the Conn may go on reading body until Reclaim or
 	// Close. Several frames may share a token.

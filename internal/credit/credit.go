@@ -26,7 +26,8 @@ const (
 	// MaxWindow is the most credit that a sender ever has in hand.
 	MaxWindow = 4 << 20
 
-	// MaxOverdraft is how far the messages of ended peers may take the pool past its size.
+	// MaxOverdraft is how far the messages of ended peers may take the pool past its
+	// size before new peers go without a floor.
 	MaxOverdraft = 32 << 20
 
 	// A window doubles if half of it is used within this long.
@@ -54,7 +55,13 @@ type Grant struct {
 	Tight         bool  // Payloads will not rise until messages are received
 }
 
-var firstGrant = Grant{Payloads: Floor, Announcements: Floor}
+// firstGrant is what a conversation starts with. Without a floor it allows only announcements.
+func firstGrant(floor bool) Grant {
+	if floor {
+		return Grant{Payloads: Floor, Announcements: Floor}
+	}
+	return Grant{Announcements: Floor, Tight: true}
+}
 
 // A Wallet is the sender's side.
 type Wallet struct {
@@ -62,8 +69,8 @@ type Wallet struct {
 	spent int64
 }
 
-// NewWallet holds the grant that every conversation starts with.
-func NewWallet() Wallet { return Wallet{grant: firstGrant} }
+// NewWallet matches an Account whose StartedWithFloor is as given.
+func NewWallet(floor bool) Wallet { return Wallet{grant: firstGrant(floor)} }
 
 // CanSend reports whether a message of this cost may go with its bytes.
 func (w *Wallet) CanSend(cost int) bool { return w.spent+int64(cost) <= w.grant.Payloads }
@@ -105,13 +112,22 @@ type Account struct {
 	borrowed  int64 // from the pool
 	window    int64
 	grantedAt time.Duration
-	closed    bool
+
+	startedWithFloor, hasFloor bool
+
+	closed  bool
+	remains int64 // what the ended peer itself takes, while its messages keep it
 }
 
-// NewAccount matches NewWallet.
+// NewAccount starts a conversation. While the pool is overdrawn, the peer gets no floor:
+// its bytes stay with it until they are received, so it can leave none behind.
 func NewAccount(pool *Pool) Account {
-	return Account{pool: pool, grant: firstGrant, window: Floor, grantedAt: -growWithin}
+	floor := !pool.Overdrawn()
+	return Account{pool: pool, grant: firstGrant(floor), window: Floor, grantedAt: -growWithin, startedWithFloor: floor, hasFloor: floor}
 }
+
+// StartedWithFloor is what the sender must be told before it sends.
+func (a *Account) StartedWithFloor() bool { return a.startedWithFloor }
 
 // Arrive records a message, and reports whether the sender had the credit.
 func (a *Account) Arrive(cost int) bool {
@@ -129,7 +145,7 @@ func (a *Account) Hold(cost int) { a.held += int64(cost) }
 func (a *Account) Release(cost int) {
 	a.held -= int64(cost)
 	if a.closed {
-		a.borrow(a.held)
+		a.chargeLeftovers()
 	}
 }
 
@@ -137,10 +153,18 @@ func (a *Account) Release(cost int) {
 func (a *Account) Held() int { return int(a.held) }
 
 // Close gives up the peer's floor and its unspent credit. The messages that it
-// leaves behind count against the pool until they are released.
-func (a *Account) Close() {
-	a.closed = true
-	a.borrow(a.held)
+// leaves behind count against the pool until they are released, and so do the
+// remains of the peer, which they keep alive.
+func (a *Account) Close(remains int) {
+	a.closed, a.remains = true, int64(remains)
+	a.chargeLeftovers()
+}
+
+func (a *Account) chargeLeftovers() {
+	if a.held == 0 {
+		a.remains = 0
+	}
+	a.borrow(a.held + a.remains)
 }
 
 // Low reports whether the sender is near enough to its limit for a Review.
@@ -150,7 +174,8 @@ func (a *Account) Low() bool { return a.grant.Payloads-a.spent < a.window/2 && !
 func (a *Account) Review(now time.Duration) (Grant, bool) {
 	free := max(0, a.pool.size-a.pool.lent+a.borrowed)
 	next := a.grant
-	if room := Floor + free/2 - a.held; room >= Floor*3/4 {
+	a.hasFloor = a.hasFloor || !a.pool.Overdrawn()
+	if room := Floor + free/2 - a.held; room >= Floor*3/4 && a.hasFloor {
 		if now-a.grantedAt < growWithin {
 			a.window *= 2
 		}

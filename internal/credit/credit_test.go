@@ -19,7 +19,7 @@ type pair struct {
 	now     time.Duration
 }
 
-func newPair(pool *Pool) *pair { return &pair{wallet: NewWallet(), account: NewAccount(pool)} }
+func newPair(pool *Pool) *pair { return &pair{wallet: NewWallet(true), account: NewAccount(pool)} }
 
 // send reports whether the message went, and whether with its bytes.
 func (p *pair) send(t *testing.T, size int) (sent, eager bool) {
@@ -82,7 +82,7 @@ func TestAPeerKeepsItsFloorWhenThePoolIsSpent(t *testing.T) {
 	pool := NewPool(poolSize)
 	departed := NewAccount(pool)
 	departed.Hold(poolSize)
-	departed.Close()
+	departed.Close(0)
 	p := newPair(pool)
 	for i := range 10 * Floor / Cost(1000) {
 		_, eager := p.send(t, 1000)
@@ -120,7 +120,7 @@ func TestRandomTrafficGivesEverythingBack(t *testing.T) {
 		require.LessOrEqual(t, pool.Lent(), poolSize)
 	}
 	for _, p := range pairs {
-		for p.account.Close(); len(p.held) > 0; {
+		for p.account.Close(0); len(p.held) > 0; {
 			p.receive()
 		}
 	}

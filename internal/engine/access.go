@@ -179,7 +179,14 @@ func (p *Peer) request(o *op) {
 	case inline && o.kind == readOp:
 		h.Kind, body = wire.Load, memory.pieces[0].extent().Append(body)
 	case inline:
-		h.Kind, body = wire.Store, append(wire.AppendLength(body, memory.pieces[0].remote), memory.pieces[0].buf...)
+		h.Kind, body = wire.Store, wire.AppendLength(body, memory.pieces[0].remote)
+		if !memory.gather(body[len(body):][:memory.size], 0) {
+			p.requests.Remove(a.id)
+			p.segmentsOut--
+			o.settle(errFaultHere)
+			return
+		}
+		body = body[:len(body)+memory.size]
 	case o.kind == readOp:
 		o.transfer.id, o.transfer.wanted = p.inbound.Add(o), true
 		h.Kind, body = wire.Get, wire.AppendUint64(body, o.transfer.id)
@@ -232,8 +239,8 @@ func (p *Peer) onResult(h *wire.Header, body []byte) {
 		p.endRead(o, fmt.Errorf("%w: %w", ErrPeerLost, violation("it answered a read with the wrong length")))
 		p.expel("it answered a read with the wrong length")
 	default:
-		if err == nil {
-			o.memory.scatter(0, body)
+		if err == nil && !o.memory.scatter(0, body) {
+			err = errFaultHere
 		}
 		p.endRead(o, err)
 	}
@@ -296,23 +303,17 @@ func (p *Peer) accessesPending() bool {
 
 // abandonAccesses fails every access that needs the target's engine.
 func (p *Peer) abandonAccesses(cause error) {
-	abandon := func(o *op) {
-		if p.closing && o.kind != readOp {
-			p.unsent++
-		}
-		p.cancelAccess(o, cause)
-	}
 	for o := range p.inbound.All() {
 		if o.kind == writeOp && o.cancelled == nil {
-			abandon(o)
+			p.cancelAccess(o, cause)
 		}
 	}
 	for r := range p.requests.All() {
 		if r.pending() {
-			abandon(r.op)
+			p.cancelAccess(r.op, cause)
 		}
 	}
 	for o := p.waitingAccesses.front(); o != nil; o = p.waitingAccesses.front() {
-		abandon(o)
+		p.cancelAccess(o, cause)
 	}
 }

@@ -7,15 +7,16 @@ import (
 // A Claim is a message that has been set aside for one caller.
 type Claim struct {
 	e       *Endpoint
+	role    Role
 	message *message // nil once it is being received
 }
 
 // Claim waits for a message and sets it aside.
-func (e *Endpoint) Claim(ctx context.Context, s Selector) (*Claim, Status, error) {
+func (e *Endpoint) Claim(ctx context.Context, role Role, s Selector) (*Claim, Status, error) {
 	e.lock()
 	defer e.unlock()
-	claim, o := &Claim{e: e}, e.newOp(claimOp, s.From, nil)
-	o.claim = claim
+	claim, o := &Claim{e: e, role: role}, e.newOp(claimOp, s.From, nil)
+	o.claim, o.role = claim, role
 	e.post(o, s, ctx.Err())
 	status, err := e.run(ctx, o)
 	return claim, status, err
@@ -39,6 +40,7 @@ func (c *Claim) Discard() {
 func (c *Claim) start(buf []byte, refusal error) *op {
 	m := c.message
 	o := c.e.newOp(recvOp, nil, buf)
+	o.role = c.role
 	switch {
 	case m == nil:
 		o.finish(ErrStale)

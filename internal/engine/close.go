@@ -16,8 +16,8 @@ const (
 	// Nothing but the peer's choice of error hangs on it.
 	goodbyeTimeout = 2 * time.Second
 
-	// maxReports bounds the ended peers that Endpoint.Close remembers.
-	maxReports = 64
+	// expendableLinger is how long Close waits for sends whose loss it would not report.
+	expendableLinger = 500 * time.Millisecond
 )
 
 // A closer ends a conversation in good order. The closing side says Closing at
@@ -35,9 +35,7 @@ type closer struct {
 	theyAreClosing bool
 	theyTook       failover.Seq // of our frames, before they stopped receiving
 
-	unsent      int // sends that were pending at Close, and failed
-	unconfirmed int // sends that completed, and were never acknowledged
-	sendCause   error
+	gaveUp error // why Close stopped waiting for the peer
 }
 
 // Close closes the peer, and reports what it could not deliver.
@@ -81,23 +79,34 @@ func (p *Peer) continueClose() {
 		deadline = min(deadline, p.goodbyeAt+goodbyeTimeout)
 	}
 	if now >= deadline {
-		p.sendCause = fmt.Errorf("%w: it did not take them within %v", ErrPeerLost, config.PeerTimeout)
+		p.gaveUp = fmt.Errorf("%w: it did not take them within %v", ErrPeerLost, config.PeerTimeout)
 		p.end(ErrClosed)
 		return
 	}
 	p.tickBy(deadline)
 
+	if p.outgoing > 0 && p.outgoing == p.expendable {
+		if giveUpAt := p.closingAt + expendableLinger; now < giveUpAt {
+			p.tickBy(giveUpAt)
+		} else {
+			p.abandonSends(ErrClosed)
+		}
+	}
+	if p.theirSession == 0 && !p.sendsPending() {
+		p.end(ErrClosed)
+		return
+	}
 	if p.sendsPending() && p.connected && p.outbox.Len() == 0 {
 		if giveUpAt := p.progressedAt + config.Linger; now < giveUpAt {
 			p.tickBy(giveUpAt)
 		} else if p.pushing() {
 			p.tickSoon()
 		} else {
-			p.sendCause = fmt.Errorf("%w: the peer did not receive them within %v (WEFT_LINGER)", ErrClosed, config.Linger)
+			p.gaveUp = fmt.Errorf("%w: the peer did not receive them within %v (WEFT_LINGER)", ErrClosed, config.Linger)
 			p.abandonSends(ErrClosed)
 		}
 	}
-	if !p.saidGoodbye && !p.sendsPending() && p.outbox.Safe() >= p.lastMessage {
+	if !p.saidGoodbye && !p.sendsPending() && p.outbox.Acked() >= p.lastMessage {
 		p.saidGoodbye, p.goodbyeAt = true, now
 		p.control(wire.Header{Kind: wire.Goodbye}, nil)
 	}
@@ -125,7 +134,6 @@ func (p *Peer) onClosing(h *wire.Header) {
 	p.theyAreClosing, p.theyTook = true, failover.Seq(h.A)
 	p.finishFlushes(p.theyTook)
 	p.flushes.finishAll(ErrPeerClosed)
-	p.sendCause = ErrPeerClosed
 	p.abandonSends(ErrPeerClosed)
 	p.acknowledge()
 }
@@ -138,36 +146,13 @@ func (p *Peer) onGoodbye() {
 }
 
 func (p *Peer) recordEnd() {
-	e := p.e
 	if errors.Is(p.err, ErrPeerLost) || errors.Is(p.err, ErrAuth) || errors.Is(p.err, ErrNoProvider) {
 		p.log.Warn("peer ended", "reason", p.err)
 	} else {
 		p.log.Info("peer ended", "reason", p.err)
 	}
-	if p.unsent+p.unconfirmed > 0 {
-		e.undelivered = slices.DeleteFunc(e.undelivered, (*Peer).reported)
-		if len(e.undelivered) < maxReports {
-			e.undelivered = append(e.undelivered, p)
-		}
-	}
+	p.updateLoss(func(l *loss) { l.ended, l.closed = true, p.closing })
 	p.closers.finishAll(nil)
-}
-
-// reported says whether the program knows already that the peer may have missed messages.
-func (p *Peer) reported() bool { return p.unsent+p.unconfirmed == 0 || p.noticed && !p.closing }
-
-// takeReport says, once, what was not delivered to a peer that has ended.
-func (p *Peer) takeReport() error {
-	count := p.unsent + p.unconfirmed
-	if count == 0 {
-		return nil
-	}
-	p.unsent, p.unconfirmed = 0, 0
-	cause := p.err
-	if p.sendCause != nil && !errors.Is(cause, ErrPeerLost) {
-		cause = p.sendCause
-	}
-	return opError("close", p, fmt.Errorf("up to %d messages may not have been delivered: %w", count, cause))
 }
 
 // Close closes every peer and frees the endpoint. Only the first call does so.
@@ -191,7 +176,8 @@ func (e *Endpoint) Close() (first bool, err error) {
 
 func (e *Endpoint) startClose() *op {
 	e.closing = true
-	e.failReceives(nil, ErrClosed)
+	e.failProbes(each(e.probes.All()), ErrClosed)
+	e.failReceives(each(e.receives.All()), ErrClosed)
 	e.arrivals.acceptors.finishAll(ErrClosed)
 	for _, p := range slices.Backward(e.peerList) { // since one may end and leave the list
 		p.beginClose()
@@ -203,12 +189,7 @@ func (e *Endpoint) startClose() *op {
 }
 
 func (e *Endpoint) finishClose() error {
-	var errs []error
-	for _, p := range e.undelivered {
-		if !p.reported() {
-			errs = append(errs, p.takeReport())
-		}
-	}
+	errs := e.losses.takeReports()
 	for len(e.strangers) > 0 {
 		e.strangers[0].close()
 	}
@@ -222,7 +203,7 @@ func (e *Endpoint) finishClose() error {
 		errs = append(errs, opError("close", nil, err))
 	}
 	e.stopped, e.dozing = true, false
-	e.watchers, e.undelivered, e.arrivals.peers, e.freeMessages = nil, nil, nil, nil
+	e.watchers, e.arrivals.peers, e.freeMessages = nil, nil, nil
 	e.dropFreeOps()
 	e.log.Info("endpoint closed")
 	return errors.Join(errs...)

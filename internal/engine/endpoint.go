@@ -66,6 +66,7 @@ type Endpoint struct {
 	receives match.Receives[*op]
 	messages match.Messages[*message]
 	probes   match.Receives[*probe]
+	spaces   openSpaces
 	order    uint64 // of the latest receive or message
 	budget   *credit.Pool
 	regions  slots.Table[*Region]
@@ -82,10 +83,10 @@ type Endpoint struct {
 	lookups        opQueue
 	closingRegions opQueue // only for Pending to list
 
-	closing     bool
-	drained     opQueue
-	undelivered []*Peer
-	closed      chan struct{}
+	closing bool
+	drained opQueue
+	losses  losses
+	closed  chan struct{}
 
 	freeOps      *op
 	freeMessages []*message
@@ -93,6 +94,7 @@ type Endpoint struct {
 	head         provider.Head // scratch, since what is passed to a provider escapes
 	bundle       bundle
 	body         [provider.MinBody]byte
+	review       review
 }
 
 // Open starts an endpoint on every candidate that works.

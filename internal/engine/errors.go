@@ -16,6 +16,7 @@ var (
 	ErrAuth       = errors.New("authentication failed")
 	ErrAccess     = errors.New("remote access denied")
 	ErrMisaligned = errors.New("misaligned atomic")
+	ErrFault      = errors.New("bad memory")
 	ErrProtocol   = errors.New("protocol error")
 	ErrLimit      = errors.New("limit reached")
 	ErrStale      = errors.New("stale: its outcome has been given already")
@@ -74,4 +75,11 @@ func (l reasonList) Error() string {
 
 func violation(what string) error { return fmt.Errorf("%w: %s", ErrProtocol, what) }
 
-var errForeignPeer = errors.New("the peer belongs to another endpoint")
+const faultAdvice = "is it a mapped file that was truncated, or is read-only?"
+
+var (
+	errForeignPeer = errors.New("the peer belongs to another endpoint")
+	errFaultHere   = fmt.Errorf("%w: the buffer faulted: %s", ErrFault, faultAdvice)
+	errFaultThere  = fmt.Errorf("%w: the peer's memory faulted: %s", ErrFault, faultAdvice)
+	errDeclined    = fmt.Errorf("%w: it does not have this space open", ErrPeerClosed)
+)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/internal/tuner"
 	"github.com/weft-fabric/weft/internal/wire"
@@ -15,9 +16,9 @@ type receiver struct {
 	inbound   slots.Table[*op]
 	tuner     tuner.Tuner
 
-	// The Order of the latest message to match, by a hash of what its receive
-	// asked for. A collision only makes a cancellation lose to completion.
-	matched *[32]uint64
+	taken     match.History // by receives that have ended, while earlier messages are being fetched
+	cancelled int           // fetches that wait for a review, or that one has left waiting
+	reviewDue bool
 }
 
 // onAnnounce takes in a message whose bytes are still with its sender.
@@ -80,16 +81,22 @@ func (p *Peer) betterPushed(size int) bool {
 func (p *Peer) fetched(o *op) {
 	length := o.memory.size
 	long := !p.tuner.Idle() && p.tuner.Arrived(length)
+	p.noteFetched(o)
 	m := p.detach(o)
 	if long && !p.tuner.Idle() {
 		p.endSpell()
 	}
 	status := m.status()
 	status.Len = length
-	p.control(wire.Header{Kind: wire.Finished, A: m.transfer}, nil)
-	p.lastFinished = p.outbox.Next()
+	p.finishSend(m, 0)
 	m.free()
 	o.finishRecv(status)
+}
+
+// finishSend tells the sender of an announced message how it has ended.
+func (p *Peer) finishSend(m *message, flags uint8) {
+	p.control(wire.Header{Kind: wire.Finished, Flags: flags, A: m.transfer}, nil)
+	p.lastFinished = p.outbox.Next()
 }
 
 func (p *Peer) endSpell() {
@@ -100,7 +107,13 @@ func (p *Peer) endSpell() {
 // detach parts a receive from its message.
 func (p *Peer) detach(o *op) *message {
 	m := o.transfer.message
+	if o.transfer.held {
+		p.cancelled--
+	}
 	p.endInbound(o)
+	if p.inbound.Len() == 0 {
+		p.taken.Clear()
+	}
 	o.memory.reset()
 	m.taker = nil
 	return m

@@ -220,7 +220,7 @@ func (r *rogue) forge() {
 	}
 	over := fuzztest.Pick(s, p.paths...)
 	first := fuzztest.Pick(s, wire.Ack, wire.Message, wire.Load)
-	last := map[wire.Kind]wire.Kind{wire.Ack: wire.Retire, wire.Message: wire.Bundle, wire.Load: wire.Fence}[first]
+	last := map[wire.Kind]wire.Kind{wire.Ack: wire.Stalled, wire.Message: wire.Bundle, wire.Load: wire.Fence}[first]
 	h := wire.Header{
 		Kind: first + wire.Kind(s.Below(int(last-first)+1)), Flags: uint8(s.Below(8)),
 		Path: fuzztest.Pick(s, p.paths...).id, A: r.number(), B: r.number(),

@@ -20,6 +20,7 @@ type greeting struct {
 	rail    provider.Rail // and where
 	sentAt  time.Duration // of our first frame
 	rtt     time.Duration
+	taken   int // probes in a row, at this stage, that found our bytes taken by the far kernel
 }
 
 // A refusal is why an acceptor turns a connection down. The numbers are on the wire.
@@ -33,12 +34,11 @@ const (
 	refuseEnded
 	refuseClosing
 	refuseLater
-	refuseFull
 	refuseCrowded
 )
 
 var (
-	errLater   = errors.New("another connection is under way")
+	errLater   = errors.New("it asked us to dial again")
 	errVersion = violation("run the same Weft on both sides")
 	errEnded   = errors.New("it has ended this conversation")
 	errCrowded = fmt.Errorf("%w: it has as many peers as an endpoint may: close some there", ErrLimit)
@@ -60,8 +60,6 @@ func (r refusal) err(version uint64) error {
 		return ErrPeerClosed
 	case refuseLater:
 		return errLater
-	case refuseFull:
-		return fmt.Errorf("%w: its budget is full of messages from peers that have left: receive them there, or raise WEFT_UNMATCHED_BUDGET", ErrLimit)
 	case refuseCrowded:
 		return errCrowded
 	}
@@ -139,7 +137,7 @@ func (t *path) onChallenge(body []byte) error {
 		intro.Local = address.Rail{Provider: t.port.name, Rail: t.route.Local}
 		intro.Remote = address.Rail{Provider: t.port.name, Rail: t.route.Remote}
 	}
-	t.stage = awaitingWelcome
+	t.stage, g.taken = awaitingWelcome, 0
 	t.post(wire.Header{Kind: wire.Proof}, g.Seal(wire.Proof, t.credential(), intro))
 	return nil
 }
@@ -180,7 +178,7 @@ func (t *path) credential() []byte {
 func (e *Endpoint) intro(p *Peer) handshake.Intro {
 	intro := handshake.Intro{Card: e.card, Generation: e.generation, MaxRails: e.config.MaxRails}
 	if p != nil {
-		intro.Session, intro.Yours = p.session, p.theirSession
+		intro.Session, intro.Yours, intro.NoFloor = p.session, p.theirSession, !p.account.StartedWithFloor()
 	}
 	return intro
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -33,7 +34,7 @@ func (p *Peer) want(o *op) {
 // from a path that stalled, for a transfer that has ended.
 func (p *Peer) chunkOwner(h *wire.Header, size int) *op {
 	o, ok := p.inbound.Get(h.A)
-	if !ok {
+	if !ok || o.transfer.aborted {
 		return nil
 	}
 	x, length := &o.transfer, o.memory.size
@@ -45,7 +46,7 @@ func (p *Peer) chunkOwner(h *wire.Header, size int) *op {
 }
 
 // landing returns where a lent chunk goes, or nil.
-func (p *Peer) landing(h *wire.Header, size int) []byte {
+func (p *Peer) landing(h *wire.Header, size, offset int) []byte {
 	o := p.chunkOwner(h, size)
 	if o == nil {
 		return nil
@@ -55,7 +56,11 @@ func (p *Peer) landing(h *wire.Header, size int) []byte {
 		p.expel("it lent a chunk that spans segments")
 		return nil
 	}
-	return dst[:size]
+	if offset == 0 && !memory.Writable(dst[:size]) {
+		p.faultedInbound(o)
+		return nil
+	}
+	return dst[offset:size]
 }
 
 // onChunk takes in a chunk. Its body is nil if it was lent, and is in place.
@@ -67,7 +72,10 @@ func (p *Peer) onChunk(t *path, h *wire.Header, size int, body []byte) {
 	if o == nil {
 		return
 	}
-	o.memory.scatter(int(h.B), body)
+	if !o.memory.scatter(int(h.B), body) {
+		p.faultedInbound(o)
+		return
+	}
 	arrived := &o.transfer.arrived
 	if arrived.Add(int(h.B), int(h.B)+size); arrived.Prefix() == o.memory.size {
 		p.filled(o)
@@ -90,6 +98,9 @@ func (p *Peer) filled(o *op) {
 		p.fetched(o)
 	}
 }
+
+// faultedInbound ends a transfer whose memory cannot be written.
+func (p *Peer) faultedInbound(o *op) { p.abortFetch(o, errFaultHere) }
 
 // interrupt stops a transfer that was cancelled, or lost its source, or cannot go
 // on reading directly. Once its memory is safe, it is ended or begun another way.

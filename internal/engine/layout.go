@@ -1,6 +1,10 @@
 package engine
 
-import "sort"
+import (
+	"sort"
+
+	"github.com/weft-fabric/weft/internal/memory"
+)
 
 // A layout is the memory that a transfer sends or fills, seen as one run of bytes.
 // A message has one piece; a one-sided access has one for each segment.
@@ -35,18 +39,26 @@ func (l *layout) at(position int) (buf []byte, remote int) {
 	return p.buf[position-p.start:], p.remote + position - p.start
 }
 
-// gather fills dst from a position.
-func (l *layout) gather(dst []byte, position int) {
+// gather fills dst from a position, and reports false if the memory faults.
+func (l *layout) gather(dst []byte, position int) bool {
 	for n := 0; n < len(dst); {
 		src, _ := l.at(position + n)
-		n += copy(dst[n:], src)
+		if !memory.Copy(dst[n:], src) {
+			return false
+		}
+		n += len(src)
 	}
+	return true
 }
 
-// scatter places src at a position.
-func (l *layout) scatter(position int, src []byte) {
+// scatter places src at a position, and reports false if the memory faults.
+func (l *layout) scatter(position int, src []byte) bool {
 	for n := 0; n < len(src); {
 		dst, _ := l.at(position + n)
-		n += copy(dst, src[n:])
+		if !memory.Copy(dst, src[n:]) {
+			return false
+		}
+		n += len(dst)
 	}
+	return true
 }

@@ -45,7 +45,7 @@ func (p *Peer) noteFailure(err error) {
 
 // peerIsGone ends a peer that has certainly ended its side.
 func (p *Peer) peerIsGone(cause error) {
-	if p.saidGoodbye && p.outbox.Safe() >= p.lastMessage {
+	if p.saidGoodbye {
 		cause = ErrClosed // as we asked it to
 	}
 	p.end(cause)
@@ -54,17 +54,37 @@ func (p *Peer) peerIsGone(cause error) {
 func (p *Peer) watchLife() {
 	e := p.e
 	p.watchdog.Observe(e.now, slices.ContainsFunc(p.paths, func(t *path) bool { return !t.health.Stuck() }))
-	// A stopped peer's kernel completes a connection that the peer cannot yet greet.
-	greeting := slices.ContainsFunc(p.greetings, func(t *path) bool {
-		return t.stage != dialling && t.greeting.dialled && t.route.Proven() && !t.health.Stuck()
-	})
 	switch {
-	case greeting || !p.watchdog.Lost(e.now, e.config.PeerTimeout):
+	case p.heldByItsHost() || !p.watchdog.Lost(e.now, e.config.PeerTimeout):
 	case p.watchdog.SeemsGone():
 		p.end(p.lossError("it has exited"))
 	default:
 		p.end(p.lossError(fmt.Sprintf("no path has reached it for %v", e.config.PeerTimeout)))
 	}
+}
+
+// heldByItsHost reports whether the peer's kernel has completed a connection that the
+// peer has yet to serve, as when it is stopped.
+func (p *Peer) heldByItsHost() bool {
+	return slices.ContainsFunc(p.greetings, func(t *path) bool {
+		switch {
+		case t.lossless:
+			return true // its end would be reported
+		case t.stage == dialling || t.prober == nil && !t.route.Proven():
+			return false
+		case t.route.Proven() && t.greeting.dialled:
+			return !t.health.Stuck() || t.greeting.taken >= probesToHold
+		}
+		return t.greeting.taken >= probesToHold && !p.watchdog.SeemsGone() && !p.plan.Contradicts(t.route)
+	})
+}
+
+// stalledTooLong reports whether connections keep being made, and keep failing with the same data.
+func (p *Peer) stalledTooLong() bool {
+	if p.outbound.Len() == 0 {
+		p.chunkStall.Progress() // nothing waits any more
+	}
+	return p.streamStall.Exceeds(p.e.config.PeerTimeout) || p.chunkStall.Exceeds(p.e.config.PeerTimeout)
 }
 
 // lossError says what happened on each route.

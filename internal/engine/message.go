@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // A message has arrived, or been announced, and is not yet received. It fits in
@@ -18,7 +19,8 @@ type message struct {
 	lost     error  // why its bytes will never come
 	taker    *op    // the receive that is fetching them
 
-	cost int32
+	cost      int32
+	overtaken bool // while it was being fetched, so it cannot be put back
 }
 
 func (p *Peer) newMessage(space, tag uint64, size, cost int) *message {
@@ -48,7 +50,7 @@ func (m *message) free() {
 	if p.err != nil && p.tally.unmatched.Messages == 0 && p.e.departed[p.card.ID] == p {
 		delete(p.e.departed, p.card.ID)
 	}
-	m.from, m.body, m.transfer, m.lost, m.taker = nil, nil, 0, nil, nil
+	m.from, m.body, m.transfer, m.lost, m.taker, m.overtaken = nil, nil, 0, nil, nil, false
 	if len(p.e.freeMessages) < maxFree {
 		p.e.freeMessages = append(p.e.freeMessages, m)
 	}
@@ -61,19 +63,30 @@ func (m *message) status() Status {
 
 // offerTo gives the message to a receive or, for nil, lets it wait for one.
 func (m *message) offerTo(receive *match.Entry[*op]) {
-	if receive == nil {
-		m.from.e.messages.Add(&m.entry)
-		m.from.e.answerProbes(m)
-		return
+	switch e := m.from.e; {
+	case receive != nil:
+		m.deliver(receive.Value)
+	case e.spaces.isOpen(m.entry.Space):
+		e.messages.Add(&m.entry)
+		e.answerProbes(m)
+	default:
+		m.decline()
 	}
-	m.deliver(receive.Value)
+}
+
+// decline drops a message whose space is not open, and fails its send if that is still pending.
+func (m *message) decline() {
+	if m.transfer != 0 && m.lost == nil {
+		m.from.finishSend(m, wire.Declined)
+	}
+	m.free()
 }
 
 // deliver gives the message to the receive or claim that it has matched.
 func (m *message) deliver(o *op) {
 	p := m.from
-	if o.claim == nil || o.kind == claimOp {
-		p.noteMatch(o, m.entry.Order)
+	if o.kind == claimOp || o.claim == nil && m.transfer == 0 {
+		p.noteTaken(o, m.entry.Envelope, m.entry.Order)
 	}
 	switch {
 	case m.lost != nil:
@@ -86,9 +99,7 @@ func (m *message) deliver(o *op) {
 	case m.transfer != 0:
 		p.fetch(o, m)
 	default:
-		status := m.status()
-		status.Len = copy(o.buf, m.body)
+		o.receive(m.status(), m.body)
 		m.free()
-		o.finishRecv(status)
 	}
 }

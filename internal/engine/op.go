@@ -60,23 +60,26 @@ type op struct {
 	awaited bool // its outcome is spoken for, by Wait or Notify
 	asleep  bool
 	queues  bool // queue is set
+	role    Role
 
 	status Status
 	peer   *Peer // nil for a receive from anyone
 	buf    []byte
 	entry  match.Entry[*op] // a send uses only its space and tag
 
-	sync      bool // a send that must wait for its receive
-	err       error
-	queue     *Queue
-	queueID   uint64
-	wake      chan struct{}
-	slumber   slumber
-	cancelled error  // the cause, while the cancellation waits for the buffer to be safe
-	claim     *Claim // that a claim fills in, or that a receive is for
-	memory    layout
-	transfer  transfer
-	access    access
+	sync       bool // a send that must wait for its receive
+	afterClose bool // it was posted to a peer that we had closed
+	err        error
+	receipt    receipt
+	queue      *Queue
+	queueID    uint64
+	wake       chan struct{}
+	slumber    slumber
+	cancelled  error  // the cause, while the cancellation waits for the buffer to be safe
+	claim      *Claim // that a claim fills in, or that a receive is for
+	memory     layout
+	transfer   transfer
+	access     access
 }
 
 func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
@@ -87,8 +90,10 @@ func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
 	}
 	o := e.reuseOp()
 	o.kind, o.pending, o.peer, o.buf, o.status = kind, true, peer, buf, Status{}
+	o.role = Foreground
 	if kind.outgoing() {
 		peer.outgoing++
+		o.afterClose = peer.closing
 	}
 	return o
 }
@@ -108,6 +113,9 @@ func (o *op) finish(cause error) {
 	o.pending, o.buf, o.sync, o.cancelled, o.claim = false, nil, false, nil, nil
 	if o.kind.outgoing() {
 		o.peer.outgoing--
+		if o.role == Expendable {
+			o.peer.expendable--
+		}
 	}
 	if len(o.memory.pieces) > 0 {
 		o.memory.reset()
@@ -116,7 +124,7 @@ func (o *op) finish(cause error) {
 		o.fail(cause)
 	}
 	if o.queue != nil {
-		o.queue.push(o.queueID, o.status, o.err)
+		o.queue.push(o.completion(o.queueID))
 		o.free()
 	} else if o.asleep {
 		o.e.removeSleeper(o)
@@ -142,20 +150,26 @@ func (o *op) fail(cause error) {
 	if p == nil {
 		p = o.status.From
 	}
-	if p != nil && p.err != nil {
-		p.noticed = true
-	}
-	o.failed, o.err = true, opError(opNames[o.kind], p, cause)
+	o.failed, o.err, o.receipt = true, opError(opNames[o.kind], p, cause), p.receiptFor(o.role, cause)
+	o.countFailure(cause)
 }
 
-// outcome returns the result of an operation that has ended, and frees it.
+// outcome hands over the result of an operation that has ended, and frees it.
 func (o *op) outcome() (Status, error) {
 	status, err := o.status, o.err
+	if err != nil {
+		o.receipt.sign()
+	}
 	o.free()
 	return status, err
 }
 
+func (o *op) completion(id uint64) completion { return completion{id, o.status, o.err, o.receipt} }
+
 func (o *op) free() {
+	if o.failed {
+		o.receipt = receipt{}
+	}
 	o.awaited, o.failed, o.queues, o.err, o.queue = false, false, false, nil, nil
 	o.recycle()
 }
@@ -194,7 +208,7 @@ func (e *Endpoint) cancel(o *op, cause error) {
 		o.peer.cancelSend(o, cause)
 	case o.kind.outgoing():
 		o.peer.cancelAccess(o, cause)
-	case o.transfer.insisting: // it was cancelled before, too late
+	case o.transfer.insisting || o.transfer.aborted: // it is too late
 	case o.transfer.message != nil:
 		o.cancelled = cause
 		o.transfer.message.from.interrupt(o)

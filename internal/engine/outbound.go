@@ -25,8 +25,9 @@ type transfer struct {
 	pulled  int      // bytes
 	arrived failover.Ranges
 
-	overtaken bool // a wildcard that fits its message has taken a later one
+	held      bool // it is cancelled, and counted among those for review
 	insisting bool // it was cancelled too late, and has been begun again
+	aborted   bool // it ends its message too, with the op's cancelled as the cause
 }
 
 func (x *transfer) reset() {
@@ -85,7 +86,14 @@ func (p *Peer) onPause(h *wire.Header) {
 func (p *Peer) onFinished(h *wire.Header) {
 	if o, ok := p.outbound.Get(h.A); ok && o.kind == sendOp {
 		p.takeBack(o, true)
-		p.sendDelivered(o)
+		switch h.Flags {
+		case wire.Fault:
+			o.settle(errFaultThere)
+		case wire.Declined:
+			o.settle(errDeclined)
+		default:
+			p.sendDelivered(o)
+		}
 		if p.closing || p.queued.line.Len() > 0 {
 			p.flushSoon()
 		}

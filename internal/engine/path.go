@@ -52,9 +52,10 @@ type path struct {
 	link     *link
 	id       uint16 // the same at both ends; never zero
 
-	health   failover.Health
-	retiring bool
-	deadline time.Duration // for the stage that it is in
+	health        failover.Health
+	establishedAt time.Duration
+	retiring      bool
+	deadline      time.Duration // for the stage that it is in
 
 	carried  failover.Seq // follows the last sequenced frame sent on it
 	lane     multirail.Lane

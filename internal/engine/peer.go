@@ -10,6 +10,7 @@ import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/multirail"
 )
@@ -25,11 +26,10 @@ type Peer struct {
 	// messages are matched by. theirSession is zero until a handshake tells it.
 	session, theirSession uint64
 
-	err     error // why it ended
-	noticed bool  // a caller has been told
-	dirty   bool  // on the endpoint's list for a flush
-	chores  bool  // there may be more for that flush to do than to push out posts
-	due     time.Duration
+	err    error // why it ended
+	dirty  bool  // on the endpoint's list for a flush
+	chores bool  // there may be more for that flush to do than to push out posts
+	due    time.Duration
 
 	stream
 	sender
@@ -41,6 +41,7 @@ type Peer struct {
 	router
 	closer
 
+	loss  loss
 	tally tally
 }
 
@@ -49,7 +50,7 @@ func (e *Endpoint) newPeer(card address.Card) *Peer {
 	p := &Peer{e: e, name: card.String(), done: make(chan struct{}), session: e.sessions, due: multirail.Never}
 	p.log = e.log.With("peer", p.name)
 	p.card = card
-	p.wallet, p.account = credit.NewWallet(), credit.NewAccount(e.budget)
+	p.wallet, p.account = credit.NewWallet(true), credit.NewAccount(e.budget)
 	e.peers[card.ID] = p
 	e.peerList = append(e.peerList, p)
 	return p
@@ -78,7 +79,7 @@ func (p *Peer) Err() error {
 	if p.err == nil {
 		return nil
 	}
-	p.noticed = true
+	p.receiptFor(Foreground, p.err).sign()
 	return opError("peer", p, p.err)
 }
 
@@ -100,6 +101,9 @@ func (p *Peer) flush() {
 	if p.err != nil {
 		p.shed()
 		return
+	}
+	if p.reviewDue && p.inbound.Len() <= maxPromptReview {
+		p.reviewCancelled()
 	}
 	p.resend()
 	p.sendQueued()
@@ -149,7 +153,7 @@ func (p *Peer) end(cause error) {
 	p.abandonSends(cause)
 	p.abandonStream()
 	p.stopReceiving()
-	p.account.Close()
+	p.account.Close(p.remains())
 	p.connects.finishAll(cause)
 	if p.tally.unmatched.Messages > 0 {
 		e.departed[p.card.ID] = p
@@ -161,12 +165,20 @@ func (p *Peer) end(cause error) {
 	p.flushSoon()
 }
 
+// remains is an upper bound on the memory that the peer takes once it has been shed.
+func (p *Peer) remains() int {
+	const peerSize, linkSize, railSize = 4096, 1024, 256
+	return peerSize + len(p.links)*linkSize + len(p.card.Rails)*railSize + 4*len(p.err.Error())
+}
+
 // shed frees what an ended peer grew to hold, since Accept or the program may keep it
 // for long. It waits for the end of the pass, as end's callers may be using these.
 func (p *Peer) shed() {
 	p.queued, p.waitingAccesses, p.flushes = opQueue{}, opQueue{}, opQueue{}
 	p.pusher, p.requests, p.extents = pusher{}, slots.Table[accessRequest]{}, nil
 	p.keyed, p.keyedLanes = nil, nil
+	p.plan, p.paths, p.greetings, p.connects, p.closers = multirail.Plan{}, nil, nil, opQueue{}, opQueue{}
+	p.taken, p.log = match.History{}, p.e.log
 	if p.inbound.Len() == 0 {
 		p.inbound, p.puller, p.served = slots.Table[*op]{}, puller{}, nil
 	}

@@ -9,11 +9,13 @@ import (
 // A probe waits for a message to be left waiting. It is not an op, since nobody
 // should spin or hurry on its account.
 type probe struct {
-	entry  match.Entry[*probe]
-	from   *Peer
-	status Status
-	err    error
-	done   chan struct{}
+	entry   match.Entry[*probe]
+	from    *Peer
+	status  Status
+	err     error
+	role    Role
+	receipt receipt
+	done    chan struct{}
 }
 
 // Peek describes the message that a receive would take now.
@@ -39,8 +41,8 @@ func (e *Endpoint) Peek(s Selector) (Status, bool) {
 }
 
 // Probe is Peek that waits.
-func (e *Endpoint) Probe(ctx context.Context, s Selector) (Status, error) {
-	b := e.startProbe(s, ctx.Err())
+func (e *Endpoint) Probe(ctx context.Context, role Role, s Selector) (Status, error) {
+	b := e.startProbe(role, s, ctx.Err())
 	select {
 	case <-b.done:
 	case <-ctx.Done():
@@ -51,13 +53,14 @@ func (e *Endpoint) Probe(ctx context.Context, s Selector) (Status, error) {
 			b.fail(ctx.Err())
 		}
 	}
+	b.receipt.sign()
 	return b.status, b.err
 }
 
-func (e *Endpoint) startProbe(s Selector, refusal error) *probe {
+func (e *Endpoint) startProbe(role Role, s Selector, refusal error) *probe {
 	e.lock()
 	defer e.unlock()
-	b := &probe{from: s.From, done: make(chan struct{})}
+	b := &probe{from: s.From, role: role, done: make(chan struct{})}
 	if s.From != nil && s.From.e != e {
 		b.from, refusal = nil, errForeignPeer
 	}
@@ -69,7 +72,7 @@ func (e *Endpoint) startProbe(s Selector, refusal error) *probe {
 	b.entry.Pattern, b.entry.Order, b.entry.Value = s.pattern(), e.order, b
 	if m := e.findMessage(&b.entry.Pattern); m != nil {
 		b.succeed(m)
-	} else if err := e.whyNoneCanCome(b.from); err != nil {
+	} else if err := e.whyNoneCanCome(b.from, s.Space); err != nil {
 		b.fail(err)
 	} else if e.probes.Add(&b.entry); b.from != nil {
 		b.from.start()
@@ -83,7 +86,7 @@ func (b *probe) succeed(m *message) {
 }
 
 func (b *probe) fail(cause error) {
-	b.err = opError("probe", b.from, cause)
+	b.err, b.receipt = opError("probe", b.from, cause), b.from.receiptFor(b.role, cause)
 	close(b.done)
 }
 
@@ -94,12 +97,12 @@ func (e *Endpoint) answerProbes(m *message) {
 	}
 }
 
-// failProbes fails those that name the peer or, for nil, all of them.
-func (e *Endpoint) failProbes(from *Peer, cause error) {
-	for _, entry := range e.probes.All() {
-		if from == nil || entry.Value.from == from {
-			e.probes.Remove(entry)
-			entry.Value.fail(cause)
-		}
+type probeEntry = match.Entry[*probe]
+
+// failProbes fails those that next gives, until it gives nil.
+func (e *Endpoint) failProbes(next func() *probeEntry, cause error) {
+	for entry := next(); entry != nil; entry = next() {
+		e.probes.Remove(entry)
+		entry.Value.fail(cause)
 	}
 }

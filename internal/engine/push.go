@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/internal/wire"
 	"github.com/weft-fabric/weft/multirail"
@@ -72,7 +73,12 @@ func (p *Peer) push() {
 			if t == nil {
 				return
 			}
-			if n = t.sendChunk(o, *s, size); n == 0 && t.lossless {
+			var sound bool
+			if n, sound = t.sendChunk(o, *s, size); !sound {
+				p.faultedOutbound(o)
+				continue
+			}
+			if n == 0 && t.lossless {
 				return
 			}
 			if sent += n; n > 0 && q == &p.again {
@@ -100,36 +106,55 @@ func (p *Peer) nextChunk() (*path, int) {
 	return p.active[i], size
 }
 
-// sendChunk sends up to size bytes from the start of s, and returns how many.
-func (t *path) sendChunk(o *op, s span, size int) int {
+// faultedOutbound ends a transfer whose memory cannot be read.
+func (p *Peer) faultedOutbound(o *op) {
+	switch o.kind {
+	case sendOp:
+		p.cancelSend(o, errFaultHere)
+	case writeOp:
+		p.cancelAccess(o, errFaultHere)
+	default:
+		p.endServed(o, faulted)
+	}
+}
+
+// sendChunk sends up to size bytes from the start of s, and returns how many. It
+// reports false if the memory faults.
+func (t *path) sendChunk(o *op, s span, size int) (n int, sound bool) {
 	h := wire.Header{Kind: wire.Chunk, A: s.target, B: uint64(s.offset)}
 	size = min(size, s.length)
 	body, _ := o.memory.at(s.offset)
 	var ok bool
 	switch {
-	case len(body) < min(size, multirail.MinChunk):
-		// Small segments share a frame.
+	case t.blocked:
+	case len(body) < min(size, multirail.MinChunk) || t.lender == nil && !memory.Safe(body):
+		// Small segments share a frame, and Send is spared memory that could fault.
 		size = min(size, t.port.traits.MaxBody, bufpool.MaxSize)
 		body = t.e.buffers.Get(size)[:size]
-		o.memory.gather(body, s.offset)
+		defer t.e.buffers.Put(body)
+		if !o.memory.gather(body, s.offset) {
+			return 0, false
+		}
 		ok = t.send(&h, body)
-		t.e.buffers.Put(body)
 	case t.lender != nil:
 		body, o.transfer.lent = body[:min(len(body), size, t.port.traits.MaxLent)], true
+		if !memory.Readable(body) {
+			return 0, false
+		}
 		ok = t.lend(&h, body, s.source)
 	default:
 		body = body[:min(len(body), size, t.port.traits.MaxBody)]
 		ok = t.send(&h, body)
 	}
 	if !ok {
-		return 0
+		return 0, true
 	}
 	if s.length = len(body); !t.lossless {
 		t.inFlight = append(t.inFlight, s)
 		t.lane.Sent(t.e.now, s.length)
 		t.peer.tickSoon()
 	}
-	return s.length
+	return s.length, true
 }
 
 func (t *path) onChunkAck(h *wire.Header) {
@@ -142,6 +167,7 @@ func (t *path) onChunkAck(h *wire.Header) {
 	t.lane.Acked(t.e.now, t.inFlight[i].length)
 	t.inFlight = slices.Delete(t.inFlight, i, i+1)
 	t.peer.progressedAt = t.e.now
+	t.peer.chunkStall.Progress()
 	t.peer.flushSoon()
 }
 
@@ -149,12 +175,14 @@ func (t *path) onChunkAck(h *wire.Header) {
 func (t *path) evacuate() {
 	p := t.peer
 	if t.carried > p.outbox.Safe() {
+		p.streamStall.Fail(p.e.now, t.establishedAt)
 		p.outbox.Rewind()
 		p.flushSoon()
 	}
 	t.carried = 0
 	for i := range t.inFlight {
 		if s := &t.inFlight[i]; !s.requeued {
+			p.chunkStall.Fail(p.e.now, t.establishedAt)
 			p.schedule(&p.again, *s)
 			s.requeued = true
 		}

@@ -1,6 +1,11 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -15,6 +20,9 @@ func (p *Peer) onWithdraw(h *wire.Header) {
 	}
 	m := p.announced[i]
 	p.announced[i], m.lost = nil, ErrWithdrawn
+	if h.Flags == wire.Fault {
+		m.lost = errFaultThere
+	}
 	if m.taker != nil {
 		p.interrupt(m.taker)
 	} else if m.entry.Queued() {
@@ -27,8 +35,37 @@ func (p *Peer) fetchInterrupted(o *op) {
 	switch x := &o.transfer; {
 	case x.message.lost != nil:
 		p.rematch(o)
-	case o.cancelled != nil && (o.claim != nil || !x.overtaken && !p.overtaken(x.message)):
+	case x.aborted:
+		p.noteFetched(o)
+		m := p.detach(o)
+		p.finishSend(m, cmp.Or(flagFor(o.cancelled), wire.Declined))
+		m.free()
+		o.finish(o.cancelled)
+	case o.cancelled != nil && o.claim != nil:
 		p.putBack(o)
+	case o.cancelled != nil && !x.message.overtaken:
+		p.hold(o)
+	default:
+		p.carryOn(o)
+	}
+}
+
+// abortFetch fails a receive and the send that it has matched.
+func (p *Peer) abortFetch(o *op, cause error) {
+	o.cancelled, o.transfer.aborted = cause, true
+	p.interrupt(o)
+}
+
+func flagFor(cause error) uint8 {
+	if errors.Is(cause, ErrFault) {
+		return wire.Fault
+	}
+	return 0
+}
+
+// carryOn resumes a fetch that was interrupted and cannot end.
+func (p *Peer) carryOn(o *op) {
+	switch x := &o.transfer; {
 	case o.cancelled != nil && x.message.body != nil && !x.insisting:
 		p.insist(o)
 	case !x.wanted:
@@ -40,7 +77,7 @@ func (p *Peer) fetchInterrupted(o *op) {
 // which needs no help from a sender that may be stopped.
 func (p *Peer) insist(o *op) {
 	m := p.pause(o)
-	o.transfer.overtaken, o.transfer.insisting = true, true
+	o.transfer.insisting = true
 	p.fetch(o, m)
 }
 
@@ -70,8 +107,9 @@ func (p *Peer) rematch(o *op) {
 	m := p.detach(o)
 	cause := m.lost
 	m.free()
+	p.reviewSoon()
 	switch {
-	case o.claim != nil || o.peer != nil && (p.err != nil || p.closing):
+	case o.claim != nil || errors.Is(cause, ErrFault) || o.peer != nil && (p.err != nil || p.closing):
 		o.finish(cause) // even if it was cancelled, which would say that nothing is missing
 	case o.cancelled != nil:
 		o.finish(o.cancelled)
@@ -80,42 +118,91 @@ func (p *Peer) rematch(o *op) {
 	}
 }
 
-// maxCompared bounds the fetches that a wildcard's match is compared with. Beyond
-// it, the match counts as overtaking all of those in its space.
-const maxCompared = 256
+// maxPromptReview bounds the fetches that each cancellation may cost a look at. With
+// more, cancellations wait for the next tick and share the look.
+const maxPromptReview = 256
 
-// noteMatch remembers that a receive has taken the message with this Order, for
-// as long as an earlier message might be put back.
-func (p *Peer) noteMatch(o *op, order uint64) {
+// hold lists a cancelled fetch for review.
+func (p *Peer) hold(o *op) {
+	if !o.transfer.held {
+		o.transfer.held = true
+		p.cancelled++
+	}
+	p.reviewSoon()
+}
+
+func (p *Peer) reviewSoon() {
+	if p.cancelled > 0 {
+		p.reviewDue = true
+		p.flushSoon()
+		p.tickSoon()
+	}
+}
+
+// A review is the scratch memory of reviewCancelled.
+type review struct {
+	fetches []*op
+	staying match.History
+}
+
+// reviewCancelled puts back the message of each cancelled fetch, unless a later one has
+// gone, or is going, to a receive that would have taken it.
+func (p *Peer) reviewCancelled() {
+	p.reviewDue = false
+	p.markOvertaken()
+	r := &p.e.review
+	for o := range p.inbound.All() {
+		if o.transfer.message != nil && o.claim == nil {
+			r.fetches = append(r.fetches, o)
+		}
+	}
+	slices.SortFunc(r.fetches, func(a, b *op) int {
+		return cmp.Compare(a.transfer.message.entry.Order, b.transfer.message.entry.Order)
+	})
+	for i, o := range slices.Backward(r.fetches) {
+		x, m := &o.transfer, &o.transfer.message.entry
+		stopped := x.held && x.reading == 0 && !x.pulling
+		if stopped && !x.message.overtaken && !r.staying.Overtook(m.Envelope, m.Order) {
+			continue
+		}
+		r.staying.Add(m.Envelope, m.Order, o.entry.Ignore)
+		r.fetches[i] = nil
+		if stopped {
+			p.carryOn(o)
+		}
+	}
+	for _, o := range r.fetches {
+		if o != nil {
+			p.putBack(o)
+		}
+	}
+	r.staying.Clear()
+	r.fetches = slices.Delete(r.fetches, 0, len(r.fetches))
+}
+
+// noteTaken records that a receive has a message for good, while an earlier one might be put back.
+func (p *Peer) noteTaken(o *op, message match.Envelope, order uint64) {
 	if p.inbound.Len() == 0 {
 		return
 	}
-	if o.entry.Ignore != 0 && p.inbound.Len() <= maxCompared {
-		for earlier := range p.inbound.All() {
-			if m := earlier.transfer.message; m != nil && m.entry.Order < order && o.entry.Matches(m.entry.Envelope) {
-				earlier.transfer.overtaken = true
-			}
+	p.taken.Add(message, order, o.entry.Ignore)
+	if p.taken.Len() > 2*p.inbound.Len()+64 {
+		p.markOvertaken()
+	}
+}
+
+func (p *Peer) noteFetched(o *op) {
+	if m := o.transfer.message; o.claim == nil && p.inbound.Len() > 1 {
+		p.noteTaken(o, m.entry.Envelope, m.entry.Order)
+	}
+}
+
+// markOvertaken moves what the history says to the messages that it concerns, and clears it.
+func (p *Peer) markOvertaken() {
+	for o := range p.inbound.All() {
+		if m := o.transfer.message; m != nil && p.taken.Overtook(m.entry.Envelope, m.entry.Order) {
+			m.overtaken = true
 		}
-		return
 	}
-	if p.matched == nil {
-		p.matched = new([32]uint64)
-	}
-	latest := p.matchedBy(o.entry.Space, o.entry.Tag, o.entry.Ignore != 0)
-	*latest = max(*latest, order)
-}
-
-func (p *Peer) matchedBy(space, tag uint64, wildcard bool) *uint64 {
-	if wildcard {
-		tag = 1 << 40 // any tag would do; programs rarely use this one
-	}
-	const golden = 0x9e3779b97f4a7c15
-	return &p.matched[(space+tag)*golden>>59]
-}
-
-// overtaken reports whether a later message has gone to a receive that would
-// have taken this one, so that putting it back would break their order.
-func (p *Peer) overtaken(m *message) bool {
-	return p.matched != nil &&
-		max(*p.matchedBy(m.entry.Space, m.entry.Tag, false), *p.matchedBy(m.entry.Space, 0, true)) > m.entry.Order
+	p.taken.Clear()
 }

@@ -23,6 +23,7 @@ type completion struct {
 	id     uint64
 	status Status
 	err    error
+	receipt
 }
 
 // Notify sends the request's outcome to q.
@@ -42,21 +43,22 @@ func (r Request) Notify(q *Queue, id uint64) {
 	defer home.unlock()
 	switch o := r.op; {
 	case !r.current() || o.awaited:
-		q.push(id, Status{}, errStale())
+		q.push(completion{id: id, err: errStale()})
 	case o.pending:
 		o.awaited, o.queues, o.queue, o.queueID = true, true, q, id
 	default:
-		status, err := o.outcome()
-		q.push(id, status, err)
+		q.push(o.completion(id))
+		o.free()
 	}
 }
 
 // forward waits for a request that another lock guards.
 func (q *Queue) forward(home *Endpoint, r Request, id uint64) {
-	status, err := r.Wait(context.Background())
+	c := r.complete(context.Background())
+	c.id = id
 	home.lock()
 	defer home.unlock()
-	q.push(id, status, err)
+	q.push(c)
 }
 
 func (q *Queue) bind(e *Endpoint) *Endpoint {
@@ -86,8 +88,8 @@ func (q *Queue) awaitBinding(ctx context.Context) (*Endpoint, error) {
 	}
 }
 
-func (q *Queue) push(id uint64, status Status, err error) {
-	q.done.Push(completion{id, status, err})
+func (q *Queue) push(c completion) {
+	q.done.Push(c)
 	// All of them, since the first might take only a part and never come back.
 	q.waiters.finishAll(nil)
 }
@@ -119,6 +121,7 @@ func (q *Queue) Wait(ctx context.Context, limit int, put func(i int, id uint64, 
 	}
 	for ; n < limit && q.done.Len() > 0; n++ {
 		c := q.done.Pop()
+		c.sign()
 		put(n, c.id, c.status, c.err)
 	}
 	return n, nil

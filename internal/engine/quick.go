@@ -8,6 +8,7 @@ import (
 	"github.com/weft-fabric/weft/internal/cpu"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -19,7 +20,7 @@ import (
 // Send sends a message and waits until data is free.
 func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
 	e := p.e
-	if ctx.Err() != nil || !e.mu.TryLock() {
+	if ctx.Err() != nil || !memory.InHeap(data) || !e.mu.TryLock() {
 		return p.send(ctx, space, tag, data)
 	}
 	if t := p.primary; e.undisturbed() && p.mayJumpQueue() && p.losslessFits(len(data)) {
@@ -43,6 +44,9 @@ func (e *Endpoint) undisturbed() bool { return !e.dozing && e.bundle.to == nil }
 // PostSend starts a send.
 func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 	e := p.e
+	if !memory.InHeap(data) {
+		return p.PostSendAs(Foreground, space, tag, data, false)
+	}
 	if locked := e.mu.TryLock(); !locked || !e.bundle.takes(p, space, len(data)) || e.freeOps == nil {
 		return p.postPassing(locked, space, tag, data)
 	}
@@ -67,12 +71,12 @@ func (p *Peer) postPassing(locked bool, space, tag uint64, data []byte) Request 
 	switch {
 	case e.freeOps == nil || !takes && (e.dozing || !p.mayJumpQueue() || !p.losslessFits(len(data))):
 		e.mu.Unlock()
-		return p.postSend(space, tag, data, false)
+		return p.PostSendAs(Foreground, space, tag, data, false)
 	case takes || p.dirty && b.open(p, space, len(data)):
 		copy(b.add(tag, len(data)), data)
 	case !p.pass(space, tag, data):
 		e.mu.Unlock()
-		return p.postSend(space, tag, data, false)
+		return p.PostSendAs(Foreground, space, tag, data, false)
 	case !p.dirty:
 		p.sendFirstPost()
 	}
@@ -116,15 +120,15 @@ func (p *Peer) passed(count, size, cost int) {
 // PostRecv starts a receive.
 func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
 	if !e.mu.TryLock() {
-		return e.postRecv(s, buf)
+		return e.PostRecvAs(Foreground, s, buf)
 	}
 	if p := s.From; e.dozing || e.freeOps == nil || !e.messages.Empty() || e.closing || e.receives.Len() >= maxReceives ||
-		p != nil && (p.e != e || !p.receiving()) {
+		!e.spaces.knownOpen(s.Space) || p != nil && (p.e != e || !p.receiving()) {
 		e.mu.Release()
-		return e.postRecv(s, buf)
+		return e.PostRecvAs(Foreground, s, buf)
 	}
 	o := e.reuseOp()
-	o.kind, o.pending, o.peer, o.buf = recvOp, true, s.From, buf
+	o.kind, o.pending, o.role, o.peer, o.buf = recvOp, true, Foreground, s.From, buf
 	e.describe(o, s)
 	e.receives.Add(&o.entry)
 	request := o.request()
@@ -172,7 +176,7 @@ func (t *path) Frame(head *provider.Head, body []byte) {
 
 // plain reports whether fill would do to finish the op with a message of this size.
 func (o *op) plain(size int) bool {
-	return o.kind == recvOp && size <= len(o.buf) && !o.queues && !o.asleep
+	return o.kind == recvOp && size <= len(o.buf) && !o.queues && !o.asleep && memory.InHeap(o.buf)
 }
 
 // fill finishes a receive, and returns where its bytes must be put before unlocking.
@@ -204,8 +208,8 @@ func (t *path) arrived(count, size int) {
 // claim on it, the message goes from the provider to buf with no op in between.
 func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
 	p := s.From
-	if p == nil || s.Ignore != 0 || ctx.Err() != nil || !e.mu.TryLock() {
-		return e.recv(ctx, s, buf)
+	if p == nil || s.Ignore != 0 || ctx.Err() != nil || !memory.InHeap(buf) || !e.mu.TryLock() {
+		return e.RecvAs(ctx, Foreground, s, buf)
 	}
 	e.catchUp()
 	if t := e.mailboxOf(p); t != nil && t.nextIsFor(s, len(buf)) {
@@ -230,13 +234,13 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 		}
 	}
 	e.unlock()
-	return e.recv(ctx, s, buf)
+	return e.RecvAs(ctx, Foreground, s, buf)
 }
 
 // nextIsFor reports whether a receive may take the path's next message without a look
 // at any other, should the tag agree.
 func (t *path) nextIsFor(s Selector, size int) bool {
 	p, pattern := t.peer, s.pattern()
-	return p.receiving() && p.expects(t, uint32(p.inbox.Next())) && p.account.Covers(credit.Cost(min(size, bufpool.MaxSize))) &&
+	return p.receiving() && t.e.spaces.knownOpen(s.Space) && p.expects(t, uint32(p.inbox.Next())) && p.account.Covers(credit.Cost(min(size, bufpool.MaxSize))) &&
 		t.e.messages.Find(&pattern) == nil && !t.e.receives.Claims(pattern.Envelope)
 }

@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -24,18 +26,22 @@ func (s Selector) pattern() match.Pattern {
 	return pattern
 }
 
-func (e *Endpoint) recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
+// RecvAs is the general form of Recv.
+func (e *Endpoint) RecvAs(ctx context.Context, role Role, s Selector, buf []byte) (Status, error) {
 	e.lock()
 	defer e.unlock()
 	o := e.newOp(recvOp, s.From, buf)
+	o.role = role
 	e.post(o, s, ctx.Err())
 	return e.run(ctx, o)
 }
 
-func (e *Endpoint) postRecv(s Selector, buf []byte) Request {
+// PostRecvAs is the general form of PostRecv.
+func (e *Endpoint) PostRecvAs(role Role, s Selector, buf []byte) Request {
 	e.lock()
 	defer e.unlock()
 	o := e.newOp(recvOp, s.From, buf)
+	o.role = role
 	if e.post(o, s, nil); o.pending && !o.entry.Queued() {
 		e.flush() // so that a large message starts to move while the caller computes
 	}
@@ -83,7 +89,7 @@ func (e *Endpoint) mustWait(o *op) bool {
 		m.deliver(o)
 		return false
 	}
-	err := e.whyNoneCanCome(o.peer)
+	err := e.whyNoneCanCome(o.peer, o.entry.Space)
 	if err != nil {
 		o.finish(err)
 	}
@@ -91,9 +97,9 @@ func (e *Endpoint) mustWait(o *op) bool {
 }
 
 // whyNoneCanCome is nil while a message may yet come from the peer or, for nil, from any.
-func (e *Endpoint) whyNoneCanCome(p *Peer) error {
+func (e *Endpoint) whyNoneCanCome(p *Peer, space uint64) error {
 	switch {
-	case e.closing || p != nil && p.closing:
+	case e.closing || !e.spaces.isOpen(space) || p != nil && p.closing:
 		return ErrClosed
 	case p != nil:
 		return p.err
@@ -136,8 +142,8 @@ func (p *Peer) onMessage(space, tag uint64, body []byte) {
 	entry := e.receives.Take(match.Envelope{Space: space, Tag: tag, Source: p.session})
 	if entry != nil && entry.Value.kind == recvOp {
 		o := entry.Value
-		p.noteMatch(o, e.order)
-		o.finishRecv(Status{From: p, Tag: tag, Len: copy(o.buf, body), Size: len(body)})
+		p.noteTaken(o, match.Envelope{Space: space, Tag: tag, Source: p.session}, e.order)
+		o.receive(Status{From: p, Tag: tag, Size: len(body)}, body)
 	} else {
 		m := p.newMessage(space, tag, len(body), cost)
 		m.body = e.buffers.Clone(body)
@@ -147,6 +153,16 @@ func (p *Peer) onMessage(space, tag uint64, body []byte) {
 }
 
 const overspent = "it sent more than its credit"
+
+// receive finishes a receive with a message that came with its bytes.
+func (o *op) receive(status Status, body []byte) {
+	if !memory.Copy(o.buf, body) {
+		o.finish(errFaultHere)
+		return
+	}
+	status.Len = min(len(o.buf), len(body))
+	o.finishRecv(status)
+}
 
 func (o *op) finishRecv(status Status) {
 	o.status = status
@@ -185,17 +201,20 @@ func (p *Peer) stopReceiving() {
 	if p.closing {
 		cause = ErrClosed
 	}
+	whole := p.tally.unmatched.Messages
 	for _, m := range p.announced {
-		if m != nil && m.lost == nil {
-			m.lost = cause
+		if m != nil {
+			m.lost = cmp.Or(m.lost, cause)
+			whole--
 		}
 	}
 	p.announced = nil
-	if !e.closing { // which has done both for every peer at once
-		e.failReceives(p, cause)
-		if p.closing {
-			e.dropMessages(p)
-		}
+	e.failProbes(func() *probeEntry { return e.probes.From(p.session) }, cause)
+	e.failReceives(func() *receiveEntry { return e.receives.From(p.session) }, cause)
+	// An announcement whose bytes are lost only marks a gap. With no message after it, a
+	// receive from the peer fails just the same without it.
+	if p.closing || whole == 0 && e.budget.Overdrawn() {
+		e.dropMessages(p)
 	}
 	p.stopServing(nil)
 	for o := range p.inbound.All() {
@@ -203,23 +222,36 @@ func (p *Peer) stopReceiving() {
 	}
 }
 
-// failReceives fails the posted receives that name the peer or, for nil, all of them.
-func (e *Endpoint) failReceives(from *Peer, cause error) {
-	e.failProbes(from, cause)
-	for _, entry := range e.receives.All() {
-		if from == nil || entry.Value.peer == from {
-			e.receives.Remove(entry)
-			entry.Value.finish(cause)
+type receiveEntry = match.Entry[*op]
+
+// failReceives fails the posted receives that next gives, until it gives nil.
+func (e *Endpoint) failReceives(next func() *receiveEntry, cause error) {
+	for entry := next(); entry != nil; entry = next() {
+		e.receives.Remove(entry)
+		entry.Value.finish(cause)
+	}
+}
+
+// each returns a function that gives the entries in turn, and then nil.
+func each[E any](entries []*E) func() *E {
+	return func() (entry *E) {
+		if len(entries) > 0 {
+			entry, entries = entries[0], entries[1:]
 		}
+		return entry
 	}
 }
 
 // dropMessages drops the waiting messages from the peer or, for nil, all of them.
 func (e *Endpoint) dropMessages(from *Peer) {
-	for _, entry := range e.messages.All() {
-		if from == nil || entry.Value.from == from {
-			e.messages.Remove(entry)
-			entry.Value.free()
-		}
+	next := func() *match.Entry[*message] { return e.messages.From(from.session) }
+	if from == nil {
+		next = each(e.messages.All())
+	} else if from.tally.unmatched.Messages == 0 {
+		return
+	}
+	for entry := next(); entry != nil; entry = next() {
+		e.messages.Remove(entry)
+		entry.Value.free()
 	}
 }

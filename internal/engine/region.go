@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -39,6 +40,7 @@ type Region struct {
 
 // Register opens buf to the peers that hold the region's key.
 func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
+	allowed := memory.ProtectionOf(buf)
 	e.acquire()
 	defer e.mu.Unlock()
 	var err error
@@ -47,6 +49,10 @@ func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
 		err = ErrClosed
 	case rights == 0 || rights > RemoteRead|RemoteWrite|RemoteAtomic:
 		err = errors.New("the access must be one or more of RemoteRead, RemoteWrite and RemoteAtomic")
+	case rights&(RemoteWrite|RemoteAtomic) != 0 && allowed.Read && !allowed.Write:
+		err = fmt.Errorf("%w: it is mapped read-only: register it with RemoteRead alone, or map it writable", ErrFault)
+	case !allowed.Read && (rights != RemoteWrite || !allowed.Write):
+		err = fmt.Errorf("%w: some of it is not mapped, or cannot be read", ErrFault)
 	case e.regions.Len() >= maxRegions:
 		err = errTooManyRegions
 	}
@@ -98,6 +104,7 @@ const (
 	deniedRight
 	deniedRange
 	deniedAlignment
+	faulted
 )
 
 // admit finds a region and checks an access to it, before any of it is made.
@@ -131,6 +138,8 @@ func (v verdict) err(kind opKind, detail uint64) error {
 		return fmt.Errorf("%w: the range is outside the region's %d bytes", ErrAccess, detail)
 	case deniedAlignment:
 		return fmt.Errorf("%w: the region's start plus the offset must be a multiple of 8", ErrMisaligned)
+	case faulted:
+		return errFaultThere
 	}
 	return fmt.Errorf("%w: for unknown reason %d", ErrAccess, v)
 }

@@ -15,20 +15,29 @@ func (r Request) pending() bool { return r.current() && r.op.pending }
 func errStale() error { return opError("wait", nil, ErrStale) }
 
 func (r Request) wait(ctx context.Context) (Status, error) {
+	c := r.complete(ctx)
+	c.sign()
+	return c.status, c.err
+}
+
+// complete is wait, for an outcome that no caller has yet.
+func (r Request) complete(ctx context.Context) completion {
 	if r.op == nil {
-		return Status{}, errStale()
+		return completion{err: errStale()}
 	}
 	o, e := r.op, r.op.e
 	e.lock()
 	defer e.unlock()
 	if !r.current() || o.awaited {
-		return Status{}, errStale()
+		return completion{err: errStale()}
 	}
 	// Later posts stay held back, so that a sliding window of them still coalesces.
 	if o.pending || o.batch == e.batch {
 		e.await(ctx, o)
 	}
-	return o.outcome()
+	c := o.completion(0)
+	o.free()
+	return c
 }
 
 // Done makes progress and reports whether the operation has ended.

@@ -86,7 +86,7 @@ func TestARequestOrAnswerOfTheWrongLengthEndsThePeer(t *testing.T) {
 		"spans segments": func(h *simHost) {
 			buf := make([]byte, 24)
 			read := h.peer.PostTransfer(false, RegionKey{}, []Segment{{0, buf[:8]}, {16, buf[16:]}})
-			assert.Nil(t, h.peer.landing(&wire.Header{A: read.op.transfer.id}, 16))
+			assert.Nil(t, h.peer.landing(&wire.Header{A: read.op.transfer.id}, 16, 0))
 		},
 	} {
 		h := connectedSim(t, 1).hosts[0]
@@ -199,6 +199,6 @@ func TestAnotherWireVersionIsRefusedAtOnce(t *testing.T) {
 	_, err := connect.outcome()
 	assert.Positive(t, rewritten)
 	assert.ErrorIs(t, err, ErrProtocol)
-	assert.ErrorContains(t, err, "wire version 7 and this endpoint 1")
+	assert.ErrorContains(t, err, "wire version 7 and this endpoint 2")
 	assert.NoError(t, acceptor.peer.err)
 }

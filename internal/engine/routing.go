@@ -10,6 +10,7 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/wire"
 	"github.com/weft-fabric/weft/multirail"
@@ -29,8 +30,8 @@ type router struct {
 	pathIDs    uint16
 
 	started   bool
-	startedAt time.Duration
-	connected bool // some path has been established
+	startedAt time.Duration // or when its host last held a connection for it
+	connected bool          // some path has been established
 	connects  opQueue
 	cameToUs  bool // it connected to us of its own accord
 	arrived   bool // and has been offered to Accept
@@ -99,6 +100,9 @@ func (p *Peer) begin() {
 
 // learn takes in what the peer said of itself in a handshake.
 func (p *Peer) learn(intro handshake.Intro) {
+	if p.theirSession == 0 {
+		p.wallet = credit.NewWallet(!intro.NoFloor)
+	}
 	p.theirSession, p.theirMaxRails = intro.Session, intro.MaxRails
 	if !p.started {
 		p.replan() // so that the plan knows of the rails in the token too
@@ -129,7 +133,7 @@ func (p *Peer) dialSoon() {
 func (p *Peer) dial() {
 	p.dialAt = multirail.Never
 	working := p.workingRoutes()
-	if p.sole != nil || !p.dials && (len(working) > 0 || !p.connected) {
+	if p.sole != nil || !p.dials && (len(working) > 0 || !p.connected && len(p.greetings) > 0) {
 		return
 	}
 	var routes []*multirail.Route
@@ -184,7 +188,7 @@ func (p *Peer) workingRoutes() []*multirail.Route {
 
 func (p *Peer) establish(t *path) {
 	e, g := p.e, t.greeting
-	t.stage, t.greeting = established, nil
+	t.stage, t.greeting, t.establishedAt = established, nil, e.now
 	p.greetings, p.paths = without(p.greetings, t), append(p.paths, t)
 	if t.lossless {
 		p.sole = t
@@ -203,14 +207,27 @@ func (p *Peer) establish(t *path) {
 		p.dials = p.dials && p.leads() // when both connected, one of them is enough
 		e.arrivals.add(p)
 	}
+	if p.stalledTooLong() {
+		t.post(wire.Header{Kind: wire.Stalled}, nil)
+		t.flush()
+		p.end(fmt.Errorf("%w: no data has reached it for %v: %w", ErrPeerLost, e.config.PeerTimeout, errOnlySmallFrames))
+		return
+	}
 	p.heartbeatAt = e.now
 	p.dialSoon()
 	p.selectPaths()
 	p.retireRedundant()
 }
 
-func (p *Peer) greetingFailed(t *path, err error) {
+func (p *Peer) greetingFailed(t *path, was stage, err error) {
 	e := p.e
+	// The wait for a stopped peer starts afresh if the network ends it. Whoever hangs up,
+	// or answers with something else, is not a stopped peer.
+	stopped := was != awaitingWelcome && t.greeting.taken >= probesToHold && !errors.Is(err, provider.ErrGone) && !errors.Is(err, ErrProtocol)
+	if stopped {
+		p.startedAt = e.now
+		p.watchdog.Observe(e.now, true)
+	}
 	if p.sole == t {
 		p.sole = nil
 	}

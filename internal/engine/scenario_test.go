@@ -235,31 +235,40 @@ func TestFlushAndCloseReportWhatALostPeerNeverAcknowledged(t *testing.T) {
 
 func TestComingBackAgainAndAgainDoesNotBeatTheBudget(t *testing.T) {
 	d := newDuo(t, 1, false)
-	limit := d.ends[1].config.UnmatchedBudget + credit.MaxOverdraft + 2*credit.Floor
-	var err error
-	for err == nil {
-		require.LessOrEqual(t, d.ends[1].budget.Lent(), limit)
+	server := d.ends[1]
+	visit := func(messages int) error {
 		p := d.meet(0)
-		if err = d.await(t, p.startConnect(p.card.Secret)); err == nil {
-			for range 40 {
-				require.NoError(t, d.await(t, p.PostSend(0, 0, simBytes[:4096]).op))
-			}
-			require.NoError(t, d.await(t, p.startFlush()))
-			require.NoError(t, d.await(t, p.startClose()))
+		require.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
+		for range messages {
+			p.PostSend(0, 0, simBytes[:4096])
 		}
+		require.NoError(t, d.await(t, p.startClose()))
+		d.pass(2 * time.Millisecond)
+		return p.takeReport()
 	}
-	assert.ErrorContains(t, err, "WEFT_UNMATCHED_BUDGET")
+	for !server.budget.Overdrawn() {
+		require.NoError(t, visit(40))
+	}
+	full := server.budget.Lent()
+	require.LessOrEqual(t, full, server.config.UnmatchedBudget+credit.MaxOverdraft+2*credit.Floor)
+	for range 10 {
+		assert.ErrorContains(t, visit(40), "40 messages may not have been delivered")
+		assert.Equal(t, full, server.budget.Lent())
+	}
+	awaited := server.PostRecv(Selector{Tag: 1}, make([]byte, 8))
+	d.meet(0).PostSend(0, 1, simBytes[:8])
+	assert.NoError(t, d.await(t, awaited.op))
 
-	d.ends[1].dropMessages(nil)
-	p := d.meet(0)
-	assert.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
+	server.dropMessages(nil)
+	d.pass(2 * creditReview)
+	assert.NoError(t, visit(40))
 }
 
 func TestASenderResumesWhenAnotherPeersFloodIsDrained(t *testing.T) {
 	d := newDuo(t, 1, false)
 	other := credit.NewAccount(d.ends[1].budget)
 	other.Hold(d.ends[1].config.UnmatchedBudget)
-	other.Close()
+	other.Close(0)
 
 	for range 2000 {
 		d.peers[0].PostSend(0, 0, nil)

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/fifo"
 )
 
@@ -35,7 +36,7 @@ func (p *Peer) connectSelf() {
 	t.peer, t.id, t.route = p, 1, p.plan.Route("self", selfTraits, rail, rail)
 	e.self.sink = t
 	t.attach(e.self)
-	p.theirSession = p.session
+	p.theirSession, p.wallet = p.session, credit.NewWallet(p.account.StartedWithFloor())
 	p.establish(t)
 }
 

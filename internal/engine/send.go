@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -14,6 +15,7 @@ type sender struct {
 	eagerLimit int     // the longest message that goes with its bytes
 	queued     opQueue // sends that wait for a path, for room on it, or for credit
 	outgoing   int     // pending sends and accesses
+	expendable int     // of those
 }
 
 func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
@@ -22,10 +24,11 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 	if err := ctx.Err(); err != nil {
 		return opError("send", p, err)
 	}
-	if p.mayJumpQueue() && p.sendEager(space, tag, data, true) {
+	if p.mayJumpQueue() && memory.InHeap(data) && p.sendEager(space, tag, data, true) {
+		p.lastMessage = p.outbox.Next()
 		return nil
 	}
-	o := p.newSend(space, tag, data)
+	o := p.newSend(Foreground, space, tag, data)
 	p.enqueue(o)
 	_, err := p.e.run(ctx, o)
 	return err
@@ -33,17 +36,16 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 
 // PostSendSync starts a send that completes only once it has been received.
 func (p *Peer) PostSendSync(space, tag uint64, data []byte) Request {
-	return p.postSend(space, tag, data, true)
+	return p.PostSendAs(Foreground, space, tag, data, true)
 }
 
-func (p *Peer) postSend(space, tag uint64, data []byte, sync bool) Request {
+// PostSendAs is the general form of PostSend and PostSendSync.
+func (p *Peer) PostSendAs(role Role, space, tag uint64, data []byte, sync bool) Request {
 	p.e.lock()
 	defer p.e.unlock()
 	first := !p.dirty
-	o := p.newSend(space, tag, data)
-	if !sync && p.mayJumpQueue() && p.sendEager(space, tag, data, false) {
-		o.finish(nil)
-	} else {
+	o := p.newSend(role, space, tag, data)
+	if sync || !p.mayJumpQueue() || !p.sendSmall(o) {
 		o.sync = sync
 		p.enqueue(o)
 		p.flushSoon()
@@ -68,9 +70,12 @@ func (p *Peer) EagerLimit() int {
 	return p.eagerLimit
 }
 
-func (p *Peer) newSend(space, tag uint64, data []byte) *op {
+func (p *Peer) newSend(role Role, space, tag uint64, data []byte) *op {
 	o := p.e.newOp(sendOp, p, data)
-	o.entry.Space, o.entry.Tag = space, tag
+	o.role, o.entry.Space, o.entry.Tag = role, space, tag
+	if role == Expendable {
+		p.expendable++
+	}
 	o.status = Status{From: p, Tag: tag, Len: len(data), Size: len(data)}
 	return o
 }
@@ -110,9 +115,34 @@ func (p *Peer) enqueue(o *op) {
 	p.sendQueued()
 }
 
+func (p *Peer) canSendEager(size int) bool {
+	return size <= p.eagerLimit && p.wallet.CanSend(credit.Cost(size)) && p.canTransmit()
+}
+
+// sendSmall is sendEager for an op, whose buffer may fault. It reports whether the op has ended.
+func (p *Peer) sendSmall(o *op) bool {
+	data := o.buf
+	if !memory.Safe(data) && p.canSendEager(len(data)) {
+		data = p.e.buffers.Get(len(data))[:len(data)]
+		defer p.e.buffers.Put(data)
+		if !memory.Copy(data, o.buf) {
+			o.settle(errFaultHere)
+			return true
+		}
+	}
+	if !p.sendEager(o.entry.Space, o.entry.Tag, data, false) {
+		return false
+	}
+	if o.role != Expendable {
+		p.lastMessage = p.outbox.Next()
+	}
+	p.sendDelivered(o)
+	return true
+}
+
 // sendEager sends a message together with its bytes, if it can go now.
 func (p *Peer) sendEager(space, tag uint64, data []byte, flush bool) bool {
-	if len(data) > p.eagerLimit || !p.wallet.CanSend(credit.Cost(len(data))) || !p.canTransmit() {
+	if !p.canSendEager(len(data)) {
 		return false
 	}
 	t, h := p.primary, wire.Header{Kind: wire.Message, Seq: uint32(p.outbox.Next()), A: space, B: tag}
@@ -130,7 +160,6 @@ func (p *Peer) sendEager(space, tag uint64, data []byte, flush bool) bool {
 	}
 	p.wallet.Spend(credit.Cost(len(data)))
 	t.link.MessagesSent++
-	p.lastMessage = p.outbox.Next()
 	return true
 }
 
@@ -140,11 +169,9 @@ func (p *Peer) sendQueued() {
 		small := !o.sync && len(o.buf) <= p.eagerLimit
 		switch {
 		case small && p.wallet.CanSend(credit.Cost(len(o.buf))):
-			if !p.sendEager(o.entry.Space, o.entry.Tag, o.buf, false) {
+			if !p.sendSmall(o) {
 				return
 			}
-			p.queued.pop()
-			p.sendDelivered(o)
 		case small && !p.wallet.Tight():
 			p.noteCreditStall() // a grant is on its way
 			return
@@ -167,7 +194,7 @@ func (p *Peer) sendDelivered(o *op) {
 func (p *Peer) cancelSend(o *op, cause error) {
 	if id := o.transfer.id; id != 0 {
 		p.takeBack(o, false)
-		p.control(wire.Header{Kind: wire.Withdraw, A: id}, nil)
+		p.control(wire.Header{Kind: wire.Withdraw, Flags: flagFor(cause), A: id}, nil)
 	}
 	o.settle(cause)
 	p.flushSoon() // it may have held up others
@@ -176,19 +203,13 @@ func (p *Peer) cancelSend(o *op, cause error) {
 // abandonSends fails every send and access that is pending.
 func (p *Peer) abandonSends(cause error) {
 	p.abandonAccesses(cause)
-	fail := func(o *op) {
-		if p.closing {
-			p.unsent++
-		}
-		o.settle(cause)
-	}
 	for o := range p.outbound.All() {
 		if o.kind == sendOp {
 			p.takeBack(o, false)
-			fail(o)
+			o.settle(cause)
 		}
 	}
 	for o := p.queued.front(); o != nil; o = p.queued.front() {
-		fail(o)
+		o.settle(cause)
 	}
 }

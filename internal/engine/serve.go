@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -13,6 +14,8 @@ type server struct {
 	extents    []wire.Extent  // for its next Get or Put
 	served     map[uint64]*op // those that need a transfer, by the initiator's id
 	segmentsIn int
+
+	warnedOfFault bool
 }
 
 func (p *Peer) onExtents(body []byte) {
@@ -51,6 +54,10 @@ func (p *Peer) onAccess(h *wire.Header, body []byte) {
 }
 
 func (p *Peer) answer(id uint64, v verdict, value uint64, body []byte) {
+	if v == faulted && !p.warnedOfFault {
+		p.warnedOfFault = true
+		p.log.Warn("a region's memory faulted, so this peer's access failed; " + faultAdvice)
+	}
 	p.control(wire.Header{Kind: wire.Result, Flags: uint8(v), A: id, B: value}, body)
 	p.lastFinished = p.outbox.Next()
 }
@@ -76,8 +83,13 @@ func (p *Peer) serveLoad(id uint64, key RegionKey, r *wire.Reader) bool {
 	if !r.Done() || x.Length > maxInline {
 		return false
 	}
-	if region := p.admitOrDeny(id, key, RemoteRead, x); region != nil {
-		p.answer(id, granted, 0, region.part(x))
+	region := p.admitOrDeny(id, key, RemoteRead, x)
+	switch data := p.e.scratch()[:x.Length]; {
+	case region == nil:
+	case memory.Copy(data, region.part(x)):
+		p.answer(id, granted, 0, data)
+	default:
+		p.answer(id, faulted, 0, nil)
 	}
 	return true
 }
@@ -88,9 +100,12 @@ func (p *Peer) serveStore(id uint64, key RegionKey, r *wire.Reader) bool {
 		return false
 	}
 	x := wire.Extent{Offset: offset, Length: len(data)}
-	if region := p.admitOrDeny(id, key, RemoteWrite, x); region != nil {
-		copy(region.part(x), data)
+	switch region := p.admitOrDeny(id, key, RemoteWrite, x); {
+	case region == nil:
+	case memory.Copy(region.part(x), data):
 		p.answer(id, granted, 0, nil)
+	default:
+		p.answer(id, faulted, 0, nil)
 	}
 	return true
 }
@@ -105,11 +120,15 @@ func (p *Peer) serveAtomic(h *wire.Header, key RegionKey, r *wire.Reader) bool {
 	if region == nil {
 		return true
 	}
-	if word := wordAt(region.part(x)); word != nil {
-		p.answer(h.A, granted, op.apply(word, operand, expected), nil)
-	} else {
-		p.answer(h.A, deniedAlignment, 0, nil)
+	v, old := deniedAlignment, uint64(0)
+	if !memory.Try(func() {
+		if word := wordAt(region.part(x)); word != nil {
+			v, old = granted, op.apply(word, operand, expected)
+		}
+	}) {
+		v = faulted
 	}
+	p.answer(h.A, v, old, nil)
 	return true
 }
 
@@ -196,7 +215,9 @@ func (p *Peer) cancelServed(o *op) {
 }
 
 func (p *Peer) servedWriteInterrupted(o *op) {
-	if o.cancelled != nil {
+	if o.transfer.aborted {
+		p.endServed(o, faulted)
+	} else if o.cancelled != nil {
 		p.endServed(o, deniedKey)
 	} else if !o.transfer.wanted {
 		p.want(o)

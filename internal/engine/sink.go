@@ -63,6 +63,8 @@ func (t *path) onFrame(head *provider.Head, body []byte) {
 	case wire.Retire:
 		t.retiring = true
 		t.Down(errRetired)
+	case wire.Stalled:
+		p.end(fmt.Errorf("%w: it gave up sending to us: %w", ErrPeerLost, errOnlySmallFrames))
 	default:
 		p.expel("it sent a " + h.Kind.String())
 	}
@@ -74,10 +76,7 @@ func (t *path) Landing(head *provider.Head, size, offset int) []byte {
 	if !t.lentChunk(head, &h) {
 		return nil
 	}
-	if dst := t.peer.landing(&h, size); dst != nil {
-		return dst[offset:]
-	}
-	return nil
+	return t.peer.landing(&h, size, offset)
 }
 
 // Landed implements provider.Sink.
@@ -117,6 +116,6 @@ func (t *path) Down(err error) {
 	case was == established:
 		p.pathFailed(t, err)
 	default:
-		p.greetingFailed(t, err)
+		p.greetingFailed(t, was, err)
 	}
 }

@@ -13,7 +13,7 @@ import (
 // greetStranger makes room by dropping the oldest, so idle ones cannot lock the invited out.
 func (e *Endpoint) greetStranger(pt *port, conn provider.Conn) *path {
 	if len(e.strangers) >= maxStrangers {
-		e.strangers[0].Down(fmt.Errorf("%d newer connections are in their handshakes", maxStrangers))
+		e.strangers[0].dismiss(fmt.Errorf("%d newer connections are in their handshakes", maxStrangers))
 	}
 	t := pt.newPath(awaitingHello)
 	t.attach(conn)
@@ -37,8 +37,16 @@ func (e *Endpoint) expireStrangers() {
 			e.due = min(e.due, t.deadline)
 			return
 		}
-		t.Down(fmt.Errorf("no handshake within %v", e.config.PeerTimeout))
+		t.dismiss(fmt.Errorf("no handshake within %v", e.config.PeerTimeout))
 	}
+}
+
+// dismiss drops a slow stranger. It may only be stopped, and must not take the hang-up for our exit.
+func (t *path) dismiss(reason error) {
+	if t.stage == awaitingHello || t.stage == awaitingProof {
+		t.post(wire.Header{Kind: wire.Refuse, A: uint64(refuseLater), B: wire.Version}, nil)
+	}
+	t.Down(reason)
 }
 
 func (t *path) strangerLeft(was stage, err error) {
@@ -107,6 +115,7 @@ func (t *path) onProof(body []byte) error {
 	}
 	p.learn(intro)
 	p.begin()
+	t.deadline = e.now + nudgeEvery
 	p.tickBy(t.deadline)
 
 	// What it dialled may be a well-known address, which is none of our rails.
@@ -138,8 +147,6 @@ func (e *Endpoint) peerFor(intro handshake.Intro, lossless bool) (*Peer, refusal
 		return p, 0
 	case e.closing:
 		return nil, refuseClosing
-	case e.budget.Overdrawn():
-		return nil, refuseFull
 	case len(e.peers) >= maxPeers:
 		return nil, refuseCrowded
 	}

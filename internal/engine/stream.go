@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"time"
 
 	"github.com/weft-fabric/weft/failover"
@@ -98,6 +97,7 @@ func (p *Peer) sentOn(t *path) {
 
 func (p *Peer) release(before failover.Seq) {
 	for f, ok := p.outbox.Release(before); ok; f, ok = p.outbox.Release(before) {
+		p.streamStall.Progress()
 		p.keptBytes -= len(f.body)
 		p.e.buffers.Put(f.body)
 	}
@@ -112,9 +112,12 @@ func (p *Peer) onAck(low uint32) {
 	}
 	if p.outbox.Len() > 0 {
 		stalled := !p.outbox.Clear()
-		if p.release(n); stalled || p.closing {
+		if p.release(n); stalled {
 			p.flushSoon()
 		}
+	}
+	if p.closing {
+		p.flushSoon()
 	}
 	if p.flushes.line.Len() > 0 && !p.theyAreClosing {
 		p.finishFlushes(p.outbox.Acked())
@@ -232,18 +235,20 @@ func (p *Peer) lagging() bool {
 	return p.outbox.Len() > 0 && p.e.now-p.markedAt >= 2*failover.Tick
 }
 
-// abandonStream frees the kept frames, and counts the messages among them.
+// abandonStream frees the kept frames, and counts the messages that were never acknowledged.
 func (p *Peer) abandonStream() {
 	p.flushes.finishAll(p.err)
-	if errors.Is(p.err, ErrPeerLost) && !p.theyAreClosing {
-		// A lossless path had these, but the peer may have died before reading them.
-		p.unconfirmed = int(max(0, min(p.lastMessage, p.outbox.Safe())-p.outbox.Acked()))
-	}
-	for f, ok := p.outbox.Release(p.outbox.Next()); ok; f, ok = p.outbox.Release(p.outbox.Next()) {
-		if f.Kind == wire.Message && !p.theyAreClosing {
-			p.unconfirmed++
+	// A lossless path had these, but the peer may never read them.
+	unconfirmed := int(max(0, min(p.lastMessage, p.outbox.Safe())-p.outbox.Acked()))
+	for p.outbox.Len() > 0 {
+		f, _ := p.outbox.Release(p.outbox.Next())
+		if f.Kind == wire.Message && p.outbox.Safe() <= p.lastMessage {
+			unconfirmed++
 		}
 		p.e.buffers.Put(f.body)
+	}
+	if !p.theyAreClosing {
+		p.updateLoss(func(l *loss) { l.undelivered += unconfirmed })
 	}
 	p.outbox, p.inbox, p.heardOn, p.ackSent = failover.Outbox[frame]{}, failover.Inbox[frame]{}, nil, 0
 }

@@ -16,23 +16,28 @@ const (
 	// whether the network or the peer is the cause.
 	nudgeEvery = 250 * time.Millisecond
 
+	// The first probe shows only that the connection was made, and the next that it works.
+	probesToHold = 2
+
 	// A peer that has said nothing for a while, on any path, is looked at less often.
 	quietAfter = 200 * time.Millisecond
 	quietTick  = 50 * time.Millisecond
 )
 
 var (
-	errOvertaken   = errors.New("it stopped answering while other paths did")
-	errStuck       = errors.New("the far host acknowledges nothing")
-	errPeerSuspect = errors.New("the peer stopped hearing us on it")
-	errNoAnswer    = fmt.Errorf("no answer within %v", dialTimeout)
+	errOvertaken       = errors.New("it stopped answering while other paths did")
+	errStuck           = errors.New("the far host acknowledges nothing")
+	errPeerSuspect     = errors.New("the peer stopped hearing us on it")
+	errOnlySmallFrames = errors.New("small frames pass and large ones do not: check that both hosts and every switch between them have the same MTU")
+	errNoAnswer        = fmt.Errorf("no answer within %v", dialTimeout)
 )
 
 // A watch is the timers that notice a failed path or a lost peer.
 type watch struct {
-	watchdog    failover.Watchdog
-	heartbeatAt time.Duration
-	answeredAt  time.Duration // when a ping last came back, or there was nothing to wait for
+	watchdog                failover.Watchdog
+	streamStall, chunkStall failover.Stall
+	heartbeatAt             time.Duration
+	answeredAt              time.Duration // when a ping last came back, or there was nothing to wait for
 	rest
 	overdrawn bool // the outbox is past its limit
 }
@@ -47,6 +52,9 @@ func (p *Peer) tick() {
 		if p.err == nil {
 			p.watchGreeting(t)
 		}
+	}
+	if p.reviewDue && p.err == nil {
+		p.reviewCancelled()
 	}
 	if p.ackSent != p.inbox.Next() {
 		p.acknowledge()
@@ -74,6 +82,10 @@ func (p *Peer) watchConnect() {
 		p.tickBy(p.startedAt + timeout)
 		return
 	}
+	if p.heldByItsHost() {
+		p.tickBy(p.e.now + nudgeEvery)
+		return
+	}
 	p.end(p.lossError(fmt.Sprintf("it did not answer within %v", timeout)))
 }
 
@@ -83,12 +95,15 @@ func (p *Peer) watchGreeting(t *path) {
 	case now < t.deadline:
 	case t.stage == dialling:
 		t.Down(errNoAnswer)
-	case !t.greeting.dialled:
+	case !t.greeting.dialled && p.anyWorking && now-t.greeting.sentAt >= p.e.config.PeerTimeout:
 		t.Down(errors.New("the handshake was never finished"))
 	case t.health.StuckFor(now) >= dialTimeout-2*nudgeEvery:
 		t.Down(errStuck)
 	default:
 		t.health.Probe(now, t.stuck())
+		if t.greeting.taken++; t.health.Stuck() && t.greeting.taken <= probesToHold {
+			t.greeting.taken = 0
+		}
 		t.nudge()
 		t.deadline = now + nudgeEvery
 	}

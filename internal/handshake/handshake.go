@@ -82,6 +82,7 @@ type Intro struct {
 	Card       address.Card
 	Generation uint64 // of Card.Rails
 	MaxRails   int
+	NoFloor    bool // the other end starts with credit only for announcements
 
 	// Each end numbers its side of a conversation, so that a reconnection is never
 	// mistaken for a fresh start. Yours is zero until it is known.
@@ -98,7 +99,11 @@ func (x *Exchange) Seal(kind wire.Kind, credential []byte, in Intro) []byte {
 	for _, n := range []uint64{in.Generation, uint64(in.MaxRails), in.Session, in.Yours, uint64(in.Path)} {
 		b = binary.LittleEndian.AppendUint64(b, n)
 	}
-	b = address.AppendRails(b, []address.Rail{in.Local, in.Remote})
+	var noFloor byte
+	if in.NoFloor {
+		noFloor = 1
+	}
+	b = address.AppendRails(append(b, noFloor), []address.Rail{in.Local, in.Remote})
 	return x.cipher(kind, credential).Seal(nil, nil, b, nil)
 }
 
@@ -111,7 +116,7 @@ func (x *Exchange) Open(kind wire.Kind, credential, body []byte) (Intro, error) 
 	r := wire.NewReader(b)
 	in := Intro{
 		Card: address.ReadCard(&r), Generation: r.Uint64(), MaxRails: r.Length(),
-		Session: r.Uint64(), Yours: r.Uint64(), Path: uint16(r.Uint64()),
+		Session: r.Uint64(), Yours: r.Uint64(), Path: uint16(r.Uint64()), NoFloor: r.Byte() != 0,
 	}
 	ends := address.ReadRails(&r)
 	if !r.Done() || len(ends) != 2 || !x.sentBy(kind, in.Card.ID) {

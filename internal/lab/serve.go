@@ -70,7 +70,8 @@ func Serve() {
 // sentinels are the errors that keep their identity between processes.
 var sentinels = []error{
 	fabric.ErrPeerLost, fabric.ErrPeerClosed, fabric.ErrClosed, fabric.ErrNoProvider,
-	fabric.ErrAuth, fabric.ErrProtocol, fabric.ErrTruncated, context.Canceled,
+	fabric.ErrAuth, fabric.ErrProtocol, fabric.ErrTruncated, fabric.ErrFault, fabric.ErrAccess,
+	context.Canceled, context.DeadlineExceeded,
 }
 
 type remoteError struct {

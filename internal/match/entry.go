@@ -28,17 +28,26 @@ func (p *Pattern) Matches(e Envelope) bool {
 
 // A shape is the wildcards of a pattern.
 type shape struct {
-	ignore    uint64
-	anySource bool
+	ignore              uint64
+	anySource, anySpace bool
 }
 
-func (p *Pattern) shape() shape { return shape{p.Ignore, p.Source == AnySource} }
+// These shapes find all that concerns one sender, or one space.
+var (
+	bySource = shape{ignore: ^uint64(0), anySpace: true}
+	bySpace  = shape{ignore: ^uint64(0), anySource: true}
+)
+
+func (p *Pattern) shape() shape { return shape{ignore: p.Ignore, anySource: p.Source == AnySource} }
 
 // key blanks what the shape disregards, so that matching becomes equality.
 func (s shape) key(e Envelope) Envelope {
 	e.Tag &^= s.ignore
 	if s.anySource {
 		e.Source = AnySource
+	}
+	if s.anySpace {
+		e.Space = 0
 	}
 	return e
 }

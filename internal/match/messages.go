@@ -49,22 +49,30 @@ func (m *Messages[T]) Find(p *Pattern) *Entry[T] {
 	if front := m.arrived.front; front == nil || p.Matches(front.Envelope) {
 		return front
 	}
-	return m.search(p)
+	return m.search(p.shape(), p.Envelope)
 }
+
+// From returns the oldest message from a source, or nil.
+func (m *Messages[T]) From(source uint64) *Entry[T] {
+	return m.search(bySource, Envelope{Source: source})
+}
+
+// In returns the oldest message in a space, or nil.
+func (m *Messages[T]) In(space uint64) *Entry[T] { return m.search(bySpace, Envelope{Space: space}) }
 
 // All lists the messages, oldest first.
 func (m *Messages[T]) All() []*Entry[T] { return m.arrived.appendTo(nil, 0) }
 
-func (m *Messages[T]) search(p *Pattern) *Entry[T] {
+func (m *Messages[T]) search(s shape, envelope Envelope) *Entry[T] {
 	m.searches++
 	stalest := 0
 	for i := range m.indexes {
 		t := &m.indexes[i]
 		if t.len == 0 {
 			m.lastUsed[i] = 0
-		} else if t.shape == p.shape() {
+		} else if t.shape == s {
 			m.lastUsed[i] = m.searches
-			return t.oldest(p.Envelope)
+			return t.oldest(envelope)
 		}
 		if m.lastUsed[i] < m.lastUsed[stalest] {
 			stalest = i
@@ -72,13 +80,13 @@ func (m *Messages[T]) search(p *Pattern) *Entry[T] {
 	}
 	e := m.arrived.front
 	for range shortWalk {
-		if e == nil || p.Matches(e.Envelope) {
+		if e == nil || s.key(e.Envelope) == s.key(envelope) {
 			return e
 		}
 		e = e.links[0].next
 	}
 	m.lastUsed[stalest] = m.searches
-	return m.rebuild(stalest, p.shape()).oldest(p.Envelope)
+	return m.rebuild(stalest, s).oldest(envelope)
 }
 
 func (m *Messages[T]) rebuild(i int, s shape) *table[T] {

@@ -15,6 +15,9 @@ type Receives[T any] struct {
 	tables []*table[T]
 	spare  []*table[T]
 
+	// For From and In. An index holds every hashed receive or, until it is needed, none.
+	indexes [2]table[T]
+
 	// These tell quickly that the tables hold nothing for a message.
 	spaces    uint64   // a bit for each Space in them, by its low bits
 	unclaimed Envelope // the last that was looked for in vain
@@ -115,6 +118,11 @@ func (r *Receives[T]) Remove(e *Entry[T]) {
 		r.fresh.remove(e, 0)
 		return
 	}
+	for i := range r.indexes {
+		if index := &r.indexes[i]; index.len > 0 {
+			index.remove(e)
+		}
+	}
 	if t.remove(e); t.len == 0 {
 		i := slices.Index(r.tables, t)
 		if r.tables = slices.Delete(r.tables, i, i+1); len(r.tables) == 0 {
@@ -124,6 +132,33 @@ func (r *Receives[T]) Remove(e *Entry[T]) {
 			r.spare = append(r.spare, t)
 		}
 	}
+}
+
+// From returns the oldest receive that names a source, or nil.
+func (r *Receives[T]) From(source uint64) *Entry[T] {
+	return r.search(0, bySource, Envelope{Source: source})
+}
+
+// In returns the oldest receive in a space, or nil.
+func (r *Receives[T]) In(space uint64) *Entry[T] { return r.search(1, bySpace, Envelope{Space: space}) }
+
+// search hashes the fresh receives first, since PopFront has no time for an index.
+func (r *Receives[T]) search(i int, s shape, envelope Envelope) *Entry[T] {
+	if r.len == 0 {
+		return nil
+	}
+	for e := r.fresh.front; e != nil; e = r.fresh.front {
+		r.fresh.remove(e, 0)
+		r.hash(e)
+	}
+	index := &r.indexes[i]
+	if index.len == 0 {
+		index.shape, index.via = s, 1+i
+		for _, e := range r.All() {
+			index.insert(e)
+		}
+	}
+	return index.oldest(envelope)
 }
 
 // All lists the receives, oldest first.
@@ -144,6 +179,11 @@ func (r *Receives[T]) hash(e *Entry[T]) {
 	}
 	e.table = r.tableFor(e.shape())
 	e.table.insert(e)
+	for i := range r.indexes {
+		if index := &r.indexes[i]; index.len > 0 {
+			index.insert(e)
+		}
+	}
 }
 
 func (r *Receives[T]) tableFor(s shape) *table[T] {

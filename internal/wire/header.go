@@ -10,7 +10,7 @@ import (
 
 // Version changes whenever endpoints could misread each other. The headers of
 // Hello and Refuse never change, so that any two versions can say so.
-const Version = 1
+const Version = 2
 
 // Magic opens every connection. It spells "weftwire".
 const Magic = 0x6572697774666577
@@ -39,6 +39,7 @@ const (
 	Suspect                   // Path: another path, which the sender has stopped using
 	Pulled                    // A: more bytes that were read directly over this path
 	Retire                    // this path is redundant: close it
+	Stalled                   // the sender gives up, since only its small frames arrive
 )
 
 // Sequenced frames, which take effect once and in order whichever path they take.
@@ -47,8 +48,8 @@ const (
 	Announce                  // A: space, B: tag; body: an Offer
 	Want                      // A: the sender's transfer, B: the receiver's; body: a length
 	Pause                     // A: the sender's transfer, no longer wanted for now
-	Finished                  // A: the sender's transfer
-	Withdraw                  // A: the sender's transfer
+	Finished                  // A: the sender's transfer; Flags: zero, Fault or Declined
+	Withdraw                  // A: the sender's transfer; Flags: zero or Fault
 	Credit                    // A: limit for payloads, B: limit for announcements
 	Sync                      // asks for an Ack at once
 	Rails                     // A: generation; body: the sender's rails
@@ -84,6 +85,12 @@ func (k Kind) String() string { return fmt.Sprintf("frame of kind %d", uint8(k))
 
 // Tight is the flag on a Credit that says that the budget for payloads is spent.
 const Tight = 1
+
+// Flags that say why a message was not transferred.
+const (
+	Fault    = 1 // the memory of this frame's sender faulted
+	Declined = 2 // its space is not open
+)
 
 // Writing is the flag on a frame about a lease for writing, rather than reading.
 const Writing = 1

@@ -124,11 +124,14 @@ func TestASenderWhoseStateCannotBeSeenIsNotInvited(t *testing.T) {
 	assert.NoError(t, child.Wait(), &output)
 }
 
-func TestNothingIsWrittenToAProcessThatHasHungUp(t *testing.T) {
+// The next program with the receiver's pid has the same buffer, but not the guard page.
+func TestNothingIsWrittenToAProgramThatLacksTheGuardPage(t *testing.T) {
 	c := startCopy(t)
-	require.NoError(t, unix.Shutdown(c.b.conn.fd, unix.SHUT_WR))
+	require.Equal(t, guardPage(), c.job.guardBase.Load())
+	c.job.guardBase.Add(uint64(os.Getpagesize()))
 	require.True(t, c.a.conn.help())
 	assert.True(t, c.lastChunkIsUntouched())
+	assert.Equal(t, 3, c.job.load().back, "the chunk should be given back")
 }
 
 func TestASenderRefusesAJobBeyondItsBuffer(t *testing.T) {

@@ -3,7 +3,6 @@ package shm
 import (
 	"log/slog"
 	"math/rand/v2"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -157,24 +156,3 @@ func TestOldBodiesNeverLookReady(t *testing.T) {
 	}
 }
 
-// The signals that a collection sends interrupt even a poll that does not wait.
-func TestASignalIsNotAHangUp(t *testing.T) {
-	a, b := connectRecorders(t)
-	collected := make(chan struct{})
-	go func() {
-		defer close(collected)
-		for range 300 {
-			runtime.GC()
-		}
-	}()
-	for running := true; running; {
-		select {
-		case <-collected:
-			running = false
-		default:
-			require.False(t, hungUp(a.conn.fd))
-		}
-	}
-	b.conn.Close()
-	assert.True(t, hungUp(a.conn.fd))
-}

@@ -17,7 +17,7 @@ import (
 // to spare says so, and hangs up.
 const (
 	magic         = "weft-shm"
-	layoutVersion = 1
+	layoutVersion = 2
 	greetingSize  = len(magic) + 4
 	noBit         = 1<<16 - 1
 )

@@ -1,6 +1,10 @@
 package shm
 
-import "github.com/weft-fabric/weft/fabric/provider"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+)
 
 // A helper is the sender's side of direct copies. A key's ID is the epoch in which
 // it was made, and then a serial number.
@@ -90,13 +94,8 @@ func (c *conn) help() bool {
 }
 
 func (c *conn) writeChunk(j *job, src []byte) bool {
-	// The pid of a peer that has hung up may be a stranger's by now.
-	if hungUp(c.fd) {
-		c.mayHelp = false
-		return false
-	}
 	n, errno := c.process.write(j, src)
-	if errno != 0 {
+	if errno != 0 && errno != unix.EFAULT { // bad memory spoils only this copy
 		c.mayHelp = false
 	}
 	return errno == 0 && n == len(src)

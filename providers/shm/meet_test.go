@@ -182,7 +182,10 @@ func TestTheLimitOnConnections(t *testing.T) {
 	fd, err := slow.port.place.connect(full.port.place.id)
 	require.NoError(t, err)
 	require.NoError(t, c.adopt(fd))
-	pollUntil(t, func() bool { return hungUp(fd) }, full)
+	pollUntil(t, func() bool {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+		return ready > 0
+	}, full)
 	require.NoError(t, c.call(full.port.place.id))
 	pollUntil(t, func() bool { return slow.down != nil }, slow)
 	assert.ErrorIs(t, slow.down, errPeerFull)

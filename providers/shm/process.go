@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/bits"
+	"math/rand/v2"
 	"os"
 	"strconv"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -51,24 +54,41 @@ func (p process) read(dst []byte, from uint64) error {
 	return nil
 }
 
-// write copies to wherever the job's iovec points when the kernel reads it.
+// write copies to wherever the job's iovec points when the kernel reads it. The kernel
+// takes the address space once and stops at the first byte that it cannot write, which
+// is that of the guard page unless the pid still names the program that made the job.
 func (p process) write(j *job, src []byte) (int, unix.Errno) {
-	local := unix.Iovec{Base: unsafe.SliceData(src), Len: uint64(len(src))}
+	local := [2]unix.Iovec{{Base: unsafe.SliceData(src), Len: 1}, {Base: unsafe.SliceData(src), Len: uint64(len(src))}}
 	n, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_WRITEV, uintptr(p.pid),
-		uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&j.remoteBase)), 1, 0)
-	return int(n), errno
+		uintptr(unsafe.Pointer(&local)), 2, uintptr(unsafe.Pointer(&j.guardBase)), 2, 0)
+	return int(n) - 1, errno
 }
 
-// hungUp reports whether the far end of a Unix socket has closed.
-func hungUp(fd int) bool {
-	poll, noWait := unix.PollFd{Fd: int32(fd), Events: unix.POLLRDHUP}, unix.Timespec{}
-	for {
-		n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
-		if errno != unix.EINTR { // which a collection's signal gives, even with no wait
-			return n != 0
+// guardPage is the address of a page that only this program has, or zero. A pid outlives
+// its program, by exec or by reuse, and the next one may well map the same buffers.
+//
+// The address is random, in a part of the address space that is given out only on request:
+// above Go's heap, which is in the lower half, and below executables, which start at two thirds.
+var guardPage = sync.OnceValue(func() uint64 {
+	size, stack := uint64(os.Getpagesize()), uint64(0)
+	if auxv, err := unix.Auxv(); err == nil {
+		for _, entry := range auxv {
+			if entry[0] == atRandom {
+				stack = uint64(entry[1])
+			}
 		}
 	}
-}
+	top := uint64(1) << bits.Len64(stack)
+	want := (top/2 + top/32 + rand.Uint64N(top/16+1)) &^ (size - 1)
+	got, _, errno := unix.Syscall6(unix.SYS_MMAP, uintptr(want), uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS, ^uintptr(0), 0)
+	if errno != 0 || uint64(got) != want {
+		return 0
+	}
+	return want
+})
+
+// atRandom is the entry of the auxiliary vector that points into the first thread's stack.
+const atRandom = 25
 
 // visible reports whether stopped can work: /proc must be of our own pid namespace.
 func (p process) visible() bool {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/memory"
 )
 
 // helperPatience is how long a sender may hold a chunk before we ask whether it is stopped.
@@ -129,6 +130,8 @@ func (c *conn) begin(r read) {
 	}
 	if r.shared = c.mayInvite && r.err == nil && (company && len(r.dst) >= minChunk || r.chunks > 1); r.shared {
 		j := &c.in.jobs[i]
+		j.guardBase.Store(guardPage())
+		j.guardLen.Store(1)
 		j.key.Store(r.key.ID)
 		j.src.Store(r.key.Addr)
 		j.dst.Store(addressOf(r.dst))
@@ -169,7 +172,7 @@ func (c *conn) copyChunk(r *read, j *job) bool {
 		r.err = errRevoked
 	}
 	if r.err != nil {
-		clear(dst) // it may be what the sender put in its buffer afterwards
+		memory.Try(func() { clear(dst) }) // it may be what the sender put in its buffer afterwards
 	}
 	if errors.Is(r.err, unix.EPERM) || errors.Is(r.err, unix.ENOSYS) {
 		c.cannotPull(r.err)

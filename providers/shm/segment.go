@@ -76,11 +76,12 @@ type job struct {
 	src, dst    atomic.Uint64
 	size, chunk atomic.Uint64
 
-	// The struct iovec that the writer's system call reads. It lives here so that
-	// the reader can empty it.
+	// The two struct iovecs that the writer's system call reads: a byte of the reader's
+	// guard page, and the chunk. They live here so that the reader can empty the second.
+	guardBase, guardLen   atomic.Uint64
 	remoteBase, remoteLen atomic.Uint64
 
-	_ [2*lineSize - 64]byte
+	_ [2*lineSize - 80]byte
 }
 
 // A bell is how all of an endpoint's peers get its attention.

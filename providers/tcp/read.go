@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/sock"
 )
 
@@ -99,7 +100,10 @@ func (c *conn) parse(input []byte) {
 			continue
 		}
 		n := min(len(input), c.size-c.have)
-		copy(c.destination(), input[:n])
+		if !memory.Copy(c.destination(), input[:n]) {
+			c.fail(unix.EFAULT)
+			return
+		}
 		input = input[n:]
 		c.advance(n)
 	}

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/sock"
 )
 
@@ -39,7 +40,7 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	if len(body) > maxGathered && !c.begun {
 		c.lent = body
 		c.writeMore()
-		c.keepLent()
+		c.output, c.lent = append(c.output, c.lent...), nil
 		return true
 	}
 	if c.output = append(c.output, body...); len(c.output) >= laterBatch || len(c.output) >= firstBatch && !c.begun {
@@ -60,12 +61,20 @@ func (c *conn) Lend(head *provider.Head, body []byte, token uint64) bool {
 
 // Reclaim implements [provider.Lender].
 func (c *conn) Reclaim(token uint64) {
-	if c.token == token {
-		c.keepLent()
+	if c.token != token || len(c.lent) == 0 {
+		return
+	}
+	if !memory.Try(func() { c.output, c.lent = append(c.output, c.lent...), nil }) {
+		c.failWrite(unix.EFAULT) // the frame cannot be finished
 	}
 }
 
-func (c *conn) keepLent() { c.output, c.lent = append(c.output, c.lent...), nil }
+// failWrite leaves the report to the reader, since what has arrived must still be read.
+func (c *conn) failWrite(errno unix.Errno) {
+	c.writeErr = errno
+	c.shutDownReading()
+	c.discardOutput()
+}
 
 func (c *conn) begin(head *provider.Head, word uint32) bool {
 	if c.full || c.down || c.writeErr != 0 {
@@ -110,10 +119,7 @@ func (c *conn) write(flags uintptr) {
 	}
 	switch {
 	case errno != 0 && errno != unix.EAGAIN:
-		// What has arrived must still be read, so the reader reports this.
-		c.writeErr = errno
-		c.shutDownReading()
-		c.discardOutput()
+		c.failWrite(errno)
 	case n == len(pending)+len(c.lent):
 		c.discardOutput()
 	default:

@@ -1,10 +1,13 @@
 package kit
 
 import (
+	"golang.org/x/sys/unix"
+
 	"errors"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/memory"
 	"github.com/weft-fabric/weft/internal/rdma"
 )
 
@@ -88,8 +91,10 @@ func (t *Transfers) Cut() (work rdma.Work, piece Piece, ok bool) {
 		work = rdma.Work{Addr: x.region.Addr() + uint64(x.next), Len: uint32(size), LocalKey: x.region.LocalKey()}
 	case t.share.HasRoom():
 		size, bounce = min(size, pool.size&^4095), t.share.Take()
-		if work = pool.Work(0, bounce, size); x.op == rdma.Write {
-			copy(pool.Bytes(bounce), x.buf[x.next:][:size])
+		work = pool.Work(0, bounce, size)
+		if x.op == rdma.Write && !memory.Copy(pool.Bytes(bounce), x.buf[x.next:][:size]) {
+			// Only a completion may end the transfer, so the piece goes with no bytes.
+			work.Len, x.err = 0, unix.EFAULT
 		}
 	default:
 		return work, piece, false
@@ -109,12 +114,12 @@ func (t *Transfers) Complete(p Piece, err error) {
 	if x.err == nil {
 		x.err = err
 	}
+	if p.bounce != NoBuffer && x.err == nil && x.op == rdma.Read && !memory.Copy(p.buf, t.share.pool.Bytes(p.bounce)) {
+		x.err = unix.EFAULT
+	}
 	if x.err != nil && x.next < len(x.buf) {
 		x.next = len(x.buf)
 		t.queued.Pop() // only the first can be partly posted
-	}
-	if p.bounce != NoBuffer && x.err == nil && x.op == rdma.Read {
-		copy(p.buf, t.share.pool.Bytes(p.bounce))
 	}
 	t.share.Give(p.bounce)
 	if x.pieces--; x.pieces == 0 && x.next == len(x.buf) {
