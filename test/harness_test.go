@@ -15,6 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	inspectAfterExec()
 	lab.Serve()
 	os.Exit(m.Run())
 }

@@ -15,12 +15,13 @@ import (
 // common; stranger.go has the acceptor's.
 type greeting struct {
 	handshake.Exchange
-	dialled bool
-	lookup  *lookup       // whom it is for, if it only asks who is there
-	rail    provider.Rail // and where
-	sentAt  time.Duration // of our first frame
-	rtt     time.Duration
-	taken   int // probes in a row, at this stage, that found our bytes taken by the far kernel
+	dialled   bool
+	lookup    *lookup       // whom it is for, if it only asks who is there
+	rail      provider.Rail // and where
+	startedAt time.Duration
+	sentAt    time.Duration // of our first frame
+	rtt       time.Duration
+	taken     int // probes in a row, at this stage, that found our bytes taken by the far kernel
 }
 
 // A refusal is why an acceptor turns a connection down. The numbers are on the wire.

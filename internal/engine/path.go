@@ -68,7 +68,7 @@ type path struct {
 }
 
 func (pt *port) newPath(s stage) *path {
-	return &path{e: pt.e, port: pt, stage: s, lossless: pt.traits.Lossless, greeting: new(greeting)}
+	return &path{e: pt.e, port: pt, stage: s, lossless: pt.traits.Lossless, greeting: &greeting{startedAt: pt.e.now}}
 }
 
 func (t *path) attach(conn provider.Conn) {

@@ -30,6 +30,7 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 	}
 	o := p.newSend(Foreground, space, tag, data)
 	p.enqueue(o)
+	p.flushSoon()
 	_, err := p.e.run(ctx, o)
 	return err
 }

@@ -134,6 +134,12 @@ func (n *Network) SetRate(rail int, rate string) {
 	n.onRail("rate", rail, rate)
 }
 
+// SetSwitchMTU has a [Switched] rail's switch drop longer packets, and tell neither host.
+func (n *Network) SetSwitchMTU(rail, mtu int) {
+	n.t.Helper()
+	n.onRail("switch-mtu", rail, fmt.Sprint(mtu))
+}
+
 // Sent reads the kernel's count of the bytes that a host has sent on a rail.
 func (n *Network) Sent(rail int, from Host) int64 {
 	n.t.Helper()

@@ -155,4 +155,3 @@ func TestOldBodiesNeverLookReady(t *testing.T) {
 		require.NoError(t, b.down)
 	}
 }
-

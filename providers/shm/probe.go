@@ -1,6 +1,10 @@
 package shm
 
-import "errors"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
 
 // probe finds out whether we can copy straight from the peer.
 func (c *conn) probe() {
@@ -12,6 +16,9 @@ func (c *conn) probe() {
 	err := errors.New("the peer has another user or pid namespace")
 	if c.process.pid != 0 {
 		err = c.process.read(nil, 0)
+	}
+	if errors.Is(err, unix.EFAULT) || errors.Is(err, unix.ESRCH) {
+		return // it has hung up already
 	}
 	if err != nil {
 		c.cannotPull(err)
