@@ -1,10 +1,12 @@
 package fabrictest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/rpc"
 	"slices"
 	"time"
 
@@ -31,11 +33,15 @@ func Between(conn io.ReadWriteCloser) Option { return func(s *suite) { s.conn = 
 func Serve(p provider.Provider, conn io.ReadWriteCloser) error {
 	s := newSuite(p, []Option{Between(conn)})
 	s.serving = true
-	err := s.meet()
-	if err == nil {
-		<-s.control.ctx.Done()
-		s.control.trial.Load().stop()
-		err = s.control.err()
+	mismatch := s.startControl()
+	<-s.control.ctx.Done()
+	if t := s.current.Load(); t != nil {
+		t.stop()
+	}
+	err := s.control.err()
+	select {
+	case err = <-mismatch:
+	default:
 	}
 	if errors.Is(err, errGoodbye) {
 		return nil
@@ -43,77 +49,91 @@ func Serve(p provider.Provider, conn io.ReadWriteCloser) error {
 	return fmt.Errorf("lost the near process: %w", err)
 }
 
-// protocolVersion changes with any procedure, or any rule that runs in the far process.
-const protocolVersion = 1
+// protocolVersion changes with any remote function, or any rule that runs in the far process.
+const protocolVersion = 2
 
-// startPatience is how long the other process may take to start.
-const startPatience = time.Minute
+// startTimeout is how long the other process may take to start.
+const startTimeout = time.Minute
 
-// A greeting is the first message in each direction.
-type greeting struct {
+// hello is the argument and the result of the first call. net/rpc needs a type that
+// is exported or has no name.
+type hello = struct {
 	Version  int
 	Provider string
 	Host     provider.ID
-	Terms    terms // the near process's count
-}
 
-// terms are what both processes need to know of a suite.
-type terms struct {
+	// The far process adopts these.
 	Deadline time.Duration
 	Seed     uint64
-	Node     provider.ID // of every station on the near process's host
+	Node     provider.ID // only on the same host
 }
 
-// meet exchanges greetings, and starts to serve calls.
-func (s *suite) meet() error {
-	c := newControl(s.conn, startPatience)
-	s.control = c
-	theirs, err := s.greet()
+// service has the methods that net/rpc serves.
+type service struct {
+	suite    *suite
+	mismatch chan<- error // why Hello refused the near process
+}
+
+func (s *suite) startControl() (mismatch <-chan error) {
+	refused, server := make(chan error, 1), rpc.NewServer()
+	_ = server.RegisterName("Suite", service{s, refused}) // it has suitable methods
+	s.control = newControl(s.conn, startTimeout)
+	s.control.start(server)
+	return refused
+}
+
+// connect greets the far process. The first rule reports a failure.
+func (s *suite) connect() {
+	s.startControl()
+	var theirs hello
+	ours, err := s.hello()
+	if err == nil {
+		err = s.control.client.Call("Suite.Hello", ours, &theirs)
+	}
+	if err == nil {
+		err = s.agree(ours, theirs)
+	}
 	if err != nil {
-		c.broke(err)
-		return c.err()
+		s.control.close(err)
 	}
-	if s.serving {
-		s.deadline, s.seed = theirs.Terms.Deadline, theirs.Terms.Seed
-		if !s.apart {
-			s.node = theirs.Terms.Node
-		}
-		s.newTrial(0)
+}
+
+// Hello replies even to a process that does not match, so that both can say why.
+func (v service) Hello(theirs hello, ours *hello) (err error) {
+	s := v.suite
+	if !s.serving {
+		return errProtocol
 	}
-	c.setPatience(s.patience())
-	go c.listen()
-	go c.beat()
+	*ours, err = s.hello()
+	s.deadline, s.seed = theirs.Deadline, theirs.Seed
+	if ours.Host == theirs.Host {
+		s.node = theirs.Node
+	}
+	mismatch := cmp.Or(err, s.agree(*ours, theirs))
+	if mismatch != nil {
+		v.mismatch <- mismatch
+	}
+	return err
+}
+
+func (s *suite) hello() (hello, error) {
+	host, err := node.OfNamespace()
+	return hello{protocolVersion, s.provider.Name(), host, s.deadline, s.seed, s.node}, err
+}
+
+func (s *suite) agree(ours, theirs hello) error {
+	s.twoHosts = theirs.Host != ours.Host
+	s.control.setSilenceLimit(s.silenceLimit())
+	switch {
+	case theirs.Version != ours.Version:
+		return fmt.Errorf("it has version %d of the suite, and this process %d; run the same Weft in both", theirs.Version, ours.Version)
+	case theirs.Provider != ours.Provider:
+		return fmt.Errorf("it has the provider %q, and this process %q", theirs.Provider, ours.Provider)
+	}
 	return nil
 }
 
-func (s *suite) greet() (theirs greeting, err error) {
-	ours := greeting{Version: protocolVersion, Provider: s.provider.Name(), Terms: terms{s.deadline, s.seed, s.node}}
-	if ours.Host, err = node.OfNamespace(); err != nil {
-		return theirs, err
-	}
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		s.control.send(markMessage, ours)
-	}()
-	if err = s.control.nextMessage(); err == nil {
-		err = s.control.decoder.Decode(&theirs)
-	}
-	if err != nil {
-		return theirs, err
-	}
-	<-sent // so that both sides can tell what is amiss
-	switch {
-	case theirs.Version != ours.Version:
-		return theirs, fmt.Errorf("it has version %d of the suite, and this process %d; run the same Weft in both", theirs.Version, ours.Version)
-	case theirs.Provider != ours.Provider:
-		return theirs, fmt.Errorf("it has the provider %q, and this process %q", theirs.Provider, ours.Provider)
-	}
-	s.apart = theirs.Host != ours.Host
-	return theirs, nil
-}
-
-func (s *suite) patience() time.Duration { return max(s.deadline, 3*time.Second) }
+func (s *suite) silenceLimit() time.Duration { return max(s.deadline, 3*time.Second) }
 
 // leave tells the far process that the suite has ended.
 func (s *suite) leave() {
@@ -121,41 +141,30 @@ func (s *suite) leave() {
 	_ = s.conn.Close() // nothing more is wanted of it
 }
 
-// inBoth runs a check while the far process has a trial to match this one.
-func (t *trial) inBoth(check func(*trial)) {
-	far := t.far().itself()
-	// The call belongs to no trial, since the far process has yet to hear of this one.
-	if _, err := t.control.call(header{Procedure: beginTrial.name}, t.number, new(none)); err != nil {
-		t.flagf("lost the far process: %v", err)
-		return
-	}
+// inBoth runs a check while the far process has a test case to match this one.
+func (t *testCase) inBoth(check func(*testCase)) {
+	beginCase(t.far())
 	defer context.AfterFunc(t.ctx, func() {
-		// At the deadline, calls over there should end with that error, as they do here.
+		// At the deadline, calls in the far process must end with that error, as they do here.
 		if errors.Is(t.ctx.Err(), context.Canceled) {
-			stopTrial.start(far, none{})
+			stopCase(t.far())
 		}
 	})()
-	t.part("", check)
-	if _, err := endTrial.try(far, none{}); err != nil {
-		t.flagf("%v", err)
-	}
+	t.subtest("", check)
+	endCase(t.far())
 }
 
 var (
-	beginTrial = defineAction("trial.begin", func(c call, _ none, number uint64) {
-		c.stop()
-		c.newTrial(number)
-	})
-	stopTrial = defineAction("trial.stop", func(c call, _, _ none) { c.stop() })
-	endTrial  = defineAction("trial.end", func(c call, _, _ none) { c.checkReturned(0) })
-
-	listStacks = define("stacks", func(call, none, none) string { return allStacks() })
+	beginCase  = remote(func(process) {}) // the first call of a test case starts it in the far process
+	stopCase   = bestEffort(func(p process) { p.t.stop() })
+	endCase    = remote(func(p process) { p.t.checkReleased(0) })
+	listStacks = bestEffort(func(process) string { return allStacks() })
 
 	// checkAlone runs a rule that needs no second process.
-	checkAlone = defineAction("rule", func(c call, _ none, name string) {
+	checkAlone = remote(func(p process, name string) {
 		rules := slices.Concat(contractRules, promiseRules)
 		at := slices.IndexFunc(rules, func(r rule) bool { return r.name == name })
-		c.require(at >= 0, "there is no rule %q; run the same Weft in both processes", name)
-		c.part("", rules[at].check)
+		p.t.require(at >= 0, "there is no rule %q; run the same Weft in both processes", name)
+		p.t.subtest("", rules[at].check)
 	})
 )

@@ -35,58 +35,58 @@ func TestMain(m *testing.M) {
 	flaws := farFlaws()
 	conn, err := tether.ToParent()
 	if err == nil {
-		err = fabrictest.Serve(&flaws[slices.IndexFunc(flaws, func(f flaw) bool { return f.name == name })].sabotage, conn)
+		err = fabrictest.Serve(&flaws[slices.IndexFunc(flaws, func(f flaw) bool { return f.name == name })].brokenProvider, conn)
 	}
 	if err != nil {
 		panic(err)
 	}
 }
 
-// farFlaws are in the far process alone. The near one has the sound provider.
+// farFlaws are in the far process alone. The near one has the correct provider.
 func farFlaws() []flaw {
 	sockets, memory := tcp.Provider{Interface: "lo"}, shm.Provider{}
-	corrupting := sabotage{Provider: memory, sink: onFrame(func(s provider.Sink, _ int, head *provider.Head, body []byte) {
+	corrupting := brokenProvider{Provider: memory, sink: onFrame(func(s provider.Sink, _ int, head *provider.Head, body []byte) {
 		if len(body) > 1000 {
 			body[1000] ^= 1
 		}
 		s.Frame(head, body)
 	})}
-	signalling := func(signal syscall.Signal) sabotage {
-		return sabotage{Provider: sockets, sink: onFrame(func(provider.Sink, int, *provider.Head, []byte) {
+	signalling := func(signal syscall.Signal) brokenProvider {
+		return brokenProvider{Provider: sockets, sink: onFrame(func(provider.Sink, int, *provider.Head, []byte) {
 			_ = syscall.Kill(os.Getpid(), signal) // if it fails, so does the test
 		})}
 	}
-	leaking := sabotage{Provider: sockets, open: func() { _, _ = unix.Eventfd(0, 0) }} // likewise
+	leaking := brokenProvider{Provider: sockets, open: func() { _, _ = unix.Eventfd(0, 0) }} // likewise
 	flaws := []flaw{
 		{"corrupts a frame", "frames/unchanged", "differs at byte 1000", corrupting},
 		{"corrupts a message", "delivery/sizes", "differs at byte 1000", corrupting},
 		{"corrupts a stream", "delivery/order", "in the far process: receiving message", corrupting},
 		{"corrupts a region", "access/sizes", "not the region's", corrupting},
-		{"corrupts under faults", "failover/storm", "differs at byte 1000", sabotage{Provider: sockets, sink: corrupting.sink}},
-		{"keeps the caller's buffer", "frames/unchanged", "differs at byte", sabotage{
-			Provider: sockets, conn: func(c provider.Conn) provider.Conn { return &hoarder{Conn: c} },
+		{"corrupts under faults", "failover/storm", "differs at byte 1000", brokenProvider{Provider: sockets, sink: corrupting.sink}},
+		{"keeps the caller's buffer", "frames/unchanged", "differs at byte", brokenProvider{
+			Provider: sockets, conn: func(c provider.Conn) provider.Conn { return &keepsBuffer{Conn: c} },
 		}},
-		{"calls back from Arm", "poll/only-inside", "called outside Poll", sabotage{Provider: sockets, arm: func(p provider.Port) (int, bool) {
+		{"calls back from Arm", "poll/only-inside", "called outside Poll", brokenProvider{Provider: sockets, arm: func(p provider.Port) (int, bool) {
 			p.Poll(true)
 			return p.Arm()
 		}}},
-		{"never wakes", "wake/every-event", "asleep: gave up", sabotage{Provider: sockets, arm: func(provider.Port) (int, bool) { return -1, true }}},
-		{"takes a hang-up for an exit", "conn/not-gone", "wraps ErrGone", sabotage{
+		{"never wakes", "wake/every-event", "asleep: gave up", brokenProvider{Provider: sockets, arm: func(provider.Port) (int, bool) { return -1, true }}},
+		{"takes a hang-up for an exit", "conn/not-gone", "wraps ErrGone", brokenProvider{
 			Provider: sockets, sink: func(s provider.Sink) provider.Sink { return alwaysGone{s} },
 		}},
-		{"writes after CopyDone", "direct/read", "written after its operation had ended", sabotage{
+		{"writes after CopyDone", "direct/read", "written after its operation had ended", brokenProvider{
 			Provider: memory, conn: func(c provider.Conn) provider.Conn { return &lateWriter{directConn: c.(directConn)} },
 		}},
 		{"leaks", "port/close-frees", "the far process's descriptor", leaking},
 		{"leaks to children", "port/close-on-exec", "would be inherited", leaking},
-		{"repeats a rail", "port/rails", "in the far process: two rails have", sabotage{
+		{"repeats a rail", "port/rails", "in the far process: two rails have", brokenProvider{
 			Provider: sockets, rails: func(r []provider.Rail) []provider.Rail { return slices.Concat(r, r) },
 		}},
-		{"allocates", "guest/no-allocation", "in the far process: 100 volleys", sabotage{
+		{"allocates", "guest/no-allocation", "in the far process: 100 exchanges", brokenProvider{
 			Provider: sockets, sink: onFrame(func(s provider.Sink, _ int, head *provider.Head, body []byte) { s.Frame(head, bytes.Clone(body)) }),
 		}},
-		{"panics", "dial/up", "in the far process: panic: no device", sabotage{Provider: sockets, open: func() { panic("no device") }}},
-		{"blocks", "dial/up", "and in the far process:\ngoroutine", sabotage{Provider: sockets, open: func() { select {} }}},
+		{"panics", "dial/up", "in the far process: panic: no device", brokenProvider{Provider: sockets, open: func() { panic("no device") }}},
+		{"blocks", "dial/up", "and in the far process:\ngoroutine", brokenProvider{Provider: sockets, open: func() { select {} }}},
 		{"dies", "delivery/", "", signalling(syscall.SIGKILL)},
 		{"stops", "delivery/", "it has been silent for 3s", signalling(syscall.SIGSTOP)},
 	}
@@ -104,7 +104,7 @@ func (f flaw) check(t *testing.T, options ...fabrictest.Option) iter.Seq[fabrict
 	child, err := tether.Start(cmd)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = child.Wait(0) }) // it may be in any state
-	return fabrictest.Check(f.sabotage.Provider, append(options, fabrictest.Between(child.Conn), fabrictest.Only(f.rule))...)
+	return fabrictest.Check(f.brokenProvider.Provider, append(options, fabrictest.Between(child.Conn), fabrictest.Only(f.rule))...)
 }
 
 func TestSuiteCatchesFlawsInTheFarProcess(t *testing.T) {

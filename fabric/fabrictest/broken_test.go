@@ -24,17 +24,17 @@ import (
 // that must say.
 type flaw struct {
 	name, rule, says string
-	sabotage         sabotage // of the memory provider, unless it names another
+	brokenProvider   brokenProvider // of the memory provider, unless it names another
 }
 
 // needsDeadline says that the flaw shows only as something never happening.
 func (f flaw) needsDeadline() bool { return strings.Contains(f.says, "gave up") }
 
 func (f flaw) mustBeCaught(t *testing.T, options ...fabrictest.Option) {
-	if f.sabotage.Provider == nil {
-		f.sabotage.Provider = fabrictest.NewMemory(fabrictest.MemoryOptions{})
+	if f.brokenProvider.Provider == nil {
+		f.brokenProvider.Provider = fabrictest.NewMemory(fabrictest.MemoryOptions{})
 	}
-	f.mustHaveFailed(t, fabrictest.Check(&f.sabotage, append(options, fabrictest.Only(f.rule))...))
+	f.mustHaveFailed(t, fabrictest.Check(&f.brokenProvider, append(options, fabrictest.Only(f.rule))...))
 }
 
 func (f flaw) mustHaveFailed(t *testing.T, results iter.Seq[fabrictest.Result]) {
@@ -71,8 +71,8 @@ func TestSuiteCatchesBrokenProviders(t *testing.T) {
 }
 
 func portFlaws() []flaw {
-	dialling := func(onError func() (provider.Conn, error)) sabotage {
-		return sabotage{dial: func(p provider.Port, local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
+	dialling := func(onError func() (provider.Conn, error)) brokenProvider {
+		return brokenProvider{dial: func(p provider.Port, local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
 			if conn, err := p.Dial(local, remote, sink); err == nil {
 				return conn, nil
 			}
@@ -80,17 +80,17 @@ func portFlaws() []flaw {
 		}}
 	}
 	return []flaw{
-		{"has a tiny MaxBody", "port/traits", "less than MinBody", sabotage{traits: func(t *provider.Traits) { t.MaxBody = 100 }}},
-		{"repeats a rail", "port/rails", "two rails have", sabotage{rails: func(r []provider.Rail) []provider.Rail { return slices.Concat(r, r) }}},
-		{"never says Up", "dial/up", "Frame was called before Up", sabotage{sink: func(s provider.Sink) provider.Sink { return neverUp{s} }}},
+		{"has a tiny MaxBody", "port/traits", "less than MinBody", brokenProvider{traits: func(t *provider.Traits) { t.MaxBody = 100 }}},
+		{"repeats a rail", "port/rails", "two rails have", brokenProvider{rails: func(r []provider.Rail) []provider.Rail { return slices.Concat(r, r) }}},
+		{"never says Up", "dial/up", "Frame was called before Up", brokenProvider{sink: func(s provider.Sink) provider.Sink { return neverUp{s} }}},
 		{"panics on junk", "dial/junk", "panic: bad address", dialling(func() (provider.Conn, error) { panic("bad address") })},
 		{"hides ErrGone", "dial/closed-port", "does not wrap ErrGone", dialling(func() (provider.Conn, error) { return nil, errors.New("refused") })},
 	}
 }
 
 func frameFlaws() []flaw {
-	delivering := func(deliver func(provider.Sink, int, *provider.Head, []byte)) sabotage {
-		return sabotage{sink: onFrame(deliver)}
+	delivering := func(deliver func(provider.Sink, int, *provider.Head, []byte)) brokenProvider {
+		return brokenProvider{sink: onFrame(deliver)}
 	}
 	return []flaw{
 		{"drops", "frames/exactly-once", "gave up waiting for every frame", delivering(func(s provider.Sink, n int, head *provider.Head, body []byte) {
@@ -99,7 +99,8 @@ func frameFlaws() []flaw {
 			}
 		})},
 		{"duplicates", "frames/exactly-once", "arrived twice", delivering(func(s provider.Sink, n int, head *provider.Head, body []byte) {
-			if s.Frame(head, body); n == 100 {
+			s.Frame(head, body)
+			if n == 100 {
 				s.Frame(head, body)
 			}
 		})},
@@ -126,83 +127,83 @@ func frameFlaws() []flaw {
 				s.Frame(head, body)
 			}
 		})},
-		{"keeps the caller's buffer", "frames/buffers-free", "differs at byte", sabotage{conn: func(c provider.Conn) provider.Conn { return &hoarder{Conn: c} }}},
-		{"never says Writable", "frames/writable", "gave up waiting for Writable", sabotage{sink: func(s provider.Sink) provider.Sink { return neverWritable{s} }}},
-		{"refuses what it took", "frames/writable", "gave up waiting for Writable", sabotage{conn: func(c provider.Conn) provider.Conn { return &liar{Conn: c} }}},
-		{"never refuses", "frames/writable", "Send took 128 MiB", sabotage{conn: func(c provider.Conn) provider.Conn { return glutton{c} }}},
+		{"keeps the caller's buffer", "frames/buffers-free", "differs at byte", brokenProvider{conn: func(c provider.Conn) provider.Conn { return &keepsBuffer{Conn: c} }}},
+		{"never says Writable", "frames/writable", "gave up waiting for Writable", brokenProvider{sink: func(s provider.Sink) provider.Sink { return neverWritable{s} }}},
+		{"refuses what it took", "frames/writable", "gave up waiting for Writable", brokenProvider{conn: func(c provider.Conn) provider.Conn { return &refusesButSends{Conn: c} }}},
+		{"never refuses", "frames/writable", "Send took 128 MiB", brokenProvider{conn: func(c provider.Conn) provider.Conn { return neverRefuses{c} }}},
 	}
 }
 
 func pollFlaws() []flaw {
 	return []flaw{
-		{"calls back from Arm", "poll/only-inside", "called outside Poll", sabotage{arm: func(p provider.Port) (int, bool) {
+		{"calls back from Arm", "poll/only-inside", "called outside Poll", brokenProvider{arm: func(p provider.Port) (int, bool) {
 			p.Poll(true)
 			return p.Arm()
 		}}},
-		{"calls back from Dial", "poll/only-inside", "Up was called outside Poll", sabotage{
+		{"calls back from Dial", "poll/only-inside", "Up was called outside Poll", brokenProvider{
 			dial: func(p provider.Port, local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
 				sink.Up()
 				return p.Dial(local, remote, neverUp{sink})
 			},
 		}},
-		{"polls until dry", "poll/bounded", "chased a sender", sabotage{poll: func(p provider.Port, thorough bool) (busy bool) {
+		{"polls until dry", "poll/bounded", "chased a sender", brokenProvider{poll: func(p provider.Port, thorough bool) (busy bool) {
 			for p.Poll(thorough) {
 				busy = true
 			}
 			return busy
 		}}},
-		{"is never busy", "poll/idle", "said that it was not busy", sabotage{poll: func(p provider.Port, thorough bool) bool {
+		{"is never busy", "poll/idle", "said that it was not busy", brokenProvider{poll: func(p provider.Port, thorough bool) bool {
 			p.Poll(thorough)
 			return false
 		}}},
-		{"never wakes", "wake/every-event", "asleep: gave up", sabotage{wake: func(provider.Host) {}}},
-		{"arms without looking again", "wake/work-before-arm", "asleep: gave up", sabotage{arm: func(p provider.Port) (int, bool) {
+		{"never wakes", "wake/every-event", "asleep: gave up", brokenProvider{wake: func(provider.Host) {}}},
+		{"arms without looking again", "wake/work-before-arm", "asleep: gave up", brokenProvider{arm: func(p provider.Port) (int, bool) {
 			fd, _ := p.Arm()
 			return fd, true
 		}}},
-		{"is stuck on a slow peer", "prober/slow-peer", "is stuck", sabotage{conn: func(c provider.Conn) provider.Conn { return alwaysStuck{c} }}},
+		{"is stuck on a slow peer", "prober/slow-peer", "is stuck", brokenProvider{conn: func(c provider.Conn) provider.Conn { return alwaysStuck{c} }}},
 	}
 }
 
 func hangUpFlaws() []flaw {
 	lossless := func(t *provider.Traits) { t.Lossless = true }
 	return []flaw{
-		{"never says Down", "conn/down", "gave up waiting for Down", sabotage{sink: func(s provider.Sink) provider.Sink { return neverDown{s} }}},
-		{"says Down twice", "conn/down", "Down was called after Down", sabotage{sink: func(s provider.Sink) provider.Sink { return downTwice{s} }}},
-		{"takes a hang-up for an exit", "conn/not-gone", "wraps ErrGone", sabotage{sink: func(s provider.Sink) provider.Sink { return alwaysGone{s} }}},
-		{"ignores Close", "conn/silent-after-close", "called after Close", sabotage{conn: func(c provider.Conn) provider.Conn { return neverCloses{c} }}},
-		{"claims Lossless but reorders", "lossless/order", "arrived in place of", sabotage{
+		{"never says Down", "conn/down", "gave up waiting for Down", brokenProvider{sink: func(s provider.Sink) provider.Sink { return neverDown{s} }}},
+		{"says Down twice", "conn/down", "Down was called after Down", brokenProvider{sink: func(s provider.Sink) provider.Sink { return downTwice{s} }}},
+		{"takes a hang-up for an exit", "conn/not-gone", "wraps ErrGone", brokenProvider{sink: func(s provider.Sink) provider.Sink { return alwaysGone{s} }}},
+		{"ignores Close", "conn/silent-after-close", "called after Close", brokenProvider{conn: func(c provider.Conn) provider.Conn { return neverCloses{c} }}},
+		{"claims Lossless but reorders", "lossless/order", "arrived in place of", brokenProvider{
 			Provider: fabrictest.NewMemory(fabrictest.MemoryOptions{Reorder: 1}), traits: lossless,
 		}},
-		{"claims Lossless but loses on close", "lossless/close", "Down came after 0 of", sabotage{traits: lossless}},
+		{"claims Lossless but loses on close", "lossless/close", "Down came after 0 of", brokenProvider{traits: lossless}},
 	}
 }
 
 func optionalFlaws() []flaw {
 	lender, direct := tcp.Provider{Interface: "lo"}, shm.Provider{}
 	return []flaw{
-		{"claims to lend", "lend/lands", "not a Lender", sabotage{traits: func(t *provider.Traits) { t.MaxLent = 1 << 20 }}},
-		{"keeps an old Landing", "lend/lands", "differs at byte", sabotage{
+		{"claims to lend", "lend/lands", "not a Lender", brokenProvider{traits: func(t *provider.Traits) { t.MaxLent = 1 << 20 }}},
+		{"keeps an old Landing", "lend/lands", "differs at byte", brokenProvider{
 			Provider: lender, sink: func(s provider.Sink) provider.Sink { return &eagerLanding{Sink: s} },
 		}},
-		{"ignores Reclaim", "lend/reclaim", "differs at byte", sabotage{
+		{"ignores Reclaim", "lend/reclaim", "differs at byte", brokenProvider{
 			Provider: lender, conn: func(c provider.Conn) provider.Conn { return neverReclaims{c.(lendingConn)} },
 		}},
-		{"reads short", "direct/read", "differs at byte", sabotage{
+		{"reads short", "direct/read", "differs at byte", brokenProvider{
 			Provider: direct, conn: func(c provider.Conn) provider.Conn { return shortReader{c.(directConn)} },
 		}},
-		{"ignores Revoke", "direct/revoke", "a read succeeded", sabotage{
+		{"ignores Revoke", "direct/revoke", "a read succeeded", brokenProvider{
 			Provider: direct, conn: func(c provider.Conn) provider.Conn { return neverRevokes{c.(directConn)} },
 		}},
-		{"never says CopyDone", "direct/recall", "gave up waiting for CopyDone", sabotage{
+		{"never says CopyDone", "direct/recall", "gave up waiting for CopyDone", brokenProvider{
 			Provider: direct, sink: func(s provider.Sink) provider.Sink { return neverCopyDone{s} },
 		}},
 	}
 }
 
 func writeFlaws() []flaw {
-	writing := func(wrap func(writingConn) provider.Conn) sabotage {
-		return sabotage{
+	writing := func(wrap func(writingConn) provider.Conn) brokenProvider {
+		return brokenProvider{
 			Provider: fabrictest.NewMemory(fabrictest.MemoryOptions{Direct: true}),
 			conn:     func(c provider.Conn) provider.Conn { return wrap(c.(writingConn)) },
 		}
@@ -223,7 +224,7 @@ func TestSuiteCatchesLeaks(t *testing.T) {
 			t.Cleanup(func() { assert.NoError(t, unix.Close(fd)) })
 		}
 	}
-	leaky := sabotage{open: func() {
+	leaky := brokenProvider{open: func() {
 		go func() { <-t.Context().Done() }()
 		descriptor(unix.EFD_CLOEXEC)()
 		mapping, err := unix.Mmap(-1, 0, 4096, unix.PROT_READ, unix.MAP_SHARED|unix.MAP_ANON)
@@ -237,11 +238,11 @@ func TestSuiteCatchesLeaks(t *testing.T) {
 		assert.Regexp(t, `(?s)breaks port/close-frees.*left behind.*`+leak, results[0].Err)
 	}
 
-	flaw{rule: "port/close-on-exec", says: "would be inherited", sabotage: sabotage{open: descriptor(0)}}.mustBeCaught(t)
+	flaw{rule: "port/close-on-exec", says: "would be inherited", brokenProvider: brokenProvider{open: descriptor(0)}}.mustBeCaught(t)
 }
 
 func TestSuiteCatchesAllocationUnlessExcused(t *testing.T) {
-	wasteful := &sabotage{
+	wasteful := &brokenProvider{
 		Provider: fabrictest.NewMemory(fabrictest.MemoryOptions{}),
 		sink: onFrame(func(s provider.Sink, _ int, head *provider.Head, body []byte) {
 			s.Frame(head, bytes.Clone(body))
@@ -260,22 +261,22 @@ func TestSuiteCatchesAllocationUnlessExcused(t *testing.T) {
 }
 
 func TestPromisesFailOnTheirOwn(t *testing.T) {
-	corrupting := sabotage{sink: onFrame(func(s provider.Sink, _ int, head *provider.Head, body []byte) {
+	corrupting := brokenProvider{sink: onFrame(func(s provider.Sink, _ int, head *provider.Head, body []byte) {
 		if len(body) > 4096 {
 			body[4096] ^= 1
 		}
 		s.Frame(head, body)
 	})}
-	flaw{rule: "delivery/sizes", says: "differs at byte 4096", sabotage: corrupting}.mustBeCaught(t)
+	flaw{rule: "delivery/sizes", says: "differs at byte 4096", brokenProvider: corrupting}.mustBeCaught(t)
 }
 
 func TestSuiteReportsAHang(t *testing.T) {
-	blocking := sabotage{open: func() { <-t.Context().Done() }}
-	flaw{rule: "port/rails", says: "has not returned", sabotage: blocking}.mustBeCaught(t, fabrictest.Deadline(20*time.Millisecond))
+	blocking := brokenProvider{open: func() { <-t.Context().Done() }}
+	flaw{rule: "port/rails", says: "has not returned", brokenProvider: blocking}.mustBeCaught(t, fabrictest.Deadline(20*time.Millisecond))
 }
 
 func TestBrokenContractSkipsThePromises(t *testing.T) {
-	tiny := &sabotage{
+	tiny := &brokenProvider{
 		Provider: fabrictest.NewMemory(fabrictest.MemoryOptions{}),
 		traits:   func(t *provider.Traits) { t.MaxBody = 100 },
 	}

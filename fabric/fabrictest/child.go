@@ -58,7 +58,7 @@ func (s *suite) startChild(t *testing.T) {
 	s.conn = child.Conn
 	t.Cleanup(func() {
 		cutShort := !errors.Is(context.Cause(s.control.ctx), errGoodbye)
-		if err := child.Wait(s.patience()); err != nil || cutShort {
+		if err := child.Wait(s.silenceLimit()); err != nil || cutShort {
 			t.Errorf("the far process ended with %v, and wrote:\n%s", cmd.ProcessState, &output)
 		}
 	})

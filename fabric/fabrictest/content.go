@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"sync"
 )
 
-// Content is a buffer's bytes on their way to or from a procedure. Nearly all are
-// zeros or cuts of the noise, which both processes have, so only a description
-// travels and the bulk goes by the provider alone.
+// content is a buffer in a call between the processes. Nearly all buffers are zeros
+// or slices of the noise, which both processes have, so only a description is sent
+// and the bulk goes by the provider alone.
 //
-// That is a length and then runs, each with a source, a length and perhaps bytes.
+// The description is a length and then runs, each with a source, a length and perhaps bytes.
 type content []byte
 
 // The sources of a run.
@@ -44,7 +43,7 @@ func (c content) firstRun() (source, n int) {
 		return fromLiteral, len(c)
 	}
 	if offset, ok := findInNoise(c); ok {
-		if n = commonPrefix(c, noise()[offset:]); n > 0 {
+		if n := commonPrefix(c, noise()[offset:]); n > 0 {
 			return fromNoise + offset, n
 		}
 	}
@@ -85,58 +84,4 @@ func (c *content) GobDecode(packed []byte) error {
 		rest = rest[n:]
 	}
 	return nil
-}
-
-// A rule checks that nothing touches a buffer once its operation has ended. If the
-// operation is in the far process, so is the buffer that counts, and the checks
-// below are made there for every one.
-
-// reuse scribbles on the copy of a buffer that an operation has finished reading.
-func (c call) reuse(buf []byte) {
-	if c.caller.remote {
-		scribble(buf)
-	}
-}
-
-// giveBack returns what an operation has left in a buffer, for the rule to copy
-// into its own.
-func (c call) giveBack(buf []byte) content {
-	if !c.caller.remote {
-		return buf
-	}
-	left := bytes.Clone(buf)
-	scribble(buf)
-	c.returned.add(buf)
-	c.checkReturned(maxReturned)
-	return left
-}
-
-// maxReturned is how many bytes of ended operations' buffers stay under watch.
-const maxReturned = 32 << 20
-
-type bufferQueue struct {
-	mu      sync.Mutex
-	buffers [][]byte
-	size    int
-}
-
-func (q *bufferQueue) add(buf []byte) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.buffers, q.size = append(q.buffers, buf), q.size+len(buf)
-}
-
-// checkReturned looks at the oldest returned buffers for the last time, until only
-// so many bytes are left.
-func (t *trial) checkReturned(leave int) {
-	q := &t.returned
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for q.size > leave {
-		buf := q.buffers[0]
-		q.buffers[0], q.buffers, q.size = nil, q.buffers[1:], q.size-len(buf)
-		if !scribbled(buf) {
-			t.flagf("a buffer of %d bytes was written after its operation had ended", len(buf))
-		}
-	}
 }

@@ -55,8 +55,8 @@ type Faulty struct {
 	inner         provider.Provider
 	allowLossless bool // for crashes, which any medium can suffer
 
-	mu       sync.Mutex // guards these fields, and every faultyRail and link
-	ports    []member   // in the order opened, which tells forward from backward
+	mu       sync.Mutex  // guards these fields, and every faultyRail and link
+	ports    []portState // in the order opened, which tells forward from backward
 	rails    map[string]*faultyRail
 	links    map[uint64]*link
 	lastLink uint64

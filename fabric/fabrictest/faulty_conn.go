@@ -9,16 +9,16 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// maxHeld plays the part of a socket's send buffer on a silent rail.
+// maxHeld simulates a socket's send buffer on a silent rail.
 const maxHeld = 64
 
 type faultyConn struct {
 	port  *faultyPort
 	link  linkEnd
-	sink  provider.Sink // nil until greeted, on an accepted connection
+	sink  provider.Sink // nil until the hello arrives, on an accepted connection
 	inner provider.Conn // nil once closed
 
-	owesGreeting bool
+	owesHello    bool
 	up           bool
 	refused      bool  // Writable is owed
 	unacked      bool  // we have sent since the rail fell silent
@@ -35,7 +35,7 @@ type heldFrame struct {
 	token uint64
 }
 
-func (c *faultyConn) weather() weather { return c.port.network.weather(c.link) }
+func (c *faultyConn) state() linkState { return c.port.network.state(c.link) }
 
 func (c *faultyConn) Send(head *provider.Head, body []byte) bool {
 	return c.take(&heldFrame{head: *head, body: body})
@@ -44,9 +44,10 @@ func (c *faultyConn) Send(head *provider.Head, body []byte) bool {
 func (c *faultyConn) take(frame *heldFrame) (taken bool) {
 	w := c.port.network.admit(c.link)
 	// Nothing may overtake a held frame, even once the rail is mended.
-	if w.Broken.err == nil && !w.Mute && c.ended == nil && len(c.held) == 0 {
+	if w.Broken == nil && !w.SendHeld && c.ended == nil && len(c.held) == 0 {
 		taken = c.transmit(frame)
-	} else if taken = len(c.held) < maxHeld; taken {
+	} else if len(c.held) < maxHeld {
+		taken = true
 		frame.body = bytes.Clone(frame.body)
 		c.held = append(c.held, *frame)
 	}
@@ -74,7 +75,7 @@ func (c *faultyConn) Flush() {
 }
 
 func (c *faultyConn) Stuck() bool {
-	if c.unacked && c.weather().silent() {
+	if c.unacked && c.state().silent() {
 		return true
 	}
 	prober, ok := c.inner.(provider.Prober)
@@ -99,7 +100,7 @@ func (c *faultyConn) hangUp() {
 // live says whether the engine is listening to this connection.
 func (c *faultyConn) live() bool { return c.sink != nil && !c.down && !c.closed }
 
-// poll acts on the weather. It runs outside the wrapped port's Poll, where it
+// poll acts on the state of the link. It runs outside the wrapped port's Poll, where it
 // may close a Conn.
 func (c *faultyConn) poll() {
 	for len(c.failedReads) > 0 {
@@ -113,18 +114,18 @@ func (c *faultyConn) poll() {
 	if !c.live() {
 		return
 	}
-	w := c.weather()
+	w := c.state()
 	switch {
-	case w.Broken.err != nil:
-		c.goDown(w.Broken.err)
+	case w.Broken != nil:
+		c.goDown(w.Broken)
 	case c.ended != nil:
-		if !w.Deaf {
+		if !w.RecvHeld {
 			c.goDown(c.ended)
 		}
 	case !c.up:
 		c.connect(w)
-	case !w.Mute:
-		c.unacked = c.unacked && w.Deaf
+	case !w.SendHeld:
+		c.unacked = c.unacked && w.RecvHeld
 		c.release()
 	}
 }
@@ -135,20 +136,20 @@ func (c *faultyConn) goDown(err error) {
 	c.sink.Down(err)
 }
 
-func (c *faultyConn) connect(w weather) {
-	if c.owesGreeting && !w.silent() {
-		var greeting provider.Head
-		binary.LittleEndian.PutUint64(greeting[:], c.link.Link)
-		c.owesGreeting = !c.inner.Send(&greeting, nil)
+func (c *faultyConn) connect(w linkState) {
+	if c.owesHello && !w.silent() {
+		var hello provider.Head
+		binary.LittleEndian.PutUint64(hello[:], c.link.Link)
+		c.owesHello = !c.inner.Send(&hello, nil)
 		c.inner.Flush()
 	}
 	if w.Answered {
-		c.announce()
+		c.reportUp()
 	}
 }
 
-// announce gives Up, unless the engine has had it.
-func (c *faultyConn) announce() {
+// reportUp gives Up, unless the engine has had it.
+func (c *faultyConn) reportUp() {
 	if !c.up {
 		c.up = true
 		c.sink.Up()
@@ -169,23 +170,24 @@ func (c *faultyConn) release() {
 	}
 }
 
-// greeted takes the first frame of an accepted connection.
-func (c *faultyConn) greeted(greeting *provider.Head) {
-	link := linkEnd{c.port.number, binary.LittleEndian.Uint64(greeting[:])}
-	if !c.port.network.answerLink(link) {
+// acceptHello takes the first frame of an accepted connection.
+func (c *faultyConn) acceptHello(hello *provider.Head) {
+	link := linkEnd{c.port.number, binary.LittleEndian.Uint64(hello[:])}
+	wanted := c.port.network.answerLink(link)
+	if !wanted {
 		c.ended = errors.New("dialled from outside this Faulty")
 	} else {
 		c.link, c.up = link, true
-		c.sink = c.port.host.Accept(c.withAbilities())
+		c.sink = c.port.host.Accept(c.withOptional())
 	}
 	c.port.pending.Store(true) // the rail may have broken meanwhile
 }
 
-// faultySink hears the wrapped Conn.
+// faultySink is the Sink of the wrapped Conn.
 type faultySink struct{ *faultyConn }
 
 func (s faultySink) Up() {
-	s.owesGreeting = true
+	s.owesHello = true
 	s.port.pending.Store(true)
 }
 
@@ -199,10 +201,10 @@ func (s faultySink) Down(err error) {
 func (s faultySink) Frame(head *provider.Head, body []byte) {
 	switch {
 	case s.live():
-		s.announce()
+		s.reportUp()
 		s.sink.Frame(head, body)
 	case s.sink == nil && s.ended == nil:
-		s.greeted(head)
+		s.acceptHello(head)
 	}
 }
 
@@ -210,13 +212,13 @@ func (s faultySink) Landing(head *provider.Head, size, offset int) []byte {
 	if !s.live() {
 		return nil
 	}
-	s.announce()
+	s.reportUp()
 	return s.sink.Landing(head, size, offset)
 }
 
 func (s faultySink) Landed(head *provider.Head, size int) {
 	if s.live() {
-		s.announce()
+		s.reportUp()
 		s.sink.Landed(head, size)
 	}
 }

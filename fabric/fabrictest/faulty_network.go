@@ -11,13 +11,13 @@ type network interface {
 	downAmong(devices []string) (down []string)
 
 	newLink(port int, local, remote string) (link uint64, err error)
-	// answerLink completes the link that a greeting names, if it is still wanted.
+	// answerLink completes the link that a hello names, if it is still wanted.
 	answerLink(linkEnd) bool
 	dropLink(linkEnd)
 
-	weather(linkEnd) weather
+	state(linkEnd) linkState
 	// admit fires what was waiting for the link's next frame, and counts that frame.
-	admit(linkEnd) weather
+	admit(linkEnd) linkState
 	// uncount takes back a frame that was refused.
 	uncount(linkEnd)
 }
@@ -29,7 +29,7 @@ type linkEnd struct {
 }
 
 // A link is what the two ends of a connection share. An accepted Conn does not
-// say which rail it is on, so the dialler first sends a greeting: one uncounted
+// say which rail it is on, so the dialler first sends a hello: one uncounted
 // frame with the link's number.
 type link struct {
 	rail              *faultyRail
@@ -39,17 +39,17 @@ type link struct {
 	ends              int // that have yet to drop it
 }
 
-// weather is how a link looks from one end.
-type weather struct {
-	Broken     outcome
-	Answered   bool // the other end has the greeting
-	Mute, Deaf bool // what we send, or are sent, is held up
+// linkState is the state of a link as one end sees it.
+type linkState struct {
+	Broken             error
+	Answered           bool // the other end has the hello
+	SendHeld, RecvHeld bool
 }
 
-func (w weather) silent() bool { return w.Mute || w.Deaf }
+func (w linkState) silent() bool { return w.SendHeld || w.RecvHeld }
 
-// A member is a port of a Faulty.
-type member struct {
+// A portState is what a Faulty knows of one port.
+type portState struct {
 	signal  func()
 	crashed bool
 }
@@ -57,7 +57,7 @@ type member struct {
 func (f *Faulty) join(signal func()) (port int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.ports = append(f.ports, member{signal: signal})
+	f.ports = append(f.ports, portState{signal: signal})
 	return len(f.ports) - 1
 }
 
@@ -104,47 +104,48 @@ func (f *Faulty) dropLink(e linkEnd) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	l := f.links[e.Link]
-	if l.ends--; l.ends == 0 {
+	l.ends--
+	if l.ends == 0 {
 		delete(f.links, e.Link)
 	}
 }
 
-func (f *Faulty) weather(e linkEnd) weather {
+func (f *Faulty) state(e linkEnd) linkState {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.weatherAt(e)
+	return f.stateAt(e)
 }
 
-// weatherAt needs mu held.
-func (f *Faulty) weatherAt(e linkEnd) (w weather) {
+// stateAt needs mu held.
+func (f *Faulty) stateAt(e linkEnd) (w linkState) {
 	l := f.links[e.Link]
 	switch {
 	case f.ports[e.Port].crashed:
-		w.Broken.err = errCrashed
+		w.Broken = errCrashed
 	case l.breaks != l.rail.breaks:
-		w.Broken.err = l.rail.brokenBy
+		w.Broken = l.rail.brokenBy
 	}
 	w.Answered = l.answered
 	switch {
 	case !l.answered: // a dial needs both directions
-		w.Mute = l.rail.forward || l.rail.backward
-		w.Deaf = w.Mute
+		w.SendHeld = l.rail.forward || l.rail.backward
+		w.RecvHeld = w.SendHeld
 	case e.Port == min(l.dialler, l.acceptor):
-		w.Mute, w.Deaf = l.rail.forward, l.rail.backward
+		w.SendHeld, w.RecvHeld = l.rail.forward, l.rail.backward
 	default:
-		w.Mute, w.Deaf = l.rail.backward, l.rail.forward
+		w.SendHeld, w.RecvHeld = l.rail.backward, l.rail.forward
 	}
 	return w
 }
 
-func (f *Faulty) admit(e linkEnd) weather {
+func (f *Faulty) admit(e linkEnd) linkState {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	rail := f.links[e.Link].rail
 	f.fireDue(rail)
 	f.frames++
 	rail.frames++
-	return f.weatherAt(e)
+	return f.stateAt(e)
 }
 
 func (f *Faulty) uncount(e linkEnd) {

@@ -78,11 +78,12 @@ func (p *faultyPort) Dial(local, remote provider.Rail, sink provider.Sink) (prov
 	c := &faultyConn{port: p, link: linkEnd{p.number, link}, sink: sink}
 	p.conns = append(p.conns, c)
 	// Even a refusal must wait for Poll, since a silent rail would not carry it.
-	if c.inner, c.ended = p.inner.Dial(local, remote, faultySink{c}); c.ended != nil {
+	c.inner, c.ended = p.inner.Dial(local, remote, faultySink{c})
+	if c.ended != nil {
 		c.inner = nil
 		p.signal()
 	}
-	return c.withAbilities(), nil
+	return c.withOptional(), nil
 }
 
 func (p *faultyPort) Poll(thorough bool) (busy bool) {
@@ -107,7 +108,7 @@ func (p *faultyPort) Arm() (fd int, idle bool) {
 
 func (p *faultyPort) Close() error {
 	for _, c := range p.conns {
-		c.hangUp() // those that never greeted us are unknown to the engine
+		c.hangUp() // those that sent no hello are unknown to the engine
 	}
 	p.network.leave(p.number)
 	return p.inner.Close()
@@ -116,7 +117,7 @@ func (p *faultyPort) Close() error {
 // faultyHost stands between the wrapped port and the engine.
 type faultyHost struct{ port *faultyPort }
 
-// Accept keeps the connection from the engine until it has greeted us.
+// Accept keeps the connection from the engine until its hello arrives.
 func (h faultyHost) Accept(inner provider.Conn) provider.Sink {
 	c := &faultyConn{port: h.port, inner: inner}
 	h.port.conns = append(h.port.conns, c)

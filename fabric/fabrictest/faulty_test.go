@@ -27,10 +27,10 @@ func TestFaultyKeepsTheContract(t *testing.T) {
 }
 
 // onFaultyRails runs check with a connection on mem0, one of two rails.
-func onFaultyRails(t *testing.T, check func(t *trial, f *Faulty, first, second *end)) {
+func onFaultyRails(t *testing.T, check func(t *testCase, f *Faulty, first, second *testConn)) {
 	t.Helper()
 	faulty := NewFaulty(NewMemory(MemoryOptions{Rails: 2}))
-	failure, _, _ := newSuite(faulty, nil).try(func(t *trial) {
+	failure, _, _ := newSuite(faulty, nil).try(func(t *testCase) {
 		first, second := t.connection()
 		check(t, faulty, first, second)
 	})
@@ -38,22 +38,22 @@ func onFaultyRails(t *testing.T, check func(t *trial, f *Faulty, first, second *
 }
 
 func TestFaultyRefusesALosslessProvider(t *testing.T) {
-	failure, _, _ := newSuite(NewFaulty(NewMemory(MemoryOptions{Lossless: true})), nil).try(func(t *trial) { t.station() })
+	failure, _, _ := newSuite(NewFaulty(NewMemory(MemoryOptions{Lossless: true})), nil).try(func(t *testCase) { t.openPort() })
 	require.Contains(t, failure, "lossless")
 }
 
 func TestResetStrikesAtItsFrameAndRail(t *testing.T) {
-	onFaultyRails(t, func(t *trial, f *Faulty, first, second *end) {
-		a, b := first.station, second.station
+	onFaultyRails(t, func(t *testCase, f *Faulty, first, second *testConn) {
+		a, b := first.port, second.port
 		f.InjectAt(Reset, "mem0", 3)
-		other := a.dial(a.port.Rails()[1], b.port.Rails()[1])
+		other := a.dial(a.inner.Rails()[1], b.inner.Rails()[1])
 		t.drive("a connection on mem1", func() bool { return other.up }, a, b)
 		other.transfer(b.accepted[0], 8, 8, 8, 8, 8)
 		first.transfer(second, 8, 8)
 		second.transfer(first, 8)
 		t.require(f.Fired() == 0 && f.Frames() == 8, "%d faults fired in %d frames", f.Fired(), f.Frames())
 
-		first.offer(8)
+		first.trySend(8)
 		first.conn.Flush()
 		first.awaitDown(a, b)
 		second.awaitDown(a, b)
@@ -67,37 +67,37 @@ func TestResetStrikesAtItsFrameAndRail(t *testing.T) {
 
 func TestSilenceHoldsOneDirectionUntilMended(t *testing.T) {
 	for _, fault := range []Fault{SilenceForward, SilenceBackward} {
-		onFaultyRails(t, func(t *trial, f *Faulty, mute, heard *end) {
+		onFaultyRails(t, func(t *testCase, f *Faulty, silenced, other *testConn) {
 			if fault == SilenceBackward {
-				mute, heard = heard, mute
+				silenced, other = other, silenced
 			}
-			a, b := mute.station, heard.station
-			stuck := mute.conn.(provider.Prober).Stuck
+			a, b := silenced.port, other.port
+			stuck := silenced.conn.(provider.Prober).Stuck
 			f.Inject(fault, "mem0")
 			t.require(!stuck(), "a Conn with nothing to send is stuck")
-			mute.fill(8)
-			heard.transfer(mute, 8)
+			silenced.fill(8)
+			other.transfer(silenced, 8)
 			late := b.dial(b.route(a))
-			t.linger(a, b)
-			t.require(len(heard.arrivals) == 0 && stuck(), "%v let %d frames through", fault, len(heard.arrivals))
+			t.pollBriefly(a, b)
+			t.require(len(other.arrivals) == 0 && stuck(), "%v let %d frames through", fault, len(other.arrivals))
 			t.require(!late.up && late.down == nil && len(a.accepted) == 0, "a dial on a silent rail was answered")
 
 			f.Mend("mem0")
-			mute.transfer(heard, 8)
-			t.require(slices.IsSorted(heard.arrivals) && !stuck(), "after the mend, %v arrived", heard.arrivals)
+			silenced.transfer(other, 8)
+			t.require(slices.IsSorted(other.arrivals) && !stuck(), "after the mend, %v arrived", other.arrivals)
 			t.drive("the late dial", func() bool { return late.up }, a, b)
 		})
 	}
 }
 
 func TestSilenceHidesAHangUpAndARefusal(t *testing.T) {
-	onFaultyRails(t, func(t *trial, f *Faulty, first, second *end) {
-		b := second.station
-		local, remote := b.route(first.station)
+	onFaultyRails(t, func(t *testCase, f *Faulty, first, second *testConn) {
+		b := second.port
+		local, remote := b.route(first.port)
 		f.Inject(Silence, AnyRail)
-		first.station.close()
+		first.port.close()
 		refused := b.dial(local, remote)
-		t.linger(b)
+		t.pollBriefly(b)
 		t.require(second.down == nil && refused.down == nil, "news crossed a silent rail")
 		f.Mend(AnyRail)
 		second.awaitDown(b)
@@ -106,19 +106,19 @@ func TestSilenceHidesAHangUpAndARefusal(t *testing.T) {
 }
 
 func TestLinkDownTakesTheRailAway(t *testing.T) {
-	onFaultyRails(t, func(t *trial, f *Faulty, first, second *end) {
-		a, b := first.station, second.station
+	onFaultyRails(t, func(t *testCase, f *Faulty, first, second *testConn) {
+		a, b := first.port, second.port
 		local, remote := a.route(b)
 		f.Inject(LinkDown, "mem0")
 		first.awaitDown(a, b)
 		second.awaitDown(a, b)
-		rails := a.port.Rails()
+		rails := a.inner.Rails()
 		t.require(len(rails) == 1 && rails[0].Device == "mem1" && a.railChanges == 1, "the rails are %+v after %d changes", rails, a.railChanges)
 		t.is(a.dial(local, remote).down, errLinkDown, "a dial on the dead link")
 
 		f.Mend("mem0")
 		t.drive("RailsChanged", func() bool { return a.railChanges == 2 && b.railChanges == 2 }, a, b)
-		t.require(a.port.Rails()[0] == local, "the rail did not come back")
+		t.require(a.inner.Rails()[0] == local, "the rail did not come back")
 		t.connect(a, b)
 	})
 }

@@ -2,7 +2,7 @@ package fabrictest
 
 import "bytes"
 
-// A landing is a lent frame on its way in.
+// A landing is the buffer of a lent frame that is arriving.
 type landing struct{ body []byte }
 
 // landings are those of one Conn.
@@ -24,17 +24,17 @@ func (all landings[K]) take(frame K) (body []byte) {
 	return body
 }
 
-// A lander keeps a Port's latest answer to Landing, while that holds.
-type lander struct{ latest *landing }
+// A landingTracker tracks the buffer that Landing last returned, while the Port may use it.
+type landingTracker struct{ latest *landing }
 
-func (l *lander) land(frame *landing, offset int) []byte {
+func (l *landingTracker) land(frame *landing, offset int) []byte {
 	l.latest = frame
 	return frame.body[offset:]
 }
 
 // expireLanding moves the body elsewhere, so that bytes are missed if the provider
-// writes them through an answer that no longer holds.
-func (l *lander) expireLanding() {
+// writes them to a buffer that is no longer valid.
+func (l *landingTracker) expireLanding() {
 	if l.latest != nil {
 		l.latest.body, l.latest = bytes.Clone(l.latest.body), nil
 	}

@@ -123,7 +123,7 @@ func (p *memoryPort) Dial(local, remote provider.Rail, sink provider.Sink) (prov
 	listener.backlog = append(listener.backlog, theirs)
 	listener.signal()
 	p.signal() // even Up has to wait for Poll
-	return ours.withAbilities(), nil
+	return ours.withOptional(), nil
 }
 
 // signal publishes work and then looks for a sleeper. Arm does the same in the
@@ -147,7 +147,7 @@ func (p *memoryPort) Poll(bool) (busy bool) {
 	}
 	for _, c := range p.takeBacklog() {
 		p.conns = append(p.conns, c)
-		c.sink = p.host.Accept(c.withAbilities())
+		c.sink = p.host.Accept(c.withOptional())
 	}
 	p.conns = slices.DeleteFunc(p.conns, func(c *memoryConn) bool { return c.finished && len(c.transfers) == 0 })
 	for _, c := range p.conns {
@@ -174,7 +174,7 @@ func (p *memoryPort) Close() error {
 		delete(p.network.listeners, rail.Addr)
 	}
 	p.network.mu.Unlock()
-	// The engine never saw these, so closing them falls to us.
+	// The engine never saw these, so the port closes them.
 	for _, c := range p.takeBacklog() {
 		c.Close()
 	}

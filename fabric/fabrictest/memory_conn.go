@@ -16,7 +16,7 @@ type memoryConn struct {
 	other    *memoryConn
 	sink     provider.Sink
 	owesUp   bool
-	finished bool           // closed or down: the sink hears no more
+	finished bool           // closed or down: the sink gets no more events
 	batch    []*memoryFrame // being delivered
 
 	transfers []memoryTransfer
@@ -58,7 +58,7 @@ func (c *memoryConn) hasRoom() bool {
 	return !c.hungUp && len(c.other.inbox) < c.port.network.options.Queue
 }
 
-// Flush rings the other side once for a whole batch of frames.
+// Flush wakes the other side once for a whole batch of frames.
 func (c *memoryConn) Flush() { c.other.port.signal() }
 
 func (c *memoryConn) Close() {

@@ -34,8 +34,8 @@ type memoryTransfer struct {
 	stray   bool // a recalled write, which has had its CopyDone and lands all the same
 }
 
-// withAbilities is the Conn that the engine gets.
-func (c *memoryConn) withAbilities() provider.Conn {
+// withOptional is the Conn that the engine gets.
+func (c *memoryConn) withOptional() provider.Conn {
 	if c.port.network.options.Direct {
 		return directConn{c}
 	}
@@ -101,7 +101,8 @@ func (c *memoryConn) advance() {
 			continue
 		}
 		t := c.transfers[i]
-		if c.transfers = slices.Delete(c.transfers, i, i+1); !t.stray {
+		c.transfers = slices.Delete(c.transfers, i, i+1)
+		if !t.stray {
 			c.sink.CopyDone(t.token, t.err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 func TestMemoryReordersByItsSeed(t *testing.T) {
 	arrivals := func(seed uint64) (order []int) {
-		failure, _, _ := newSuite(NewMemory(MemoryOptions{Reorder: seed}), nil).try(func(t *trial) {
+		failure, _, _ := newSuite(NewMemory(MemoryOptions{Reorder: seed}), nil).try(func(t *testCase) {
 			from, to := t.connection()
 			from.transfer(to, make([]int, 100)...)
 			order = to.arrivals

@@ -13,9 +13,9 @@ const (
 	noiseSize  = maxPayload + 1<<20
 )
 
-// noise is where every payload is cut from. Copying and comparing it is quick even
+// Every payload is a slice of noise. Copying and comparing it is quick even
 // under the race detector, as a loop over bytes is not. Each word is its own number,
-// scrambled, so a cut tells where it came from.
+// scrambled, so a slice reveals its offset.
 var noise = sync.OnceValue(func() []byte {
 	noise := make([]byte, noiseSize)
 	for i := range noiseSize / 8 {
@@ -32,7 +32,7 @@ func scramble(x, factor uint64) uint64 {
 	return (x ^ x>>32) * factor
 }
 
-// findInNoise says where b, of at least 15 bytes, would have been cut.
+// findInNoise gives the offset in noise that b, of at least 15 bytes, claims.
 func findInNoise(b []byte) (offset int, ok bool) {
 	for skip := range 8 {
 		word := scramble(binary.LittleEndian.Uint64(b[skip:]), unscrambler) - 1
@@ -85,7 +85,7 @@ func isMixOf(got, a, b []byte) bool {
 // scribbleID is an id that no message uses.
 const scribbleID = 1_000_003
 
-// scribble reuses a buffer, as its owner may.
+// scribble overwrites a buffer, as an owner that reuses it would.
 func scribble(buf []byte) { copy(buf, noiseFor(scribbleID, len(buf))) }
 
 // scribbled says whether buf is as scribble left it.

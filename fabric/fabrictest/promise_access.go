@@ -22,10 +22,10 @@ var accessRules = []rule{
 	{"rails/access-striping", "Large reads and writes use every rail.", checkAccessStriping},
 }
 
-// accessSizes straddle each size at which an access changes its way of travelling.
+// accessSizes straddle each size at which an access changes protocol.
 var accessSizes = []int{0, 1, 8, 33, 4031, 4032, 4033, 4097, 64 << 10, 64<<10 + 1, large, 1<<20 + 3}
 
-func (x *target) accessEverySize() {
+func (x *testRegion) accessEverySize() {
 	t := x.t
 	for id, size := range accessSizes {
 		x.read(id, size)
@@ -42,16 +42,16 @@ func (x *target) accessEverySize() {
 	x.intact()
 }
 
-func checkAccessSizes(t *trial) {
-	x := t.openTarget(2 << 20)
+func checkAccessSizes(t *testCase) {
+	x := t.openRegion(2 << 20)
 	x.accessEverySize()
 	for _, size := range accessSizes {
-		t.target(x.user, x.owner, size, fabric.RemoteRead).read(0, size) // never read before
+		t.register(x.user, x.owner, size, fabric.RemoteRead).read(0, size) // never read before
 	}
 }
 
 // roundTripBatch writes the segments, which must not overlap, and reads them back.
-func (x *target) roundTripBatch(segments []fabric.Segment) {
+func (x *testRegion) roundTripBatch(segments []fabric.Segment) {
 	for _, s := range segments {
 		copy(x.want[s.Offset:], s.Buf)
 	}
@@ -71,7 +71,7 @@ func (x *target) roundTripBatch(segments []fabric.Segment) {
 	}
 }
 
-func checkScattered(t *trial) {
+func checkScattered(t *testCase) {
 	var segments []fabric.Segment
 	end := 0
 	for id := range 3000 {
@@ -83,15 +83,15 @@ func checkScattered(t *trial) {
 		end += size + t.random.IntN(3)
 	}
 	t.random.Shuffle(len(segments), func(i, j int) { segments[i], segments[j] = segments[j], segments[i] })
-	t.openTarget(end).roundTripBatch(segments)
+	t.openRegion(end).roundTripBatch(segments)
 }
 
-func checkLargestBatch(t *trial) {
+func checkLargestBatch(t *testCase) {
 	segments, data := make([]fabric.Segment, fabric.MaxSegments+1), payload(1, fabric.MaxSegments+1)
 	for i := range segments {
 		segments[i] = segment(2*i, data[i:i+1])
 	}
-	x := t.openTarget(2 * len(segments))
+	x := t.openRegion(2 * len(segments))
 	for _, r := range []request{x.postReads(segments...), x.postWrites(segments...)} {
 		_, err := r.Wait(t.ctx)
 		t.explains(err, "split it", "a batch over the limit")
@@ -101,8 +101,8 @@ func checkLargestBatch(t *trial) {
 	x.roundTripBatch(segments[1:])
 }
 
-func checkFresh(t *trial) {
-	x := t.openTarget(large)
+func checkFresh(t *testCase) {
+	x := t.openRegion(large)
 	for id := range 4 {
 		x.read(0, large)
 		x.read(8, 8)
@@ -115,8 +115,8 @@ func checkFresh(t *trial) {
 	}
 }
 
-func checkWriteThenMessage(t *trial) {
-	x := t.openTarget(2 << 20)
+func checkWriteThenMessage(t *testCase) {
+	x := t.openRegion(2 << 20)
 	t.together(2, func(side int) {
 		for id, size := range accessSizes {
 			if side == 0 {
@@ -132,9 +132,9 @@ func checkWriteThenMessage(t *trial) {
 	})
 }
 
-func checkManyPending(t *trial) {
+func checkManyPending(t *testCase) {
 	const slots, slot = 700, 5000
-	x := t.openTarget(slots * slot)
+	x := t.openRegion(slots * slot)
 	var requests []request
 	reads := map[int][]byte{}
 	x.owner.whileStopped(func() {
@@ -157,8 +157,8 @@ func checkManyPending(t *trial) {
 	x.intact()
 }
 
-func checkAtomics(t *trial) {
-	x := t.openTarget(small)
+func checkAtomics(t *testCase) {
+	x := t.openRegion(small)
 	const at = small - 8
 	peer, word := x.peer(), binary.NativeEndian.Uint64(x.want[at:])
 	leaves := func(next uint64) func(uint64, error) {
@@ -176,8 +176,8 @@ func checkAtomics(t *trial) {
 	leaves(9)(peer.CompareAndSwap(t.ctx, x.Key(), at, 2, 9))
 }
 
-// Contenders fight over three words, each of which is to hold every number up to
-// some total once.
+// Several goroutines update three words. Each word must pass through every number up
+// to the total exactly once.
 const (
 	addedWord = iota
 	swappedWord
@@ -187,24 +187,20 @@ const (
 	contenders, contendedRounds = 6, 40
 )
 
-type contest struct {
-	Key       fabric.Key
-	Contender int
-}
-
 // contend returns the old values that one goroutine finds in each word.
-var contend = define("contend", func(c call, peer *fabric.Peer, args contest) (seen [contendedWords][]uint64) {
+var contend = remote(func(p peer, key fabric.Key, contender int) (seen [contendedWords][]uint64) {
+	t, peer := p.t, p.local()
 	must := func(old uint64, err error) uint64 {
-		c.ok(err, "a contended atomic")
+		t.ok(err, "a contended atomic")
 		return old
 	}
 	guess := uint64(0)
 	for round := range contendedRounds {
-		ours := uint64(args.Contender*contendedRounds + round + 1)
-		seen[addedWord] = append(seen[addedWord], must(peer.FetchAdd(c.ctx, args.Key, 8*addedWord, 1)))
-		seen[swappedWord] = append(seen[swappedWord], must(peer.Swap(c.ctx, args.Key, 8*swappedWord, ours)))
+		ours := uint64(contender*contendedRounds + round + 1)
+		seen[addedWord] = append(seen[addedWord], must(peer.FetchAdd(t.ctx, key, 8*addedWord, 1)))
+		seen[swappedWord] = append(seen[swappedWord], must(peer.Swap(t.ctx, key, 8*swappedWord, ours)))
 		for won := false; !won; {
-			old := must(peer.CompareAndSwap(c.ctx, args.Key, 8*comparedWord, guess, guess+1))
+			old := must(peer.CompareAndSwap(t.ctx, key, 8*comparedWord, guess, guess+1))
 			won, guess = old == guess, old
 		}
 		seen[comparedWord] = append(seen[comparedWord], guess)
@@ -212,15 +208,15 @@ var contend = define("contend", func(c call, peer *fabric.Peer, args contest) (s
 	return seen
 })
 
-func checkContention(t *trial) {
+func checkContention(t *testCase) {
 	owner := t.open()
-	region, err := owner.here().Register(make([]byte, small), fabric.RemoteAtomic)
+	region, err := owner.local().Register(make([]byte, small), fabric.RemoteAtomic)
 	t.ok(err, "Register")
-	users := []*party{owner.lazily(owner), t.open().lazily(owner), t.openFar().lazily(owner)}
+	users := []*endpoint{owner.lazyPeer(owner), t.open().lazyPeer(owner), t.openFar().lazyPeer(owner)}
 	var seen [contenders][contendedWords][]uint64
-	t.together(contenders, func(i int) { seen[i] = contend.on(users[i%len(users)].peer.handle(), contest{region.Key(), i}) })
+	t.together(contenders, func(i int) { seen[i] = contend(users[i%len(users)].peer, region.Key(), i) })
 	for word := range contendedWords {
-		last, err := users[1].peer.here().FetchAdd(t.ctx, region.Key(), 8*int64(word), 0)
+		last, err := users[1].peer.local().FetchAdd(t.ctx, region.Key(), 8*int64(word), 0)
 		t.ok(err, "FetchAdd")
 		values := []uint64{last}
 		for _, found := range seen {
@@ -233,10 +229,10 @@ func checkContention(t *trial) {
 	}
 }
 
-func checkSelfAccess(t *trial) {
+func checkSelfAccess(t *testCase) {
 	a := t.open()
-	a = a.lazily(a)
-	x := t.target(a, a, 2<<20, allRights)
+	a = a.lazyPeer(a)
+	x := t.register(a, a, 2<<20, allRights)
 	x.add(8, 5)
 	x.accessEverySize()
 	x.roundTripBatch([]fabric.Segment{segment(large, payload(1, large)), segment(3, payload(2, small))})
@@ -244,10 +240,10 @@ func checkSelfAccess(t *trial) {
 	x.refusesAll(x.Key(), 0, "key")
 }
 
-func checkAccessStriping(t *trial) {
+func checkAccessStriping(t *testCase) {
 	t.needRails(2)
 	const size = 2 << 20
-	x := t.openTarget(size)
+	x := t.openRegion(size)
 	for _, device := range t.busyRails(x.user) {
 		for start := x.user.pathOn(device).BytesSent; x.user.pathOn(device).BytesSent < start+64<<10; {
 			t.inTime(device + " to carry a write")

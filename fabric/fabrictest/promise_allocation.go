@@ -8,15 +8,15 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// A call to a procedure may allocate, so each side of these rules is one procedure,
-// which counts the allocations of its own process.
+// A call to a remote function allocates, so each side of these rules is one such
+// function, which counts the allocations of its own process.
 
 func raceDetectorOn() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-func (t *trial) needNoAllocation() {
+func (t *testCase) needNoAllocation() {
 	switch {
 	case t.mayAllocate:
 		t.skipf("the provider may allocate")
@@ -25,73 +25,65 @@ func (t *trial) needNoAllocation() {
 	}
 }
 
-// A rally is one side's part in a series of volleys.
-type rally struct {
-	Size  int
-	First bool       // this side starts each volley
-	Key   fabric.Key // for accesses
-}
-
-func (t *trial) rally(play procedure[*fabric.Peer, rally, none], a, b *party, size int, key fabric.Key) {
-	sides := []*party{a, b}
-	t.together(len(sides), func(i int) { play.on(sides[i].peer.handle(), rally{size, i == 0, key}) })
-}
-
-func checkNoAllocation(t *trial) {
+func checkNoAllocation(t *testCase) {
 	t.needNoAllocation()
 	a, b := t.pair()
 	for _, size := range []int{8, min(a.eagerLimit(), 4096), large} {
-		t.rally(volleyMessages, a, b, size, fabric.Key{})
+		t.together(2, func(i int) { repeatMessages([]peer{a.peer, b.peer}[i], size, i == 0) })
 	}
 }
 
-var volleyMessages = defineAction("volley.messages", func(c call, peer *fabric.Peer, r rally) {
-	buf := payload(1, r.Size)
-	c.allocatesNothing(peer, r.Size, func() {
-		if r.First {
-			c.ok(peer.Send(c.ctx, 1, buf), "Send")
-			_, err := peer.Recv(c.ctx, 1, buf)
-			c.ok(err, "Recv")
+// repeatMessages is one side of a ping-pong, which the first side starts.
+var repeatMessages = remote(func(p peer, size int, first bool) {
+	t, peer := p.t, p.local()
+	buf := payload(1, size)
+	t.requireNoAllocs(peer, size, func() {
+		if first {
+			t.ok(peer.Send(t.ctx, 1, buf), "Send")
+			_, err := peer.Recv(t.ctx, 1, buf)
+			t.ok(err, "Recv")
 		} else {
-			c.finish(peer.PostRecv(1, buf), "a posted receive")
-			c.finish(peer.PostSend(1, buf), "a posted send")
+			t.finish(peer.PostRecv(1, buf), "a posted receive")
+			t.finish(peer.PostSend(1, buf), "a posted send")
 		}
 	})
 })
 
-func checkAccessAllocation(t *trial) {
+func checkAccessAllocation(t *testCase) {
 	t.needNoAllocation()
-	x := t.openTarget(large)
+	x := t.openRegion(large)
 	for _, size := range []int{8, large} {
-		t.rally(volleyAccesses, x.user, x.owner, size, x.Key())
+		t.together(2, func(i int) { repeatAccesses([]peer{x.user.peer, x.owner.peer}[i], x.Key(), size, i == 0) })
 	}
 }
 
-var volleyAccesses = defineAction("volley.accesses", func(c call, peer *fabric.Peer, r rally) {
-	buf := make([]byte, r.Size)
+// repeatAccesses makes accesses from the first side, while both sides count.
+var repeatAccesses = remote(func(p peer, key fabric.Key, size int, first bool) {
+	t, peer := p.t, p.local()
+	buf := make([]byte, size)
 	batch := []fabric.Segment{segment(0, buf[:4]), segment(4, buf[4:])}
-	c.allocatesNothing(peer, r.Size, func() {
-		if !r.First {
+	t.requireNoAllocs(peer, size, func() {
+		if !first {
 			return // the owner takes no part
 		}
-		c.ok(peer.Read(c.ctx, r.Key, 0, buf), "Read")
-		c.ok(peer.Write(c.ctx, r.Key, 0, buf), "Write")
-		c.finish(peer.PostRead(r.Key, batch...), "a posted read")
-		c.finish(peer.PostWrite(r.Key, batch...), "a posted write")
-		_, err := peer.FetchAdd(c.ctx, r.Key, 0, 0)
-		c.ok(err, "FetchAdd")
+		t.ok(peer.Read(t.ctx, key, 0, buf), "Read")
+		t.ok(peer.Write(t.ctx, key, 0, buf), "Write")
+		t.finish(peer.PostRead(key, batch...), "a posted read")
+		t.finish(peer.PostWrite(key, batch...), "a posted write")
+		_, err := peer.FetchAdd(t.ctx, key, 0, 0)
+		t.ok(err, "FetchAdd")
 	})
 })
 
-func (t *trial) finish(r fabric.Request, what string) {
+func (t *testCase) finish(r fabric.Request, what string) {
 	_, err := r.Wait(t.ctx)
 	t.ok(err, what)
 }
 
-// allocatesNothing plays rounds of volleys until each side has had a clean one. The
+// requireNoAllocs repeats an exchange in rounds until each side has had a clean one. The
 // first rounds warm the pools, and the runtime allocates now and then.
-func (t *trial) allocatesNothing(peer *fabric.Peer, size int, volley func()) {
-	const volleys, rounds, verdictTag = 100, 10, 2
+func (t *testCase) requireNoAllocs(peer *fabric.Peer, size int, exchange func()) {
+	const exchanges, rounds, resultTag = 100, 10, 2
 	yes := []byte{1}
 	heard := make([]byte, len(yes))
 	both := func(ours bool) bool {
@@ -99,21 +91,21 @@ func (t *trial) allocatesNothing(peer *fabric.Peer, size int, volley func()) {
 		if ours {
 			said = yes
 		}
-		t.ok(peer.Send(t.ctx, verdictTag, said), "ending a round")
-		theirs, err := peer.Recv(t.ctx, verdictTag, heard)
+		t.ok(peer.Send(t.ctx, resultTag, said), "ending a round")
+		theirs, err := peer.Recv(t.ctx, resultTag, heard)
 		t.ok(err, "ending a round")
 		return ours && theirs.Len > 0
 	}
 	least := ^uint64(0)
-	for round := 0; !both(least <= volleys/20) && round < rounds; round++ {
+	for round := 0; !both(least <= exchanges/20) && round < rounds; round++ {
 		least = min(least, allocationsOf(func() {
-			for range volleys {
-				volley()
+			for range exchanges {
+				exchange()
 			}
 			both(true) // so that a side with no part counts for as long as the other
 		}))
 	}
-	t.require(least <= volleys/20, "%d volleys of %d bytes made %d allocations", volleys, size, least)
+	t.require(least <= exchanges/20, "%d exchanges of %d bytes made %d allocations", exchanges, size, least)
 }
 
 func allocationsOf(f func()) uint64 {

@@ -15,12 +15,12 @@ const (
 	messageOverhead = 256
 )
 
-func tightBudget(_ *trial, s *setup) { s.UnmatchedBudget = sharedBudget }
+func tightBudget(_ *testCase, c *endpointConfig) { c.UnmatchedBudget = sharedBudget }
 
-func (p *party) budgetWarnings() int { return p.log().count("level=WARN", "budget") }
+func (p *endpoint) budgetWarnings() int { return p.log().count("level=WARN", "budget") }
 
 // flood posts twice what the budget can hold, and returns once to has noticed.
-func (t *trial) flood(from, to *party, size int) (sends []request) {
+func (t *testCase) flood(from, to *endpoint, size int) (sends []request) {
 	for id := range 2 * (sharedBudget + ownBudget) / (size + messageOverhead) {
 		sends = append(sends, from.post(1, id, size))
 	}
@@ -31,13 +31,14 @@ func (t *trial) flood(from, to *party, size int) (sends []request) {
 	return sends
 }
 
-func (t *trial) drain(to *party, sends []request, size int) {
+func (t *testCase) drain(to *endpoint, sends []request, size int) {
 	// Posted together, since each announced message takes a round trip to fetch.
-	to.expectAll(letters(1, slices.Repeat([]int{size}, len(sends))))()
+	series := seriesOf(1, slices.Repeat([]int{size}, len(sends)))
+	awaitSeries(postSeries(to.space, to.peer, series), series)
 	t.waitAll(sends...)
 }
 
-func checkSenderWaits(t *trial) {
+func checkSenderWaits(t *testCase) {
 	a, b := t.pair(tightBudget)
 	for _, size := range []int{min(a.eagerLimit(), 1024), 0} {
 		sends := t.flood(a, b, size)
@@ -56,7 +57,7 @@ func checkSenderWaits(t *trial) {
 	t.require(b.budgetWarnings() == 1, "the log warned %d times", b.budgetWarnings())
 }
 
-func checkOvertaking(t *trial) {
+func checkOvertaking(t *testCase) {
 	a, b := t.pair(tightBudget)
 	size := min(a.eagerLimit(), 4096)
 	if size < 8*messageOverhead {
@@ -68,14 +69,14 @@ func checkOvertaking(t *trial) {
 	t.drain(b, sends, size)
 }
 
-func checkFlooder(t *trial) {
+func checkFlooder(t *testCase) {
 	flooder, b := t.pair(tightBudget)
 	sends := t.flood(flooder, b, small)
 
 	c := t.open()
-	callee, caller := t.introduce(c, b)
-	c.peer = callee
-	fromC := b.with(caller)
+	dialled, accepted := t.connectEndpoints(c, b)
+	c.peer = dialled
+	fromC := b.with(accepted)
 	// These complete with no receive only if the newcomer has room of its own.
 	for id := range 100 {
 		c.send(2, id, small)

@@ -17,7 +17,7 @@ var cancelRules = []rule{
 	{"cancel/stopped-peer", "Cancelling needs no help from the peer.", checkCancelStoppedPeer},
 }
 
-func checkCancelWaitingReceive(t *trial) {
+func checkCancelWaitingReceive(t *testCase) {
 	b, a := t.pair()
 	for id, size := range []int{small, large} {
 		receive := b.expect(1, size)
@@ -31,27 +31,27 @@ func checkCancelWaitingReceive(t *trial) {
 	}
 }
 
-func checkCancelWaitingSend(t *trial) {
+func checkCancelWaitingSend(t *testCase) {
 	a, b := t.pair()
 	for id, size := range []int{small, large} {
-		send := a.peer.PostSendSync(1, payload(id, size))
+		send := a.PostSendSync(a.peer, 1, payload(id, size))
 		b.awaitMessage(1)
 		send.Cancel()
 		t.waitFor(send, context.Canceled, "a cancelled send")
 		t.roundTrip(a, b)
-		b.holdsNothing()
+		b.requireNoMessage()
 	}
 	t.deliver(a, b, 2, large)
 }
 
-func checkContext(t *trial) {
+func checkContext(t *testCase) {
 	a, b := t.pair()
 	soon := func() context.Context {
 		ctx, cancel := context.WithTimeout(t.ctx, 2*time.Millisecond)
 		t.cleanup(cancel)
 		return ctx
 	}
-	_, err := b.peer.Recv(soon(), 1, nil)
+	_, err := b.Recv(soon(), match{From: b.peer, Tag: 1}, nil)
 	t.is(err, context.DeadlineExceeded, "a Recv that timed out")
 	_, err = b.Claim(soon(), anything)
 	t.is(err, context.DeadlineExceeded, "a Claim that timed out")
@@ -59,15 +59,15 @@ func checkContext(t *trial) {
 	t.is(err, context.DeadlineExceeded, "an Accept that timed out")
 	_, err = b.expect(1, small).Wait(soon())
 	t.is(err, context.DeadlineExceeded, "a Wait that timed out")
-	t.is(a.peer.Send(soon(), 1, payload(1, large)), context.DeadlineExceeded, "a Send that timed out")
-	t.is(a.peer.Send(t.ended(), 1, payload(2, small)), context.Canceled, "a Send that came too late")
+	t.is(a.Send(soon(), a.peer, 1, payload(1, large)), context.DeadlineExceeded, "a Send that timed out")
+	t.is(a.Send(t.ended(), a.peer, 1, payload(2, small)), context.Canceled, "a Send that came too late")
 
 	a.send(1, 3, small)
 	t.roundTrip(a, b)
-	_, err = b.peer.Recv(t.ended(), 1, make([]byte, small))
+	_, err = b.Recv(t.ended(), match{From: b.peer, Tag: 1}, make([]byte, small))
 	t.is(err, context.Canceled, "a Recv that came too late")
 	b.recv(1, 3, small)
-	b.holdsNothing()
+	b.requireNoMessage()
 }
 
 // races is how many times a rule cancels at a random point.
@@ -75,15 +75,15 @@ const races = 120
 
 func raceSize(round int) int { return []int{small, 4000, large, 1 << 20}[round%4] }
 
-// dawdle lets an exchange get a random way along.
-func (t *trial) dawdle(requests ...request) {
+// progressRandomly lets an exchange get a random way along.
+func (t *testCase) progressRandomly(requests ...request) {
 	for range t.random.IntN(1 << t.random.IntN(7)) {
 		requests[t.random.IntN(len(requests))].Done()
 	}
 }
 
 // cancel ends a request, and says whether it completed all the same.
-func (t *trial) cancel(r request) (got status, completed bool) {
+func (t *testCase) cancel(r request) (got status, completed bool) {
 	r.Cancel()
 	got, err := r.Wait(t.ctx)
 	t.inTime("a cancelled request to end")
@@ -93,12 +93,12 @@ func (t *trial) cancel(r request) (got status, completed bool) {
 	return got, err == nil
 }
 
-func checkCancelReceiveRace(t *trial) {
+func checkCancelReceiveRace(t *testCase) {
 	b, a := t.pair()
 	for id := range t.repeats(races) {
 		size := raceSize(id)
 		receive, send := b.expect(1, size), a.post(1, id, size)
-		t.dawdle(send, receive.request)
+		t.progressRandomly(send, receive.request)
 		status, completed := t.cancel(receive.request)
 		if completed {
 			t.ok(compare(receive.buf[:status.Len], id, size), describe("receiving", id, size))
@@ -110,18 +110,18 @@ func checkCancelReceiveRace(t *trial) {
 		t.waitAll(send)
 		t.roundTrip(a, b)
 		t.require(scribbled(receive.buf), "a buffer of %d bytes was written after its receive had ended", size)
-		b.holdsNothing()
+		b.requireNoMessage()
 	}
 }
 
-func checkCancelSendRace(t *trial) {
+func checkCancelSendRace(t *testCase) {
 	a, b := t.pair()
 	const markerSize = 9
 	for id := range t.repeats(races) {
 		size := raceSize(id)
 		data := payload(id, size)
-		receive, send := b.expect(1, size), a.peer.PostSend(1, data)
-		t.dawdle(send, receive.request)
+		receive, send := b.expect(1, size), a.PostSend(a.peer, 1, data)
+		t.progressRandomly(send, receive.request)
 		_, completed := t.cancel(send)
 		scribble(data)
 
@@ -137,39 +137,39 @@ func checkCancelSendRace(t *trial) {
 		}
 		t.roundTrip(a, b)
 		t.require(scribbled(receive.buf), "a buffer of %d bytes was written after its receive had ended", size)
-		b.holdsNothing()
+		b.requireNoMessage()
 	}
 }
 
-func checkCancelKeepsOrder(t *trial) {
+func checkCancelKeepsOrder(t *testCase) {
 	b, a := t.pair()
 	for round := range t.repeats(races / 4) {
 		sends := []request{a.post(1, round, 1<<20), a.post(1, round+1, small)}
 		t.roundTrip(a, b)
 		first, second := b.expect(1, 1<<20), b.expect(1, 1<<20)
-		t.dawdle(sends[0], first.request)
+		t.progressRandomly(sends[0], first.request)
 		// The later message has matched, so the earlier one cannot go back.
 		first.Cancel()
-		first.gets(1, round, 1<<20)
-		second.gets(1, round+1, small)
+		first.requireMessage(1, round, 1<<20)
+		second.requireMessage(1, round+1, small)
 		t.waitAll(sends...)
 	}
 }
 
-// whileStopped runs f while the party's endpoint is frozen in its next Poll.
-func (p *party) whileStopped(f func()) {
-	freeze.on(p.handle, none{})
-	defer thaw.on(p.handle, none{})
+// whileStopped runs f while the endpoint is blocked in its next Poll.
+func (p *endpoint) whileStopped(f func()) {
+	pauseEndpoint(p.handle)
+	defer resumeEndpoint(p.handle)
 	f()
 }
 
-func checkCancelStoppedPeer(t *trial) {
+func checkCancelStoppedPeer(t *testCase) {
 	a, b := t.pair()
 	const size = 8 << 20
 
 	send := a.post(1, 1, size)
 	b.awaitMessage(1)
-	var receive receipt
+	var receive postedRecv
 	var completed bool
 	a.whileStopped(func() {
 		receive = b.expect(1, size)
@@ -187,7 +187,7 @@ func checkCancelStoppedPeer(t *trial) {
 	data := payload(2, size)
 	receive = b.expect(2, size)
 	b.whileStopped(func() {
-		send = a.peer.PostSend(2, data)
+		send = a.PostSend(a.peer, 2, data)
 		send.Done()
 		_, completed = t.cancel(send)
 		scribble(data)

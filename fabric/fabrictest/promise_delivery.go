@@ -19,8 +19,8 @@ var deliveryRules = []rule{
 	{"delivery/flush", "After Flush, the peer holds every send that had completed.", checkFlush},
 }
 
-// boundarySizes lists the lengths at which a message changes its way of travel.
-func (p *party) boundarySizes() []int {
+// boundarySizes lists the lengths at which a message changes protocol.
+func (p *endpoint) boundarySizes() []int {
 	sizes := []int{0, 1, 2, 8, 27, 28, 29, 32, 33, 100, 3<<20 + 5}
 	for _, edge := range []int{4096, p.eagerLimit(), p.traits.MaxBody, p.traits.MaxLent, 64 << 10, 1 << 20} {
 		if edge > 0 && edge < maxPayload {
@@ -31,12 +31,12 @@ func (p *party) boundarySizes() []int {
 	return slices.Compact(sizes)
 }
 
-func checkSizes(t *trial) {
+func checkSizes(t *testCase) {
 	a, b := t.pair()
 	for id, size := range a.boundarySizes() {
 		receive := b.expect(1, size)
 		a.send(1, id, size)
-		receive.gets(1, id, size)
+		receive.requireMessage(1, id, size)
 
 		send := b.post(2, id, size)
 		a.awaitMessage(2)
@@ -45,41 +45,41 @@ func checkSizes(t *trial) {
 		t.require(got == want, "a send gave %+v, want %+v", got, want)
 	}
 	t.roundTrip(a, b)
-	a.holdsNothing()
-	b.holdsNothing()
+	a.requireNoMessage()
+	b.requireNoMessage()
 }
 
-func checkEmpty(t *trial) {
+func checkEmpty(t *testCase) {
 	a, b := t.pair()
 	sends := []request{
-		a.peer.PostSend(1, nil), a.post(1, 1, small), a.peer.PostSend(1, []byte{}),
-		a.post(1, 2, large), a.peer.PostSendSync(1, nil),
+		a.PostSend(a.peer, 1, nil), a.post(1, 1, small), a.PostSend(a.peer, 1, []byte{}),
+		a.post(1, 2, large), a.PostSendSync(a.peer, 1, nil),
 	}
 	b.recv(1, 0, 0)
 	b.recv(1, 1, small)
-	status, err := b.peer.Recv(t.ctx, 1, nil)
+	status, err := b.Recv(t.ctx, match{From: b.peer, Tag: 1}, nil)
 	t.ok(err, "receiving an empty message into nil")
 	t.require(status.Len == 0 && status.Tag == 1, "an empty message gave %+v", status)
 	b.recv(1, 2, large)
 	b.recv(1, 0, 0)
 	t.waitAll(sends...)
-	b.holdsNothing()
+	b.requireNoMessage()
 }
 
-func checkOrder(t *trial) {
+func checkOrder(t *testCase) {
 	a, b := t.pair()
 	t.stream(a, b, 1, t.mixedSizes(1000, large))
 	t.roundTrip(a, b)
-	b.holdsNothing()
+	b.requireNoMessage()
 }
 
-func checkBothWays(t *trial) {
+func checkBothWays(t *testCase) {
 	a, b := t.pair()
-	parties, sizes := []*party{a, b}, t.mixedSizes(200, 1<<20)
-	t.together(2, func(i int) { t.stream(parties[i], parties[1-i], 1, sizes) })
+	endpoints, sizes := []*endpoint{a, b}, t.mixedSizes(200, 1<<20)
+	t.together(2, func(i int) { t.stream(endpoints[i], endpoints[1-i], 1, sizes) })
 }
 
-func checkTruncation(t *trial) {
+func checkTruncation(t *testCase) {
 	b, a := t.pair()
 	for id, size := range []int{1, small, a.eagerLimit(), large, 2 << 20} {
 		for _, room := range []int{0, size / 2, size - 1} {
@@ -91,9 +91,9 @@ func checkTruncation(t *trial) {
 				if early {
 					send = a.post(1, id, size)
 					b.awaitMessage(1)
-					receive = b.peer.PostRecv(1, buf[:room])
+					receive = b.PostRecv(match{From: b.peer, Tag: 1}, buf[:room])
 				} else {
-					receive = b.peer.PostRecv(1, buf[:room])
+					receive = b.PostRecv(match{From: b.peer, Tag: 1}, buf[:room])
 					send = a.post(1, id, size)
 				}
 				status, err := receive.Wait(t.ctx)
@@ -106,10 +106,10 @@ func checkTruncation(t *trial) {
 		}
 	}
 	t.roundTrip(a, b)
-	b.holdsNothing()
+	b.requireNoMessage()
 }
 
-func checkSelf(t *trial) {
+func checkSelf(t *testCase) {
 	a := t.open()
 	var err error
 	a.peer, err = a.Connect(t.ctx, a.Addr())
@@ -118,17 +118,17 @@ func checkSelf(t *trial) {
 		t.deliver(a, a, id, size)
 		receive := a.expectMatch(match{Tag: 1}, size)
 		a.send(1, id, size)
-		receive.gets(1, id, size)
+		receive.requireMessage(1, id, size)
 	}
 	t.stream(a, a, 2, t.mixedSizes(100, large))
 	a.flush()
 	t.ok(a.Close(), "Close")
 }
 
-func checkSync(t *trial) {
+func checkSync(t *testCase) {
 	a, b := t.pair()
 	for id, size := range []int{0, small, large} {
-		send := a.peer.PostSendSync(1, payload(id, size))
+		send := a.PostSendSync(a.peer, 1, payload(id, size))
 		b.awaitMessage(1)
 		t.roundTrip(a, b)
 		t.require(!send.Done(), "a synchronous send of %d bytes completed with no receive", size)
@@ -137,7 +137,7 @@ func checkSync(t *trial) {
 	}
 }
 
-func checkFlush(t *trial) {
+func checkFlush(t *testCase) {
 	a, b := t.pair()
 	a.flush() // with nothing to wait for
 	for round := range t.repeats(20) {

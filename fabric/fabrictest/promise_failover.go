@@ -17,7 +17,7 @@ var failoverRules = []rule{
 	{"failover/reset", "A reset at any frame loses nothing, even on the only rail.", sweeping(1, Reset)},
 	{"failover/link-down", "A link that goes down at any frame loses nothing, given another rail.", sweeping(2, LinkDown)},
 	{"failover/silence", "A rail that falls silent at any frame, either way or both, loses nothing, given another.", sweeping(2, SilenceForward, SilenceBackward, Silence)},
-	{"failover/storm", "A stream outlives one reset after another.", checkStorm},
+	{"failover/storm", "A stream outlives one reset after another.", checkRepeatedResets},
 	{"failover/outage", "When every rail fails and is mended in time, the conversation resumes.", checkOutage},
 	{"failover/readmission", "A failed path shows in Paths, and carries traffic again once it is mended.", checkReadmission},
 	{"failover/all-silent", "With every rail silent, each operation fails after the peer timeout, naming each path.", checkAllSilent},
@@ -25,9 +25,9 @@ var failoverRules = []rule{
 
 // needRails skips the rule unless the provider has faults to survive, and that
 // many devices to spread one peer's traffic over. It returns how many there are.
-func (t *trial) needRails(n int) (count int) {
-	t.part("", func(t *trial) {
-		near, far := t.stations()
+func (t *testCase) needRails(n int) (count int) {
+	t.subtest("", func(t *testCase) {
+		near, far := t.openPorts()
 		if near.traits.Lossless {
 			t.skipf("the provider is Lossless")
 		}
@@ -36,17 +36,16 @@ func (t *trial) needRails(n int) (count int) {
 			t.skipf("it takes %d network devices between the two ends", n)
 		}
 	})
-	t.exitIfDecided()
 	return count
 }
 
 // networkDevices counts those that would carry traffic to the other process.
-func (s *station) networkDevices() int {
+func (s *testPort) networkDevices() int {
 	devices := map[string]bool{}
-	for _, rail := range s.port.Rails() {
+	for _, rail := range s.inner.Rails() {
 		if rail.Scope == provider.Network {
 			devices[rail.Device] = true
-		} else if !s.t.apart {
+		} else if !s.t.twoHosts {
 			return 0 // peers on one host would take this rail alone
 		}
 	}
@@ -54,10 +53,10 @@ func (s *station) networkDevices() int {
 }
 
 // sweeping fires each fault at frame 0 of an exchange, then at frame 1 of another,
-// and so on until an exchange ends before its fault is due, or its own frames
-// must all have had their turn.
-func sweeping(rails int, faults ...Fault) func(*trial) {
-	return func(t *trial) {
+// and so on until an exchange ends before its fault is due, or every frame
+// of an undisturbed exchange must have been covered.
+func sweeping(rails int, faults ...Fault) func(*testCase) {
+	return func(t *testCase) {
 		t.needRails(rails)
 		t.together(len(faults), func(i int) {
 			// A run spends most of its time waiting for a timer, so many go at once.
@@ -70,17 +69,17 @@ func sweeping(rails int, faults ...Fault) func(*trial) {
 	}
 }
 
-func (t *trial) sweep(fault Fault, workers, first, stride int) {
+func (t *testCase) sweep(fault Fault, workers, first, stride int) {
 	// On a busy host, probes make an exchange longer the longer it takes, with no end.
 	last := 4*leastFrames + 4*(64<<10)/t.traits().MaxBody
 	var next atomic.Int64
 	t.together(workers, func(int) {
-		for fired := true; fired; t.exitIfDecided() {
+		for fired := true; fired; {
 			frame := first + stride*int(next.Add(1)-1)
 			if frame > last {
 				return
 			}
-			t.part(fmt.Sprintf("%v at frame %d", fault, frame), func(t *trial) {
+			t.subtest(fmt.Sprintf("%v at frame %d", fault, frame), func(t *testCase) {
 				faulty := NewFaulty(t.provider)
 				faulty.InjectAt(fault, AnyRail, frame)
 				t.exchangeOfEveryKind(faulty)
@@ -95,24 +94,23 @@ func (t *trial) sweep(fault Fault, workers, first, stride int) {
 // message and each answer that it waits for.
 const leastFrames = 28
 
-// exchangeOfEveryKind goes from a first send to a goodbye by way of every kind of
-// frame.
-func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
+// exchangeOfEveryKind uses every kind of frame, from a first send to a close.
+func (t *testCase) exchangeOfEveryKind(faulty *Faulty) {
 	a, b := t.open(over(faulty)), t.openFar(over(faulty))
-	a = a.lazily(b)
-	x := t.target(a, b, 80<<10, allRights)
+	a = a.lazyPeer(b)
+	x := t.register(a, b, 80<<10, allRights)
 	sizes := []int{small, 0, 8, a.eagerLimit(), 64<<10 + 1, small}
 	t.together(2, func(side int) {
 		if side == 0 {
 			for id, size := range sizes {
 				a.send(1, id, size)
 			}
-			t.wait(a.peer.PostSendSync(1, payload(len(sizes), small)), "a synchronous send")
+			t.wait(a.PostSendSync(a.peer, 1, payload(len(sizes), small)), "a synchronous send")
 			a.recv(2, 0, small)
 			x.accessOfEveryKind()
 			a.flush()
 			a.send(1, len(sizes)+1, small)
-			a.holdsNothing()
+			a.requireNoMessage()
 			t.ok(a.Close(), "Close")
 			return
 		}
@@ -131,7 +129,7 @@ func (t *trial) exchangeOfEveryKind(faulty *Faulty) {
 	t.require(bytes.Equal(x.memory(), x.want), "the region does not show each write and atomic exactly once")
 }
 
-func (x *target) accessOfEveryKind() {
+func (x *testRegion) accessOfEveryKind() {
 	x.add(0, 1)
 	x.write(8, 1, 64<<10+1)
 	x.write(12, 3, 5000)  // which may be direct
@@ -142,7 +140,7 @@ func (x *target) accessOfEveryKind() {
 }
 
 // pathOn adds up the paths that leave by a device. The state is the best one's.
-func (p *party) pathOn(device string) (sum fabric.PathInfo) {
+func (p *endpoint) pathOn(device string) (sum fabric.PathInfo) {
 	for _, path := range slices.Backward(p.peer.Paths()) {
 		if path.Device == device {
 			path.BytesSent += sum.BytesSent
@@ -158,7 +156,7 @@ func (p *party) pathOn(device string) (sum fabric.PathInfo) {
 }
 
 // untilCarried sends large messages until the device has carried a fair part of one.
-func (t *trial) untilCarried(a, b *party, device string) {
+func (t *testCase) untilCarried(a, b *endpoint, device string) {
 	start := a.pathOn(device).BytesSent
 	for id := 0; a.pathOn(device).BytesSent < start+64<<10; id++ {
 		t.inTime(device + " to carry traffic")
@@ -167,7 +165,7 @@ func (t *trial) untilCarried(a, b *party, device string) {
 }
 
 // busyRails returns the devices of the active paths, of which it awaits two.
-func (t *trial) busyRails(a *party) (devices []string) {
+func (t *testCase) busyRails(a *endpoint) (devices []string) {
 	t.eventually("a second active path", func() bool {
 		devices = nil
 		for _, path := range a.peer.Paths() {
@@ -180,7 +178,7 @@ func (t *trial) busyRails(a *party) (devices []string) {
 	return devices
 }
 
-func checkStriping(t *trial) {
+func checkStriping(t *testCase) {
 	t.needRails(2)
 	a, b := t.pair()
 	for _, device := range t.busyRails(a) {
@@ -188,7 +186,7 @@ func checkStriping(t *trial) {
 	}
 }
 
-func checkStorm(t *trial) {
+func checkRepeatedResets(t *testCase) {
 	t.needRails(1)
 	faulty := NewFaulty(t.provider)
 	a, b := t.pair(over(faulty))
@@ -196,19 +194,19 @@ func checkStorm(t *trial) {
 	for range resets {
 		faulty.InjectAt(Reset, AnyRail, faulty.Frames()+t.random.IntN(messages))
 	}
-	parties, sizes := []*party{a, b}, t.mixedSizes(messages/2, 1<<20)
-	t.together(2, func(i int) { t.stream(parties[i], parties[1-i], 1, sizes) })
+	endpoints, sizes := []*endpoint{a, b}, t.mixedSizes(messages/2, 1<<20)
+	t.together(2, func(i int) { t.stream(endpoints[i], endpoints[1-i], 1, sizes) })
 	t.roundTrip(a, b)
 	t.require(faulty.Fired() == resets, "%d of %d faults fired", faulty.Fired(), resets)
-	a.holdsNothing()
-	b.holdsNothing()
+	a.requireNoMessage()
+	b.requireNoMessage()
 }
 
-func checkOutage(t *trial) {
+func checkOutage(t *testCase) {
 	t.needRails(1)
 	faults := []Fault{LinkDown, Silence, SilenceForward, SilenceBackward}
 	t.together(len(faults), func(i int) {
-		t.part(faults[i].String(), func(t *trial) {
+		t.subtest(faults[i].String(), func(t *testCase) {
 			faulty := NewFaulty(t.provider)
 			a, b := t.pair(over(faulty))
 			faulty.Inject(faults[i], AnyRail)
@@ -223,16 +221,16 @@ func checkOutage(t *trial) {
 			faulty.Mend(AnyRail)
 			t.await("the stream to resume", streamed)
 			t.roundTrip(a, b)
-			b.holdsNothing()
+			b.requireNoMessage()
 		})
 	})
 }
 
-func checkReadmission(t *trial) {
+func checkReadmission(t *testCase) {
 	t.needRails(2)
 	faults := []Fault{LinkDown, Silence}
 	t.together(len(faults), func(i int) {
-		t.part(faults[i].String(), func(t *trial) {
+		t.subtest(faults[i].String(), func(t *testCase) {
 			faulty := NewFaulty(t.provider)
 			a, b := t.pair(over(faulty))
 			device := t.busyRails(a)[0]
@@ -250,7 +248,7 @@ func checkReadmission(t *trial) {
 	})
 }
 
-func checkAllSilent(t *trial) {
+func checkAllSilent(t *testCase) {
 	several := t.needRails(1) > 1
 	const timeout = 500 * time.Millisecond
 	faulty := NewFaulty(t.provider)
@@ -263,7 +261,7 @@ func checkAllSilent(t *trial) {
 	start := time.Now()
 	t.roundTrip(a, b)
 	faulty.Inject(Silence, AnyRail)
-	pending := []request{a.expect(1, small).request, a.post(1, 1, large), a.peer.PostSendSync(1, nil)}
+	pending := []request{a.expect(1, small).request, a.post(1, 1, large), a.PostSendSync(a.peer, 1, nil)}
 	a.send(1, 2, small)
 	t.is(a.peer.Flush(t.ctx), fabric.ErrPeerLost, "Flush")
 	t.require(time.Since(start) >= timeout, "the peer was lost after only %v", time.Since(start))

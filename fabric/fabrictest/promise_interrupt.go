@@ -12,23 +12,23 @@ var interruptRules = []rule{
 	{"access/region-close", "Nothing reads or writes a region after its Close returns.", checkRegionClose},
 	{"access/cancel", "A cancelled access leaves its buffer alone, and the peer usable.", checkCancelAccess},
 	{"access/cancel-stopped", "Cancelling an access needs no help from the owner.", checkCancelAccessStopped},
-	{"access/owner-closes", "The owner's Close ends every access, and frees its memory.", checkOwnerLeaves},
-	{"access/user-closes", "Close ends every pending access, and a write that succeeds has been made.", checkUserLeaves},
+	{"access/owner-closes", "The owner's Close ends every access, and frees its memory.", checkAccessOwnerCloses},
+	{"access/user-closes", "Close ends every pending access, and a write that succeeds has been made.", checkAccessUserCloses},
 	{"access/owner-crashes", "A peer's death ends every access to it.", checkOwnerCrashes},
 }
 
-// A burst is reads of the first half of a target, and writes to the second.
+// A burst is reads of the first half of a region, and writes to the second.
 type burst struct {
-	*target
+	*testRegion
 	requests []request
 	buffers  [][]byte
 }
 
 const burstSize = 2 << 20
 
-// burst posts accesses of mixed sizes, and gives them a random head start.
-func (x *target) burst() *burst {
-	b := &burst{target: x}
+// burst posts accesses of mixed sizes, and polls a random number of times.
+func (x *testRegion) burst() *burst {
+	b := &burst{testRegion: x}
 	// The writes do not overlap, or a direct one would race with one that the owner serves.
 	const half = burstSize / 2
 	data, at := payload(1, half), 0
@@ -44,15 +44,15 @@ func (x *target) burst() *burst {
 	return b
 }
 
-// ends checks that each access is right or has an excuse, and reuses its buffer.
-func (b *burst) ends(excuses ...error) (interrupted int) {
+// ends checks that each access succeeded or failed with one of the allowed errors, and reuses its buffer.
+func (b *burst) ends(allowed ...error) (interrupted int) {
 	for i, r := range b.requests {
 		_, err := r.Wait(b.t.ctx)
-		excused := err == nil
-		for _, excuse := range excuses {
-			excused = excused || errors.Is(err, excuse)
+		isAllowed := err == nil
+		for _, want := range allowed {
+			isAllowed = isAllowed || errors.Is(err, want)
 		}
-		b.t.require(excused, "an access gave %v, want success or one of %q", err, excuses)
+		b.t.require(isAllowed, "an access gave %v, want success or one of %q", err, allowed)
 		if isRead := i%2 == 0; err != nil {
 			interrupted++
 		} else if isRead {
@@ -70,17 +70,17 @@ func (b *burst) cancel() (interrupted int) {
 	return b.ends(context.Canceled)
 }
 
-func (b *burst) leftAlone() {
+func (b *burst) requireUntouched() {
 	for _, buf := range b.buffers {
 		b.t.require(scribbled(buf), "a buffer was written after its access had ended")
 	}
 }
 
-func checkRegionClose(t *trial) {
+func checkRegionClose(t *testCase) {
 	a, b := t.pair()
 	for round, interrupted := 0, 0; round < 8 || interrupted == 0; round++ {
 		t.inTime("Close to interrupt an access")
-		x := t.target(a, b, burstSize, allRights)
+		x := t.register(a, b, burstSize, allRights)
 		if round&1 != 0 {
 			x.lease()
 		}
@@ -94,13 +94,13 @@ func checkRegionClose(t *trial) {
 		interrupted += accesses.ends(fabric.ErrAccess)
 		scribble(x.want)
 		x.refusesAll(x.Key(), 0, "key")
-		accesses.leftAlone()
+		accesses.requireUntouched()
 		t.ok(x.Close(), "a second Region.Close")
 	}
 }
 
-func checkCancelAccess(t *trial) {
-	t.eachLease(burstSize, func(t *trial, x *target) {
+func checkCancelAccess(t *testCase) {
+	t.eachLease(burstSize, func(t *testCase, x *testRegion) {
 		_, err := x.peer().FetchAdd(t.ended(), x.Key(), 0, 1)
 		t.is(err, context.Canceled, "a FetchAdd that came too late")
 		t.is(x.peer().Write(t.ended(), x.Key(), 0, payload(1, small)), context.Canceled, "a Write that came too late")
@@ -111,13 +111,13 @@ func checkCancelAccess(t *trial) {
 			// No cancelled write may land on top of a later one.
 			x.write(burstSize/2, id+2, burstSize/2)
 			x.intact()
-			accesses.leftAlone()
+			accesses.requireUntouched()
 		}
 	})
 }
 
-func checkCancelAccessStopped(t *trial) {
-	t.eachLease(burstSize, func(t *trial, x *target) {
+func checkCancelAccessStopped(t *testCase) {
+	t.eachLease(burstSize, func(t *testCase, x *testRegion) {
 		var accesses *burst
 		x.owner.whileStopped(func() {
 			accesses = x.burst()
@@ -130,12 +130,12 @@ func checkCancelAccessStopped(t *trial) {
 		x.settle()
 		x.write(burstSize/2, 2, burstSize/2)
 		x.intact()
-		accesses.leftAlone()
+		accesses.requireUntouched()
 	})
 }
 
-func checkOwnerLeaves(t *trial) {
-	t.eachLease(burstSize, func(t *trial, x *target) {
+func checkAccessOwnerCloses(t *testCase) {
+	t.eachLease(burstSize, func(t *testCase, x *testRegion) {
 		accesses := x.burst()
 		t.ok(x.owner.Close(), "Close")
 		x.fill(scribbleID)
@@ -143,26 +143,26 @@ func checkOwnerLeaves(t *trial) {
 		x.user.peer.awaitEnd("the peer to end")
 		t.is(x.peer().Read(t.ctx, x.Key(), 0, make([]byte, 8)), fabric.ErrPeerClosed, "a read of a closed peer")
 		t.require(scribbled(x.memory()), "the region was written after Close")
-		accesses.leftAlone()
+		accesses.requireUntouched()
 	})
 }
 
-func checkUserLeaves(t *trial) {
-	t.eachLease(burstSize, func(t *trial, x *target) {
+func checkAccessUserCloses(t *testCase) {
+	t.eachLease(burstSize, func(t *testCase, x *testRegion) {
 		accesses := x.burst()
 		t.ok(x.user.Close(), "Close")
 		accesses.ends(fabric.ErrClosed)
 		x.owner.peer.awaitEnd("the peer to end")
 		t.ok(x.Close(), "Region.Close")
 		t.ok(compare(x.memory()[burstSize/2:], 1, burstSize/2), "what was written before Close")
-		accesses.leftAlone()
+		accesses.requireUntouched()
 	})
 }
 
-func checkOwnerCrashes(t *trial) {
+func checkOwnerCrashes(t *testCase) {
 	faulty := NewFaulty(t.provider)
 	faulty.allowLossless = true
-	x := t.openTarget(burstSize, over(faulty), t.lossTimeout())
+	x := t.openRegion(burstSize, over(faulty), t.lossTimeout())
 	var accesses *burst
 	x.owner.whileStopped(func() {
 		accesses = x.burst()
@@ -172,5 +172,5 @@ func checkOwnerCrashes(t *trial) {
 	t.require(accesses.ends(fabric.ErrPeerLost) > 0, "the crash interrupted nothing")
 	_, err := x.peer().FetchAdd(t.ctx, x.Key(), 0, 1)
 	t.is(err, fabric.ErrPeerLost, "an atomic on a dead peer")
-	accesses.leftAlone()
+	accesses.requireUntouched()
 }

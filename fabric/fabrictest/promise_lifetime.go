@@ -22,17 +22,17 @@ var lifetimeRules = []rule{
 }
 
 // survives checks what a sees when b ends, for which the error is want.
-func (t *trial) survives(want error, end func(b *party), settings ...setting) {
+func (t *testCase) survives(want error, end func(b *endpoint), settings ...setting) {
 	a, b := t.pair(settings...)
 	c := t.openFar(settings...)
-	callee, caller := t.introduce(c, a)
-	c.peer = callee
-	fromC := a.with(caller)
+	dialled, accepted := t.connectEndpoints(c, a)
+	c.peer = dialled
+	fromC := a.with(accepted)
 
 	wildcard := fromC.expectMatch(match{Tag: 9}, small)
 	var pending []request
 	for range 100 {
-		pending = append(pending, a.peer.PostRecv(2, nil), a.peer.PostSendSync(3, nil), a.peer.PostSend(3, noiseFor(0, large)))
+		pending = append(pending, a.PostRecv(match{From: a.peer, Tag: 2}, nil), a.PostSendSync(a.peer, 3, nil), a.PostSend(a.peer, 3, noiseFor(0, large)))
 	}
 	b.send(1, 1, small)
 	b.send(1, 2, small)
@@ -45,40 +45,40 @@ func (t *trial) survives(want error, end func(b *party), settings ...setting) {
 		_, err := r.Wait(t.ctx)
 		t.is(err, want, "a pending operation")
 		opErr, ok := errors.AsType[*fabric.OpError](err)
-		t.require(ok && opErr.Op != "" && opErr.Peer == a.peer.String(), "the error does not name the operation and the peer: %#v", err)
+		t.require(ok && opErr.Op != "" && opErr.Peer == a.peer.name(), "the error does not name the operation and the peer: %#v", err)
 	}
 	a.recv(1, 1, small)
 	a.recv(1, 2, small)
 	t.waitFor(a.expect(1, small).request, want, "a later receive")
-	t.is(a.peer.Send(t.ctx, 1, nil), want, "a later send")
+	t.is(a.Send(t.ctx, a.peer, 1, nil), want, "a later send")
 
 	c.send(9, 3, small)
-	wildcard.gets(9, 3, small)
+	wildcard.requireMessage(9, 3, small)
 	t.deliver(fromC, c, 4, large)
 }
 
-func checkPeerClosed(t *trial) {
-	t.part("its endpoint", func(t *trial) {
-		t.survives(fabric.ErrPeerClosed, func(b *party) { t.ok(b.Close(), "Close") })
+func checkPeerClosed(t *testCase) {
+	t.subtest("its endpoint", func(t *testCase) {
+		t.survives(fabric.ErrPeerClosed, func(b *endpoint) { t.ok(b.Close(), "Close") })
 	})
-	t.part("only the peer", func(t *trial) {
-		t.survives(fabric.ErrPeerClosed, func(b *party) {
+	t.subtest("only the peer", func(t *testCase) {
+		t.survives(fabric.ErrPeerClosed, func(b *endpoint) {
 			t.ok(b.peer.Close(), "Peer.Close")
-			t.is(b.peer.Send(t.ctx, 1, nil), fabric.ErrClosed, "a send after Peer.Close")
+			t.is(b.Send(t.ctx, b.peer, 1, nil), fabric.ErrClosed, "a send after Peer.Close")
 		})
 	})
 }
 
-func checkPeerLost(t *trial) {
-	mortal := NewFaulty(t.provider)
-	mortal.allowLossless = true
-	t.survives(fabric.ErrPeerLost, func(b *party) {
-		mortal.crash(1)
+func checkPeerLost(t *testCase) {
+	faulty := NewFaulty(t.provider)
+	faulty.allowLossless = true
+	t.survives(fabric.ErrPeerLost, func(b *endpoint) {
+		faulty.crash(1)
 		_ = b.Close() // only stops the listener, since no goodbye gets out
-	}, over(mortal), t.lossTimeout())
+	}, over(faulty), t.lossTimeout())
 }
 
-func checkPeerStopped(t *trial) {
+func checkPeerStopped(t *testCase) {
 	const timeout = 500 * time.Millisecond
 	a, b := t.pair(peerTimeout(timeout))
 	sizes := t.mixedSizes(300, large)
@@ -93,21 +93,21 @@ func checkPeerStopped(t *trial) {
 			t.failf("the peer was given up: %v", a.peer.Err())
 		}
 	})
-	b.recvAll(letters(1, sizes))
+	recvSeries(b.space, b.peer, seriesOf(1, sizes))
 	t.waitAll(sends...)
 	t.roundTrip(a, b)
 }
 
-func checkCloseDelivers(t *trial) {
-	t.part("before connecting", func(t *trial) {
+func checkCloseDelivers(t *testCase) {
+	t.subtest("before connecting", func(t *testCase) {
 		b := t.openFar()
-		a := t.open().lazily(b)
+		a := t.open().lazyPeer(b)
 		a.post(1, 1, small)
 		t.ok(a.Close(), "Close")
 		b.peer = b.awaitMessage(1).From
 		b.recv(1, 1, small)
 	})
-	t.part("with no receives posted", func(t *trial) {
+	t.subtest("with no receives posted", func(t *testCase) {
 		a, b := t.pair()
 		const n = 2000
 		size := min(a.eagerLimit(), 2000)
@@ -115,12 +115,12 @@ func checkCloseDelivers(t *trial) {
 			a.post(1, id, size)
 		}
 		t.ok(a.Close(), "Close")
-		b.recvAll(letters(1, slices.Repeat([]int{size}, n)))
+		recvSeries(b.space, b.peer, seriesOf(1, slices.Repeat([]int{size}, n)))
 		t.waitFor(b.expect(1, small).request, fabric.ErrPeerClosed, "one more receive")
 	})
-	t.part("with large sends pending", func(t *trial) {
+	t.subtest("with large sends pending", func(t *testCase) {
 		a, b := t.pair()
-		sends := []request{a.post(1, 1, 3<<20), a.post(1, 2, large), a.peer.PostSendSync(1, nil)}
+		sends := []request{a.post(1, 1, 3<<20), a.post(1, 2, large), a.PostSendSync(a.peer, 1, nil)}
 		closed := t.spawn(func() { t.ok(a.Close(), "Close") })
 		b.recv(1, 1, 3<<20)
 		b.recv(1, 2, large)
@@ -130,7 +130,7 @@ func checkCloseDelivers(t *trial) {
 	})
 }
 
-func checkCloseReports(t *trial) {
+func checkCloseReports(t *testCase) {
 	a, b := t.pair(linger(20 * time.Millisecond))
 	unwanted := a.post(1, 1, large)
 	a.send(2, 2, small)
@@ -143,34 +143,33 @@ func checkCloseReports(t *trial) {
 	t.ok(a.Close(), "a second Close")
 }
 
-func checkCloseCrossing(t *trial) {
+func checkCloseCrossing(t *testCase) {
 	for round := range 10 {
-		t.part("", func(t *trial) {
+		t.subtest("", func(t *testCase) {
 			a, b := t.pair()
-			parties := []*party{a, b}
+			endpoints := []*endpoint{a, b}
 			t.together(2, func(i int) {
 				if round%2 == 0 {
-					parties[i].send(1, i, small)
-					parties[i].recv(1, 1-i, small)
-					t.ok(parties[i].Close(), "Close")
+					endpoints[i].send(1, i, small)
+					endpoints[i].recv(1, 1-i, small)
+					t.ok(endpoints[i].Close(), "Close")
 					return
 				}
-				unwanted := parties[i].post(1, i, large)
-				_ = parties[i].Close() // the send may have been refused before this
+				unwanted := endpoints[i].post(1, i, large)
+				_ = endpoints[i].Close() // the send may have been refused before this
 				_, err := unwanted.Wait(t.ctx)
 				t.inTime("both sides to close")
 				t.require(err != nil, "a send that found no receive succeeded")
 			})
 		})
-		t.exitIfDecided()
 	}
 }
 
-func checkCloseEndsCalls(t *trial) {
+func checkCloseEndsCalls(t *testCase) {
 	a, b := t.pair()
 	calls := map[string]func() error{
 		"Recv":      func() error { _, err := a.Recv(t.ctx, anything, nil); return err },
-		"Peer.Recv": func() error { _, err := a.peer.Recv(t.ctx, 1, nil); return err },
+		"Peer.Recv": func() error { _, err := a.Recv(t.ctx, match{From: a.peer, Tag: 1}, nil); return err },
 		"Claim":     func() error { _, err := a.Claim(t.ctx, anything); return err },
 		"Accept":    func() error { _, err := a.Accept(t.ctx); return err },
 	}
@@ -186,21 +185,21 @@ func checkCloseEndsCalls(t *trial) {
 	for name, call := range calls {
 		t.is(call(), fabric.ErrClosed, "a later "+name)
 	}
-	t.is(a.peer.Send(t.ctx, 1, nil), fabric.ErrClosed, "a later Send")
+	t.is(a.Send(t.ctx, a.peer, 1, nil), fabric.ErrClosed, "a later Send")
 	t.waitFor(a.post(1, 1, large), fabric.ErrClosed, "a later PostSend")
 	_, err := a.Connect(t.ctx, b.Addr())
 	t.is(err, fabric.ErrClosed, "a later Connect")
 }
 
-func checkCloseFrees(t *trial) {
-	t.leavesNothing(func(t *trial) {
+func checkCloseFrees(t *testCase) {
+	t.requireNoLeaks(func(t *testCase) {
 		// The last peer may close before the first dial reaches it.
 		a, b := t.pair(linger(time.Millisecond), t.lossTimeout())
 		t.stream(a, b, 1, t.mixedSizes(50, 1<<20))
-		a.here().WatchPaths(t.ctx)
+		a.local().WatchPaths(t.ctx)
 		a.expect(2, large)
 		a.post(3, 1, large)
 		b.send(4, 1, small)
-		a.lazily(t.openFar()).post(1, 1, small)
+		a.lazyPeer(t.openFar()).post(1, 1, small)
 	})
 }

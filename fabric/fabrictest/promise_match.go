@@ -20,7 +20,7 @@ var matchRules = []rule{
 
 var anything = match{Ignore: fabric.AnyTag}
 
-func checkTags(t *trial) {
+func checkTags(t *testCase) {
 	a, b := t.pair()
 	stalled := a.post(3, 99, 2<<20)
 	tags := []fabric.Tag{0, fabric.AnyTag}
@@ -37,19 +37,19 @@ func checkTags(t *trial) {
 	t.waitAll(stalled)
 }
 
-func checkWildcards(t *trial) {
+func checkWildcards(t *testCase) {
 	a, b := t.pair()
 	family := match{Tag: 0x1ff, Ignore: 0xff} // the ignored bits of Tag do not count
 
 	sends := []request{a.post(0x201, 1, small), a.post(0x102, 2, large), a.post(0x101, 3, small), a.post(0x101, 4, small)}
 	t.roundTrip(a, b)
-	b.expectMatch(family, large).gets(0x102, 2, large)
-	b.expectMatch(anything, small).gets(0x201, 1, small)
-	b.expectMatch(match{From: b.peer, Ignore: fabric.AnyTag}, small).gets(0x101, 3, small)
+	b.expectMatch(family, large).requireMessage(0x102, 2, large)
+	b.expectMatch(anything, small).requireMessage(0x201, 1, small)
+	b.expectMatch(match{From: b.peer, Ignore: fabric.AnyTag}, small).requireMessage(0x101, 3, small)
 	b.recv(0x101, 4, small)
 	t.waitAll(sends...)
 
-	receives := []receipt{
+	receives := []postedRecv{
 		b.expectMatch(family, small), b.expect(0x101, small), b.expectMatch(anything, small),
 		b.expectMatch(match{Tag: 0x101}, small), b.expect(0x101, small),
 	}
@@ -57,16 +57,16 @@ func checkWildcards(t *trial) {
 		a.send(0x101, id, small)
 	}
 	for id, receive := range receives {
-		receive.gets(0x101, id, small)
+		receive.requireMessage(0x101, id, small)
 	}
 }
 
-func checkSources(t *trial) {
+func checkSources(t *testCase) {
 	a, fromA := t.pair()
 	c := t.open()
-	var caller peer
-	c.peer, caller = t.introduce(c, fromA)
-	fromC := fromA.with(caller)
+	var accepted peer
+	c.peer, accepted = t.connectEndpoints(c, fromA)
+	fromC := fromA.with(accepted)
 
 	onlyC := fromC.expect(1, small)
 	a.send(1, 1, small)
@@ -74,15 +74,15 @@ func checkSources(t *trial) {
 	t.require(!onlyC.Done(), "a receive took a message from the wrong peer")
 	c.send(1, 2, small)
 	c.send(1, 3, small)
-	onlyC.gets(1, 2, small)
+	onlyC.requireMessage(1, 2, small)
 	t.roundTrip(c, fromC)
-	fromA.expectMatch(anything, small).gets(1, 1, small)
-	fromC.expectMatch(anything, small).gets(1, 3, small)
+	fromA.expectMatch(anything, small).requireMessage(1, 1, small)
+	fromC.expectMatch(anything, small).requireMessage(1, 3, small)
 }
 
-func checkPeek(t *trial) {
+func checkPeek(t *testCase) {
 	a, b := t.pair()
-	b.holdsNothing()
+	b.requireNoMessage()
 	sends := []request{a.post(1, 1, large), a.post(2, 2, small)}
 	b.awaitMessage(2)
 	for range 2 {
@@ -94,11 +94,11 @@ func checkPeek(t *trial) {
 	t.require(!seen, "Peek saw a tag that was never sent")
 	b.recv(1, 1, large)
 	b.recv(2, 2, small)
-	b.holdsNothing()
+	b.requireNoMessage()
 	t.waitAll(sends...)
 }
 
-func (p *party) claim(tag fabric.Tag, size int) message {
+func (p *endpoint) claim(tag fabric.Tag, size int) message {
 	m, err := p.Claim(p.t.ctx, match{Tag: tag})
 	p.t.ok(err, "Claim")
 	want := status{From: p.peer, Tag: tag, Len: size, Size: size}
@@ -107,19 +107,19 @@ func (p *party) claim(tag fabric.Tag, size int) message {
 }
 
 // ended returns a context that is over already.
-func (t *trial) ended() context.Context {
+func (t *testCase) ended() context.Context {
 	ctx, cancel := context.WithCancel(t.ctx)
 	cancel()
 	return ctx
 }
 
-func checkClaim(t *trial) {
+func checkClaim(t *testCase) {
 	a, b := t.pair()
 	for id, size := range []int{0, small, large} {
 		sends := []request{a.post(1, id, size), a.post(1, 9, 100)}
 		m := b.claim(1, size)
 		b.recv(1, 9, 100)
-		b.holdsNothing()
+		b.requireNoMessage()
 
 		buf := make([]byte, m.Len)
 		_, err := m.Recv(t.ended(), buf)
@@ -133,20 +133,20 @@ func checkClaim(t *trial) {
 	}
 }
 
-func checkDiscard(t *trial) {
+func checkDiscard(t *testCase) {
 	a, b := t.pair()
 	for id, size := range []int{0, small, large} {
-		for _, post := range []func(fabric.Tag, []byte) request{a.peer.PostSend, a.peer.PostSendSync} {
-			send := post(1, payload(id, size))
+		for _, post := range []func(peer, fabric.Tag, []byte) request{a.PostSend, a.PostSendSync} {
+			send := post(a.peer, 1, payload(id, size))
 			b.claim(1, size).Discard()
 			t.waitAll(send)
 		}
 	}
 	t.roundTrip(a, b)
-	b.holdsNothing()
+	b.requireNoMessage()
 }
 
-func checkWithdrawn(t *trial) {
+func checkWithdrawn(t *testCase) {
 	a, b := t.pair()
 	send := a.post(1, 1, large)
 	m := b.claim(1, large)
@@ -158,7 +158,7 @@ func checkWithdrawn(t *trial) {
 	t.deliver(a, b, 2, large)
 }
 
-func checkSpaces(t *trial) {
+func checkSpaces(t *testCase) {
 	a, b := t.pair()
 	wildcard := b.expectMatch(anything, small)
 	sends := []request{
@@ -180,10 +180,10 @@ func checkSpaces(t *trial) {
 	}
 	t.waitAll(sends...)
 	t.ok(a.Space("").Send(t.ctx, a.peer, 1, payload(3, small)), "sending in the default space")
-	wildcard.gets(1, 3, small)
+	wildcard.requireMessage(1, 3, small)
 }
 
-func checkTenThousand(t *trial) {
+func checkTenThousand(t *testCase) {
 	a, b := t.pair()
 	const n, size = 10_000, 8
 	sendAll := func() (sends []request) {
@@ -192,14 +192,14 @@ func checkTenThousand(t *trial) {
 		}
 		return sends
 	}
-	series := make([]letter, n)
+	series := make([]messageSpec, n)
 	for id := range series {
-		series[id] = letter{fabric.Tag(id), size}
+		series[id] = messageSpec{fabric.Tag(id), size}
 	}
-	getAll := b.expectAll(series)
+	receives := postSeries(b.space, b.peer, series)
 	t.waitAll(sendAll()...)
-	getAll()
+	awaitSeries(receives, series)
 
 	t.waitAll(sendAll()...)
-	b.recvAll(series)
+	recvSeries(b.space, b.peer, series)
 }

@@ -15,17 +15,17 @@ var refusalRules = []rule{
 	{"refusal/alignment", "An atomic on a word that is misaligned in memory gives ErrMisaligned.", checkAlignment},
 }
 
-func (t *trial) explains(err error, reason, what string) {
+func (t *testCase) explains(err error, reason, what string) {
 	t.require(err != nil && strings.Contains(err.Error(), reason), "%s gave %v, want an error that says %q", what, err, reason)
 }
 
-func (t *trial) refused(err error, reason, what string) {
+func (t *testCase) refused(err error, reason, what string) {
 	t.is(err, fabric.ErrAccess, what)
 	t.explains(err, reason, what)
 }
 
 // refuses checks that the operation which needs this right is refused.
-func (x *target) refuses(right fabric.Access, key fabric.Key, offset int64, reason string) {
+func (x *testRegion) refuses(right fabric.Access, key fabric.Key, offset int64, reason string) {
 	t, peer := x.t, x.peer()
 	if right == fabric.RemoteAtomic {
 		_, err := peer.FetchAdd(t.ctx, key, offset, 1)
@@ -45,20 +45,20 @@ func (x *target) refuses(right fabric.Access, key fabric.Key, offset int64, reas
 
 var eachRight = []fabric.Access{fabric.RemoteRead, fabric.RemoteWrite, fabric.RemoteAtomic}
 
-func (x *target) refusesAll(key fabric.Key, offset int64, reason string) {
+func (x *testRegion) refusesAll(key fabric.Key, offset int64, reason string) {
 	for _, right := range eachRight {
 		x.refuses(right, key, offset, reason)
 	}
 	x.intact()
 }
 
-func checkBadKeys(t *trial) {
-	t.eachLease(large, func(t *trial, x *target) {
-		stale := t.target(x.user, x.owner, large, allRights)
+func checkBadKeys(t *testCase) {
+	t.eachLease(large, func(t *testCase, x *testRegion) {
+		stale := t.register(x.user, x.owner, large, allRights)
 		stale.lease()
 		t.ok(stale.Close(), "Region.Close")
-		successor := t.target(x.user, x.owner, large, allRights)
-		foreign := t.target(x.owner, x.user, large, allRights)
+		successor := t.register(x.user, x.owner, large, allRights)
+		foreign := t.register(x.owner, x.user, large, allRights)
 		keys := []fabric.Key{{}, stale.Key(), foreign.Key()}
 		for _, at := range []int{1, 8, 9, 24} { // each end of the id, and of the secret
 			encoded, err := x.Key().MarshalBinary()
@@ -71,16 +71,16 @@ func checkBadKeys(t *trial) {
 		for _, key := range keys {
 			x.refusesAll(key, 0, "key")
 		}
-		for _, other := range []*target{stale, successor, foreign} {
+		for _, other := range []*testRegion{stale, successor, foreign} {
 			other.intact()
 		}
 		x.read(0, large)
 	})
 }
 
-func checkBadRanges(t *trial) {
+func checkBadRanges(t *testCase) {
 	const size = 1 << 20
-	t.eachLease(size, func(t *trial, x *target) {
+	t.eachLease(size, func(t *testCase, x *testRegion) {
 		for offset, reason := range map[int64]string{
 			size - 7: "range", size: "range", 1 << 32: "range", math.MaxInt64 - 7: "range", math.MaxInt64: "range",
 			-8: "offset", math.MinInt64: "offset",
@@ -97,10 +97,10 @@ func checkBadRanges(t *trial) {
 	})
 }
 
-func checkRights(t *trial) {
+func checkRights(t *testCase) {
 	a, b := t.pair()
 	for rights := fabric.Access(1); rights <= allRights; rights++ {
-		x := t.target(a, b, large, rights)
+		x := t.register(a, b, large, rights)
 		for _, right := range eachRight {
 			switch rights & right {
 			case fabric.RemoteRead:
@@ -115,13 +115,13 @@ func checkRights(t *trial) {
 		}
 		x.intact()
 	}
-	_, err := t.tryTarget(a, b, registration{})
+	_, err := t.tryRegister(a, b, registration{})
 	t.explains(err, "RemoteRead", "Register with no rights")
 }
 
-func checkAlignment(t *trial) {
-	x := t.openTarget(small)
-	shifted, err := t.tryTarget(x.user, x.owner, registration{Size: small, Skew: 1, Rights: allRights})
+func checkAlignment(t *testCase) {
+	x := t.openRegion(small)
+	shifted, err := t.tryRegister(x.user, x.owner, registration{Size: small, Skew: 1, Rights: allRights})
 	t.ok(err, "Register")
 	for key, offset := range map[fabric.Key]int64{x.Key(): 4, shifted.Key(): 0} {
 		_, err = x.peer().Swap(t.ctx, key, offset, 1)

@@ -13,7 +13,7 @@ var requestRules = []rule{
 	{"request/queue-closed", "A Queue gives what Close ended, and then ErrClosed.", checkQueueClosed},
 }
 
-func checkDone(t *trial) {
+func checkDone(t *testCase) {
 	a, b := t.pair()
 	receive := b.expect(1, large)
 	t.require(!receive.Done(), "a receive was done before anything was sent")
@@ -22,28 +22,28 @@ func checkDone(t *trial) {
 	_, err := send.Wait(t.ended())
 	t.ok(err, "waiting too late for a send that was done")
 	receive.Cancel() // too late as well
-	receive.gets(1, 1, large)
+	receive.requireMessage(1, 1, large)
 }
 
-func checkStale(t *trial) {
+func checkStale(t *testCase) {
 	a, b := t.pair()
 	old := b.expect(1, small)
 	a.send(1, 1, small)
-	old.gets(1, 1, small)
+	old.requireMessage(1, 1, small)
 
 	// These are likely to be kept where the old one was.
-	successors := []receipt{b.expect(2, small), b.expect(2, small), b.expect(2, small)}
+	successors := []postedRecv{b.expect(2, small), b.expect(2, small), b.expect(2, small)}
 	old.Cancel()
 	t.waitFor(old.request, fabric.ErrStale, "a second Wait")
-	t.waitFor(a.adopt(fabric.Request{}), fabric.ErrStale, "waiting for the zero Request")
+	t.waitFor(t.requestOf(fabric.Request{}, nil), fabric.ErrStale, "waiting for the zero Request")
 	for id, receive := range successors {
 		a.send(2, id, small)
-		receive.gets(2, id, small)
+		receive.requireMessage(2, id, small)
 	}
 }
 
 // collect takes n outcomes from q, by id.
-func (t *trial) collect(q *fabric.Queue, n int) map[uint64]fabric.Completion {
+func (t *testCase) collect(q *fabric.Queue, n int) map[uint64]fabric.Completion {
 	outcomes := map[uint64]fabric.Completion{}
 	for len(outcomes) < n {
 		var batch [7]fabric.Completion
@@ -59,12 +59,12 @@ func (t *trial) collect(q *fabric.Queue, n int) map[uint64]fabric.Completion {
 	return outcomes
 }
 
-func checkQueue(t *trial) {
+func checkQueue(t *testCase) {
 	b, a := t.pair()
 	var q fabric.Queue
 	sizes := t.mixedSizes(50, large)
 	n := uint64(len(sizes))
-	var receives []receipt
+	var receives []postedRecv
 	for id, size := range sizes {
 		receives = append(receives, b.expect(1, size))
 		receives[id].Notify(&q, uint64(id))
@@ -73,8 +73,8 @@ func checkQueue(t *trial) {
 	t.is(err, context.Canceled, "Queue.Wait with nothing to give")
 
 	// These sends belong to another endpoint than the queue does.
-	c := t.open().lazily(a)
-	fromC := a.lazily(c)
+	c := t.open().lazyPeer(a)
+	fromC := a.lazyPeer(c)
 	for id, size := range sizes {
 		c.post(1, id, size).Notify(&q, n+uint64(id))
 		fromC.recv(1, id, size)
@@ -96,7 +96,7 @@ func checkQueue(t *trial) {
 	t.waitFor(receives[0].request, fabric.ErrStale, "waiting for a request that a Queue has given")
 }
 
-func checkQueueClosed(t *trial) {
+func checkQueueClosed(t *testCase) {
 	b, _ := t.pair()
 	var q fabric.Queue
 	b.expect(1, small).Notify(&q, 1)

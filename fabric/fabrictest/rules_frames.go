@@ -28,7 +28,7 @@ func edgeSizes(limit int) []int {
 }
 
 // mixedSizes picks n sizes up to limit, as many in each power of two.
-func (t *trial) mixedSizes(n, limit int) []int {
+func (t *testCase) mixedSizes(n, limit int) []int {
 	sizes := make([]int, n)
 	for i := range sizes {
 		sizes[i] = t.random.IntN(limit>>t.random.IntN(14) + 1)
@@ -36,8 +36,8 @@ func (t *trial) mixedSizes(n, limit int) []int {
 	return sizes
 }
 
-func checkUnchanged(t *trial) {
-	t.eachWay(func(_ *trial, from, to *end) {
+func checkUnchanged(t *testCase) {
+	t.eachWay(func(_ *testCase, from, to *testConn) {
 		// Every small size, since those are packed in with the head.
 		for size := range 130 {
 			from.transfer(to, size)
@@ -48,77 +48,78 @@ func checkUnchanged(t *trial) {
 	})
 }
 
-func checkAnyHead(t *trial) {
+func checkAnyHead(t *testCase) {
 	from, to := t.connection()
 	for _, fill := range []byte{0x00, 0xff, 0x01, 0x80} {
 		for _, body := range [][]byte{nil, bytes.Repeat([]byte{fill}, 200)} {
 			head := provider.Head(bytes.Repeat([]byte{fill}, provider.HeadSize))
 			arrivals := 0
 			to.rawFrame = func(gotHead *provider.Head, gotBody []byte) {
-				if arrivals++; *gotHead != head || !bytes.Equal(gotBody, body) {
+				arrivals++
+				if *gotHead != head || !bytes.Equal(gotBody, body) {
 					t.flagf("a frame of nothing but %#02x arrived as %x %x", fill, gotHead[:], gotBody)
 				}
 			}
-			from.insist(func() bool { return from.count(from.conn.Send(&head, body)) }, from.station, to.station)
+			from.sendOrWait(func() bool { return from.count(from.conn.Send(&head, body)) }, from.port, to.port)
 			from.conn.Flush()
-			t.drive("a frame of one repeated byte", func() bool { return arrivals > 0 }, from.station, to.station)
+			t.drive("a frame of one repeated byte", func() bool { return arrivals > 0 }, from.port, to.port)
 		}
 	}
 }
 
-func checkBuffersFree(t *trial) {
+func checkBuffersFree(t *testCase) {
 	from, to := t.connection()
 	from.scribbles = true
 	from.transfer(to, edgeSizes(from.maxBody())...)
-	// A full queue is what tempts a provider to keep the rest of a frame.
+	// With a full queue, a provider might keep a reference to the rest of a frame.
 	from.fill(from.maxBody())
 	from.deliver(to)
-	// So is a frame that goes alone, which it may write from where it lies.
+	// It might also send a lone frame straight from the caller's buffer.
 	from.fillInBatches(from.maxBody(), 1)
 	from.deliver(to)
 }
 
-func checkWritable(t *trial) {
-	t.eachWay(func(t *trial, from, to *end) {
+func checkWritable(t *testCase) {
+	t.eachWay(func(t *testCase, from, to *testConn) {
 		for _, size := range []int{from.maxBody(), 1000} {
 			from.fill(size)
-			t.drive("Writable after a refusal", func() bool { return !from.refused }, from.station, to.station)
+			t.drive("Writable after a refusal", func() bool { return !from.refused }, from.port, to.port)
 			from.transfer(to, size)
 		}
 	})
 }
 
-func checkExactlyOnce(t *trial) {
-	t.eachWay(func(t *trial, from, to *end) {
+func checkExactlyOnce(t *testCase) {
+	t.eachWay(func(t *testCase, from, to *testConn) {
 		// Batches of every length, so that a ring wraps at every kind of place.
 		for batch := range 50 {
 			from.transfer(to, t.mixedSizes(batch, min(from.maxBody(), 64<<10))...)
 		}
-		t.linger(from.station, to.station)
+		t.pollBriefly(from.port, to.port)
 	})
 }
 
-func checkSendFromCallback(t *trial) {
+func checkSendFromCallback(t *testCase) {
 	a, b := t.connection()
-	const volleys = 200
-	for _, e := range []*end{a, b} {
+	const exchanges = 200
+	for _, e := range []*testConn{a, b} {
 		e.onFrame = func() {
-			if e.sent < volleys && !e.offer(e.sent*17%provider.MinBody) {
+			if e.sent < exchanges && !e.trySend(e.sent*17%provider.MinBody) {
 				t.flagf("an empty Conn refused a frame")
 			}
 			e.conn.Flush()
 		}
 	}
 	a.onFrame()
-	t.drive("frames sent from inside Frame", func() bool { return len(a.arrivals) == volleys }, a.station, b.station)
+	t.drive("frames sent from inside Frame", func() bool { return len(a.arrivals) == exchanges }, a.port, b.port)
 }
 
-func checkManyConns(t *trial) {
-	a, b := t.stations()
+func checkManyConns(t *testCase) {
+	a, b := t.openPorts()
 	// More than a word of bits or a small batch of events can cover.
-	const conns = 70
-	var dialled []*end
-	for i := range conns {
+	const count = 70
+	var dialled []*testConn
+	for i := range count {
 		from, to := a, b
 		if i%10 == 0 {
 			from, to = b, a
@@ -126,34 +127,34 @@ func checkManyConns(t *trial) {
 		dialled = append(dialled, from.dial(from.route(to)))
 	}
 	t.drive("every dial to connect", func() bool {
-		return len(a.accepted)+len(b.accepted) == conns && !slices.ContainsFunc(dialled, func(e *end) bool {
+		return len(a.accepted)+len(b.accepted) == count && !slices.ContainsFunc(dialled, func(e *testConn) bool {
 			t.ok(e.down, "dialling an open port")
 			return !e.up
 		})
 	}, a, b)
 
-	ends := slices.Concat(a.ends, b.ends)
+	conns := slices.Concat(a.conns, b.conns)
 	for round := 1; round <= 3; round++ {
-		for _, e := range ends {
-			e.insist(func() bool { return e.offer(100) }, a, b)
+		for _, e := range conns {
+			e.sendOrWait(func() bool { return e.trySend(100) }, a, b)
 			e.conn.Flush()
 		}
 		t.drive("a frame on every connection", func() bool {
-			return !slices.ContainsFunc(ends, func(e *end) bool { return len(e.arrivals) != round })
+			return !slices.ContainsFunc(conns, func(e *testConn) bool { return len(e.arrivals) != round })
 		}, a, b)
-		t.linger(a, b) // lets them go cold, so that only a thorough poll looks there
+		t.pollBriefly(a, b) // lets them go idle, so that only a thorough poll looks there
 	}
 }
 
-func (s *station) mustBeLossless() {
+func (s *testPort) mustBeLossless() {
 	if !s.traits.Lossless {
 		s.t.skipf("the provider is not Lossless")
 	}
 }
 
-func checkLosslessOrder(t *trial) {
-	t.eachWay(func(t *trial, from, to *end) {
-		from.station.mustBeLossless()
+func checkLosslessOrder(t *testCase) {
+	t.eachWay(func(t *testCase, from, to *testConn) {
+		from.port.mustBeLossless()
 		from.transfer(to, t.mixedSizes(500, min(from.maxBody(), 64<<10))...)
 		for i, number := range to.arrivals {
 			t.require(number == i, "frame %d arrived in place of frame %d", number, i)

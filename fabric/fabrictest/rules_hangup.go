@@ -17,74 +17,73 @@ var hangUpRules = []rule{
 	{"port/close-on-exec", "No descriptor is inherited by a child process.", checkCloseOnExec},
 }
 
-func (e *end) awaitDown(stations ...*station) {
-	e.station.t.drive("Down after the other side closed", func() bool { return e.down != nil }, stations...)
+func (e *testConn) awaitDown(ports ...*testPort) {
+	e.port.t.drive("Down after the other side closed", func() bool { return e.down != nil }, ports...)
 }
 
-func checkDown(t *trial) {
-	t.eachWay(func(t *trial, from, to *end) {
+func checkDown(t *testCase) {
+	t.eachWay(func(t *testCase, from, to *testConn) {
 		from.transfer(to, 8)
-		from.offer(8) // may be lost, but must not come after Down
+		from.trySend(8) // may be lost, but must not come after Down
 		from.conn.Flush()
 		from.close()
-		to.offer(8) // the other side cannot know yet
+		to.trySend(8) // the other side cannot know yet
 		to.conn.Flush()
-		to.awaitDown(from.station, to.station)
-		t.linger(from.station, to.station)
+		to.awaitDown(from.port, to.port)
+		t.pollBriefly(from.port, to.port)
 	})
 }
 
-func checkDownWhenFull(t *trial) {
-	t.eachWay(func(_ *trial, from, to *end) {
+func checkDownWhenFull(t *testCase) {
+	t.eachWay(func(_ *testCase, from, to *testConn) {
 		from.fill(from.maxBody())
 		to.close()
-		from.awaitDown(from.station, to.station)
+		from.awaitDown(from.port, to.port)
 	})
 }
 
-func checkNotGone(t *trial) {
-	t.eachWay(func(t *trial, from, to *end) {
-		if from.station.traits.Lossless {
+func checkNotGone(t *testCase) {
+	t.eachWay(func(t *testCase, from, to *testConn) {
+		if from.port.traits.Lossless {
 			t.skipf("a lossless connection ends only with its peer")
 		}
 		from.close()
-		to.awaitDown(from.station, to.station)
+		to.awaitDown(from.port, to.port)
 		t.require(!errors.Is(to.down, provider.ErrGone), "Down wraps ErrGone: %v", to.down)
 	})
 }
 
-func checkSilentAfterClose(t *trial) {
-	t.eachWay(func(t *trial, from, to *end) {
-		otherFrom, otherTo := t.connect(from.station, to.station)
+func checkSilentAfterClose(t *testCase) {
+	t.eachWay(func(t *testCase, from, to *testConn) {
+		otherFrom, otherTo := t.connect(from.port, to.port)
 		// Leaves the closed Conn with frames to deliver and a Writable to give.
 		to.fill(to.maxBody())
-		from.offer(8)
+		from.trySend(8)
 		from.conn.Flush()
-		from.station.poll(true)
+		from.port.poll(true)
 		to.close()
-		t.linger(from.station, to.station)
+		t.pollBriefly(from.port, to.port)
 		otherFrom.transfer(otherTo, 8)
 		otherTo.transfer(otherFrom, 8)
 	})
 }
 
-func checkLosslessClose(t *trial) {
+func checkLosslessClose(t *testCase) {
 	for _, size := range []int{8, 4000} {
-		t.eachWay(func(t *trial, from, to *end) {
-			from.station.mustBeLossless()
+		t.eachWay(func(t *testCase, from, to *testConn) {
+			from.port.mustBeLossless()
 			from.fill(size)
-			from.station.close()
-			to.awaitDown(to.station)
+			from.port.close()
+			to.awaitDown(to.port)
 			t.require(len(to.arrivals) == from.sent, "Down came after %d of %d frames", len(to.arrivals), from.sent)
 			t.require(slices.IsSorted(to.arrivals), "the last frames arrived out of order")
 		})
-		t.exitIfDecided()
 	}
 }
 
 // exercisePorts leaves connections in every state for the cleanups to close.
-func exercisePorts(t *trial) {
-	a, b := t.stations()
+func exercisePorts(t *testCase) {
+	a, b := t.openPorts()
 	busy, accepted := t.connect(a, b)
 	busy.transfer(accepted, 8, busy.maxBody())
 
@@ -92,7 +91,7 @@ func exercisePorts(t *trial) {
 	closed.close()
 	down.awaitDown(a, b)
 
-	gone := t.farStation()
+	gone := t.openFarPort()
 	local, remote := a.route(gone)
 	gone.close()
 	_ = a.dial(local, remote).fails("a closed port") // any error will do
@@ -104,9 +103,9 @@ func exercisePorts(t *trial) {
 	a.dial(a.route(b)) // never seen
 }
 
-func checkPortFrees(t *trial) { t.leavesNothing(exercisePorts) }
+func checkPortFrees(t *testCase) { t.requireNoLeaks(exercisePorts) }
 
-func checkCloseOnExec(t *trial) {
+func checkCloseOnExec(t *testCase) {
 	before := t.inEach(listInheritable)
 	exercisePorts(t)
 	added := t.inEach(listInheritable).since(before)

@@ -9,77 +9,83 @@ var lendRules = []rule{
 	{"lend/close", "After Close, the Conn reads no lent body.", checkLendClose},
 }
 
-// A borrower is an end whose Conn lends.
-type borrower struct {
-	*end
-	provider.Lender
-	limit int
-	loans map[uint64][][]byte
-}
+// loans are the bodies that a Conn has borrowed, by token.
+type loans map[uint64][][]byte
 
-func (e *end) borrower() *borrower {
-	t, limit := e.station.t, e.station.traits.MaxLent
-	if limit == 0 {
-		t.skipf("MaxLent is zero")
-	}
-	lender, ok := ability[provider.Lender](e.conn)
-	t.require(ok, "MaxLent is %d, but the Conn is not a Lender", limit)
-	return &borrower{e, lender, min(limit, maxPayload), map[uint64][][]byte{}}
-}
-
-// lend tries to lend the next frame. The head is reused at once, as it may be.
-func (b *borrower) lend(size int, token uint64) bool {
-	s := b.nextStamp(size)
-	head, body := s.head(), payload(s.id(), size)
-	taken := b.Lend(head, body, token)
+// lend tries to lend a frame. It scribbles on the head at once, and on a refused body.
+func (l loans) lend(to provider.Lender, head *provider.Head, body []byte, token uint64) bool {
+	taken := to.Lend(head, body, token)
 	scribble(head[:])
 	if taken {
-		b.loans[token] = append(b.loans[token], body)
+		l[token] = append(l[token], body)
 	} else {
 		scribble(body)
 	}
-	return b.count(taken)
+	return taken
+}
+
+func (l loans) reuse(token uint64) {
+	for _, body := range l[token] {
+		scribble(body)
+	}
+	delete(l, token)
+}
+
+// A lendingConn is a testConn whose Conn is a Lender.
+type lendingConn struct {
+	*testConn
+	provider.Lender
+	limit int
+	loans loans
+}
+
+func (e *testConn) lendingConn() *lendingConn {
+	t, limit := e.port.t, e.port.traits.MaxLent
+	if limit == 0 {
+		t.skipf("MaxLent is zero")
+	}
+	t.require(featuresOf(e.conn).Lender, "MaxLent is %d, but the Conn is not a Lender", limit)
+	return &lendingConn{e, e.conn.(provider.Lender), min(limit, maxPayload), loans{}}
+}
+
+// lend tries to lend the next frame.
+func (b *lendingConn) lend(size int, token uint64) bool {
+	s := b.nextStamp(size)
+	return b.count(b.loans.lend(b.Lender, s.head(), payload(s.id(), size), token))
 }
 
 // lendAll lends frames of these sizes, with a small plain frame after each.
-func (b *borrower) lendAll(to *end, sizes []int) {
+func (b *lendingConn) lendAll(to *testConn, sizes []int) {
 	for _, size := range sizes {
 		if size > 0 { // the engine has no reason to lend nothing
-			b.insist(func() bool { return b.lend(size, 1) }, b.station, to.station)
-			b.insist(func() bool { return b.offer(50) }, b.station, to.station)
+			b.sendOrWait(func() bool { return b.lend(size, 1) }, b.port, to.port)
+			b.sendOrWait(func() bool { return b.trySend(50) }, b.port, to.port)
 		}
 	}
 	b.transfer(to)
 }
 
 // fillWithLoans lends under two tokens until the Conn refuses.
-func (b *borrower) fillWithLoans() {
+func (b *lendingConn) fillWithLoans() {
 	size := min(b.limit, 200_001)
 	for taken := 0; b.lend(size, uint64(1+b.sent/2%2)); taken += size {
-		b.station.t.require(taken < 128<<20, "Lend took 128 MiB for a peer that reads nothing")
+		b.port.t.require(taken < 128<<20, "Lend took 128 MiB for a peer that reads nothing")
 		b.conn.Flush()
 	}
 	b.conn.Flush()
 }
 
-func (b *borrower) reuse(token uint64) {
-	for _, body := range b.loans[token] {
-		scribble(body)
-	}
-	delete(b.loans, token)
-}
-
-func checkLands(t *trial) {
-	t.eachWay(func(t *trial, from, to *end) {
-		b := from.borrower()
+func checkLands(t *testCase) {
+	t.eachWay(func(t *testCase, from, to *testConn) {
+		b := from.lendingConn()
 		b.lendAll(to, edgeSizes(b.limit))
-		t.linger(from.station, to.station)
+		t.pollBriefly(from.port, to.port)
 	})
 }
 
-func checkLandingDiscard(t *trial) {
+func checkLandingDiscard(t *testCase) {
 	from, to := t.connection()
-	b := from.borrower()
+	b := from.lendingConn()
 	// A third land, a third are discarded, and a third are discarded part-way.
 	asked := map[int]int{}
 	to.discards = func(number int) bool {
@@ -89,28 +95,28 @@ func checkLandingDiscard(t *trial) {
 	b.lendAll(to, edgeSizes(min(b.limit, 1<<20)))
 }
 
-func checkReclaim(t *trial) {
-	t.eachWay(func(_ *trial, from, to *end) {
-		b := from.borrower()
+func checkReclaim(t *testCase) {
+	t.eachWay(func(_ *testCase, from, to *testConn) {
+		b := from.lendingConn()
 		b.fillWithLoans()
 		b.Reclaim(1)
-		b.reuse(1)
+		b.loans.reuse(1)
 		b.Reclaim(1)
 		b.Reclaim(99) // never lent
-		to.station.poll(true)
-		from.station.poll(true)
+		to.port.poll(true)
+		from.port.poll(true)
 		b.Reclaim(2)
-		b.reuse(2)
+		b.loans.reuse(2)
 		b.deliver(to)
 	})
 }
 
-func checkLendClose(t *trial) {
+func checkLendClose(t *testCase) {
 	from, to := t.connection()
-	b := from.borrower()
+	b := from.lendingConn()
 	b.fillWithLoans()
 	b.close()
-	b.reuse(1)
-	b.reuse(2)
-	to.awaitDown(from.station, to.station)
+	b.loans.reuse(1)
+	b.loans.reuse(2)
+	to.awaitDown(from.port, to.port)
 }

@@ -18,14 +18,14 @@ var pollRules = []rule{
 	{"prober/slow-peer", "A peer that answers but has no room is not stuck.", checkSlowPeerNotStuck},
 }
 
-// Every rule enforces this one. Here each call that might tempt a provider is
+// Every rule enforces this one. Here each call that might cause a callback is
 // followed by a pause in which nothing polls.
-func checkOnlyInsidePoll(t *trial) {
+func checkOnlyInsidePoll(t *testCase) {
 	pause := func() {
 		time.Sleep(2 * time.Millisecond)
 		t.exitIfDecided()
 	}
-	a, b := t.stations()
+	a, b := t.openPorts()
 	from := a.dial(a.route(b))
 	pause()
 	t.drive("a connection", func() bool { return from.up && len(b.accepted) > 0 }, a, b)
@@ -46,55 +46,55 @@ func checkOnlyInsidePoll(t *trial) {
 	pause()
 }
 
-func checkPollBounded(t *trial) {
+func checkPollBounded(t *testCase) {
 	from, to := t.connection()
 	const endless = 100_000
 	to.onFrame = func() {
 		if from.refused {
-			from.station.poll(true)
+			from.port.poll(true)
 		}
 		if from.sent < endless && !from.refused {
-			from.offer(8)
+			from.trySend(8)
 			from.conn.Flush()
 		}
 	}
 	to.onFrame()
-	t.drive("a frame", func() bool { return len(to.arrivals) > 0 }, from.station, to.station)
+	t.drive("a frame", func() bool { return len(to.arrivals) > 0 }, from.port, to.port)
 	t.require(len(to.arrivals) < endless, "one Poll chased a sender for %d frames", endless)
 }
 
-// doze polls until every station is armed and nothing has roused it.
-func (t *trial) doze(stations ...*station) {
-	for _, s := range stations {
-		s.sleepy = true
+// awaitIdle polls until every port is armed and nothing has woken it.
+func (t *testCase) awaitIdle(ports ...*testPort) {
+	for _, s := range ports {
+		s.sleeps = true
 	}
 	t.drive("an idle port to let the engine sleep", func() bool {
-		for _, s := range stations {
+		for _, s := range ports {
 			if !s.asleep {
 				return false
 			}
 		}
-		return !roused(2*time.Millisecond, stations...)
-	}, stations...)
+		return !awaitWake(2*time.Millisecond, ports...)
+	}, ports...)
 }
 
-func checkIdle(t *trial) {
+func checkIdle(t *testCase) {
 	from, to := t.connection()
 	from.transfer(to, 8, from.maxBody())
 	t.drive("Poll to say that it is not busy", func() bool {
-		return !from.station.poll(true) && !to.station.poll(true)
-	}, from.station, to.station)
-	t.doze(from.station, to.station)
+		return !from.port.poll(true) && !to.port.poll(true)
+	}, from.port, to.port)
+	t.awaitIdle(from.port, to.port)
 }
 
-func checkWakes(t *trial) {
-	a, b := t.stations()
-	t.doze(a, b)
+func checkWakes(t *testCase) {
+	a, b := t.openPorts()
+	t.awaitIdle(a, b)
 	t.label += "asleep: "
 	dialled, accepted := t.connect(a, b)
-	for _, pair := range [][2]*end{{dialled, accepted}, {accepted, dialled}} {
+	for _, pair := range [][2]*testConn{{dialled, accepted}, {accepted, dialled}} {
 		from, to := pair[0], pair[1]
-		t.doze(a, b)
+		t.awaitIdle(a, b)
 		from.transfer(to, 8)
 
 		from.fill(from.maxBody())
@@ -103,62 +103,63 @@ func checkWakes(t *trial) {
 		t.drive("Writable after a refusal", func() bool { return !from.refused }, a, b)
 		from.deliver(to)
 	}
-	t.doze(a, b)
+	t.awaitIdle(a, b)
 	dialled.close()
 	t.drive("Down", func() bool { return accepted.down != nil }, a, b)
 }
 
-func checkWorkBeforeArm(t *trial) {
-	t.eachWay(func(t *trial, from, to *end) {
+func checkWorkBeforeArm(t *testCase) {
+	t.eachWay(func(t *testCase, from, to *testConn) {
 		t.label += "asleep: "
-		t.doze(from.station, to.station)
-		// The longer bursts outlast one Poll, which leaves work in the Port's own hands.
+		t.awaitIdle(from.port, to.port)
+		// The longer bursts outlast one Poll, which leaves work queued inside the Port.
 		for _, burst := range []int{1, 10, 1000} {
-			to.station.poll(true)
+			to.port.poll(true)
 			if !from.refused {
-				from.offerAll(slices.Repeat([]int{8}, burst))
+				from.trySendAll(slices.Repeat([]int{8}, burst))
 			}
 			from.conn.Flush()
-			to.station.arm()
+			to.port.arm()
 			from.deliver(to)
 		}
 	})
 }
 
-func checkWakeRace(t *trial) {
+func checkWakeRace(t *testCase) {
 	a, b := t.connection()
-	ends, volleys := []*end{a, b}, t.repeats(1000)
-	t.together(len(ends), func(i int) {
-		e := ends[i]
-		e.station.sleepy = true
-		for volley := range volleys {
-			t.drive("a frame to wake the other side", func() bool { return len(e.arrivals) >= volley+i }, e.station)
-			if volley%4 == 0 {
+	conns, exchanges := []*testConn{a, b}, t.repeats(1000)
+	t.together(len(conns), func(i int) {
+		e := conns[i]
+		e.port.sleeps = true
+		for exchange := range exchanges {
+			t.drive("a frame to wake the other side", func() bool { return len(e.arrivals) >= exchange+i }, e.port)
+			if exchange%4 == 0 {
 				runtime.Gosched() // shifts the frame against the other side's Arm
 			}
-			e.insist(func() bool { return e.offer(8) }, e.station)
+			e.sendOrWait(func() bool { return e.trySend(8) }, e.port)
 			e.conn.Flush()
 		}
-		t.drive("the last frame", func() bool { return len(e.arrivals) == volleys }, e.station)
+		t.drive("the last frame", func() bool { return len(e.arrivals) == exchanges }, e.port)
 	})
 }
 
-func checkSlowPeerNotStuck(t *trial) {
+func checkSlowPeerNotStuck(t *testCase) {
 	from, _ := t.connection()
-	prober, ok := ability[provider.Prober](from.conn)
-	if !ok {
+	if !featuresOf(from.conn).Prober {
 		t.skipf("the Conn is not a Prober")
 	}
+	prober := from.conn.(provider.Prober)
 	t.require(!prober.Stuck(), "a Conn that has sent nothing is stuck")
 
 	// One answer may be late, as when an acknowledgement is delayed.
 	from.fill(from.maxBody())
-	for calm := 0; calm < 5; {
+	for notStuck := 0; notStuck < 5; {
 		t.inTime("Stuck to be false, while the peer merely does not read")
 		time.Sleep(5 * time.Millisecond)
-		from.station.step()
-		if calm++; prober.Stuck() {
-			calm = 0
+		from.port.step()
+		notStuck++
+		if prober.Stuck() {
+			notStuck = 0
 		}
 	}
 }

@@ -27,13 +27,13 @@ var dialRules = []rule{
 	{"dial/resolver", "A Resolver's rail can be dialled from the zero Rail.", checkResolver},
 }
 
-func checkName(t *trial) {
+func checkName(t *testCase) {
 	name := t.provider.Name()
 	t.require(regexp.MustCompile(`^[a-z0-9_-]{1,32}$`).MatchString(name), "the name is %q", name)
 }
 
-func checkRails(t *trial) {
-	rails := t.station().port.Rails()
+func checkRails(t *testCase) {
+	rails := t.openPort().inner.Rails()
 	t.require(len(rails) > 0, "there are no rails")
 	seen := map[string]bool{}
 	for _, rail := range rails {
@@ -45,60 +45,60 @@ func checkRails(t *trial) {
 	}
 }
 
-func checkRailList(t *trial) {
-	rails := t.station().port.Rails()
+func checkRailList(t *testCase) {
+	rails := t.openPort().inner.Rails()
 	t.require(len(rails) > 0, "there are no rails")
-	allows := func(s *station, list []string) {
-		for _, rail := range s.port.Rails() {
+	allows := func(s *testPort, list []string) {
+		for _, rail := range s.inner.Rails() {
 			t.require(rail.In(list), "the list %q let in %s", list, rail.Device)
 		}
 	}
 	list := []string{rails[len(rails)-1].Device}
-	s := t.station(list...)
-	t.require(len(s.port.Rails()) > 0, "the list %q left no rail", list)
+	s := t.openPort(list...)
+	t.require(len(s.inner.Rails()) > 0, "the list %q left no rail", list)
 	allows(s, list)
 
 	list = []string{"no-such-device"}
-	if s, err := t.near().tryStation(t.node, list); err == nil {
+	if s, err := t.near().tryOpenPort(t.node, list); err == nil {
 		allows(s, list)
 	}
 }
 
-func checkTraits(t *trial) {
-	a := t.station()
+func checkTraits(t *testCase) {
+	a := t.openPort()
 	traits := a.traits
 	t.require(traits.MaxBody >= provider.MinBody, "MaxBody is %d, less than MinBody", traits.MaxBody)
 	t.require(traits.MaxEager >= 0 && traits.MaxLent >= 0, "a limit is negative: %+v", traits)
 	t.require(traits.Class <= provider.Socket, "the class is %d", traits.Class)
-	t.connect(a, t.farStation())
-	t.require(a.port.Traits() == traits, "%+v became %+v", traits, a.port.Traits())
+	t.connect(a, t.openFarPort())
+	t.require(a.inner.Traits() == traits, "%+v became %+v", traits, a.inner.Traits())
 }
 
-func checkDialUp(t *trial) {
-	a, b := t.stations()
-	b.onAccept = func(e *end) {
-		e.offer(8)
+func checkDialUp(t *testCase) {
+	a, b := t.openPorts()
+	b.onAccept = func(e *testConn) {
+		e.trySend(8)
 		e.conn.Flush()
 	}
 	dialled, accepted := t.connect(a, b)
 	accepted.transfer(dialled, 8) // after Writable, if the first was refused
 	dialled.transfer(accepted, 8)
-	t.linger(a, b)
+	t.pollBriefly(a, b)
 	t.require(len(b.accepted) == 0 && len(a.accepted) == 0, "one dial was accepted twice")
 }
 
 // fails returns why a dial that must not work did not.
-func (e *end) fails(what string, others ...*station) error {
-	t := e.station.t
+func (e *testConn) fails(what string, others ...*testPort) error {
+	t := e.port.t
 	t.drive("Down after a dial to "+what, func() bool {
 		t.require(!e.up, "a dial to %s came up", what)
 		return e.down != nil
-	}, append(others, e.station)...)
+	}, append(others, e.port)...)
 	return e.down
 }
 
-func checkDialJunk(t *trial) {
-	a, b := t.stations()
+func checkDialJunk(t *testCase) {
+	a, b := t.openPorts()
 	local, remote := a.route(b)
 	// None is as long as a packed IP address, with or without a port, so that no
 	// provider takes it for some real host's.
@@ -110,16 +110,16 @@ func checkDialJunk(t *trial) {
 	dialled.transfer(accepted, 8)
 }
 
-func checkDialClosed(t *trial) {
-	a, b := t.stations()
+func checkDialClosed(t *testCase) {
+	a, b := t.openPorts()
 	local, remote := a.route(b)
 	b.close()
 	err := a.dial(local, remote).fails("a closed port")
 	t.require(errors.Is(err, provider.ErrGone) || a.traits.Class == provider.RDMA, "the error does not wrap ErrGone: %v", err)
 }
 
-func checkDialAbandoned(t *trial) {
-	a, b := t.stations()
+func checkDialAbandoned(t *testCase) {
+	a, b := t.openPorts()
 	for polls := range 4 {
 		e := a.dial(a.route(b))
 		t.ok(e.down, "Dial")
@@ -129,7 +129,7 @@ func checkDialAbandoned(t *trial) {
 		}
 		e.close()
 	}
-	t.linger(a, b)
+	t.pollBriefly(a, b)
 	t.drive("Down on each abandoned Conn that was accepted", func() bool {
 		for _, e := range b.accepted {
 			if e.down == nil {
@@ -140,17 +140,17 @@ func checkDialAbandoned(t *trial) {
 	}, a, b)
 
 	// From a new port, so that a late Accept cannot be taken for this one's.
-	dialled, accepted := t.connect(t.farStation(), a)
+	dialled, accepted := t.connect(t.openFarPort(), a)
 	dialled.transfer(accepted, 8)
 }
 
-func checkResolver(t *trial) {
-	a := t.station()
-	resolver, ok := a.port.(provider.Resolver)
+func checkResolver(t *testCase) {
+	a := t.openPort()
+	resolver, ok := a.inner.(provider.Resolver)
 	if !ok {
 		t.skipf("the Port is not a Resolver")
 	}
-	b := t.farStation()
+	b := t.openFarPort()
 	_, remote := a.route(b)
 	if addr, ok := hostPortOf(remote, resolver); ok {
 		dialled := a.dial(provider.Rail{}, resolver.RailAt(addr))
@@ -160,7 +160,7 @@ func checkResolver(t *trial) {
 		}, a, b)
 		dialled.transfer(b.accepted[0], 8)
 	}
-	_ = a.dial(provider.Rail{}, resolver.RailAt(t.deafPort())).fails("a port where nothing listens") // any error will do
+	_ = a.dial(provider.Rail{}, resolver.RailAt(t.unusedPort())).fails("a port where nothing listens") // any error will do
 }
 
 // hostPortOf finds the host and port that resolve to a rail, whose Addr is opaque.
@@ -173,8 +173,8 @@ func hostPortOf(rail provider.Rail, resolver provider.Resolver) (netip.AddrPort,
 	return netip.AddrPort{}, false
 }
 
-// deafPort reserves a loopback port and does not listen on it.
-func (t *trial) deafPort() netip.AddrPort {
+// unusedPort reserves a loopback port and does not listen on it.
+func (t *testCase) unusedPort() netip.AddrPort {
 	loopback := [4]byte{127, 0, 0, 1}
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	t.ok(err, "socket")

@@ -15,13 +15,13 @@ var writeRules = []rule{
 	{"write/recall", "Recall or Close brings CopyDone without the peer, and nothing lands that the source held later.", checkWriteRecall},
 }
 
-// A writer is the half of a DirectWriter that a Conn in either process has.
+// A writer is the one method of DirectWriter that a remoteConn has too.
 type writer interface {
 	Write(src []byte, key provider.Key, token uint64)
 }
 
 // exposeWritable opens zeroed memory to the other end, if the provider can.
-func (t *trial) exposeWritable(owner, user *end) (x *exposure, ok bool) {
+func (t *testCase) exposeWritable(owner, user *testConn) (x *exposure, ok bool) {
 	w, ok := owner.conn.(provider.DirectWriter)
 	if !ok {
 		return nil, false
@@ -33,7 +33,7 @@ func (t *trial) exposeWritable(owner, user *end) (x *exposure, ok bool) {
 	return x, ok
 }
 
-func (t *trial) writable() *exposure {
+func (t *testCase) writable() *exposure {
 	x, ok := t.exposeWritable(t.connection())
 	if !ok {
 		t.skipf("the Conn does not write directly")
@@ -41,32 +41,31 @@ func (t *trial) writable() *exposure {
 	return x
 }
 
-func (t *trial) writesDirectly() (can bool) {
-	t.part("", func(t *trial) { _, can = t.exposeWritable(t.connection()) })
-	t.exitIfDecided()
+func (t *testCase) writesDirectly() (can bool) {
+	t.subtest("", func(t *testCase) { _, can = t.exposeWritable(t.connection()) })
 	return can
 }
 
-func (x *exposure) write(size int) (w *read, token uint64) { return x.writeAt(0, size) }
+func (x *exposure) write(size int) (w *directOp, token uint64) { return x.writeAt(0, size) }
 
 // writeAt starts to put the exposed payload's own bytes at an offset.
-func (x *exposure) writeAt(offset, size int) (w *read, token uint64) {
-	w, token = x.reader.awaitDone(payload(exposedID, offset+size)[offset:])
+func (x *exposure) writeAt(offset, size int) (w *directOp, token uint64) {
+	w, token = x.reader.newDirectOp(payload(exposedID, offset+size)[offset:])
 	x.reader.conn.(writer).Write(w.dst, provider.Key{Addr: x.key.Addr + uint64(offset), ID: x.key.ID}, token)
 	return w, token
 }
 
 // settle awaits CopyDone, and then gives a late byte the chance to land.
-func (x *exposure) settle(w *read) {
-	x.t.drive("CopyDone", func() bool { return w.done }, x.reader.station, x.owner.station)
-	x.t.linger(x.reader.station, x.owner.station)
+func (x *exposure) settle(w *directOp) {
+	x.t.drive("CopyDone", func() bool { return w.done }, x.reader.port, x.owner.port)
+	x.t.pollBriefly(x.reader.port, x.owner.port)
 }
 
-func checkWriteLands(t *trial) {
+func checkWriteLands(t *testCase) {
 	x, want := t.writable(), make([]byte, exposedSize)
 	for _, part := range []struct{ offset, size int }{{1, 8}, {exposedSize - 1, 1}, {4099, 4097}, {1<<20 + 1, 2<<20 + 1}, {0, exposedSize}} {
 		w, _ := x.writeAt(part.offset, part.size)
-		t.drive("CopyDone", func() bool { return w.done }, x.reader.station, x.owner.station)
+		t.drive("CopyDone", func() bool { return w.done }, x.reader.port, x.owner.port)
 		t.ok(w.err, "writing memory that ExposeWritable had accepted")
 		copy(want[part.offset:], noiseFor(exposedID, exposedSize)[part.offset:][:part.size])
 		t.require(bytes.Equal(x.buf, want), "after a write of %d bytes at %d, byte %d is wrong", part.size, part.offset, commonPrefix(x.buf, want))
@@ -74,14 +73,13 @@ func checkWriteLands(t *trial) {
 	direct(x.owner).Release(x.key)
 }
 
-func checkWriteKeys(t *trial) {
-	t.part("reading", func(t *trial) {
+func checkWriteKeys(t *testCase) {
+	t.subtest("reading", func(t *testCase) {
 		x := t.writable()
 		r, _ := x.read(4096)
 		x.settle(r)
 		t.require(r.err != nil, "a key for writing could read")
 	})
-	t.exitIfDecided()
 	x := t.expose(t.connection())
 	w, _ := x.write(4096)
 	x.settle(w)
@@ -89,12 +87,12 @@ func checkWriteKeys(t *trial) {
 }
 
 // interruptWrite runs check at several points in a write, each on a new connection.
-func (t *trial) interruptWrite(check func(x *exposure, w *read, token uint64)) {
-	t.atSeveralPoints((*trial).writable, (*exposure).write, check)
+func (t *testCase) interruptWrite(check func(x *exposure, w *directOp, token uint64)) {
+	t.atSeveralPoints((*testCase).writable, (*exposure).write, check)
 }
 
-func checkWriteRevoke(t *trial) {
-	t.interruptWrite(func(x *exposure, w *read, _ uint64) {
+func checkWriteRevoke(t *testCase) {
+	t.interruptWrite(func(x *exposure, w *directOp, _ uint64) {
 		direct(x.owner).Revoke(x.key)
 		scribble(x.buf)
 		x.settle(w)
@@ -107,8 +105,8 @@ func checkWriteRevoke(t *trial) {
 	})
 }
 
-func checkWriteOwnerCloses(t *trial) {
-	t.interruptWrite(func(x *exposure, w *read, _ uint64) {
+func checkWriteOwnerCloses(t *testCase) {
+	t.interruptWrite(func(x *exposure, w *directOp, _ uint64) {
 		x.owner.close()
 		scribble(x.buf)
 		x.settle(w)
@@ -116,15 +114,15 @@ func checkWriteOwnerCloses(t *trial) {
 	})
 }
 
-func checkWriteRecall(t *trial) {
+func checkWriteRecall(t *testCase) {
 	for _, closes := range []bool{false, true} {
-		t.interruptWrite(func(x *exposure, w *read, token uint64) {
+		t.interruptWrite(func(x *exposure, w *directOp, token uint64) {
 			if closes {
 				x.reader.close()
 			} else if !w.done {
 				direct(x.reader).Recall(token)
 			}
-			x.t.drive("CopyDone", func() bool { return w.done }, x.reader.station)
+			x.t.drive("CopyDone", func() bool { return w.done }, x.reader.port)
 			x.settle(w) // with the source scribbled on by now
 			direct(x.owner).Revoke(x.key)
 			t.require(isMixOf(x.buf, noiseFor(exposedID, exposedSize), make([]byte, exposedSize)), "the source was read after CopyDone")

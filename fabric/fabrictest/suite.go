@@ -9,17 +9,18 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// A rule is one thing that must hold, and the way to find out.
+// A rule is one requirement, and the function that checks it.
 type rule struct {
 	name      string
 	statement string
-	check     func(*trial)
+	check     func(*testCase)
 }
 
 // contractRules drive a provider directly. promiseRules drive it through package
@@ -28,7 +29,7 @@ type rule struct {
 var (
 	contractRules = slices.Concat(portRules, dialRules, frameRules, pollRules, hangUpRules, lendRules, directRules, writeRules)
 	promiseRules  = slices.Concat(deliveryRules, matchRules, requestRules, cancelRules, connectRules,
-		lifetimeRules, budgetRules, guardRules, guestRules, accessRules, refusalRules, interruptRules, failoverRules)
+		lifetimeRules, budgetRules, authRules, resourceRules, accessRules, refusalRules, interruptRules, failoverRules)
 )
 
 // Run checks p against every rule, each in a subtest of that rule's name. It
@@ -85,7 +86,7 @@ func Rules(options ...Option) (names []string) {
 	return names
 }
 
-// A Result is the verdict on one rule.
+// A Result is the outcome of one rule.
 type Result struct {
 	Rule      string // its name, such as "frames/exactly-once"
 	Statement string // the rule in a sentence
@@ -131,14 +132,15 @@ type suite struct {
 	wantsChild  bool
 	conn        io.ReadWriteCloser // to the other process, if there is one
 
-	control *control // over conn
-	serving bool     // this is the far process
-	apart   bool     // the two are on different hosts
-	lost    bool     // a rule has reported the far process lost
+	control  *control                 // over conn
+	current  atomic.Pointer[testCase] // which calls from the other process belong to
+	serving  bool                     // this is the far process
+	twoHosts bool                     // the two are on different hosts
+	lost     bool                     // a rule has reported the far process lost
 
-	trials uint64
-	node   provider.ID // of every station
-	breach string      // the first rule of the contract that was broken
+	cases      uint64
+	node       provider.ID // of every port
+	brokenRule string      // the first rule of the contract that was broken
 }
 
 func newSuite(p provider.Provider, options []Option) *suite {
@@ -158,12 +160,12 @@ func (s *suite) repeats(n int) int {
 	return n
 }
 
-// begin meets the far process, if there is one.
+// begin connects to the far process, if there is one.
 func (s *suite) begin() (end func()) {
 	if s.conn == nil {
 		return func() {}
 	}
-	_ = s.meet() // the first rule reports that
+	s.connect()
 	return s.leave
 }
 
@@ -177,7 +179,7 @@ func (s *suite) rules() []rule {
 	rules := s.selected()
 	if len(rules) == 0 {
 		// A misspelt name must not look like a pass.
-		return []rule{{"options", "Only selects a rule.", func(t *trial) { t.failf("none starts with any of %q", s.only) }}}
+		return []rule{{"options", "Only selects a rule.", func(t *testCase) { t.failf("none starts with any of %q", s.only) }}}
 	}
 	return rules
 }
@@ -189,14 +191,14 @@ func (s *suite) check(r rule) Result {
 	case s.lost:
 		result.Skipped = "the far process is lost"
 		return result
-	case !contractual && s.breach != "":
+	case !contractual && s.brokenRule != "":
 		// The engine trusts its providers, so these would only fail obscurely.
-		result.Skipped = "the provider breaks " + s.breach
+		result.Skipped = "the provider breaks " + s.brokenRule
 		return result
 	}
 	failure, skipped, crossed := s.try(r.check)
 	if s.control != nil && !crossed && failure == "" && skipped == "" {
-		failure, _, _ = s.try(func(t *trial) { checkAlone.on(t.far().itself(), r.name) })
+		failure, _, _ = s.try(func(t *testCase) { checkAlone(t.far(), r.name) })
 	}
 	if failure == "" {
 		result.Skipped, result.Crossed = skipped, crossed && skipped == ""
@@ -204,14 +206,14 @@ func (s *suite) check(r rule) Result {
 	}
 	result.Crossed = crossed
 	if s.control != nil && s.control.err() != nil {
-		// The ends that it leaves behind may notice first, but they are not the cause.
+		// Its connections may have failed first, but the lost process is the cause.
 		s.lost = true
 		result.Err = fmt.Errorf("%s: lost the far process during %s: %w", s.provider.Name(), r.name, s.control.err())
 		return result
 	}
 	result.Err = fmt.Errorf("%s breaks %s (seed %d)\nrule: %s\nseen: %s", s.provider.Name(), r.name, s.seed, r.statement, failure)
-	if contractual && s.breach == "" {
-		s.breach = r.name
+	if contractual && s.brokenRule == "" {
+		s.brokenRule = r.name
 	}
 	return result
 }

@@ -2,16 +2,11 @@ package fabrictest
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/provider"
 )
-
-// An outcome is an error, or nil, on its way to or from a procedure. From another
-// process it keeps its text, and its answers to errors.Is and errors.As.
-type outcome struct{ err error }
 
 // causes are the errors that a rule or an engine may look for.
 var causes = []error{
@@ -21,7 +16,8 @@ var causes = []error{
 	fabric.ErrLimit,
 }
 
-// A remoteError stands for an error in the other process.
+// A remoteError is an error from the other process. It keeps the text, and the
+// results of errors.Is and errors.As.
 type remoteError struct {
 	Text     string
 	Causes   uint64 // a bit for each
@@ -42,37 +38,19 @@ func (e *remoteError) Unwrap() (wrapped []error) {
 	return wrapped
 }
 
-func (o outcome) GobEncode() ([]byte, error) {
-	if o.err == nil {
-		return nil, nil
+// portable converts an error, or nil, to one that package gob can send.
+func portable(err error) error {
+	if err == nil {
+		return nil
 	}
-	e := remoteError{Text: o.err.Error()}
+	e := &remoteError{Text: err.Error()}
 	for i, cause := range causes {
-		if errors.Is(o.err, cause) {
+		if errors.Is(err, cause) {
 			e.Causes |= 1 << i
 		}
 	}
-	if op, ok := errors.AsType[*fabric.OpError](o.err); ok {
+	if op, ok := errors.AsType[*fabric.OpError](err); ok {
 		e.Op, e.Peer = op.Op, op.Peer
 	}
-	return json.Marshal(e)
+	return e
 }
-
-func (o *outcome) GobDecode(encoded []byte) error {
-	if len(encoded) == 0 {
-		return nil
-	}
-	e := new(remoteError)
-	o.err = e
-	return json.Unmarshal(encoded, e)
-}
-
-// An answer is the result of a procedure that can fail.
-type answer[T any] struct {
-	Value   T
-	Outcome outcome
-}
-
-func answerOf[T any](value T, err error) answer[T] { return answer[T]{value, outcome{err}} }
-
-func (a answer[T]) split() (T, error) { return a.Value, a.Outcome.err }

@@ -15,53 +15,53 @@ import (
 	"time"
 )
 
-// A trial is one run of a rule's check: the little of testing.T that the rules
-// need, with a deadline. Unlike testing.T, any of its goroutines may fail it.
-type trial struct {
+// A testCase is one run of a rule's check. It has the parts of testing.T that the
+// rules need, with a deadline. Unlike testing.T, any of its goroutines may fail it.
+type testCase struct {
 	*suite
-	*verdict
-	label    string     // says which part of a rule this is
-	random   *rand.Rand // for the trial's first goroutine only
-	spawned  sync.WaitGroup
-	cleanups []func()
-	parties  []*party
-	evidence []func() string // guarded by mu
+	*caseState
+	label     string     // says which part of a rule this is
+	random    *rand.Rand // for the test case's first goroutine only
+	spawned   sync.WaitGroup
+	cleanups  []func()
+	endpoints []*endpoint
+	evidence  []func() string // guarded by mu
 }
 
-// A verdict is shared by a trial and its parts.
-type verdict struct {
+// A caseState is shared by a test case and its subtests.
+type caseState struct {
 	ctx  context.Context // ends at the deadline or the first failure
 	stop context.CancelFunc
 
 	number   uint64 // the same in both processes
-	shelf    shelf
-	returned bufferQueue
+	objects  objectTable
+	released bufferQueue
 	crossed  atomic.Bool // it has an end in the far process
 
 	mu               sync.Mutex // guards failure and skipped
 	failure, skipped string
 }
 
-func (s *suite) newTrial(number uint64) *trial {
-	t := &trial{suite: s, verdict: &verdict{number: number}}
+func (s *suite) newCase(number uint64) *testCase {
+	t := &testCase{suite: s, caseState: &caseState{number: number, objects: objectTable{ids: map[any]uint64{}}}}
 	t.ctx, t.stop = context.WithTimeout(context.Background(), s.deadline)
 	if s.control != nil {
-		s.control.trial.Store(t)
+		s.current.Store(t)
 	}
 	return t
 }
 
-// try runs a check. If that hangs, try reports it and leaves it behind.
-func (s *suite) try(check func(*trial)) (failure, skipped string, crossed bool) {
-	s.trials++
-	t := s.newTrial(s.trials)
+// try runs a check. If that hangs, try reports it and abandons its goroutines.
+func (s *suite) try(check func(*testCase)) (failure, skipped string, crossed bool) {
+	s.cases++
+	t := s.newCase(s.cases)
 	defer t.stop()
 	grace := min(s.deadline, 10*time.Second)
-	run := func() { t.part("", check) }
+	run := func() { t.subtest("", check) }
 	var lost <-chan struct{}
 	if s.control != nil {
-		// A far process that has stopped is to be named as the cause.
-		grace, run = s.patience()*3/2, func() { t.inBoth(check) }
+		// Longer than the silence limit, so that a stopped far process is named as the cause.
+		grace, run = s.silenceLimit()*3/2, func() { t.inBoth(check) }
 		lost = s.control.ctx.Done()
 	}
 	select {
@@ -76,31 +76,32 @@ func (s *suite) try(check func(*trial)) (failure, skipped string, crossed bool) 
 	return t.failure, t.skipped, t.crossed.Load()
 }
 
-func (t *trial) stacks() string {
+func (t *testCase) stacks() string {
 	var all []string
-	for _, p := range t.places() {
-		stacks, _ := listStacks.try(p.itself(), none{}) // a process that is lost has none to show
-		all = append(all, stacks)
+	for _, p := range t.processes() {
+		all = append(all, listStacks(p))
 	}
 	return strings.Join(all, "\nand in the far process:\n")
 }
 
-// part runs check with cleanups of its own, and returns once they have run.
-func (t *trial) part(label string, check func(*trial)) {
-	part := &trial{suite: t.suite, verdict: t.verdict, label: t.label, random: rand.New(rand.NewPCG(t.seed, 0))}
+// subtest runs check with cleanups of its own, and waits for them. If the test case has
+// failed or been skipped by then, it ends the calling goroutine.
+func (t *testCase) subtest(label string, check func(*testCase)) {
+	sub := &testCase{suite: t.suite, caseState: t.caseState, label: t.label, random: rand.New(rand.NewPCG(t.seed, 0))}
 	if label != "" {
-		part.label += label + ": "
+		sub.label += label + ": "
 	}
-	part.spawn(func() { check(part) })
-	part.spawned.Wait()
-	for _, cleanup := range slices.Backward(part.cleanups) {
-		part.spawn(cleanup)
-		part.spawned.Wait()
+	sub.spawn(func() { check(sub) })
+	sub.spawned.Wait()
+	for _, cleanup := range slices.Backward(sub.cleanups) {
+		sub.spawn(cleanup)
+		sub.spawned.Wait()
 	}
+	t.exitIfDecided()
 }
 
-// spawn runs f in a goroutine, which the trial awaits before it cleans up.
-func (t *trial) spawn(f func()) (done <-chan struct{}) {
+// spawn runs f in a goroutine, which the test case awaits before it cleans up.
+func (t *testCase) spawn(f func()) (done <-chan struct{}) {
 	finished := make(chan struct{})
 	t.spawned.Add(1)
 	go func() {
@@ -112,15 +113,15 @@ func (t *trial) spawn(f func()) (done <-chan struct{}) {
 	return finished
 }
 
-// catchPanic is to be deferred.
-func (t *trial) catchPanic() {
+// catchPanic must be deferred.
+func (t *testCase) catchPanic() {
 	if cause := recover(); cause != nil {
 		t.flagf("panic: %v\n%s", cause, debug.Stack())
 	}
 }
 
 // together runs f(0) to f(n-1) at once, and waits for them.
-func (t *trial) together(n int, f func(i int)) {
+func (t *testCase) together(n int, f func(i int)) {
 	var all []<-chan struct{}
 	for i := range n {
 		all = append(all, t.spawn(func() { f(i) }))
@@ -131,19 +132,19 @@ func (t *trial) together(n int, f func(i int)) {
 	t.exitIfDecided()
 }
 
-// cleanup is for the trial's first goroutine only.
-func (t *trial) cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+// cleanup is for the test case's first goroutine only.
+func (t *testCase) cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
 
-// onFailure adds evidence to the report, should this part of the trial fail.
-func (t *trial) onFailure(describe func() string) {
+// onFailure adds evidence to the report, should this subtest fail.
+func (t *testCase) onFailure(describe func() string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.evidence = append(t.evidence, describe)
 }
 
-// flagf fails the trial but returns, as a provider's callback must. Only the first
+// flagf fails the test case but returns, as a provider's callback must. Only the first
 // failure is kept, since the others follow from it.
-func (t *trial) flagf(format string, args ...any) {
+func (t *testCase) flagf(format string, args ...any) {
 	defer t.stop()
 	t.mu.Lock()
 	first, evidence := t.failure == "" && t.skipped == "", t.evidence
@@ -162,18 +163,18 @@ func (t *trial) flagf(format string, args ...any) {
 	}
 }
 
-func (t *trial) failureSoFar() string {
+func (t *testCase) failureSoFar() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.failure
 }
 
-func (t *trial) failf(format string, args ...any) {
+func (t *testCase) failf(format string, args ...any) {
 	t.flagf(format, args...)
 	runtime.Goexit()
 }
 
-func (t *trial) skipf(format string, args ...any) {
+func (t *testCase) skipf(format string, args ...any) {
 	t.mu.Lock()
 	t.skipped = fmt.Sprintf(format, args...)
 	t.mu.Unlock()
@@ -181,7 +182,7 @@ func (t *trial) skipf(format string, args ...any) {
 	runtime.Goexit()
 }
 
-func (t *trial) exitIfDecided() {
+func (t *testCase) exitIfDecided() {
 	t.mu.Lock()
 	decided := t.failure != "" || t.skipped != ""
 	t.mu.Unlock()
@@ -190,40 +191,40 @@ func (t *trial) exitIfDecided() {
 	}
 }
 
-func (t *trial) require(holds bool, format string, args ...any) {
+func (t *testCase) require(holds bool, format string, args ...any) {
 	if !holds {
 		t.failf(format, args...)
 	}
 }
 
-func (t *trial) ok(err error, what string) {
+func (t *testCase) ok(err error, what string) {
 	if err != nil {
 		t.failf("%s: %v", what, err)
 	}
 }
 
-func (t *trial) is(err, want error, what string) {
+func (t *testCase) is(err, want error, what string) {
 	if !errors.Is(err, want) {
 		t.failf("%s gave %v, want %q", what, err, want)
 	}
 }
 
-// inTime fails the trial if it is too late to go on waiting.
-func (t *trial) inTime(awaited string) {
+// inTime fails the test case if it is too late to go on waiting.
+func (t *testCase) inTime(awaited string) {
 	if t.ctx.Err() != nil {
 		t.failf("gave up waiting for %s", awaited)
 	}
 }
 
 // eventually waits for a state that no event announces.
-func (t *trial) eventually(what string, holds func() bool) {
+func (t *testCase) eventually(what string, holds func() bool) {
 	for !holds() {
 		t.inTime(what)
 		time.Sleep(time.Millisecond)
 	}
 }
 
-func (t *trial) await(what string, done <-chan struct{}) {
+func (t *testCase) await(what string, done <-chan struct{}) {
 	select {
 	case <-done:
 	case <-t.ctx.Done():
@@ -240,7 +241,7 @@ func callers() string {
 		if !ok {
 			break
 		}
-		if file != self && filepath.Base(file) != "procedure.go" && filepath.Dir(file) == filepath.Dir(self) {
+		if file != self && filepath.Base(file) != "remote.go" && filepath.Dir(file) == filepath.Dir(self) {
 			lines = append(lines, fmt.Sprintf("%s:%d", filepath.Base(file), line))
 		}
 	}

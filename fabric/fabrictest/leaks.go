@@ -13,22 +13,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// leavesNothing fails the trial if a goroutine, descriptor or mapping outlives
+// requireNoLeaks fails the test case if a goroutine, descriptor or mapping outlives
 // exercise and its cleanups.
-func (t *trial) leavesNothing(exercise func(*trial)) {
+func (t *testCase) requireNoLeaks(exercise func(*testCase)) {
 	// The first run starts what lasts as long as the process, such as the netpoller.
-	t.part("", exercise)
-	t.exitIfDecided()
+	t.subtest("", exercise)
 
-	for _, p := range t.places() {
+	for _, p := range t.processes() {
 		// A finalizer would hide a forgotten file.
-		defer setGCPercent.on(p.itself(), setGCPercent.on(p.itself(), -1))
+		defer setGCPercent(p, setGCPercent(p, -1))
 	}
-	before := t.inEach(takeCensus)
-	t.part("", exercise)
-	t.exitIfDecided()
+	before := t.inEach(listResources)
+	t.subtest("", exercise)
 	for {
-		left := t.inEach(takeCensus).since(before)
+		left := t.inEach(listResources).since(before)
 		if left == "" {
 			return
 		}
@@ -37,14 +35,14 @@ func (t *trial) leavesNothing(exercise func(*trial)) {
 	}
 }
 
-// holdings name what a process holds, with any detail that helps to find it.
-type holdings map[string]string
+// resources maps the name of each thing that a process holds to any detail that helps to find it.
+type resources map[string]string
 
-// inEach lists holdings of both processes.
-func (t *trial) inEach(list procedure[none, none, holdings]) holdings {
-	all := list.on(t.near().itself(), none{})
-	if far := t.far(); far.remote {
-		for name, detail := range list.on(far.itself(), none{}) {
+// inEach lists the resources of both processes.
+func (t *testCase) inEach(list func(process) resources) resources {
+	all := list(t.near())
+	if far := t.far(); far.remote() {
+		for name, detail := range list(far) {
 			all["the far process's "+name] = detail
 		}
 	}
@@ -52,7 +50,7 @@ func (t *trial) inEach(list procedure[none, none, holdings]) holdings {
 }
 
 // since describes what is new, if anything.
-func (now holdings) since(before holdings) string {
+func (now resources) since(before resources) string {
 	var added []string
 	for name, detail := range now {
 		if _, old := before[name]; !old {
@@ -64,28 +62,31 @@ func (now holdings) since(before holdings) string {
 }
 
 var (
-	setGCPercent    = define("gc", func(_ call, _ none, percent int) int { return debug.SetGCPercent(percent) })
-	takeCensus      = define("census", func(c call, _, _ none) holdings { return c.census() })
-	listInheritable = define("inheritable", func(c call, _, _ none) holdings {
-		held := holdings{}
-		for fd, target := range c.descriptors() {
+	setGCPercent    = remote(func(_ process, percent int) int { return debug.SetGCPercent(percent) })
+	listResources   = remote(func(p process) resources { return p.t.resources() })
+	listInheritable = remote(func(p process) resources {
+		held := resources{}
+		for fd, file := range p.t.descriptors() {
 			if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
-				held[fmt.Sprintf("descriptor %d (%s)", fd, target)] = ""
+				held[fmt.Sprintf("descriptor %d (%s)", fd, file)] = ""
 			}
 		}
 		return held
 	})
 )
 
-func (t *trial) census() holdings {
-	held := holdings{}
-	// The first goroutine is this one, which in the far process is new each time.
+func (t *testCase) resources() resources {
+	held := resources{}
+	// The far process has two new goroutines for each call: this one, which is listed
+	// first, and the one that waits for it.
 	for _, stack := range strings.Split(allStacks(), "\n\n")[1:] {
 		name, detail, _ := strings.Cut(stack, " [")
-		held[name] = "[" + detail
+		if !strings.Contains(detail, "fabrictest.service.Call(") {
+			held[name] = "[" + detail
+		}
 	}
-	for fd, target := range t.descriptors() {
-		held[fmt.Sprintf("descriptor %d (%s)", fd, target)] = ""
+	for fd, file := range t.descriptors() {
+		held[fmt.Sprintf("descriptor %d (%s)", fd, file)] = ""
 	}
 	maps, err := os.ReadFile("/proc/self/maps")
 	t.ok(err, "listing mappings")
@@ -99,15 +100,15 @@ func (t *trial) census() holdings {
 }
 
 // descriptors gives what each open descriptor refers to.
-func (t *trial) descriptors() map[int]string {
+func (t *testCase) descriptors() map[int]string {
 	entries, err := os.ReadDir("/proc/self/fd")
 	t.ok(err, "listing descriptors")
 	open := map[int]string{}
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
 		// The one that listed the directory has gone by now.
-		if target, err := os.Readlink("/proc/self/fd/" + entry.Name()); err == nil {
-			open[fd] = target
+		if file, err := os.Readlink("/proc/self/fd/" + entry.Name()); err == nil {
+			open[fd] = file
 		}
 	}
 	return open

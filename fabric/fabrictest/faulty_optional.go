@@ -2,8 +2,8 @@ package fabrictest
 
 import "github.com/weft-fabric/weft/fabric/provider"
 
-// withAbilities gives c the optional interfaces of the Conn that it wraps.
-func (c *faultyConn) withAbilities() provider.Conn {
+// withOptional gives c the optional interfaces of the Conn that it wraps.
+func (c *faultyConn) withOptional() provider.Conn {
 	lends := c.port.Traits().MaxLent > 0
 	_, reads := c.inner.(provider.Direct)
 	switch {

@@ -9,20 +9,20 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// A logBook keeps an endpoint's log.
-type logBook struct {
+// A logBuffer keeps an endpoint's log.
+type logBuffer struct {
 	mu    sync.Mutex
 	lines lines
 }
 
-func (l *logBook) Write(line []byte) (int, error) {
+func (l *logBuffer) Write(line []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.lines = append(l.lines, string(line))
 	return len(line), nil
 }
 
-func (l *logBook) read() lines {
+func (l *logBuffer) read() lines {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.lines)
@@ -42,38 +42,38 @@ func (l lines) count(words ...string) (n int) {
 	return n
 }
 
-// A spy watches what one endpoint asks of its Port, and leaves its Conns alone.
-type spy struct {
+// A monitor counts one endpoint's calls to its Port, and can block its Poll.
+type monitor struct {
 	provider.Provider
 	traits provider.Traits
 	rails  []provider.Rail // at the start
 
 	dials, polls atomic.Int64
-	stopper      sync.RWMutex // held to stop the endpoint, as a debugger would
+	paused       sync.RWMutex // held to stop the endpoint, as a debugger would
 }
 
-func (s *spy) Open(host provider.Host, options provider.Options) (provider.Port, error) {
+func (s *monitor) Open(host provider.Host, options provider.Options) (provider.Port, error) {
 	port, err := s.Provider.Open(host, options)
 	if err != nil {
 		return nil, err
 	}
 	s.traits, s.rails = port.Traits(), append(s.rails, port.Rails()...)
-	return spyPort{port, s}, nil
+	return monitoredPort{port, s}, nil
 }
 
-type spyPort struct {
+type monitoredPort struct {
 	provider.Port
-	spy *spy
+	monitor *monitor
 }
 
-func (p spyPort) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
-	p.spy.dials.Add(1)
+func (p monitoredPort) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
+	p.monitor.dials.Add(1)
 	return p.Port.Dial(local, remote, sink)
 }
 
-func (p spyPort) Poll(thorough bool) bool {
-	p.spy.polls.Add(1)
-	p.spy.stopper.RLock()
-	defer p.spy.stopper.RUnlock()
+func (p monitoredPort) Poll(thorough bool) bool {
+	p.monitor.polls.Add(1)
+	p.monitor.paused.RLock()
+	defer p.monitor.paused.RUnlock()
 	return p.Port.Poll(thorough)
 }

@@ -2,9 +2,9 @@ package fabrictest_test
 
 import "github.com/weft-fabric/weft/fabric/provider"
 
-// A sabotage is a sound provider with some of its calls replaced. Each hook gets
-// the sound object, and the call's own arguments.
-type sabotage struct {
+// A brokenProvider is a correct provider with some of its calls replaced. Each hook gets
+// the correct object, and the call's own arguments.
+type brokenProvider struct {
 	provider.Provider
 
 	open   func()
@@ -18,31 +18,31 @@ type sabotage struct {
 	sink   func(provider.Sink) provider.Sink
 }
 
-func (s *sabotage) Open(host provider.Host, options provider.Options) (provider.Port, error) {
+func (s *brokenProvider) Open(host provider.Host, options provider.Options) (provider.Port, error) {
 	if s.open != nil {
 		s.open()
 	}
-	port, err := s.Provider.Open(sabotagedHost{host, s}, options)
-	return sabotagedPort{port, s}, err
+	port, err := s.Provider.Open(brokenHost{host, s}, options)
+	return brokenPort{port, s}, err
 }
 
-func hooked[T any](hook func(T) T, sound T) T {
+func hooked[T any](hook func(T) T, correct T) T {
 	if hook == nil {
-		return sound
+		return correct
 	}
-	return hook(sound)
+	return hook(correct)
 }
 
-type sabotagedHost struct {
+type brokenHost struct {
 	provider.Host
-	*sabotage
+	*brokenProvider
 }
 
-func (h sabotagedHost) Accept(conn provider.Conn) provider.Sink {
+func (h brokenHost) Accept(conn provider.Conn) provider.Sink {
 	return hooked(h.sink, h.Host.Accept(hooked(h.conn, conn)))
 }
 
-func (h sabotagedHost) Wake() {
+func (h brokenHost) Wake() {
 	if h.wake != nil {
 		h.wake(h.Host)
 		return
@@ -50,12 +50,12 @@ func (h sabotagedHost) Wake() {
 	h.Host.Wake()
 }
 
-type sabotagedPort struct {
+type brokenPort struct {
 	provider.Port
-	*sabotage
+	*brokenProvider
 }
 
-func (p sabotagedPort) Traits() provider.Traits {
+func (p brokenPort) Traits() provider.Traits {
 	traits := p.Port.Traits()
 	if p.traits != nil {
 		p.traits(&traits)
@@ -63,9 +63,9 @@ func (p sabotagedPort) Traits() provider.Traits {
 	return traits
 }
 
-func (p sabotagedPort) Rails() []provider.Rail { return hooked(p.rails, p.Port.Rails()) }
+func (p brokenPort) Rails() []provider.Rail { return hooked(p.rails, p.Port.Rails()) }
 
-func (p sabotagedPort) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
+func (p brokenPort) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
 	dial := p.dial
 	if dial == nil {
 		dial = provider.Port.Dial
@@ -77,14 +77,14 @@ func (p sabotagedPort) Dial(local, remote provider.Rail, sink provider.Sink) (pr
 	return hooked(p.conn, conn), nil
 }
 
-func (p sabotagedPort) Poll(thorough bool) bool {
+func (p brokenPort) Poll(thorough bool) bool {
 	if p.poll != nil {
 		return p.poll(p.Port, thorough)
 	}
 	return p.Port.Poll(thorough)
 }
 
-func (p sabotagedPort) Arm() (int, bool) {
+func (p brokenPort) Arm() (int, bool) {
 	if p.arm != nil {
 		return p.arm(p.Port)
 	}
@@ -130,42 +130,42 @@ type neverUp struct{ provider.Sink }
 
 func (neverUp) Up() {}
 
-// hoarder sends only on Flush, from the caller's memory.
-type hoarder struct {
+// keepsBuffer sends only on Flush, from the caller's memory.
+type keepsBuffer struct {
 	provider.Conn
 	head provider.Head
 	body []byte
 	full bool
 }
 
-func (c *hoarder) Send(head *provider.Head, body []byte) bool {
-	if c.Flush(); c.full {
+func (c *keepsBuffer) Send(head *provider.Head, body []byte) bool {
+	c.Flush()
+	if c.full {
 		return false
 	}
 	c.head, c.body, c.full = *head, body, true
 	return true
 }
 
-func (c *hoarder) Flush() {
+func (c *keepsBuffer) Flush() {
 	c.full = c.full && !c.Conn.Send(&c.head, c.body)
 	c.Conn.Flush()
 }
 
-// liar refuses its third frame, but sends it.
-type liar struct {
+// refusesButSends refuses its third frame, but sends it.
+type refusesButSends struct {
 	provider.Conn
 	frames int
 }
 
-func (c *liar) Send(head *provider.Head, body []byte) bool {
+func (c *refusesButSends) Send(head *provider.Head, body []byte) bool {
 	c.frames++
 	return c.Conn.Send(head, body) && c.frames != 3
 }
 
-// glutton never refuses.
-type glutton struct{ provider.Conn }
+type neverRefuses struct{ provider.Conn }
 
-func (c glutton) Send(head *provider.Head, body []byte) bool {
+func (c neverRefuses) Send(head *provider.Head, body []byte) bool {
 	c.Conn.Send(head, body)
 	return true
 }

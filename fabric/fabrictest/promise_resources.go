@@ -6,23 +6,23 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// Promise 7: a quiet guest.
-var guestRules = []rule{
+// Promise 7: an endpoint costs the program little.
+var resourceRules = []rule{
 	{"guest/goroutines", "Any number of goroutines may share an endpoint.", checkGoroutines},
 	{"guest/background", "Progress goes on while the program makes no call.", checkBackground},
 	{"guest/sleeps", "Waiting spins briefly, then sleeps.", checkSleeps},
 	{"guest/no-allocation", "Once warm, a message allocates nothing.", checkNoAllocation},
 }
 
-func checkGoroutines(t *trial) {
+func checkGoroutines(t *testCase) {
 	const pairs = 16
 	a, b := t.open(), t.openFar()
 	sizes := t.mixedSizes(30, large)
 	t.together(2*pairs, func(i int) {
 		tag, serves := fabric.Tag(i/2), i%2 == 0
-		me := a.lazily(b)
+		me := a.lazyPeer(b)
 		if serves {
-			me = b.lazily(a)
+			me = b.lazyPeer(a)
 		}
 		for id, size := range sizes {
 			if serves {
@@ -41,13 +41,13 @@ func checkGoroutines(t *trial) {
 	})
 }
 
-func checkBackground(t *trial) {
+func checkBackground(t *testCase) {
 	idle := t.openFar()
-	busy := t.open().lazily(idle)
-	idle = idle.lazily(busy)
+	busy := t.open().lazyPeer(idle)
+	idle = idle.lazyPeer(busy)
 	const size = 2 << 20
 
-	// The idle side posts, and is not heard from again until all is over.
+	// The idle side posts, and makes no further call until the end.
 	receive := idle.expect(1, size)
 	sends := []request{idle.post(2, 2, small), idle.post(2, 3, small), idle.post(2, 4, size)}
 	busy.send(1, 1, size)
@@ -57,22 +57,23 @@ func checkBackground(t *trial) {
 	busy.send(3, 5, small)
 	busy.flush()
 
-	receive.gets(1, 1, size)
+	receive.requireMessage(1, 1, size)
 	t.waitAll(sends...)
 }
 
-func checkSleeps(t *trial) {
+func checkSleeps(t *testCase) {
 	a, b := t.pair()
 	t.deliver(a, b, 1, large)
 	received := t.spawn(func() { b.recv(1, 2, small) })
-	polls := func() int64 { return countPolls.on(a.handle, none{}) + countPolls.on(b.handle, none{}) }
+	polls := func() int64 { return countPolls(a.handle) + countPolls(b.handle) }
 	// A spinning engine polls many times a microsecond. It might also be kept off
 	// the processor for a whole window, hence several in a row.
 	for quiet := 0; quiet < 3; {
 		t.inTime("two idle endpoints to stop polling")
 		before := polls()
 		time.Sleep(15 * time.Millisecond)
-		if quiet++; polls()-before > 10 {
+		quiet++
+		if polls()-before > 10 {
 			quiet = 0
 		}
 	}

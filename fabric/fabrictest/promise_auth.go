@@ -1,0 +1,150 @@
+package fabrictest
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+)
+
+// Promise 6: nothing a peer does crashes this process. Promise 8: only
+// those with the secret can connect.
+var authRules = []rule{
+	{"guard/wrong-secret", "A wrong secret gives ErrAuth, and delivers nothing.", checkWrongSecret},
+	{"guard/secret-unseen", "The secret is in no frame, log, error or name.", checkSecretUnseen},
+	{"guard/strangers", "Strangers that send junk or nothing are dropped, and disturb no peer.", checkUnauthenticated},
+}
+
+func (t *testCase) decodeAddr(p *endpoint) address.Card {
+	target, err := address.Parse(p.Addr().Token())
+	t.ok(err, "parsing a token")
+	return target.Card
+}
+
+// withWrongSecret returns p's address with one bit of its secret wrong.
+func (t *testCase) withWrongSecret(p *endpoint) fabric.Addr {
+	addr := t.decodeAddr(p)
+	addr.Secret[0] ^= 1
+	return t.parseAddr(addr.Token())
+}
+
+func checkWrongSecret(t *testCase) {
+	a, b := t.pair()
+	unauthorized := t.open()
+	_, err := unauthorized.Connect(t.ctx, t.withWrongSecret(b))
+	t.is(err, fabric.ErrAuth, "Connect")
+
+	lazy, err := unauthorized.Peer(t.withWrongSecret(b))
+	t.ok(err, "Peer")
+	unauthorized.PostSend(lazy, 1, payload(1, small))
+	lazy.awaitEnd("the lazy peer to end")
+	t.is(lazy.Err(), fabric.ErrAuth, "Err")
+	t.roundTrip(a, b)
+	b.requireNoMessage()
+
+	// It can still connect with the right secret, and Accept skips the refused attempts.
+	dialled, accepted := t.connectEndpoints(unauthorized, b)
+	t.deliver(unauthorized.with(dialled), b.with(accepted), 2, small)
+}
+
+func recordFrames(_ *testCase, c *endpointConfig) { c.RecordFrames = true }
+
+// A frameRecorder logs every frame that reaches a Conn which it accepted.
+type frameRecorder struct {
+	provider.Provider
+	frames *logBuffer
+}
+
+func (w frameRecorder) Open(host provider.Host, options provider.Options) (provider.Port, error) {
+	return w.Provider.Open(recordingHost{host, w.frames}, options)
+}
+
+type recordingHost struct {
+	provider.Host
+	frames *logBuffer
+}
+
+func (h recordingHost) Accept(conn provider.Conn) provider.Sink {
+	return recordingSink{h.Host.Accept(conn), h.frames}
+}
+
+type recordingSink struct {
+	provider.Sink
+	frames *logBuffer
+}
+
+func (s recordingSink) Frame(head *provider.Head, body []byte) {
+	_, _ = s.frames.Write(slices.Concat(head[:], body)) // it never fails
+	s.Sink.Frame(head, body)
+}
+
+func checkSecretUnseen(t *testCase) {
+	a, b := t.pair(recordFrames)
+	t.roundTrip(a, b)
+	unauthorized := t.open()
+	_, refusal := unauthorized.Connect(t.ctx, t.withWrongSecret(b))
+	t.ok(b.Close(), "Close")
+	a.peer.awaitEnd("Done")
+	seen := readFrames(b.handle)
+	t.require(len(seen) > 0, "the recorder saw no frame")
+	seen = append(seen, fmt.Sprintf("%v %+v %s %v %v %+v", b.Addr(), b.Addr(), a.peer.local(), refusal, a.peer.Err(), a.peer.Paths()))
+	logs := slices.Concat(a.log(), b.log(), unauthorized.log())
+
+	secret := t.decodeAddr(b).Secret
+	_, token, _ := strings.Cut(b.Addr().Token(), ":")
+	const secretInToken = 44 // where base64 has reached the second byte of the secret
+	for _, form := range []string{
+		string(secret[1:]), hex.EncodeToString(secret[1:]), base64.RawURLEncoding.EncodeToString(secret[:15]),
+		strings.Trim(fmt.Sprintf("%d", secret[1:]), "[]"), token[secretInToken:][:20],
+	} {
+		t.require(seen.count(form) == 0, "a frame, an error or a name shows the secret")
+		t.require(logs.count(form) == 0, "a log shows the secret")
+	}
+}
+
+// dialEndpoint connects a bare port to an endpoint, and ignores the frames that it receives.
+func (s *testPort) dialEndpoint(p *endpoint) *testConn {
+	e := s.dial(s.routeTo(p.process, p.rails))
+	s.t.ok(e.down, "a raw port's dial")
+	e.rawFrame = func(*provider.Head, []byte) {}
+	s.t.drive("a raw port's dial", func() bool { return e.up || e.down != nil }, s)
+	return e
+}
+
+func checkUnauthenticated(t *testCase) {
+	a, b := t.pair()
+	rawPort, err := t.near().tryOpenPort(t.decodeAddr(b).Node, nil)
+	t.ok(err, "Open")
+	rawPort.dialEndpoint(b) // and send nothing
+	rawPort.dialEndpoint(b).close()
+	for kind := range 32 {
+		e := rawPort.dialEndpoint(b)
+		// Wherever the head keeps a frame's kind, half of these have a real one there.
+		head := provider.Head(payload(kind, provider.HeadSize))
+		if kind%2 == 0 {
+			head = provider.Head(bytes.Repeat([]byte{byte(kind / 2)}, provider.HeadSize))
+		}
+		e.conn.Send(&head, payload(kind, kind*kind))
+		scribble(head[:]) // in case that one happened to be harmless
+		e.conn.Send(&head, nil)
+		e.conn.Flush()
+		t.deliver(a, b, kind, small)
+		t.drive("a sender of junk to be dropped", func() bool { return e.down != nil }, rawPort)
+	}
+
+	c := t.open()
+	dialled, accepted := t.connectEndpoints(c, b)
+	t.deliver(c.with(dialled), b.with(accepted), 1, large)
+	t.deliver(a, b, 2, large)
+	b.requireNoMessage()
+
+	silent := rawPort.dialEndpoint(t.openFar(peerTimeout(100 * time.Millisecond)))
+	t.drive("a silent dialler to be dropped", func() bool { return silent.down != nil }, rawPort)
+}
