@@ -56,7 +56,7 @@ func (s *session) answerDials() {
 		id := streamID(status.Tag)
 		if why := s.admit(id, request[:status.Len]); why != notRefused {
 			// Waiting holds back a peer that dials without receiving. If it ends, Probe says so.
-			_ = s.streams.Send(ctx, s.peer, id.otherEnd().tag(kindRefused, int(why)), nil)
+			_ = s.control.Send(ctx, s.peer, id.otherEnd().tag(kindRefused, int(why)), nil)
 		}
 	}
 }

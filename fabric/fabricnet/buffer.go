@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/memory"
 )
 
 type page [maxPiece]byte
@@ -29,9 +30,14 @@ func (b *buffer) write(data []byte) {
 	}
 }
 
+// read stops where p faults, and keeps the bytes that it could not copy.
 func (b *buffer) read(p []byte) (total int) {
 	for b.len > 0 && total < len(p) {
-		n := copy(p[total:], (*b.pages.At(0))[b.start:min(maxPiece, b.start+b.len)])
+		n := min(len(p)-total, maxPiece-b.start, b.len)
+		copied := memory.Copy(p[total:], (*b.pages.At(0))[b.start:b.start+n])
+		if !copied {
+			break
+		}
 		total, b.start, b.len = total+n, b.start+n, b.len-n
 		if b.start == maxPiece || b.len == 0 {
 			pages.Put(b.pages.Pop())

@@ -125,9 +125,13 @@ func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 func (c *Conn) Peer() *fabric.Peer { return c.session.peer }
 
 // post sends to the other end without waiting, and keeps body. It can fail only
-// because the peer has ended, which every Read and Write finds out for itself.
+// because the peer has ended, which Read, Write or closing the endpoint reports.
 func (c *Conn) post(k kind, argument int, body []byte) (request fabric.Request, pending bool) {
-	return post(c.session.streams, c.session.peer, c.id.otherEnd().tag(k, argument), body)
+	space := c.session.control
+	if len(body) > 0 {
+		space = c.session.streams
+	}
+	return post(space, c.session.peer, c.id.otherEnd().tag(k, argument), body)
 }
 
 func post(space fabric.Space, to *fabric.Peer, tag fabric.Tag, body []byte) (request fabric.Request, pending bool) {
@@ -160,8 +164,8 @@ func (c *Conn) lastWord() kind {
 }
 
 func (c *Conn) opError(op string, cause error) error {
-	if c.closed.Load() {
+	if c.closed.Load() && !isPeerEnd(cause) { // which a call met before Close, and must report
 		cause = net.ErrClosed
 	}
-	return &net.OpError{Op: op, Net: network, Source: c.local, Addr: c.remote, Err: cause}
+	return &net.OpError{Op: op, Net: network, Source: c.local, Addr: c.remote, Err: c.session.report(cause)}
 }

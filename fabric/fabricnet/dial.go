@@ -43,7 +43,7 @@ func dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, serv
 	h.start()
 	s := h.sessionWith(peer)
 	if err := s.greet(ctx); err != nil {
-		return nil, err
+		return nil, s.report(err)
 	}
 
 	c, why := s.addDialed(service)
@@ -62,7 +62,7 @@ func dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, serv
 			}
 		}()
 	}
-	return nil, err
+	return nil, s.report(err)
 }
 
 // greet makes sure that the peer has a session with us. If it does not take the

@@ -36,15 +36,22 @@ const (
 	maxStreams = 1 << 16
 )
 
-// spaces are where streams keep their messages.
+// spaces are where streams keep their messages. Errors in them may reach only this package's
+// goroutines, so none but those of writes counts as telling the program of a loss.
 type spaces struct {
 	hellos  fabric.Space // empty messages that start a session
 	opens   fabric.Space // the version and a service, tagged with the new stream's id
 	streams fabric.Space // all else, under the tags of streamID.tag
+	writes  fabric.Space // streams again, for sends whose error Write returns
+	control fabric.Space // streams again, for sends that hold none of the program's bytes
 }
 
 func spacesOf(e *fabric.Endpoint) spaces {
-	return spaces{e.Space("weft/net/hellos"), e.Space("weft/net/opens"), e.Space("weft/net/streams")}
+	streams := e.Space("weft/net/streams")
+	return spaces{
+		hellos: e.Space("weft/net/hellos").Expendable(), opens: e.Space("weft/net/opens").Expendable(),
+		streams: streams.Background(), writes: streams, control: streams.Expendable(),
+	}
 }
 
 // A streamID names one end of a stream within a session. The dialer picks an even

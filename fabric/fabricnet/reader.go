@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/memory"
 )
 
 // maxUnheard is far more messages than an honest writer can leave unreceived.
@@ -78,6 +79,9 @@ func (r *reader) read(p []byte) (n int, err error) {
 		switch {
 		case r.unread.len > 0:
 			n = r.unread.read(p)
+			if n == 0 {
+				err = fabric.ErrFault
+			}
 		case r.end != nil:
 			err = r.end
 		default:
@@ -111,19 +115,29 @@ func (r *reader) handOver() {
 // keeps the rest.
 func (r *reader) receive(ctx context.Context, p []byte) int {
 	need := max(maxPiece, r.promised)
-	if len(p) >= need {
+	if len(p) >= need && r.mayLandIn(p) {
 		return r.receiveInto(ctx, p, len(p))
 	}
 	spare := pages.Get().(*page)
 	landing := spare[:]
 	if need > len(landing) {
-		landing = make([]byte, need) // the Read that made the promise has timed out
+		landing = make([]byte, need) // the Read that made the promise has timed out, or p is bad
 	}
 	data := landing[:r.receiveInto(ctx, landing, len(p))]
-	n := copy(p, data)
+	n := min(len(p), len(data))
+	copied := memory.Copy(p, data)
+	if !copied {
+		n = 0 // read finds the fault again, and reports it
+	}
 	r.unread.write(data[n:])
 	pages.Put(spare)
 	return n
+}
+
+// mayLandIn reports whether a message may go straight to p. A fault there would lose it, so
+// memory that can fault is used only for a bulk, which repays checking it first.
+func (r *reader) mayLandIn(p []byte) bool {
+	return memory.Safe(p) || r.promised > 0 && memory.Writable(p[:max(maxPiece, r.promised)])
 }
 
 // receiveInto waits for one message and acts on it, for a Read with this much
@@ -131,8 +145,12 @@ func (r *reader) receive(ctx context.Context, p []byte) int {
 func (r *reader) receiveInto(ctx context.Context, landing []byte, room int) int {
 	status, err := r.conn.session.streams.Recv(ctx, r.lane, landing)
 	if err != nil && !errors.Is(err, fabric.ErrTruncated) {
-		if !interrupted(ctx, err) {
+		switch {
+		case interrupted(ctx, err):
+		case !errors.Is(err, fabric.ErrFault):
 			r.end = err
+		case !memory.Writable(landing): // if not, the fault failed the Write, which sent nothing
+			r.conn.abort(err)
 		}
 		return 0
 	}

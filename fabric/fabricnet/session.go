@@ -2,6 +2,7 @@ package fabricnet
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,19 @@ type session struct {
 	mu     sync.Mutex // guards what follows
 	conns  map[streamID]*Conn
 	nextID streamID
+}
+
+// report returns an error that is on its way to the program. If that is the peer's end,
+// closing the endpoint need not repeat it.
+func (s *session) report(err error) error {
+	if isPeerEnd(err) {
+		_ = s.peer.Err()
+	}
+	return err
+}
+
+func isPeerEnd(err error) bool {
+	return errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrPeerClosed)
 }
 
 // sweep keeps the streams space empty. Messages left there would use up the

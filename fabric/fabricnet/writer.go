@@ -1,7 +1,6 @@
 package fabricnet
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/memory"
 )
 
 // A writer is the sending half of a stream. It hears from the other end's reader
@@ -95,11 +95,22 @@ func (w *writer) reserve(ctx context.Context, length int) (kind, int, error) {
 // same number, which the reader drops if it has the original.
 func (w *writer) send(ctx context.Context, k kind, data []byte) error {
 	c := w.conn
-	err := c.session.streams.Send(ctx, c.session.peer, c.id.otherEnd().tag(k, w.next), data)
-	if err == nil {
+	err := c.session.writes.Send(ctx, c.session.peer, c.id.otherEnd().tag(k, w.next), data)
+	switch {
+	case err == nil:
 		w.next++
-	} else if interrupted(ctx, err) {
-		w.post(k, bytes.Clone(data))
+	case interrupted(ctx, err):
+		clone := make([]byte, len(data))
+		copied := memory.Copy(clone, data)
+		if !copied { // so nothing can settle whether the original arrives
+			c.abort(fabric.ErrFault)
+			return fabric.ErrFault
+		}
+		w.post(k, clone)
+	case errors.Is(err, fabric.ErrFault) && k == kindPiece:
+		w.hearing.Lock()
+		w.credit += len(data)
+		w.hearing.Unlock()
 	}
 	return err
 }
