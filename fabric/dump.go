@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft-fabric/weft/internal/engine"
 )
@@ -36,15 +37,19 @@ func (e *Endpoint) Dump(w io.Writer) error {
 		fmt.Fprintf(&text, "and %d more lines\n", more)
 	}
 	for _, p := range peers {
-		dumpPeer(&text, p)
+		dumpPeer(&text, p, e.spaces.ofPeer(p))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-func dumpPeer(text *strings.Builder, p *Peer) {
+// LabelPeers has Dump show what label returns, unless that is empty, beside each peer's
+// name. Package job uses it for ranks. A later call replaces the function.
+func (e *Endpoint) LabelPeers(label func(Addr) string) { e.spaces.peerLabel.Store(&label) }
+
+func dumpPeer(text *strings.Builder, p *Peer, name string) {
 	s := p.Stats()
-	fmt.Fprintf(text, "peer %v: messages sent %d, arrived %d, unreceived %d", p, s.MessagesSent, s.MessagesReceived, s.Unmatched.Messages)
+	fmt.Fprintf(text, "peer %s: messages sent %d, arrived %d, unreceived %d", name, s.MessagesSent, s.MessagesReceived, s.Unmatched.Messages)
 	select {
 	case <-p.Done():
 		text.WriteString("; it has ended")
@@ -93,7 +98,7 @@ func (r *run) describe(spaces *spaceNames) string {
 		parts[0] = fmt.Sprintf("%d × %s", r.count, r.Kind)
 	}
 	if r.Peer != nil {
-		parts = append(parts, "peer "+r.Peer.String())
+		parts = append(parts, "peer "+spaces.ofPeer((*Peer)(r.Peer)))
 	} else if r.Tagged {
 		parts = append(parts, "any peer")
 	}
@@ -135,6 +140,17 @@ func tagText(tag uint64) string {
 type spaceNames struct {
 	mu   sync.Mutex
 	byID map[uint64]string
+
+	peerLabel atomic.Pointer[func(Addr) string]
+}
+
+func (s *spaceNames) ofPeer(p *Peer) string {
+	if label := s.peerLabel.Load(); label != nil && *label != nil {
+		if text := (*label)(p.Addr()); text != "" {
+			return fmt.Sprintf("%v (%s)", p, text)
+		}
+	}
+	return p.String()
 }
 
 func (s *spaceNames) add(id uint64, name string) {

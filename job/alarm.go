@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -29,29 +30,46 @@ type alarm struct {
 	cause  cause
 }
 
-// hear takes a notice from the switchboard.
-func (g *Group) hear(n notice) {
+// hear acts on a notice about this group.
+func (g *Group) hear(n delivery) {
 	a := alarm{turn: n.Number, member: int(n.Member), cause: n.Cause}
+	if n.Kind == noticeAbandoned {
+		g.subgroups.abandoned(groupID(n.Number), int(n.Member))
+		return
+	}
 	if a.member < 0 || a.member >= g.team.size || a.cause == causeClosedHere {
 		return
 	}
 	switch n.Kind {
 	case noticeAlarm:
-		if g.team.raise(a) {
-			g.tell(g.team.cube.neighbours(), noticeAlarm, a)
+		news := g.team.raise(a)
+		if news {
+			g.tell(g.team.cube.neighbours(), n.notice, nil)
+		}
+		if a.cause == causeTimeout && len(n.body) > 0 {
+			from, _ := g.members.find(n.from)
+			g.team.attendance.Load().merge(from, n.body)
 		}
 	case noticeLeft:
 		g.members.list[a.member].left.Store(true)
 		g.waiters.cancel(a.member)
-		g.largeSends.cancel(a.member)
 		g.team.raise(a)
+	case noticeContact:
+		g.members.find(n.from) // from now on, Close tells it
+		if g.closed.Load() {
+			g.process.board.answerClosed(n)
+		}
 	}
 }
 
+func (g *Group) noticeOf(kind noticeKind, a alarm) notice {
+	return notice{Kind: kind, Cause: a.cause, Member: int32(a.member), About: g.id, Number: a.turn}
+}
+
 // tell sends a notice to other members, once each, unless they have left.
-func (g *Group) tell(members []int, kind noticeKind, a alarm) {
+func (g *Group) tell(members []int, n notice, body []byte) {
 	for _, peer := range g.otherPeers(members) {
-		g.process.board.send(peer, notice{Kind: kind, Cause: a.cause, Member: int32(a.member), About: g.id, Number: a.turn})
+		g.process.board.send(peer, n, body)
 	}
 }
 
@@ -72,6 +90,13 @@ func (g *Group) otherPeers(members []int) (peers []*fabric.Peer) {
 func (t *team) raise(a alarm) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if a.cause == causeTimeout && t.attendance.Load() == nil {
+		clock := t.clock.Load()
+		if t.failed.Load() {
+			clock |= 1 // it made the call that failed
+		}
+		t.attendance.Store(startAttendance(t.group, a, clock))
+	}
 	if a.turn >= t.doomed.Load() && a.cause != causeClosedHere {
 		return false
 	}
@@ -99,7 +124,7 @@ func (c *call) expose(send, recv fabric.Request) {
 func (c *call) heedAlarm() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.fail(c.alarm.member, c.alarm.cause.err())
+	c.failAs(c.alarm.member, c.alarm.cause, c.alarm.cause.err())
 }
 
 // failReceive explains a receive that failed, or brought the wrong message.
@@ -109,19 +134,34 @@ func (c *call) failReceive(from int, status fabric.Status, err error) {
 	case err != nil && !errors.Is(err, fabric.ErrTruncated):
 		c.failWith(from, err)
 	case theirs.kind() == kindAlarm:
-		c.fail(min(theirs.root(), c.size-1), cause(theirs.length()).err())
+		why := cause(theirs.length())
+		c.failAs(min(theirs.root(), c.size-1), why, why.err())
 	default:
 		c.fail(c.me, fmt.Errorf("%w: it called %v, and %s %v", ErrMismatch, c.signature, c.group.describe(from), theirs))
 	}
 }
 
+// failSend explains a send that failed. The endpoint takes its error as told to the program,
+// so a loss is added to whatever else has failed the call.
+func (c *call) failSend(to int, err error) {
+	c.failWith(to, err)
+	if errors.Is(err, fabric.ErrPeerLost) && (c.culprit != to || !errors.Is(c.err, fabric.ErrPeerLost)) {
+		c.err = fmt.Errorf("%w; also, %s: %w", c.err, c.group.describe(to), bare(err))
+	}
+}
+
 // failWith explains an operation with a member that failed.
 func (c *call) failWith(member int, err error) {
-	switch err = bare(err); {
-	case interrupted(c.ctx, err):
-		c.fail(c.me, contextError(c.ctx))
+	err = bare(err)
+	switch {
 	case c.turn >= c.doomed.Load():
 		c.heedAlarm() // it may be why the member left
+	case interrupted(c.ctx, err):
+		err = contextError(c.ctx)
+		if errors.Is(err, context.DeadlineExceeded) {
+			c.failAs(c.me, causeTimeout, err)
+		}
+		c.fail(c.me, err)
 	case errors.Is(err, fabric.ErrClosed):
 		c.fail(c.me, err)
 	default:
@@ -136,35 +176,40 @@ func (c *call) endInFailure() error {
 	}
 	defer c.clock.Store(2 * c.turn)
 	if c.broken == nil {
-		c.broken = c.group.blame(c.culprit, c.err)
-		c.soundAlarm()
+		c.broken = c.breakGroup()
 	}
-	if c.group.waiters.closed.Load() {
+	closed := c.group.closed.Load() || c.group.process.lifetime.Err() != nil
+	if closed && !errors.Is(c.err, fabric.ErrPeerLost) {
 		return &fabric.OpError{Op: op, Err: fabric.ErrClosed}
+	}
+	if c.cause == causeOf(fabric.ErrPeerLost) || c.cause == causeClosed && c.group == c.group.process.world {
+		c.group.members.reportEnd(c.culprit)
 	}
 	return &fabric.OpError{Op: op, Err: c.broken}
 }
 
-func (g *Group) blame(member int, err error) *BrokenError {
-	broken := &BrokenError{Rank: member - g.own.first, Err: err, who: g.describe(member)}
-	if broken.Rank < 0 || broken.Rank >= g.own.count {
-		broken.Rank, broken.Remote = member-g.far.first, true
-	}
-	return broken
-}
-
-// soundAlarm tells all who could be waiting for this member, twice. The notice ends
-// their sends too. The message waits for a member that has yet to make the group, and
-// is sure to be read before the news that this process has closed.
-func (c *call) soundAlarm() {
-	g, a := c.group, alarm{turn: c.turn, member: c.culprit, cause: causeOf(c.err)}
+// breakGroup tells all who could be waiting for this member, twice. The notice ends their
+// sends too. The message is sure to be read before the news that this process has closed.
+func (c *call) breakGroup() *BrokenError {
+	g, a := c.group, alarm{turn: c.turn, member: c.culprit, cause: c.cause}
+	c.failed.Store(true)
 	c.raise(a)
 	partners := c.cube.neighbours()
 	if c.strangers != nil {
 		partners = append(partners, c.strangers(c.me, c.size, c.signature.root())...)
 	}
-	g.tell(partners, noticeAlarm, a)
-	for _, peer := range g.otherPeers(partners) {
-		g.process.board.courier.send(c.space, peer, fabric.Tag(sign(kindAlarm, 0, a.member, int(a.cause))), nil)
+	g.tell(partners, g.noticeOf(noticeAlarm, a), nil)
+	if c.setup == nil {
+		for _, peer := range g.otherPeers(partners) {
+			post(c.space.Expendable(), peer, fabric.Tag(sign(kindAlarm, 0, a.member, int(a.cause))), nil)
+		}
 	}
+	var missing []int
+	if a.cause == causeTimeout {
+		missing = c.attendance.Load().missing(c.turn)
+	}
+	if c.setup != nil {
+		c.setup.abandon(g, a, missing)
+	}
+	return g.blame(c.culprit, missing, c.err)
 }

@@ -139,9 +139,11 @@ func TestSenselessNoticesAreIgnored(t *testing.T) {
 		{Kind: noticeLeft, Member: -1},
 		{Kind: noticeAlarm, Cause: causeClosedHere},
 		{Kind: noticeAlarm, About: 99},
+		{Kind: noticeContact, Member: 2},
+		{Kind: noticeAbandoned, Member: -1},
 		{Kind: 99},
 	} {
-		board.send(peer, n)
+		board.send(peer, n, nil)
 	}
 	for _, length := range []int{3, 1 << 20} {
 		require.NoError(t, board.space.Send(ctx, peer, 0, noise(1, length)))
@@ -157,7 +159,7 @@ func TestBrokenGroupStillSendsAndMakesSubgroups(t *testing.T) {
 	require.ErrorIs(t, worlds[2].Barrier(brief), context.DeadlineExceeded)
 	for range 2 {
 		errs := allFail(t, worlds, context.DeadlineExceeded, barrierIn(ctx))
-		assert.EqualError(t, errs[1], "weft: barrier: the group was broken by rank 2: context deadline exceeded")
+		assert.EqualError(t, errs[1], "weft: barrier: the group was broken by ranks 0-1, 3, which did not make the call in time: context deadline exceeded")
 	}
 	require.NoError(t, worlds[2].Send(ctx, 1, 0, nil))
 	_, err := worlds[1].Recv(ctx, 2, 0, nil)

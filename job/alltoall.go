@@ -32,7 +32,7 @@ func (g *Group) Alltoall(ctx context.Context, in, out []byte) error {
 func (c *call) alltoallByPairs(in, out []byte) {
 	c.strangers = everyone
 	c.open()
-	copy(share(out, c.me, c.size), share(in, c.me, c.size))
+	c.copy(share(out, c.me, c.size), share(in, c.me, c.size))
 	for step := 1; step < c.size; step++ {
 		to, from := c.after(step), c.after(-step)
 		c.exchange(to, share(in, to, c.size), from, share(out, from, c.size))
@@ -47,18 +47,21 @@ func (c *call) alltoallByForwarding(in, out []byte) {
 	c.open()
 	place := func(journey int) []byte { return share(out, c.after(-journey), c.size) }
 	for journey := range c.size {
-		copy(place(journey), share(in, c.after(journey), c.size))
+		c.copy(place(journey), share(in, c.after(journey), c.size))
 	}
 	room := scratch[byte](c.team, len(in)) // at most half of the blocks hop at once
+	block := len(in) / c.size
 	for bit := 1; bit < c.size; bit <<= 1 {
-		leaving := room[:0]
+		length := 0
 		for journey := bit; journey < c.size; journey = (journey + 1) | bit {
-			leaving = append(leaving, place(journey)...)
+			c.copy(room[length:], place(journey))
+			length += block
 		}
-		arriving := room[len(leaving) : 2*len(leaving)]
-		c.exchange(c.after(bit), leaving, c.after(-bit), arriving)
+		arriving := room[length : 2*length]
+		c.exchange(c.after(bit), room[:length], c.after(-bit), arriving)
 		for journey := bit; journey < c.size; journey = (journey + 1) | bit {
-			arriving = arriving[copy(place(journey), arriving):]
+			c.copy(place(journey), arriving)
+			arriving = arriving[block:]
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/memory"
 )
 
 // Every collective opens with the same exchanges, those of a barrier, and small
@@ -32,7 +33,9 @@ type team struct {
 	scratch []uint64
 	broken  *BrokenError
 
-	doomed atomic.Uint64 // alarm.turn, for reading without the lock
+	doomed     atomic.Uint64              // alarm.turn, for reading without the lock
+	failed     atomic.Bool                // a collective has failed on this member
+	attendance atomic.Pointer[attendance] // nil until a deadline passes; set under mu
 
 	mu      sync.Mutex // guards the rest
 	alarm   alarm
@@ -43,7 +46,7 @@ type team struct {
 }
 
 func (t *team) init(g *Group, me int) {
-	t.group, t.space, t.me, t.size = g, g.process.space(g.id, "collectives"), me, g.members.roster.size()
+	t.group, t.me, t.size = g, me, g.members.roster.size()
 	t.cube = newCube(me, t.size)
 	t.doomed.Store(never)
 }
@@ -60,7 +63,10 @@ type call struct {
 	entered   bool   // it holds the clock
 
 	err     error
+	cause   cause // what the other members are told of err
 	culprit int
+
+	setup *subgroupSetup // nil but in the barrier of Subgroup
 
 	// strangers lists whom the algorithm talks to off the cube, if it does.
 	strangers func(me, size, root int) []int
@@ -90,9 +96,11 @@ func (c *call) begin(ctx context.Context, g *Group, s signature) {
 
 func (c *call) ok() bool { return c.err == nil }
 
-func (c *call) fail(culprit int, err error) {
+func (c *call) fail(culprit int, err error) { c.failAs(culprit, causeOf(err), err) }
+
+func (c *call) failAs(culprit int, why cause, err error) {
 	if c.ok() {
-		c.culprit, c.err = culprit, err
+		c.culprit, c.cause, c.err = culprit, why, err
 	}
 }
 
@@ -140,14 +148,30 @@ func (c *call) exchange(to int, data []byte, from int, into []byte) {
 	if !c.ok() {
 		return
 	}
+	if c.setup != nil {
+		c.exchangeInParent(to, receiver, from, sender)
+		return
+	}
 	var send, recv fabric.Request
 	if to != nobody {
 		send = c.space.PostSend(receiver, fabric.Tag(c.signature), data)
 	}
 	if from != nobody {
-		recv = c.space.PostRecv(fabric.Match{From: sender, Ignore: fabric.AnyTag}, into)
+		// Its error may give way to an alarm, so endInFailure records what the caller is told.
+		recv = c.space.Background().PostRecv(fabric.Match{From: sender, Ignore: fabric.AnyTag}, into)
 	}
 	c.expose(send, recv)
+
+	// A send from memory that faults may leave its receiver waiting, and so this member too.
+	var sendErr error
+	sendFirst := !memory.InHeap(data)
+	if sendFirst {
+		_, sendErr = send.Wait(c.ctx)
+		if errors.Is(sendErr, fabric.ErrFault) {
+			c.failWith(to, sendErr)
+			recv.Cancel()
+		}
+	}
 	if from != nobody {
 		status, err := recv.Wait(c.ctx)
 		if err != nil || signature(status.Tag) != c.signature || status.Size != len(into) {
@@ -155,10 +179,26 @@ func (c *call) exchange(to int, data []byte, from int, into []byte) {
 			send.Cancel()
 		}
 	}
-	if to != nobody {
-		if _, err := send.Wait(c.ctx); err != nil {
-			c.failWith(to, err)
-		}
+	if to != nobody && !sendFirst {
+		_, sendErr = send.Wait(c.ctx)
+	}
+	if sendErr != nil {
+		c.failSend(to, sendErr)
+	}
+	// Both ends of a transfer get ErrFault, so the error does not say whose memory it was.
+	if c.cause == causeFault && (!memory.Readable(data) || !memory.Writable(into)) {
+		c.culprit = c.me
+	}
+}
+
+// copy is for the caller's buffers, which may fault.
+func (c *call) copy(dst, src []byte) {
+	if !c.ok() {
+		return
+	}
+	copied := memory.Copy(dst, src)
+	if !copied {
+		c.fail(c.me, fabric.ErrFault)
 	}
 }
 

@@ -107,5 +107,5 @@ func (g *Group) joinWith(theirs introduction, serving bool) *Group {
 	if !serving {
 		own, far = far, own
 	}
-	return g.process.newSidedGroup(theirs.Group, newRoster(slices.Concat(server, client)), own.first+g.Rank(), own, far)
+	return g.process.initGroup(&Group{id: theirs.Group, own: own, far: far}, newRoster(slices.Concat(server, client)), own.first+g.Rank())
 }

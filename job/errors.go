@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os/exec"
+	"slices"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/namedir"
@@ -25,14 +26,16 @@ var (
 // in its group.
 type BrokenError struct {
 	// Rank is the member that died, left, gave up, or saw a mistake. If several did,
-	// members may name different ones.
+	// members may name different ones. After a deadline, it is the first of
+	// [BrokenError.Missing], if there is one.
 	Rank int
 	// Remote says that Rank is on the other side of a group with two.
 	Remote bool
 	// Err is the cause. [errors.Is] finds the same kind of cause on every member.
 	Err error
 
-	who string
+	who     string
+	missing *[]int // a pointer, so that the type stays comparable
 }
 
 func (e *BrokenError) Error() string {
@@ -42,6 +45,31 @@ func (e *BrokenError) Error() string {
 // Unwrap returns the cause.
 func (e *BrokenError) Unwrap() error { return e.Err }
 
+// Missing lists, in order, the ranks that had not called the collective when a member's
+// deadline passed in it, and those that then did not answer, as a stopped process does
+// not. It is empty after any other failure. In a group with two sides, they are on the
+// side that Remote says; the error's text names those of both.
+func (e *BrokenError) Missing() []int {
+	if e.missing == nil {
+		return nil
+	}
+	return slices.Clone(*e.missing)
+}
+
+// blame names the missing members, or the culprit if there are none.
+func (g *Group) blame(culprit int, missing []int, err error) *BrokenError {
+	broken := &BrokenError{Err: err, who: g.describe(culprit)}
+	if len(missing) > 0 {
+		culprit, broken.who = missing[0], g.describe(missing...)+", which did not make the call in time"
+	}
+	side := g.own
+	if !side.contains(culprit) {
+		side, broken.Remote = g.far, true
+	}
+	broken.Rank, broken.missing = culprit-side.first, new(side.ranksOf(missing))
+	return broken
+}
+
 // A cause is a kind of error, as it travels between members.
 type cause uint8
 
@@ -49,6 +77,11 @@ const (
 	causeOther cause = iota + 1
 	causeClosed
 	causeClosedHere // never sent: to others, it is causeClosed
+
+	// causeTimeout is a deadline that passed while a member waited in a collective, after
+	// which the members take attendance.
+	causeTimeout cause = 17
+	causeFault   cause = 18
 )
 
 // causes gives the rest their numbers, so it may only grow at its end. An error of
@@ -60,6 +93,8 @@ var causes = []error{
 	ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded,
 	fabric.ErrPeerLost, fabric.ErrAuth, fabric.ErrNoProvider,
 	fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted, fabric.ErrLimit,
+	causeTimeout: context.DeadlineExceeded,
+	causeFault:   fabric.ErrFault,
 }
 
 // causeOf says what to tell other members about an error.

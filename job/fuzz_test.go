@@ -46,11 +46,12 @@ func FuzzSignature(f *testing.F) {
 // FuzzNotice has a group hear any notice. A collective then ends, and fails only
 // if the notice was about it.
 func FuzzNotice(f *testing.F) {
-	f.Add(byte(noticeAlarm), byte(1), int32(0), uint64(0))
-	f.Add(byte(noticeLeft), byte(200), int32(1), uint64(never))
-	f.Fuzz(func(t *testing.T, kind, why byte, member int32, turn uint64) {
+	f.Add(byte(noticeAlarm), byte(1), int32(0), uint64(0), []byte(nil))
+	f.Add(byte(noticeAlarm), byte(causeTimeout), int32(0), uint64(0), encodeTable(0, []progress{progressSilent}))
+	f.Add(byte(noticeLeft), byte(200), int32(1), uint64(never), []byte(nil))
+	f.Fuzz(func(t *testing.T, kind, why byte, member int32, turn uint64, body []byte) {
 		g := startJob(t, 1)[0]
-		g.hear(notice{Kind: noticeKind(kind), Cause: cause(why), Member: member, About: g.id, Number: turn})
+		g.hear(delivery{notice: notice{Kind: noticeKind(kind), Cause: cause(why), Member: member, About: g.id, Number: turn}, body: body})
 		ctx := patient(t)
 		if err := g.Barrier(ctx); err != nil {
 			require.NoError(t, ctx.Err())

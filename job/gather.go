@@ -50,7 +50,7 @@ func (c *call) placeOwn(mine, all []byte) {
 		c.refuse("all has %d bytes, and needs %d for each of %d ranks", len(all), len(mine), c.size)
 	}
 	if c.ok() {
-		copy(share(all, c.me, c.size), mine)
+		c.copy(share(all, c.me, c.size), mine)
 	}
 }
 

@@ -5,9 +5,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
-	"sync"
+	"strings"
+	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/launcher"
 )
 
 // A Group is a set of ranks, with messages and collectives that no other group
@@ -23,19 +25,31 @@ type Group struct {
 	own     span // the members on this side
 	far     span // the members that ranks address: own, unless there are two sides
 
-	messages   fabric.Space
-	waiters    waiters // what callers are waiting for
-	largeSends waiters // from their posting on
-	team       team
+	permanent bool // its spaces last as long as the endpoint
+	closed    atomic.Bool
+	opened    []fabric.Space // for Close to close
+	messages  fabric.Space
+	waiters   waiters
+	team      team
+	subgroups subgroups
 
 	spawned *brood // nil unless Spawn made this group, and this is rank 0
-
-	subgroupsMu sync.Mutex
-	subgroups   map[groupID]int // how often Subgroup has made each list of ranks
 }
 
 // A span is a run of members.
 type span struct{ first, count int }
+
+func (s span) contains(member int) bool { return member >= s.first && member < s.first+s.count }
+
+// ranksOf lists the ranks of those members that are in the span.
+func (s span) ranksOf(members []int) (ranks []int) {
+	for _, member := range members {
+		if s.contains(member) {
+			ranks = append(ranks, member-s.first)
+		}
+	}
+	return ranks
+}
 
 // A groupID names a group's matching spaces. Members work it out alike, with no
 // exchange.
@@ -52,23 +66,41 @@ func (id groupID) derive(label string, args ...int) groupID {
 	return groupID(binary.LittleEndian.Uint64(sum[:]))
 }
 
-func (p *process) space(id groupID, use string) fabric.Space {
-	return p.ep.Space(fmt.Sprintf("weft/job/1/%x/%s", uint64(id), use))
+func (id groupID) spaceName(use string) string {
+	return fmt.Sprintf("weft/job/1/%x/%s", uint64(id), use)
 }
 
 // newGroup makes a group with one side, in which this process is member me.
 func (p *process) newGroup(id groupID, r *roster, me int) *Group {
-	all := span{0, r.size()}
-	return p.newSidedGroup(id, r, me, all, all)
+	return p.initGroup(&Group{id: id, own: r.all(), far: r.all()}, r, me)
 }
 
-func (p *process) newSidedGroup(id groupID, r *roster, me int, own, far span) *Group {
-	g := &Group{process: p, id: id, members: newMembers(p.ep, r), own: own, far: far, messages: p.space(id, "messages")}
+// newPermanentGroup is newGroup for one whose spaces are always open.
+func (p *process) newPermanentGroup(id groupID, r *roster, me int) *Group {
+	return p.initGroup(&Group{id: id, own: r.all(), far: r.all(), permanent: true}, r, me)
+}
+
+// initGroup opens the group's spaces. They drop whatever comes sooner, so no member may
+// use the group before it knows that all have made it.
+func (p *process) initGroup(g *Group, r *roster, me int) *Group {
+	g.process, g.members = p, newMembers(p.ep, r)
 	g.team.init(g, me)
-	if r.size() > 1 {
-		p.board.listen(id, g.hear)
+	g.messages = g.openSpace("messages")
+	if !g.alone() {
+		g.team.space = g.openSpace("collectives")
+		g.subgroups.space = g.openSpace("subgroups")
+		p.board.listen(g.id, g.hear)
 	}
 	return g
+}
+
+func (g *Group) openSpace(use string) fabric.Space {
+	if g.permanent {
+		return g.process.ep.Space(g.id.spaceName(use))
+	}
+	space := g.process.ep.OpenSpace(g.id.spaceName(use))
+	g.opened = append(g.opened, space)
+	return space
 }
 
 // Rank returns this process's rank. In a group with two sides, that is the number
@@ -102,14 +134,14 @@ func (g *Group) Peer(rank int) (*fabric.Peer, error) {
 func (g *Group) RankOf(peer *fabric.Peer) (int, bool) {
 	member, found := g.members.find(peer)
 	rank := member - g.far.first
-	return rank, found && rank >= 0 && rank < g.far.count
+	return rank, found && g.far.contains(member)
 }
 
 // Self returns a group of this rank alone, with which it can accept, connect or
 // spawn by itself. It is not a collective, and the result needs no closing.
 func (g *Group) Self() *Group {
 	me := g.members.roster.token(g.team.me)
-	return g.process.newGroup(g.id.derive("self"), newRoster([]string{me}), 0)
+	return g.process.newPermanentGroup(g.id.derive("self"), newRoster([]string{me}), 0)
 }
 
 // Parent returns the group that joins this job to the one that spawned it, or nil
@@ -131,17 +163,17 @@ func (g *Group) Close() error {
 	if g == g.process.world {
 		return g.process.close()
 	}
-	if !g.stop() || g.alone() {
+	first := g.stop()
+	if !first {
 		return nil
 	}
-	g.process.board.ignore(g.id)
-	g.leave()
-	return nil
+	return g.leave()
 }
 
 // stop ends this process's own operations, and reports whether it is the first to.
 func (g *Group) stop() bool {
-	first := g.waiters.close()
+	first := !g.closed.Swap(true)
+	g.waiters.cancel(nobody)
 	g.team.raise(alarm{member: g.team.me, cause: causeClosedHere})
 	return first
 }
@@ -158,10 +190,34 @@ func (g *Group) member(rank int) (int, error) {
 	return g.far.first + rank, nil
 }
 
-// describe names a member as the user knows it.
-func (g *Group) describe(member int) string {
-	if rank := member - g.own.first; rank >= 0 && rank < g.own.count {
-		return fmt.Sprint("rank ", rank)
+// describe names members as the user knows them, and outside the world also by their
+// ranks there.
+func (g *Group) describe(members ...int) string {
+	var parts []string
+	if ranks := g.own.ranksOf(members); ranks != nil {
+		parts = append(parts, launcher.List(ranks)+g.describeInWorld(ranks))
 	}
-	return fmt.Sprint("remote rank ", member-g.far.first)
+	if ranks := g.far.ranksOf(members); ranks != nil && g.sided() {
+		parts = append(parts, "remote "+launcher.List(ranks))
+	}
+	return strings.Join(parts, " and ")
+}
+
+func (g *Group) describeInWorld(ranks []int) string {
+	if g.id == worldID {
+		return ""
+	}
+	var inWorld []int
+	for _, rank := range ranks {
+		if worldRank, found := g.process.roster.rankOfToken(g.members.roster.token(g.own.first + rank)); found {
+			inWorld = append(inWorld, worldRank)
+		}
+	}
+	switch {
+	case inWorld == nil:
+		return ""
+	case len(inWorld) < len(ranks): // a merged group has members of another job
+		return " (among them world " + launcher.List(inWorld) + ")"
+	}
+	return " (world " + launcher.List(inWorld) + ")"
 }

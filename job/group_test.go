@@ -122,6 +122,25 @@ func TestSubgroupFailsForOneWhoComesAfterAnotherGaveUp(t *testing.T) {
 	allSucceed(t, firstRanks(ctx, t, worlds, 2), barrierIn(ctx))
 }
 
+func TestSubgroupsThatFailLeaveNoMessages(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 5)
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	for round := range 20 {
+		allFail(t, worlds, context.Canceled, func(g *Group) error {
+			own := ctx
+			if g.Rank() == round%len(worlds) {
+				own = cancelled
+			}
+			_, err := g.Subgroup(own, 0, 1, 2, 3, 4)
+			return err
+		})
+	}
+	for _, g := range worlds {
+		eventually(t, "nothing is unmatched", func() bool { return g.Endpoint().Stats().Unmatched.Messages == 0 })
+	}
+}
+
 func TestClosingAGroupEndsItsOperationsAndNoOthers(t *testing.T) {
 	ctx, worlds := patient(t), startJob(t, 2)
 	pair := firstRanks(ctx, t, worlds, 2)
@@ -170,11 +189,9 @@ func TestGroupsComeAndGoWithoutPilingUp(t *testing.T) {
 
 	// Ranks 0 and 3 are no neighbours, so one has not heard that the other has left.
 	parts := firstRanks(ctx, t, worlds, 4)
-	_, err := worlds[3].Endpoint().Connect(ctx, worlds[0].Endpoint().Addr()) // or the handshake might outlast stragglers
-	require.NoError(t, err)
 	require.NoError(t, parts[0].Close())
 	require.NoError(t, parts[3].Send(ctx, 0, 0, nil))
-	_, err = parts[3].Recv(ctx, 0, 0, nil)
+	_, err := parts[3].Recv(ctx, 0, 0, nil)
 	require.ErrorIs(t, err, fabric.ErrPeerClosed)
 	allSucceed(t, parts, (*Group).Close)
 

@@ -68,7 +68,7 @@ func (t *joinTree) neighbours() []int {
 }
 
 func learnRoster(ctx context.Context, ep *fabric.Endpoint, l *launcher.Launcher) (*roster, error) {
-	t := &joinTree{ep: ep, space: ep.Space(joinSpace), rank: l.Rank, size: l.Size, peers: map[int]*fabric.Peer{}}
+	t := &joinTree{ep: ep, space: ep.Space(joinSpace).Background(), rank: l.Rank, size: l.Size, peers: map[int]*fabric.Peer{}}
 	neighbours := t.neighbours()
 	tokens, err := l.Exchange(ctx, ep.Addr().Token(), neighbours)
 	if err != nil {

@@ -23,8 +23,9 @@ type members struct {
 type member struct {
 	// peer is nil until first used. It is kept when it ends, since a member that
 	// has gone stays gone, and its last messages are received through it.
-	peer atomic.Pointer[fabric.Peer]
-	left atomic.Bool // it has closed this group
+	peer      atomic.Pointer[fabric.Peer]
+	left      atomic.Bool // it has closed this group
+	announced atomic.Bool // see Group.announce
 }
 
 func newMembers(ep *fabric.Endpoint, r *roster) *members {
@@ -64,6 +65,29 @@ func (m *members) find(peer *fabric.Peer) (int, bool) {
 	m.byPeer[peer] = i
 	m.list[i].peer.CompareAndSwap(nil, peer)
 	return i, true
+}
+
+// gone reports whether a member is known to have closed the group or ended.
+func (m *members) gone(i int) bool {
+	peer := m.list[i].peer.Load()
+	return m.list[i].left.Load() || peer != nil && hasEnded(peer)
+}
+
+func hasEnded(peer *fabric.Peer) bool {
+	select {
+	case <-peer.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// reportEnd records that the program is being told of a member's end, so that closing
+// the endpoint need not repeat it.
+func (m *members) reportEnd(i int) {
+	if peer := m.list[i].peer.Load(); peer != nil {
+		_ = peer.Err()
+	}
 }
 
 // contacted lists the members whose peers have been used.

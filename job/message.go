@@ -55,9 +55,6 @@ func (g *Group) PostSend(to int, tag fabric.Tag, data []byte) Request {
 		return r
 	}
 	r.posted = g.messages.PostSend(peer, tag, data)
-	if len(data) > smallSend && g != g.process.world {
-		r.watchSend()
-	}
 	return r
 }
 
@@ -72,7 +69,7 @@ func (g *Group) PostMatch(m Match, into []byte) Request {
 	var peer *fabric.Peer
 	if m.From != AnySource {
 		peer = r.aim(m.From)
-	} else if g.waiters.closed.Load() {
+	} else if g.closed.Load() {
 		r.refusal = fabric.ErrClosed
 	}
 	if r.refusal == nil {
@@ -89,17 +86,17 @@ type Request struct {
 	member  int
 	posted  fabric.Request
 	refusal error // why it was never posted
-	watched bool  // it has a slot in the group's largeSends
-	slot    int
 }
 
 // aim finds the peer that is a rank, or else refuses the request.
 func (r *Request) aim(rank int) (peer *fabric.Peer) {
 	g := r.group
-	switch r.member, r.refusal = g.member(rank); {
-	case g.waiters.closed.Load():
+	r.member, r.refusal = g.member(rank)
+	switch {
+	case g.closed.Load():
 		r.refusal = fabric.ErrClosed
 	case r.refusal == nil:
+		g.announce(r.member)
 		peer, r.refusal = g.members.peer(r.member)
 	}
 	return peer
@@ -115,9 +112,6 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	status, err := fabric.Status{}, r.refusal
 	if err == nil {
 		status, err = g.await(ctx, r.posted, r.member)
-	}
-	if r.watched {
-		g.largeSends.remove(r.slot, r.posted)
 	}
 	member, from := r.member, AnySource
 	if member == nobody {

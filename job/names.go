@@ -47,6 +47,12 @@ func aboutName(name string, err error) error {
 	return fmt.Errorf("name %.80q: %w", name, bare(err))
 }
 
+// space returns a space in which two jobs pair. Its errors end only an attempt, and so do
+// not reach the program.
+func (p *process) space(id groupID, use string) fabric.Space {
+	return p.ep.Space(id.spaceName(use)).Expendable()
+}
+
 func (p *process) doorOf(name string) fabric.Space { return p.space(worldID.derive(name), "door") }
 
 func (p *process) nameDir() namedir.Dir { return namedir.Dir(p.config.NameDir) }

@@ -32,7 +32,7 @@ type pairing struct {
 
 func (p *process) newPairing(group groupID, peer *fabric.Peer) *pairing {
 	pair := &pairing{process: p, id: group.derive("pairing"), peer: peer}
-	p.board.listen(pair.id, func(notice) {})
+	p.board.listen(pair.id, func(delivery) {})
 	return pair
 }
 

@@ -26,7 +26,7 @@ type Port struct {
 func (g *Group) OpenPort() *Port {
 	p := &Port{process: g.process, id: randomID()}
 	p.open, p.shut = context.WithCancel(g.process.lifetime)
-	g.process.board.listen(p.id, func(notice) {})
+	g.process.board.listen(p.id, func(delivery) {})
 	return p
 }
 

@@ -3,7 +3,10 @@ package job
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
+
+	"github.com/weft-fabric/weft/fabric"
 )
 
 // A process is what all the groups of one rank share.
@@ -33,7 +36,8 @@ const worldID groupID = 0
 func newWorld(ctx context.Context, s *session) (*Group, error) {
 	p := &process{session: s, board: newSwitchboard(s.ep)}
 	p.lifetime, p.end = context.WithCancel(context.Background())
-	p.world = p.newGroup(worldID, s.roster, s.rank)
+	p.world = p.newPermanentGroup(worldID, s.roster, s.rank)
+	s.ep.LabelPeers(p.labelOf)
 	go p.board.run() // only now, or it would drop a notice from a quicker rank
 	if s.parent != "" {
 		var err error
@@ -44,11 +48,19 @@ func newWorld(ctx context.Context, s *session) (*Group, error) {
 	return p.world, nil
 }
 
+// labelOf names a rank of this job in a dump.
+func (p *process) labelOf(addr fabric.Addr) string {
+	if rank, found := p.roster.rankOf(addr); found {
+		return fmt.Sprint("world rank ", rank)
+	}
+	return ""
+}
+
 func (p *process) close() (err error) {
 	p.closed.Do(func() {
 		p.world.stop()
 		p.end()
-		err = errors.Join(p.board.courier.close(), p.ep.Close())
+		err = p.ep.Close()
 		<-p.board.stopped
 		p.naming.Lock()
 		err = errors.Join(err, p.session.close())

@@ -3,6 +3,9 @@ package job
 import (
 	"context"
 	"reflect"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/memory"
 )
 
 const (
@@ -63,7 +66,7 @@ func (r *reduction[T]) run(in, out []T) {
 	switch {
 	case !r.ok():
 	case r.size == 1:
-		copy(out, in)
+		r.copy(Bytes(out), Bytes(in))
 	case len(in)*sizeOf[T]() <= smallReduction:
 		r.double(in, r.workspace(out, 0, len(in)))
 	default:
@@ -102,12 +105,19 @@ func (r *reduction[T]) runLarge(in, out []T) {
 // combine puts the lower ranks' values first, so that two members who both combine
 // them get the same bits.
 func (r *reduction[T]) combine(out, ours, theirs []T, oursFirst bool) {
+	a, b := theirs, ours
+	if oursFirst {
+		a, b = ours, theirs
+	}
 	switch {
 	case !r.ok():
-	case oursFirst:
-		r.op(out, ours, theirs)
+	case memory.InHeap(Bytes(out)) && memory.InHeap(Bytes(ours)): // theirs is scratch, or part of out
+		r.op(out, a, b)
 	default:
-		r.op(out, theirs, ours)
+		survived := memory.Try(func() { r.op(out, a, b) })
+		if !survived {
+			r.fail(r.me, fabric.ErrFault)
+		}
 	}
 }
 
@@ -127,9 +137,7 @@ func (r *reduction[T]) double(in, out []T) {
 	cube := &r.cube
 	if cube.guest {
 		r.exchange(cube.mate, Bytes(in), cube.mate, Bytes(r.incoming))
-		if r.ok() {
-			copy(out, r.incoming)
-		}
+		r.copy(Bytes(out), Bytes(r.incoming))
 		return
 	}
 	in = r.takeGuest(in, out)

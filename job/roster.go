@@ -27,6 +27,8 @@ func newRoster(tokens []string) *roster {
 
 func (r *roster) size() int { return len(r.tokens) }
 
+func (r *roster) all() span { return span{0, r.size()} }
+
 func (r *roster) token(rank int) string { return r.tokens[rank] }
 
 func (r *roster) addr(rank int) (fabric.Addr, error) {
@@ -38,7 +40,9 @@ func (r *roster) addr(rank int) (fabric.Addr, error) {
 }
 
 // rankOf finds an endpoint, even if its rails have changed since it joined.
-func (r *roster) rankOf(addr fabric.Addr) (int, bool) {
-	rank, found := r.ranks()[address.Identity(addr.Token())]
+func (r *roster) rankOf(addr fabric.Addr) (int, bool) { return r.rankOfToken(addr.Token()) }
+
+func (r *roster) rankOfToken(token string) (int, bool) {
+	rank, found := r.ranks()[address.Identity(token)]
 	return rank, found
 }

@@ -44,7 +44,7 @@ func TestSampleIntroduction(t *testing.T) {
 func TestSampleNotice(t *testing.T) {
 	n := notice{Kind: noticeLeft, Cause: causeClosed, Member: 3, About: 0x0123456789abcdef, Number: 7}
 	assert.Equal(t, "0202"+"03000000"+"efcdab8967452301"+"0700000000000000", hex.EncodeToString(n.encode()))
-	assert.Equal(t, []noticeKind{1, 2, 3, 4}, []noticeKind{noticeAlarm, noticeLeft, noticeKnock, noticeShut})
+	assert.Equal(t, []noticeKind{1, 2, 3, 4, 5, 6}, []noticeKind{noticeAlarm, noticeLeft, noticeKnock, noticeShut, noticeContact, noticeAbandoned})
 	for i, err := range []error{
 		ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded, fabric.ErrPeerLost,
 		fabric.ErrAuth, fabric.ErrNoProvider, fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted, fabric.ErrLimit,
@@ -59,10 +59,11 @@ func TestSampleSignature(t *testing.T) {
 }
 
 func TestSampleSpaces(t *testing.T) {
-	p := startJob(t, 1)[0].process
-	assert.Equal(t, p.ep.Space("weft/job/1/52d00d9288e9dcfb/door"), p.doorOf("ocean"))
-	assert.Equal(t, p.ep.Space("weft/job/1/notices"), p.board.space)
+	p := startJob(t, 2)[0].process
+	assert.Equal(t, p.ep.Space("weft/job/1/52d00d9288e9dcfb/door").Expendable(), p.doorOf("ocean"))
+	assert.Equal(t, p.ep.Space("weft/job/1/notices").Expendable(), p.board.space)
 	assert.Equal(t, p.ep.Space("weft/job/1/0/messages"), p.world.messages)
 	assert.Equal(t, p.ep.Space("weft/job/1/0/collectives"), p.world.team.space)
+	assert.Equal(t, p.ep.Space("weft/job/1/0/subgroups"), p.world.subgroups.space)
 	assert.Equal(t, groupID(0xd5ec32b520bead04), groupID(7).derive("merge", 1))
 }

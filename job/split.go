@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric"
@@ -33,39 +32,6 @@ func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(choices[2*a+1], choices[2*b+1]) })
 	part := g.subset(g.nextID(kindSplit), ranks)
 	return part.keepIf(g.barrier(ctx, kindSplit))
-}
-
-// Subgroup makes a group of these ranks, in this order. Only they call it, each with
-// the same list, so the others may be busy or gone. It works in a broken group too,
-// which lets survivors carry on.
-func (g *Group) Subgroup(ctx context.Context, ranks ...int) (*Group, error) {
-	if err := g.checkSubgroup(ranks); err != nil {
-		return nil, &fabric.OpError{Op: "subgroup", Err: err}
-	}
-	part := g.subset(g.unusedID(g.id.derive("subgroup", ranks...)), ranks)
-	return part.keepIf(part.barrier(ctx, kindSubgroup))
-}
-
-func (g *Group) checkSubgroup(ranks []int) error {
-	switch {
-	case g.waiters.closed.Load():
-		return fabric.ErrClosed
-	case g.sided():
-		return errSided
-	case !slices.Contains(ranks, g.Rank()):
-		return fmt.Errorf("rank %d is not in the list, and only those that are may call", g.Rank())
-	}
-	listed := make([]bool, g.Size())
-	for _, rank := range ranks {
-		if _, err := g.member(rank); err != nil {
-			return err
-		}
-		if listed[rank] {
-			return fmt.Errorf("rank %d is in the list twice", rank)
-		}
-		listed[rank] = true
-	}
-	return nil
 }
 
 // Merge is a collective of both sides of a group, and returns an ordinary group of
@@ -106,18 +72,4 @@ func (g *Group) nextID(kind collectiveKind) groupID {
 		return randomID()
 	}
 	return g.id.derive(kindNames[kind], int(g.team.completed()))
-}
-
-// unusedID tells apart the groups that are made from one list of ranks.
-func (g *Group) unusedID(list groupID) groupID {
-	if g.alone() {
-		return randomID()
-	}
-	g.subgroupsMu.Lock()
-	defer g.subgroupsMu.Unlock()
-	if g.subgroups == nil {
-		g.subgroups = map[groupID]int{}
-	}
-	g.subgroups[list]++
-	return list.derive("again", g.subgroups[list])
 }

@@ -2,15 +2,12 @@ package job
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// waiters are sends and receives that may have to be cancelled.
+// waiters are the sends and receives that callers are waiting for.
 type waiters struct {
-	closed atomic.Bool
-
 	mu    sync.Mutex // guards the rest
 	slots []waiter
 	free  []int
@@ -34,13 +31,10 @@ func (w *waiters) add(entry waiter) (slot int) {
 	return slot
 }
 
-// remove does nothing the second time.
-func (w *waiters) remove(slot int, request fabric.Request) {
+func (w *waiters) remove(slot int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.slots[slot].request == request {
-		w.slots[slot], w.free = waiter{}, append(w.free, slot)
-	}
+	w.slots[slot], w.free = waiter{}, append(w.free, slot)
 }
 
 // cancel cancels the operations with a member or, for nobody, all of them.
@@ -52,10 +46,4 @@ func (w *waiters) cancel(member int) {
 			entry.request.Cancel()
 		}
 	}
-}
-
-func (w *waiters) close() (first bool) {
-	first = !w.closed.Swap(true)
-	w.cancel(nobody)
-	return first
 }

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -17,49 +15,47 @@ import (
 	"github.com/weft-fabric/weft/job"
 )
 
-// awaitPendingNotice waits until the job itself has a send under way.
-func awaitPendingNotice(ctx context.Context, world *job.Group) error {
-	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
-		var pending strings.Builder
-		if err := world.Endpoint().Dump(&pending); err != nil {
-			return err
-		}
-		for line := range strings.Lines(pending.String()) {
-			if strings.Contains(line, "send") && strings.Contains(line, "/notices") {
-				return nil
-			}
-		}
-	}
-	return ctx.Err()
-}
-
-// Closing a group with a large message unreceived makes a notice wait for its sender.
-var dieUnderNotice = newPart("die under a notice", func(ctx context.Context, world *job.Group, _ []string) error {
+// dieUnderNotice kills a stopped rank that has both a message and a notice on their way to it.
+// With no message, there is nothing to report.
+var dieUnderNotice = newPart("die under a notice", func(ctx context.Context, world *job.Group, args []string) error {
 	pair, err := world.Split(ctx, 0, 0)
 	if err != nil {
 		return err
 	}
 	pid := []int{os.Getpid()}
 	if world.Rank() == 1 {
-		pair.PostSend(0, 1, make([]byte, 1<<20))
+		_, errGo := pair.Recv(ctx, 0, 0, nil)
 		err = pair.Send(ctx, 0, 0, job.Bytes(pid))
 		_, errRecv := world.Recv(ctx, 0, 0, nil)
-		return errors.Join(err, errRecv)
+		return errors.Join(errGo, err, errRecv)
 	}
-	_, errRecv := pair.Recv(ctx, 1, 0, job.Bytes(pid))
 	victim, errPeer := pair.Peer(1)
-	if err := errors.Join(errRecv, errPeer); err != nil {
+	errSend := pair.Send(ctx, 1, 0, nil)
+	_, errRecv := pair.Recv(ctx, 1, 0, job.Bytes(pid))
+	if err := errors.Join(errPeer, errSend, errRecv, victim.Flush(ctx), freeze(pid[0])); err != nil {
 		return err
 	}
-	err = errors.Join(freeze(pid[0]), world.Send(ctx, 1, 0, nil), pair.Close(), awaitPendingNotice(ctx, world), syscall.Kill(pid[0], syscall.SIGKILL))
+	var want error
+	if args[0] == "message" {
+		err, want = world.Send(ctx, 1, 0, nil), fabric.ErrPeerLost
+	}
+	before := victim.Stats().MessagesSent
+	err = errors.Join(err, pair.Close())
+	if victim.Stats().MessagesSent == before {
+		return errors.New("no notice was sent")
+	}
+	err = errors.Join(err, syscall.Kill(pid[0], syscall.SIGKILL))
 	<-victim.Done()
-	fmt.Println(errors.Join(err, expect(world.Close(), fabric.ErrPeerLost)))
+	closing := world.Close()
+	fmt.Println(err, errors.Is(closing, want))
 	return nil
 })
 
-func TestCloseReportsALossThatOnlyANoticeHasMet(t *testing.T) {
+func TestANoticeNeitherHidesALossNorCountsAsOne(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, j jobtest.Job) {
 		j.Ranks, j.KeepGoing = 2, true
-		assert.Equal(t, []string{"<nil>"}, linesAfterKill(t, j.Start(t, dieUnderNotice)))
+		for _, lost := range []string{"message", "nothing"} {
+			assert.Equal(t, []string{"<nil> true"}, linesAfterKill(t, j.Start(t, dieUnderNotice, lost)), lost)
+		}
 	})
 }

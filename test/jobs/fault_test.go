@@ -1,0 +1,96 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/jobtest"
+	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/job"
+)
+
+// mapEmptyFile returns memory of which every access faults.
+func mapEmptyFile(dir string, size int) ([]byte, error) {
+	file, err := os.CreateTemp(dir, "")
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return syscall.Mmap(int(file.Fd()), 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
+}
+
+// A bufferUser calls a collective. Root matters only to Broadcast.
+type bufferUser func(ctx context.Context, g *job.Group, root int, in, out []byte) error
+
+var bufferUsers = []bufferUser{
+	func(ctx context.Context, g *job.Group, _ int, in, out []byte) error {
+		return job.Allreduce(ctx, g, job.Xor, in, out)
+	},
+	func(ctx context.Context, g *job.Group, _ int, in, out []byte) error { return g.Alltoall(ctx, in, out) },
+	func(ctx context.Context, g *job.Group, _ int, in, out []byte) error {
+		return g.Allgather(ctx, in[:len(in)/g.Size()], out)
+	},
+	func(ctx context.Context, g *job.Group, root int, in, out []byte) error {
+		if g.Rank() == root {
+			return g.Broadcast(ctx, root, in)
+		}
+		return g.Broadcast(ctx, root, out)
+	},
+}
+
+// useBadMemory gives each collective a bad input and a bad output, on a rank that acts for
+// another on the hypercube, on that other, and on one that is alone there.
+var useBadMemory = newPart("use bad memory", func(ctx context.Context, world *job.Group, args []string) error {
+	ctx, cancel := context.WithTimeout(ctx, lab.Patience)
+	defer cancel()
+	try := func(use bufferUser, size, culprit int, badInput bool) error {
+		g, err := world.Split(ctx, 0, 0)
+		if err != nil {
+			return err
+		}
+		defer g.Close()
+		in, out, root := make([]byte, size), make([]byte, size), culprit
+		bad := &in
+		if !badInput {
+			bad, root = &out, (culprit+1)%g.Size()
+		}
+		if g.Rank() == culprit {
+			if *bad, err = mapEmptyFile(args[0], size); err != nil {
+				return err
+			}
+		}
+		if err = use(ctx, g, root, in, out); err == nil && g.Rank() != culprit {
+			err = g.Barrier(ctx) // it had done its part
+		}
+		if broken, _ := errors.AsType[*job.BrokenError](err); broken == nil || broken.Rank != culprit {
+			return errors.Join(errors.New("it should name the rank"), err)
+		}
+		return errors.Join(expect(err, fabric.ErrFault), world.Barrier(ctx))
+	}
+	for i, use := range bufferUsers {
+		for _, size := range []int{5 * 8, 5 * 64 << 10} {
+			for culprit := range 3 {
+				for _, badInput := range []bool{true, false} {
+					if err := try(use, size, culprit, badInput); err != nil {
+						return fmt.Errorf("collective %d of %d bytes, rank %d, bad input %v: %w", i, size, culprit, badInput, err)
+					}
+				}
+			}
+		}
+	}
+	return nil
+})
+
+func TestBadMemoryFailsACollectiveOnEveryRank(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, j jobtest.Job) {
+		j.Ranks = 5
+		assert.Empty(t, j.Run(t, useBadMemory, t.TempDir()))
+	})
+}
