@@ -8,7 +8,7 @@ const (
 
 	// maxStallGap is the most that the time between two failures counts for. A path that
 	// cannot carry its data fails sooner than that, so a longer gap had another cause.
-	maxStallGap = 5 * time.Second
+	maxStallGap = 2 * time.Second
 )
 
 // A Stall notices data that no connection delivers, although each handshake succeeds,
@@ -29,7 +29,7 @@ func (s *Stall) Fail(now, establishedAt time.Duration) {
 	switch {
 	case s.failures == 0:
 		s.lasted = 0
-	case establishedAt < s.failedAt:
+	case establishedAt <= s.failedAt:
 		return
 	default:
 		s.lasted += min(now-s.failedAt, maxStallGap)

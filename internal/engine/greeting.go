@@ -127,6 +127,7 @@ func (t *path) onChallenge(body []byte) error {
 	g.rtt = e.now - g.sentAt
 	intro := e.intro(p)
 	if p != nil {
+		p.discountStop(t, t.stage, false)
 		if t.lossless && p.sole != nil {
 			return errLater
 		}

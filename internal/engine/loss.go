@@ -79,6 +79,17 @@ func (p *Peer) heldByItsHost() bool {
 	})
 }
 
+// discountStop starts the wait for the peer afresh, if one side was stopped during this stage of a handshake.
+func (p *Peer) discountStop(t *path, during stage, dismissed bool) {
+	waited := p.e.now - t.greeting.startedAt
+	// An acceptor whose Welcome cannot get through hangs up sooner than this.
+	stuckThere := during == awaitingWelcome && waited < dialTimeout+probesToHold*nudgeEvery
+	if t.greeting.taken >= probesToHold && !stuckThere || (t.lossless || dismissed) && waited >= probesToHold*nudgeEvery {
+		p.startedAt = p.e.now
+		p.watchdog.Observe(p.e.now, true)
+	}
+}
+
 // stalledTooLong reports whether connections keep being made, and keep failing with the same data.
 func (p *Peer) stalledTooLong() bool {
 	if p.outbound.Len() == 0 {

@@ -175,14 +175,18 @@ func (t *path) onChunkAck(h *wire.Header) {
 func (t *path) evacuate() {
 	p := t.peer
 	if t.carried > p.outbox.Safe() {
-		p.streamStall.Fail(p.e.now, t.establishedAt)
+		if !t.retiring {
+			p.streamStall.Fail(p.e.now, t.establishedAt)
+		}
 		p.outbox.Rewind()
 		p.flushSoon()
 	}
 	t.carried = 0
 	for i := range t.inFlight {
 		if s := &t.inFlight[i]; !s.requeued {
-			p.chunkStall.Fail(p.e.now, t.establishedAt)
+			if !t.retiring {
+				p.chunkStall.Fail(p.e.now, t.establishedAt)
+			}
 			p.schedule(&p.again, *s)
 			s.requeued = true
 		}

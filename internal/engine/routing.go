@@ -221,14 +221,9 @@ func (p *Peer) establish(t *path) {
 
 func (p *Peer) greetingFailed(t *path, was stage, err error) {
 	e := p.e
-	// The wait for a stopped peer starts afresh if the network ends it. Whoever hangs up,
-	// or answers with something else, is not a stopped peer.
-	waited := e.now-t.greeting.startedAt >= probesToHold*nudgeEvery
-	held := t.greeting.taken >= probesToHold && was != awaitingWelcome || waited && (t.lossless || errors.Is(err, errLater))
-	stopped := held && !errors.Is(err, provider.ErrGone) && !errors.Is(err, ErrProtocol)
-	if stopped {
-		p.startedAt = e.now
-		p.watchdog.Observe(e.now, true)
+	// Whoever hangs up, or answers with something else, is not a stopped peer.
+	if !errors.Is(err, provider.ErrGone) && !errors.Is(err, ErrProtocol) {
+		p.discountStop(t, was, errors.Is(err, errLater))
 	}
 	if p.sole == t {
 		p.sole = nil

@@ -24,16 +24,20 @@ var (
 	simSeeds = flag.Uint64("seeds", 2000, "how many simulated schedules to run")
 )
 
+func seedRange() (first, last uint64) {
+	switch {
+	case *simSeed != 0:
+		return *simSeed, *simSeed
+	case testing.Short():
+		return 1, *simSeeds / 10
+	}
+	return 1, *simSeeds
+}
+
 // TestSimulation runs whole engines over a network that fails at random, and
 // checks their invariants after every step.
 func TestSimulation(t *testing.T) {
-	first, last := uint64(1), *simSeeds
-	if testing.Short() {
-		last /= 10
-	}
-	if *simSeed != 0 {
-		first, last = *simSeed, *simSeed
-	}
+	first, last := seedRange()
 	var hurt, failedOver, cancelled, pulled, written, strayed uint64
 	for seed := first; seed <= last; seed++ {
 		s := newSim(t, seed)
@@ -115,7 +119,7 @@ func simPayload(serial, size int) []byte {
 	return b
 }
 
-func newSim(t *testing.T, seed uint64) *sim {
+func newSim(t *testing.T, seed uint64, adjust ...func(*simNet, *Config)) *sim {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	s := &sim{t: t, seed: seed, rng: rng, log: slog.New(slog.DiscardHandler)}
 	s.net = &simNet{rng: rng, lends: rng.IntN(2) == 0, reorder: rng.IntN(2) == 0, direct: rng.IntN(2) == 0}
@@ -130,10 +134,14 @@ func newSim(t *testing.T, seed uint64) *sim {
 	leader := rng.IntN(2)
 	for side := range s.hosts {
 		s.net.hosts[side] = &simPort{net: s.net, side: side}
-		e, err := open(Config{
+		config := Config{
 			Node: provider.ID{byte(side)}, Providers: []Candidate{{Provider: s.net.hosts[side], Log: s.log}},
 			PeerTimeout: 30 * time.Second, Linger: 5 * time.Second, UnmatchedBudget: 1 << 20, MaxRails: rng.IntN(4), Log: s.log,
-		}, provider.ID{byte(1 + (side+leader)%2)}, nil, func() time.Duration { return s.net.now })
+		}
+		for _, change := range adjust {
+			change(s.net, &config)
+		}
+		e, err := open(config, provider.ID{byte(1 + (side+leader)%2)}, nil, func() time.Duration { return s.net.now })
 		require.NoError(t, err)
 		s.hosts[side] = &simHost{e: e}
 		s.register(s.hosts[side])
@@ -156,7 +164,7 @@ func (s *sim) stamp(_ []string, a slog.Attr) slog.Attr {
 func (s *sim) must(ok bool, what string) {
 	if !ok {
 		s.t.Helper()
-		s.t.Fatalf("at %v: %s; replay with -run 'TestSimulation$' -seed %d", s.net.now, what, s.seed)
+		s.t.Fatalf("at %v: %s; replay with -run '^%s$' -seed %d", s.net.now, what, s.t.Name(), s.seed)
 	}
 }
 

@@ -29,7 +29,7 @@ type simRead struct {
 }
 
 func (c *simConn) Expose(buf []byte) (provider.Key, bool) {
-	if !c.port.net.direct {
+	if !c.port.net.direct || faults(buf) {
 		return provider.Key{}, false
 	}
 	if c.exposed == nil {
@@ -48,7 +48,7 @@ func (c *simConn) Revoke(key provider.Key) {
 }
 
 func (c *simConn) ExposeWritable(buf []byte) (provider.Key, bool) {
-	if !c.port.net.direct {
+	if !c.port.net.direct || faults(buf) {
 		return provider.Key{}, false
 	}
 	if c.writable == nil {
@@ -112,6 +112,8 @@ func (c *simConn) pollReads() {
 			if err = errors.New("flushed"); r.writing {
 				c.port.net.strays = append(c.port.net.strays, simStray{c.other, r.key, slices.Clone(r.dst)})
 			}
+		case faults(r.dst):
+			err = errors.New("it cannot be registered")
 		case r.at > c.port.net.now || !c.wire.passes():
 			continue
 		case r.writing && (simStray{c.other, r.key, r.dst}).land():

@@ -22,6 +22,9 @@ type simNet struct {
 	reorder bool
 	direct  bool
 
+	lossless bool // as shared memory is
+	largest  int  // if not zero, a longer body never arrives, and blocks those behind it
+
 	readBytes    int // by direct reads
 	writtenBytes int // by direct writes
 	strays       []simStray
@@ -56,6 +59,9 @@ func (p *simPort) Open(host provider.Host, _ provider.Options) (provider.Port, e
 
 func (p *simPort) Traits() provider.Traits {
 	traits := provider.Traits{Class: provider.Socket, MaxBody: provider.MinBody}
+	if p.net.lossless {
+		traits.Class, traits.Lossless = provider.Memory, true
+	}
 	if p.net.lends {
 		traits.MaxLent = 32 << 10
 	}
@@ -157,9 +163,26 @@ func (c *simConn) Reclaim(token uint64) {
 
 func (c *simConn) Flush() {}
 
-func (c *simConn) Close() { c.closed, c.out = true, nil }
+func (c *simConn) Close() {
+	c.closed = true
+	if !c.port.net.lossless {
+		c.out = nil
+	}
+}
 
-func (c *simConn) Stuck() bool { return len(c.out) > 0 && !c.wire.passes() }
+func (c *simConn) Stuck() bool {
+	return len(c.out) > 0 && !c.wire.passes() || slices.ContainsFunc(c.out, c.port.net.drops)
+}
+
+func (n *simNet) drops(f *simFrame) bool { return n.largest > 0 && len(f.body) > n.largest }
+
+// kill ends the host's process.
+func (p *simPort) kill() {
+	p.gone = true
+	for _, c := range p.conns {
+		c.Close()
+	}
+}
 
 func (c *simConn) poll() bool {
 	switch {
@@ -170,9 +193,13 @@ func (c *simConn) poll() bool {
 	case c.sink == nil:
 		c.sink = c.port.host.Accept(c)
 		return true
-	case c.reset || c.other.closed && c.wire.passes():
+	case c.reset || c.other.closed && len(c.other.out) == 0 && c.wire.passes():
 		c.down = true
-		c.sink.Down(errors.New("reset"))
+		if c.port.net.lossless {
+			c.sink.Down(provider.ErrGone)
+		} else {
+			c.sink.Down(errors.New("reset"))
+		}
 		return true
 	case c.refused && len(c.out) == 0:
 		c.refused = false
@@ -207,6 +234,10 @@ func (c *simConn) receive() (busy bool) {
 	}
 	for i := 0; i < len(from.out); {
 		f := from.out[i]
+		if n.drops(f) {
+			n.casualties++
+			break
+		}
 		if f.at > n.now || f.lent && !c.land(f) {
 			if i++; !n.reorder {
 				break
