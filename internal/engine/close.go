@@ -167,9 +167,9 @@ func (e *Endpoint) Close() (first bool, err error) {
 	err = e.finishClose()
 	e.unlock()
 
-	e.bed.Wake()
+	e.waiter.Wake()
 	<-e.keeperDone
-	e.bed.Close()
+	e.waiter.Close()
 	close(e.closed)
 	return true, err
 }

@@ -32,15 +32,15 @@ import (
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/credit"
-	"github.com/weft-fabric/weft/internal/doze"
-	"github.com/weft-fabric/weft/internal/latch"
+	"github.com/weft-fabric/weft/internal/lock"
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/sock"
 )
 
 // An Endpoint is the state behind a fabric.Endpoint.
 type Endpoint struct {
-	mu latch.Latch
+	mu lock.Mutex
 
 	scheduler
 	timekeeper
@@ -99,16 +99,16 @@ type Endpoint struct {
 
 // Open starts an endpoint on every candidate that works.
 func Open(config Config) (*Endpoint, error) {
-	bed, err := doze.New()
+	waiter, err := sock.NewWaiter()
 	if err != nil {
 		return nil, &OpError{Op: "open", Err: err}
 	}
 	var id provider.ID
 	rand.Read(id[:])
 	start := time.Now()
-	e, err := open(config, id, bed, func() time.Duration { return time.Since(start) })
+	e, err := open(config, id, waiter, func() time.Duration { return time.Since(start) })
 	if err != nil {
-		bed.Close()
+		waiter.Close()
 		return nil, &OpError{Op: "open", Err: err}
 	}
 	go e.keep()
@@ -116,9 +116,9 @@ func Open(config Config) (*Endpoint, error) {
 }
 
 // open leaves it to the caller to make progress, so that a simulation can.
-func open(config Config, id provider.ID, bed *doze.Bed, clock func() time.Duration) (*Endpoint, error) {
+func open(config Config, id provider.ID, waiter *sock.Waiter, clock func() time.Duration) (*Endpoint, error) {
 	e := &Endpoint{
-		scheduler:  newScheduler(bed),
+		scheduler:  newScheduler(waiter),
 		timekeeper: timekeeper{clock: clock},
 		config:     config,
 		card:       address.Card{ID: id, Node: config.Node},

@@ -28,14 +28,14 @@ func (e *Endpoint) keep() {
 		e.dozing = e.takeTurn()
 		if e.dozing {
 			e.unattended = true
-			e.bed.WakeIn(e.due - e.now)
+			e.waiter.WakeIn(e.due - e.now)
 		} else {
-			e.bed.WakeIn(nap)
+			e.waiter.WakeIn(nap)
 		}
 		e.mu.Unlock()
-		e.bed.Sleep()
+		e.waiter.Wait()
 		e.acquire()
-		e.bed.Rise()
+		e.waiter.ClearFired()
 	}
 	e.mu.Unlock()
 }
@@ -88,7 +88,7 @@ func (e *Endpoint) arm() bool {
 		if fd < 0 {
 			continue
 		}
-		if err := e.bed.Watch(fd); err != nil {
+		if err := e.waiter.Watch(fd); err != nil {
 			e.log.Debug("cannot sleep on a provider; polling it instead", "reason", err)
 			e.due = min(e.due, e.now+nap)
 		}
@@ -104,14 +104,14 @@ func (e *Endpoint) handOver() {
 	}
 	if e.dozing {
 		e.dozing = false
-		e.bed.WakeIn(nap)
+		e.waiter.WakeIn(nap)
 	}
 	if e.unattended = e.impatient(); e.armed || e.spinning {
 		return
 	}
 	for passes := 0; e.waking == 0 && e.impatient() && !e.arm(); passes++ {
 		if passes == handOverPasses {
-			e.bed.Wake()
+			e.waiter.Wake()
 			return
 		}
 		e.progress(passes > 0)

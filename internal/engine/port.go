@@ -62,7 +62,7 @@ func (pt *port) Accept(conn provider.Conn) provider.Sink { return pt.e.greetStra
 func (pt *port) RailsChanged() { pt.e.railsMoved = true }
 
 // Wake implements provider.Host. It does not need the lock.
-func (pt *port) Wake() { pt.e.bed.Wake() }
+func (pt *port) Wake() { pt.e.waiter.Wake() }
 
 // eagerLimit is the longest message that goes by this port with its bytes. On a
 // path that can fail, it must also fit any other path that might take over.

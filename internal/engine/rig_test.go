@@ -11,7 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/internal/doze"
+	"github.com/weft-fabric/weft/internal/sock"
 	"github.com/weft-fabric/weft/providers/shm"
 )
 
@@ -33,17 +33,17 @@ func newRig(t *testing.T) (r *rig, a, b *Peer) {
 func (r *rig) open() *Endpoint {
 	var id provider.ID
 	rand.Read(id[:])
-	bed, err := doze.New()
+	waiter, err := sock.NewWaiter()
 	require.NoError(r.t, err)
 	log := slog.New(slog.DiscardHandler)
 	e, err := open(Config{
 		Providers:   []Candidate{{Provider: shm.Provider{DisableCMA: true}, Log: log}},
 		PeerTimeout: 30 * time.Second, Linger: 5 * time.Second, UnmatchedBudget: 1 << 20, Log: log,
-	}, id, bed, func() time.Duration { return r.now })
+	}, id, waiter, func() time.Duration { return r.now })
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() {
 		require.NoError(r.t, e.closePorts())
-		bed.Close()
+		waiter.Close()
 	})
 	r.ends = append(r.ends, e)
 	return e

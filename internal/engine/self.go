@@ -50,7 +50,7 @@ func (s *selfPort) Send(head *provider.Head, body []byte) bool {
 
 func (s *selfPort) Flush() {
 	if s.e.armed && s.e.lastAsleep != nil {
-		s.e.bed.Wake()
+		s.e.waiter.Wake()
 	}
 }
 

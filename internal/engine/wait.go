@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/internal/doze"
+	"github.com/weft-fabric/weft/internal/sock"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // sleep, and it completes their operations too. When no caller is spinning, the
 // keeper goroutine takes over (keeper.go).
 type scheduler struct {
-	bed *doze.Bed
+	waiter *sock.Waiter
 
 	spinning bool // a caller is polling, although it may have let go of the lock
 	visited  bool // a caller has polled since the keeper last looked
@@ -53,8 +53,8 @@ type scheduler struct {
 	keeperDone   chan struct{}
 }
 
-func newScheduler(bed *doze.Bed) scheduler {
-	return scheduler{bed: bed, spinFor: minSpin, keeperDone: make(chan struct{})}
+func newScheduler(waiter *sock.Waiter) scheduler {
+	return scheduler{waiter: waiter, spinFor: minSpin, keeperDone: make(chan struct{})}
 }
 
 // await returns once the operation has ended, cancelling it if ctx ends first.

@@ -19,64 +19,61 @@ const (
 	acceptPause = 100 * time.Millisecond
 )
 
-// passing are the errors of accept that say nothing of the listener: Linux hands
-// on a network error that the new connection has already met.
-var passing = []error{
+// transient are the errors of accept that say nothing of the listener: Linux hands
+// on a network error that the new connection has already had.
+var transient = []error{
 	unix.EINTR, unix.ECONNABORTED, unix.EPROTO, unix.ENOPROTOOPT, unix.EOPNOTSUPP,
 	unix.ENETDOWN, unix.ENETUNREACH, unix.ENONET, unix.EHOSTDOWN, unix.EHOSTUNREACH,
 }
 
 // A Poller owns descriptors, and calls a function for each that is ready.
 type Poller struct {
-	fd       int
+	epoll    Epoll
 	log      *slog.Logger
 	handlers map[int32]func(events uint32)
 	events   [64]unix.EpollEvent
 	paused   []int // listeners
 	warned   bool
 
-	wake         func()
-	appointments []appointment
+	wake   func()
+	timers []timer
 }
 
-// An appointment is a call that Poll is to make later.
-type appointment struct {
-	at    time.Time
-	alarm *time.Timer
-	call  func()
+// A timer is a call that Poll is to make later.
+type timer struct {
+	at   time.Time
+	wake *time.Timer
+	call func()
 }
 
 // NewPoller makes an empty Poller. It calls wake, from any goroutine, when Poll has
 // work that no descriptor shows.
 func NewPoller(log *slog.Logger, wake func()) (*Poller, error) {
-	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	epoll, err := NewEpoll()
 	if err != nil {
-		return nil, Explain("epoll_create1", err)
+		return nil, err
 	}
-	return &Poller{fd: fd, log: log, wake: wake, handlers: make(map[int32]func(uint32))}, nil
+	return &Poller{epoll: epoll, log: log, wake: wake, handlers: make(map[int32]func(uint32))}, nil
 }
 
 // FD is readable while any descriptor is ready.
-func (p *Poller) FD() int { return p.fd }
+func (p *Poller) FD() int { return int(p.epoll) }
 
 // Add takes over fd, closing it on failure.
 func (p *Poller) Add(fd int, events uint32, ready func(events uint32)) error {
-	if err := unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}); err != nil {
+	if err := p.epoll.Add(fd, events); err != nil {
 		Close(fd)
-		return Explain("epoll_ctl", err)
+		return err
 	}
 	p.handlers[int32(fd)] = ready
 	return nil
 }
 
 // Watch changes the events that make fd ready.
-func (p *Poller) Watch(fd int, events uint32) {
-	// Changing a registration allocates nothing in the kernel, and cannot fail.
-	_ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_MOD, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
-}
+func (p *Poller) Watch(fd int, events uint32) { p.epoll.Modify(fd, events) }
 
 // Mute stops reporting on fd for good, even a hang-up.
-func (p *Poller) Mute(fd int) { _ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, nil) }
+func (p *Poller) Mute(fd int) { p.epoll.Remove(fd) }
 
 // Drop closes fd.
 func (p *Poller) Drop(fd int) {
@@ -96,7 +93,7 @@ func (p *Poller) Listen(fd int, accepted func(fd int)) error {
 				accepted(conn)
 			case errors.Is(err, unix.EAGAIN):
 				return
-			case !slices.Contains(passing, err):
+			case !slices.Contains(transient, err):
 				p.pause(fd, err)
 				return
 			}
@@ -121,29 +118,29 @@ func (p *Poller) pause(listener int, err error) {
 
 // After has Poll make a call once d has passed.
 func (p *Poller) After(d time.Duration, call func()) {
-	at := time.Now().Add(d) // first, so that the alarm cannot ring before it
-	p.appointments = append(p.appointments, appointment{at, time.AfterFunc(d, p.wake), call})
+	at := time.Now().Add(d) // first, so that wake cannot be called before it
+	p.timers = append(p.timers, timer{at, time.AfterFunc(d, p.wake), call})
 }
 
-func (p *Poller) keepAppointments() {
+func (p *Poller) runTimers() {
 	now := time.Now()
 	for {
-		i := slices.IndexFunc(p.appointments, func(a appointment) bool { return !now.Before(a.at) })
+		i := slices.IndexFunc(p.timers, func(t timer) bool { return !now.Before(t.at) })
 		if i < 0 {
 			return
 		}
-		call := p.appointments[i].call
-		p.appointments = slices.Delete(p.appointments, i, i+1)
+		call := p.timers[i].call
+		p.timers = slices.Delete(p.timers, i, i+1)
 		call()
 	}
 }
 
 // Poll serves the descriptors that are ready, and reports whether there were any.
 func (p *Poller) Poll() bool {
-	if len(p.appointments) > 0 {
-		p.keepAppointments()
+	if len(p.timers) > 0 {
+		p.runTimers()
 	}
-	n := epollPoll(p.fd, p.events[:])
+	n := p.epoll.poll(p.events[:])
 	for _, event := range p.events[:n] {
 		if ready := p.handlers[event.Fd]; ready != nil {
 			ready(event.Events)
@@ -157,11 +154,11 @@ func (p *Poller) Close() {
 	for fd := range p.handlers {
 		Close(int(fd))
 	}
-	for _, a := range p.appointments {
-		a.alarm.Stop()
+	for _, t := range p.timers {
+		t.wake.Stop()
 	}
-	p.handlers, p.appointments = nil, nil
-	Close(p.fd)
+	p.handlers, p.timers = nil, nil
+	_ = p.epoll.Close()
 }
 
 // Close closes a descriptor that has nothing to write back, so cannot fail to.

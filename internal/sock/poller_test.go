@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A paused listener is not watched, so only the alarm keeps its callers from waiting
+// A paused listener is not watched, so only the timer keeps its callers from waiting
 // until something else wakes the engine.
 func TestAListenerThatRanOutOfDescriptorsWakesItsOwner(t *testing.T) {
 	var log strings.Builder

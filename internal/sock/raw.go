@@ -1,5 +1,5 @@
-// Package sock has the non-blocking socket calls that providers share, and takes
-// over the sockets that a process inherits.
+// Package sock wraps epoll and the non-blocking socket calls, and takes over the
+// sockets that a process inherits.
 package sock
 
 import (
@@ -47,8 +47,8 @@ func message(call uintptr, fd int, a, b []byte, flags uintptr) (int, unix.Errno)
 	return result(n, errno)
 }
 
-func epollPoll(fd int, events []unix.EpollEvent) int {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
+func (e Epoll) poll(events []unix.EpollEvent) int {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(e),
 		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
 	count, _ := result(n, errno) // after EINTR, the next poll finds the same events
 	return count

@@ -1,4 +1,4 @@
-package latch
+package lock
 
 import (
 	"runtime"
@@ -11,7 +11,7 @@ import (
 )
 
 func TestOneHolderAtATime(t *testing.T) {
-	var l Latch
+	var l Mutex
 	l.Init()
 	const workers, turns = 8, 20_000
 	var count int
@@ -19,28 +19,28 @@ func TestOneHolderAtATime(t *testing.T) {
 	for range workers {
 		all.Go(func() {
 			for turn := range turns {
-				letGo := l.Release
+				unlock := l.Release
 				if !l.TryLock() {
 					l.Lock()
-					letGo = l.Unlock
+					unlock = l.Unlock
 				}
 				seen := count
 				if turn%1000 == 0 {
 					runtime.Gosched()
 				}
 				count = seen + 1
-				letGo()
+				unlock()
 			}
 		})
 	}
 	all.Wait()
 	assert.Equal(t, workers*turns, count)
-	assert.True(t, l.TryLock(), "the crowd has gone")
+	assert.True(t, l.TryLock(), "no contender is left")
 }
 
 func TestAWaiterIsSeenAndServedFirst(t *testing.T) {
-	for name, letGo := range map[string]func(*Latch){"Unlock": (*Latch).Unlock, "Release": (*Latch).Release} {
-		var l Latch
+	for name, unlock := range map[string]func(*Mutex){"Unlock": (*Mutex).Unlock, "Release": (*Mutex).Release} {
+		var l Mutex
 		l.Init()
 		require.True(t, l.TryLock())
 		require.False(t, l.Wanted())
@@ -50,10 +50,10 @@ func TestAWaiterIsSeenAndServedFirst(t *testing.T) {
 			served <- l.Wanted()
 			l.Unlock()
 		}()
-		require.Eventually(t, func() bool { return l.crowd.Load() == 1 }, time.Minute, time.Millisecond)
+		require.Eventually(t, func() bool { return l.contenders.Load() == 1 }, time.Minute, time.Millisecond)
 		assert.True(t, l.Wanted(), name)
-		letGo(&l)
+		unlock(&l)
 		assert.False(t, l.TryLock(), "%s: it must not pass the waiter", name)
-		assert.False(t, <-served, "%s: a holder does not want the latch from itself", name)
+		assert.False(t, <-served, "%s: a holder does not want the mutex from itself", name)
 	}
 }
