@@ -24,7 +24,7 @@ func TestAWarmStreamDoesNotAllocate(t *testing.T) {
 				}
 			}
 		})
-		// The sweeper may allocate a little each time that it wakes.
+		// The drain goroutine may allocate a little each time that it wakes.
 		assert.Less(t, allocs, trips/20.0, "in %d transfers of %d bytes", trips, size)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/weft-fabric/weft/internal/memory"
 )
 
-type page [maxPiece]byte
+type page [maxData]byte
 
 var pages = sync.Pool{New: func() any { return new(page) }}
 
@@ -22,10 +22,10 @@ type buffer struct {
 func (b *buffer) write(data []byte) {
 	for len(data) > 0 {
 		end := b.start + b.len
-		if end == b.pages.Len()*maxPiece {
+		if end == b.pages.Len()*maxData {
 			b.pages.Push(pages.Get().(*page))
 		}
-		n := copy((*b.pages.At(end / maxPiece))[end%maxPiece:], data)
+		n := copy((*b.pages.At(end / maxData))[end%maxData:], data)
 		data, b.len = data[n:], b.len+n
 	}
 }
@@ -33,13 +33,13 @@ func (b *buffer) write(data []byte) {
 // read stops where p faults, and keeps the bytes that it could not copy.
 func (b *buffer) read(p []byte) (total int) {
 	for b.len > 0 && total < len(p) {
-		n := min(len(p)-total, maxPiece-b.start, b.len)
+		n := min(len(p)-total, maxData-b.start, b.len)
 		copied := memory.Copy(p[total:], (*b.pages.At(0))[b.start:b.start+n])
 		if !copied {
 			break
 		}
 		total, b.start, b.len = total+n, b.start+n, b.len-n
-		if b.start == maxPiece || b.len == 0 {
+		if b.start == maxData || b.len == 0 {
 			pages.Put(b.pages.Pop())
 			b.start = 0
 		}

@@ -11,11 +11,11 @@ import (
 func TestABufferAgreesWithAPlainOneAndKeepsNoSparePage(t *testing.T) {
 	var got buffer
 	var want bytes.Buffer
-	random, data := rand.New(rand.NewPCG(3, 4)), noise(4*maxPiece)
+	random, data := rand.New(rand.NewPCG(3, 4)), noise(4*maxData)
 	for range 2000 {
-		size := []int{0, 1, maxPiece, random.IntN(3 * maxPiece)}[random.IntN(4)]
+		size := []int{0, 1, maxData, random.IntN(3 * maxData)}[random.IntN(4)]
 		if random.IntN(2) == 0 {
-			chunk := data[random.IntN(maxPiece):][:size]
+			chunk := data[random.IntN(maxData):][:size]
 			got.write(chunk)
 			want.Write(chunk)
 		} else {
@@ -23,6 +23,6 @@ func TestABufferAgreesWithAPlainOneAndKeepsNoSparePage(t *testing.T) {
 			require.True(t, bytes.Equal(want.Next(size), p[:got.read(p)]))
 		}
 		require.Equal(t, want.Len(), got.len)
-		require.Equal(t, (got.start+got.len+maxPiece-1)/maxPiece, got.pages.Len())
+		require.Equal(t, (got.start+got.len+maxData-1)/maxData, got.pages.Len())
 	}
 }

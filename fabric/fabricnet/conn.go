@@ -27,7 +27,7 @@ type Conn struct {
 }
 
 func newConn(s *session, id streamID, service string) *Conn {
-	c := &Conn{session: s, id: id, local: Addr{s.hub.name, service}, remote: Addr{s.peer.String(), service}}
+	c := &Conn{session: s, id: id, local: Addr{s.mux.name, service}, remote: Addr{s.peer.String(), service}}
 	c.reader.init(c)
 	c.writer.init(c)
 	return c
@@ -59,7 +59,8 @@ func (c *Conn) Write(p []byte) (int, error) {
 // unread. It does not wait for the other end, which still gets all that was
 // written, and then [io.EOF].
 func (c *Conn) Close() error {
-	if !c.close() {
+	first := c.close()
+	if !first {
 		return c.opError("close", net.ErrClosed)
 	}
 	return nil
@@ -69,7 +70,7 @@ func (c *Conn) close() (first bool) {
 	if c.closed.Swap(true) {
 		return false
 	}
-	c.writer.close(net.ErrClosed, c.lastWord())
+	c.writer.close(net.ErrClosed, c.finalKind())
 	c.reader.close(net.ErrClosed)
 	c.session.forget(c)
 	return true
@@ -81,7 +82,7 @@ func (c *Conn) CloseWrite() error {
 	if c.closed.Load() {
 		return c.opError("close", net.ErrClosed)
 	}
-	c.writer.close(syscall.EPIPE, c.lastWord())
+	c.writer.close(syscall.EPIPE, c.finalKind())
 	return nil
 }
 
@@ -97,17 +98,17 @@ func (c *Conn) CloseRead() error {
 
 // SetDeadline sets both deadlines, as [net.Conn] describes.
 func (c *Conn) SetDeadline(t time.Time) error {
-	c.reader.gate.setDeadline(t)
+	c.reader.deadline.setDeadline(t)
 	return c.SetWriteDeadline(t)
 }
 
 // SetReadDeadline sets the deadline of blocked and later Reads.
-func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.reader.gate, t) }
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.reader.deadline, t) }
 
 // SetWriteDeadline sets the deadline of blocked and later Writes.
-func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writer.gate, t) }
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writer.deadline, t) }
 
-func (c *Conn) setDeadline(g *gate, t time.Time) error {
+func (c *Conn) setDeadline(g *ioDeadline, t time.Time) error {
 	if c.closed.Load() {
 		return c.opError("set", net.ErrClosed)
 	}
@@ -146,8 +147,8 @@ func post(space fabric.Space, to *fabric.Peer, tag fabric.Tag, body []byte) (req
 // abort fails both directions with cause. Closing will then reset the stream.
 func (c *Conn) abort(cause error) {
 	c.aborted.Store(true)
-	c.reader.gate.shut(cause)
-	c.writer.gate.shut(cause)
+	c.reader.deadline.close(cause)
+	c.writer.deadline.close(cause)
 }
 
 // reset closes a stream that no caller has, so that the other end gets an error.
@@ -156,7 +157,7 @@ func (c *Conn) reset() {
 	c.close()
 }
 
-func (c *Conn) lastWord() kind {
+func (c *Conn) finalKind() kind {
 	if c.aborted.Load() {
 		return kindReset
 	}

@@ -16,7 +16,8 @@ import (
 func TestConn(t *testing.T) {
 	betweenEndpoints(t, func(t *testing.T, r rig) {
 		nettest.TestConn(t, func() (a, b net.Conn, stop func(), err error) {
-			if a, err = r.dial(); err == nil {
+			a, err = r.dial()
+			if err == nil {
 				b, err = r.listener.Accept()
 			}
 			return a, b, func() { a.Close(); b.Close() }, err

@@ -10,8 +10,8 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// helloPatience is how long an endpoint gets to show that it serves streams.
-const helloPatience = 5 * time.Second
+// helloTimeout is how long an endpoint gets to show that it serves streams.
+const helloTimeout = 5 * time.Second
 
 // Dial opens a stream to a service at another endpoint, or at this one. It
 // connects the two if need be. Once it has returned, ctx has no effect.
@@ -39,9 +39,9 @@ func dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, serv
 	if err != nil {
 		return nil, err
 	}
-	h := hubOf(endpoint)
-	h.start()
-	s := h.sessionWith(peer)
+	m := muxOf(endpoint)
+	m.start()
+	s := m.sessionWith(peer)
 	if err := s.greet(ctx); err != nil {
 		return nil, s.report(err)
 	}
@@ -51,7 +51,8 @@ func dial(ctx context.Context, endpoint *fabric.Endpoint, addr fabric.Addr, serv
 		return nil, why.err()
 	}
 	post(s.opens, peer, fabric.Tag(c.id.otherEnd()), append([]byte{version}, service...))
-	if err = c.awaitAnswer(ctx); err == nil {
+	err = c.awaitAnswer(ctx)
+	if err == nil {
 		return c, nil
 	}
 	if interrupted(ctx, err) {
@@ -71,13 +72,13 @@ func (s *session) greet(ctx context.Context) error {
 	if s.greeted.Load() {
 		return nil
 	}
-	patience, cancel := context.WithTimeout(ctx, helloPatience)
+	limited, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	_, err := s.hellos.PostSendSync(s.peer, 0, nil).Wait(patience)
+	_, err := s.hellos.PostSendSync(s.peer, 0, nil).Wait(limited)
 	if err == nil {
 		s.greeted.Store(true)
 	} else if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
-		return refused(fmt.Sprintf("no answer in %v, so that endpoint has never listened, or its process is stopped", helloPatience))
+		return refused(fmt.Sprintf("no answer in %v, so that endpoint has never listened, or its process is stopped", helloTimeout))
 	}
 	return err
 }
@@ -85,7 +86,7 @@ func (s *session) greet(ctx context.Context) error {
 // awaitAnswer unlocks an accepted stream's reader, and forgets any other. If ctx
 // ends first, it does neither.
 func (c *Conn) awaitAnswer(ctx context.Context) error {
-	status, err := c.session.streams.Recv(ctx, c.reader.lane, nil)
+	status, err := c.session.streams.Recv(ctx, c.reader.match, nil)
 	switch _, k, argument := parseTag(status.Tag); {
 	case interrupted(ctx, err):
 		return err
@@ -96,7 +97,7 @@ func (c *Conn) awaitAnswer(ctx context.Context) error {
 	case k == kindRefused:
 		err = refusal(argument).err()
 	default:
-		err = violation("did not answer the dial")
+		err = protocolError("did not answer the dial")
 	}
 	c.session.forget(c)
 	return err

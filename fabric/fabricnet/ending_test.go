@@ -156,9 +156,9 @@ func TestNothingOutlivesTheEndpoints(t *testing.T) {
 	require.NoError(t, errors.Join(r.client.Close(), r.server.Close()))
 
 	lab.Await(t, "the goroutines' end", func() bool { return !strings.Contains(stacks(), "fabricnet.(*") })
-	hubs.Lock()
-	defer hubs.Unlock()
-	assert.Empty(t, hubs.of)
+	muxes.Lock()
+	defer muxes.Unlock()
+	assert.Empty(t, muxes.of)
 }
 
 func stacks() string {

@@ -32,9 +32,9 @@ func TestBadMemoryFailsOneCallToAnotherProcess(t *testing.T) {
 			e := open(t, fabric.Config{Provider: provider})
 			_, dial := echoing(t, e, provider)
 			c := dial()
-			for _, size := range []int{64, maxPiece, mib} {
+			for _, size := range []int{64, maxData, mib} {
 				truncated, readOnly := mapFile(t, size, 0, readWrite), mapFile(t, size, size, syscall.PROT_READ)
-				for range 2 * firstCredit / maxPiece { // enough to use up credit that was not given back
+				for range 2 * firstCredit / maxData { // enough to use up credit that was not given back
 					n, err := c.Write(truncated)
 					require.ErrorIs(t, err, fabric.ErrFault)
 					require.Zero(t, n)

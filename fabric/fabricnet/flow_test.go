@@ -59,7 +59,7 @@ func TestAnUnreadStreamHoldsABoundedAmount(t *testing.T) {
 }
 
 func unread(c *Conn) int {
-	c.reader.turn <- struct{}{}
+	c.reader.semaphore <- struct{}{}
 	defer c.reader.unlock()
 	return c.reader.unread.len
 }
@@ -131,7 +131,7 @@ func TestALargeWriteGoesStraightToAWaitingReader(t *testing.T) {
 		a, b := r.pair()
 		data, got := noise(mib), make([]byte, mib)
 		reading := start(b.Read, got)
-		lab.Await(t, "a waiting reader", func() bool { return len(b.reader.turn) == 1 })
+		lab.Await(t, "a waiting reader", func() bool { return len(b.reader.semaphore) == 1 })
 		write(t, a, data)
 		require.Equal(t, outcome{n: mib}, <-reading, "one Read takes it all, which is more than a window")
 		assert.True(t, bytes.Equal(data, got))
@@ -148,7 +148,7 @@ func TestAWriteThatTimesOutInMidSendDeliversWhatItCounted(t *testing.T) {
 		b.reader.lock(t.Context())
 		writing := start(a.Write, buf)
 		require.Zero(t, b.reader.receive(t.Context(), make([]byte, mib)))
-		_, err := b.session.streams.Probe(t.Context(), b.reader.lane)
+		_, err := b.session.streams.Probe(t.Context(), b.reader.match)
 		require.NoError(t, err)
 
 		require.NoError(t, a.SetWriteDeadline(time.Now()))
@@ -194,7 +194,7 @@ func TestCountsStayTrueUnderRandomDeadlines(t *testing.T) {
 	if testing.Short() {
 		data = data[:8*mib]
 	}
-	sizes := []int{1, 1000, maxPiece, maxPiece + 1, minRoom, minBulk, mib, maxBulk + 1}
+	sizes := []int{1, 1000, maxData, maxData + 1, minRoom, minBulk, mib, maxBulk + 1}
 	for name, config := range map[string]fabric.Config{
 		"shm": onShm, "tcp": {Provider: "tcp"}, "tight shm": tight("shm"), "tight tcp": tight("tcp"),
 		"shm without direct copies": {Provider: "shm", ShmDisableCMA: true},
@@ -209,7 +209,8 @@ func TestCountsStayTrueUnderRandomDeadlines(t *testing.T) {
 					assert.NoError(t, c.SetDeadline(time.Now().Add(time.Microsecond<<random.IntN(12))))
 					n, err := call(buf[:min(len(rest), sizes[random.IntN(len(sizes))])], rest)
 					clear(buf[:n])
-					if rest = rest[n:]; errors.Is(err, os.ErrDeadlineExceeded) {
+					rest = rest[n:]
+					if errors.Is(err, os.ErrDeadlineExceeded) {
 						timeouts++
 					} else if !assert.NoError(t, err) {
 						break

@@ -22,8 +22,8 @@ func FuzzTag(f *testing.F) {
 // FuzzStream sends any messages to a stream that echoes. It holds no more than its
 // window, another stream carries on, and no message is left waiting.
 func FuzzStream(f *testing.F) {
-	f.Add([]byte{byte(kindPiece), 0, 2, byte(kindOffer), 0, 0, byte(kindBulk), 0, 4, byte(kindEnd), 0, 0})
-	f.Add([]byte{byte(kindRoomyGrant), 4, 0, byte(kindRoom), 5, 0, byte(kindStop), 2, 1})
+	f.Add([]byte{byte(kindData), 0, 2, byte(kindOffer), 0, 0, byte(kindBulk), 0, 4, byte(kindEnd), 0, 0})
+	f.Add([]byte{byte(kindLargeGrant), 4, 0, byte(kindRoom), 5, 0, byte(kindStop), 2, 1})
 	zeros := make([]byte, minRoom+1)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		fuzztest.LimitAllocation(t, 32<<20)
@@ -38,7 +38,7 @@ func FuzzStream(f *testing.F) {
 		s := fuzztest.Script(input[:min(len(input), 120)])
 		for i := 0; len(s) > 0; i++ {
 			k, argument := kind(s.Below(16)), fuzztest.Pick(&s, i, i-1, 0, 1, grantStep, minRoom, argumentMask)
-			faulty.post(k, argument, zeros[:fuzztest.Pick(&s, 0, 1, maxPiece, maxPiece+1, minRoom, minRoom+1)])
+			faulty.post(k, argument, zeros[:fuzztest.Pick(&s, 0, 1, maxData, maxData+1, minRoom, minRoom+1)])
 		}
 		write(t, good, []byte("well"))
 		expect(t, goodEnd, []byte("well"))

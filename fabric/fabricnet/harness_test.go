@@ -107,10 +107,10 @@ func (r rig) awaitNoMessages() {
 
 // streamCount is how many streams an endpoint remembers.
 func streamCount(e *fabric.Endpoint) (n int) {
-	h := hubOf(e)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, s := range h.sessions {
+	m := muxOf(e)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, s := range m.sessions {
 		s.mu.Lock()
 		n += len(s.conns)
 		s.mu.Unlock()

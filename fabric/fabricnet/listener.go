@@ -16,7 +16,7 @@ const maxBacklog = 4096
 var errEndpointClosed = fmt.Errorf("%w: the endpoint is %w", net.ErrClosed, fabric.ErrClosed)
 
 type listener struct {
-	hub  *hub
+	mux  *mux
 	addr Addr
 
 	mu      sync.Mutex // guards what follows
@@ -33,9 +33,9 @@ type listener struct {
 // Closing the listener resets those, and leaves accepted ones alone. Closing the
 // endpoint closes the listener.
 func Listen(endpoint *fabric.Endpoint, service string) (net.Listener, error) {
-	h := hubOf(endpoint)
-	defer h.start()
-	l := &listener{hub: h, addr: Addr{h.name, service}}
+	m := muxOf(endpoint)
+	defer m.start()
+	l := &listener{mux: m, addr: Addr{m.name, service}}
 	l.changed.L = &l.mu
 	if err := l.register(); err != nil {
 		return nil, l.opError("listen", err)
@@ -44,19 +44,19 @@ func Listen(endpoint *fabric.Endpoint, service string) (net.Listener, error) {
 }
 
 func (l *listener) register() error {
-	h, service := l.hub, l.addr.Service
+	m, service := l.mux, l.addr.Service
 	if err := checkService(service); err != nil {
 		return err
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	switch {
-	case h.closed():
+	case m.closed():
 		return errEndpointClosed
-	case h.listeners[service] != nil:
+	case m.listeners[service] != nil:
 		return syscall.EADDRINUSE
 	}
-	h.listeners[service] = l
+	m.listeners[service] = l
 	return nil
 }
 
@@ -93,13 +93,14 @@ func (l *listener) Accept() (net.Conn, error) {
 }
 
 func (l *listener) Close() error {
-	h := l.hub
-	h.mu.Lock()
-	if h.listeners[l.addr.Service] == l {
-		delete(h.listeners, l.addr.Service)
+	m := l.mux
+	m.mu.Lock()
+	if m.listeners[l.addr.Service] == l {
+		delete(m.listeners, l.addr.Service)
 	}
-	h.mu.Unlock()
-	if !l.end(net.ErrClosed) {
+	m.mu.Unlock()
+	first := l.end(net.ErrClosed)
+	if !first {
 		return l.opError("close", net.ErrClosed)
 	}
 	return nil

@@ -104,7 +104,7 @@ func TestADialToAnEndpointThatHasNeverListened(t *testing.T) {
 	_, err = r.dial()
 	assert.ErrorIs(t, err, syscall.ECONNREFUSED)
 	assert.ErrorContains(t, err, "never listened")
-	assert.GreaterOrEqual(t, time.Since(began), helloPatience)
+	assert.GreaterOrEqual(t, time.Since(began), helloTimeout)
 	r.awaitNoMessages()
 }
 

@@ -21,9 +21,9 @@ const (
 	grantStep   = 128 << 10
 	firstCredit = window + grantStep
 
-	// maxPiece is the most that shm sends without waiting for a receive. Every
+	// maxData is the most that shm sends without waiting for a receive. Every
 	// blocked Read needs this much room.
-	maxPiece = 16 << 10
+	maxData = 16 << 10
 
 	// A direct transfer costs two round trips. That pays for a Write of minBulk
 	// into a buffer of minRoom.
@@ -71,7 +71,7 @@ type kind uint8
 const (
 	kindAccepted kind = iota
 	kindRefused       // its argument is a refusal
-	kindPiece         // bytes that the writer had credit for
+	kindData          // bytes that the writer had credit for
 	kindOffer         // the writer has much to send, and asks how much room there is
 	kindBulk          // bytes that need no credit, right after an offer that found room
 	kindEnd
@@ -81,7 +81,7 @@ const (
 // These go to a stream's writer, and have no body.
 const (
 	kindGrant      kind = forWriter + iota // its argument is credit
-	kindRoomyGrant                         // the same, from a reader that would welcome an offer
+	kindLargeGrant                         // the same, from a reader with a buffer of minRoom or more
 	kindRoom                               // answers an offer with a size, or with zero
 	kindStop                               // nobody will read any more
 )
@@ -93,7 +93,7 @@ const (
 	idShift, kindShift = 32, 28
 
 	argumentMask = 1<<kindShift - 1
-	withinLane   = forWriter<<kindShift - 1
+	withinHalf   = forWriter<<kindShift - 1
 )
 
 func (id streamID) tag(k kind, argument int) fabric.Tag {
@@ -104,9 +104,9 @@ func parseTag(tag fabric.Tag) (id streamID, k kind, argument int) {
 	return streamID(tag >> idShift), kind(tag >> kindShift & 15), int(tag & argumentMask)
 }
 
-// lane matches all that a peer sends to the same half of a stream as tag.
-func lane(from *fabric.Peer, tag fabric.Tag) fabric.Match {
-	return fabric.Match{From: from, Tag: tag &^ withinLane, Ignore: withinLane}
+// match selects all that a peer sends to the same half of a stream as tag.
+func match(from *fabric.Peer, tag fabric.Tag) fabric.Match {
+	return fabric.Match{From: from, Tag: tag &^ withinHalf, Ignore: withinHalf}
 }
 
 // takeWaiting receives a message without its body, if one is waiting.
@@ -122,6 +122,6 @@ func interrupted(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && errors.Is(err, ctx.Err())
 }
 
-func violation(what string) error {
+func protocolError(what string) error {
 	return fmt.Errorf("%w: the other end of the stream %s", fabric.ErrProtocol, what)
 }

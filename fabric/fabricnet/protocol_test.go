@@ -24,14 +24,14 @@ func (f frame) sendFrom(c *Conn) { c.post(f.kind, f.argument, make([]byte, f.siz
 
 func TestAFaultyPeerBreaksOnlyItsStream(t *testing.T) {
 	var pastTheWindow []frame
-	for i := range firstCredit/maxPiece + 1 {
-		pastTheWindow = append(pastTheWindow, frame{kindPiece, i, maxPiece})
+	for i := range firstCredit/maxData + 1 {
+		pastTheWindow = append(pastTheWindow, frame{kindData, i, maxData})
 	}
 	r := newRig(t, onShm)
 	good, goodEnd := r.pair()
 	for name, frames := range map[string][]frame{
-		"a gap":                    {{kindPiece, 1, 1}},
-		"an oversized piece":       {{kindPiece, 0, mib}},
+		"a gap":                    {{kindData, 1, 1}},
+		"an oversized piece":       {{kindData, 0, mib}},
 		"too many pieces":          pastTheWindow,
 		"bulk without an offer":    {{kindBulk, 0, 1}},
 		"bulk after a refusal":     {{kindOffer, 0, 0}, {kindBulk, 1, mib}},
@@ -84,7 +84,7 @@ func TestAPeerThatAsksWithoutListeningQueuesLittle(t *testing.T) {
 
 func TestAStreamThatBrokeDoesNotEndCleanly(t *testing.T) {
 	faulty, victim := newRig(t, onShm).pair()
-	frame{kindPiece, 5, 1}.sendFrom(faulty)
+	frame{kindData, 5, 1}.sendFrom(faulty)
 	lab.Await(t, "the stream's end", victim.aborted.Load)
 	require.NoError(t, victim.Close())
 	assert.ErrorIs(t, (<-start(faulty.Read, make([]byte, 1))).err, syscall.ECONNRESET)
@@ -106,7 +106,7 @@ func TestRandomMessagesCrashNothingAndLeaveNothing(t *testing.T) {
 		faulty, victim := r.pair()
 		go func() { _, _ = io.CopyBuffer(victim, victim, make([]byte, minRoom)) }()
 		for i := range 6 {
-			frame{kind(pick(2, 3, 4, random.IntN(16))), pick(i, i, 0, argumentMask), pick(0, 0, 1, maxPiece+1, minRoom+1)}.sendFrom(faulty)
+			frame{kind(pick(2, 3, 4, random.IntN(16))), pick(i, i, 0, argumentMask), pick(0, 0, 1, maxData+1, minRoom+1)}.sendFrom(faulty)
 		}
 		post(faulty.session.streams, faulty.Peer(), fabric.Tag(random.Uint64()), nil)
 		defer victim.Close()
@@ -134,7 +134,7 @@ func TestFaultyDialsAreRefused(t *testing.T) {
 		"a later version": {7, []byte("\x02test"), "has version 1 of streams"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			answer := s.streams.PostRecv(lane(s.peer, test.id.otherEnd().tag(kindRefused, 0)), nil)
+			answer := s.streams.PostRecv(match(s.peer, test.id.otherEnd().tag(kindRefused, 0)), nil)
 			require.NoError(t, s.opens.Send(t.Context(), s.peer, fabric.Tag(test.id), test.request))
 			status, err := answer.Wait(t.Context())
 			require.NoError(t, err)

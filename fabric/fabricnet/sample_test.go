@@ -17,7 +17,7 @@ func TestSampleConversation(t *testing.T) {
 	say := func(space string, tag fabric.Tag, body string) {
 		require.NoError(t, r.client.Space("weft/net/"+space).Send(ctx, peer, tag, []byte(body)))
 	}
-	hear := func(tag fabric.Tag, body string) {
+	handleControl := func(tag fabric.Tag, body string) {
 		buf := make([]byte, 16)
 		status, err := r.client.Space("weft/net/streams").Recv(ctx, fabric.Match{Ignore: fabric.AnyTag}, buf)
 		require.NoError(t, err)
@@ -26,24 +26,24 @@ func TestSampleConversation(t *testing.T) {
 	}
 	say("hellos", 0, "")
 	say("opens", 5, "\x01other")
-	hear(0x4_1000_0001, "") // refused: nobody listens
+	handleControl(0x4_1000_0001, "") // refused: nobody listens
 	say("opens", 5, "\x02test")
-	hear(0x4_1000_0101, "") // refused: this is version 1
+	handleControl(0x4_1000_0101, "") // refused: this is version 1
 	say("opens", 7, "\x01test")
-	hear(0x6_0000_0000, "") // accepted
+	handleControl(0x6_0000_0000, "") // accepted
 	c, err := r.listener.Accept()
 	require.NoError(t, err)
 
 	say("streams", 0x7_2000_0000, "ping") // piece 0
 	expect(t, c, []byte("ping"))
 	write(t, c, []byte("pong"))
-	hear(0x6_2000_0000, "pong")
+	handleControl(0x6_2000_0000, "pong")
 	say("streams", 0x7_3000_0001, "") // an offer
-	hear(0x6_a000_0000, "")           // no room
+	handleControl(0x6_a000_0000, "")  // no room
 	require.NoError(t, c.Close())
-	hear(0x6_5000_0001, "") // the end
-	hear(0x6_b000_0000, "") // stop
+	handleControl(0x6_5000_0001, "") // the end
+	handleControl(0x6_b000_0000, "") // stop
 
-	assert.Equal(t, []kind{4, 6, 8, 9}, []kind{kindBulk, kindReset, kindGrant, kindRoomyGrant})
-	assert.Equal(t, []int{384 * kib, 16 * kib, 4 * mib}, []int{firstCredit, maxPiece, maxBulk})
+	assert.Equal(t, []kind{4, 6, 8, 9}, []kind{kindBulk, kindReset, kindGrant, kindLargeGrant})
+	assert.Equal(t, []int{384 * kib, 16 * kib, 4 * mib}, []int{firstCredit, maxData, maxBulk})
 }

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// sweepAfter leaves a busy reader time to come back for its own messages, and
-	// keeps the sweeper from costing it more than one wake-up in that time.
-	sweepAfter = 2 * time.Millisecond
+	// drainDelay leaves a busy reader time to come back for its own messages, and limits the
+	// drain goroutine to one wake-up in that time.
+	drainDelay = 2 * time.Millisecond
 
-	// sweepPatience bounds the sweeper's wait for one message. If that is withdrawn,
-	// its copy may be queued behind others that cannot come until some are swept.
-	sweepPatience = 50 * time.Millisecond
+	// drainTimeout bounds the drain goroutine's wait for one message. If that is withdrawn,
+	// its copy may be queued behind others that cannot come until some are drained.
+	drainTimeout = 50 * time.Millisecond
 )
 
 // A session is the streams between this endpoint and one peer. It has two
@@ -25,7 +25,7 @@ const (
 // stopped can hold them up.
 type session struct {
 	spaces
-	hub     *hub
+	mux     *mux
 	peer    *fabric.Peer
 	greeted atomic.Bool // the peer is known to have a session too
 
@@ -47,38 +47,37 @@ func isPeerEnd(err error) bool {
 	return errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrPeerClosed)
 }
 
-// sweep keeps the streams space empty. Messages left there would use up the
-// endpoint's unmatched budget, and so let stalled streams starve the others.
-func (s *session) sweep() {
+// drain keeps the streams space empty. Messages left there would use up the endpoint's
+// unmatched budget, and so let stalled streams starve the others.
+func (s *session) drain() {
 	all := fabric.Match{From: s.peer, Ignore: fabric.AnyTag}
 	for {
 		if _, err := s.streams.Probe(context.Background(), all); err != nil {
 			return
 		}
-		time.Sleep(sweepAfter)
-		for {
+		time.Sleep(drainDelay)
+		for more := true; more; {
 			oldest, waiting := s.streams.Peek(all)
-			if !waiting || !s.sweepLane(oldest.Tag) {
-				break
-			}
+			more = waiting && s.drainOne(oldest.Tag)
 		}
 	}
 }
 
-// sweepLane disposes of the oldest message in a lane, unless a caller is about to.
-func (s *session) sweepLane(tag fabric.Tag) bool {
+// drainOne receives the oldest message for one half of a stream, unless a caller is about
+// to.
+func (s *session) drainOne(tag fabric.Tag) bool {
 	id, k, _ := parseTag(tag)
 	s.mu.Lock()
 	c := s.conns[id]
 	s.mu.Unlock()
 	switch {
 	case c == nil: // closed at this end
-		takeWaiting(s.streams, lane(s.peer, tag))
+		takeWaiting(s.streams, match(s.peer, tag))
 		return true
 	case k >= forWriter:
-		return c.writer.sweep()
+		return c.writer.drain()
 	default:
-		return c.reader.sweep()
+		return c.reader.drain()
 	}
 }
 

@@ -13,27 +13,27 @@ import (
 )
 
 // A Write that times out withdraws its message and sends a copy. That may queue
-// behind other streams' messages, which get through only if they are swept.
-func TestASweeperWhoseMessageIsWithdrawnGoesOnToOtherStreams(t *testing.T) {
+// behind other streams' messages, which get through only if they are drained.
+func TestDrainingGoesOnAfterAMessageIsWithdrawn(t *testing.T) {
 	r := newRig(t, fabric.Config{Provider: "tcp"})
 	other, otherEnd := r.pair()
 	data := noise(maxBulk)
-	a, b := withdrawInMidSweep(r, data)
+	a, b := withdrawInMidDrain(r, data)
 
-	write(t, other, data[:window]) // its offer needs the sweeper
+	write(t, other, data[:window]) // its offer needs the drain goroutine
 	expect(t, otherEnd, data[:window])
 	a.post(kindBulk, 1, data)
 	expect(t, b, data)
 }
 
-// withdrawInMidSweep returns a stream whose sweeper has lost the bulk that it was fetching.
-func withdrawInMidSweep(r rig, data []byte) (a, b *Conn) {
+// withdrawInMidDrain returns a stream whose drain goroutine has lost the bulk that it was fetching.
+func withdrawInMidDrain(r rig, data []byte) (a, b *Conn) {
 	for giveUp := never(); time.Now().Before(giveUp); {
 		a, b = r.pair()
 		b.reader.lock(r.t.Context())
-		b.reader.next, b.reader.promised = 1, len(data)
+		b.reader.next, b.reader.bulkRoom = 1, len(data)
 		sending := a.session.streams.PostSend(a.Peer(), b.id.tag(kindBulk, 1), data)
-		_, err := b.session.streams.Probe(r.t.Context(), b.reader.lane)
+		_, err := b.session.streams.Probe(r.t.Context(), b.reader.match)
 		require.NoError(r.t, err)
 		before := b.Peer().Stats().BytesReceived
 		b.reader.unlock()
@@ -55,6 +55,6 @@ func withdrawInMidSweep(r rig, data []byte) (a, b *Conn) {
 }
 
 func messageWaits(c *Conn) bool {
-	_, waiting := c.session.streams.Peek(c.reader.lane)
+	_, waiting := c.session.streams.Peek(c.reader.match)
 	return waiting
 }

@@ -11,40 +11,40 @@ import (
 	"github.com/weft-fabric/weft/internal/memory"
 )
 
-// A writer is the sending half of a stream. It hears from the other end's reader
-// when it has to wait for it, and otherwise through the session's sweeper.
+// A writer is the sending half of a stream. It receives the other end's control messages
+// when it has to wait for them. Otherwise the session's drain goroutine does.
 type writer struct {
-	conn *Conn
-	lane fabric.Match
-	gate gate
+	conn     *Conn
+	match    fabric.Match
+	deadline ioDeadline
 
 	mu         sync.Mutex // held for a whole Write; guards the next four
 	next       int        // the number of the message to send
 	afterOffer int        // the number of the only message that may use the offer's answer
-	pieceSize  int
+	dataSize   int
 	ended      bool
 
-	// hearing guards the lane and all that follows. It is free during a send,
-	// which may be waiting for the sweepers to make room.
-	hearing  sync.Mutex
-	credit   int
-	welcome  bool // an offer is likely to find room
-	offering bool // and one is unanswered
-	promised int
+	// controlMu guards receiving with match, and the fields below. It is free during a send,
+	// which may be waiting for the drain goroutines to make room.
+	controlMu   sync.Mutex
+	credit      int
+	shouldOffer bool // an offer is likely to find room
+	offering    bool // and one is unanswered
+	bulkRoom    int
 }
 
 func (w *writer) init(c *Conn) {
-	w.conn, w.lane = c, lane(c.session.peer, c.id.tag(kindGrant, 0))
-	w.credit, w.welcome = firstCredit, true
-	w.pieceSize = min(maxPiece, cmp.Or(c.session.peer.EagerLimit(), maxPiece)) // zero until a path is chosen
-	w.gate.init()
+	w.conn, w.match = c, match(c.session.peer, c.id.tag(kindGrant, 0))
+	w.credit, w.shouldOffer = firstCredit, true
+	w.dataSize = min(maxData, cmp.Or(c.session.peer.EagerLimit(), maxData)) // zero until a path is chosen
+	w.deadline.init()
 }
 
 func (w *writer) write(p []byte) (written int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for {
-		ctx, err := w.gate.enter()
+		ctx, err := w.deadline.context()
 		if err != nil || len(p) == 0 {
 			return written, err
 		}
@@ -55,7 +55,8 @@ func (w *writer) write(p []byte) (written int, err error) {
 		if err != nil && !interrupted(ctx, err) {
 			return written, err
 		}
-		if written += n; written == len(p) {
+		written += n
+		if written == len(p) {
 			return written, nil
 		}
 	}
@@ -63,28 +64,29 @@ func (w *writer) write(p []byte) (written int, err error) {
 
 // reserve waits until some of this many bytes may be sent, and says how.
 func (w *writer) reserve(ctx context.Context, length int) (kind, int, error) {
-	w.hearing.Lock()
-	defer w.hearing.Unlock()
+	w.controlMu.Lock()
+	defer w.controlMu.Unlock()
 	for {
-		promised := w.promised
-		w.promised = 0
+		bulkRoom := w.bulkRoom
+		w.bulkRoom = 0
 		switch {
-		case promised > 0 && w.next == w.afterOffer:
-			return kindBulk, min(length, promised), nil
+		case bulkRoom > 0 && w.next == w.afterOffer:
+			return kindBulk, min(length, bulkRoom), nil
 		case length >= minBulk && w.offering: // wait for the answer
-		case length >= minBulk && w.welcome:
+		case length >= minBulk && w.shouldOffer:
 			w.post(kindOffer, nil)
 			w.offering, w.afterOffer = true, w.next
 		case w.credit > 0:
-			n := min(length, w.credit, w.pieceSize)
+			n := min(length, w.credit, w.dataSize)
 			w.credit -= n
-			return kindPiece, n, nil
+			return kindData, n, nil
 		}
-		status, err := w.conn.session.streams.Recv(ctx, w.lane, nil)
+		status, err := w.conn.session.streams.Recv(ctx, w.match, nil)
 		if err != nil && !errors.Is(err, fabric.ErrTruncated) {
 			return 0, 0, err
 		}
-		if w.hear(status); ctx.Err() != nil {
+		w.handleControl(status)
+		if ctx.Err() != nil {
 			return 0, 0, ctx.Err()
 		}
 	}
@@ -107,10 +109,10 @@ func (w *writer) send(ctx context.Context, k kind, data []byte) error {
 			return fabric.ErrFault
 		}
 		w.post(k, clone)
-	case errors.Is(err, fabric.ErrFault) && k == kindPiece:
-		w.hearing.Lock()
+	case errors.Is(err, fabric.ErrFault) && k == kindData:
+		w.controlMu.Lock()
 		w.credit += len(data)
-		w.hearing.Unlock()
+		w.controlMu.Unlock()
 	}
 	return err
 }
@@ -120,37 +122,37 @@ func (w *writer) post(k kind, data []byte) {
 	w.next++
 }
 
-// hear acts on a message from the other end's reader.
-func (w *writer) hear(status fabric.Status) {
+// handleControl acts on a message from the other end's reader.
+func (w *writer) handleControl(status fabric.Status) {
 	switch _, k, size := parseTag(status.Tag); {
 	case status.Size > 0:
-		w.conn.abort(violation("sent bytes against the flow"))
-	case (k == kindGrant || k == kindRoomyGrant) && w.credit+size <= firstCredit:
-		w.credit, w.welcome = w.credit+size, k == kindRoomyGrant
+		w.conn.abort(protocolError("sent bytes against the flow"))
+	case (k == kindGrant || k == kindLargeGrant) && w.credit+size <= firstCredit:
+		w.credit, w.shouldOffer = w.credit+size, k == kindLargeGrant
 	case k == kindRoom && w.offering && size <= maxBulk:
-		w.offering, w.promised, w.welcome = false, size, size > 0
+		w.offering, w.bulkRoom, w.shouldOffer = false, size, size > 0
 	case k == kindStop:
-		w.gate.shut(syscall.EPIPE)
+		w.deadline.close(syscall.EPIPE)
 	default:
-		w.conn.abort(violation("granted what was not asked for"))
+		w.conn.abort(protocolError("granted what was not asked for"))
 	}
 }
 
-// sweep takes in one waiting message. It reports false if a Write is about to.
-func (w *writer) sweep() bool {
-	if !w.hearing.TryLock() {
+// drain receives one waiting message. It reports false if a Write is about to.
+func (w *writer) drain() bool {
+	if !w.controlMu.TryLock() {
 		return false
 	}
-	defer w.hearing.Unlock()
-	if status, ok := takeWaiting(w.conn.session.streams, w.lane); ok {
-		w.hear(status)
+	defer w.controlMu.Unlock()
+	if status, ok := takeWaiting(w.conn.session.streams, w.match); ok {
+		w.handleControl(status)
 	}
 	return true
 }
 
 // close ends writing with cause, and sends a last message of this kind.
 func (w *writer) close(cause error, last kind) {
-	w.gate.shut(cause)
+	w.deadline.close(cause)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.ended {

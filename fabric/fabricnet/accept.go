@@ -35,7 +35,7 @@ func (r refusal) err() error {
 		return fmt.Errorf("%w: that endpoint has version %d of streams, and this one %d; build both with the same Weft",
 			fabric.ErrProtocol, r-otherVersion, version)
 	}
-	return violation("could not understand the dial")
+	return protocolError("could not understand the dial")
 }
 
 func refused(why string) error { return fmt.Errorf("%w: %s", syscall.ECONNREFUSED, why) }
@@ -68,7 +68,7 @@ func (s *session) admit(id streamID, request []byte) refusal {
 	case request[0] != version:
 		return otherVersion + version
 	}
-	l := s.hub.listenerFor(string(request[1:]))
+	l := s.mux.listenerFor(string(request[1:]))
 	if l == nil {
 		return noListener
 	}
