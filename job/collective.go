@@ -11,84 +11,85 @@ import (
 	"github.com/weft-fabric/weft/internal/memory"
 )
 
-// Every collective opens with the same exchanges, those of a barrier, and small
-// reductions ride on them. So members that disagree about what they are doing still
-// meet and compare signatures, and none gets further unless all have come and agree.
+// Every collective starts with the exchanges of a barrier, which also carry small
+// reductions. So members that call different collectives still compare signatures, and
+// none proceeds unless all have called the same one.
 
 var (
 	errBusy  = errors.New("another collective is running in this group: give each goroutine a group of its own, from Split")
 	errSided = errors.New("a group with two sides has only Barrier: call Merge for one that has every collective")
 )
 
-// A team is a group's state for collectives.
-type team struct {
+// collectiveState is what a group's collectives share.
+type collectiveState struct {
 	group    *Group
 	space    fabric.Space
 	me, size int
 	cube     cube
 
-	// clock is twice the number of collectives completed, plus one while one runs.
+	// phase is twice the number of collectives completed, plus one while one runs.
 	// Whoever makes it odd owns scratch and broken.
-	clock   atomic.Uint64
+	phase   atomic.Uint64
 	scratch []uint64
 	broken  *BrokenError
 
-	doomed     atomic.Uint64              // alarm.turn, for reading without the lock
-	failed     atomic.Bool                // a collective has failed on this member
-	attendance atomic.Pointer[attendance] // nil until a deadline passes; set under mu
+	abortSeq atomic.Uint64                // abort.seq, for reading without the lock
+	failed   atomic.Bool                  // a collective has failed on this member
+	arrivals atomic.Pointer[arrivalCheck] // nil until a deadline passes; set under mu
 
 	mu      sync.Mutex // guards the rest
-	alarm   alarm
+	abort   abort
 	pending struct {
-		turn       uint64
+		seq        uint64
 		send, recv fabric.Request
 	}
 }
 
-func (t *team) init(g *Group, me int) {
-	t.group, t.me, t.size = g, me, g.members.roster.size()
+func (t *collectiveState) init(g *Group, me int) {
+	t.group, t.me, t.size = g, me, g.members.addrs.size()
 	t.cube = newCube(me, t.size)
-	t.doomed.Store(never)
+	t.abortSeq.Store(noSeq)
 }
 
-func (t *team) completed() uint64 { return t.clock.Load() / 2 }
+func (t *collectiveState) completed() uint64 { return t.phase.Load() / 2 }
 
-// A call is one collective on one member. Its first failure sticks and makes later
-// steps do nothing, so that algorithms need no checks.
+// A call is one collective on one member. After its first failure, later steps do nothing,
+// so that algorithms need no error checks.
 type call struct {
-	*team
+	*collectiveState
 	ctx       context.Context
 	signature signature
-	turn      uint64 // the number of collectives before it
-	entered   bool   // it holds the clock
+	seq       uint64 // the number of collectives before it
+	entered   bool   // it holds the phase
 
-	err     error
-	cause   cause // what the other members are told of err
-	culprit int
+	err          error
+	cause        cause // what the other members are told of err
+	failedMember int
 
 	setup *subgroupSetup // nil but in the barrier of Subgroup
 
-	// strangers lists whom the algorithm talks to off the cube, if it does.
-	strangers func(me, size, root int) []int
+	// offCubePeers lists the algorithm's partners that are not hypercube neighbours. It may be
+	// nil.
+	offCubePeers func(me, size, root int) []int
 }
 
 func (c *call) begin(ctx context.Context, g *Group, s signature) {
-	t := &g.team
-	c.team, c.ctx, c.signature = t, ctx, s
+	t := &g.coll
+	c.collectiveState, c.ctx, c.signature = t, ctx, s
 	if g.sided() && s.kind() != kindBarrier && s.kind() != kindMerge {
 		c.err = errSided
 		return
 	}
 	if t.size > 1 { // a member on its own has no state to guard or break
-		clock := t.clock.Load()
-		if clock%2 == 1 || !t.clock.CompareAndSwap(clock, clock+1) {
+		phase := t.phase.Load()
+		if phase%2 == 1 || !t.phase.CompareAndSwap(phase, phase+1) {
 			c.err = errBusy
 			return
 		}
-		c.turn, c.entered = clock/2, true
+		c.seq, c.entered = phase/2, true
 	}
-	if c.turn >= t.doomed.Load() {
-		c.heedAlarm()
+	if c.seq >= t.abortSeq.Load() {
+		c.failFromAbort()
 	} else if err := ctx.Err(); err != nil {
 		c.fail(t.me, err)
 	}
@@ -96,16 +97,16 @@ func (c *call) begin(ctx context.Context, g *Group, s signature) {
 
 func (c *call) ok() bool { return c.err == nil }
 
-func (c *call) fail(culprit int, err error) { c.failAs(culprit, causeOf(err), err) }
+func (c *call) fail(failedMember int, err error) { c.failAs(failedMember, causeOf(err), err) }
 
-func (c *call) failAs(culprit int, why cause, err error) {
+func (c *call) failAs(failedMember int, why cause, err error) {
 	if c.ok() {
-		c.culprit, c.cause, c.err = culprit, why, err
+		c.failedMember, c.cause, c.err = failedMember, why, err
 	}
 }
 
-// refuse fails a call whose own arguments are wrong.
-func (c *call) refuse(format string, args ...int) {
+// failArgument fails a call whose own arguments are wrong.
+func (c *call) failArgument(format string, args ...int) {
 	values := make([]any, len(args))
 	for i, arg := range args {
 		values[i] = arg
@@ -115,7 +116,7 @@ func (c *call) refuse(format string, args ...int) {
 
 func (c *call) checkRoot(root int) {
 	if root < 0 || root >= c.size {
-		c.refuse("the root is %d, and the ranks are 0 to %d", root, c.size-1)
+		c.failArgument("the root is %d, and the ranks are 0 to %d", root, c.size-1)
 	}
 }
 
@@ -124,13 +125,13 @@ func (c *call) end() error {
 		return c.endInFailure()
 	}
 	if c.entered {
-		c.clock.Store(2 * (c.turn + 1))
+		c.phase.Store(2 * (c.seq + 1))
 	}
 	return nil
 }
 
-func (c *call) send(to int, data []byte)   { c.exchange(to, data, nobody, nil) }
-func (c *call) recv(from int, into []byte) { c.exchange(nobody, nil, from, into) }
+func (c *call) send(to int, data []byte)   { c.exchange(to, data, noMember, nil) }
+func (c *call) recv(from int, into []byte) { c.exchange(noMember, nil, from, into) }
 
 // swap exchanges with the member across one of the cube's edges.
 func (c *call) swap(bit int, data, into []byte) {
@@ -153,14 +154,14 @@ func (c *call) exchange(to int, data []byte, from int, into []byte) {
 		return
 	}
 	var send, recv fabric.Request
-	if to != nobody {
+	if to != noMember {
 		send = c.space.PostSend(receiver, fabric.Tag(c.signature), data)
 	}
-	if from != nobody {
-		// Its error may give way to an alarm, so endInFailure records what the caller is told.
+	if from != noMember {
+		// Its error may give way to an abort, so endInFailure records what the caller is told.
 		recv = c.space.Background().PostRecv(fabric.Match{From: sender, Ignore: fabric.AnyTag}, into)
 	}
-	c.expose(send, recv)
+	c.setPending(send, recv)
 
 	// A send from memory that faults may leave its receiver waiting, and so this member too.
 	var sendErr error
@@ -172,14 +173,14 @@ func (c *call) exchange(to int, data []byte, from int, into []byte) {
 			recv.Cancel()
 		}
 	}
-	if from != nobody {
+	if from != noMember {
 		status, err := recv.Wait(c.ctx)
 		if err != nil || signature(status.Tag) != c.signature || status.Size != len(into) {
 			c.failReceive(from, status, err)
 			send.Cancel()
 		}
 	}
-	if to != nobody && !sendFirst {
+	if to != noMember && !sendFirst {
 		_, sendErr = send.Wait(c.ctx)
 	}
 	if sendErr != nil {
@@ -187,7 +188,7 @@ func (c *call) exchange(to int, data []byte, from int, into []byte) {
 	}
 	// Both ends of a transfer get ErrFault, so the error does not say whose memory it was.
 	if c.cause == causeFault && (!memory.Readable(data) || !memory.Writable(into)) {
-		c.culprit = c.me
+		c.failedMember = c.me
 	}
 }
 
@@ -203,7 +204,7 @@ func (c *call) copy(dst, src []byte) {
 }
 
 func (c *call) peer(member int) *fabric.Peer {
-	if member == nobody || !c.ok() {
+	if member == noMember || !c.ok() {
 		return nil
 	}
 	peer, err := c.group.members.peer(member)
@@ -213,31 +214,31 @@ func (c *call) peer(member int) *fabric.Peer {
 	return peer
 }
 
-// open returns once every member has begun the same collective.
-func (c *call) open() {
+// synchronize returns once every member has begun the same collective.
+func (c *call) synchronize() {
 	cube := &c.cube
-	if cube.guest {
-		c.exchange(cube.mate, nil, cube.mate, nil)
+	if cube.secondary {
+		c.exchange(cube.sibling, nil, cube.sibling, nil)
 		return
 	}
-	if cube.hosts() {
-		c.recv(cube.mate, nil)
+	if cube.hasSecondary() {
+		c.recv(cube.sibling, nil)
 	}
 	for bit := 1; bit < cube.vertices; bit <<= 1 {
 		c.swap(bit, nil, nil)
 	}
-	if cube.hosts() {
-		c.send(cube.mate, nil)
+	if cube.hasSecondary() {
+		c.send(cube.sibling, nil)
 	}
 }
 
 // Barrier returns once every member has called it, on both sides if there are two.
 func (g *Group) Barrier(ctx context.Context) error { return g.barrier(ctx, kindBarrier) }
 
-// barrier is a Barrier that is part of something else.
+// barrier is Barrier with the signature of the call that it is part of.
 func (g *Group) barrier(ctx context.Context, kind collectiveKind) error {
 	var c call
 	c.begin(ctx, g, sign(kind, 0, 0, 0))
-	c.open()
+	c.synchronize()
 	return c.end()
 }

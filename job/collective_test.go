@@ -123,7 +123,7 @@ func tryAlltoall(size, seed, length int) func(context.Context, *Group) error {
 
 // firstRanks makes a group of a job's first few ranks.
 func firstRanks(ctx context.Context, t *testing.T, worlds []*Group, size int) []*Group {
-	return derive(t, worlds[:size], func(g *Group) (*Group, error) { return g.Subgroup(ctx, everyone(0, size, 0)...) })
+	return derive(t, worlds[:size], func(g *Group) (*Group, error) { return g.Subgroup(ctx, allMembers(0, size, 0)...) })
 }
 
 func TestCollectivesAreRightForAnyNumberOfRanks(t *testing.T) {
@@ -136,8 +136,8 @@ func TestCollectivesAreRightForAnyNumberOfRanks(t *testing.T) {
 		for _, trial := range trials {
 			for _, length := range trial.lengths {
 				roots := []int{random.IntN(size)}
-				if size == 6 { // with hosts, guests and members that are alone
-					roots = everyone(0, size, 0)
+				if size == 6 { // with primaries, secondaries and members that are alone
+					roots = allMembers(0, size, 0)
 				}
 				for _, root := range roots {
 					run := trial.prepare(size, root, length)
@@ -201,7 +201,7 @@ func TestBarrierHoldsEveryRankForTheLast(t *testing.T) {
 		passed := make(chan error, len(worlds))
 		for _, g := range slices.Delete(slices.Clone(worlds), last, last+1) {
 			go func() { passed <- g.Barrier(ctx) }()
-			eventually(t, "it is in the barrier", func() bool { return g.team.clock.Load()%2 == 1 })
+			eventually(t, "it is in the barrier", func() bool { return g.coll.phase.Load()%2 == 1 })
 		}
 		require.Empty(t, passed)
 		require.NoError(t, worlds[last].Barrier(ctx))

@@ -21,12 +21,13 @@ func (g *Group) Accept(ctx context.Context, name string) (*Group, error) {
 	defer func() { published.withdraw() }()
 	return g.pairUp(ctx, kindAccept, name, func(ctx context.Context) (_ *pairing, err error) {
 		if published == nil {
-			if published, err = g.process.publish(ctx, name); err != nil {
-				return nil, aboutName(name, err)
+			published, err = g.process.publish(ctx, name)
+			if err != nil {
+				return nil, nameError(name, err)
 			}
 		}
-		pair, err := g.admitByName(ctx, published)
-		return pair, aboutName(name, err)
+		pair, err := g.acceptByName(ctx, published)
+		return pair, nameError(name, err)
 	})
 }
 
@@ -37,21 +38,22 @@ func (g *Group) Connect(ctx context.Context, name string) (*Group, error) {
 	g.process.naming.RLock()
 	defer g.process.naming.RUnlock()
 	return g.pairUp(ctx, kindConnect, name, func(ctx context.Context) (*pairing, error) {
-		pair, err := g.applyByName(ctx, name)
-		return pair, aboutName(name, err)
+		pair, err := g.connectByName(ctx, name)
+		return pair, nameError(name, err)
 	})
 }
 
 // pairUp makes a group with whichever job rank 0 finds. All ranks must give one name.
 func (g *Group) pairUp(ctx context.Context, kind collectiveKind, name string, find func(context.Context) (*pairing, error)) (*Group, error) {
-	m, finish, err := g.startMission(ctx, kind)
+	m, finish, err := g.startLeaderCall(ctx, kind)
 	defer finish()
 	if err == nil {
-		err = m.agreeOn(name)
+		err = m.checkSameName(name)
 	}
 	for err == nil {
 		var joined *Group
-		if joined, err = m.pairOnce(find); !errors.Is(err, errJilted) {
+		joined, err = m.pairOnce(find)
+		if !errors.Is(err, errPairingAborted) {
 			return joined, err
 		}
 		err = nil
@@ -59,26 +61,28 @@ func (g *Group) pairUp(ctx context.Context, kind collectiveKind, name string, fi
 	return nil, err
 }
 
-func (m *mission) agreeOn(name string) error {
+func (m *leaderCall) checkSameName(name string) error {
 	hash := uint64(worldID.derive(name))
 	bits := []uint64{hash, ^hash}
-	if err := Allreduce(m.firm, m.group, Or, bits, bits); err != nil {
-		return m.rename(err)
+	if err := Allreduce(m.graceCtx, m.group, Or, bits, bits); err != nil {
+		return m.opError(err)
 	}
 	if bits[0]&bits[1] != 0 {
-		return m.rename(errNamesDiffer)
+		return m.opError(errNamesDiffer)
 	}
 	return nil
 }
 
-func (m *mission) pairOnce(find func(context.Context) (*pairing, error)) (*Group, error) {
+func (m *leaderCall) pairOnce(find func(context.Context) (*pairing, error)) (*Group, error) {
 	var pair *pairing
 	defer func() { pair.close() }()
-	text, err := m.errand(func(ctx context.Context) (_ []byte, err error) {
-		if err = m.group.checkSide(); err != nil {
+	text, err := m.runOnLeader(func(ctx context.Context) (_ []byte, err error) {
+		err = m.group.checkSide()
+		if err != nil {
 			return nil, err
 		}
-		if pair, err = find(ctx); err != nil {
+		pair, err = find(ctx)
+		if err != nil {
 			return nil, err
 		}
 		return pair.theirs, nil
@@ -86,19 +90,20 @@ func (m *mission) pairOnce(find func(context.Context) (*pairing, error)) (*Group
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := readIntroduction(text)
+	theirs, err := decodeSideInfo(text)
 	if err != nil {
-		return nil, m.rename(err)
+		return nil, m.opError(err)
 	}
 	joined := m.group.joinWith(theirs, m.kind != kindConnect)
-	if err = m.group.barrier(m.firm, m.kind); err == nil {
-		_, err = m.errand(func(ctx context.Context) ([]byte, error) { return nil, pair.confirm(ctx) })
+	err = m.group.barrier(m.graceCtx, m.kind)
+	if err == nil {
+		_, err = m.runOnLeader(func(ctx context.Context) ([]byte, error) { return nil, pair.confirm(ctx) })
 	}
-	return joined.keepIf(err)
+	return joined.closeOnError(err)
 }
 
 // joinWith makes a group with two sides, in which the server's comes first.
-func (g *Group) joinWith(theirs introduction, serving bool) *Group {
+func (g *Group) joinWith(theirs sideInfo, serving bool) *Group {
 	server, client := g.members.tokens(g.own), theirs.Tokens
 	if !serving {
 		server, client = client, server
@@ -107,5 +112,5 @@ func (g *Group) joinWith(theirs introduction, serving bool) *Group {
 	if !serving {
 		own, far = far, own
 	}
-	return g.process.initGroup(&Group{id: theirs.Group, own: own, far: far}, newRoster(slices.Concat(server, client)), own.first+g.Rank())
+	return g.process.initGroup(&Group{id: theirs.Group, own: own, far: far}, newAddressTable(slices.Concat(server, client)), own.first+g.Rank())
 }

@@ -220,13 +220,13 @@ func TestServerOutlastsClientsThatDropOutPartWay(t *testing.T) {
 	awaitName(t, client, "name")
 	server, err := client.Endpoint().Connect(ctx, servers[0].Endpoint().Addr())
 	require.NoError(t, err)
-	door := client.process.doorOf("name")
+	queue := client.process.acceptQueue("name")
 
-	for _, text := range [][]byte{[]byte(`{"Version":2}`), client.introduce(1)} { // never takes its answer
-		_, err = door.PostSendSync(server, 0, text).Wait(ctx)
+	for _, text := range [][]byte{[]byte(`{"Version":2}`), client.encodeSideInfo(1)} { // never takes its answer
+		_, err = queue.PostSendSync(server, 0, text).Wait(ctx)
 		require.NoError(t, err)
 	}
-	pair, err := client.apply(ctx, ctx, server, door) // takes it, and never confirms
+	pair, err := client.requestPairing(ctx, ctx, server, queue) // takes it, and never confirms
 	require.NoError(t, err)
 	pair.close()
 

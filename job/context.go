@@ -18,8 +18,8 @@ func contextError(ctx context.Context) error {
 	return fmt.Errorf("%w: %w", err, why)
 }
 
-// pause sleeps, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep returns early, and reports false, if ctx ends.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
@@ -29,13 +29,13 @@ func pause(ctx context.Context, d time.Duration) bool {
 }
 
 // watch returns a context that also ends once check fails, with that error as its cause.
-// It calls check every glance. When stop returns, check is no longer running.
+// It calls check every pollInterval. When stop returns, check is no longer running.
 func watch(ctx context.Context, check func(context.Context) error) (_ context.Context, stop func()) {
 	ctx, end := context.WithCancelCause(ctx)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for pause(ctx, glance) {
+		for sleep(ctx, pollInterval) {
 			if err := check(ctx); err != nil {
 				end(err)
 			}
@@ -52,8 +52,9 @@ func interrupted(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && errors.Is(err, ctx.Err())
 }
 
-// outlive returns a context that ends when ctx is cancelled, or a grace after its deadline.
-func outlive(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+// withGrace returns a context that ends when ctx is cancelled, or a grace after its
+// deadline.
+func withGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		if !errors.Is(ctx.Err(), context.DeadlineExceeded) {

@@ -56,17 +56,17 @@ func (e *BrokenError) Missing() []int {
 	return slices.Clone(*e.missing)
 }
 
-// blame names the missing members, or the culprit if there are none.
-func (g *Group) blame(culprit int, missing []int, err error) *BrokenError {
-	broken := &BrokenError{Err: err, who: g.describe(culprit)}
+// newBrokenError names the missing members, or failedMember if there are none.
+func (g *Group) newBrokenError(failedMember int, missing []int, err error) *BrokenError {
+	broken := &BrokenError{Err: err, who: g.describe(failedMember)}
 	if len(missing) > 0 {
-		culprit, broken.who = missing[0], g.describe(missing...)+", which did not make the call in time"
+		failedMember, broken.who = missing[0], g.describe(missing...)+", which did not make the call in time"
 	}
 	side := g.own
-	if !side.contains(culprit) {
+	if !side.contains(failedMember) {
 		side, broken.Remote = g.far, true
 	}
-	broken.Rank, broken.missing = culprit-side.first, new(side.ranksOf(missing))
+	broken.Rank, broken.missing = failedMember-side.first, new(side.ranksOf(missing))
 	return broken
 }
 
@@ -79,7 +79,7 @@ const (
 	causeClosedHere // never sent: to others, it is causeClosed
 
 	// causeTimeout is a deadline that passed while a member waited in a collective, after
-	// which the members take attendance.
+	// which the members find out who is missing.
 	causeTimeout cause = 17
 	causeFault   cause = 18
 )
@@ -92,7 +92,7 @@ var causes = []error{
 	causeClosedHere: fabric.ErrClosed,
 	ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded,
 	fabric.ErrPeerLost, fabric.ErrAuth, fabric.ErrNoProvider,
-	fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted, fabric.ErrLimit,
+	fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errPairingAborted, fabric.ErrLimit,
 	causeTimeout: context.DeadlineExceeded,
 	causeFault:   fabric.ErrFault,
 }
@@ -127,14 +127,14 @@ func (g *Group) opError(op string, member int, err error) error {
 	if inner, ok := err.(*fabric.OpError); ok { //nolint:errorlint // only the outermost, or text would be lost
 		named.Path, named.Err = inner.Path, inner.Err
 	}
-	if member != nobody {
+	if member != noMember {
 		named.Peer = g.describe(member)
 	}
 	return named
 }
 
-// bare takes off the name of the operation.
-func bare(err error) error {
+// unwrapOp removes the name of the operation.
+func unwrapOp(err error) error {
 	if op, ok := err.(*fabric.OpError); ok { //nolint:errorlint // only the outermost, or text would be lost
 		return op.Err
 	}

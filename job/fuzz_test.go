@@ -11,21 +11,21 @@ import (
 	"github.com/weft-fabric/weft/internal/fuzztest"
 )
 
-// FuzzIntroduction checks that another job's roster is refused or can be used.
-func FuzzIntroduction(f *testing.F) {
+// FuzzSideInfo checks that another job's address table is refused or can be used.
+func FuzzSideInfo(f *testing.F) {
 	f.Add([]byte(`{"Version":1,"Group":7,"Tokens":["localhost:1","weft1:"]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		fuzztest.LimitAllocation(t, 1000*len(text))
-		in, err := readIntroduction(text)
+		in, err := decodeSideInfo(text)
 		if err != nil {
 			return
 		}
-		r := newRoster(in.Tokens)
+		r := newAddressTable(in.Tokens)
 		require.Positive(t, r.size())
 		requireUsable(t, r)
 		text, err = json.Marshal(in)
 		require.NoError(t, err)
-		again, err := readIntroduction(text)
+		again, err := decodeSideInfo(text)
 		require.NoError(t, err)
 		require.Equal(t, in, again)
 	})
@@ -34,7 +34,7 @@ func FuzzIntroduction(f *testing.F) {
 // FuzzSignature checks that any tag from a member can be put in an error.
 func FuzzSignature(f *testing.F) {
 	f.Add(uint64(sign(kindReduce, 2, 3, 4)))
-	f.Add(uint64(sign(kindAlarm, 0, 1, 1)))
+	f.Add(uint64(sign(kindAbort, 0, 1, 1)))
 	f.Fuzz(func(t *testing.T, tag uint64) {
 		s := signature(tag)
 		require.Equal(t, s, sign(s.kind(), s.element(), s.root(), s.length()))
@@ -43,28 +43,28 @@ func FuzzSignature(f *testing.F) {
 	})
 }
 
-// FuzzNotice has a group hear any notice. A collective then ends, and fails only
+// FuzzNotice has a group handle any notice. A collective then ends, and fails only
 // if the notice was about it.
 func FuzzNotice(f *testing.F) {
-	f.Add(byte(noticeAlarm), byte(1), int32(0), uint64(0), []byte(nil))
-	f.Add(byte(noticeAlarm), byte(causeTimeout), int32(0), uint64(0), encodeTable(0, []progress{progressSilent}))
-	f.Add(byte(noticeLeft), byte(200), int32(1), uint64(never), []byte(nil))
-	f.Fuzz(func(t *testing.T, kind, why byte, member int32, turn uint64, body []byte) {
+	f.Add(byte(noticeAbort), byte(1), int32(0), uint64(0), []byte(nil))
+	f.Add(byte(noticeAbort), byte(causeTimeout), int32(0), uint64(0), encodeTable(0, []progress{progressSilent}))
+	f.Add(byte(noticeLeft), byte(200), int32(1), uint64(noSeq), []byte(nil))
+	f.Fuzz(func(t *testing.T, kind, why byte, member int32, seq uint64, body []byte) {
 		g := startJob(t, 1)[0]
-		g.hear(delivery{notice: notice{Kind: noticeKind(kind), Cause: cause(why), Member: member, About: g.id, Number: turn}, body: body})
+		g.handleNotice(receivedNotice{notice: notice{Kind: noticeKind(kind), Cause: cause(why), Member: member, About: g.id, Number: seq}, body: body})
 		ctx := patient(t)
 		if err := g.Barrier(ctx); err != nil {
 			require.NoError(t, ctx.Err())
 			require.Zero(t, member)
-			require.Contains(t, []noticeKind{noticeAlarm, noticeLeft}, noticeKind(kind))
+			require.Contains(t, []noticeKind{noticeAbort, noticeLeft}, noticeKind(kind))
 		}
 	})
 }
 
-// FuzzJoinTree checks that a neighbour's message is refused, or is a roster of the
+// FuzzJoinTree checks that a neighbour's message is refused, or is a address table of the
 // size that its place in the tree calls for.
 func FuzzJoinTree(f *testing.F) {
-	f.Add(rosterMark+sampleAddress+"\nweft1:", byte(1))
+	f.Add(tokensMark+sampleAddress+"\nweft1:", byte(1))
 	f.Add(failureMark+"rank 3 was lost", byte(0))
 	f.Add(greetingMark, byte(0))
 	f.Fuzz(func(t *testing.T, text string, others byte) {
@@ -72,16 +72,16 @@ func FuzzJoinTree(f *testing.F) {
 		count := 1 + int(others)
 		tokens, err := readTokens(text, 1, count)
 		if err != nil {
-			require.Equal(t, strings.HasPrefix(text, failureMark), errors.As(err, new(hearsay)))
+			require.Equal(t, strings.HasPrefix(text, failureMark), errors.As(err, new(remoteError)))
 			return
 		}
-		r := newRoster(strings.Split(tokens, "\n"))
+		r := newAddressTable(strings.Split(tokens, "\n"))
 		require.Equal(t, count, r.size())
 		requireUsable(t, r)
 	})
 }
 
-func requireUsable(t *testing.T, r *roster) {
+func requireUsable(t *testing.T, r *addressTable) {
 	for rank := range r.size() {
 		if addr, err := r.addr(rank); err == nil && addr.Token() == r.token(rank) {
 			_, found := r.rankOf(addr)

@@ -12,7 +12,8 @@ const smallGatherBlock, smallGather = 8 << 10, 1 << 20
 func (g *Group) Gather(ctx context.Context, root int, mine, all []byte) error {
 	var c call
 	c.begin(ctx, g, sign(kindGather, 0, root, len(mine)))
-	if c.checkRoot(root); c.me == root {
+	c.checkRoot(root)
+	if c.me == root {
 		c.placeOwn(mine, all)
 	}
 	switch {
@@ -33,12 +34,13 @@ func (g *Group) Allgather(ctx context.Context, mine, all []byte) error {
 func (g *Group) allgather(ctx context.Context, kind collectiveKind, mine, all []byte) error {
 	var c call
 	c.begin(ctx, g, sign(kind, 0, 0, len(mine)))
-	switch c.placeOwn(mine, all); {
+	c.placeOwn(mine, all)
+	switch {
 	case !c.ok():
 	case c.suitsRing(len(mine)):
-		c.strangers = ringNeighbours
-		c.open()
-		passAround(&c, all)
+		c.offCubePeers = ringNeighbours
+		c.synchronize()
+		ringAllgather(&c, all)
 	default:
 		c.allgatherByDoubling(all)
 	}
@@ -47,7 +49,7 @@ func (g *Group) allgather(ctx context.Context, kind collectiveKind, mine, all []
 
 func (c *call) placeOwn(mine, all []byte) {
 	if len(all) != c.size*len(mine) {
-		c.refuse("all has %d bytes, and needs %d for each of %d ranks", len(all), len(mine), c.size)
+		c.failArgument("all has %d bytes, and needs %d for each of %d ranks", len(all), len(mine), c.size)
 	}
 	if c.ok() {
 		c.copy(share(all, c.me, c.size), mine)
@@ -58,43 +60,44 @@ func (c *call) placeOwn(mine, all []byte) {
 // includes this one.
 func (c *call) blocks(all []byte, vertex, run int) []byte {
 	first, block := vertex&^(run-1), len(all)/c.size
-	return all[c.cube.host(first)*block : c.cube.host(first+run)*block]
+	return all[c.cube.primary(first)*block : c.cube.primary(first+run)*block]
 }
 
-// allgatherByDoubling takes the steps of open, and so its place.
+// allgatherByDoubling makes the same exchanges as synchronize, and so replaces it.
 func (c *call) allgatherByDoubling(all []byte) {
 	cube := &c.cube
-	if cube.guest {
-		c.send(cube.mate, share(all, c.me, c.size))
-		c.recv(cube.mate, all)
+	if cube.secondary {
+		c.send(cube.sibling, share(all, c.me, c.size))
+		c.recv(cube.sibling, all)
 		return
 	}
-	if cube.hosts() {
-		c.recv(cube.mate, share(all, cube.mate, c.size))
+	if cube.hasSecondary() {
+		c.recv(cube.sibling, share(all, cube.sibling, c.size))
 	}
 	for bit := 1; bit < cube.vertices; bit <<= 1 {
 		c.swap(bit, c.blocks(all, cube.vertex, bit), c.blocks(all, cube.vertex^bit, bit))
 	}
-	if cube.hosts() {
-		c.send(cube.mate, all)
+	if cube.hasSecondary() {
+		c.send(cube.sibling, all)
 	}
 }
 
 func (c *call) gatherByTree(root int, mine, all []byte) {
 	cube := &c.cube
 	if c.me != root {
-		all = scratch[byte](c.team, c.size*len(mine))
+		all = scratch[byte](c.collectiveState, c.size*len(mine))
 		c.placeOwn(mine, all)
 	}
-	c.open()
-	if cube.guest {
-		if c.send(cube.mate, share(all, c.me, c.size)); c.me == root {
-			c.recv(cube.mate, all)
+	c.synchronize()
+	if cube.secondary {
+		c.send(cube.sibling, share(all, c.me, c.size))
+		if c.me == root {
+			c.recv(cube.sibling, all)
 		}
 		return
 	}
-	if cube.hosts() {
-		c.recv(cube.mate, share(all, cube.mate, c.size))
+	if cube.hasSecondary() {
+		c.recv(cube.sibling, share(all, cube.sibling, c.size))
 	}
 	for bit := 1; bit < cube.vertices; bit <<= 1 {
 		if cube.distance(root)&bit != 0 {
@@ -103,14 +106,14 @@ func (c *call) gatherByTree(root int, mine, all []byte) {
 		}
 		c.recv(cube.across(bit), c.blocks(all, cube.vertex^bit, bit))
 	}
-	if cube.mate == root {
+	if cube.sibling == root {
 		c.send(root, all)
 	}
 }
 
 func (c *call) gatherDirectly(root int, mine, all []byte) {
-	c.strangers = rootOrEveryone
-	c.open()
+	c.offCubePeers = directGatherPeers
+	c.synchronize()
 	if c.me != root {
 		c.send(root, mine)
 		return
@@ -120,14 +123,14 @@ func (c *call) gatherDirectly(root int, mine, all []byte) {
 	}
 }
 
-func rootOrEveryone(me, size, root int) []int {
+func directGatherPeers(me, size, root int) []int {
 	if me != root {
 		return []int{root}
 	}
-	return everyone(me, size, root)
+	return allMembers(me, size, root)
 }
 
-func everyone(_, size, _ int) []int {
+func allMembers(_, size, _ int) []int {
 	members := make([]int, size)
 	for i := range members {
 		members[i] = i

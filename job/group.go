@@ -30,10 +30,10 @@ type Group struct {
 	opened    []fabric.Space // for Close to close
 	messages  fabric.Space
 	waiters   waiters
-	team      team
+	coll      collectiveState
 	subgroups subgroups
 
-	spawned *brood // nil unless Spawn made this group, and this is rank 0
+	spawned *childJob // nil unless Spawn made this group, and this is rank 0
 }
 
 // A span is a run of members.
@@ -71,25 +71,25 @@ func (id groupID) spaceName(use string) string {
 }
 
 // newGroup makes a group with one side, in which this process is member me.
-func (p *process) newGroup(id groupID, r *roster, me int) *Group {
+func (p *process) newGroup(id groupID, r *addressTable, me int) *Group {
 	return p.initGroup(&Group{id: id, own: r.all(), far: r.all()}, r, me)
 }
 
 // newPermanentGroup is newGroup for one whose spaces are always open.
-func (p *process) newPermanentGroup(id groupID, r *roster, me int) *Group {
+func (p *process) newPermanentGroup(id groupID, r *addressTable, me int) *Group {
 	return p.initGroup(&Group{id: id, own: r.all(), far: r.all(), permanent: true}, r, me)
 }
 
 // initGroup opens the group's spaces. They drop whatever comes sooner, so no member may
 // use the group before it knows that all have made it.
-func (p *process) initGroup(g *Group, r *roster, me int) *Group {
+func (p *process) initGroup(g *Group, r *addressTable, me int) *Group {
 	g.process, g.members = p, newMembers(p.ep, r)
-	g.team.init(g, me)
+	g.coll.init(g, me)
 	g.messages = g.openSpace("messages")
 	if !g.alone() {
-		g.team.space = g.openSpace("collectives")
+		g.coll.space = g.openSpace("collectives")
 		g.subgroups.space = g.openSpace("subgroups")
-		p.board.listen(g.id, g.hear)
+		p.notices.register(g.id, g.handleNotice)
 	}
 	return g
 }
@@ -105,7 +105,7 @@ func (g *Group) openSpace(use string) fabric.Space {
 
 // Rank returns this process's rank. In a group with two sides, that is the number
 // by which the other side addresses it.
-func (g *Group) Rank() int { return g.team.me - g.own.first }
+func (g *Group) Rank() int { return g.coll.me - g.own.first }
 
 // Size returns the number of ranks that can be addressed. In a group with two
 // sides, those are the other side's.
@@ -124,7 +124,7 @@ func (g *Group) Endpoint() *fabric.Endpoint { return g.process.ep }
 func (g *Group) Peer(rank int) (*fabric.Peer, error) {
 	member, err := g.member(rank)
 	if err != nil {
-		return nil, g.opError("peer", nobody, err)
+		return nil, g.opError("peer", noMember, err)
 	}
 	peer, err := g.members.peer(member)
 	return peer, g.opError("peer", member, err)
@@ -140,8 +140,8 @@ func (g *Group) RankOf(peer *fabric.Peer) (int, bool) {
 // Self returns a group of this rank alone, with which it can accept, connect or
 // spawn by itself. It is not a collective, and the result needs no closing.
 func (g *Group) Self() *Group {
-	me := g.members.roster.token(g.team.me)
-	return g.process.newPermanentGroup(g.id.derive("self"), newRoster([]string{me}), 0)
+	me := g.members.addrs.token(g.coll.me)
+	return g.process.newPermanentGroup(g.id.derive("self"), newAddressTable([]string{me}), 0)
 }
 
 // Parent returns the group that joins this job to the one that spawned it, or nil
@@ -173,19 +173,22 @@ func (g *Group) Close() error {
 // stop ends this process's own operations, and reports whether it is the first to.
 func (g *Group) stop() bool {
 	first := !g.closed.Swap(true)
-	g.waiters.cancel(nobody)
-	g.team.raise(alarm{member: g.team.me, cause: causeClosedHere})
+	g.waiters.cancel(noMember)
+	g.coll.recordAbort(abort{member: g.coll.me, cause: causeClosedHere})
 	return first
 }
 
-func (g *Group) alone() bool { return g.team.size == 1 }
+// stopped reports whether this process has closed the group or the world.
+func (g *Group) stopped() bool { return g.closed.Load() || g.process.lifetime.Err() != nil }
+
+func (g *Group) alone() bool { return g.coll.size == 1 }
 
 func (g *Group) sided() bool { return g.own != g.far }
 
 // member turns a rank into a member.
 func (g *Group) member(rank int) (int, error) {
 	if rank < 0 || rank >= g.far.count {
-		return nobody, fmt.Errorf("there is no rank %d: the ranks are 0 to %d", rank, g.far.count-1)
+		return noMember, fmt.Errorf("there is no rank %d: the ranks are 0 to %d", rank, g.far.count-1)
 	}
 	return g.far.first + rank, nil
 }
@@ -195,10 +198,10 @@ func (g *Group) member(rank int) (int, error) {
 func (g *Group) describe(members ...int) string {
 	var parts []string
 	if ranks := g.own.ranksOf(members); ranks != nil {
-		parts = append(parts, launcher.List(ranks)+g.describeInWorld(ranks))
+		parts = append(parts, launcher.FormatRanks(ranks)+g.describeInWorld(ranks))
 	}
 	if ranks := g.far.ranksOf(members); ranks != nil && g.sided() {
-		parts = append(parts, "remote "+launcher.List(ranks))
+		parts = append(parts, "remote "+launcher.FormatRanks(ranks))
 	}
 	return strings.Join(parts, " and ")
 }
@@ -209,7 +212,7 @@ func (g *Group) describeInWorld(ranks []int) string {
 	}
 	var inWorld []int
 	for _, rank := range ranks {
-		if worldRank, found := g.process.roster.rankOfToken(g.members.roster.token(g.own.first + rank)); found {
+		if worldRank, found := g.process.addrs.rankOfToken(g.members.addrs.token(g.own.first + rank)); found {
 			inWorld = append(inWorld, worldRank)
 		}
 	}
@@ -217,7 +220,7 @@ func (g *Group) describeInWorld(ranks []int) string {
 	case inWorld == nil:
 		return ""
 	case len(inWorld) < len(ranks): // a merged group has members of another job
-		return " (among them world " + launcher.List(inWorld) + ")"
+		return " (among them world " + launcher.FormatRanks(inWorld) + ")"
 	}
-	return " (world " + launcher.List(inWorld) + ")"
+	return " (world " + launcher.FormatRanks(inWorld) + ")"
 }

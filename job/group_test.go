@@ -155,7 +155,7 @@ func TestClosingAGroupEndsItsOperationsAndNoOthers(t *testing.T) {
 	go func() { here <- pair[0].Barrier(ctx) }()
 	go func() { there <- recv(pair[1], 0, 0) }()
 	eventually(t, "they all wait", func() bool {
-		return waitingIn(pair[0]) == 2 && waitingIn(pair[1]) == 1 && pair[0].team.clock.Load()%2 == 1
+		return waitingIn(pair[0]) == 2 && waitingIn(pair[1]) == 1 && pair[0].coll.phase.Load()%2 == 1
 	})
 
 	require.NoError(t, pair[0].Close())
@@ -197,9 +197,9 @@ func TestGroupsComeAndGoWithoutPilingUp(t *testing.T) {
 
 	for _, g := range worlds {
 		eventually(t, "nothing is unmatched", func() bool { return g.Endpoint().Stats().Unmatched.Messages == 0 })
-		g.process.board.mu.Lock()
-		assert.Len(t, g.process.board.listeners, 1)
-		g.process.board.mu.Unlock()
+		g.process.notices.mu.Lock()
+		assert.Len(t, g.process.notices.handlers, 1)
+		g.process.notices.mu.Unlock()
 	}
 }
 

@@ -42,7 +42,7 @@ func startJob(t *testing.T, size int, options ...func(*session)) []*Group {
 	}
 	worlds := make([]*Group, size)
 	for rank, s := range sessions {
-		s.roster = newRoster(tokens)
+		s.addrs = newAddressTable(tokens)
 		var err error
 		worlds[rank], err = newWorld(t.Context(), s)
 		require.NoError(t, err)

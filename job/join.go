@@ -41,13 +41,13 @@ func Join(ctx context.Context, config Config) (*Group, error) {
 type session struct {
 	ep     *fabric.Endpoint
 	rank   int
-	roster *roster
+	addrs  *addressTable
 	config Config         // filled in from the environment, but for Fabric
 	names  launcher.Names // nil if the launcher has no name service
 	parent string         // what the job that spawned this one passed on
 
-	meeting launcher.Meeting
-	closing sync.Once
+	bootstrap launcher.Bootstrap
+	closing   sync.Once
 }
 
 func openSession(ctx context.Context, config Config) (*session, error) {
@@ -66,34 +66,36 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{rank: l.Rank, config: config, names: l.Names, parent: l.Parent, meeting: l.Meeting}
-	if s.ep, err = fabric.Open(config.Fabric); err == nil {
-		if s.roster, err = learnRoster(ctx, s.ep, l); err != nil {
-			launcher.Abandon(s.ep)
+	s := &session{rank: l.Rank, config: config, names: l.Names, parent: l.Parent, bootstrap: l.Bootstrap}
+	s.ep, err = fabric.Open(config.Fabric)
+	if err == nil {
+		s.addrs, err = exchangeAddresses(ctx, s.ep, l)
+		if err != nil {
+			launcher.CloseBriefly(s.ep)
 		}
 	}
 	if err != nil {
-		_ = takeLeave(l, time.Second/2) // or mpiexec would kill this rank before it can say what is wrong
+		_ = leaveLauncher(l, time.Second/2) // or mpiexec would kill this rank before it can say what is wrong
 		return nil, fmt.Errorf("rank %d of %d, by %s: %w", l.Rank, l.Size, l.Name, err)
 	}
 	return s, nil
 }
 
-// close closes the endpoint and takes leave of the launcher. A second call
-// returns nil.
+// close closes the endpoint and tells the launcher. A second call returns nil.
 func (s *session) close() (err error) {
 	s.closing.Do(func() {
-		if err = s.ep.Close(); s.meeting != nil {
-			err = errors.Join(err, takeLeave(s.meeting, 30*time.Second))
+		err = s.ep.Close()
+		if s.bootstrap != nil {
+			err = errors.Join(err, leaveLauncher(s.bootstrap, 30*time.Second))
 		}
 	})
 	return err
 }
 
-func takeLeave(meeting launcher.Meeting, patience time.Duration) error {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), patience, errors.New("the launcher does not answer"))
+func leaveLauncher(bootstrap launcher.Bootstrap, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), timeout, errors.New("the launcher does not answer"))
 	defer cancel()
-	return meeting.Close(ctx)
+	return bootstrap.Close(ctx)
 }
 
 // A joinTimeout is a deadline that names its setting.

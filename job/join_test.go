@@ -32,7 +32,8 @@ func openSessions(t *testing.T, configs ...Config) ([]*session, []error) {
 	var joining sync.WaitGroup
 	for i, config := range configs {
 		joining.Go(func() {
-			if sessions[i], errs[i] = openSession(t.Context(), config); errs[i] == nil {
+			sessions[i], errs[i] = openSession(t.Context(), config)
+			if errs[i] == nil {
 				t.Cleanup(func() { assert.NoError(t, sessions[i].close()) })
 			}
 		})
@@ -47,15 +48,15 @@ func TestEveryRankLearnsEveryAddress(t *testing.T) {
 		require.Equal(t, make([]error, size), errs)
 		for rank, s := range sessions {
 			assert.Equal(t, rank, s.rank)
-			require.Equal(t, size, s.roster.size())
+			require.Equal(t, size, s.addrs.size())
 			for other, theirs := range sessions {
-				addr, err := s.roster.addr(other)
+				addr, err := s.addrs.addr(other)
 				require.NoError(t, err)
 				assert.Equal(t, theirs.ep.Addr(), addr)
-				found, _ := s.roster.rankOf(addr)
+				found, _ := s.addrs.rankOf(addr)
 				assert.Equal(t, other, found)
 			}
-			_, found := s.roster.rankOf(fabric.Addr{})
+			_, found := s.addrs.rankOf(fabric.Addr{})
 			assert.False(t, found)
 		}
 	}
@@ -109,7 +110,7 @@ func TestARendezvousRefusesRanksThatDisagree(t *testing.T) {
 	})
 }
 
-// knownTokens is a meeting that has happened already.
+// knownTokens is a bootstrap that has happened already.
 type knownTokens []string
 
 func (k knownTokens) Exchange(_ context.Context, _ string, wanted []int) ([]string, error) {
@@ -154,8 +155,8 @@ func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
 				for rank, ep := range endpoints {
 					if rank != victim {
 						joining.Go(func() {
-							_, err := learnRoster(ctx, ep, &launcher.Launcher{Rank: rank, Size: size, Meeting: tokens})
-							launcher.Abandon(ep)
+							_, err := exchangeAddresses(ctx, ep, &launcher.Launcher{Rank: rank, Size: size, Bootstrap: tokens})
+							launcher.CloseBriefly(ep)
 							assert.ErrorContains(t, err, fmt.Sprint("rank ", victim, " ", fault), "at rank %d", rank)
 						})
 					}

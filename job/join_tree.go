@@ -14,7 +14,7 @@ import (
 
 // Ranks learn each other's addresses along a binomial tree over the fabric. The
 // launcher gives each only its neighbours', two on average. Neighbours greet each
-// other, tokens are gathered up the tree, and the whole roster comes down: 4(N-1)
+// other, tokens are gathered up the tree, and the whole address table comes down: 4(N-1)
 // messages. A rank that fails tells its neighbours why, and they tell theirs.
 //
 // A message starts with one of these marks.
@@ -22,7 +22,7 @@ const (
 	joinSpace = "weft/join"
 
 	greetingMark = "1 here\n"
-	rosterMark   = "1 tokens\n"
+	tokensMark   = "1 tokens\n"
 	failureMark  = "1 failed\n"
 )
 
@@ -67,7 +67,7 @@ func (t *joinTree) neighbours() []int {
 	return append(t.children(), t.parent())
 }
 
-func learnRoster(ctx context.Context, ep *fabric.Endpoint, l *launcher.Launcher) (*roster, error) {
+func exchangeAddresses(ctx context.Context, ep *fabric.Endpoint, l *launcher.Launcher) (*addressTable, error) {
 	t := &joinTree{ep: ep, space: ep.Space(joinSpace).Background(), rank: l.Rank, size: l.Size, peers: map[int]*fabric.Peer{}}
 	neighbours := t.neighbours()
 	tokens, err := l.Exchange(ctx, ep.Addr().Token(), neighbours)
@@ -83,34 +83,34 @@ func learnRoster(ctx context.Context, ep *fabric.Endpoint, l *launcher.Launcher)
 			return nil, fmt.Errorf("the address of rank %d: %w", rank, err)
 		}
 	}
-	all, err := t.spread(ctx)
+	all, err := t.exchangeTokens(ctx)
 	if err != nil {
-		t.tell(err)
+		t.reportFailure(err)
 		return nil, err
 	}
-	return newRoster(strings.Split(all, "\n")), nil
+	return newAddressTable(strings.Split(all, "\n")), nil
 }
 
-// A hearing is what came of listening to a neighbour.
-type hearing struct {
+// A neighbourResult is a neighbour's tokens, or why they did not come.
+type neighbourResult struct {
 	rank   int
 	tokens string
 	err    error
 }
 
-// spread returns every rank's token, one to a line.
-func (t *joinTree) spread(joining context.Context) (string, error) {
-	ctx, cancel := outlive(joining, treeGrace)
+// exchangeTokens returns every rank's token, one to a line.
+func (t *joinTree) exchangeTokens(joining context.Context) (string, error) {
+	ctx, cancel := withGrace(joining, treeGrace)
 	defer cancel()
-	prompt, stop := context.WithCancel(joining)
+	greetCtx, stop := context.WithCancel(joining)
 	defer stop()
-	heard := make(chan hearing, len(t.peers))
+	results := make(chan neighbourResult, len(t.peers))
 	for rank := range t.peers {
 		greeting := t.post(rank, []byte(greetingMark))
 		go func() {
-			_, _ = greeting.Wait(prompt) // if it fails, so does listening
-			tokens, err := t.listen(prompt, ctx, rank)
-			heard <- hearing{rank, tokens, err}
+			_, _ = greeting.Wait(greetCtx) // if it fails, so does listening
+			tokens, err := t.receiveTokens(greetCtx, ctx, rank)
+			results <- neighbourResult{rank, tokens, err}
 		}()
 	}
 
@@ -118,7 +118,7 @@ func (t *joinTree) spread(joining context.Context) (string, error) {
 	below := make([]string, 1+len(children))
 	below[0] = t.ep.Addr().Token()
 	for range children {
-		h := <-heard
+		h := <-results
 		if h.err != nil {
 			return "", h.err
 		}
@@ -126,36 +126,38 @@ func (t *joinTree) spread(joining context.Context) (string, error) {
 	}
 	all := strings.Join(below, "\n")
 	if t.rank != 0 {
-		report := t.post(t.parent(), []byte(rosterMark+all))
-		h := <-heard
+		report := t.post(t.parent(), []byte(tokensMark+all))
+		h := <-results
 		report.Cancel()
 		_, _ = report.Wait(ctx) // the answer tells whether it arrived
-		if all = h.tokens; h.err != nil {
+		all = h.tokens
+		if h.err != nil {
 			return "", h.err
 		}
 	}
 	if len(children) > 0 {
 		slices.Reverse(children) // the largest subtree has the furthest to go
-		t.sendAll(ctx, children, []byte(rosterMark+all))
+		t.sendAll(ctx, children, []byte(tokensMark+all))
 	}
 	return all, nil
 }
 
-// listen returns the tokens that a neighbour sends after its greeting.
-func (t *joinTree) listen(prompt, patient context.Context, rank int) (string, error) {
+// receiveTokens returns the tokens that a neighbour sends after its greeting.
+func (t *joinTree) receiveTokens(greetCtx, graceCtx context.Context, rank int) (string, error) {
 	count := t.end(rank) - rank
 	if rank < t.rank {
 		count = t.size
 	}
-	text, err := t.receive(prompt, rank, count)
+	text, err := t.receive(greetCtx, rank, count)
 	if text == greetingMark {
-		if text, err = t.receive(patient, rank, count); err != nil && patient.Err() != nil {
-			return "", fmt.Errorf("%w: rank %d, or one that it waits for, has stalled", context.Cause(patient), rank)
+		text, err = t.receive(graceCtx, rank, count)
+		if err != nil && graceCtx.Err() != nil {
+			return "", fmt.Errorf("%w: rank %d, or one that it waits for, has stalled", context.Cause(graceCtx), rank)
 		}
 	}
 	switch {
-	case err != nil && prompt.Err() != nil:
-		return "", fmt.Errorf("%w: rank %d arrived, but does not answer", context.Cause(prompt), rank)
+	case err != nil && greetCtx.Err() != nil:
+		return "", fmt.Errorf("%w: rank %d arrived, but does not answer", context.Cause(greetCtx), rank)
 	case errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrPeerClosed):
 		return "", fmt.Errorf("rank %d was lost during start-up: %w", rank, err)
 	case err != nil:
@@ -167,11 +169,11 @@ func (t *joinTree) listen(prompt, patient context.Context, rank int) (string, er
 // readTokens takes count tokens, or a failure, from the message of a rank.
 func readTokens(text string, rank, count int) (string, error) {
 	if reason, failed := strings.CutPrefix(text, failureMark); failed {
-		return "", hearsay(reason)
+		return "", remoteError(reason)
 	}
-	tokens, ok := strings.CutPrefix(text, rosterMark)
+	tokens, ok := strings.CutPrefix(text, tokensMark)
 	if !ok || strings.Count(tokens, "\n") != count-1 {
-		return "", fmt.Errorf("rank %d sent no roster that this one can read: run the same build of Weft on every rank", rank)
+		return "", fmt.Errorf("rank %d sent no addresses that this one can read: run the same build of Weft on every rank", rank)
 	}
 	return tokens, nil
 }
@@ -190,14 +192,14 @@ func (t *joinTree) receive(ctx context.Context, rank, count int) (string, error)
 	return textOf(data), nil
 }
 
-// hearsay is another rank's failure.
-type hearsay string
+// A remoteError is another rank's failure.
+type remoteError string
 
-func (h hearsay) Error() string { return string(h) }
+func (h remoteError) Error() string { return string(h) }
 
-func (t *joinTree) tell(err error) {
+func (t *joinTree) reportFailure(err error) {
 	reason := err.Error()
-	if !errors.As(err, new(hearsay)) {
+	if !errors.As(err, new(remoteError)) {
 		reason = fmt.Sprintf("rank %d reports: %v", t.rank, err)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), treeGrace/4)

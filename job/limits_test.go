@@ -46,24 +46,24 @@ func TestJobPastTheLimitIsRefused(t *testing.T) {
 func TestSidePastTheLimitIsRefusedAtBothEnds(t *testing.T) {
 	p := startJob(t, 1)[0].process
 	side := func(size, tokenLength int) *Group {
-		return p.newGroup(randomID(), newRoster(slices.Repeat([]string{strings.Repeat("t", tokenLength)}, size)), 0)
+		return p.newGroup(randomID(), newAddressTable(slices.Repeat([]string{strings.Repeat("t", tokenLength)}, size)), 0)
 	}
 	largest, tooMany := side(maxSide, 1), side(maxSide+1, 1)
 	require.NoError(t, largest.checkSide())
-	_, err := readIntroduction(largest.introduce(1))
+	_, err := decodeSideInfo(largest.encodeSideInfo(1))
 	require.NoError(t, err)
 
 	assert.ErrorContains(t, tooMany.checkSide(), "65537 ranks, and one side may have 65536")
-	_, err = readIntroduction(tooMany.introduce(1))
+	_, err = decodeSideInfo(tooMany.encodeSideInfo(1))
 	assert.ErrorIs(t, err, fabric.ErrProtocol)
 
-	_, err = side(1, maxIntroduction).AcceptPort(patient(t), p.world.OpenPort())
+	_, err = side(1, maxSideInfo).AcceptPort(patient(t), p.world.OpenPort())
 	assert.ErrorContains(t, err, "one side's may take 67108864")
 }
 
 func TestFloodOfTokensIsRefusedBeforeItIsDecoded(t *testing.T) {
 	text := []byte(`{"Version":1,"Tokens":[` + strings.Repeat(`"",`, 1<<20) + `""]}`)
-	in, err := readIntroduction(text)
+	in, err := decodeSideInfo(text)
 	assert.ErrorIs(t, err, fabric.ErrProtocol)
 	assert.Zero(t, len(in.Tokens))
 }

@@ -7,14 +7,14 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// nobody stands where there is no member.
-const nobody = -1
+// noMember stands where there is no member.
+const noMember = -1
 
 // members are all the processes of a group, on both sides if it has two.
 type members struct {
-	ep     *fabric.Endpoint
-	roster *roster
-	list   []member
+	ep    *fabric.Endpoint
+	addrs *addressTable
+	list  []member
 
 	mu     sync.Mutex // guards byPeer
 	byPeer map[*fabric.Peer]int
@@ -28,15 +28,15 @@ type member struct {
 	announced atomic.Bool // see Group.announce
 }
 
-func newMembers(ep *fabric.Endpoint, r *roster) *members {
-	return &members{ep: ep, roster: r, list: make([]member, r.size()), byPeer: map[*fabric.Peer]int{}}
+func newMembers(ep *fabric.Endpoint, r *addressTable) *members {
+	return &members{ep: ep, addrs: r, list: make([]member, r.size()), byPeer: map[*fabric.Peer]int{}}
 }
 
 func (m *members) peer(i int) (*fabric.Peer, error) {
 	if peer := m.list[i].peer.Load(); peer != nil {
 		return peer, nil
 	}
-	addr, err := m.roster.addr(i)
+	addr, err := m.addrs.addr(i)
 	if err != nil {
 		return nil, err
 	}
@@ -51,16 +51,16 @@ func (m *members) peer(i int) (*fabric.Peer, error) {
 // find says which member a peer is.
 func (m *members) find(peer *fabric.Peer) (int, bool) {
 	if peer == nil {
-		return nobody, false
+		return noMember, false
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if i, found := m.byPeer[peer]; found {
 		return i, true
 	}
-	i, found := m.roster.rankOf(peer.Addr())
+	i, found := m.addrs.rankOf(peer.Addr())
 	if !found {
-		return nobody, false
+		return noMember, false
 	}
 	m.byPeer[peer] = i
 	m.list[i].peer.CompareAndSwap(nil, peer)
@@ -104,7 +104,7 @@ func (m *members) contacted() (list []int) {
 func (m *members) tokens(s span) []string {
 	tokens := make([]string, s.count)
 	for i := range tokens {
-		tokens[i] = m.roster.token(s.first + i)
+		tokens[i] = m.addrs.token(s.first + i)
 	}
 	return tokens
 }

@@ -27,7 +27,7 @@ type Match struct {
 // the caller's again, which for a large message is once it has been received.
 func (g *Group) Send(ctx context.Context, to int, tag fabric.Tag, data []byte) error {
 	if err := ctx.Err(); err != nil {
-		return g.opError("send", nobody, err)
+		return g.opError("send", noMember, err)
 	}
 	_, err := g.PostSend(to, tag, data).Wait(ctx)
 	return err
@@ -39,7 +39,7 @@ func (g *Group) Send(ctx context.Context, to int, tag fabric.Tag, data []byte) e
 // AnySource carries on. If ctx ends first, no message is consumed.
 func (g *Group) Recv(ctx context.Context, from int, tag fabric.Tag, into []byte) (Status, error) {
 	if err := ctx.Err(); err != nil {
-		return Status{From: from}, g.opError("receive", nobody, err)
+		return Status{From: from}, g.opError("receive", noMember, err)
 	}
 	return g.PostRecv(from, tag, into).Wait(ctx)
 }
@@ -47,11 +47,11 @@ func (g *Group) Recv(ctx context.Context, from int, tag fabric.Tag, into []byte)
 // PostSend starts a Send. The request owns data until its Wait returns.
 func (g *Group) PostSend(to int, tag fabric.Tag, data []byte) Request {
 	r := Request{group: g, op: "send"}
-	peer := r.aim(to)
-	if r.refusal == nil && g.members.list[r.member].left.Load() {
-		r.refusal = errLeft
+	peer := r.resolve(to)
+	if r.postErr == nil && g.members.list[r.member].left.Load() {
+		r.postErr = errLeft
 	}
-	if r.refusal != nil {
+	if r.postErr != nil {
 		return r
 	}
 	r.posted = g.messages.PostSend(peer, tag, data)
@@ -65,14 +65,14 @@ func (g *Group) PostRecv(from int, tag fabric.Tag, into []byte) Request {
 
 // PostMatch is PostRecv for more than one tag.
 func (g *Group) PostMatch(m Match, into []byte) Request {
-	r := Request{group: g, op: "receive", member: nobody}
+	r := Request{group: g, op: "receive", member: noMember}
 	var peer *fabric.Peer
 	if m.From != AnySource {
-		peer = r.aim(m.From)
+		peer = r.resolve(m.From)
 	} else if g.closed.Load() {
-		r.refusal = fabric.ErrClosed
+		r.postErr = fabric.ErrClosed
 	}
-	if r.refusal == nil {
+	if r.postErr == nil {
 		r.posted = g.messages.PostRecv(fabric.Match{From: peer, Tag: m.Tag, Ignore: m.Ignore}, into)
 	}
 	return r
@@ -85,19 +85,19 @@ type Request struct {
 	op      string
 	member  int
 	posted  fabric.Request
-	refusal error // why it was never posted
+	postErr error // why it was never posted
 }
 
-// aim finds the peer that is a rank, or else refuses the request.
-func (r *Request) aim(rank int) (peer *fabric.Peer) {
+// resolve finds the peer that is a rank, or else sets postErr.
+func (r *Request) resolve(rank int) (peer *fabric.Peer) {
 	g := r.group
-	r.member, r.refusal = g.member(rank)
+	r.member, r.postErr = g.member(rank)
 	switch {
 	case g.closed.Load():
-		r.refusal = fabric.ErrClosed
-	case r.refusal == nil:
+		r.postErr = fabric.ErrClosed
+	case r.postErr == nil:
 		g.announce(r.member)
-		peer, r.refusal = g.members.peer(r.member)
+		peer, r.postErr = g.members.peer(r.member)
 	}
 	return peer
 }
@@ -109,15 +109,15 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	if g == nil {
 		return Status{}, &fabric.OpError{Op: "wait", Err: fabric.ErrStale}
 	}
-	status, err := fabric.Status{}, r.refusal
+	status, err := fabric.Status{}, r.postErr
 	if err == nil {
 		status, err = g.await(ctx, r.posted, r.member)
 	}
 	member, from := r.member, AnySource
-	if member == nobody {
+	if member == noMember {
 		member, _ = g.members.find(status.From)
 	}
-	if member != nobody {
+	if member != noMember {
 		from = member - g.far.first
 	}
 	if err != nil {
@@ -128,7 +128,7 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 
 // Done makes progress and reports whether the operation has ended.
 func (r Request) Done() bool {
-	if r.group != nil && r.group.obstacle(r.member) != nil {
+	if r.group != nil && r.group.closedError(r.member) != nil {
 		r.posted.Cancel()
 	}
 	return r.posted.Done()

@@ -20,9 +20,9 @@ const (
 	// maxName is as long as a path may be.
 	maxName = 4096
 
-	// answerTime is how long a publisher that holds no lock has to show that it lives,
+	// answerTimeout is how long a publisher that holds no lock has to show that it lives,
 	// and the launcher has to answer.
-	answerTime = 5 * time.Second
+	answerTimeout = 5 * time.Second
 )
 
 var errNamesDiffer = fmt.Errorf("%w: the ranks gave different names; for one each, use Self", ErrMismatch)
@@ -37,14 +37,14 @@ func checkName(name string) error {
 	return nil
 }
 
-func aboutName(name string, err error) error {
+func nameError(name string, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case address.HoldsSecret(name):
-		return fmt.Errorf("a name that looks like a token (for a port's, call ConnectPort): %w", bare(err))
+		return fmt.Errorf("a name that looks like a token (for a port's, call ConnectPort): %w", unwrapOp(err))
 	}
-	return fmt.Errorf("name %.80q: %w", name, bare(err))
+	return fmt.Errorf("name %.80q: %w", name, unwrapOp(err))
 }
 
 // space returns a space in which two jobs pair. Its errors end only an attempt, and so do
@@ -53,14 +53,14 @@ func (p *process) space(id groupID, use string) fabric.Space {
 	return p.ep.Space(id.spaceName(use)).Expendable()
 }
 
-func (p *process) doorOf(name string) fabric.Space { return p.space(worldID.derive(name), "door") }
+func (p *process) acceptQueue(name string) fabric.Space { return p.space(worldID.derive(name), "door") }
 
 func (p *process) nameDir() namedir.Dir { return namedir.Dir(p.config.NameDir) }
 
 // askLauncher reports whether a request was granted. The caller's context has no say,
 // since half a request would spoil the line to the launcher.
 func askLauncher(request func(context.Context) error) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
+	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
 	return request(ctx) == nil
 }

@@ -10,13 +10,14 @@ import (
 
 const noticeSpace = "weft/job/1/notices"
 
-// A notice is news that must be heard whatever the program is doing.
+// A notice is a control message. A background goroutine receives it, whatever the program
+// is doing.
 type notice struct {
 	Kind   noticeKind
 	Cause  cause
 	Member int32
 	About  groupID
-	Number uint64 // an alarm's turn, or the id to which a knock's answer goes
+	Number uint64 // an abort's seq, or the id to which a query's answer goes
 }
 
 func (n notice) encode() []byte {
@@ -27,56 +28,56 @@ func (n notice) encode() []byte {
 type noticeKind uint8
 
 const (
-	noticeAlarm     noticeKind = iota + 1 // a collective has failed
+	noticeAbort     noticeKind = iota + 1 // a collective has failed
 	noticeLeft                            // a member has closed the group
-	noticeKnock                           // is anything still listening under this id?
-	noticeShut                            // no; there is no answer for yes
+	noticeQuery                           // asks whether the id has a handler
+	noticeNotOpen                         // answers that it has none; there is no other answer
 	noticeContact                         // the sender addresses Member, the receiver, in this group
 	noticeAbandoned                       // the sender has given up a Subgroup: Number is its list's id, and Member its count
 )
 
-// A delivery is a notice that has arrived.
-type delivery struct {
+// A receivedNotice is a notice with its sender.
+type receivedNotice struct {
 	notice
-	body []byte // what followed it, which lasts only while it is being heard
+	body []byte // what followed it, which lasts only until the handler returns
 	from *fabric.Peer
 }
 
-func decodeNotice(message []byte, from *fabric.Peer) (d delivery, ok bool) {
+func decodeNotice(message []byte, from *fabric.Peer) (d receivedNotice, ok bool) {
 	size, err := binary.Decode(message, binary.LittleEndian, &d.notice)
 	d.body, d.from = message[size:], from
 	return d, err == nil
 }
 
-// A switchboard receives all of a process's notices, so that none lingers unmatched
-// because its group has closed.
-type switchboard struct {
+// A noticeRouter receives all of a process's notices, so that none stays unmatched because
+// its group has closed.
+type noticeRouter struct {
 	space   fabric.Space
 	stopped chan struct{}
 
-	mu        sync.Mutex // guards listeners
-	listeners map[groupID]func(delivery)
+	mu       sync.Mutex // guards handlers
+	handlers map[groupID]func(receivedNotice)
 }
 
-func newSwitchboard(ep *fabric.Endpoint) *switchboard {
-	return &switchboard{space: ep.Space(noticeSpace).Expendable(), stopped: make(chan struct{}), listeners: map[groupID]func(delivery){}}
+func newNoticeRouter(ep *fabric.Endpoint) *noticeRouter {
+	return &noticeRouter{space: ep.Space(noticeSpace).Expendable(), stopped: make(chan struct{}), handlers: map[groupID]func(receivedNotice){}}
 }
 
-// listen has notices about id passed to hear, which must not block.
-func (b *switchboard) listen(id groupID, hear func(delivery)) {
+// register passes notices about id to handle, which must not block.
+func (b *noticeRouter) register(id groupID, handle func(receivedNotice)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.listeners[id] = hear
+	b.handlers[id] = handle
 }
 
-func (b *switchboard) ignore(id groupID) {
+func (b *noticeRouter) unregister(id groupID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.listeners, id)
+	delete(b.handlers, id)
 }
 
 // run serves until the endpoint closes.
-func (b *switchboard) run() {
+func (b *noticeRouter) run() {
 	defer close(b.stopped)
 	buf := make([]byte, binary.Size(notice{})+tableHead+tablePart)
 	for {
@@ -91,28 +92,28 @@ func (b *switchboard) run() {
 	}
 }
 
-func (b *switchboard) route(n delivery) {
+func (b *noticeRouter) route(n receivedNotice) {
 	b.mu.Lock()
-	hear := b.listeners[n.About]
+	handle := b.handlers[n.About]
 	b.mu.Unlock()
 	switch {
-	case n.Kind == noticeKnock && hear == nil:
-		b.send(n.from, notice{Kind: noticeShut, About: groupID(n.Number)}, nil)
-	case n.Kind == noticeContact && hear == nil:
+	case n.Kind == noticeQuery && handle == nil:
+		b.send(n.from, notice{Kind: noticeNotOpen, About: groupID(n.Number)}, nil)
+	case n.Kind == noticeContact && handle == nil:
 		b.answerClosed(n)
-	case n.Kind != noticeKnock && hear != nil:
-		hear(n)
+	case n.Kind != noticeQuery && handle != nil:
+		handle(n)
 	}
 }
 
 // answerClosed answers a contact in a group that has closed here. It breaks no collective,
 // since it is no longer known how many this member completed.
-func (b *switchboard) answerClosed(contact delivery) {
-	b.send(contact.from, notice{Kind: noticeLeft, Cause: causeClosed, Member: contact.Member, About: contact.About, Number: never}, nil)
+func (b *noticeRouter) answerClosed(contact receivedNotice) {
+	b.send(contact.from, notice{Kind: noticeLeft, Cause: causeClosed, Member: contact.Member, About: contact.About, Number: noSeq}, nil)
 }
 
 // send does not wait. A notice fails only if its receiver has ended.
-func (b *switchboard) send(to *fabric.Peer, n notice, body []byte) {
+func (b *noticeRouter) send(to *fabric.Peer, n notice, body []byte) {
 	post(b.space, to, 0, append(n.encode(), body...))
 }
 
@@ -124,26 +125,26 @@ func post(space fabric.Space, to *fabric.Peer, tag fabric.Tag, body []byte) {
 	}
 }
 
-// ping returns once the peer has taken a notice, which says nothing.
-func (b *switchboard) ping(ctx context.Context, peer *fabric.Peer) error {
+// ping returns once the peer has received an empty notice.
+func (b *noticeRouter) ping(ctx context.Context, peer *fabric.Peer) error {
 	_, err := b.space.PostSendSync(peer, 0, nil).Wait(ctx)
 	return err
 }
 
-// whileOpen returns a context that also ends, for the reason given, once the peer no
-// longer listens under id.
-func (b *switchboard) whileOpen(ctx context.Context, peer *fabric.Peer, id groupID, reason error) (_ context.Context, stop func()) {
+// whileOpen returns a context that also ends, for the reason given, once the peer has no
+// handler for id.
+func (b *noticeRouter) whileOpen(ctx context.Context, peer *fabric.Peer, id groupID, reason error) (_ context.Context, stop func()) {
 	ctx, end := context.WithCancelCause(ctx)
-	answers := randomID()
-	knock := notice{Kind: noticeKnock, About: id, Number: uint64(answers)}.encode()
-	b.listen(answers, func(delivery) { end(reason) })
-	ctx, stopKnocking := watch(ctx, func(ctx context.Context) error {
-		_ = b.space.Send(ctx, peer, 0, knock) // waiting keeps them from piling up for a peer that is stopped
+	replyID := randomID()
+	query := notice{Kind: noticeQuery, About: id, Number: uint64(replyID)}.encode()
+	b.register(replyID, func(receivedNotice) { end(reason) })
+	ctx, stopQueries := watch(ctx, func(ctx context.Context) error {
+		_ = b.space.Send(ctx, peer, 0, query) // waiting keeps them from piling up for a peer that is stopped
 		return nil
 	})
 	return ctx, func() {
-		stopKnocking()
+		stopQueries()
 		end(nil)
-		b.ignore(answers)
+		b.unregister(replyID)
 	}
 }

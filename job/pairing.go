@@ -10,7 +10,7 @@ import (
 
 // Two jobs pair through their ranks 0:
 //
-//  1. The client sends an introduction to the server's door, where clients queue as
+//  1. The client sends its sideInfo to the server's accept queue, where clients wait as
 //     unmatched messages. The server takes the oldest, and answers with its own.
 //  2. Each tells its members, who make the group.
 //  3. Each tells the other that they have.
@@ -19,36 +19,36 @@ import (
 
 const tagAnswer, tagReady fabric.Tag = 1, 2
 
-// errJilted means that the other job dropped out part-way, so there may be another.
-var errJilted = errors.New("the other job gave up")
+// errPairingAborted means that the other job dropped out part-way. The caller tries again.
+var errPairingAborted = errors.New("the other job gave up")
 
-// A pairing is rank 0's conversation with the other job's.
+// A pairing is rank 0's handshake with the other job's rank 0.
 type pairing struct {
 	process *process
-	id      groupID // listened to for as long as this side is willing
+	id      groupID // has a notice handler until this side gives up
 	peer    *fabric.Peer
-	theirs  []byte // their introduction
+	theirs  []byte // their sideInfo
 }
 
 func (p *process) newPairing(group groupID, peer *fabric.Peer) *pairing {
 	pair := &pairing{process: p, id: group.derive("pairing"), peer: peer}
-	p.board.listen(pair.id, func(delivery) {})
+	p.notices.register(pair.id, func(receivedNotice) {})
 	return pair
 }
 
 // close may be called on nil.
 func (p *pairing) close() {
 	if p != nil {
-		p.process.board.ignore(p.id)
+		p.process.notices.unregister(p.id)
 	}
 }
 
 func (p *pairing) space() fabric.Space { return p.process.space(p.id, "pairing") }
 
-// step does something that needs the other side, and gives errJilted if that has lost
-// interest or ended.
+// step runs an exchange with the other side, and gives errPairingAborted if that has given
+// up or ended.
 func (p *pairing) step(ctx context.Context, do func(context.Context) error) error {
-	watched, stop := p.process.board.whileOpen(ctx, p.peer, p.id, errJilted)
+	watched, stop := p.process.notices.whileOpen(ctx, p.peer, p.id, errPairingAborted)
 	defer stop()
 	err := do(watched)
 	switch {
@@ -59,13 +59,13 @@ func (p *pairing) step(ctx context.Context, do func(context.Context) error) erro
 	case errors.Is(err, fabric.ErrClosed):
 		return err
 	}
-	return errJilted
+	return errPairingAborted
 }
 
-// admit waits at a door for a client, and answers it.
-func (g *Group) admit(ctx context.Context, door fabric.Space) (*pairing, error) {
+// acceptClient takes the next client from a queue, and answers it.
+func (g *Group) acceptClient(ctx context.Context, queue fabric.Space) (*pairing, error) {
 	for {
-		text, from, err := receiveIntroduction(ctx, door, fabric.Match{})
+		text, from, err := receiveSideInfo(ctx, queue, fabric.Match{})
 		switch {
 		case ctx.Err() != nil && err != nil:
 			return nil, fmt.Errorf("no job connected: %w", contextError(ctx))
@@ -74,36 +74,37 @@ func (g *Group) admit(ctx context.Context, door fabric.Space) (*pairing, error) 
 		case err != nil:
 			continue // that client has gone
 		}
-		client, err := readIntroduction(text)
+		client, err := decodeSideInfo(text)
 		if err != nil {
 			continue
 		}
 		pair := g.process.newPairing(client.Group, from)
 		pair.theirs = text
 		err = pair.step(ctx, func(ctx context.Context) error {
-			_, err := pair.space().PostSendSync(from, tagAnswer, g.introduce(client.Group)).Wait(ctx)
+			_, err := pair.space().PostSendSync(from, tagAnswer, g.encodeSideInfo(client.Group)).Wait(ctx)
 			return err
 		})
 		if err == nil {
 			return pair, nil
 		}
-		if pair.close(); !errors.Is(err, errJilted) {
+		pair.close()
+		if !errors.Is(err, errPairingAborted) {
 			return nil, err
 		}
 	}
 }
 
-// apply queues at a server's door for as long as queueing lasts, and takes its answer.
-func (g *Group) apply(ctx, queueing context.Context, server *fabric.Peer, door fabric.Space) (*pairing, error) {
+// requestPairing waits in a server's queue until queueing ends, and then for its answer.
+func (g *Group) requestPairing(ctx, queueing context.Context, server *fabric.Peer, queue fabric.Space) (*pairing, error) {
 	if err := g.checkApart(server.Addr()); err != nil {
 		return nil, err
 	}
 	id := randomID()
 	pair := g.process.newPairing(id, server)
-	_, err := door.PostSendSync(server, 0, g.introduce(id)).Wait(queueing)
+	_, err := queue.PostSendSync(server, 0, g.encodeSideInfo(id)).Wait(queueing)
 	if err == nil {
 		err = pair.step(ctx, func(ctx context.Context) (err error) {
-			pair.theirs, _, err = receiveIntroduction(ctx, pair.space(), fabric.Match{From: server, Tag: tagAnswer})
+			pair.theirs, _, err = receiveSideInfo(ctx, pair.space(), fabric.Match{From: server, Tag: tagAnswer})
 			return err
 		})
 	}
@@ -118,7 +119,7 @@ func (g *Group) apply(ctx, queueing context.Context, server *fabric.Peer, door f
 }
 
 func (g *Group) checkServer(text []byte) error {
-	server, err := readIntroduction(text)
+	server, err := decodeSideInfo(text)
 	for _, token := range server.Tokens {
 		addr, _ := fabric.ParseAddr(token) // a bad one fails when it is used
 		if err := g.checkApart(addr); err != nil {
@@ -129,7 +130,7 @@ func (g *Group) checkServer(text []byte) error {
 }
 
 func (g *Group) checkApart(server fabric.Addr) error {
-	if rank, found := g.members.roster.rankOf(server); found {
+	if rank, found := g.members.addrs.rankOf(server); found {
 		return fmt.Errorf("rank %d is in the accepting group too, and the two sides must be apart", rank)
 	}
 	return nil

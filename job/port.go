@@ -18,15 +18,15 @@ type Port struct {
 	process *process
 	id      groupID
 	open    context.Context
-	shut    context.CancelFunc
+	cancel  context.CancelFunc
 }
 
 // OpenPort opens a port of this process. It is not a collective. Clients may queue
 // at the port from now until it is closed.
 func (g *Group) OpenPort() *Port {
 	p := &Port{process: g.process, id: randomID()}
-	p.open, p.shut = context.WithCancel(g.process.lifetime)
-	g.process.board.listen(p.id, func(delivery) {})
+	p.open, p.cancel = context.WithCancel(g.process.lifetime)
+	g.process.notices.register(p.id, func(receivedNotice) {})
 	return p
 }
 
@@ -48,8 +48,8 @@ func (p *Port) String() string {
 // Close gives [ErrPortClosed] to those who wait at the port, on both sides, and to all
 // who come later. Groups that were made through it carry on.
 func (p *Port) Close() {
-	p.process.board.ignore(p.id)
-	p.shut()
+	p.process.notices.unregister(p.id)
+	p.cancel()
 }
 
 // AcceptPort is [Group.Accept] at a port that rank 0 has opened. Other ranks' port is
@@ -59,18 +59,18 @@ func (g *Group) AcceptPort(ctx context.Context, port *Port) (*Group, error) {
 		if port == nil || port.process != g.process {
 			return nil, errors.New("rank 0 must give a port that it has opened")
 		}
-		return g.admitAt(ctx, port)
+		return g.acceptAtPort(ctx, port)
 	})
 }
 
-func (g *Group) admitAt(ctx context.Context, port *Port) (*pairing, error) {
+func (g *Group) acceptAtPort(ctx context.Context, port *Port) (*pairing, error) {
 	if port.open.Err() != nil {
 		return nil, ErrPortClosed
 	}
 	whileOpen, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(port.open, stop)()
-	pair, err := g.admit(whileOpen, g.process.space(port.id, "door"))
+	pair, err := g.acceptClient(whileOpen, g.process.space(port.id, "door"))
 	if interrupted(whileOpen, err) && ctx.Err() == nil {
 		err = ErrPortClosed
 	}
@@ -86,10 +86,10 @@ func (g *Group) ConnectPort(ctx context.Context, token string) (*Group, error) {
 		if err != nil {
 			return nil, err
 		}
-		pair, err := g.applyAt(ctx, addr, id)
+		pair, err := g.connectToPort(ctx, addr, id)
 		switch {
 		case errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrPeerClosed):
-			err = fmt.Errorf("%w: %w", ErrPortClosed, bare(err))
+			err = fmt.Errorf("%w: %w", ErrPortClosed, unwrapOp(err))
 		case interrupted(ctx, err):
 			err = fmt.Errorf("%v did not accept: %w", addr, contextError(ctx))
 		}
@@ -97,14 +97,14 @@ func (g *Group) ConnectPort(ctx context.Context, token string) (*Group, error) {
 	})
 }
 
-func (g *Group) applyAt(ctx context.Context, addr fabric.Addr, port groupID) (*pairing, error) {
+func (g *Group) connectToPort(ctx context.Context, addr fabric.Addr, port groupID) (*pairing, error) {
 	server, err := g.process.ep.Connect(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
-	queueing, stop := g.process.board.whileOpen(ctx, server, port, ErrPortClosed)
+	queueing, stop := g.process.notices.whileOpen(ctx, server, port, ErrPortClosed)
 	defer stop()
-	pair, err := g.apply(ctx, queueing, server, g.process.space(port, "door"))
+	pair, err := g.requestPairing(ctx, queueing, server, g.process.space(port, "door"))
 	if interrupted(queueing, err) && ctx.Err() == nil {
 		err = ErrPortClosed
 	}

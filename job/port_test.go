@@ -26,7 +26,7 @@ func TestPortNeedsNoDirectory(t *testing.T) {
 	port := servers[0].OpenPort()
 	connected := background(t, clients, connectingAt(ctx, " \""+port.Token()+"\"\r\n"))
 	awaitQueue(t, servers[0], 1)
-	pause(ctx, 2*glance) // an open port keeps its client through its knocks
+	sleep(ctx, 2*pollInterval) // an open port keeps its client through its queries
 	both := slices.Concat(background(t, servers, acceptingAt(ctx, port))(), connected())
 
 	port.Close()

@@ -12,9 +12,9 @@ import (
 // A process is what all the groups of one rank share.
 type process struct {
 	*session
-	board  *switchboard
-	world  *Group
-	parent *Group
+	notices *noticeRouter
+	world   *Group
+	parent  *Group
 
 	// lifetime ends when the world closes, and with it every Accept and Connect.
 	lifetime context.Context
@@ -26,22 +26,23 @@ type process struct {
 	// for them. A program may exit right after, and a launcher takes no more requests.
 	naming sync.RWMutex
 
-	mu     sync.Mutex // guards broods
-	broods []*brood
+	mu       sync.Mutex // guards children
+	children []*childJob
 }
 
 const worldID groupID = 0
 
 // newWorld makes the group of all the job's ranks.
 func newWorld(ctx context.Context, s *session) (*Group, error) {
-	p := &process{session: s, board: newSwitchboard(s.ep)}
+	p := &process{session: s, notices: newNoticeRouter(s.ep)}
 	p.lifetime, p.end = context.WithCancel(context.Background())
-	p.world = p.newPermanentGroup(worldID, s.roster, s.rank)
+	p.world = p.newPermanentGroup(worldID, s.addrs, s.rank)
 	s.ep.LabelPeers(p.labelOf)
-	go p.board.run() // only now, or it would drop a notice from a quicker rank
+	go p.notices.run() // only now, or it would drop a notice from a quicker rank
 	if s.parent != "" {
 		var err error
-		if p.parent, err = p.world.ConnectPort(ctx, s.parent); err != nil {
+		p.parent, err = p.world.ConnectPort(ctx, s.parent)
+		if err != nil {
 			return nil, errors.Join(err, p.close())
 		}
 	}
@@ -50,7 +51,7 @@ func newWorld(ctx context.Context, s *session) (*Group, error) {
 
 // labelOf names a rank of this job in a dump.
 func (p *process) labelOf(addr fabric.Addr) string {
-	if rank, found := p.roster.rankOf(addr); found {
+	if rank, found := p.addrs.rankOf(addr); found {
 		return fmt.Sprint("world rank ", rank)
 	}
 	return ""
@@ -61,11 +62,11 @@ func (p *process) close() (err error) {
 		p.world.stop()
 		p.end()
 		err = p.ep.Close()
-		<-p.board.stopped
+		<-p.notices.stopped
 		p.naming.Lock()
 		err = errors.Join(err, p.session.close())
 		p.naming.Unlock()
-		err = errors.Join(err, p.reapBroods())
+		err = errors.Join(err, p.reapChildren())
 	})
 	return err
 }

@@ -21,11 +21,12 @@ func (p *process) publish(ctx context.Context, name string) (*publication, error
 		return nil, err
 	}
 	token := p.ep.Addr().Token()
-	alive := func(token string) bool { return p.answers(ctx, token) }
+	alive := func(token string) bool { return p.isAlive(ctx, token) }
 	file, err := p.nameDir().Publish(name, token, alive)
 	published := &publication{file: file, name: name}
 	if err == nil {
-		if err = published.addTo(p.names, token, alive); err != nil {
+		err = published.addTo(p.names, token, alive)
+		if err != nil {
 			published.withdraw()
 		}
 	}
@@ -38,14 +39,14 @@ func (p *process) publish(ctx context.Context, name string) (*publication, error
 	return published, nil
 }
 
-// admitByName is admit for a published name, whose file it restores if that is deleted.
-func (g *Group) admitByName(ctx context.Context, published *publication) (*pairing, error) {
+// acceptByName is acceptClient for a published name, whose file it restores if that is deleted.
+func (g *Group) acceptByName(ctx context.Context, published *publication) (*pairing, error) {
 	var lost error
 	whileHeld, stop := watch(ctx, func(ctx context.Context) error {
-		lost = published.file.Renew(func(token string) bool { return g.process.answers(ctx, token) })
+		lost = published.file.Renew(func(token string) bool { return g.process.isAlive(ctx, token) })
 		return lost
 	})
-	pair, err := g.admit(whileHeld, g.process.doorOf(published.name))
+	pair, err := g.acceptClient(whileHeld, g.process.acceptQueue(published.name))
 	stop()
 	if err != nil && lost != nil && ctx.Err() == nil {
 		err = fmt.Errorf("its file was deleted or replaced, and this job has lost it: %w", lost)
@@ -53,18 +54,18 @@ func (g *Group) admitByName(ctx context.Context, published *publication) (*pairi
 	return pair, err
 }
 
-// answers reports whether another endpoint lives, and says yes if ctx cut it short.
-func (p *process) answers(ctx context.Context, token string) bool {
+// isAlive reports whether another endpoint answers. It reports true if ctx ended first.
+func (p *process) isAlive(ctx context.Context, token string) bool {
 	addr, err := fabric.ParseAddr(token)
-	if rank, found := p.roster.rankOf(addr); err != nil || found && rank == p.rank {
+	if rank, found := p.addrs.rankOf(addr); err != nil || found && rank == p.rank {
 		return false
 	}
-	brief, cancel := context.WithTimeout(ctx, answerTime)
+	brief, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	peer, err := p.ep.Connect(brief, addr)
 	if err == nil {
 		// A connection from before may not know yet that its other end has died.
-		err = p.board.ping(brief, peer)
+		err = p.notices.ping(brief, peer)
 	}
 	return err == nil || ctx.Err() != nil
 }
@@ -80,7 +81,8 @@ func (p *publication) addTo(names launcher.Names, token string, alive func(strin
 		}
 		askLauncher(func(ctx context.Context) error { return names.Unpublish(ctx, p.name) })
 	}
-	if askLauncher(func(ctx context.Context) error { return names.Publish(ctx, p.name, token) }) {
+	granted := askLauncher(func(ctx context.Context) error { return names.Publish(ctx, p.name, token) })
+	if granted {
 		p.launcher = names
 	}
 	return nil

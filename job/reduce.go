@@ -57,18 +57,18 @@ func (r *reduction[T]) run(in, out []T) {
 	wanted := r.wantsResult(r.me)
 	switch {
 	case r.op == nil:
-		r.refuse("the Op is nil")
+		r.failArgument("the Op is nil")
 	case wanted && len(out) != len(in):
-		r.refuse("in has %d elements and out %d: they must have the same", len(in), len(out))
+		r.failArgument("in has %d elements and out %d: they must have the same", len(in), len(out))
 	case wanted && overlap(Bytes(in), Bytes(out)) && &in[0] != &out[0]:
-		r.refuse("in and out overlap: they must be apart, or the same slice")
+		r.failArgument("in and out overlap: they must be apart, or the same slice")
 	}
 	switch {
 	case !r.ok():
 	case r.size == 1:
 		r.copy(Bytes(out), Bytes(in))
 	case len(in)*sizeOf[T]() <= smallReduction:
-		r.double(in, r.workspace(out, 0, len(in)))
+		r.recursiveDoubling(in, r.workspace(out, 0, len(in)))
 	default:
 		r.runLarge(in, out)
 	}
@@ -77,10 +77,10 @@ func (r *reduction[T]) run(in, out []T) {
 // workspace sets up incoming, and returns where to build part of the result.
 func (r *reduction[T]) workspace(out []T, from, count int) []T {
 	if r.wantsResult(r.me) {
-		r.incoming = scratch[T](r.team, count)
+		r.incoming = scratch[T](r.collectiveState, count)
 		return out[from : from+count]
 	}
-	both := scratch[T](r.team, 2*count)
+	both := scratch[T](r.collectiveState, 2*count)
 	r.incoming = both[:count]
 	return both[count:]
 }
@@ -88,16 +88,16 @@ func (r *reduction[T]) workspace(out []T, from, count int) []T {
 func (r *reduction[T]) runLarge(in, out []T) {
 	ring := r.root == allRanks && r.suitsRing(len(in)*sizeOf[T]()/r.size)
 	if ring {
-		r.strangers = ringNeighbours
+		r.offCubePeers = ringNeighbours
 	}
-	r.open()
+	r.synchronize()
 	slab := max(minSlab, r.size*ringShare) / sizeOf[T]()
 	for from := 0; from < len(in) && r.ok(); from += slab {
 		count := min(slab, len(in)-from)
 		if in, out := in[from:from+count], r.workspace(out, from, count); ring {
-			r.aroundRing(in, out)
+			r.ringAllreduce(in, out)
 		} else {
-			r.byHalves(in, out)
+			r.rabenseifner(in, out)
 		}
 	}
 }
@@ -121,64 +121,65 @@ func (r *reduction[T]) combine(out, ours, theirs []T, oursFirst bool) {
 	}
 }
 
-// takeGuest returns the values of this member's whole vertex.
-func (r *reduction[T]) takeGuest(in, out []T) []T {
-	if !r.cube.hosts() {
+// addSecondary returns the values of this member's whole vertex.
+func (r *reduction[T]) addSecondary(in, out []T) []T {
+	if !r.cube.hasSecondary() {
 		return in
 	}
-	r.recv(r.cube.mate, Bytes(r.incoming))
+	r.recv(r.cube.sibling, Bytes(r.incoming))
 	r.combine(out, in, r.incoming, true)
 	return out
 }
 
-// double is recursive doubling: log N steps of the whole vector. They are the steps
-// of open, and take its place.
-func (r *reduction[T]) double(in, out []T) {
+// recursiveDoubling takes log N steps of the whole vector. They are the same exchanges as
+// in synchronize, and replace it.
+func (r *reduction[T]) recursiveDoubling(in, out []T) {
 	cube := &r.cube
-	if cube.guest {
-		r.exchange(cube.mate, Bytes(in), cube.mate, Bytes(r.incoming))
+	if cube.secondary {
+		r.exchange(cube.sibling, Bytes(in), cube.sibling, Bytes(r.incoming))
 		r.copy(Bytes(out), Bytes(r.incoming))
 		return
 	}
-	in = r.takeGuest(in, out)
+	in = r.addSecondary(in, out)
 	for bit := 1; bit < cube.vertices; bit <<= 1 {
 		r.swap(bit, Bytes(in), Bytes(r.incoming))
 		r.combine(out, in, r.incoming, cube.lower(bit))
 		in = out
 	}
-	if cube.hosts() {
-		r.send(cube.mate, Bytes(out))
+	if cube.hasSecondary() {
+		r.send(cube.sibling, Bytes(out))
 	}
 }
 
-// byHalves is Rabenseifner's algorithm: 2 log N steps that move the vector twice.
-func (r *reduction[T]) byHalves(in, out []T) {
+// rabenseifner is Rabenseifner's algorithm: 2 log N steps that move the vector twice.
+func (r *reduction[T]) rabenseifner(in, out []T) {
 	cube := &r.cube
-	if cube.guest {
-		if r.send(cube.mate, Bytes(in)); r.wantsResult(r.me) {
-			r.recv(cube.mate, Bytes(out))
+	if cube.secondary {
+		r.send(cube.sibling, Bytes(in))
+		if r.wantsResult(r.me) {
+			r.recv(cube.sibling, Bytes(out))
 		}
 		return
 	}
-	r.halve(1, r.takeGuest(in, out), out)
-	if cube.hosts() && r.wantsResult(cube.mate) {
-		r.send(cube.mate, Bytes(out))
+	r.halvingStep(1, r.addSecondary(in, out), out)
+	if cube.hasSecondary() && r.wantsResult(cube.sibling) {
+		r.send(cube.sibling, Bytes(out))
 	}
 }
 
-// halve shares the work with the vertex across bit, reduces this vertex's half over
+// halvingStep shares the work with the vertex across bit, reduces this vertex's half over
 // the higher bits, and puts the halves together again.
-func (r *reduction[T]) halve(bit int, in, out []T) {
+func (r *reduction[T]) halvingStep(bit int, in, out []T) {
 	cube := &r.cube
 	if bit == cube.vertices {
 		return
 	}
 	ourIn, theirIn := halves(cube, bit, in)
 	ourOut, theirOut := halves(cube, bit, out)
-	landing := r.landing(ourIn, ourOut)
-	r.swap(bit, Bytes(theirIn), Bytes(landing))
-	r.combine(ourOut, ourIn, landing, cube.lower(bit))
-	r.halve(bit<<1, ourOut, ourOut)
+	recvBuffer := r.recvBuffer(ourIn, ourOut)
+	r.swap(bit, Bytes(theirIn), Bytes(recvBuffer))
+	r.combine(ourOut, ourIn, recvBuffer, cube.lower(bit))
+	r.halvingStep(bit<<1, ourOut, ourOut)
 	switch {
 	case r.root == allRanks:
 		r.swap(bit, Bytes(ourOut), Bytes(theirOut))
@@ -189,26 +190,26 @@ func (r *reduction[T]) halve(bit int, in, out []T) {
 	}
 }
 
-// landing returns where to receive values that will be combined with in to make out.
+// recvBuffer returns where to receive values that will be combined with in to make out.
 // That is out itself if it is free, which keeps scratch out of the cache.
-func (r *reduction[T]) landing(in, out []T) []T {
+func (r *reduction[T]) recvBuffer(in, out []T) []T {
 	if len(out) > 0 && &in[0] != &out[0] {
 		return out
 	}
 	return r.incoming[:len(out)]
 }
 
-// aroundRing takes 2(N-1) steps, and moves the vector twice for any N.
-func (r *reduction[T]) aroundRing(in, out []T) {
+// ringAllreduce takes 2(N-1) steps, and moves the vector twice for any N.
+func (r *reduction[T]) ringAllreduce(in, out []T) {
 	next, previous := r.after(1), r.after(-1)
 	ours := share(in, previous, r.size)
 	for step := 2; step <= r.size; step++ {
 		owner := r.after(-step)
 		values, result := share(in, owner, r.size), share(out, owner, r.size)
-		landing := r.landing(values, result)
-		r.exchange(next, Bytes(ours), previous, Bytes(landing))
-		r.combine(result, values, landing, false)
+		recvBuffer := r.recvBuffer(values, result)
+		r.exchange(next, Bytes(ours), previous, Bytes(recvBuffer))
+		r.combine(result, values, recvBuffer, false)
 		ours = result
 	}
-	passAround(&r.call, out)
+	ringAllgather(&r.call, out)
 }

@@ -32,22 +32,22 @@ func TestSamplePort(t *testing.T) {
 }
 
 // Jobs that were built apart connect, so what their ranks exchange never changes either.
-func TestSampleIntroduction(t *testing.T) {
+func TestSampleSideInfo(t *testing.T) {
 	const sample = `{"Version":1,"Group":81985529216486895,"Tokens":["` + sampleAddress + `"]}`
-	in, err := readIntroduction([]byte(sample))
+	in, err := decodeSideInfo([]byte(sample))
 	require.NoError(t, err)
-	assert.Equal(t, introduction{1, 0x0123456789abcdef, []string{sampleAddress}}, in)
-	side := startJob(t, 1)[0].process.newGroup(1, newRoster(in.Tokens), 0)
-	assert.Equal(t, sample, string(side.introduce(in.Group)))
+	assert.Equal(t, sideInfo{1, 0x0123456789abcdef, []string{sampleAddress}}, in)
+	side := startJob(t, 1)[0].process.newGroup(1, newAddressTable(in.Tokens), 0)
+	assert.Equal(t, sample, string(side.encodeSideInfo(in.Group)))
 }
 
 func TestSampleNotice(t *testing.T) {
 	n := notice{Kind: noticeLeft, Cause: causeClosed, Member: 3, About: 0x0123456789abcdef, Number: 7}
 	assert.Equal(t, "0202"+"03000000"+"efcdab8967452301"+"0700000000000000", hex.EncodeToString(n.encode()))
-	assert.Equal(t, []noticeKind{1, 2, 3, 4, 5, 6}, []noticeKind{noticeAlarm, noticeLeft, noticeKnock, noticeShut, noticeContact, noticeAbandoned})
+	assert.Equal(t, []noticeKind{1, 2, 3, 4, 5, 6}, []noticeKind{noticeAbort, noticeLeft, noticeQuery, noticeNotOpen, noticeContact, noticeAbandoned})
 	for i, err := range []error{
 		ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded, fabric.ErrPeerLost,
-		fabric.ErrAuth, fabric.ErrNoProvider, fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errJilted, fabric.ErrLimit,
+		fabric.ErrAuth, fabric.ErrNoProvider, fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errPairingAborted, fabric.ErrLimit,
 	} {
 		assert.Equal(t, cause(4+i), causeOf(err), err)
 	}
@@ -60,10 +60,10 @@ func TestSampleSignature(t *testing.T) {
 
 func TestSampleSpaces(t *testing.T) {
 	p := startJob(t, 2)[0].process
-	assert.Equal(t, p.ep.Space("weft/job/1/52d00d9288e9dcfb/door").Expendable(), p.doorOf("ocean"))
-	assert.Equal(t, p.ep.Space("weft/job/1/notices").Expendable(), p.board.space)
+	assert.Equal(t, p.ep.Space("weft/job/1/52d00d9288e9dcfb/door").Expendable(), p.acceptQueue("ocean"))
+	assert.Equal(t, p.ep.Space("weft/job/1/notices").Expendable(), p.notices.space)
 	assert.Equal(t, p.ep.Space("weft/job/1/0/messages"), p.world.messages)
-	assert.Equal(t, p.ep.Space("weft/job/1/0/collectives"), p.world.team.space)
+	assert.Equal(t, p.ep.Space("weft/job/1/0/collectives"), p.world.coll.space)
 	assert.Equal(t, p.ep.Space("weft/job/1/0/subgroups"), p.world.subgroups.space)
 	assert.Equal(t, groupID(0xd5ec32b520bead04), groupID(7).derive("merge", 1))
 }

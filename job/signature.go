@@ -37,9 +37,9 @@ const (
 	kindConnect
 	kindSpawn
 
-	// kindAlarm takes the place of a message that will not come. Its root is the
-	// member to blame, and its length the cause.
-	kindAlarm collectiveKind = 15
+	// kindAbort takes the place of a message that will not come. Its root is the
+	// member the one that failed, and its length the cause.
+	kindAbort collectiveKind = 15
 )
 
 var kindNames = [16]string{"barrier", "broadcast", "gather", "allgather", "reduce", "allreduce", "alltoall", "split", "subgroup", "merge", "accept", "connect", "spawn"}

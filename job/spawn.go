@@ -29,14 +29,15 @@ type Command struct {
 func (g *Group) Spawn(ctx context.Context, command Command) (*Group, error) {
 	port := g.OpenPort()
 	defer port.Close()
-	var children *brood
+	var children *childJob
 	joined, err := g.pairUp(ctx, kindSpawn, "", func(ctx context.Context) (_ *pairing, err error) {
 		if children == nil {
-			if children, err = startBrood(ctx, command, port); err != nil {
+			children, err = startChildJob(ctx, command, port)
+			if err != nil {
 				return nil, err
 			}
 		}
-		return children.admit(ctx, g, port)
+		return children.acceptClient(ctx, g, port)
 	})
 	switch {
 	case children == nil:
@@ -44,7 +45,7 @@ func (g *Group) Spawn(ctx context.Context, command Command) (*Group, error) {
 		children.kill()
 	default:
 		joined.spawned = children
-		g.process.adopt(children)
+		g.process.trackChild(children)
 	}
 	return joined, err
 }
@@ -54,13 +55,13 @@ func (g *Group) Spawn(ctx context.Context, command Command) (*Group, error) {
 // If ctx ends first, they run on.
 func (g *Group) Wait(ctx context.Context) error {
 	if g.spawned == nil {
-		return g.opError("wait", nobody, errors.New("only rank 0 of a group from Spawn has ranks to wait for"))
+		return g.opError("wait", noMember, errors.New("only rank 0 of a group from Spawn has ranks to wait for"))
 	}
 	select {
 	case <-g.spawned.Done():
-		g.process.disown(g.spawned)
-		return g.opError("wait", nobody, g.spawned.failure())
+		g.process.untrackChild(g.spawned)
+		return g.opError("wait", noMember, g.spawned.failure())
 	case <-ctx.Done():
-		return g.opError("wait", nobody, ctx.Err())
+		return g.opError("wait", noMember, ctx.Err())
 	}
 }

@@ -16,7 +16,7 @@ const NoGroup = -1
 // of key and then of rank. A rank with a negative color, such as [NoGroup], gets
 // nil. The new group needs nothing more of the ranks that are not in it.
 func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
-	choices := make([]int, 2*g.team.size)
+	choices := make([]int, 2*g.coll.size)
 	if err := g.allgather(ctx, kindSplit, Bytes([]int{color, key}), Bytes(choices)); err != nil {
 		return nil, err
 	}
@@ -24,14 +24,14 @@ func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
 		return nil, g.barrier(ctx, kindSplit)
 	}
 	var ranks []int
-	for rank := range g.team.size {
+	for rank := range g.coll.size {
 		if choices[2*rank] == color {
 			ranks = append(ranks, rank)
 		}
 	}
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(choices[2*a+1], choices[2*b+1]) })
 	part := g.subset(g.nextID(kindSplit), ranks)
-	return part.keepIf(g.barrier(ctx, kindSplit))
+	return part.closeOnError(g.barrier(ctx, kindSplit))
 }
 
 // Merge is a collective of both sides of a group, and returns an ordinary group of
@@ -40,26 +40,26 @@ func (g *Group) Merge(ctx context.Context) (*Group, error) {
 	if !g.sided() {
 		return nil, &fabric.OpError{Op: "merge", Err: errors.New("the group has one side: only Accept, Connect and Spawn make two")}
 	}
-	// Only a call that has had its turn may name the group, or two could share an id.
+	// The id depends on the count of collectives, so a call that is refused as busy must not
+	// make one.
 	if err := g.barrier(ctx, kindMerge); err != nil {
 		return nil, err
 	}
-	merged := g.process.newGroup(g.nextID(kindMerge), g.members.roster, g.team.me)
-	return merged.keepIf(g.barrier(ctx, kindMerge))
+	merged := g.process.newGroup(g.nextID(kindMerge), g.members.addrs, g.coll.me)
+	return merged.closeOnError(g.barrier(ctx, kindMerge))
 }
 
 func (g *Group) subset(id groupID, members []int) *Group {
 	tokens := make([]string, len(members))
 	for i, member := range members {
-		tokens[i] = g.members.roster.token(member)
+		tokens[i] = g.members.addrs.token(member)
 	}
-	return g.process.newGroup(id, newRoster(tokens), slices.Index(members, g.team.me))
+	return g.process.newGroup(id, newAddressTable(tokens), slices.Index(members, g.coll.me))
 }
 
-// keepIf returns a new group if the barrier that follows its making succeeded. Any
-// member that passes that barrier knows that all have made the group, and so will
-// hear if one of them closes it here.
-func (g *Group) keepIf(barrier error) (*Group, error) {
+// closeOnError returns a new group if the barrier that follows its making succeeded. After
+// that barrier, every member has opened the group's spaces and receives its notices.
+func (g *Group) closeOnError(barrier error) (*Group, error) {
 	if barrier != nil {
 		return nil, errors.Join(barrier, g.Close())
 	}
@@ -71,5 +71,5 @@ func (g *Group) nextID(kind collectiveKind) groupID {
 	if g.alone() { // which counts no collectives
 		return randomID()
 	}
-	return g.id.derive(kindNames[kind], int(g.team.completed()))
+	return g.id.derive(kindNames[kind], int(g.coll.completed()))
 }

@@ -22,7 +22,7 @@ func (g *Group) Subgroup(ctx context.Context, ranks ...int) (*Group, error) {
 	}
 	if len(ranks) == 1 {
 		part := g.subset(randomID(), ranks)
-		return part.keepIf(part.barrier(ctx, kindSubgroup))
+		return part.closeOnError(part.barrier(ctx, kindSubgroup))
 	}
 	setup := &subgroupSetup{parent: g, ranks: ranks, list: g.id.derive("subgroup", ranks...)}
 	setup.count = g.subgroups.begin(setup.list)
@@ -31,12 +31,12 @@ func (g *Group) Subgroup(ctx context.Context, ranks ...int) (*Group, error) {
 	part := g.subset(setup.id(), ranks)
 	c := call{setup: setup}
 	c.begin(ctx, part, sign(kindSubgroup, 0, 0, 0))
-	if status, failed := g.subgroups.space.Peek(fabric.Match{Tag: setup.id().alarmTag()}); failed {
+	if status, failed := g.subgroups.space.Peek(fabric.Match{Tag: setup.id().abortTag()}); failed {
 		from, _ := part.members.find(status.From)
 		c.receiveInParent(fabric.Match{From: status.From, Tag: status.Tag}, max(from, 0))
 	}
-	c.open()
-	return part.keepIf(c.end())
+	c.synchronize()
+	return part.closeOnError(c.end())
 }
 
 func (g *Group) checkSubgroup(ranks []int) error {
@@ -73,7 +73,7 @@ type subgroups struct {
 func subgroupID(list groupID, count int) groupID { return list.derive("again", count) }
 
 func (id groupID) barrierTag() fabric.Tag { return fabric.Tag(id) &^ 1 }
-func (id groupID) alarmTag() fabric.Tag   { return fabric.Tag(id) | 1 }
+func (id groupID) abortTag() fabric.Tag   { return fabric.Tag(id) | 1 }
 
 // setupMatch matches both tags.
 func (id groupID) setupMatch(from *fabric.Peer) fabric.Match {
@@ -133,25 +133,25 @@ func (s *subgroupSetup) id() groupID { return subgroupID(s.list, s.count) }
 
 // exchangeInParent is exchange for the empty messages of Subgroup's barrier.
 func (c *call) exchangeInParent(to int, receiver *fabric.Peer, from int, sender *fabric.Peer) {
-	if to != nobody {
+	if to != noMember {
 		send := c.setup.parent.subgroups.space.PostSend(receiver, c.group.id.barrierTag(), nil)
 		if _, err := c.awaitInParent(send, to); err != nil {
 			c.failSend(to, err)
 		}
 	}
-	if from != nobody && c.ok() {
+	if from != noMember && c.ok() {
 		c.receiveInParent(c.group.id.setupMatch(sender), from)
 	}
 }
 
-// receiveInParent takes a member's message of the barrier, or its alarm.
+// receiveInParent takes a member's message of the barrier, or its abort.
 func (c *call) receiveInParent(m fabric.Match, from int) {
 	buf := make([]byte, binary.Size(notice{})+tableHead+c.size)
 	status, err := c.awaitInParent(c.setup.parent.subgroups.space.Background().PostRecv(m, buf), from)
-	if err == nil && status.Tag == c.group.id.alarmTag() {
+	if err == nil && status.Tag == c.group.id.abortTag() {
 		n, _ := decodeNotice(buf[:status.Len], nil)
-		c.group.hear(n)
-		err = fabric.ErrProtocol // unless it was an alarm, which failWith prefers
+		c.group.handleNotice(n)
+		err = fabric.ErrProtocol // unless it was an abort, which failWith prefers
 	}
 	if err != nil {
 		c.failWith(from, err)
@@ -162,30 +162,30 @@ func (c *call) receiveInParent(m fabric.Match, from int) {
 func (c *call) awaitInParent(request fabric.Request, member int) (fabric.Status, error) {
 	parent, rank := c.setup.parent, c.setup.ranks[member]
 	parent.announce(rank)
-	c.expose(request, fabric.Request{})
+	c.setPending(request, fabric.Request{})
 	return parent.await(c.ctx, request, rank)
 }
 
-// abandon leaves an alarm for the members that have yet to call, and has the others drop it.
-func (s *subgroupSetup) abandon(part *Group, a alarm, missing []int) {
-	message := part.noticeOf(noticeAlarm, a).encode()
+// abandon leaves an abort for the members that have yet to call, and has the others drop it.
+func (s *subgroupSetup) abandon(part *Group, a abort, missing []int) {
+	message := part.noticeOf(noticeAbort, a).encode()
 	if a.cause == causeTimeout {
-		message = append(message, part.team.attendance.Load().encoded()...)
+		message = append(message, part.coll.arrivals.Load().encoded()...)
 	}
-	told := append(part.team.cube.neighbours(), missing[:min(len(missing), maxAsks)]...)
+	told := append(part.coll.cube.neighbours(), missing[:min(len(missing), maxAsks)]...)
 	for _, member := range slices.Compact(slices.Sorted(slices.Values(told))) {
 		peer, err := part.members.peer(member)
-		if err != nil || member == part.team.me {
+		if err != nil || member == part.coll.me {
 			continue
 		}
 		// One that has left gets the notice too, since it may hold a message of the barrier.
-		post(s.parent.subgroups.space.Expendable(), peer, part.id.alarmTag(), message)
-		part.process.board.send(peer, notice{Kind: noticeAbandoned, About: s.parent.id, Number: uint64(s.list), Member: int32(s.count)}, nil)
+		post(s.parent.subgroups.space.Expendable(), peer, part.id.abortTag(), message)
+		part.process.notices.send(peer, notice{Kind: noticeAbandoned, About: s.parent.id, Number: uint64(s.list), Member: int32(s.count)}, nil)
 	}
 	// A member that is calling just now may have missed the first notice, and have looked
-	// too soon for this alarm.
-	part.tell(told, part.noticeOf(noticeAlarm, a), nil)
+	// too soon for this abort.
+	part.notify(told, part.noticeOf(noticeAbort, a), nil)
 	if a.cause == causeTimeout {
-		part.team.attendance.Load().resend(told)
+		part.coll.arrivals.Load().resend(told)
 	}
 }

@@ -17,7 +17,7 @@ func sizeOf[T Number]() int {
 }
 
 // scratch returns room for count values, which lasts until it is next called.
-func scratch[T Number](t *team, count int) []T {
+func scratch[T Number](t *collectiveState, count int) []T {
 	if words := (count*sizeOf[T]() + 7) / 8; words > len(t.scratch) {
 		t.scratch = make([]uint64, words)
 	}
@@ -31,5 +31,5 @@ func overlap(a, b []byte) bool {
 		uintptr(unsafe.Pointer(&b[0])) <= uintptr(unsafe.Pointer(&a[len(a)-1]))
 }
 
-// textOf views bytes that nothing will write again. It spares each rank a copy of the roster.
+// textOf views bytes that nothing will write again. It spares each rank a copy of the address table.
 func textOf(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }

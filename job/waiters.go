@@ -37,12 +37,12 @@ func (w *waiters) remove(slot int) {
 	w.slots[slot], w.free = waiter{}, append(w.free, slot)
 }
 
-// cancel cancels the operations with a member or, for nobody, all of them.
+// cancel cancels the operations with a member or, for noMember, all of them.
 func (w *waiters) cancel(member int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, entry := range w.slots {
-		if member == nobody || entry.member == member {
+		if member == noMember || entry.member == member {
 			entry.request.Cancel()
 		}
 	}

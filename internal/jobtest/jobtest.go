@@ -65,7 +65,8 @@ func (j Job) Start(t *testing.T, args ...string) *Running {
 	r.Job, err = ranks.Start(spec)
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		if r.Kill(); t.Failed() {
+		r.Kill()
+		if t.Failed() {
 			t.Logf("%d ranks of %q printed:\n%s%s", j.Ranks, args, &r.stdout, &r.stderr)
 		}
 	})

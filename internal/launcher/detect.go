@@ -17,31 +17,31 @@ import (
 )
 
 const (
-	mendMeet  = "set WEFT_RENDEZVOUS to a host:port of rank 0 and WEFT_KEY to a shared secret"
-	mendAlone = "To run this process alone, set WEFT_SIZE=1"
+	hintRendezvous = "set WEFT_RENDEZVOUS to a host:port of rank 0 and WEFT_KEY to a shared secret"
+	hintAlone      = "To run this process alone, set WEFT_SIZE=1"
 )
 
 // A family is a kind of launcher, known by the variables that it sets.
 type family struct {
-	name  string
-	sign  []string // any of these shows that it is there
-	rank  string
-	size  []string                                      // the first that is set counts
-	serve func(context.Context, Options) (store, error) // connects to its server, if it has one
-	torch bool                                          // whether MASTER_ADDR and MASTER_PORT say where rank 0 is
-	mend  string                                        // another way out than a rendezvous
+	name    string
+	markers []string // any of these shows that it is there
+	rank    string
+	size    []string                                      // the first that is set counts
+	serve   func(context.Context, Options) (store, error) // connects to its server, if it has one
+	torch   bool                                          // whether MASTER_ADDR and MASTER_PORT say where rank 0 is
+	hint    string                                        // another way out than a rendezvous
 }
 
 // families has those first that run inside others, and inherit their variables.
 var families = []family{
-	{name: "torchrun", sign: []string{"TORCHELASTIC_RUN_ID"}, rank: "RANK", size: []string{"WORLD_SIZE"}, torch: true},
-	{name: "Open MPI", sign: []string{"OMPI_COMM_WORLD_RANK"}, rank: "OMPI_COMM_WORLD_RANK", size: []string{"OMPI_COMM_WORLD_SIZE"}, serve: openPMIx},
-	{name: "PMI", sign: []string{"PMI_FD", "PMI_PORT"}, rank: "PMI_RANK", size: []string{"PMI_SIZE"}, serve: openPMI},
-	{name: "PMIx", sign: []string{"PMIX_NAMESPACE", "PMIX_RANK"}, rank: "PMIX_RANK", size: slurmSize, serve: openPMIx},
-	{name: "PMI", sign: []string{"PMI_RANK", "PMI_SIZE", "PMI_ID"}, rank: "PMI_RANK", size: []string{"PMI_SIZE"}, mend: "pass the launcher's PMI_FD or PMI_PORT on to this process"},
-	{name: "torch", sign: []string{"WORLD_SIZE"}, rank: "RANK", size: []string{"WORLD_SIZE"}, torch: true},
-	{name: "Kubernetes", sign: []string{"JOB_COMPLETION_INDEX"}, rank: "JOB_COMPLETION_INDEX"},
-	{name: "Slurm", sign: []string{"SLURM_PROCID"}, rank: "SLURM_PROCID", size: slurmSize, mend: "start it with srun --mpi=pmi2"},
+	{name: "torchrun", markers: []string{"TORCHELASTIC_RUN_ID"}, rank: "RANK", size: []string{"WORLD_SIZE"}, torch: true},
+	{name: "Open MPI", markers: []string{"OMPI_COMM_WORLD_RANK"}, rank: "OMPI_COMM_WORLD_RANK", size: []string{"OMPI_COMM_WORLD_SIZE"}, serve: openPMIx},
+	{name: "PMI", markers: []string{"PMI_FD", "PMI_PORT"}, rank: "PMI_RANK", size: []string{"PMI_SIZE"}, serve: openPMI},
+	{name: "PMIx", markers: []string{"PMIX_NAMESPACE", "PMIX_RANK"}, rank: "PMIX_RANK", size: slurmSize, serve: openPMIx},
+	{name: "PMI", markers: []string{"PMI_RANK", "PMI_SIZE", "PMI_ID"}, rank: "PMI_RANK", size: []string{"PMI_SIZE"}, hint: "pass the launcher's PMI_FD or PMI_PORT on to this process"},
+	{name: "torch", markers: []string{"WORLD_SIZE"}, rank: "RANK", size: []string{"WORLD_SIZE"}, torch: true},
+	{name: "Kubernetes", markers: []string{"JOB_COMPLETION_INDEX"}, rank: "JOB_COMPLETION_INDEX"},
+	{name: "Slurm", markers: []string{"SLURM_PROCID"}, rank: "SLURM_PROCID", size: slurmSize, hint: "start it with srun --mpi=pmi2"},
 }
 
 var slurmSize = []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}
@@ -50,7 +50,7 @@ var slurmSize = []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}
 // of an outer job. A launcher leaves these out of what its ranks inherit.
 func Marks(variable string) bool {
 	return slices.Contains([]string{"WEFT_RANK", "WEFT_SIZE", "WEFT_RENDEZVOUS"}, variable) ||
-		slices.ContainsFunc(families, func(f family) bool { return variable == f.rank || slices.Contains(f.sign, variable) })
+		slices.ContainsFunc(families, func(f family) bool { return variable == f.rank || slices.Contains(f.markers, variable) })
 }
 
 // Detect names the launcher that the environment shows, without reaching for it.
@@ -70,16 +70,16 @@ func Detect(getenv func(string) string) (name string, size int, found bool) {
 func Open(ctx context.Context, o Options) (*Launcher, error) {
 	env := environment(o.Getenv)
 	f := env.family()
-	ownWay := o.Rank != nil || o.Rendezvous != ""
+	explicit := o.Rank != nil || o.Rendezvous != ""
 	switch {
-	case !ownWay && (o.Size == 1 || o.Size == 0 && f.name == ""):
-		return &Launcher{Name: "no launcher", Size: 1, Meeting: alone{}}, nil
-	case ownWay || f.serve == nil:
+	case !explicit && (o.Size == 1 || o.Size == 0 && f.name == ""):
+		return &Launcher{Name: "no launcher", Size: 1, Bootstrap: singleRank{}}, nil
+	case explicit || f.serve == nil:
 		return f.openRendezvous(env, o)
 	}
 	s, err := f.serve(ctx, o)
 	if err != nil {
-		return nil, fmt.Errorf("%s is set, but the launcher is out of reach: %w. Mend that, or %s. %s", env.first(f.sign), err, mendMeet, mendAlone)
+		return nil, fmt.Errorf("%s is set, but the launcher is out of reach: %w. Mend that, or %s. %s", env.first(f.markers), err, hintRendezvous, hintAlone)
 	}
 	return openStore(ctx, f.name, s, o)
 }
@@ -96,7 +96,7 @@ func openPMI(ctx context.Context, o Options) (store, error) {
 	fd, errFD := env.number("PMI_FD")
 	rank, errRank := env.number("PMI_RANK")
 	size, errSize := env.number("PMI_SIZE")
-	if err := cmp.Or(errFD, errRank, errSize, checkPlace(rank, size)); err != nil {
+	if err := cmp.Or(errFD, errRank, errSize, checkRankAndSize(rank, size)); err != nil {
 		return nil, err
 	}
 	return pmi.Inherit(ctx, fd, rank, size)
@@ -111,42 +111,43 @@ func openPMIx(ctx context.Context, o Options) (store, error) {
 }
 
 func (f family) openRendezvous(env environment, o Options) (*Launcher, error) {
-	rank, size, err := f.place(env, o)
+	rank, size, err := f.rankAndSize(env, o)
 	if err != nil {
 		return nil, err
 	}
-	l := &Launcher{Name: "no launcher", Rank: rank, Size: size, Meeting: alone{}}
+	l := &Launcher{Name: "no launcher", Rank: rank, Size: size, Bootstrap: singleRank{}}
 	if size == 1 {
 		return l, nil
 	}
 	address := o.Rendezvous
 	if address == "" && f.torch {
-		if address, err = torchAddress(env); err != nil {
+		address, err = torchAddress(env)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if address == "" {
-		mend := mendMeet
-		if f.mend != "" {
-			mend = f.mend + ", or " + mend
+		hint := hintRendezvous
+		if f.hint != "" {
+			hint = f.hint + ", or " + hint
 		}
-		by := cmp.Or(env.first(f.sign), "WEFT_RANK")
-		return nil, fmt.Errorf("by %s this is rank %d of %d, but there is no PMI server or rendezvous to find the others at: %s. %s", by, rank, size, mend, mendAlone)
+		by := cmp.Or(env.first(f.markers), "WEFT_RANK")
+		return nil, fmt.Errorf("by %s this is rank %d of %d, but there is no PMI server or rendezvous to find the others at: %s. %s", by, rank, size, hint, hintAlone)
 	}
 	l.Name = "the rendezvous at " + address
-	l.Meeting, err = newRendezvous(address, rank, size, o.Fabric)
+	l.Bootstrap, err = newRendezvous(address, rank, size, o.Fabric)
 	return l, err
 }
 
-// place takes the rank and the size from the user, and else from the launcher.
-func (f family) place(env environment, o Options) (rank, size int, err error) {
+// rankAndSize takes those from the user, and else from the launcher.
+func (f family) rankAndSize(env environment, o Options) (rank, size int, err error) {
 	switch variable := env.first(f.size); {
 	case o.Size != 0:
 		size = o.Size
 	case variable != "":
 		size, err = env.number(variable)
 	default:
-		err = fmt.Errorf("%s is set, but nothing says how many ranks there are: set WEFT_SIZE. %s", cmp.Or(env.first(f.sign), "WEFT_RANK or WEFT_RENDEZVOUS"), mendAlone)
+		err = fmt.Errorf("%s is set, but nothing says how many ranks there are: set WEFT_SIZE. %s", cmp.Or(env.first(f.markers), "WEFT_RANK or WEFT_RENDEZVOUS"), hintAlone)
 	}
 	switch {
 	case err != nil:
@@ -158,10 +159,10 @@ func (f family) place(env environment, o Options) (rank, size int, err error) {
 	default:
 		err = fmt.Errorf("the job has %d ranks, but nothing says which this is: set WEFT_RANK, or use a launcher", size)
 	}
-	return rank, size, cmp.Or(err, checkPlace(rank, size))
+	return rank, size, cmp.Or(err, checkRankAndSize(rank, size))
 }
 
-func checkPlace(rank, size int) error {
+func checkRankAndSize(rank, size int) error {
 	switch {
 	case size < 1 || size > MaxSize:
 		return fmt.Errorf("a job has from 1 to %d ranks, not %d", MaxSize, size)
@@ -179,7 +180,7 @@ func torchAddress(env environment) (string, error) {
 	}
 	port, err := env.number("MASTER_PORT")
 	if err == nil && port >= math.MaxUint16 {
-		err = fmt.Errorf("MASTER_PORT=%d leaves no port above it for the rendezvous: lower it, or %s", port, mendMeet)
+		err = fmt.Errorf("MASTER_PORT=%d leaves no port above it for the rendezvous: lower it, or %s", port, hintRendezvous)
 	}
 	return net.JoinHostPort(host, strconv.Itoa(port+1)), err
 }
@@ -191,7 +192,7 @@ func (e environment) get(variable string) string { return setting.Tidy(e(variabl
 // family is zero if no launcher shows.
 func (e environment) family() family {
 	for _, f := range families {
-		if e.first(f.sign) != "" {
+		if e.first(f.markers) != "" {
 			return f
 		}
 	}

@@ -17,7 +17,7 @@ func FuzzArrival(f *testing.F) {
 	f.Add([]byte(`{"Rank":-1,"Size":4,"TimeUp":true}`))
 	f.Fuzz(func(t *testing.T, message []byte) {
 		fuzztest.LimitAllocation(t, 100*len(message))
-		all := guests{{}, nil, nil, nil}
+		all := clients{{}, nil, nil, nil}
 		var a arrival
 		if json.Unmarshal(message, &a) != nil || all.refusal(a) != "" {
 			return
@@ -44,7 +44,7 @@ func FuzzSeal(f *testing.F) {
 }
 
 // FuzzVariables checks that a launcher's variables give a place in the job, or an
-// error of one line. It only prepares the meeting, and reaches for nothing.
+// error of one line. It only prepares the bootstrap, and reaches for nothing.
 func FuzzVariables(f *testing.F) {
 	for i := range byte(len(families)) {
 		f.Add(i, "1", "2", "localhost", "7000", "")
@@ -52,7 +52,7 @@ func FuzzVariables(f *testing.F) {
 	f.Add(byte(0), "0", "65536", "", "", "[::1]:7000")
 	f.Fuzz(func(t *testing.T, which byte, rank, size, host, port, rendezvous string) {
 		family := families[int(which)%len(families)]
-		variables := map[string]string{family.sign[0]: "1", family.rank: rank, "MASTER_ADDR": host, "MASTER_PORT": port}
+		variables := map[string]string{family.markers[0]: "1", family.rank: rank, "MASTER_ADDR": host, "MASTER_PORT": port}
 		for _, variable := range family.size {
 			variables[variable] = size
 		}

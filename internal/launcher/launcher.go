@@ -19,8 +19,8 @@ import (
 // MaxSize is the most ranks that a job may have.
 const MaxSize = 1 << 16
 
-// inquiry is how long a rank may go on past its deadline to learn who is missing.
-const inquiry = time.Second
+// diagnosisTimeout is how long a rank may go on past its deadline to learn who is missing.
+const diagnosisTimeout = time.Second
 
 // A Launcher is this process's place in a job.
 type Launcher struct {
@@ -28,11 +28,11 @@ type Launcher struct {
 	Rank, Size int
 	Parent     string // what the job that spawned this one passed on
 	Names      Names  // nil if the launcher has no name service
-	Meeting
+	Bootstrap
 }
 
-// A Meeting is a way for ranks to find each other.
-type Meeting interface {
+// A Bootstrap is a way for ranks to exchange their first addresses.
+type Bootstrap interface {
 	// Exchange offers this rank's value, waits until every rank has, and returns
 	// the values of the wanted ranks. If ctx reaches its deadline, the error names
 	// the missing ranks where it can, which may take a little longer. Call it once.
@@ -52,16 +52,16 @@ type Options struct {
 	Getenv      func(string) string
 }
 
-// alone is the meeting of a job of one.
-type alone struct{}
+// singleRank is the bootstrap of a job of one.
+type singleRank struct{}
 
-func (alone) Exchange(context.Context, string, []int) ([]string, error) { return nil, nil }
-func (alone) Close(context.Context) error                               { return nil }
+func (singleRank) Exchange(context.Context, string, []int) ([]string, error) { return nil, nil }
+func (singleRank) Close(context.Context) error                               { return nil }
 
 func timedOut(ctx context.Context) bool { return errors.Is(ctx.Err(), context.DeadlineExceeded) }
 
-// overtime returns a context that outlives ctx for a while.
-func overtime(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+// extend returns a context that ends d after ctx does.
+func extend(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	longer, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(d, func() { end(context.DeadlineExceeded) }) })
 	return longer, func() {
@@ -70,8 +70,8 @@ func overtime(ctx context.Context, d time.Duration) (context.Context, context.Ca
 	}
 }
 
-// List writes ascending ranks in short, as "rank 3" or "ranks 1, 4-7".
-func List(ranks []int) string {
+// FormatRanks writes ranks in short, as "rank 3" or "ranks 1, 4-7".
+func FormatRanks(ranks []int) string {
 	const mostRuns = 16
 	if len(ranks) == 1 {
 		return fmt.Sprint("rank ", ranks[0])

@@ -42,7 +42,7 @@ func TestOpenFindsItsPlace(t *testing.T) {
 		c.options.Getenv, c.options.Fabric = getenvOf(c.env), fabric.Config{Key: "k"}
 		l, err := Open(t.Context(), c.options)
 		require.NoError(t, err, c.env)
-		assert.Equal(t, Launcher{Name: c.name, Rank: c.rank, Size: c.size, Meeting: l.Meeting}, *l, c.env)
+		assert.Equal(t, Launcher{Name: c.name, Rank: c.rank, Size: c.size, Bootstrap: l.Bootstrap}, *l, c.env)
 	}
 }
 
@@ -97,12 +97,12 @@ func TestSeal(t *testing.T) {
 	}
 }
 
-func TestList(t *testing.T) {
-	assert.Equal(t, "rank 3", List([]int{3}))
-	assert.Equal(t, "ranks 1, 4-7, 9", List([]int{1, 4, 5, 6, 7, 9}))
+func TestFormatRanks(t *testing.T) {
+	assert.Equal(t, "rank 3", FormatRanks([]int{3}))
+	assert.Equal(t, "ranks 1, 4-7, 9", FormatRanks([]int{1, 4, 5, 6, 7, 9}))
 	var even []int
 	for rank := range 500 {
 		even = append(even, 2*rank)
 	}
-	assert.Regexp(t, `^ranks 0, 2, .*, 30 and 484 more$`, List(even))
+	assert.Regexp(t, `^ranks 0, 2, .*, 30 and 484 more$`, FormatRanks(even))
 }

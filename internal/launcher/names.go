@@ -25,13 +25,13 @@ type Names interface {
 	Unpublish(ctx context.Context, name string) error
 }
 
-type storeNames storeMeeting
+type storeNames storeBootstrap
 
 func (n storeNames) Publish(ctx context.Context, name, value string) error {
 	if len(value) > MaxValue {
 		return fmt.Errorf("the launcher's name service holds %d bytes for a name, not %d", MaxValue, len(value))
 	}
-	granted, err := publishNew(ctx, n.store, wordOf("name "+name), n.seal.close(value))
+	granted, err := publishNew(ctx, n.store, storeKey("name "+name), n.seal.close(value))
 	if err == nil && !granted {
 		return ErrTaken
 	}
@@ -39,7 +39,7 @@ func (n storeNames) Publish(ctx context.Context, name, value string) error {
 }
 
 func (n storeNames) Lookup(ctx context.Context, name string) (string, error) {
-	sealed, err := n.store.Lookup(ctx, wordOf("name "+name))
+	sealed, err := n.store.Lookup(ctx, storeKey("name "+name))
 	switch {
 	case err != nil:
 		return "", err
@@ -50,7 +50,7 @@ func (n storeNames) Lookup(ctx context.Context, name string) (string, error) {
 }
 
 func (n storeNames) Unpublish(ctx context.Context, name string) error {
-	return n.store.Unpublish(ctx, wordOf("name "+name))
+	return n.store.Unpublish(ctx, storeKey("name "+name))
 }
 
 // publishNew looks first, since Slurm and PMIx let a name be published twice.
@@ -61,8 +61,8 @@ func publishNew(ctx context.Context, s store, name, value string) (bool, error) 
 	return s.Publish(ctx, name, value)
 }
 
-// wordOf turns any text into a name that every launcher takes.
-func wordOf(text string) string {
+// storeKey turns any text into a name that every launcher takes.
+func storeKey(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "weft1-" + hex.EncodeToString(sum[:16])
 }

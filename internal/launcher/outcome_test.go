@@ -27,7 +27,7 @@ func FuzzOutcome(f *testing.F) {
 	f.Cleanup(func() { _ = zero.Close() })
 	f.Fuzz(func(t *testing.T, answer []byte) {
 		fuzztest.LimitAllocation(t, 16<<20)
-		visitor, err := newRendezvous(config.Listen, 1, 4, config)
+		joiner, err := newRendezvous(config.Listen, 1, 4, config)
 		require.NoError(t, err)
 		var answering sync.WaitGroup
 		defer answering.Wait()
@@ -36,7 +36,7 @@ func FuzzOutcome(f *testing.F) {
 				_ = from.Send(t.Context(), tagOutcome, answer) // the visitor may close before it acknowledges
 			}
 		})
-		if values, err := visitor.Exchange(t.Context(), "value", []int{0, 3}); err == nil {
+		if values, err := joiner.Exchange(t.Context(), "value", []int{0, 3}); err == nil {
 			var sent outcome
 			require.NoError(t, json.Unmarshal(answer, &sent))
 			require.Equal(t, outcome{Values: values}, sent)
@@ -45,14 +45,15 @@ func FuzzOutcome(f *testing.F) {
 	})
 }
 
-// A lapsing context is live at the first look, and past its deadline at every other.
-type lapsing struct {
+// An expiringContext is live at the first look, and past its deadline at every other.
+type expiringContext struct {
 	context.Context
 	looks int
 }
 
-func (c *lapsing) Err() error {
-	if c.looks++; c.looks > 1 {
+func (c *expiringContext) Err() error {
+	c.looks++
+	if c.looks > 1 {
 		return context.DeadlineExceeded
 	}
 	return nil
@@ -68,19 +69,19 @@ func TestAnAnswerThatHasComeOutlivesTheDeadline(t *testing.T) {
 	require.NoError(t, self.Flush(t.Context()))
 
 	var result outcome
-	ctx := &lapsing{Context: t.Context()}
+	ctx := &expiringContext{Context: t.Context()}
 	_, err = receive(ctx, ep, fabric.Match{Tag: tagOutcome}, &result)
 	require.NoError(t, err)
 	assert.Equal(t, "rank 3", result.Missing)
 	assert.Error(t, ctx.Err(), "the deadline passed once the message was claimed")
 }
 
-func TestOvertimeStartsWhenTheTimeIsUp(t *testing.T) {
+func TestAnExtensionStartsAtTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		longer, cancel := overtime(ctx, time.Second)
+		longer, cancel := extend(ctx, time.Second)
 		defer cancel()
 		<-longer.Done()
 		assert.Equal(t, time.Minute+time.Second, time.Since(start))

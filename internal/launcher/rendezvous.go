@@ -37,7 +37,7 @@ type outcome struct {
 	Refusal string
 }
 
-// A rendezvous is a meeting at rank 0's host and port. It uses an endpoint of its
+// A rendezvous is a bootstrap at rank 0's host and port. It uses an endpoint of its
 // own, so that the port closes and the connections go once the job has started.
 type rendezvous struct {
 	address    fabric.Addr
@@ -71,9 +71,9 @@ func (r *rendezvous) Exchange(ctx context.Context, value string, wanted []int) (
 		return nil, err
 	}
 	me := arrival{Rank: r.rank, Size: r.size, Value: value, Wanted: wanted}
-	meet := r.visit
+	meet := r.join
 	if r.rank == 0 {
-		meet = host
+		meet = serveRendezvous
 	}
 	result, err := meet(ctx, ep, me)
 	switch {
@@ -87,15 +87,15 @@ func (r *rendezvous) Exchange(ctx context.Context, value string, wanted []int) (
 	case len(result.Values) != len(wanted):
 		err = errors.New("rank 0 gave a senseless answer")
 	}
-	Abandon(ep)
+	CloseBriefly(ep)
 	return result.Values, err
 }
 
 func (*rendezvous) Close(context.Context) error { return nil }
 
-// Abandon closes an endpoint, but leaves that to go on behind if a peer is slow
-// to take what was sent. One that is stopped would hold it for the peer timeout.
-func Abandon(ep *fabric.Endpoint) {
+// CloseBriefly closes an endpoint, but stops waiting for that if a peer is slow to take
+// what was sent. One that is stopped would hold it for the peer timeout.
+func CloseBriefly(ep *fabric.Endpoint) {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
@@ -103,25 +103,27 @@ func Abandon(ep *fabric.Endpoint) {
 	}()
 	select {
 	case <-closed:
-	case <-time.After(inquiry / 4):
+	case <-time.After(diagnosisTimeout / 4):
 	}
 }
 
-// visit is every rank's part but rank 0's.
-func (r *rendezvous) visit(ctx context.Context, ep *fabric.Endpoint, me arrival) (result outcome, err error) {
-	zero, err := r.reach(ctx, ep)
+// join connects to rank 0 and waits for its answer.
+func (r *rendezvous) join(ctx context.Context, ep *fabric.Endpoint, me arrival) (result outcome, err error) {
+	zero, err := r.connectToRankZero(ctx, ep)
 	if err != nil {
 		return result, err
 	}
-	if err = send(ctx, zero, tagArrival, me); err == nil {
+	err = send(ctx, zero, tagArrival, me)
+	if err == nil {
 		_, err = receive(ctx, ep, fabric.Match{From: zero, Tag: tagOutcome}, &result)
 	}
 	if err != nil && timedOut(ctx) {
-		asking, cancel := overtime(ctx, inquiry)
+		asking, cancel := extend(ctx, diagnosisTimeout)
 		defer cancel()
 		me.TimeUp = true
 		_ = send(asking, zero, tagArrival, me) // it may have answered and left
-		if _, err = receive(asking, ep, fabric.Match{From: zero, Tag: tagOutcome}, &result); err != nil {
+		_, err = receive(asking, ep, fabric.Match{From: zero, Tag: tagOutcome}, &result)
+		if err != nil {
 			return result, fmt.Errorf("%w: rank 0 does not answer", context.Cause(ctx))
 		}
 	}
@@ -131,8 +133,9 @@ func (r *rendezvous) visit(ctx context.Context, ep *fabric.Endpoint, me arrival)
 	return result, err
 }
 
-// reach keeps trying, since rank 0 may start last, and its name may be unknown until then.
-func (r *rendezvous) reach(ctx context.Context, ep *fabric.Endpoint) (*fabric.Peer, error) {
+// connectToRankZero keeps trying, since rank 0 may start last, and its name may be unknown
+// until then.
+func (r *rendezvous) connectToRankZero(ctx context.Context, ep *fabric.Endpoint) (*fabric.Peer, error) {
 	reason := errors.New("no answer")
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second/2) {
 		zero, err := ep.Connect(ctx, r.address)
@@ -160,7 +163,7 @@ func send[M arrival | outcome](ctx context.Context, to *fabric.Peer, tag fabric.
 	return to.Send(ctx, tag, data)
 }
 
-var errSenseless = errors.New("a senseless message")
+var errMalformed = errors.New("a senseless message")
 
 func receive[M arrival | outcome](ctx context.Context, ep *fabric.Endpoint, match fabric.Match, into *M) (*fabric.Peer, error) {
 	message, err := ep.Claim(ctx, match)
@@ -168,12 +171,16 @@ func receive[M arrival | outcome](ctx context.Context, ep *fabric.Endpoint, matc
 		return nil, err
 	}
 	// A deadline that fell between the claim and this would lose the message.
-	ctx, cancel := overtime(ctx, inquiry)
+	ctx, cancel := extend(ctx, diagnosisTimeout)
 	defer cancel()
 	data := make([]byte, min(message.Len, maxMessage))
-	if _, err := message.Recv(ctx, data); err != nil || json.Unmarshal(data, into) != nil {
+	_, err = message.Recv(ctx, data)
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
+	if err != nil {
 		message.Discard()
-		return message.From, errSenseless
+		return message.From, errMalformed
 	}
 	return message.From, nil
 }

@@ -53,7 +53,8 @@ func (s seal) open(word string) (string, error) {
 		return "", errors.New("the launcher damaged it")
 	}
 	if s.cipher != nil {
-		if value, err = s.cipher.Open(nil, nil, value, nil); err != nil {
+		value, err = s.cipher.Open(nil, nil, value, nil)
+		if err != nil {
 			return "", errKey
 		}
 	}

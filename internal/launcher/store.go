@@ -24,17 +24,17 @@ type store interface {
 	Close(context.Context) error
 }
 
-// A storeMeeting exchanges values through a store.
-type storeMeeting struct {
+// A storeBootstrap exchanges values through a store.
+type storeBootstrap struct {
 	store store
 	seal  seal
 }
 
 func openStore(ctx context.Context, name string, s store, o Options) (*Launcher, error) {
-	m := storeMeeting{s, newSeal(o.Fabric.Key)}
+	m := storeBootstrap{s, newSeal(o.Fabric.Key)}
 	parent, err := s.Parent(ctx)
 	if err == nil {
-		err = checkPlace(s.Rank(), s.Size())
+		err = checkRankAndSize(s.Rank(), s.Size())
 	}
 	if err == nil && o.Size != 0 && o.Size != s.Size() {
 		err = fmt.Errorf("the launcher started %d ranks, but WEFT_SIZE or Config.Size says %d: unset it", s.Size(), o.Size)
@@ -42,14 +42,14 @@ func openStore(ctx context.Context, name string, s store, o Options) (*Launcher,
 	if err != nil {
 		return nil, errors.Join(err, m.Close(ctx))
 	}
-	return &Launcher{Name: name, Rank: s.Rank(), Size: s.Size(), Parent: parent, Names: storeNames(m), Meeting: m}, nil
+	return &Launcher{Name: name, Rank: s.Rank(), Size: s.Size(), Parent: parent, Names: storeNames(m), Bootstrap: m}, nil
 }
 
-func (m storeMeeting) Exchange(ctx context.Context, value string, wanted []int) ([]string, error) {
+func (m storeBootstrap) Exchange(ctx context.Context, value string, wanted []int) ([]string, error) {
 	if err := m.store.Put(ctx, m.seal.close(value)); err != nil {
 		return nil, err
 	}
-	if err := fenceWithRollCall(ctx, m.store); err != nil {
+	if err := fenceNamingAbsent(ctx, m.store); err != nil {
 		return nil, err
 	}
 	values := make([]string, len(wanted))
@@ -65,4 +65,4 @@ func (m storeMeeting) Exchange(ctx context.Context, value string, wanted []int) 
 	return values, nil
 }
 
-func (m storeMeeting) Close(ctx context.Context) error { return m.store.Close(ctx) }
+func (m storeBootstrap) Close(ctx context.Context) error { return m.store.Close(ctx) }

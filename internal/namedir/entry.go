@@ -137,10 +137,11 @@ func (p *Publication) try(alive func(string) bool) error {
 	}
 	defer old.Close()
 	entry, err := read(old)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case entry.Held || !replacerLock.take(old):
+	}
+	mayReplace := !entry.Held && replacerLock.take(old)
+	if !mayReplace {
 		return ErrInUse
 	}
 	inUse := entry.Value != "" && alive(entry.Value)
@@ -162,7 +163,8 @@ func (p *Publication) install(place func(from, to string) error) error {
 	}
 	defer p.root.Remove(draft) //nolint:errcheck // a rename has removed it already
 	publisherLock.take(f)
-	if _, err = f.WriteString(header + p.value + "\n"); err == nil {
+	_, err = f.WriteString(header + p.value + "\n")
+	if err == nil {
 		err = f.Sync() // other hosts see nothing until it is flushed
 	}
 	if err == nil {

@@ -33,7 +33,8 @@ func carryOn(ctx context.Context, world *job.Group, failure error, victims []int
 		return err
 	}
 	count := []int{1}
-	if err = job.Allreduce(ctx, survivors, job.Sum, count, count); err == nil {
+	err = job.Allreduce(ctx, survivors, job.Sum, count, count)
+	if err == nil {
 		fmt.Println(count[0], "survive")
 	}
 	return err

@@ -62,11 +62,13 @@ var useBadMemory = newPart("use bad memory", func(ctx context.Context, world *jo
 			bad, root = &out, (culprit+1)%g.Size()
 		}
 		if g.Rank() == culprit {
-			if *bad, err = mapEmptyFile(args[0], size); err != nil {
+			*bad, err = mapEmptyFile(args[0], size)
+			if err != nil {
 				return err
 			}
 		}
-		if err = use(ctx, g, root, in, out); err == nil && g.Rank() != culprit {
+		err = use(ctx, g, root, in, out)
+		if err == nil && g.Rank() != culprit {
 			err = g.Barrier(ctx) // it had done its part
 		}
 		if broken, _ := errors.AsType[*job.BrokenError](err); broken == nil || broken.Rank != culprit {

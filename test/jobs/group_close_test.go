@@ -24,7 +24,8 @@ var useClosedGroup = newPart("use a closed group", func(ctx context.Context, wor
 	var groups [4]*job.Group
 	for i := range groups {
 		var err error
-		if groups[i], err = world.Split(ctx, 0, 0); err != nil {
+		groups[i], err = world.Split(ctx, 0, 0)
+		if err != nil {
 			return err
 		}
 	}

@@ -62,7 +62,9 @@ var skipCollective = newPart("skip a collective", func(ctx context.Context, worl
 	values := make([]float64, 4)
 	if slices.Contains(absent, world.Rank()) {
 		if how == "stopped" {
-			err = world.Send(ctx, present[0], 1, nil)
+			if err := world.Send(ctx, present[0], 1, nil); err != nil {
+				return err
+			}
 		}
 		for _, rank := range present {
 			awaitExit(ctx, world, rank)
@@ -107,11 +109,14 @@ var skipCollective = newPart("skip a collective", func(ctx context.Context, worl
 			err = errors.Join(err, syscall.Kill(pids[rank], syscall.SIGCONT))
 		}
 	}
+	if err != nil {
+		return err
+	}
 	if then == "close" {
 		_ = world.Close() // it may report messages for the ranks that were stopped
 	}
 	os.Exit(0)
-	return err
+	return nil
 })
 
 func TestTimeoutNamesTheRanksThatMadeNoCall(t *testing.T) {

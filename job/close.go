@@ -20,23 +20,23 @@ func (g *Group) await(ctx context.Context, request fabric.Request, member int) (
 		return request.Wait(ctx) // it closes with the endpoint
 	}
 	slot := g.waiters.add(waiter{request, member})
-	if g.obstacle(member) != nil {
+	if g.closedError(member) != nil {
 		request.Cancel()
 	}
 	status, err := request.Wait(ctx)
 	g.waiters.remove(slot)
-	if err != nil && errors.Is(err, context.Canceled) && g.obstacle(member) != nil {
-		err = g.obstacle(member)
+	if err != nil && errors.Is(err, context.Canceled) && g.closedError(member) != nil {
+		err = g.closedError(member)
 	}
 	return status, err
 }
 
-// obstacle says why nothing more can pass to or from a member, or is nil.
-func (g *Group) obstacle(member int) error {
+// closedError is nil unless this process or the member has closed the group.
+func (g *Group) closedError(member int) error {
 	switch {
 	case g.closed.Load():
 		return fabric.ErrClosed
-	case member != nobody && g.members.list[member].left.Load():
+	case member != noMember && g.members.list[member].left.Load():
 		return errLeft
 	}
 	return nil
@@ -50,8 +50,8 @@ func (g *Group) announce(member int) {
 		return
 	}
 	announced.Store(true)
-	if !slices.Contains(g.team.cube.neighbours(), member) { // those always report it
-		g.tell([]int{member}, notice{Kind: noticeContact, Member: int32(member), About: g.id}, nil)
+	if !slices.Contains(g.coll.cube.neighbours(), member) { // those always report it
+		g.notify([]int{member}, notice{Kind: noticeContact, Member: int32(member), About: g.id}, nil)
 	}
 }
 
@@ -61,13 +61,13 @@ func (g *Group) leave() (err error) {
 	for _, space := range g.opened {
 		err = errors.Join(err, space.Close())
 	}
-	if t := &g.team; !g.alone() {
-		g.process.board.ignore(g.id)
-		left := g.noticeOf(noticeLeft, alarm{turn: t.completed(), member: t.me, cause: causeClosed})
+	if t := &g.coll; !g.alone() {
+		g.process.notices.unregister(g.id)
+		left := g.noticeOf(noticeLeft, abort{seq: t.completed(), member: t.me, cause: causeClosed})
 		if t.failed.Load() {
-			left.Number = never // its alarm has broken the collectives, and gives the true cause
+			left.Number = noSeq // its abort has broken the collectives, and gives the true cause
 		}
-		g.tell(slices.Concat(t.cube.neighbours(), g.members.contacted()), left, nil)
+		g.notify(slices.Concat(t.cube.neighbours(), g.members.contacted()), left, nil)
 	}
 	return err
 }

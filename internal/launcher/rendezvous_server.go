@@ -9,24 +9,24 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// A guest is a rank that has arrived at the rendezvous.
-type guest struct {
+// A client is a rank that has arrived at the rendezvous.
+type client struct {
 	arrival
 	peer *fabric.Peer // nil for rank 0 itself
 }
 
-// guests are indexed by rank.
-type guests []*guest
+// clients are indexed by rank.
+type clients []*client
 
-// host is rank 0's part: it waits for all, and tells each the outcome.
-func host(ctx context.Context, ep *fabric.Endpoint, me arrival) (outcome, error) {
-	all := make(guests, me.Size)
-	all[0] = &guest{arrival: me}
-	failure, err := all.gather(ctx, ep)
+// serveRendezvous runs on rank 0. It waits for all, and tells each the outcome.
+func serveRendezvous(ctx context.Context, ep *fabric.Endpoint, me arrival) (outcome, error) {
+	all := make(clients, me.Size)
+	all[0] = &client{arrival: me}
+	failure, err := all.acceptAll(ctx, ep)
 	if err != nil {
 		return outcome{}, err
 	}
-	outcomeFor := func(g *guest) outcome {
+	outcomeFor := func(g *client) outcome {
 		result := failure
 		if failure.Missing == "" && failure.Refusal == "" {
 			for _, rank := range g.Wanted {
@@ -43,16 +43,16 @@ func host(ctx context.Context, ep *fabric.Endpoint, me arrival) (outcome, error)
 	return outcomeFor(all[0]), nil
 }
 
-// gather admits ranks until all are there, or returns why they never will be.
-func (all guests) gather(ctx context.Context, ep *fabric.Endpoint) (outcome, error) {
+// acceptAll accepts ranks until all have arrived, or returns why they never will.
+func (all clients) acceptAll(ctx context.Context, ep *fabric.Endpoint) (outcome, error) {
 	for absent := len(all) - 1; absent > 0; {
-		g := new(guest)
+		g := new(client)
 		var err error
 		g.peer, err = receive(ctx, ep, fabric.Match{Tag: tagArrival}, &g.arrival)
 		switch {
 		case err != nil && timedOut(ctx), err == nil && g.TimeUp:
-			return outcome{Missing: List(all.missing())}, nil
-		case errors.Is(err, errSenseless):
+			return outcome{Missing: FormatRanks(all.missing())}, nil
+		case errors.Is(err, errMalformed):
 			continue
 		case err != nil:
 			return outcome{}, err
@@ -72,22 +72,22 @@ func (all guests) gather(ctx context.Context, ep *fabric.Endpoint) (outcome, err
 	return outcome{}, nil
 }
 
-func (all guests) refusal(a arrival) string {
+func (all clients) refusal(a arrival) string {
 	outside := func(rank int) bool { return rank < 0 || rank >= len(all) }
 	switch {
 	case a.Size != len(all):
 		return fmt.Sprintf("rank %d counts %d ranks and rank 0 counts %d: give them one size, and each job a port of its own", a.Rank, a.Size, len(all))
 	case outside(a.Rank) || slices.ContainsFunc(a.Wanted, outside):
-		return "a rank sent " + errSenseless.Error()
+		return "a rank sent " + errMalformed.Error()
 	case all[a.Rank].present():
 		return fmt.Sprintf("two processes are rank %d: give each its own rank, and each job a port of its own", a.Rank)
 	}
 	return ""
 }
 
-func (g *guest) present() bool { return g != nil && (g.peer == nil || g.peer.Err() == nil) }
+func (g *client) present() bool { return g != nil && (g.peer == nil || g.peer.Err() == nil) }
 
-func (all guests) missing() []int {
+func (all clients) missing() []int {
 	var ranks []int
 	for rank, g := range all {
 		if !g.present() {
@@ -97,7 +97,7 @@ func (all guests) missing() []int {
 	return ranks
 }
 
-func (all guests) forgetEnded() int {
+func (all clients) forgetEnded() int {
 	ended := all.missing()
 	for _, rank := range ended {
 		all[rank] = nil

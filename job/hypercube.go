@@ -6,34 +6,34 @@ import "math/bits"
 // others, and to the same ones in nearly every collective.
 //
 // If N is no power of two, each of the first few vertices holds two neighbouring
-// members: an even one that acts for both, and its odd guest.
+// members: an even one, the primary, which acts for both, and an odd one, its secondary.
 type cube struct {
 	vertices int // a power of two
 	doubled  int // how many of them hold two members
 
-	vertex int  // this member's
-	mate   int  // the other member there, or nobody
-	guest  bool // the mate acts for this member
+	vertex    int  // this member's
+	sibling   int  // the other member there, or noMember
+	secondary bool // the sibling acts for this member
 }
 
 func newCube(me, size int) cube {
-	c := cube{vertices: 1 << (bits.Len(uint(size)) - 1), mate: nobody}
+	c := cube{vertices: 1 << (bits.Len(uint(size)) - 1), sibling: noMember}
 	c.doubled = size - c.vertices
 	c.vertex = c.vertexOf(me)
 	if c.vertex < c.doubled {
-		c.mate, c.guest = me^1, me&1 == 1
+		c.sibling, c.secondary = me^1, me&1 == 1
 	}
 	return c
 }
 
 func (c *cube) vertexOf(member int) int { return member - min((member+1)/2, c.doubled) }
 
-// host returns the member that acts for a vertex. Since members lie in order,
-// vertices a up to b hold the members host(a) up to host(b).
-func (c *cube) host(vertex int) int { return vertex + min(vertex, c.doubled) }
+// primary returns the member that acts for a vertex. Since members lie in order, vertices
+// a up to b hold the members primary(a) up to primary(b).
+func (c *cube) primary(vertex int) int { return vertex + min(vertex, c.doubled) }
 
 // across returns the member at the other end of the edge that flips this bit.
-func (c *cube) across(bit int) int { return c.host(c.vertex ^ bit) }
+func (c *cube) across(bit int) int { return c.primary(c.vertex ^ bit) }
 
 // lower reports whether this vertex comes before the one across bit.
 func (c *cube) lower(bit int) bool { return c.vertex&bit == 0 }
@@ -42,14 +42,14 @@ func (c *cube) lower(bit int) bool { return c.vertex&bit == 0 }
 // that member at its root, the highest bit that is set leads to the parent.
 func (c *cube) distance(member int) int { return c.vertex ^ c.vertexOf(member) }
 
-// hosts reports whether this member acts for a guest.
-func (c *cube) hosts() bool { return c.mate != nobody && !c.guest }
+// hasSecondary reports whether this member acts for its sibling.
+func (c *cube) hasSecondary() bool { return c.sibling != noMember && !c.secondary }
 
 func (c *cube) neighbours() (members []int) {
-	if c.mate != nobody {
-		members = append(members, c.mate)
+	if c.sibling != noMember {
+		members = append(members, c.sibling)
 	}
-	for bit := 1; bit < c.vertices && !c.guest; bit <<= 1 {
+	for bit := 1; bit < c.vertices && !c.secondary; bit <<= 1 {
 		members = append(members, c.across(bit))
 	}
 	return members

@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	// A client looks for a name this soon, and then less often, down to every glance.
-	firstLook = 2 * time.Millisecond
+	// A client repeats a lookup after firstLookupDelay, and doubles that up to pollInterval.
+	firstLookupDelay = 2 * time.Millisecond
 
-	// A publisher that cannot be reached, yet still holds its lock after dyingTime, is
-	// not just on its way out.
-	dyingTime = time.Second
+	// A publisher that cannot be reached, yet still holds its lock after unreachableTimeout,
+	// is not exiting.
+	unreachableTimeout = time.Second
 )
 
-// A search is a client's hunt for a name.
-type search struct {
+// A nameSearch is a client's attempts to connect by one name.
+type nameSearch struct {
 	process *process
 	name    string
 	failed  map[string]failedTry // by token
@@ -36,21 +36,21 @@ func (f failedTry) within(d time.Duration) bool { return f.err != nil && time.Si
 
 // candidates lists the addresses that the name stands for, but for those that have just
 // failed. They get another try later, in case the fault was the network's.
-func (s *search) candidates() (tokens []string, err error) {
+func (s *nameSearch) candidates() (tokens []string, err error) {
 	entry, err := s.process.nameDir().Lookup(s.name)
-	if try, failed := s.failed[entry.Value]; failed && entry.Held && try.within(answerTime) && !try.within(dyingTime) {
+	if try, failed := s.failed[entry.Value]; failed && entry.Held && try.within(answerTimeout) && !try.within(unreachableTimeout) {
 		return nil, fmt.Errorf("its job is alive but out of reach: %w", try.err)
 	}
 	tokens = []string{entry.Value}
 	if s.process.names != nil {
 		tokens = append(tokens, lookUpIn(s.process.names, s.name))
 	}
-	return slices.DeleteFunc(tokens, func(token string) bool { return token == "" || s.failed[token].within(answerTime) }), err
+	return slices.DeleteFunc(tokens, func(token string) bool { return token == "" || s.failed[token].within(answerTimeout) }), err
 }
 
 // untilMoved returns a context that also ends once the name stands for others only.
 // While it stands for none, the server may just be between two Accepts.
-func (s *search) untilMoved(ctx context.Context, token string) (_ context.Context, stop func()) {
+func (s *nameSearch) untilMoved(ctx context.Context, token string) (_ context.Context, stop func()) {
 	return watch(ctx, func(context.Context) error {
 		if tokens, _ := s.candidates(); len(tokens) > 0 && !slices.Contains(tokens, token) {
 			return context.Canceled
@@ -59,12 +59,12 @@ func (s *search) untilMoved(ctx context.Context, token string) (_ context.Contex
 	})
 }
 
-func (g *Group) applyByName(ctx context.Context, name string) (*pairing, error) {
+func (g *Group) connectByName(ctx context.Context, name string) (*pairing, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	s := search{process: g.process, name: name, failed: map[string]failedTry{}}
-	for delay := firstLook; ; delay = min(2*delay, glance) {
+	s := nameSearch{process: g.process, name: name, failed: map[string]failedTry{}}
+	for delay := firstLookupDelay; ; delay = min(2*delay, pollInterval) {
 		tokens, err := s.candidates()
 		if err != nil {
 			return nil, err
@@ -74,14 +74,15 @@ func (g *Group) applyByName(ctx context.Context, name string) (*pairing, error) 
 				return pair, err
 			}
 		}
-		if !pause(ctx, delay) {
+		sleep(ctx, delay)
+		if ctx.Err() != nil {
 			return nil, s.giveUp(ctx, len(tokens) > 0)
 		}
 	}
 }
 
 // try returns neither a pairing nor an error if the search is to go on.
-func (s *search) try(ctx context.Context, g *Group, token string) (*pairing, error) {
+func (s *nameSearch) try(ctx context.Context, g *Group, token string) (*pairing, error) {
 	queueing, stop := s.untilMoved(ctx, token)
 	var server *fabric.Peer
 	var pair *pairing
@@ -90,7 +91,7 @@ func (s *search) try(ctx context.Context, g *Group, token string) (*pairing, err
 		server, err = s.process.ep.Connect(queueing, addr)
 	}
 	if err == nil {
-		pair, err = g.apply(ctx, queueing, server, s.process.doorOf(s.name))
+		pair, err = g.requestPairing(ctx, queueing, server, s.process.acceptQueue(s.name))
 	}
 	moved := interrupted(queueing, err)
 	stop()
@@ -100,13 +101,13 @@ func (s *search) try(ctx context.Context, g *Group, token string) (*pairing, err
 	case err == nil || errors.Is(err, fabric.ErrClosed):
 		return pair, err
 	case server == nil || errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrPeerClosed):
-		s.failed[token], s.lastErr = failedTry{bare(err), time.Now()}, bare(err)
+		s.failed[token], s.lastErr = failedTry{unwrapOp(err), time.Now()}, unwrapOp(err)
 		return nil, nil
 	}
 	return nil, err
 }
 
-func (s *search) giveUp(ctx context.Context, found bool) error {
+func (s *nameSearch) giveUp(ctx context.Context, found bool) error {
 	dir := s.process.nameDir().Path()
 	switch {
 	case found:

@@ -76,7 +76,7 @@ func TestMergeThatIsRefusedAsBusyIsHarmless(t *testing.T) {
 	require.NoError(t, err)
 	server := accepted()[0]
 	merged := background(t, []*Group{server}, func(g *Group) (*Group, error) { return g.Merge(ctx) })
-	eventually(t, "it is merging", func() bool { return server.team.clock.Load()%2 == 1 })
+	eventually(t, "it is merging", func() bool { return server.coll.phase.Load()%2 == 1 })
 	_, err = server.Merge(ctx)
 	require.ErrorIs(t, err, errBusy)
 

@@ -19,7 +19,7 @@ func without(members []*Group, ranks ...int) []*Group {
 	return slices.DeleteFunc(slices.Clone(members), func(g *Group) bool { return slices.Contains(ranks, g.Rank()) })
 }
 
-func culpritOf(t *testing.T, err error) int {
+func failedRankOf(t *testing.T, err error) int {
 	t.Helper()
 	broken, ok := errors.AsType[*BrokenError](err)
 	require.True(t, ok, "%v", err)
@@ -37,23 +37,23 @@ func TestEveryCollectiveFailsEverywhereWithoutAMember(t *testing.T) {
 			}
 			run := trial.prepare(size, random.IntN(size), length)
 			for _, err := range allFail(t, without(members, gone...), fabric.ErrPeerClosed, func(g *Group) error { return run(ctx, g) }) {
-				assert.Contains(t, gone, culpritOf(t, err))
+				assert.Contains(t, gone, failedRankOf(t, err))
 			}
 		}
 	}
 	allSucceed(t, worlds, barrierIn(ctx))
 }
 
-// A fuse is a context that ends once it has been consulted so many times.
-type fuse struct {
+// A countdownContext ends once it has been consulted so many times.
+type countdownContext struct {
 	context.Context
-	blow  context.CancelFunc
-	looks atomic.Int64
+	cancel context.CancelFunc
+	looks  atomic.Int64
 }
 
-func (f *fuse) Err() error {
+func (f *countdownContext) Err() error {
 	if f.looks.Add(-1) < 0 {
-		f.blow()
+		f.cancel()
 	}
 	return f.Context.Err()
 }
@@ -69,9 +69,9 @@ func TestGivingUpPartWayHangsNobody(t *testing.T) {
 			allFail(t, members, context.Canceled, func(g *Group) error {
 				own := ctx
 				if slices.Contains(quitters, g.Rank()) {
-					f := new(fuse)
-					f.Context, f.blow = context.WithCancel(ctx)
-					defer f.blow()
+					f := new(countdownContext)
+					f.Context, f.cancel = context.WithCancel(ctx)
+					defer f.cancel()
 					f.looks.Store(looks)
 					own = f
 				}
@@ -88,14 +88,14 @@ func TestGivingUpPartWayHangsNobody(t *testing.T) {
 
 // With ranks 1 and 2 gone, the cube no longer joins 0 and 3, which wait for each other
 // off it. The two have passed the opening, so neither is known to have failed before.
-func TestAlarmReachesAPartnerThatTheCubeDoesNot(t *testing.T) {
+func TestAbortReachesAPartnerThatTheCubeDoesNot(t *testing.T) {
 	ctx, worlds := patient(t), startJob(t, 4)
 	calls := make([]call, len(worlds))
 	together(worlds, func(g *Group) {
 		c := &calls[g.Rank()]
 		c.begin(ctx, g, sign(kindAlltoall, 0, 0, 0))
-		c.strangers = everyone
-		c.open()
+		c.offCubePeers = allMembers
+		c.synchronize()
 	})
 	together(worlds[1:3], func(g *Group) { g.Close() })
 	allFail(t, without(worlds, 1, 2), fabric.ErrPeerClosed, func(g *Group) error {
@@ -118,37 +118,37 @@ func TestFailureDoesNotWaitForRanksThatAreBusy(t *testing.T) {
 	for _, late := range worlds[1:6] {
 		err := late.Barrier(ctx)
 		require.ErrorIs(t, err, fabric.ErrPeerClosed)
-		assert.Equal(t, 7, culpritOf(t, err))
+		assert.Equal(t, 7, failedRankOf(t, err))
 	}
 }
 
-func TestAlarmSparesAnEarlierCollective(t *testing.T) {
+func TestAbortSparesAnEarlierCollective(t *testing.T) {
 	ctx, worlds := patient(t), startJob(t, 2)
-	worlds[0].team.raise(alarm{turn: 1, member: 1, cause: causeOther})
+	worlds[0].coll.recordAbort(abort{seq: 1, member: 1, cause: causeOther})
 	allSucceed(t, worlds, barrierIn(ctx))
 	require.Error(t, worlds[0].Barrier(ctx))
 }
 
-func TestSenselessNoticesAreIgnored(t *testing.T) {
+func TestMalformedNoticesAreIgnored(t *testing.T) {
 	ctx, worlds := patient(t), startJob(t, 2)
-	board := worlds[0].process.board
+	notices := worlds[0].process.notices
 	peer, err := worlds[0].Peer(1)
 	require.NoError(t, err)
 	for _, n := range []notice{
-		{Kind: noticeAlarm, Member: 2},
+		{Kind: noticeAbort, Member: 2},
 		{Kind: noticeLeft, Member: -1},
-		{Kind: noticeAlarm, Cause: causeClosedHere},
-		{Kind: noticeAlarm, About: 99},
+		{Kind: noticeAbort, Cause: causeClosedHere},
+		{Kind: noticeAbort, About: 99},
 		{Kind: noticeContact, Member: 2},
 		{Kind: noticeAbandoned, Member: -1},
 		{Kind: 99},
 	} {
-		board.send(peer, n, nil)
+		notices.send(peer, n, nil)
 	}
 	for _, length := range []int{3, 1 << 20} {
-		require.NoError(t, board.space.Send(ctx, peer, 0, noise(1, length)))
+		require.NoError(t, notices.space.Send(ctx, peer, 0, noise(1, length)))
 	}
-	require.NoError(t, board.ping(ctx, peer))
+	require.NoError(t, notices.ping(ctx, peer))
 	allSucceed(t, worlds, barrierIn(ctx))
 }
 
@@ -218,7 +218,7 @@ func TestBadArgumentsOnOneRankReachEveryRank(t *testing.T) {
 		members := firstRanks(ctx, t, worlds, 3)
 		require.ErrorContains(t, bad(members[1]), want)
 		for _, err := range outcomes(members, barrierIn(ctx)) {
-			assert.Equal(t, 1, culpritOf(t, err))
+			assert.Equal(t, 1, failedRankOf(t, err))
 		}
 	}
 }
@@ -227,7 +227,7 @@ func TestSecondCollectiveAtOnceIsRefusedAndHarmless(t *testing.T) {
 	ctx, worlds := patient(t), startJob(t, 2)
 	first := make(chan error)
 	go func() { first <- worlds[0].Barrier(ctx) }()
-	eventually(t, "it is in the barrier", func() bool { return worlds[0].team.clock.Load()%2 == 1 })
+	eventually(t, "it is in the barrier", func() bool { return worlds[0].coll.phase.Load()%2 == 1 })
 	require.ErrorIs(t, worlds[0].Barrier(ctx), errBusy)
 	require.NoError(t, worlds[1].Barrier(ctx))
 	require.NoError(t, <-first)

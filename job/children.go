@@ -12,16 +12,16 @@ import (
 	"github.com/weft-fabric/weft/internal/ranks"
 )
 
-// lastOrders is how long spawned ranks have to end once their parent has closed.
-const lastOrders = 5 * time.Second
+// childExitTimeout is how long spawned ranks have to end once their parent has closed.
+const childExitTimeout = 5 * time.Second
 
-// A brood is the ranks of one Spawn.
-type brood struct {
+// A childJob is the ranks of one Spawn.
+type childJob struct {
 	*ranks.Job
 	program string
 }
 
-func startBrood(ctx context.Context, c Command, port *Port) (*brood, error) {
+func startChildJob(ctx context.Context, c Command, port *Port) (*childJob, error) {
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
@@ -39,11 +39,11 @@ func startBrood(ctx context.Context, c Command, port *Port) (*brood, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &brood{started, c.Program}, nil
+	return &childJob{started, c.Program}, nil
 }
 
-// admit waits for the ranks to connect, or to end without.
-func (b *brood) admit(ctx context.Context, g *Group, port *Port) (*pairing, error) {
+// acceptClient waits for the ranks to connect, or to exit.
+func (b *childJob) acceptClient(ctx context.Context, g *Group, port *Port) (*pairing, error) {
 	go func() {
 		select {
 		case <-b.Done():
@@ -51,7 +51,7 @@ func (b *brood) admit(ctx context.Context, g *Group, port *Port) (*pairing, erro
 		case <-port.open.Done():
 		}
 	}()
-	pair, err := g.admitAt(ctx, port)
+	pair, err := g.acceptAtPort(ctx, port)
 	if !errors.Is(err, ErrPortClosed) || g.process.lifetime.Err() != nil {
 		return pair, err
 	}
@@ -61,19 +61,19 @@ func (b *brood) admit(ctx context.Context, g *Group, port *Port) (*pairing, erro
 	return nil, fmt.Errorf("%q exited without calling job.Join", b.program)
 }
 
-func (b *brood) failure() error {
+func (b *childJob) failure() error {
 	if err := b.Wait(); err != nil {
 		return fmt.Errorf("spawned %q: %w", b.program, err)
 	}
 	return nil
 }
 
-func (b *brood) kill() {
+func (b *childJob) kill() {
 	b.Signal(syscall.SIGKILL)
 	<-b.Done()
 }
 
-func (b *brood) succeeded() bool {
+func (b *childJob) succeeded() bool {
 	select {
 	case <-b.Done():
 		return b.Wait() == nil
@@ -82,31 +82,31 @@ func (b *brood) succeeded() bool {
 	}
 }
 
-// adopt has the process answer for a brood when it closes.
-func (p *process) adopt(b *brood) {
+// trackChild has the process end a child job when it closes.
+func (p *process) trackChild(b *childJob) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.lifetime.Err() != nil {
 		b.kill()
 		return
 	}
-	p.broods = append(slices.DeleteFunc(p.broods, (*brood).succeeded), b)
+	p.children = append(slices.DeleteFunc(p.children, (*childJob).succeeded), b)
 }
 
-func (p *process) disown(b *brood) {
+func (p *process) untrackChild(b *childJob) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.broods = slices.DeleteFunc(p.broods, func(other *brood) bool { return other == b })
+	p.children = slices.DeleteFunc(p.children, func(other *childJob) bool { return other == b })
 }
 
-// reapBroods ends every spawned rank, and reports failures that Wait has not.
-func (p *process) reapBroods() (err error) {
+// reapChildren ends every spawned rank, and reports failures that Wait has not.
+func (p *process) reapChildren() (err error) {
 	p.mu.Lock()
-	broods := p.broods
-	p.broods = nil
+	children := p.children
+	p.children = nil
 	p.mu.Unlock()
-	deadline := time.Now().Add(lastOrders)
-	for _, b := range broods {
+	deadline := time.Now().Add(childExitTimeout)
+	for _, b := range children {
 		select {
 		case <-b.Done():
 		case <-time.After(time.Until(deadline)):
@@ -116,8 +116,8 @@ func (p *process) reapBroods() (err error) {
 			err = errors.Join(err, b.failure())
 		default:
 			b.kill()
-			err = errors.Join(err, fmt.Errorf("spawned %q was killed, since it ran on for %v after Close: call Wait first", b.program, lastOrders))
+			err = errors.Join(err, fmt.Errorf("spawned %q was killed, since it ran on for %v after Close: call Wait first", b.program, childExitTimeout))
 		}
 	}
-	return p.world.opError("close", nobody, err)
+	return p.world.opError("close", noMember, err)
 }
