@@ -27,7 +27,7 @@ const (
 )
 
 type benchCommand struct {
-	meeting
+	rendezvous
 	plan        bench.Plan
 	sizes       []string
 	pin, json   bool
@@ -146,8 +146,8 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 	switch {
 	case c.child:
 		return serveParent(ctx, endpoint)
-	case c.wanted():
-		peer, err := c.meet(ctx, endpoint)
+	case c.hasOtherSide():
+		peer, err := c.findPeer(ctx, endpoint)
 		if err != nil {
 			return err
 		}
@@ -160,10 +160,10 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 	}
 }
 
-// closeAfter keeps an earlier failure, after which what Close could not deliver is no news.
+// closeAfter reports the error of Close only if there was no earlier one.
 func closeAfter(c io.Closer, err *error) { *err = cmp.Or(*err, c.Close()) }
 
-// measure plays a role, and reports the figures.
+// measure runs one side of the benchmark, and reports the figures.
 func (c *benchCommand) measure(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role bench.Role, out io.Writer) error {
 	meter := progress.New(os.Stderr)
 	defer meter.Close()

@@ -67,7 +67,7 @@ func (c *benchCommand) childCommand(ctx context.Context, parent fabric.Addr) (*e
 	return child, nil
 }
 
-// runOnOwnThread keeps its goroutine's thread for good, because a child gets
+// runOnOwnThread never unlocks its goroutine's thread, because a child gets
 // Pdeathsig when the thread that started it ends.
 func runOnOwnThread(child *exec.Cmd, cpu int) error {
 	runtime.LockOSThread()

@@ -14,7 +14,7 @@ import (
 // isRank reports whether a launcher has started the other side too.
 func (c *benchCommand) isRank() bool {
 	_, size, launched := launcher.Detect(os.Getenv)
-	return (launched || size > 0) && size != 1 && !c.child && !c.wanted()
+	return (launched || size > 0) && size != 1 && !c.child && !c.hasOtherSide()
 }
 
 // measureAsRank has the first of two ranks send and report.
@@ -24,7 +24,7 @@ func (c *benchCommand) measureAsRank(ctx context.Context, out io.Writer) (err er
 		return err
 	}
 	defer closeAfter(world, &err)
-	if err := c.playRank(ctx, world, out); err != nil {
+	if err := c.runRank(ctx, world, out); err != nil {
 		// Once the group is closed the other rank fails too, and the launcher may end this one.
 		fmt.Fprintln(os.Stderr, "weft bench:", err)
 		return errReported
@@ -32,11 +32,11 @@ func (c *benchCommand) measureAsRank(ctx context.Context, out io.Writer) (err er
 	return nil
 }
 
-func (c *benchCommand) playRank(ctx context.Context, world *job.Group, out io.Writer) error {
+func (c *benchCommand) runRank(ctx context.Context, world *job.Group, out io.Writer) error {
 	first := world.Rank() == 0
 	if world.Size() != 2 {
 		if !first {
-			return nil // one complaint is enough
+			return nil // the first rank reports it
 		}
 		return fmt.Errorf("this job has %s; start 2, or set WEFT_SIZE=1 for each to measure its own host", counted(world.Size(), "rank"))
 	}

@@ -44,6 +44,6 @@ func TestBenchAsAJobPinsEveryThread(t *testing.T) {
 			text, _ := os.ReadFile(filepath.Join(dir, fmt.Sprint(rank)))
 			pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
 			return isPinned(pid, cpu)
-		}, patience, pollInterval, "rank %d", rank)
+		}, timeout, pollInterval, "rank %d", rank)
 	}
 }

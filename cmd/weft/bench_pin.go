@@ -25,7 +25,7 @@ func (c *benchCommand) restartPinned() error {
 	if err != nil {
 		return fmt.Errorf("--pin: %w", err)
 	}
-	if own == other && !c.wanted() {
+	if own == other && !c.hasOtherSide() {
 		return errors.New("--pin needs a CPU for each side, and this process may use only one; allow another, or drop --pin")
 	}
 	if c.listen != "" {

@@ -75,7 +75,7 @@ func listen(t *testing.T, file string, flags ...string) *process {
 	t.Helper()
 	stale, _ := readAddress(file)
 	p := start(t, append([]string{"bench", "--listen", file}, flags...)...)
-	_, err := awaitAddress(t.Context(), file, stale, patience)
+	_, err := awaitAddress(t.Context(), file, stale, timeout)
 	require.NoError(t, err)
 	return p
 }
@@ -113,7 +113,7 @@ func TestBenchConnectWaitsOutAStaleFile(t *testing.T) {
 	require.Eventually(t, func() bool {
 		reading, err = os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 		return err == nil
-	}, patience, pollInterval)
+	}, timeout, pollInterval)
 	require.NoError(t, os.Rename(file, pipe))
 	_, err = reading.Write(stale)
 	require.NoError(t, errors.Join(err, reading.Close()))
@@ -148,7 +148,7 @@ func startEndless(t *testing.T, flags ...string) (parent *process, child int) {
 	t.Helper()
 	parent = start(t, append([]string{"bench", "lat", "--size", "8", "--iters", "1000000000000"}, flags...)...)
 	child = parent.child(t)
-	require.Eventually(t, func() bool { return strings.Contains(procFile(child, "maps"), "memfd:") }, patience, pollInterval)
+	require.Eventually(t, func() bool { return strings.Contains(procFile(child, "maps"), "memfd:") }, timeout, pollInterval)
 	return parent, child
 }
 
@@ -160,7 +160,7 @@ func TestBenchChildDiesWithItsParent(t *testing.T) {
 	// A stopped child cannot notice anything, so only the kernel can end it.
 	require.NoError(t, syscall.Kill(child, syscall.SIGSTOP))
 	require.NoError(t, parent.Process.Kill())
-	if !assert.Eventually(t, func() bool { return procFile(child, "cmdline") == "" }, patience, pollInterval) {
+	if !assert.Eventually(t, func() bool { return procFile(child, "cmdline") == "" }, timeout, pollInterval) {
 		assert.NoError(t, syscall.Kill(child, syscall.SIGKILL))
 	}
 }
@@ -181,7 +181,7 @@ func TestBenchPinsEveryThread(t *testing.T) {
 	parent, child := startEndless(t, "--pin")
 	assert.True(t, isPinned(child, first))
 	// The thread that started the child may still be on its way back.
-	assert.Eventually(t, func() bool { return isPinned(parent.Process.Pid, second) }, patience, pollInterval)
+	assert.Eventually(t, func() bool { return isPinned(parent.Process.Pid, second) }, timeout, pollInterval)
 }
 
 func TestBenchVerifiesOneSidedOperations(t *testing.T) {
@@ -227,7 +227,7 @@ func TestBenchRemovesItsAddressWhenInterrupted(t *testing.T) {
 	assert.NoFileExists(t, file)
 }
 
-func TestBenchMeetsAtAPortWhicheverStartsFirst(t *testing.T) {
+func TestBenchConnectsAtAPortWhicheverStartsFirst(t *testing.T) {
 	at := testenv.HostPort()
 	assert.Contains(t, start(t, "WEFT_KEY=k", "bench", "--connect", at, "--wait", "50ms").fails(t, exitFailure), "nobody answered")
 	connector := start(t, "WEFT_KEY=k", "bench", "lat", "--connect", at, "--size", "8", "--iters", "1")

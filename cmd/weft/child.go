@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// flagChild is hidden. It makes a command play the part of a process that it starts.
+// flagChild is hidden. It marks a process that the command itself has started.
 const flagChild = "child"
 
 // Only one endpoint can have a well-known port.

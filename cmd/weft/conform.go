@@ -19,7 +19,7 @@ import (
 )
 
 type conformCommand struct {
-	meeting
+	rendezvous
 	provider   string
 	only       []string
 	seed       uint64
@@ -96,7 +96,7 @@ func ruleGroups() (groups []string) {
 }
 
 func (c *conformCommand) run(ctx context.Context, out io.Writer) error {
-	// The suite opens many endpoints, so only the one that meets the other host may have it.
+	// The suite opens many endpoints, so only the control endpoint may use the port.
 	wellKnown := os.Getenv(listenVariable)
 	if err := os.Unsetenv(listenVariable); err != nil {
 		return err
@@ -118,14 +118,14 @@ func (c *conformCommand) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	if info.Err != nil {
-		return errors.Join(info.Err, offerOf(info).reasons())
+		return errors.Join(info.Err, capabilitiesOf(info).reasons())
 	}
 
 	var report conformReport
-	if c.wanted() {
-		report, err = c.withOtherHost(ctx, wellKnown, providers, offerOf(info), out)
+	if c.hasOtherSide() {
+		report, err = c.withOtherHost(ctx, wellKnown, providers, capabilitiesOf(info), out)
 	} else {
-		report, err = c.checkAll(providers, offerOf(info), out, func(name string) (farProcess, error) { return c.startChild(ctx, name) })
+		report, err = c.checkAll(providers, capabilitiesOf(info), out, func(name string) (farProcess, error) { return c.startChild(ctx, name) })
 	}
 	if err == nil && c.json {
 		err = writeJSON(out, report)
@@ -133,5 +133,5 @@ func (c *conformCommand) run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return report.verdict()
+	return report.err()
 }

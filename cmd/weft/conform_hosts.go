@@ -15,33 +15,33 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// Two hosts talk over an endpoint of their own, whose handshake keeps out whoever
-// lacks the file or the key. The side that connects opens an agenda stream, reads the
-// other's offer from it, and writes a step for each suite and one for the report.
+// Two hosts talk over a control endpoint, whose handshake refuses whoever lacks the
+// file or the key. The client opens a control stream, reads the server's capabilities
+// from it, and writes a step for each suite and one for the report.
 // Each suite has a stream of its own.
 const (
-	agendaService = "weft/conform"
-	suiteService  = "weft/conform/suite"
-	agendaVersion = 1
-	maxAgenda     = 64 << 20 // with room for every goroutine's stack in a failure
+	controlService  = "weft/conform"
+	suiteService    = "weft/conform/suite"
+	controlVersion  = 2
+	maxControlBytes = 64 << 20 // with room for every goroutine's stack in a failure
 )
 
-// A conformStep names the next provider to serve, or else ends the agenda.
+// A conformStep names the next provider to serve, or else carries the final report.
 type conformStep struct {
 	Serve  string         `json:"serve,omitempty"`
 	Report *conformReport `json:"report,omitempty"`
 }
 
-func (c *conformCommand) withOtherHost(ctx context.Context, wellKnown string, providers []provider.Provider, offer conformOffer, out io.Writer) (conformReport, error) {
+func (c *conformCommand) withOtherHost(ctx context.Context, wellKnown string, providers []provider.Provider, caps capabilities, out io.Writer) (conformReport, error) {
 	endpoint, err := fabric.Open(fabric.Config{Provider: "tcp", Listen: cmp.Or(c.config().Listen, wellKnown)})
 	if err != nil {
 		return conformReport{}, fmt.Errorf("the two sides meet over tcp: %w", err)
 	}
 	defer closeWithin(endpoint, exitGrace)
 	if c.listen != "" {
-		return c.follow(ctx, endpoint, providers, offer, out)
+		return c.runServer(ctx, endpoint, providers, caps, out)
 	}
-	return c.lead(ctx, endpoint, providers, offer, out)
+	return c.runClient(ctx, endpoint, providers, caps, out)
 }
 
 // closeWithin does not wait out the peer timeout for a host that has fallen silent.
@@ -57,9 +57,9 @@ func closeWithin(endpoint *fabric.Endpoint, limit time.Duration) {
 	}
 }
 
-// lead runs the rules.
-func (c *conformCommand) lead(ctx context.Context, endpoint *fabric.Endpoint, providers []provider.Provider, offer conformOffer, out io.Writer) (report conformReport, err error) {
-	peer, err := c.meet(ctx, endpoint)
+// runClient runs the rules, on the side that has --connect.
+func (c *conformCommand) runClient(ctx context.Context, endpoint *fabric.Endpoint, providers []provider.Provider, caps capabilities, out io.Writer) (report conformReport, err error) {
+	peer, err := c.findPeer(ctx, endpoint)
 	if err != nil {
 		return report, err
 	}
@@ -68,37 +68,38 @@ func (c *conformCommand) lead(ctx context.Context, endpoint *fabric.Endpoint, pr
 		defer cancel()
 		return fabricnet.Dial(ctx, endpoint, peer.Addr(), service)
 	}
-	var theirs conformOffer
-	agenda, err := dial(agendaService)
+	var theirs capabilities
+	control, err := dial(controlService)
 	if err == nil {
-		defer agenda.Close()
-		err = errors.Join(agenda.SetReadDeadline(time.Now().Add(c.wait)), json.NewDecoder(io.LimitReader(agenda, maxAgenda)).Decode(&theirs))
+		defer control.Close()
+		err = errors.Join(control.SetReadDeadline(time.Now().Add(c.wait)), json.NewDecoder(io.LimitReader(control, maxControlBytes)).Decode(&theirs))
 	}
 	switch {
 	case err != nil:
 		return report, fmt.Errorf("the other side does not answer as weft conform --listen: %w", err)
-	case theirs.Version != agendaVersion:
+	case theirs.Version != controlVersion:
 		return report, errors.New("the other side has another version of weft conform; run the same Weft on both")
 	}
-	offer.narrow(theirs)
+	caps.intersect(theirs)
 
-	steps := json.NewEncoder(agenda)
-	report, err = c.checkAll(providers, offer, out, func(name string) (far farProcess, err error) {
-		if err = steps.Encode(conformStep{Serve: name}); err == nil {
+	steps := json.NewEncoder(control)
+	report, err = c.checkAll(providers, caps, out, func(name string) (far farProcess, err error) {
+		err = steps.Encode(conformStep{Serve: name})
+		if err == nil {
 			far.conn, err = dial(suiteService)
 		}
 		far.wait = func() error { return nil }
 		return far, err
 	})
 	if err == nil {
-		_ = steps.Encode(conformStep{Report: &report}) // the verdict stands, even if the other side has gone
+		_ = steps.Encode(conformStep{Report: &report}) // the report stands, even if the other side has gone
 	}
 	return report, err
 }
 
-// follow is the far process of each suite, and then shows the other side's report.
-func (c *conformCommand) follow(ctx context.Context, endpoint *fabric.Endpoint, providers []provider.Provider, offer conformOffer, out io.Writer) (report conformReport, err error) {
-	agendas, err := fabricnet.Listen(endpoint, agendaService)
+// runServer is the far process of each suite, and then shows the other side's report.
+func (c *conformCommand) runServer(ctx context.Context, endpoint *fabric.Endpoint, providers []provider.Provider, caps capabilities, out io.Writer) (report conformReport, err error) {
+	controls, err := fabricnet.Listen(endpoint, controlService)
 	if err != nil {
 		return report, err
 	}
@@ -106,26 +107,26 @@ func (c *conformCommand) follow(ctx context.Context, endpoint *fabric.Endpoint, 
 	if err != nil {
 		return report, err
 	}
-	peer, err := c.meet(ctx, endpoint)
+	peer, err := c.findPeer(ctx, endpoint)
 	if err != nil {
 		return report, err
 	}
-	agenda, err := acceptStream(agendas, peer, c.wait)
+	control, err := acceptStream(controls, peer, c.wait)
 	if err != nil {
 		return report, err
 	}
-	defer agenda.Close()
-	if err := json.NewEncoder(agenda).Encode(offer); err != nil {
+	defer control.Close()
+	if err := json.NewEncoder(control).Encode(caps); err != nil {
 		return report, err
 	}
-	for steps := json.NewDecoder(io.LimitReader(agenda, maxAgenda)); ; {
+	for steps := json.NewDecoder(io.LimitReader(control, maxControlBytes)); ; {
 		var step conformStep
 		if err := steps.Decode(&step); err != nil {
 			return report, fmt.Errorf("the other side left before it had a verdict: %w", err)
 		}
 		if step.Report != nil {
-			for _, verdict := range step.Report.Providers {
-				err = errors.Join(err, c.show(out, verdict))
+			for _, entry := range step.Report.Providers {
+				err = errors.Join(err, c.show(out, entry))
 			}
 			return *step.Report, err
 		}
@@ -133,9 +134,10 @@ func (c *conformCommand) follow(ctx context.Context, endpoint *fabric.Endpoint, 
 		if err != nil {
 			return report, err
 		}
-		done := announce(fmt.Sprintf("checking %q for the other side", step.Serve))
+		done := showStatus(fmt.Sprintf("checking %q for the other side", step.Serve))
 		err = serveConformance(providers, step.Serve, conn)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return report, err
 		}
 	}

@@ -11,21 +11,21 @@ import (
 )
 
 type conformReport struct {
-	Seed      uint64            `json:"seed"`
-	Providers []providerVerdict `json:"providers"`
+	Seed      uint64           `json:"seed"`
+	Providers []providerResult `json:"providers"`
 }
 
-type providerVerdict struct {
-	Name      string        `json:"name"`
-	Unchecked string        `json:"unchecked,omitempty"` // why
-	Held      int           `json:"held"`
-	Crossed   int           `json:"crossed"` // of those held
-	Broken    int           `json:"broken"`
-	Skipped   int           `json:"skipped"`
-	Rules     []ruleVerdict `json:"rules,omitempty"`
+type providerResult struct {
+	Name      string       `json:"name"`
+	Unchecked string       `json:"unchecked,omitempty"` // why
+	Held      int          `json:"held"`
+	Crossed   int          `json:"crossed"` // of those held
+	Broken    int          `json:"broken"`
+	Skipped   int          `json:"skipped"`
+	Rules     []ruleResult `json:"rules,omitempty"`
 }
 
-type ruleVerdict struct {
+type ruleResult struct {
 	Rule      string  `json:"rule"`
 	Statement string  `json:"statement"`
 	Outcome   string  `json:"outcome"`
@@ -41,8 +41,8 @@ const (
 	ruleSkipped = "skipped"
 )
 
-func (v *providerVerdict) add(result fabrictest.Result, took time.Duration) {
-	rule := ruleVerdict{
+func (v *providerResult) add(result fabrictest.Result, took time.Duration) {
+	rule := ruleResult{
 		Rule: result.Rule, Statement: result.Statement, Outcome: ruleHeld, Crossed: result.Crossed,
 		Seconds: float64(took.Milliseconds()) / 1000,
 	}
@@ -54,24 +54,25 @@ func (v *providerVerdict) add(result fabrictest.Result, took time.Duration) {
 		rule.Outcome, rule.Detail = ruleSkipped, result.Skipped
 		v.Skipped++
 	default:
-		if v.Held++; result.Crossed {
+		v.Held++
+		if result.Crossed {
 			v.Crossed++
 		}
 	}
 	v.Rules = append(v.Rules, rule)
 }
 
-func (r conformReport) verdict() error {
+func (r conformReport) err() error {
 	switch {
-	case slices.ContainsFunc(r.Providers, func(v providerVerdict) bool { return v.Broken > 0 }):
+	case slices.ContainsFunc(r.Providers, func(v providerResult) bool { return v.Broken > 0 }):
 		return errReported
-	case !slices.ContainsFunc(r.Providers, func(v providerVerdict) bool { return v.Unchecked == "" }):
+	case !slices.ContainsFunc(r.Providers, func(v providerResult) bool { return v.Unchecked == "" }):
 		return errors.New("no provider could be checked")
 	}
 	return nil
 }
 
-func (v providerVerdict) String() string {
+func (v providerResult) String() string {
 	if v.Unchecked != "" {
 		return printableLines(fmt.Sprintf("%-6s not checked: %s\n", v.Name, v.Unchecked))
 	}
@@ -83,7 +84,8 @@ func (v providerVerdict) String() string {
 		case ruleBroken:
 			text.WriteString(rule.Detail + "\n\n")
 		case ruleSkipped:
-			if skipped[rule.Detail]++; skipped[rule.Detail] == 1 {
+			skipped[rule.Detail]++
+			if skipped[rule.Detail] == 1 {
 				reasons = append(reasons, rule.Detail)
 			}
 		}

@@ -48,14 +48,14 @@ func serveConformance(providers []provider.Provider, name string, conn io.ReadWr
 	return fabrictest.Serve(providers[at], conn)
 }
 
-// checkAll runs the suite on each provider that the offer gives no reason against.
-func (c *conformCommand) checkAll(providers []provider.Provider, offer conformOffer, out io.Writer, start func(name string) (farProcess, error)) (conformReport, error) {
+// checkAll runs the suite on each provider that can be checked.
+func (c *conformCommand) checkAll(providers []provider.Provider, caps capabilities, out io.Writer, start func(name string) (farProcess, error)) (conformReport, error) {
 	meter := progress.New(os.Stderr)
 	defer meter.Close()
 	out = meter.Above(out)
 	report := conformReport{Seed: c.seed}
 	for _, p := range providers {
-		entry := providerVerdict{Name: p.Name(), Unchecked: offer.against(p.Name())}
+		entry := providerResult{Name: p.Name(), Unchecked: caps.unusable(p.Name())}
 		if entry.Unchecked == "" {
 			far, err := start(p.Name())
 			if err != nil {
@@ -74,7 +74,7 @@ func (c *conformCommand) checkAll(providers []provider.Provider, offer conformOf
 	return report, nil
 }
 
-func (c *conformCommand) checkOne(p provider.Provider, conn io.ReadWriteCloser, meter *progress.Meter) providerVerdict {
+func (c *conformCommand) checkOne(p provider.Provider, conn io.ReadWriteCloser, meter *progress.Meter) providerResult {
 	options := []fabrictest.Option{fabrictest.Between(conn), fabrictest.Seed(c.seed), fabrictest.Deadline(c.deadline)}
 	if len(c.only) > 0 {
 		options = append(options, fabrictest.Only(c.only...))
@@ -82,22 +82,22 @@ func (c *conformCommand) checkOne(p provider.Provider, conn io.ReadWriteCloser, 
 	if c.slow {
 		options = append(options, fabrictest.SlowMedium())
 	}
-	verdict, rules := providerVerdict{Name: p.Name()}, fabrictest.Rules(options...)
+	entry, rules := providerResult{Name: p.Name()}, fabrictest.Rules(options...)
 	meter.Set(0, len(rules), p.Name()+": "+rules[0])
 	start := time.Now()
 	for result := range fabrictest.Check(p, options...) {
-		verdict.add(result, time.Since(start))
-		if done := len(verdict.Rules); done < len(rules) {
+		entry.add(result, time.Since(start))
+		if done := len(entry.Rules); done < len(rules) {
 			meter.Set(done, len(rules), p.Name()+": "+rules[done])
 		}
 		start = time.Now()
 	}
-	return verdict
+	return entry
 }
 
-func (c *conformCommand) show(out io.Writer, verdict providerVerdict) (err error) {
+func (c *conformCommand) show(out io.Writer, entry providerResult) (err error) {
 	if !c.json {
-		_, err = io.WriteString(out, verdict.String())
+		_, err = io.WriteString(out, entry.String())
 	}
 	return err
 }

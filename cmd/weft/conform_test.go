@@ -2,7 +2,6 @@ package main
 
 import (
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -23,8 +22,8 @@ func TestConformChecksEachProviderBetweenProcesses(t *testing.T) {
 	shm, tcp := report.Providers[0], report.Providers[1]
 	assert.Equal(t, "MaxLent is zero", shm.Rules[2].Detail)
 	shm.Rules, tcp.Rules = nil, nil
-	assert.Equal(t, providerVerdict{Name: "shm", Held: 4, Crossed: 3, Skipped: 1}, shm)
-	assert.Equal(t, providerVerdict{Name: "tcp", Held: 5, Crossed: 4}, tcp)
+	assert.Equal(t, providerResult{Name: "shm", Held: 4, Crossed: 3, Skipped: 1}, shm)
+	assert.Equal(t, providerResult{Name: "tcp", Held: 5, Crossed: 4}, tcp)
 }
 
 func TestConformReportsABrokenRule(t *testing.T) {
@@ -50,7 +49,7 @@ func TestConformOutlivesItsFarProcess(t *testing.T) {
 	assert.Contains(t, p.stdout.String(), "skipped: the far process is lost")
 }
 
-func TestConformMeetsThroughAFile(t *testing.T) {
+func TestConformConnectsThroughAFile(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "an addr:1")
 	far := start(t, "conform", "-p", "tcp", "--listen", file)
 	output := start(t, "FI_PROVIDER=shm,tcp", "conform", "--only", someRules, "--connect", file).succeeds(t)
@@ -81,7 +80,7 @@ func TestConformAtAPortNeedsTheKey(t *testing.T) {
 }
 
 func TestConformBadUsage(t *testing.T) {
-	for line, want := range map[string]string{
+	assertBadUsage(t, map[string]string{
 		"conform tcp":                      `"tcp"`,
 		"conform --only farmes/":           "no rule starts so; the groups are port/ dial/",
 		"conform --only dial/,":            `--only ""`,
@@ -92,11 +91,9 @@ func TestConformBadUsage(t *testing.T) {
 		"conform --listen a --seed 2":      "the side that has --connect",
 		"conform --listen 127.0.0.1:7400":  "set WEFT_KEY",
 		"conform --connect 127.0.0.1:7400": "set WEFT_KEY",
-	} {
-		assert.Contains(t, start(t, strings.Fields(line)...).fails(t, exitUsage), want, line)
-	}
+	})
 }
 
 func TestConformShowsTheOtherSidesWordsAsText(t *testing.T) {
-	assert.NotContains(t, providerVerdict{Name: "tcp", Unchecked: "\x1b[2J\r"}.String(), "\x1b")
+	assert.NotContains(t, providerResult{Name: "tcp", Unchecked: "\x1b[2J\r"}.String(), "\x1b")
 }

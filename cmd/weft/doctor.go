@@ -14,7 +14,7 @@ import (
 )
 
 type doctorCommand struct {
-	meeting
+	rendezvous
 	json, child bool
 }
 
@@ -57,7 +57,7 @@ func (c *doctorCommand) run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("find this program, to start two more: %w", err)
 	}
-	done := announce("checking this host")
+	done := showStatus("checking this host")
 	report := doctorReport{Findings: doctor.Examine(ctx, func(ctx context.Context) *exec.Cmd {
 		return childOf(ctx, self, "doctor", "--"+flagChild)
 	})}
@@ -65,7 +65,7 @@ func (c *doctorCommand) run(ctx context.Context, out io.Writer) error {
 
 	// What was found here may be why the other host cannot be reached.
 	var compareErr error
-	if c.wanted() {
+	if c.hasOtherSide() {
 		var findings []doctor.Finding
 		report.Pairs, findings, compareErr = c.compare(ctx)
 		report.Findings = append(report.Findings, findings...)
@@ -95,13 +95,13 @@ func (c *doctorCommand) compare(ctx context.Context) ([]doctor.Pair, []doctor.Fi
 		return nil, nil, err
 	}
 	defer endpoint.Close() // the other side reports anything that it misses
-	peer, err := c.meet(ctx, endpoint)
+	peer, err := c.findPeer(ctx, endpoint)
 	if err != nil {
 		return nil, nil, err
 	}
 	if err := os.Unsetenv(listenVariable); err != nil {
 		return nil, nil, err
 	}
-	defer announce("trying every pair of rails")()
+	defer showStatus("trying every pair of rails")()
 	return doctor.Compare(ctx, peer)
 }

@@ -94,7 +94,7 @@ func pairTable(pairs []doctor.Pair) string {
 	return text.String()
 }
 
-func outcomeOf(t doctor.Trial) string {
+func outcomeOf(t doctor.EchoResult) string {
 	switch {
 	case t.Works():
 		return "ok"

@@ -53,7 +53,8 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 			entry.Devices, _ = verbs.Describe() // the entry has the reason already
 		}
 		if p.Name == (efa.Provider{}).Name() {
-			if entry.Note, entry.Test = efaNote, efaTest; withRails && p.Selected {
+			entry.Note, entry.Test = efaNote, efaTest
+			if withRails && p.Selected {
 				entry.EFADevices = efa.Describe()
 			}
 		}

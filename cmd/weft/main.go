@@ -30,7 +30,7 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-// errReported ends the command with a failure that someone else has told of.
+// errReported ends the command with a failure that has been printed already.
 var errReported error = exitStatus(exitFailure)
 
 func main() { os.Exit(run()) }

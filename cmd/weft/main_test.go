@@ -15,7 +15,7 @@ import (
 	"github.com/weft-fabric/weft/internal/testenv"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // program is the real command, which TestMain builds.
 var program string
@@ -40,9 +40,9 @@ func start(t *testing.T, words ...string) *process {
 	for len(words) > 0 && strings.Contains(words[0], "=") {
 		env, words = append(env, words[0]), words[1:]
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	p := &process{Cmd: exec.CommandContext(ctx, program, words...)}
-	p.Env, p.Stdout, p.Stderr, p.WaitDelay = env, &p.stdout, &p.stderr, patience
+	p.Env, p.Stdout, p.Stderr, p.WaitDelay = env, &p.stdout, &p.stderr, timeout
 	t.Cleanup(func() {
 		cancel()
 		_ = p.Wait() // the test has usually waited already
@@ -73,8 +73,16 @@ func decode[T any](t *testing.T, text string) (report T) {
 	return report
 }
 
+// assertBadUsage checks that each command line is refused with its message.
+func assertBadUsage(t *testing.T, messages map[string]string) {
+	t.Helper()
+	for line, want := range messages {
+		assert.Contains(t, start(t, strings.Fields(line)...).fails(t, exitUsage), want, line)
+	}
+}
+
 func TestBadUsage(t *testing.T) {
-	for line, want := range map[string]string{
+	assertBadUsage(t, map[string]string{
 		"bnech":                         `unknown command "bnech"`,
 		"info extra":                    `"extra"`,
 		"info -e -l":                    "neither --list",
@@ -98,9 +106,7 @@ func TestBadUsage(t *testing.T) {
 		"completion":                    "bash, zsh or fish",
 		"completion csh":                "bash, zsh or fish",
 		"bench --listen=":               "the name of a file",
-	} {
-		assert.Contains(t, start(t, strings.Fields(line)...).fails(t, exitUsage), want, line)
-	}
+	})
 }
 
 func TestBadEnvironment(t *testing.T) {

@@ -35,13 +35,14 @@ func (p *process) child(t *testing.T) (pid int) {
 	require.Eventually(t, func() bool {
 		for _, thread := range threadsOf(p.Process.Pid) {
 			for word := range strings.FieldsSeq(procFile(p.Process.Pid, thread+"/children")) {
-				if pid, _ = strconv.Atoi(word); strings.Contains(procFile(pid, "cmdline"), "\x00--"+flagChild) {
+				pid, _ = strconv.Atoi(word)
+				if strings.Contains(procFile(pid, "cmdline"), "\x00--"+flagChild) {
 					return true
 				}
 			}
 		}
 		return false
-	}, patience, time.Millisecond)
+	}, timeout, time.Millisecond)
 	return pid
 }
 

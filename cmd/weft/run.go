@@ -151,7 +151,8 @@ func await(job *ranks.Job, signals <-chan os.Signal) error {
 				passed = unix.SIGKILL
 			}
 			interrupted = interrupted || got == unix.SIGINT
-			switch running := job.Signal(passed); {
+			running := job.Signal(passed)
+			switch {
 			case got == unix.SIGTSTP:
 				_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // a process may always signal itself
 			case !running && (got == unix.SIGINT || got == unix.SIGTERM):

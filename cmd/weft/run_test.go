@@ -31,7 +31,7 @@ func awaitPids(t *testing.T, dir string) (pids []int) {
 			text, _ := os.ReadFile(filepath.Join(dir, strconv.Itoa(rank)))
 			_, err := fmt.Sscanf(string(text), "%d\n", &pid)
 			return err == nil
-		}, patience, pollInterval)
+		}, timeout, pollInterval)
 		pids = append(pids, pid)
 	}
 	return pids
@@ -47,7 +47,7 @@ func awaitState(t *testing.T, states string, pids ...int) {
 				state = strings.Fields(stat)[2]
 			}
 			return strings.Contains(states, state)
-		}, patience, pollInterval, "process %d is not in state %s", pid, states)
+		}, timeout, pollInterval, "process %d is not in state %s", pid, states)
 	}
 }
 
@@ -101,7 +101,7 @@ func TestRunLeavesNoOrphans(t *testing.T) {
 }
 
 func TestRunRefusesBadUsage(t *testing.T) {
-	for line, want := range map[string]string{
+	assertBadUsage(t, map[string]string{
 		"run /bin/true":                 "say how many ranks",
 		"run /bin/true -n 2":            "before the program",
 		"run -n 2":                      "name a program",
@@ -109,9 +109,7 @@ func TestRunRefusesBadUsage(t *testing.T) {
 		"run -n 0 /bin/true":            "from 1 to 4096",
 		"run -n 1000000000 /bin/true":   "from 1 to 4096",
 		"run -n 2 --bind cpu /bin/true": "core, numa or none",
-	} {
-		assert.Contains(t, start(t, strings.Fields(line)...).fails(t, exitUsage), want, line)
-	}
+	})
 	assert.Contains(t, start(t, "run", "-n", "2", "run.go").fails(t, exitNotFound), `write "./run.go"`)
 	assert.Contains(t, start(t, "run", "-n", "2", "./run.go").fails(t, exitCannotStart), "permission denied")
 }
@@ -127,7 +125,7 @@ func TestRunCanBeEndedWhileNobodyReadsItsOutput(t *testing.T) {
 	require.NoError(t, err)
 
 	dir := t.TempDir()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	p := exec.CommandContext(ctx, program, "run", "-n", "2", "sh", "-c", `echo stuck; echo $$ >$0/$PMI_RANK`, dir)
 	p.Stdout, p.Stderr = output, output

@@ -9,14 +9,14 @@ import (
 	"github.com/weft-fabric/weft/internal/progress"
 )
 
-// announce tells a terminal what the command is doing, until done is called.
-func announce(label string) (done func()) {
+// showStatus tells a terminal what the command is doing, until done is called.
+func showStatus(label string) (done func()) {
 	meter := progress.New(os.Stderr)
 	meter.Set(0, 0, label)
 	return meter.Close
 }
 
-// printable keeps what another host says from driving the terminal, or starting a line.
+// printable removes control characters and line breaks from text that another host sent.
 func printable(text string) string {
 	return strings.NewReplacer("\n", " ", "\t", " ").Replace(printableLines(text))
 }

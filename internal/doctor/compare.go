@@ -14,7 +14,7 @@ import (
 
 const (
 	// Every pair is tried at once. There is room for tcp and verbs at their most.
-	maxOffers = 2 * provider.MaxRails
+	maxListeners = 2 * provider.MaxRails
 
 	// It bounds a whole comparison, in case the other side is stopped.
 	compareTimeout = 2 * time.Minute
@@ -22,26 +22,26 @@ const (
 
 // A Pair is one of this host's rails and one of the other's, tried from each end.
 type Pair struct {
-	Local    Rail  `json:"local"`
-	Remote   Rail  `json:"remote"`
-	Outbound Trial `json:"outbound"` // this host dialled
-	Inbound  Trial `json:"inbound"`
+	Local    Rail       `json:"local"`
+	Remote   Rail       `json:"remote"`
+	Outbound EchoResult `json:"outbound"` // this host dialled
+	Inbound  EchoResult `json:"inbound"`
 }
 
-// An offer is a rail, and an endpoint that has no other.
-type offer struct {
+// A listener is a rail, and the address of an endpoint that has only that rail.
+type listener struct {
 	Rail  Rail
 	Token string
 }
 
-type greeting struct {
-	Node   string
-	Offers []offer
+type hostInfo struct {
+	Node      string
+	Listeners []listener `json:"Offers"` // its name in version 1
 }
 
-func (g greeting) check(host string) error {
-	if len(g.Offers) > maxOffers {
-		return fmt.Errorf("%s has %d rails, and at most %d can be tried: choose some with WEFT_RAILS", host, len(g.Offers), maxOffers)
+func (g hostInfo) check(host string) error {
+	if len(g.Listeners) > maxListeners {
+		return fmt.Errorf("%s has %d rails, and at most %d can be tried: choose some with WEFT_RAILS", host, len(g.Listeners), maxListeners)
 	}
 	return nil
 }
@@ -56,15 +56,15 @@ func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	var bench testBench
-	defer bench.close()
-	ours := greeting{Node: info.Node.String()}
+	var set endpointSet
+	defer set.close()
+	ours := hostInfo{Node: info.Node.String()}
 	for _, rail := range railsOf(info) {
-		token, err := bench.serve(rail)
+		token, err := set.serve(rail)
 		if err != nil {
 			return nil, nil, fmt.Errorf("listen on %v: %w", rail, err)
 		}
-		ours.Offers = append(ours.Offers, offer{rail, token})
+		ours.Listeners = append(ours.Listeners, listener{rail, token})
 	}
 	theirs, err := swap(ctx, peer, ours)
 	if err != nil {
@@ -77,7 +77,7 @@ func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) 
 		return nil, []Finding{checkPairs.found(Note, "both sides are on one node, so no rail was tried").mend("run the other side on another host")}, nil
 	}
 
-	outbound := bench.tryAll(ctx, ours.Offers, theirs.Offers)
+	outbound := set.tryAll(ctx, ours.Listeners, theirs.Listeners)
 	inbound, err := swap(ctx, peer, outbound)
 	if err != nil {
 		return nil, nil, err
@@ -85,12 +85,12 @@ func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) 
 	if len(inbound) != len(outbound) {
 		return nil, nil, errOtherVersion
 	}
-	pairs := pairUp(ours.Offers, theirs.Offers, outbound, inbound)
-	return pairs, judge(pairs), nil
+	pairs := pairUp(ours.Listeners, theirs.Listeners, outbound, inbound)
+	return pairs, pairFindings(pairs), nil
 }
 
-// pairUp puts together the trials of each side, which lists its own rails' row by row.
-func pairUp(ours, theirs []offer, outbound, inbound []Trial) (pairs []Pair) {
+// pairUp joins the results of the two sides. Each has a row for each of its own rails.
+func pairUp(ours, theirs []listener, outbound, inbound []EchoResult) (pairs []Pair) {
 	for i, local := range ours {
 		for j, remote := range theirs {
 			if mayPair(local.Rail, remote.Rail, ours, theirs) {
@@ -101,30 +101,31 @@ func pairUp(ours, theirs []offer, outbound, inbound []Trial) (pairs []Pair) {
 	return pairs
 }
 
-// tryAll returns a trial for each of our rails with each of theirs, row by row.
-func (b *testBench) tryAll(ctx context.Context, ours, theirs []offer) []Trial {
-	trials := make([]Trial, len(ours)*len(theirs))
+// tryAll returns a result for each of our rails with each of theirs, row by row.
+func (b *endpointSet) tryAll(ctx context.Context, ours, theirs []listener) []EchoResult {
+	results := make([]EchoResult, len(ours)*len(theirs))
 	var all sync.WaitGroup
 	for i, local := range ours {
 		endpoint, openErr := b.open(local.Rail, anyPort)
 		for j, remote := range theirs {
-			switch trial := &trials[i*len(theirs)+j]; {
+			result := &results[i*len(theirs)+j]
+			switch {
 			case !mayPair(local.Rail, remote.Rail, ours, theirs):
 			case openErr != nil:
-				trial.Problem = openErr.Error()
+				result.Problem = openErr.Error()
 			default:
-				all.Go(func() { *trial = try(ctx, endpoint, remote.Token) })
+				all.Go(func() { *result = tryPair(ctx, endpoint, remote.Token) })
 			}
 		}
 	}
 	all.Wait()
-	return trials
+	return results
 }
 
 // mayPair follows package multirail, which never dials an address that both hosts have.
-func mayPair(local, remote Rail, ours, theirs []offer) bool {
-	has := func(offers []offer, rail Rail) bool {
-		return rail.isTCP() && slices.ContainsFunc(offers, func(o offer) bool { return o.Rail.Subnet.Addr() == rail.Subnet.Addr() })
+func mayPair(local, remote Rail, ours, theirs []listener) bool {
+	has := func(listeners []listener, rail Rail) bool {
+		return rail.isTCP() && slices.ContainsFunc(listeners, func(o listener) bool { return o.Rail.Subnet.Addr() == rail.Subnet.Addr() })
 	}
 	return local.Provider == remote.Provider && local.Subnet.Addr().BitLen() == remote.Subnet.Addr().BitLen() &&
 		!has(ours, remote) && !has(theirs, local)

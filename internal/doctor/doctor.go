@@ -60,7 +60,7 @@ func (f Finding) mend(format string, args ...any) Finding {
 	return f
 }
 
-// orOK adds the good news, unless a finding is worse than a note.
+// orOK adds an OK finding, unless a finding is worse than a note.
 func (c check) orOK(findings []Finding, format string, args ...any) []Finding {
 	if Count(findings, Warning)+Count(findings, Error) > 0 {
 		return findings
@@ -95,7 +95,7 @@ func Examine(ctx context.Context, prober func(context.Context) *exec.Cmd) []Find
 	return slices.Concat(findings, []Finding{descriptors()}, rdma(info, rails), buffers(rails), subnets(rails))
 }
 
-// The library's errors give a cause, and most then give the mend as an order.
+// The library's errors give a cause, and most then give the mend in the imperative.
 var mendStart = regexp.MustCompile(`[:;] (add|check|choose|create|give|if|install|let|load|make|modprobe|name|pass|raise|rebuild|run|select|set|switch|unset|use|widen|write) [^"]*$`)
 
 // explain turns one of the library's errors into a finding.

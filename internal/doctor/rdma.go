@@ -46,7 +46,7 @@ func rdma(info fabric.Info, rails []Rail) []Finding {
 		return findings
 	}
 	if len(working) == 0 && Count(findings, Warning) == 0 {
-		// The hardware is sound, so a setting or a limit is in the way.
+		// The hardware works, so a setting or a limit is in the way.
 		for _, p := range info.Providers {
 			if p.Err != nil && slices.ContainsFunc(adapters, func(a adapter) bool { return a.provider == p.Name }) {
 				findings = append(findings, unusable(Warning, p.Name+" is unused: "+p.Err.Error()))

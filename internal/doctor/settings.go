@@ -84,11 +84,11 @@ func unknown(name string, table []fabric.Setting) (Finding, bool) {
 	foreign := slices.ContainsFunc(foreignPrefixes, func(prefix string) bool { return strings.HasPrefix(upper, prefix) })
 
 	// Other programs' variables can be near ours by chance: FI_OPX_IFACE, GIT_KEY.
-	slips := 1
+	maxEdits := 1
 	if ours {
-		slips = max(2, len(name)/5)
+		maxEdits = max(2, len(name)/5)
 	}
-	meant := nearest(upper, slips, table)
+	meant := nearest(upper, maxEdits, table)
 	switch {
 	case meant != "" && !strings.HasPrefix(upper, "PSM3_") && (ours || foreign || len(meant) > len("WEFT_RAILS")):
 		return checkSettings.found(Warning, "%q is set, but Weft has no such variable", name).mend("did you mean %s?", meant), true
@@ -100,15 +100,15 @@ func unknown(name string, table []fabric.Setting) (Finding, bool) {
 	return Finding{}, false
 }
 
-// nearest returns the variable that name is fewest slips from, or else the only
+// nearest returns the variable that name is fewest edits from, or else the only
 // one that it is a shortening or another prefix's form of.
-func nearest(name string, slips int, table []fabric.Setting) (best string) {
+func nearest(name string, maxEdits int, table []fabric.Setting) (best string) {
 	var similar []string
 	stem, ours := strings.CutPrefix(name, "WEFT_")
 	for _, s := range table {
 		for _, variable := range s.Variables {
-			if d := distance(name, variable); d <= slips {
-				best, slips = variable, d-1
+			if d := distance(name, variable); d <= maxEdits {
+				best, maxEdits = variable, d-1
 			}
 			if ours && (strings.HasSuffix(variable, "_"+stem) || strings.HasPrefix(variable, name+"_")) {
 				similar = append(similar, variable)

@@ -34,7 +34,7 @@ func railsOf(t *testing.T, kinds ...lab.Kind) *lab.Network {
 	return network
 }
 
-type verdict struct {
+type providerResult struct {
 	Name, Unchecked                string
 	Held, Crossed, Broken, Skipped int
 	Rules                          []struct {
@@ -43,15 +43,15 @@ type verdict struct {
 	}
 }
 
-// conform starts the command. Its result waits for the verdicts, and the exit status.
-func conform(t *testing.T, host lab.Host, args ...string) (wait func(status int) []verdict) {
+// conform starts the command. Its result waits for the results, and the exit status.
+func conform(t *testing.T, host lab.Host, args ...string) (wait func(status int) []providerResult) {
 	var stdout, stderr bytes.Buffer
 	cmd := host.With("WEFT_KEY=a secret of this test").Command(append([]string{program, "conform", "--json"}, args...)...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	require.NoError(t, cmd.Start()) // the network ends it, at the latest
-	return func(status int) []verdict {
+	return func(status int) []providerResult {
 		_ = cmd.Wait() // the status says it all
-		var report struct{ Providers []verdict }
+		var report struct{ Providers []providerResult }
 		if stdout.Len() > 0 {
 			require.NoError(t, json.Unmarshal(stdout.Bytes(), &report))
 		}
@@ -60,8 +60,8 @@ func conform(t *testing.T, host lab.Host, args ...string) (wait func(status int)
 	}
 }
 
-func details(verdicts []verdict, outcome string) (text string) {
-	for _, v := range verdicts {
+func details(results []providerResult, outcome string) (text string) {
+	for _, v := range results {
 		for _, rule := range v.Rules {
 			if rule.Outcome == outcome {
 				text += rule.Rule + ": " + rule.Detail + "\n"
@@ -76,13 +76,13 @@ func TestEveryRuleHoldsBetweenTwoHosts(t *testing.T) {
 	n := railsOf(t, lab.Crossed, lab.Crossed)
 	near := conform(t, n.A, "--connect", "198.18.0.2:7400")
 	far := conform(t, n.B, "--listen", ":7400")
-	verdicts := near(0)
-	assert.Equal(t, verdicts, far(0))
+	results := near(0)
+	assert.Equal(t, results, far(0))
 
-	require.Len(t, verdicts, 2)
-	assert.Equal(t, "it has no rail between these hosts", verdicts[0].Unchecked)
+	require.Len(t, results, 2)
+	assert.Equal(t, "it has no rail between these hosts", results[0].Unchecked)
 	var alone []string
-	for _, rule := range verdicts[1].Rules {
+	for _, rule := range results[1].Rules {
 		if rule.Outcome == "skipped" {
 			assert.Regexp(t, "^(direct|write|lossless)/", rule.Rule, rule.Detail)
 		} else if !rule.Crossed {
@@ -95,20 +95,20 @@ func TestEveryRuleHoldsBetweenTwoHosts(t *testing.T) {
 	}
 }
 
-func TestHostsMeetThroughAFileAcrossARouter(t *testing.T) {
+func TestHostsConnectThroughAFileAcrossARouter(t *testing.T) {
 	n := railsOf(t, lab.Routed)
 	file := filepath.Join(t.TempDir(), "addr")
 	far := conform(t, n.B, "--listen", file)
-	verdicts := conform(t, n.A, "-p", "tcp", "--connect", file, "--only", "dial/,delivery/sizes,failover/outage")(0)
+	results := conform(t, n.A, "-p", "tcp", "--connect", file, "--only", "dial/,delivery/sizes,failover/outage")(0)
 	far(0)
-	assert.Equal(t, 7, verdicts[0].Crossed)
+	assert.Equal(t, 7, results[0].Crossed)
 }
 
 // Peers on one host keep to loopback, however many devices it has.
 func TestOneHostWithTwoDevicesHasNothingToStripe(t *testing.T) {
-	verdicts := conform(t, railsOf(t, lab.Direct, lab.Direct).A, "-p", "tcp", "--only", "port/rail,rails/,failover/all-silent")(0)
-	assert.Equal(t, 3, verdicts[0].Held)
-	assert.Contains(t, details(verdicts, "skipped"), "rails/striping: it takes 2 network devices")
+	results := conform(t, railsOf(t, lab.Direct, lab.Direct).A, "-p", "tcp", "--only", "port/rail,rails/,failover/all-silent")(0)
+	assert.Equal(t, 3, results[0].Held)
+	assert.Contains(t, details(results, "skipped"), "rails/striping: it takes 2 network devices")
 }
 
 func TestACutCableEndsBothSides(t *testing.T) {

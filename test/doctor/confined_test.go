@@ -19,7 +19,7 @@ var filters = map[string]struct{ call, action uint32 }{
 	"no memfd": {unix.SYS_MEMFD_CREATE, unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
 }
 
-// confine becomes the command, under one of the filters.
+// confine execs the command, under one of the filters.
 func confine(name string, command []string) error {
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},

@@ -59,7 +59,7 @@ func (h hosts) compare(env ...string) (a, b report) {
 	return h.start("a", env, "--connect", file)(), listener()
 }
 
-// mend does on a as a check's findings say.
+// mend runs on host a the commands that a check's findings give.
 func (h hosts) mend(r report, check string) {
 	h.t.Helper()
 	for _, f := range r.Findings {
@@ -133,7 +133,7 @@ func TestHealthyHosts(t *testing.T) {
 	assert.Equal(t, a.Pairs[0].Outbound, b.Pairs[0].Inbound)
 }
 
-func TestMeetingAtAPort(t *testing.T) {
+func TestConnectingAtAPort(t *testing.T) {
 	h, key := newHosts(t, lab.Direct), []string{"WEFT_KEY=sesame"}
 	connector := h.start("a", key, "--connect", "198.18.0.2:7400")
 	assert.Regexp(t, "^ok: 1 of 1 pairs", h.start("b", key, "--listen", ":7400")().of("pairs"))
@@ -170,7 +170,7 @@ func TestMTUMismatch(t *testing.T) {
 	assert.Regexp(t, "^warning: .* MTU 1500 here and 9000 there", b.of("mtu"))
 }
 
-// The doctors' own conversation has no other way to go.
+// The connection between the two doctors has no other path.
 func TestASwitchThatDropsLargePackets(t *testing.T) {
 	h := newHosts(t, lab.Switched)
 	h.on("mid", "ip link set b0 mtu 1500")

@@ -41,8 +41,8 @@ func (p Pair) Matters(all []Pair) bool {
 	return p.connected() || !local || !remote
 }
 
-// judge draws the findings from the trials.
-func judge(all []Pair) []Finding {
+// pairFindings turns the results of the pairs into findings.
+func pairFindings(all []Pair) []Finding {
 	if len(all) == 0 {
 		return []Finding{checkPairs.found(Warning, "no network rail here can pair with one there").
 			mend("give both hosts a rail of one provider and address family; weft info lists them")}
@@ -111,15 +111,15 @@ func packetSizes(p Pair) (findings []Finding) {
 	return findings
 }
 
-func lossy(t Trial) Trial {
+func lossy(t EchoResult) EchoResult {
 	if t.Lost == 0 {
-		return Trial{}
+		return EchoResult{}
 	}
 	return t
 }
 
-// safeMTU is Ethernet's own if the trial fits that, and otherwise one that surely passed.
-func safeMTU(t Trial) int {
+// safeMTU is Ethernet's own if the result fits that, and otherwise one that surely passed.
+func safeMTU(t EchoResult) int {
 	const ethernet, leastHeaders, mostHeaders = 1500, 40, 160
 	if t.Carried+leastHeaders <= ethernet && ethernet < t.Lost+mostHeaders {
 		return ethernet

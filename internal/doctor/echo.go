@@ -14,15 +14,16 @@ import (
 
 const (
 	// Long enough for TCP to resend a lost packet several times.
-	silence = 4 * time.Second
+	echoTimeout = 4 * time.Second
 
 	// Messages grow by a sixteenth at a time, so each is one packet until it
 	// outgrows the MTU, and the first to be lost shows what the path carries.
 	smallestMessage, largestMessage, growth = 256, 64 << 10, 16
 )
 
-// A Trial is a dial from one rail to another, and then echoes of growing size.
-type Trial struct {
+// An EchoResult is the outcome of a dial from one rail to another, and then of echoes
+// of growing size.
+type EchoResult struct {
 	Connected bool    `json:"connected"`
 	Problem   string  `json:"problem,omitempty"`       // why not
 	Carried   int     `json:"carried,omitempty"`       // the largest message that came back
@@ -31,11 +32,11 @@ type Trial struct {
 }
 
 // Works reports whether messages of every size came back.
-func (t Trial) Works() bool { return t.Connected && t.Lost == 0 }
+func (t EchoResult) Works() bool { return t.Connected && t.Lost == 0 }
 
-// A testBench holds endpoints that have one rail each, so that a connection
+// An endpointSet holds endpoints that have one rail each, so that a connection
 // between two of them can take only one path.
-type testBench struct {
+type endpointSet struct {
 	endpoints []*fabric.Endpoint
 	echoes    sync.WaitGroup
 }
@@ -44,8 +45,8 @@ type testBench struct {
 // firewall. A dialler should not use them up.
 var anyPort = fabric.Config{TCPPortLow: 1024, TCPPortHigh: math.MaxUint16}
 
-func (b *testBench) open(rail Rail, config fabric.Config) (*fabric.Endpoint, error) {
-	config.Provider, config.Rails, config.PeerTimeout = rail.Provider, []string{rail.Device}, silence
+func (b *endpointSet) open(rail Rail, config fabric.Config) (*fabric.Endpoint, error) {
+	config.Provider, config.Rails, config.PeerTimeout = rail.Provider, []string{rail.Device}, echoTimeout
 	if rail.isTCP() {
 		config.Rails[0] = rail.Subnet.Addr().String()
 	}
@@ -57,8 +58,8 @@ func (b *testBench) open(rail Rail, config fabric.Config) (*fabric.Endpoint, err
 	return endpoint, err
 }
 
-// serve echoes whatever arrives on the rail, until the bench is closed.
-func (b *testBench) serve(rail Rail) (token string, err error) {
+// serve echoes whatever arrives on the rail, until close.
+func (b *endpointSet) serve(rail Rail) (token string, err error) {
 	endpoint, err := b.open(rail, fabric.Config{})
 	if err != nil {
 		return "", err
@@ -84,36 +85,36 @@ func echo(peer *fabric.Peer) {
 	}
 }
 
-func (b *testBench) close() {
+func (b *endpointSet) close() {
 	for _, endpoint := range b.endpoints {
-		b.echoes.Go(func() { _ = endpoint.Close() }) // what it could not deliver is in a trial already
+		b.echoes.Go(func() { _ = endpoint.Close() }) // a result shows any loss already
 	}
 	b.echoes.Wait()
 }
 
-func try(ctx context.Context, endpoint *fabric.Endpoint, token string) Trial {
+func tryPair(ctx context.Context, endpoint *fabric.Endpoint, token string) EchoResult {
 	peer, err := dial(ctx, endpoint, token)
 	if err != nil {
 		// With one path, the error ends with its name in brackets and then what happened on it.
 		reasons := strings.Split(err.Error(), "): ")
-		return Trial{Problem: reasons[len(reasons)-1]}
+		return EchoResult{Problem: reasons[len(reasons)-1]}
 	}
-	trial := Trial{Connected: true}
-	least := silence
+	result := EchoResult{Connected: true}
+	least := echoTimeout
 	out, back := make([]byte, largestMessage), make([]byte, largestMessage)
-	for size := smallestMessage; trial.Carried < largestMessage; size = min(size+size/growth, largestMessage) {
-		patient, cancel := context.WithTimeout(ctx, silence)
+	for size := smallestMessage; result.Carried < largestMessage; size = min(size+size/growth, largestMessage) {
+		limited, cancel := context.WithTimeout(ctx, echoTimeout)
 		start := time.Now()
-		_, err := exchange(patient, peer, out[:size], back)
+		_, err := exchange(limited, peer, out[:size], back)
 		cancel()
 		if err != nil {
-			trial.Lost = size
+			result.Lost = size
 			break
 		}
 		least = min(least, time.Since(start))
-		trial.Carried, trial.RoundTrip = size, float64(least)/float64(time.Microsecond)
+		result.Carried, result.RoundTrip = size, float64(least)/float64(time.Microsecond)
 	}
-	return trial
+	return result
 }
 
 func dial(ctx context.Context, endpoint *fabric.Endpoint, token string) (*fabric.Peer, error) {

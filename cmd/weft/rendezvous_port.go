@@ -12,7 +12,7 @@ import (
 const redialInterval = 100 * time.Millisecond
 
 func acceptAtPort(ctx context.Context, endpoint *fabric.Endpoint, at string, wait time.Duration) (*fabric.Peer, error) {
-	defer announce("waiting for the other side to connect to " + at)()
+	defer showStatus("waiting for the other side to connect to " + at)()
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	peer, err := endpoint.Accept(ctx)
@@ -28,7 +28,7 @@ func connectToPort(ctx context.Context, endpoint *fabric.Endpoint, at string, wa
 	if err != nil {
 		return nil, fmt.Errorf("--connect: %w", err)
 	}
-	defer announce("waiting for the other side to listen at " + at)()
+	defer showStatus("waiting for the other side to listen at " + at)()
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	for ; ; time.Sleep(redialInterval) {

@@ -10,40 +10,41 @@ import (
 )
 
 const (
-	// noteVersion changes with the meaning of anything that two doctors exchange.
-	noteVersion = 1
+	// protocolVersion changes with the meaning of anything that two doctors exchange.
+	protocolVersion = 1
 
-	// Notes go in pieces, one at a time, to cross a path that drops large packets.
-	notePiece = 512
-	maxNote   = 1 << 20
+	// Values go in pieces, one at a time, to cross a path that drops large packets.
+	pieceSize    = 512
+	maxValueSize = 1 << 20
 )
 
 var errOtherVersion = errors.New("the other side is not this version of weft doctor")
 
-type note[T any] struct {
+type envelope[T any] struct {
 	Doctor int
 	Body   T
 }
 
 // swap gives the peer our value, and returns its own.
 func swap[T any](ctx context.Context, peer *fabric.Peer, ours T) (T, error) {
-	var theirs note[T]
-	unsent, err := json.Marshal(note[T]{noteVersion, ours})
+	var theirs envelope[T]
+	unsent, err := json.Marshal(envelope[T]{protocolVersion, ours})
 	if err != nil {
 		return theirs.Body, err
 	}
 	var received []byte
-	for piece := make([]byte, notePiece); len(received) < maxNote; {
-		sent := min(len(unsent), notePiece)
+	for piece := make([]byte, pieceSize); len(received) < maxValueSize; {
+		sent := min(len(unsent), pieceSize)
 		n, err := exchange(ctx, peer, unsent[:sent], piece)
 		if err != nil {
 			return theirs.Body, fmt.Errorf("the other side did not finish: %w", err)
 		}
-		if unsent, received = unsent[sent:], append(received, piece[:n]...); sent == 0 && n == 0 {
+		unsent, received = unsent[sent:], append(received, piece[:n]...)
+		if sent == 0 && n == 0 {
 			break
 		}
 	}
-	if json.Unmarshal(received, &theirs) != nil || theirs.Doctor != noteVersion {
+	if json.Unmarshal(received, &theirs) != nil || theirs.Doctor != protocolVersion {
 		return theirs.Body, errOtherVersion
 	}
 	return theirs.Body, nil

@@ -27,7 +27,7 @@ const (
 	maxAddressFile = 64 << 10
 )
 
-// acceptThroughFile offers the endpoint's address in a file until a peer connects.
+// acceptThroughFile publishes the endpoint's address in a file until a peer connects.
 func acceptThroughFile(ctx context.Context, endpoint *fabric.Endpoint, name string, wait time.Duration) (*fabric.Peer, error) {
 	ctx, stop := untilInterrupted(ctx) // so that the file is removed
 	defer stop()
@@ -40,7 +40,7 @@ func acceptThroughFile(ctx context.Context, endpoint *fabric.Endpoint, name stri
 			_ = os.Remove(name) // one left behind is only stale
 		}
 	}()
-	defer announce(fmt.Sprintf("waiting for the other side to run with --connect %s", name))()
+	defer showStatus(fmt.Sprintf("waiting for the other side to run with --connect %s", name))()
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	peer, err := endpoint.Accept(ctx)
@@ -76,16 +76,17 @@ func writePrivately(name, text string) error {
 	if existing, err := os.Lstat(name); err == nil && !existing.Mode().IsRegular() {
 		return errors.New("not a regular file; name one that can be replaced")
 	}
-	draft, err := os.CreateTemp(filepath.Dir(name), ".weft-*")
+	temp, err := os.CreateTemp(filepath.Dir(name), ".weft-*")
 	if err != nil {
 		return err
 	}
-	_, err = draft.WriteString(text)
-	if err = errors.Join(err, draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), name)
+	_, err = temp.WriteString(text)
+	err = errors.Join(err, temp.Close())
+	if err == nil {
+		err = os.Rename(temp.Name(), name)
 	}
 	if err != nil {
-		return errors.Join(err, os.Remove(draft.Name()))
+		return errors.Join(err, os.Remove(temp.Name()))
 	}
 	return nil
 }
@@ -93,7 +94,7 @@ func writePrivately(name, text string) error {
 // connectThroughFile waits for an address to appear in a file, and connects to it.
 func connectThroughFile(ctx context.Context, endpoint *fabric.Endpoint, name string, wait time.Duration) (*fabric.Peer, error) {
 	failure := fmt.Errorf("no address appeared within %v; start the other side with --listen, or raise --wait", wait)
-	defer announce(fmt.Sprintf("waiting for the other side to run with --listen %s", name))()
+	defer showStatus(fmt.Sprintf("waiting for the other side to run with --listen %s", name))()
 	for tried := ""; ; wait = min(wait, replacementWait) {
 		text, err := awaitAddress(ctx, name, tried, wait)
 		if errors.Is(err, context.DeadlineExceeded) {

@@ -14,19 +14,19 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// A meeting is the flags by which a command finds its like on another host.
-type meeting struct {
+// A rendezvous holds the flags by which a command finds its other side, on another host.
+type rendezvous struct {
 	listen, connect string
 	wait            time.Duration
 }
 
-func (m *meeting) addFlags(flags *pflag.FlagSet) {
+func (m *rendezvous) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&m.listen, "listen", "", "wait for the other side at a `FILE` or [HOST]:PORT")
 	flags.StringVar(&m.connect, "connect", "", "find the other side at a `FILE` or HOST:PORT")
 	flags.DurationVar(&m.wait, "wait", 2*time.Minute, "wait this `TIME` for the other side")
 }
 
-func (m *meeting) check(flags *pflag.FlagSet) error {
+func (m *rendezvous) check(flags *pflag.FlagSet) error {
 	switch {
 	case flags.Changed("listen") && flags.Changed("connect"):
 		return errors.New("give --listen to one side and --connect to the other, not both to one")
@@ -40,17 +40,17 @@ func (m *meeting) check(flags *pflag.FlagSet) error {
 	return nil
 }
 
-func (m *meeting) wanted() bool { return m.listen != "" || m.connect != "" }
+func (m *rendezvous) hasOtherSide() bool { return m.listen != "" || m.connect != "" }
 
-// config is for the endpoint that will meet.
-func (m *meeting) config() (config fabric.Config) {
+// config is for the endpoint that will connect to the other side.
+func (m *rendezvous) config() (config fabric.Config) {
 	if isHostPort(m.listen) {
 		config.Listen = m.listen
 	}
 	return config
 }
 
-func (m *meeting) meet(ctx context.Context, endpoint *fabric.Endpoint) (*fabric.Peer, error) {
+func (m *rendezvous) findPeer(ctx context.Context, endpoint *fabric.Endpoint) (*fabric.Peer, error) {
 	switch {
 	case isHostPort(m.listen):
 		return acceptAtPort(ctx, endpoint, m.listen, m.wait)
