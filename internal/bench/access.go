@@ -26,7 +26,7 @@ type accesses struct {
 // accessLoops has the receiver open a region of heap memory to the sender.
 func (s *session) accessLoops(ctx context.Context, size int) (loops, error) {
 	if s.role == Receiver {
-		return s.offerRegion(ctx, size)
+		return s.registerRegion(ctx, size)
 	}
 	a := &accesses{Plan: s.Plan, peer: s.peer, requests: make([]fabric.Request, s.Window), want: make([]byte, size)}
 	key, err := s.swap(ctx, tagKey, nil)
@@ -36,7 +36,7 @@ func (s *session) accessLoops(ctx context.Context, size int) (loops, error) {
 	for i := range s.slots() {
 		a.slots = append(a.slots, fabric.Segment{Offset: int64(i * size), Buf: newBuffer(size)})
 	}
-	announced := func(run loop) loop {
+	thenNotify := func(run loop) loop {
 		return func(ctx context.Context, rounds int) error {
 			if err := run(ctx, rounds); err != nil {
 				return err
@@ -45,13 +45,13 @@ func (s *session) accessLoops(ctx context.Context, size int) (loops, error) {
 		}
 	}
 	if s.Test == Atomic {
-		return loops{latency: announced(a.addInTurn), bandwidth: announced(a.addAtOnce)}, err
+		return loops{latency: thenNotify(a.addInTurn), bandwidth: thenNotify(a.addAtOnce)}, err
 	}
-	return loops{latency: announced(a.oneAtATime), bandwidth: announced(a.windows)}, err
+	return loops{latency: thenNotify(a.oneAtATime), bandwidth: thenNotify(a.windows)}, err
 }
 
-// offerRegion returns loops that only wait for the sender to finish its own.
-func (s *session) offerRegion(ctx context.Context, size int) (loops, error) {
+// registerRegion returns loops that only wait for the sender to finish its own.
+func (s *session) registerRegion(ctx context.Context, size int) (loops, error) {
 	memory := newBuffer(size * s.slots())
 	for i := range s.slots() {
 		pattern(memory[i*size:][:size], uint64(i*size)) // the first word is zero
@@ -93,7 +93,8 @@ func (a *accesses) windows(ctx context.Context, rounds int) error {
 	for range rounds {
 		for i := range a.requests {
 			slot := a.slots[i%len(a.slots)]
-			if a.prepare(slot); a.Test == Write {
+			a.prepare(slot)
+			if a.Test == Write {
 				a.requests[i] = a.peer.PostWrite(a.key, slot)
 			} else {
 				a.requests[i] = a.peer.PostRead(a.key, slot)

@@ -34,13 +34,13 @@ const (
 )
 
 const (
-	// Without Plan.Iters, a trial that lasts at least trialTime shows how many
+	// Without Plan.Iters, a calibration run that lasts at least calibrationTime shows how many
 	// rounds fill measureTime.
-	trialTime   = 25 * time.Millisecond
-	measureTime = 250 * time.Millisecond
+	calibrationTime = 25 * time.Millisecond
+	measureTime     = 250 * time.Millisecond
 
-	maxNote     = 1 << 20 // bytes in a plan or in a failure's text
-	failureWait = time.Second
+	maxControlSize = 1 << 20 // bytes in a plan or in a failure's text
+	failureWait    = time.Second
 )
 
 // A Result holds the figures for one size. Those of a test that did not run are zero.
@@ -105,14 +105,15 @@ func (s *session) agreeOnPlan(ctx context.Context) error {
 	if err := json.Unmarshal(theirs, &other); err != nil {
 		return fmt.Errorf("the other side is not this version of weft bench: %w", err)
 	}
-	if s.Plan, err = s.merge(other); err != nil {
+	s.Plan, err = s.merge(other)
+	if err != nil {
 		return err
 	}
 	return s.Check()
 }
 
 func (s *session) swap(ctx context.Context, tag fabric.Tag, ours []byte) ([]byte, error) {
-	theirs := make([]byte, maxNote)
+	theirs := make([]byte, maxControlSize)
 	received := s.peer.PostRecv(tag, theirs)
 	sendErr := s.peer.Send(ctx, tag, ours)
 	status, err := received.Wait(ctx)
@@ -130,7 +131,7 @@ func (s *session) shareFailure(ctx context.Context, failure error) error {
 		_ = s.peer.Send(ctx, tagFailure, []byte(failure.Error())) // without it, the peer still sees us close
 		return failure
 	}
-	reason := make([]byte, maxNote)
+	reason := make([]byte, maxControlSize)
 	if status, err := s.peer.Recv(ctx, tagFailure, reason); err == nil {
 		return fmt.Errorf("the other side failed: %q", reason[:status.Len])
 	}
@@ -199,7 +200,8 @@ type measurement struct {
 // measure times a loop after a warm-up. Zero rounds means enough for measureTime.
 func (s *session) measure(ctx context.Context, run loop, rounds int) (_ measurement, err error) {
 	if rounds == 0 {
-		if rounds, err = s.calibrate(ctx, run); err != nil {
+		rounds, err = s.calibrate(ctx, run)
+		if err != nil {
 			return measurement{}, err
 		}
 	}
@@ -217,7 +219,7 @@ func (s *session) calibrate(ctx context.Context, run loop) (rounds int, err erro
 		if err != nil {
 			return 0, err
 		}
-		if elapsed >= trialTime {
+		if elapsed >= calibrationTime {
 			return max(1, int(time.Duration(rounds)*measureTime/elapsed)), nil
 		}
 	}
@@ -229,12 +231,12 @@ func (s *session) timed(ctx context.Context, run loop, rounds int) (time.Duratio
 	if err := run(ctx, rounds); err != nil {
 		return 0, err
 	}
-	note := binary.LittleEndian.AppendUint64(nil, uint64(time.Since(start)))
+	elapsed := binary.LittleEndian.AppendUint64(nil, uint64(time.Since(start)))
 	var err error
 	if s.role == Sender {
-		err = s.peer.Send(ctx, tagElapsed, note)
+		err = s.peer.Send(ctx, tagElapsed, elapsed)
 	} else {
-		_, err = s.peer.Recv(ctx, tagElapsed, note)
+		_, err = s.peer.Recv(ctx, tagElapsed, elapsed)
 	}
-	return max(1, time.Duration(binary.LittleEndian.Uint64(note))), err
+	return max(1, time.Duration(binary.LittleEndian.Uint64(elapsed))), err
 }

@@ -126,14 +126,14 @@ func TestPlansThatDisagree(t *testing.T) {
 	}
 }
 
-func TestACarouselComesRoundOnlyAfterTheCacheIsPassed(t *testing.T) {
-	c := newCarousel(100_001, DefaultWindow)
+func TestABufferRingWrapsOnlyAfterTheCacheIsPassed(t *testing.T) {
+	c := newBufferRing(100_001, DefaultWindow)
 	first, between := c.next(), 0
 	for buf := c.next(); &buf[0] != &first[0]; buf = c.next() {
 		require.Len(t, buf, len(first))
 		between += len(buf)
 	}
-	assert.Greater(t, between, carouselSize*9/10)
+	assert.Greater(t, between, bufferRingSize*9/10)
 }
 
 func TestRotationRunsBothLoops(t *testing.T) {

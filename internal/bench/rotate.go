@@ -9,22 +9,22 @@ import (
 const (
 	cacheLine = 64
 
-	// carouselSize is several times a large last-level cache.
-	carouselSize = 128 << 20
+	// bufferRingSize is several times a large last-level cache.
+	bufferRingSize = 128 << 20
 )
 
-// A carousel hands out buffers that have left the cache since their last use.
-type carousel struct {
+// A bufferRing hands out buffers that have left the cache since their last use.
+type bufferRing struct {
 	memory           []byte
 	size, stride, at int
 }
 
-func newCarousel(size, inFlight int) carousel {
+func newBufferRing(size, inFlight int) bufferRing {
 	stride := max(1, (size+cacheLine-1)/cacheLine) * cacheLine
-	return carousel{memory: newBuffer(max(carouselSize/stride, inFlight, 2) * stride), size: size, stride: stride}
+	return bufferRing{memory: newBuffer(max(bufferRingSize/stride, inFlight, 2) * stride), size: size, stride: stride}
 }
 
-func (c *carousel) next() []byte {
+func (c *bufferRing) next() []byte {
 	c.at = (c.at + c.stride) % len(c.memory)
 	return c.memory[c.at:][:c.size]
 }
@@ -33,7 +33,7 @@ func (c *carousel) next() []byte {
 type rotation struct {
 	peer     *fabric.Peer
 	role     Role
-	out, in  carousel
+	out, in  bufferRing
 	window   [][]byte
 	requests []fabric.Request
 	reply    []byte
@@ -42,7 +42,7 @@ type rotation struct {
 
 func newRotation(peer *fabric.Peer, role Role, plan Plan, size int) *rotation {
 	return &rotation{
-		peer: peer, role: role, out: newCarousel(size, plan.slots()), in: newCarousel(size, plan.slots()),
+		peer: peer, role: role, out: newBufferRing(size, plan.slots()), in: newBufferRing(size, plan.slots()),
 		window: make([][]byte, plan.Window), requests: make([]fabric.Request, plan.Window), reply: newBuffer(1),
 	}
 }

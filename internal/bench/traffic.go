@@ -42,7 +42,7 @@ func newTraffic(peer *fabric.Peer, role Role, plan Plan, size int) *traffic {
 }
 
 // newBuffer returns whole pages that have been written to. Untouched ones would
-// all be the kernel's zero page, and flatter the cache.
+// all be the kernel's zero page, and so always be in the cache.
 func newBuffer(size int) []byte {
 	page := os.Getpagesize()
 	return bytes.Repeat([]byte{1}, (size/page+1)*page)[:size]

@@ -74,7 +74,7 @@ func TestAwkwardFiguresStayInsideThePlot(t *testing.T) {
 	}
 }
 
-func TestCrowdedSizesAreLabelledEvenly(t *testing.T) {
+func TestDenseSizesAreLabelledEvenly(t *testing.T) {
 	var sizes []int
 	for size := 1; size <= 16<<20; size *= 2 {
 		sizes = append(sizes, size)

@@ -10,8 +10,8 @@ import (
 
 var errHungUp = errors.New("the launcher hung up")
 
-// demand is a call that the launcher must grant.
-func (c *Client) demand(ctx context.Context, request string) (message, error) {
+// callChecked is call, but returns an error if the launcher refuses.
+func (c *Client) callChecked(ctx context.Context, request string) (message, error) {
 	reply, err := c.call(ctx, request)
 	if err == nil && !reply.ok() {
 		verb, _, _ := strings.Cut(request, " ") // the rest may be a secret
@@ -55,24 +55,24 @@ func (c *Client) await(ctx context.Context, from <-chan message) (message, error
 		return reply, nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
-	case <-c.gone:
+	case <-c.closed:
 	}
 	select {
 	case reply := <-from:
 		return reply, nil
 	default:
-		return nil, c.whyGone
+		return nil, c.closeErr
 	}
 }
 
 func (c *Client) read() {
-	defer close(c.gone)
-	c.whyGone = errHungUp
+	defer close(c.closed)
+	c.closeErr = errHungUp
 	lines := newScanner(c.conn)
 	for lines.Scan() {
 		reply, to := parse(lines.Text()), c.replies
 		if reply["cmd"] == "barrier_out" {
-			to = c.release
+			to = c.barrierDone
 		}
 		select {
 		case to <- reply:
@@ -81,6 +81,6 @@ func (c *Client) read() {
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		c.whyGone = fmt.Errorf("a line from the launcher is %w", errTooLong)
+		c.closeErr = fmt.Errorf("a line from the launcher is %w", errTooLong)
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/weft-fabric/weft/internal/sock"
 )
 
-// piece is how much of a value goes under one key. Slurm takes a request from a
+// pieceSize is how much of a value goes under one key. Slurm takes a request from a
 // single read of 1,024 bytes.
-const piece = 512
+const pieceSize = 512
 
 // A Client is one rank's connection to its launcher. Goroutines may share it.
 type Client struct {
@@ -23,11 +23,11 @@ type Client struct {
 	store      string // the name of the job's key-value store
 
 	// Launchers take one request at a time, but serve others during a barrier.
-	turn    chan struct{} // holds a token while no request awaits its reply
-	replies chan message
-	release chan message  // the end of a barrier
-	gone    chan struct{} // closed when the connection has ended
-	whyGone error
+	turn        chan struct{} // holds a token while no request awaits its reply
+	replies     chan message
+	barrierDone chan message  // the end of a barrier
+	closed      chan struct{} // closed when the connection has ended
+	closeErr    error
 }
 
 // Inherit starts a client on the socket that the launcher left open as fd.
@@ -60,7 +60,7 @@ func Dial(ctx context.Context, address string, id int) (*Client, error) {
 func newClient(conn net.Conn) *Client {
 	c := &Client{
 		conn: conn, turn: make(chan struct{}, 1),
-		replies: make(chan message, identityLines), release: make(chan message, 1), gone: make(chan struct{}),
+		replies: make(chan message, identityLines), barrierDone: make(chan message, 1), closed: make(chan struct{}),
 	}
 	c.turn <- struct{}{}
 	go c.read()
@@ -90,9 +90,9 @@ func (c *Client) identify(ctx context.Context, id int) error {
 }
 
 func (c *Client) init(ctx context.Context) (*Client, error) {
-	reply, err := c.demand(ctx, "init pmi_version=1 pmi_subversion=1")
+	reply, err := c.callChecked(ctx, "init pmi_version=1 pmi_subversion=1")
 	if err == nil {
-		reply, err = c.demand(ctx, "get_my_kvsname")
+		reply, err = c.callChecked(ctx, "get_my_kvsname")
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.conn.Close())
@@ -117,11 +117,12 @@ func (c *Client) Put(ctx context.Context, value string) error {
 		return fmt.Errorf("the value for the launcher is %w", errTooLong)
 	}
 	for i := 0; value != ""; i++ {
-		part := value[:min(len(value), piece)]
-		if value = value[len(part):]; value != "" {
+		part := value[:min(len(value), pieceSize)]
+		value = value[len(part):]
+		if value != "" {
 			part += "+"
 		}
-		if _, err := c.demand(ctx, fmt.Sprintf("put kvsname=%s key=%s value=%s", c.store, keyOf(c.rank, i), part)); err != nil {
+		if _, err := c.callChecked(ctx, fmt.Sprintf("put kvsname=%s key=%s value=%s", c.store, keyOf(c.rank, i), part)); err != nil {
 			return err
 		}
 	}
@@ -137,7 +138,8 @@ func (c *Client) Get(ctx context.Context, rank int) (string, error) {
 			return "", err
 		}
 		part, more = strings.CutSuffix(part, "+")
-		if value += part; len(value) > maxLine || i*piece > maxLine {
+		value += part
+		if len(value) > maxLine || i*pieceSize > maxLine {
 			return "", fmt.Errorf("the launcher's value is %w", errTooLong)
 		}
 	}
@@ -147,7 +149,7 @@ func (c *Client) Get(ctx context.Context, rank int) (string, error) {
 func keyOf(rank, piece int) string { return fmt.Sprintf("weft1-%d-%d", rank, piece) }
 
 func (c *Client) get(ctx context.Context, key string) (string, error) {
-	reply, err := c.demand(ctx, fmt.Sprintf("get kvsname=%s key=%s", c.store, key))
+	reply, err := c.callChecked(ctx, fmt.Sprintf("get kvsname=%s key=%s", c.store, key))
 	return reply["value"], err
 }
 
@@ -169,7 +171,7 @@ func (c *Client) Fence(ctx context.Context) error {
 	if err := c.send("barrier_in"); err != nil {
 		return err
 	}
-	reply, err := c.await(ctx, c.release)
+	reply, err := c.await(ctx, c.barrierDone)
 	switch {
 	case err != nil || reply.ok():
 		return err

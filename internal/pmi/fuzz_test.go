@@ -39,7 +39,7 @@ func FuzzClient(f *testing.F) {
 		}()
 		c := newClient(theirs)
 		go func() { // or else writing to a client that has given up would block
-			<-c.gone
+			<-c.closed
 			theirs.Close()
 		}()
 		for _, err := range converse(t, c) {

@@ -58,7 +58,7 @@ func TestTheLimitOnAValue(t *testing.T) {
 	assert.Equal(t, longest, value)
 	assert.ErrorIs(t, c.Put(t.Context(), longest+"v"), errTooLong)
 
-	last := keyOf(0, maxLine/piece-1)
+	last := keyOf(0, maxLine/pieceSize-1)
 	s.update(func() { s.values[last] += "v" })
 	_, err = c.Get(t.Context(), 0)
 	assert.ErrorIs(t, err, errTooLong)

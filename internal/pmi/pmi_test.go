@@ -27,7 +27,7 @@ func clientsOf(t *testing.T, s *Server) []*Client {
 }
 
 func TestValuesOfAnyLengthCrossAFence(t *testing.T) {
-	lengths := []int{1, piece - 1, piece, piece + 1, 10 * piece}
+	lengths := []int{1, pieceSize - 1, pieceSize, pieceSize + 1, 10 * pieceSize}
 	var ranks sync.WaitGroup
 	for rank, c := range clientsOf(t, NewServer(len(lengths), "a parent\n", nil)) {
 		ranks.Go(func() {

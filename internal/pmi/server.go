@@ -14,7 +14,7 @@ import (
 )
 
 // A Server adds two things to the protocol: a parent's string in the store of a
-// spawned job, and a barrier that fails, naming a rank that can never come.
+// spawned job, and a barrier that fails, naming a rank that has ended.
 const (
 	spawnedPrefix = "weft-spawned-"
 	parentKey     = "weft1-parent"

@@ -18,11 +18,11 @@ const DefaultLibrary = "libpmix.so.2"
 // valueKey is where each rank puts its value.
 const valueKey = "weft1"
 
-// opened is set for good, since libpmix does not survive a second start.
+// opened is never cleared, since libpmix does not survive a second start.
 var opened atomic.Bool
 
 // A Client is this process's connection to its launcher. Goroutines may share it.
-// A call whose context ends goes on behind, since libpmix can cancel nothing.
+// A call whose context ends continues in a background goroutine, since libpmix can cancel nothing.
 type Client struct {
 	identity
 }

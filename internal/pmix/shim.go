@@ -25,7 +25,8 @@ func load(name string) error {
 	path := C.CString(name)
 	defer free(path)
 	var reason [512]C.char
-	if library.loaded = library.loaded || bool(C.weft_pmix_load(path, &reason[0], C.size_t(len(reason)))); !library.loaded {
+	library.loaded = library.loaded || bool(C.weft_pmix_load(path, &reason[0], C.size_t(len(reason))))
+	if !library.loaded {
 		return fmt.Errorf("cannot load libpmix (%s): install it (on Debian, libpmix2), or give its path in WEFT_PMIX_LIBRARY", C.GoString(&reason[0]))
 	}
 	return nil

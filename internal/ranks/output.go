@@ -115,7 +115,7 @@ func (w *lineWriter) Write(text []byte) (int, error) {
 
 var newline = []byte("\n")
 
-// endLine ends a last line, lest another rank's run on from it.
+// endLine ends a last line, so that another rank's output does not continue it.
 func (w *lineWriter) endLine() {
 	if len(w.partial) > 0 {
 		_ = w.output.write(w.to, slices.Concat(w.prefix, w.partial, newline)) // finish reports it

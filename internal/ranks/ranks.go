@@ -1,4 +1,4 @@
-// Package ranks starts the ranks of a job on this machine, and watches over them.
+// Package ranks starts the ranks of a job on this machine, and supervises them.
 //
 // Each rank inherits a socket on which it is served PMI-1, so no other process can
 // read what the ranks exchange, and MPICH's programs run too. Each leads a process
@@ -26,10 +26,10 @@ import (
 const MaxCount = 4096
 
 const (
-	// After a failure, the others get settle to end by themselves and say why.
-	// Then they get SIGTERM, and after grace SIGKILL.
-	settle = 500 * time.Millisecond
-	grace  = 3 * time.Second
+	// After a failure, the others get settleTime to end by themselves and say why.
+	// Then they get SIGTERM, and after killDelay SIGKILL.
+	settleTime = 500 * time.Millisecond
+	killDelay  = 3 * time.Second
 )
 
 // A Spec says what to start.
@@ -145,7 +145,8 @@ func (j *Job) Signal(signal syscall.Signal) (running bool) {
 }
 
 func (j *Job) abort(rank, code int) {
-	if code &= 0xff; code == 0 {
+	code &= 0xff
+	if code == 0 {
 		code = 1
 	}
 	select {
@@ -154,7 +155,7 @@ func (j *Job) abort(rank, code int) {
 	}
 }
 
-// run is the job's life. It keeps to one thread, since the kernel kills a rank when
+// run starts and supervises the ranks. It keeps to one thread, since the kernel kills a rank when
 // the thread that started it ends.
 func (j *Job) run(started chan<- error) {
 	runtime.LockOSThread()
@@ -167,9 +168,10 @@ func (j *Job) run(started chan<- error) {
 	started <- err
 	failure := j.supervise()
 	for _, r := range j.ranks {
-		r.tether.cut()
+		r.killer.kill()
 	}
-	if j.err = j.output.finish(); failure != nil {
+	j.err = j.output.finish()
+	if failure != nil {
 		j.err = errors.Join(failure, j.err)
 	}
 }
@@ -189,13 +191,14 @@ func (j *Job) supervise() (first *Failure) {
 			running--
 		case failure = <-j.aborts:
 			if !ending {
-				ending, settled = true, time.After(settle)
+				ending, settled = true, time.After(settleTime)
 			}
 		case <-settled:
-			if settled = nil; ending {
+			settled = nil
+			if ending {
 				j.Signal(unix.SIGTERM)
 				j.Signal(unix.SIGCONT)
-				graceOver = time.After(grace)
+				graceOver = time.After(killDelay)
 			}
 		case <-graceOver:
 			j.Signal(unix.SIGKILL)
@@ -203,7 +206,7 @@ func (j *Job) supervise() (first *Failure) {
 		switch {
 		case failure == nil:
 		case first == nil:
-			first, settled = failure, time.After(settle)
+			first, settled = failure, time.After(settleTime)
 		case settled != nil && failure.Signal != 0 && first.Signal == 0 && !first.Aborted:
 			// A rank's sockets close before it can be reaped, so those who fail for
 			// losing a crashed one may be seen first.

@@ -150,7 +150,7 @@ func TestStartIsAllOrNothing(t *testing.T) {
 	assert.ErrorContains(t, err, "from 1 to 4096 ranks")
 }
 
-func TestOnlyACrowdOfRanksGetsCoarseTimers(t *testing.T) {
+func TestOnlyOversubscribedRanksGetCoarseTimers(t *testing.T) {
 	// Not from /proc/self, where only the main thread may read it without privilege.
 	ours, err := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0)
 	require.NoError(t, err)
@@ -158,7 +158,7 @@ func TestOnlyACrowdOfRanksGetsCoarseTimers(t *testing.T) {
 	for _, c := range []struct {
 		count int
 		want  string
-	}{{crowd*runtime.NumCPU() + 1, "1000000\n"}, {1, fmt.Sprintln(ours)}} {
+	}{{oversubscribed*runtime.NumCPU() + 1, "1000000\n"}, {1, fmt.Sprintln(ours)}} {
 		out, err := runScript(t, Spec{Count: c.count}, script)
 		require.NoError(t, err)
 		assert.Equal(t, c.want, out)

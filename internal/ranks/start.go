@@ -24,7 +24,7 @@ type rank struct {
 	number int
 	pid    int
 	cmd    *exec.Cmd
-	tether *tether
+	killer *groupKiller
 	socket *os.File      // our end of its PMI connection
 	served chan struct{} // closed when that has no more requests
 	reaped bool          // guarded by Job.signalling
@@ -39,7 +39,7 @@ func (j *Job) startAll() error {
 		variable, _, _ := strings.Cut(setting, "=")
 		return launcher.Marks(variable)
 	})
-	defer suitTimersTo(j.spec.Count)()
+	defer setTimerSlack(j.spec.Count)()
 	for number := range j.spec.Count {
 		if err := j.start(number, env); err != nil {
 			return fmt.Errorf("start rank %d: %w", number, err)
@@ -55,8 +55,9 @@ func (j *Job) start(number int, env []string) (err error) {
 	stderr, errStderr := j.output.relay(number, j.spec.Stderr)
 	defer closeAll(theirs, stdout, stderr)
 	cmd.ExtraFiles, cmd.Stdout, cmd.Stderr = []*os.File{theirs}, stdout, stderr
-	if err = errors.Join(errSocket, errStdout, errStderr); err == nil && number == 0 {
-		err = feed(cmd, j.spec.Stdin)
+	err = errors.Join(errSocket, errStdout, errStderr)
+	if err == nil && number == 0 {
+		err = setStdin(cmd, j.spec.Stdin)
 	}
 	switch {
 	case err != nil:
@@ -71,7 +72,7 @@ func (j *Job) start(number int, env []string) (err error) {
 	}
 	r := &rank{number: number, pid: cmd.Process.Pid, cmd: cmd, socket: ours, served: make(chan struct{})}
 	j.ranks = append(j.ranks, r)
-	r.tether, err = newTether(r.pid) // first, so that a rank that has had an answer is tied
+	r.killer, err = newGroupKiller(r.pid) // first, so that it exists before PMI answers the rank
 	go func() {
 		defer close(r.served)
 		j.server.Serve(number, ours)
@@ -94,9 +95,9 @@ func (j *Job) command(number int, env []string) *exec.Cmd {
 	return cmd
 }
 
-// feed gives cmd its input. Unlike exec's own copying, a reader that never ends
+// setStdin gives cmd its input. Unlike exec's own copying, a reader that never ends
 // does not hold up the wait for cmd.
-func feed(cmd *exec.Cmd, input io.Reader) error {
+func setStdin(cmd *exec.Cmd, input io.Reader) error {
 	if file, isFile := input.(*os.File); isFile || input == nil {
 		if isFile {
 			cmd.Stdin = file

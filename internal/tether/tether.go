@@ -1,4 +1,4 @@
-// Package tether joins a process to a child by a socket that no other process can
+// Package tether connects a process to a child by a socket that no other process can
 // reach. Each side reads the end of the stream when the other dies.
 //
 // The parent calls [Start], and the child [ToParent].
@@ -32,7 +32,7 @@ func Start(cmd *exec.Cmd) (*Child, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
-	theirs := os.NewFile(uintptr(fds[1]), "tether")
+	theirs := os.NewFile(uintptr(fds[1]), "socketpair")
 	defer theirs.Close()
 	conn, err := sock.Conn(fds[0])
 	if err != nil {
