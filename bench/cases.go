@@ -8,7 +8,7 @@ import (
 	"github.com/weft-fabric/weft/internal/bytesize"
 )
 
-// A contender's name is the one that the peer script knows it by.
+// A contender is a library under test, by its name in the peer script.
 type contender string
 
 const (

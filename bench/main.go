@@ -2,7 +2,7 @@
 // tables of medians. The floor is a bare ring for shm and a bare socket for tcp.
 //
 // Run it with make bench, which builds what it needs. The contenders take turns
-// within every round, so that a change in the machine's mood reaches them all.
+// within every round, so that a change in the machine's load reaches them all.
 package main
 
 import (
@@ -50,7 +50,8 @@ func run() (err error) {
 	if o.rounds < 1 || o.scale <= 0 {
 		return errors.New("-rounds and -scale must be above zero")
 	}
-	if o.media, err = chooseMedia(*media); err != nil {
+	o.media, err = chooseMedia(*media)
+	if err != nil {
 		return err
 	}
 	if *names != "" {

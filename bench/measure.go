@@ -38,11 +38,13 @@ func (p programs) steadyRound(r row, round int, scale float64) (map[contender]fl
 	first, err := p.coreDistance()
 	for tries := 1; len(figures) < len(entered) && err == nil; {
 		who := entered[(round+len(figures))%len(entered)] // nobody always goes first
-		if figures[who], err = p.measure(who, r, r.messages(who, scale)); err != nil {
+		figures[who], err = p.measure(who, r, r.messages(who, scale))
+		if err != nil {
 			break
 		}
 		var now float64
-		if now, err = p.coreDistance(); max(now/first, first/now) > maxDrift && tries < maxTries {
+		now, err = p.coreDistance()
+		if max(now/first, first/now) > maxDrift && tries < maxTries {
 			first, tries = now, tries+1
 			clear(figures)
 		}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/bench/internal/stats"
-
 	"github.com/weft-fabric/weft/internal/chart"
 )
 

@@ -4,7 +4,7 @@
 //	go run ./bench/collectives
 //
 // It needs gcc, and micromamba to install MPICH unless -mpich names a prefix that has
-// it. The two take turns within every round, so that a change in the machine's mood
+// it. The two take turns within every round, so that a change in the machine's load
 // reaches both. Ranks are bound to a CPU each if there are enough.
 package main
 
@@ -34,7 +34,7 @@ type contender func(r *row, least time.Duration) (float64, error)
 func main() {
 	run := compare
 	if len(os.Args) == 4 && os.Args[1] == rankVerb {
-		run = playRank
+		run = runRank
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "collectives:", err)

@@ -23,7 +23,7 @@ type mpich struct{ launcher, program string }
 func buildMPICH(prefix string) (*mpich, error) {
 	launcher, lib := filepath.Join(prefix, "bin", "mpiexec.hydra"), filepath.Join(prefix, "lib")
 	if _, err := os.Stat(launcher); err != nil {
-		if err := runAside(exec.Command("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", mpichPackage)); err != nil {
+		if err := runToStderr(exec.Command("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", mpichPackage)); err != nil {
 			return nil, fmt.Errorf("%s has no MPICH, and installing it failed: %w", prefix, err)
 		}
 	}
@@ -35,15 +35,15 @@ func buildMPICH(prefix string) (*mpich, error) {
 	gcc := exec.Command("gcc", "-O2", "-Wall", "-Wextra", "-o", m.program, "-x", "c", "-",
 		"-I", filepath.Join(prefix, "include"), "-L", lib, "-Wl,-rpath,"+lib, "-lmpi")
 	gcc.Stdin = strings.NewReader(loopInC)
-	if err := runAside(gcc); err != nil {
+	if err := runToStderr(gcc); err != nil {
 		m.remove()
 		return nil, err
 	}
 	return m, nil
 }
 
-// runAside keeps a command's output out of the table.
-func runAside(cmd *exec.Cmd) error {
+// runToStderr keeps a command's output out of the table.
+func runToStderr(cmd *exec.Cmd) error {
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w", cmd.Args[0], err)
@@ -59,7 +59,7 @@ func (m *mpich) measure(r *row, least time.Duration) (float64, error) {
 		list := strings.ReplaceAll(strings.Trim(fmt.Sprint(cpus), "[]"), " ", ",")
 		args = append(args, "-bind-to", "user:"+list)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, m.launcher, append(append(args, m.program), r.arguments(least)...)...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "UCX_NET_DEVICES=lo", "FI_TCP_IFACE=lo"), os.Stderr

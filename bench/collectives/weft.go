@@ -19,7 +19,7 @@ import (
 
 const (
 	rankVerb = "rank"
-	patience = 2 * time.Minute // for one figure
+	timeout  = 2 * time.Minute // for one figure
 )
 
 // arguments are what both loops take.
@@ -61,13 +61,13 @@ func measureWeft(r *row, least time.Duration) (float64, error) {
 	return strconv.ParseFloat(strings.TrimSpace(output.String()), 64)
 }
 
-func playRank() error {
+func runRank() error {
 	bytes, bytesErr := strconv.Atoi(os.Args[2])
 	least, leastErr := strconv.ParseFloat(os.Args[3], 64)
 	if err := errors.Join(bytesErr, leastErr); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	world, err := job.Join(ctx, job.Config{})
 	if err != nil {
@@ -76,7 +76,7 @@ func playRank() error {
 	return errors.Join(loop(ctx, world, bytes, least), world.Close())
 }
 
-// loop is the twin of mpi/loop.c, which explains it.
+// loop is the same loop as mpi/loop.c, which explains it.
 func loop(ctx context.Context, world *job.Group, bytes int, least float64) error {
 	in, out := slices.Repeat([]float64{float64(world.Rank() + 1)}, bytes/8), make([]float64, bytes/8)
 	seconds := []float64{0}

@@ -4,7 +4,7 @@
 //	go run ./bench/net        # the kernel places both processes
 //	go run ./bench/net -pin   # each has one core, and so GOMAXPROCS=1
 //
-// The two take turns within every round, so that a change in the machine's mood
+// The two take turns within every round, so that a change in the machine's load
 // reaches both. FI_PROVIDER=tcp measures streams without shared memory.
 package main
 
@@ -16,9 +16,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/weft-fabric/weft/bench/internal/stats"
-
 	"github.com/weft-fabric/weft/bench/internal/pair"
+	"github.com/weft-fabric/weft/bench/internal/stats"
 )
 
 func main() {

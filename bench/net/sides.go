@@ -17,15 +17,15 @@ import (
 const (
 	service = "bench"
 
-	// patience bounds one run.
-	patience = 5 * time.Minute
+	// timeout bounds one run.
+	timeout = 5 * time.Minute
 )
 
-// An order tells the server which workload comes next, and how many writes of it.
-type order struct{ Workload, Count uint32 }
+// A request tells the server which workload comes next, and how many writes of it.
+type request struct{ Workload, Count uint32 }
 
-// serve answers one connection of each kind, until its lifeline ends.
-func serve(lifeline io.Reader, addresses io.Writer) error {
+// serve answers one connection of each kind, until its input ends.
+func serve(serverInput io.Reader, addresses io.Writer) error {
 	endpoint, err := fabric.Open(fabric.Config{})
 	if err != nil {
 		return err
@@ -48,17 +48,17 @@ func serve(lifeline io.Reader, addresses io.Writer) error {
 			}
 			defer conn.Close()
 			for buf := make([]byte, mib); err == nil; {
-				err = obey(conn, buf)
+				err = serveRequest(conn, buf)
 			}
 		}()
 	}
-	_, err = io.Copy(io.Discard, lifeline)
+	_, err = io.Copy(io.Discard, serverInput)
 	return err
 }
 
-// obey echoes each write of a round trip, or the last byte of a flow.
-func obey(conn net.Conn, buf []byte) error {
-	var o order
+// serveRequest echoes each write of a round trip, or the last byte of a flow.
+func serveRequest(conn net.Conn, buf []byte) error {
+	var o request
 	if err := binary.Read(conn, binary.LittleEndian, &o); err != nil {
 		return err
 	}
@@ -78,7 +78,8 @@ func obey(conn net.Conn, buf []byte) error {
 	var n int
 	for left := int(o.Count) * w.write; left > 0; left -= n {
 		var err error
-		if n, err = conn.Read(buf[:w.read]); err != nil {
+		n, err = conn.Read(buf[:w.read])
+		if err != nil {
 			return err
 		}
 	}
@@ -119,9 +120,10 @@ func measure(addresses io.Reader, out io.Writer, rounds int, scale float64) erro
 					conn, figures = tcp, &rows[i].tcp
 				}
 				count := max(1, int(scale*float64(w.count)))
-				_, warmUpErr := drive(conn, i, 1+count/10)
-				elapsed, err := drive(conn, i, count)
-				if err = errors.Join(warmUpErr, err); err != nil {
+				_, warmUpErr := timeWrites(conn, i, 1+count/10)
+				elapsed, err := timeWrites(conn, i, count)
+				err = errors.Join(warmUpErr, err)
+				if err != nil {
 					return fmt.Errorf("%s: %w", w.title, err)
 				}
 				*figures = append(*figures, elapsed.Seconds()/float64(count))
@@ -132,14 +134,14 @@ func measure(addresses io.Reader, out io.Writer, rounds int, scale float64) erro
 	return err
 }
 
-// drive times count writes, up to the server's answer to the last.
-func drive(conn net.Conn, workload, count int) (time.Duration, error) {
+// timeWrites times count writes, up to the server's answer to the last.
+func timeWrites(conn net.Conn, workload, count int) (time.Duration, error) {
 	w := workloads[workload]
 	data := bytes.Repeat([]byte{byte(count) | 1}, w.write)
 	answer := make([]byte, w.write)
 	if err := errors.Join(
-		conn.SetDeadline(time.Now().Add(patience)),
-		binary.Write(conn, binary.LittleEndian, order{uint32(workload), uint32(count)}),
+		conn.SetDeadline(time.Now().Add(timeout)),
+		binary.Write(conn, binary.LittleEndian, request{uint32(workload), uint32(count)}),
 	); err != nil {
 		return 0, err
 	}
@@ -147,7 +149,8 @@ func drive(conn net.Conn, workload, count int) (time.Duration, error) {
 	began := time.Now()
 	var err error
 	for i := 0; i < count && err == nil; i++ {
-		if _, err = conn.Write(data); err == nil && w.read == 0 {
+		_, err = conn.Write(data)
+		if err == nil && w.read == 0 {
 			_, err = io.ReadFull(conn, answer)
 		}
 	}

@@ -19,7 +19,7 @@
 
 #include "link.h"
 
-enum { PAGE = 4096, LINE = 64, CAROUSEL = 128 << 20 };
+enum { PAGE = 4096, LINE = 64, RING_SIZE = 128 << 20 };
 
 static void pin_to_allowed_cpu(int index) {
   cpu_set_t cpus;
@@ -48,18 +48,18 @@ static double now(void) {
   return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
-// Without rotation, a carousel has one buffer.
-struct carousel {
+// Without rotation, a ring has one buffer.
+struct buffer_ring {
   char *memory;
   size_t stride, length, at;
 };
 
-static struct carousel new_carousel(size_t size, int window, int rotate) {
-  size_t stride = roundup(size, LINE), count = rotate ? MAX(CAROUSEL / stride, (size_t)MAX(window, 2)) : 1;
-  return (struct carousel){new_buffer(count * stride), stride, count * stride, 0};
+static struct buffer_ring new_buffer_ring(size_t size, int window, int rotate) {
+  size_t stride = roundup(size, LINE), count = rotate ? MAX(RING_SIZE / stride, (size_t)MAX(window, 2)) : 1;
+  return (struct buffer_ring){new_buffer(count * stride), stride, count * stride, 0};
 }
 
-static char *next(struct carousel *c) {
+static char *next(struct buffer_ring *c) {
   if ((c->at += c->stride) == c->length) c->at = 0;
   return c->memory + c->at;
 }
@@ -74,7 +74,7 @@ static void read_lines(const char *buf, size_t size) {
 
 // Returns the seconds that the rounds took, after a warm-up.
 static double measure(int sender, long rounds, int window, size_t size, size_t reply, int rotate) {
-  struct carousel out = new_carousel(size, window, rotate), in = new_carousel(size, window, rotate);
+  struct buffer_ring out = new_buffer_ring(size, window, rotate), in = new_buffer_ring(size, window, rotate);
   char *arrived[WINDOW];
   double start = 0;
   for (long round = -(rounds / 10 + 1); round < rounds; round++) {

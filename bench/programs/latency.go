@@ -58,11 +58,11 @@ func (s *side) roundTrips(times []time.Duration, work func(int)) []time.Duration
 
 // clutter measures latency on endpoints that have much else to keep track of.
 func clutter(s *side) {
-	bare, crowded, expectant := s.newLink(), s.newLink(), s.newLink()
+	bare, manyPeers, manyReceives := s.newLink(), s.newLink(), s.newLink()
 	peers, receives := s.count(1000, 1000), s.count(10_000, 10_000)
-	s.visit(crowded.endpoint, peers)
+	s.connectIdlePeers(manyPeers.endpoint, peers)
 	for i := range receives {
-		expectant.peer.PostRecv(fabric.Tag(1+i), nil)
+		manyReceives.peer.PostRecv(fabric.Tag(1+i), nil)
 	}
 	buf, count := make([]byte, 8), s.count(20_000, 500)
 	latency := func(l link, roundTrip func(link, []byte)) func() float64 {
@@ -78,7 +78,7 @@ func clutter(s *side) {
 		name      string
 		roundTrip func(link, []byte)
 	}{{"Recv", link.roundTrip}, {"PostRecv", link.postedRoundTrip}} {
-		us := inTurn(51, latency(bare, way.roundTrip), latency(crowded, way.roundTrip), latency(expectant, way.roundTrip))
+		us := inTurn(51, latency(bare, way.roundTrip), latency(manyPeers, way.roundTrip), latency(manyReceives, way.roundTrip))
 		s.report(fmt.Sprintf("8 B latency by `%s` with %d idle peers, against none (µs)", way.name, peers), us[1], us[0])
 		s.report(fmt.Sprintf("8 B latency by `%s` with %d other receives, against none (µs)", way.name, receives), us[2], us[0])
 	}
@@ -87,26 +87,26 @@ func clutter(s *side) {
 // postedRoundTrip posts its receive first, and for any peer, as an MPI library might.
 func (l link) postedRoundTrip(buf []byte) {
 	request := l.endpoint.PostRecv(fabric.Match{}, buf)
-	if l.leads {
+	if l.isClient {
 		check(l.peer.Send(l.ctx, 0, noise))
 	}
 	must(request.Wait(l.ctx))
-	if !l.leads {
+	if !l.isClient {
 		check(l.peer.Send(l.ctx, 0, noise))
 	}
 }
 
 var noise = make([]byte, 8)
 
-// visit opens endpoints that each trade a message with the hub, and then sit idle.
-func (s *side) visit(hub *fabric.Endpoint, count int) (visitors []*fabric.Endpoint) {
+// connectIdlePeers opens endpoints that each trade a message with the hub, and then sit idle.
+func (s *side) connectIdlePeers(hub *fabric.Endpoint, count int) (idle []*fabric.Endpoint) {
 	for range count {
-		visitor := s.open()
-		peer := must(visitor.Connect(s.ctx, hub.Addr()))
-		check(peer.Send(s.ctx, tagNote+1, nil))
-		check(must(hub.Recv(s.ctx, fabric.Match{Tag: tagNote + 1}, nil)).From.Send(s.ctx, 0, nil))
+		endpoint := s.open()
+		peer := must(endpoint.Connect(s.ctx, hub.Addr()))
+		check(peer.Send(s.ctx, tagControl+1, nil))
+		check(must(hub.Recv(s.ctx, fabric.Match{Tag: tagControl + 1}, nil)).From.Send(s.ctx, 0, nil))
 		must(peer.Recv(s.ctx, 0, nil))
-		visitors = append(visitors, visitor)
+		idle = append(idle, endpoint)
 	}
-	return visitors
+	return idle
 }

@@ -1,6 +1,6 @@
 // Programs measures Weft where a program is not a pinned ping-pong, between two
 // processes, and prints a Markdown table. Each case takes turns with the plainer one
-// that it is compared with, so that a change in the machine's mood reaches both.
+// that it is compared with, so that a change in the machine's load reaches both.
 package main
 
 import (
@@ -60,7 +60,7 @@ func run(args []string, out io.Writer) error {
 			return fmt.Errorf("there is no study %q; choose from %s", name, strings.Join(names, ", "))
 		}
 		if pair.Side() != "" {
-			return play(studies[at], *media, *scale, out)
+			return runSide(studies[at], *media, *scale, out)
 		}
 		for medium := range strings.SplitSeq(*media, ",") {
 			if err := launch(studies[at], medium, *scale, out); err != nil {

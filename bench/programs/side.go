@@ -10,20 +10,19 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/weft-fabric/weft/bench/internal/stats"
-
 	"github.com/weft-fabric/weft/bench/internal/pair"
+	"github.com/weft-fabric/weft/bench/internal/stats"
 	"github.com/weft-fabric/weft/fabric"
 )
 
 const (
-	// patience bounds one study.
-	patience = 3 * time.Minute
+	// timeout bounds one study.
+	timeout = 3 * time.Minute
 
-	tagNote fabric.Tag = 1 << 40
+	tagControl fabric.Tag = 1 << 40
 )
 
-// A side is one of the two processes. The client leads, and reports.
+// A side is one of the two processes. The client starts each exchange, and reports.
 type side struct {
 	link
 	medium string
@@ -34,7 +33,7 @@ type side struct {
 // A link is an endpoint and its peer in the other process.
 type link struct {
 	ctx      context.Context
-	leads    bool
+	isClient bool
 	endpoint *fabric.Endpoint
 	peer     *fabric.Peer
 }
@@ -51,12 +50,12 @@ func check(err error) {
 	}
 }
 
-func play(study study, medium string, scale float64, out io.Writer) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+func runSide(study study, medium string, scale float64, out io.Writer) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	s := &side{link: link{ctx: ctx, leads: pair.Side() == pair.Client}, medium: medium, scale: scale, out: out}
+	s := &side{link: link{ctx: ctx, isClient: pair.Side() == pair.Client}, medium: medium, scale: scale, out: out}
 	s.endpoint = s.open()
-	if s.leads {
+	if s.isClient {
 		var token string
 		must(fmt.Fscanln(os.Stdin, &token))
 		s.peer = must(s.endpoint.Connect(ctx, must(fabric.ParseAddr(token))))
@@ -73,24 +72,24 @@ func (s *side) open() *fabric.Endpoint { return must(fabric.Open(fabric.Config{P
 
 // newLink joins the sides by two more endpoints.
 func (s *side) newLink() link {
-	l := link{ctx: s.ctx, leads: s.leads, endpoint: s.open()}
+	l := link{ctx: s.ctx, isClient: s.isClient, endpoint: s.open()}
 	l.peer = must(l.endpoint.Connect(s.ctx, must(fabric.ParseAddr(s.swap(l.endpoint.Addr().Token())))))
 	return l
 }
 
-// swap trades notes with the other side, and so waits for it.
+// swap exchanges a string with the other side, and so waits for it.
 func (l link) swap(ours string) string {
-	check(l.peer.Send(l.ctx, tagNote, []byte(ours)))
+	check(l.peer.Send(l.ctx, tagControl, []byte(ours)))
 	theirs := make([]byte, 4096)
-	return string(theirs[:must(l.peer.Recv(l.ctx, tagNote, theirs)).Len])
+	return string(theirs[:must(l.peer.Recv(l.ctx, tagControl, theirs)).Len])
 }
 
 func (l link) roundTrip(buf []byte) {
-	if l.leads {
+	if l.isClient {
 		check(l.peer.Send(l.ctx, 0, buf))
 	}
 	must(l.peer.Recv(l.ctx, 0, buf))
-	if !l.leads {
+	if !l.isClient {
 		check(l.peer.Send(l.ctx, 0, buf))
 	}
 }
@@ -130,7 +129,7 @@ func (s *side) report(title string, figure, against float64) {
 	if runtime.NumCPU() == 1 {
 		cores = "pinned"
 	}
-	if s.leads {
+	if s.isClient {
 		fmt.Fprintf(s.out, "| %s | %s | %s | %s | %s | %.2f× |\n", s.medium, cores, title, stats.Format(figure), stats.Format(against), figure/against)
 	}
 }

@@ -31,7 +31,7 @@ func goroutines(s *side) {
 	paired := func(worker, windows int) { s.stream(fabric.Tag(worker), windows, true) }
 	oneWay := func(_, windows int) { s.stream(0, windows, false) }
 	senders := 1
-	if s.leads {
+	if s.isClient {
 		senders = many
 	}
 	rates := inTurn(15, rate(many, paired), rate(1, paired), rate(senders, oneWay), rate(1, oneWay))
@@ -49,7 +49,7 @@ func (l link) stream(tag fabric.Tag, windows int, replies bool) {
 		for _, request := range requests {
 			must(request.Wait(l.ctx))
 		}
-		if replies && l.leads {
+		if replies && l.isClient {
 			must(l.peer.Recv(l.ctx, tag, nil))
 		} else if replies {
 			check(l.peer.Send(l.ctx, tag, nil))
@@ -57,9 +57,9 @@ func (l link) stream(tag fabric.Tag, windows int, replies bool) {
 	}
 }
 
-// post starts this side's half of a message from the leader.
+// post starts this side's half of a message from the client.
 func (l link) post(tag fabric.Tag, buf []byte) fabric.Request {
-	if l.leads {
+	if l.isClient {
 		return l.peer.PostSend(tag, buf)
 	}
 	return l.peer.PostRecv(tag, buf)
@@ -118,16 +118,16 @@ func heap() float64 {
 	return float64(stats.HeapAlloc)
 }
 
-// connectPeers counts the cost of the visitors' endpoints too.
+// connectPeers counts the cost of the idle peers' endpoints too.
 func (s *side) connectPeers(count int) (seconds, bytes float64) {
 	defer s.swap("")
-	if !s.leads {
+	if !s.isClient {
 		return 0, 0
 	}
 	hub, before, start := s.open(), heap(), time.Now()
-	visitors := s.visit(hub, count)
+	idle := s.connectIdlePeers(hub, count)
 	seconds, bytes = time.Since(start).Seconds(), heap()-before
-	for _, endpoint := range append(visitors, hub) {
+	for _, endpoint := range append(idle, hub) {
 		check(endpoint.Close())
 	}
 	return seconds, bytes
@@ -137,14 +137,14 @@ func (s *side) receiveInReverse(count int) (seconds, bytes float64) {
 	l, buf := s.newLink(), make([]byte, 8)
 	before := heap()
 	seconds = l.timed(func() {
-		for i := 0; !l.leads && i < count; i++ {
+		for i := 0; !l.isClient && i < count; i++ {
 			check(l.peer.Send(l.ctx, fabric.Tag(i), buf))
 		}
 		l.swap("")
 	})
 	bytes = heap() - before
 	seconds += l.timed(func() {
-		for i := count - 1; l.leads && i >= 0; i-- {
+		for i := count - 1; l.isClient && i >= 0; i-- {
 			must(l.peer.Recv(l.ctx, fabric.Tag(i), buf))
 		}
 	})

@@ -6,19 +6,18 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/bench/internal/stats"
-
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
 // A fault breaks a rail and returns its mend.
-type fault func(t *trial, network *lab.Network, rail int) (mend func())
+type fault func(t *runner, network *lab.Network, rail int) (mend func())
 
-func linkDown(_ *trial, network *lab.Network, rail int) func() {
+func linkDown(_ *runner, network *lab.Network, rail int) func() {
 	network.Down(rail, network.A)
 	return func() { network.Up(rail) }
 }
 
-func silentLoss(t *trial, network *lab.Network, rail int) func() {
+func silentLoss(t *runner, network *lab.Network, rail int) func() {
 	network.Drop(rail, network.A, network.B)
 	return func() {
 		if network.Pass(rail) == 0 {
@@ -32,8 +31,8 @@ const outage = 2 * time.Second
 
 // failover breaks each of two rails in turn under a stream. A stall is the time
 // between two messages at the receiver, so it includes one message's 4 ms.
-func failover(what string, target time.Duration, breakRail fault) func(*trial) []row {
-	return func(t *trial) []row {
+func failover(what string, target time.Duration, breakRail fault) func(*runner) []row {
+	return func(t *runner) []row {
 		network := lab.NewNetwork(t, "2gbit", "2gbit")
 		a, b := t.connect(network.A, network.B, 2)
 

@@ -7,20 +7,18 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/bench/internal/stats"
-
-	"golang.org/x/sys/unix"
-
+	"github.com/weft-fabric/weft/internal/bench"
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
 const (
-	// Many short bouts in turn expose both pairs to the same noise.
-	boutsPerRound = 8
-	tripsPerBout  = 5000
+	// Many short runs in turn expose both pairs to the same noise.
+	runsPerRound = 8
+	tripsPerRun  = 5000
 )
 
 // latency compares a pair of processes that has two rails with one that has one.
-func latency(t *trial) []row {
+func latency(t *runner) []row {
 	network, cores := lab.NewNetwork(t, "max", "max"), t.twoCores()
 	hostA, hostB := network.A.Under("taskset", "-c", cores[0]), network.B.Under("taskset", "-c", cores[1])
 	const firstRail = "WEFT_RAILS=rail0"
@@ -29,26 +27,21 @@ func latency(t *trial) []row {
 
 	var one, two []float64
 	for range t.eachRound() {
-		for range boutsPerRound {
+		for range runsPerRound {
 			one, two = append(one, oneWayMicros(oneA, oneB)), append(two, oneWayMicros(twoA, twoB))
-			t.messages += 4 * tripsPerBout
+			t.messages += 4 * tripsPerRun
 		}
 	}
 	return []row{{"8-byte latency, two rails against one", "within 5%", fmt.Sprintf(
 		"%.2f µs against %.2f µs: %+.1f%%", stats.Median(two), stats.Median(one), 100*(stats.Median(two)/stats.Median(one)-1))}}
 }
 
-func (t *trial) twoCores() (cores []string) {
-	var allowed unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil || allowed.Count() < 2 {
+func (t *runner) twoCores() []string {
+	first, second, err := bench.FirstCPUs()
+	if err != nil || first == second {
 		t.Fatalf("measuring latency needs two cores")
 	}
-	for core := 0; len(cores) < 2; core++ {
-		if allowed.IsSet(core) {
-			cores = append(cores, strconv.Itoa(core))
-		}
-	}
-	return cores
+	return []string{strconv.Itoa(first), strconv.Itoa(second)}
 }
 
 func oneWayMicros(a, b *lab.Process) float64 {
@@ -61,7 +54,7 @@ func oneWayMicros(a, b *lab.Process) float64 {
 // ping returns the median time of a round trip.
 var ping = lab.NewRole("ping", func(ctx context.Context, r *lab.Rank, token string) (time.Duration, error) {
 	peer, buf := r.Peer(token), make([]byte, 8)
-	trips := make([]time.Duration, tripsPerBout)
+	trips := make([]time.Duration, tripsPerRun)
 	for n := range trips {
 		message, start := lab.Payload(n, len(buf)), time.Now()
 		if err := peer.Send(ctx, 0, message); err != nil {
@@ -81,7 +74,7 @@ var ping = lab.NewRole("ping", func(ctx context.Context, r *lab.Rank, token stri
 
 var echo = lab.NewTask("echo", func(ctx context.Context, r *lab.Rank, token string) error {
 	peer, buf := r.Peer(token), make([]byte, 8)
-	for range tripsPerBout {
+	for range tripsPerRun {
 		status, err := peer.Recv(ctx, 0, buf)
 		if err == nil {
 			err = peer.Send(ctx, 0, buf[:status.Len])

@@ -23,7 +23,7 @@ import (
 // An experiment yields one or more rows of the table.
 type experiment struct {
 	name string
-	run  func(*trial) []row
+	run  func(*runner) []row
 }
 
 var experiments = []experiment{
@@ -75,8 +75,8 @@ func report(ctx context.Context, out io.Writer, chosen []string, s settings) boo
 		if !slices.Contains(chosen, e.name) || ctx.Err() != nil {
 			continue
 		}
-		t := &trial{settings: s, interrupted: ctx.Done()}
-		for _, r := range t.conduct(e) {
+		t := &runner{settings: s, interrupted: ctx.Done()}
+		for _, r := range t.run(e) {
 			printRow(r)
 		}
 		ok, messages, wrong = ok && !t.failed, messages+t.messages, wrong+t.wrong

@@ -5,14 +5,13 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/bench/internal/stats"
-
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
 // striping compares Weft on rails of these rates, in Mbit/s, with their sum and
 // with a plain TCP stream on each. Headers count against the shaped rate.
-func striping(what string, targetPercent int, rates ...int) func(*trial) []row {
-	return func(t *trial) []row {
+func striping(what string, targetPercent int, rates ...int) func(*runner) []row {
+	return func(t *runner) []row {
 		network, shaped := lab.NewNetwork(t), 0.0
 		for rail, rate := range rates {
 			network.Add(rail, fmt.Sprint(rate, "mbit"), lab.Direct)
@@ -32,7 +31,7 @@ func striping(what string, targetPercent int, rates ...int) func(*trial) []row {
 	}
 }
 
-func (t *trial) weftRate(a, b *lab.Process) float64 {
+func (t *runner) weftRate(a, b *lab.Process) float64 {
 	stream := startWarm(a, b)
 	before := stream.Received()
 	time.Sleep(t.span)

@@ -23,7 +23,7 @@ import (
 
 const (
 	rankArgument = "rank"
-	patience     = 5 * time.Minute
+	timeout      = 5 * time.Minute
 )
 
 // A report is what one rank measured.
@@ -35,7 +35,7 @@ type report struct {
 func main() {
 	run := measureAll
 	if slices.Equal(os.Args[1:], []string{rankArgument}) {
-		run = beRank
+		run = runRank
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "startup:", err)
@@ -105,8 +105,8 @@ func childrenCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-func beRank() (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+func runRank() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	r := report{Began: time.Now()}
 	world, err := job.Join(ctx, job.Config{})
@@ -122,7 +122,8 @@ func beRank() (err error) {
 		return err
 	}
 	r.Passed = time.Now()
-	if r.OwnKB, err = ownMemory(); err != nil {
+	r.OwnKB, err = ownMemory()
+	if err != nil {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(r)

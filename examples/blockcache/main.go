@@ -28,15 +28,15 @@ const (
 	batchSize = 2000
 )
 
-// An invitation is all that a client needs. Both parts are secrets, so they stay
+// regionAccess is all that a client needs. Both parts are secrets, so they stay
 // off the command line.
-type invitation struct {
+type regionAccess struct {
 	Token string
 	Key   []byte
 }
 
 func main() {
-	isClient := flag.Bool("client", false, "read from the cache whose invitation is on standard input")
+	isClient := flag.Bool("client", false, "read from the cache whose address and key are on standard input")
 	flag.Parse()
 	play := serve
 	if *isClient {
@@ -71,7 +71,7 @@ func serve(ctx context.Context, endpoint *fabric.Endpoint) error {
 	if err != nil {
 		return err
 	}
-	invited, err := json.Marshal(invitation{endpoint.Addr().Token(), key})
+	access, err := json.Marshal(regionAccess{endpoint.Addr().Token(), key})
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func serve(ctx context.Context, endpoint *fabric.Endpoint) error {
 		return err
 	}
 	client := exec.CommandContext(ctx, self, "-client")
-	client.Stdin, client.Stdout, client.Stderr = bytes.NewReader(invited), os.Stdout, os.Stderr
+	client.Stdin, client.Stdout, client.Stderr = bytes.NewReader(access), os.Stdout, os.Stderr
 	return client.Run()
 }
 
@@ -115,14 +115,14 @@ func fetch(ctx context.Context, endpoint *fabric.Endpoint) error {
 }
 
 func join(ctx context.Context, endpoint *fabric.Endpoint) (cache *fabric.Peer, key fabric.Key, err error) {
-	var invited invitation
-	if err := json.NewDecoder(os.Stdin).Decode(&invited); err != nil {
+	var access regionAccess
+	if err := json.NewDecoder(os.Stdin).Decode(&access); err != nil {
 		return nil, key, err
 	}
-	if err := key.UnmarshalBinary(invited.Key); err != nil {
+	if err := key.UnmarshalBinary(access.Key); err != nil {
 		return nil, key, err
 	}
-	addr, err := fabric.ParseAddr(invited.Token)
+	addr, err := fabric.ParseAddr(access.Token)
 	if err != nil {
 		return nil, key, err
 	}

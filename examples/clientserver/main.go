@@ -25,9 +25,9 @@ func main() {
 	isServer := flag.Bool("serve", false, "be the server job")
 	wait := flag.Duration("wait", time.Minute, "how long to wait for the other job")
 	flag.Parse()
-	play := greet
+	run := greet
 	if *isServer {
-		play = serve
+		run = serve
 	}
 
 	world, err := job.Join(context.Background(), job.Config{})
@@ -35,8 +35,9 @@ func main() {
 		log.Fatal(err)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), *wait)
-	err = errors.Join(play(ctx, world), world.Close())
-	if cancel(); err != nil {
+	err = errors.Join(run(ctx, world), world.Close())
+	cancel()
+	if err != nil {
 		log.Fatalf("rank %d: %v", world.Rank(), err)
 	}
 }
@@ -64,7 +65,8 @@ func greet(ctx context.Context, world *job.Group) error {
 	servers := make([]*job.Group, world.Size())
 	for i := range servers {
 		var err error
-		if servers[i], err = world.Connect(ctx, nameOf(i)); err != nil {
+		servers[i], err = world.Connect(ctx, nameOf(i))
+		if err != nil {
 			return err
 		}
 	}

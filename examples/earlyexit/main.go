@@ -44,7 +44,7 @@ func run(ctx context.Context, world *job.Group, rounds int, split bool) error {
 	}
 	word := make([]int64, 1)
 	for round := range int64(rounds) {
-		if err := playRound(ctx, nine, round, word); err != nil {
+		if err := runRound(ctx, nine, round, word); err != nil {
 			return fmt.Errorf("round %d: %w", round, err)
 		}
 	}
@@ -66,7 +66,7 @@ func groupOfNine(ctx context.Context, world *job.Group, split bool) (*job.Group,
 	return nil, nil
 }
 
-func playRound(ctx context.Context, nine *job.Group, round int64, word []int64) error {
+func runRound(ctx context.Context, nine *job.Group, round int64, word []int64) error {
 	if nine.Rank() == 0 {
 		word[0] = round
 		for to := 1; to < nine.Size(); to++ {

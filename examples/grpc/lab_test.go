@@ -33,7 +33,7 @@ var conversing = lab.NewRole("converse", func(ctx context.Context, r *lab.Rank, 
 func TestAStreamOutlivesTheRailThatCarriesIt(t *testing.T) {
 	t.Chdir("../..") // the lab's scripts are in Weft's own module
 
-	// A fault may return a check that it bit, beyond the failover that both must cause.
+	// A fault may return a check that it fired, beyond the failover that both must cause.
 	for name, breakRail := range map[string]func(t *testing.T, n *lab.Network, rail int) func(){
 		"link down": func(_ *testing.T, n *lab.Network, rail int) func() {
 			n.Down(rail, n.A)

@@ -35,12 +35,13 @@ func Launch(args []string, pin bool, out io.Writer) error {
 		return cmd
 	}
 	server, client := side(Server), side(Client)
-	lifeline, err := server.StdinPipe()
+	serverInput, err := server.StdinPipe()
 	if err != nil {
 		return err
 	}
-	defer lifeline.Close()
-	if client.Stdin, err = server.StdoutPipe(); err != nil {
+	defer serverInput.Close()
+	client.Stdin, err = server.StdoutPipe()
+	if err != nil {
 		return err
 	}
 	client.Stdout = out
@@ -60,8 +61,9 @@ func Launch(args []string, pin bool, out io.Writer) error {
 	if err := startServer(); err != nil {
 		return err
 	}
-	if err = startClient(); err == nil {
+	err = startClient()
+	if err == nil {
 		err = client.Wait()
 	}
-	return errors.Join(err, lifeline.Close(), server.Wait())
+	return errors.Join(err, serverInput.Close(), server.Wait())
 }

@@ -16,8 +16,9 @@ type settings struct {
 	span   time.Duration
 }
 
-// A trial is one run of an experiment. It is to the lab what a test would be.
-type trial struct {
+// A runner is one run of an experiment. It has the methods of testing.T that
+// the lab needs.
+type runner struct {
 	settings
 	interrupted <-chan struct{}
 
@@ -26,8 +27,8 @@ type trial struct {
 	messages, wrong int
 }
 
-// conduct runs the experiment and its cleanups, any of which may call Fatalf.
-func (t *trial) conduct(e experiment) []row {
+// run runs the experiment and its cleanups, any of which may call Fatalf.
+func (t *runner) run(e experiment) []row {
 	rows := []row{{e.name, "", "failed"}}
 	isolate(func() { rows = e.run(t) })
 	for _, cleanup := range slices.Backward(t.cleanups) {
@@ -36,7 +37,7 @@ func (t *trial) conduct(e experiment) []row {
 	return rows
 }
 
-// isolate outlives a call of runtime.Goexit in f.
+// isolate returns even after a call of runtime.Goexit in f.
 func isolate(f func()) {
 	done := make(chan struct{})
 	go func() {
@@ -46,24 +47,24 @@ func isolate(f func()) {
 	<-done
 }
 
-func (t *trial) Helper()          {}
-func (t *trial) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
-func (t *trial) Failed() bool     { return t.failed }
+func (t *runner) Helper()          {}
+func (t *runner) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+func (t *runner) Failed() bool     { return t.failed }
 
-func (t *trial) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+func (t *runner) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-func (t *trial) Errorf(format string, args ...any) {
+func (t *runner) Errorf(format string, args ...any) {
 	t.Logf(format, args...)
 	t.failed = true
 }
 
-func (t *trial) Fatalf(format string, args ...any) {
+func (t *runner) Fatalf(format string, args ...any) {
 	t.Errorf(format, args...)
 	runtime.Goexit()
 }
 
 // eachRound counts the rounds, and gives up between two of them on an interrupt.
-func (t *trial) eachRound() iter.Seq[int] {
+func (t *runner) eachRound() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for round := 0; round < t.rounds && yield(round); round++ {
 			select {
@@ -76,7 +77,7 @@ func (t *trial) eachRound() iter.Seq[int] {
 }
 
 // connect returns a process on each host, once this many rails are active.
-func (t *trial) connect(first, second lab.Host, rails int) (a, b *lab.Process) {
+func (t *runner) connect(first, second lab.Host, rails int) (a, b *lab.Process) {
 	const quiet = "FI_LOG_LEVEL=warn"
 	a, b = first.With(quiet).Start(), second.With(quiet).Start()
 	if err := a.Connect(b); err != nil {
@@ -86,7 +87,7 @@ func (t *trial) connect(first, second lab.Host, rails int) (a, b *lab.Process) {
 	return a, b
 }
 
-func (t *trial) awaitRails(a, b *lab.Process, rails int) {
+func (t *runner) awaitRails(a, b *lab.Process, rails int) {
 	lab.Await(t, "every rail is active", func() bool { return len(a.ActivePaths(b)) == rails })
 }
 
@@ -100,7 +101,7 @@ func startWarm(a, b *lab.Process) *lab.Stream {
 }
 
 // finish ends a stream and counts its messages.
-func (t *trial) finish(stream *lab.Stream) {
+func (t *runner) finish(stream *lab.Stream) {
 	total := stream.Drain()
 	t.messages += total.Messages
 	t.wrong += total.Wrong
