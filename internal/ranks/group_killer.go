@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A tether has the kernel kill a process group when this process ends. A parent's
-// death signal reaches only its own children, and not what a script starts.
+// A groupKiller has the kernel kill a process group when this process ends. A
+// parent's death signal reaches only its own children, and not what a script starts.
 //
 // It is a pipe with both ends held here. Each is set to signal input and output
 // to the group, by SIGKILL in place of SIGIO, and the only event that there can be
