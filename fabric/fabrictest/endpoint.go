@@ -84,9 +84,8 @@ func (p *endpoint) log() lines { return readLog(p.handle) }
 // A rule makes the side whose timing matters the near one, since a call to the far
 // process takes as long as a message.
 func (t *testCase) pair(settings ...setting) (near, far *endpoint) {
-	near, far = t.open(settings...), t.openFar(settings...)
-	near.peer, far.peer = t.connectEndpoints(near, far)
-	return near, far
+	near = t.open(settings...)
+	return near, near.connectTo(t.openFar(settings...))
 }
 
 // connectEndpoints connects two endpoints, and returns the Peer that each then has.
@@ -96,6 +95,13 @@ func (t *testCase) connectEndpoints(from, to *endpoint) (dialled, accepted peer)
 	accepted, err = to.Accept(t.ctx)
 	t.ok(err, "Accept")
 	return dialled, accepted
+}
+
+// connectTo gives p a new peer, and returns the other endpoint talking to p.
+func (p *endpoint) connectTo(other *endpoint) *endpoint {
+	var accepted peer
+	p.peer, accepted = p.t.connectEndpoints(p, other)
+	return other.with(accepted)
 }
 
 // with returns the same endpoint, talking to another peer.

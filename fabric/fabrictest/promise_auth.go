@@ -50,8 +50,7 @@ func checkWrongSecret(t *testCase) {
 	b.requireNoMessage()
 
 	// It can still connect with the right secret, and Accept skips the refused attempts.
-	dialled, accepted := t.connectEndpoints(unauthorized, b)
-	t.deliver(unauthorized.with(dialled), b.with(accepted), 2, small)
+	t.deliver(unauthorized, unauthorized.connectTo(b), 2, small)
 }
 
 func recordFrames(_ *testCase, c *endpointConfig) { c.RecordFrames = true }
@@ -140,8 +139,7 @@ func checkUnauthenticated(t *testCase) {
 	}
 
 	c := t.open()
-	dialled, accepted := t.connectEndpoints(c, b)
-	t.deliver(c.with(dialled), b.with(accepted), 1, large)
+	t.deliver(c, c.connectTo(b), 1, large)
 	t.deliver(a, b, 2, large)
 	b.requireNoMessage()
 

@@ -74,9 +74,7 @@ func checkFlooder(t *testCase) {
 	sends := t.flood(flooder, b, small)
 
 	c := t.open()
-	dialled, accepted := t.connectEndpoints(c, b)
-	c.peer = dialled
-	fromC := b.with(accepted)
+	fromC := c.connectTo(b)
 	// These complete with no receive only if the newcomer has room of its own.
 	for id := range 100 {
 		c.send(2, id, small)

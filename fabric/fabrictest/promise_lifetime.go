@@ -25,9 +25,7 @@ var lifetimeRules = []rule{
 func (t *testCase) survives(want error, end func(b *endpoint), settings ...setting) {
 	a, b := t.pair(settings...)
 	c := t.openFar(settings...)
-	dialled, accepted := t.connectEndpoints(c, a)
-	c.peer = dialled
-	fromC := a.with(accepted)
+	fromC := c.connectTo(a)
 
 	wildcard := fromC.expectMatch(match{Tag: 9}, small)
 	var pending []request

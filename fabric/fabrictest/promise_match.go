@@ -64,9 +64,7 @@ func checkWildcards(t *testCase) {
 func checkSources(t *testCase) {
 	a, fromA := t.pair()
 	c := t.open()
-	var accepted peer
-	c.peer, accepted = t.connectEndpoints(c, fromA)
-	fromC := fromA.with(accepted)
+	fromC := c.connectTo(fromA)
 
 	onlyC := fromC.expect(1, small)
 	a.send(1, 1, small)

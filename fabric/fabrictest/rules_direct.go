@@ -75,6 +75,10 @@ func (x *exposure) advance(polls int) {
 	}
 }
 
+func (x *exposure) awaitCopy(op *directOp) {
+	x.t.drive("CopyDone", func() bool { return op.done }, x.reader.port, x.owner.port)
+}
+
 // finish awaits a read while only these ports poll. It may have failed, but if
 // not, it has the bytes that were exposed.
 func (x *exposure) finish(r *directOp, ports ...*testPort) {
@@ -92,11 +96,10 @@ func (x *exposure) readAll(sizes ...int) {
 		r, _ := x.read(size)
 		reads = append(reads, r)
 	}
-	ports := []*testPort{x.reader.port, x.owner.port}
 	for _, r := range reads {
-		x.t.drive("CopyDone", func() bool { return r.done }, ports...)
+		x.awaitCopy(r)
 		x.t.ok(r.err, "reading memory that Expose had accepted")
-		x.finish(r, ports...)
+		x.finish(r, x.reader.port, x.owner.port)
 	}
 }
 
@@ -115,7 +118,7 @@ func checkReadAtOffset(t *testCase) {
 	for _, part := range []struct{ offset, size int }{{1, 8}, {4099, 2<<20 + 1}, {exposedSize - 1, 1}} {
 		x.key.Addr = start + uint64(part.offset)
 		r, _ := x.read(part.size)
-		t.drive("CopyDone", func() bool { return r.done }, x.reader.port, x.owner.port)
+		x.awaitCopy(r)
 		t.ok(r.err, "reading part of what was exposed")
 		t.require(bytes.Equal(r.got, x.buf[part.offset:][:part.size]), "the %d bytes read at %d are wrong", part.size, part.offset)
 	}

@@ -57,7 +57,7 @@ func (x *exposure) writeAt(offset, size int) (w *directOp, token uint64) {
 
 // settle awaits CopyDone, and then gives a late byte the chance to land.
 func (x *exposure) settle(w *directOp) {
-	x.t.drive("CopyDone", func() bool { return w.done }, x.reader.port, x.owner.port)
+	x.awaitCopy(w)
 	x.t.pollBriefly(x.reader.port, x.owner.port)
 }
 
@@ -65,7 +65,7 @@ func checkWriteLands(t *testCase) {
 	x, want := t.writable(), make([]byte, exposedSize)
 	for _, part := range []struct{ offset, size int }{{1, 8}, {exposedSize - 1, 1}, {4099, 4097}, {1<<20 + 1, 2<<20 + 1}, {0, exposedSize}} {
 		w, _ := x.writeAt(part.offset, part.size)
-		t.drive("CopyDone", func() bool { return w.done }, x.reader.port, x.owner.port)
+		x.awaitCopy(w)
 		t.ok(w.err, "writing memory that ExposeWritable had accepted")
 		copy(want[part.offset:], noiseFor(exposedID, exposedSize)[part.offset:][:part.size])
 		t.require(bytes.Equal(x.buf, want), "after a write of %d bytes at %d, byte %d is wrong", part.size, part.offset, commonPrefix(x.buf, want))
