@@ -14,8 +14,8 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// hangAfter is far longer than any fault lasts.
-const hangAfter = 25 * time.Second
+// hangAfter is twice as long as any fault lasts.
+const hangAfter = 30 * time.Second
 
 // forever is for the operations that must end by themselves if their peer dies.
 var forever = context.Background()
@@ -28,10 +28,11 @@ type conversation struct {
 	workers sync.WaitGroup
 	counted [counters]uint64 // the bytes that are in self.counts already
 
-	mu       sync.Mutex           // guards the rest
-	lastStep map[string]time.Time // by worker
-	lost     error
-	wrong    []error
+	mu        sync.Mutex           // guards the rest
+	lastStep  map[string]time.Time // by worker
+	deadlines map[string]time.Time // by worker, while it is in a call that has one
+	lost      error
+	wrong     []error
 }
 
 func converse(id int, peer *fabric.Peer) *conversation {
@@ -40,11 +41,11 @@ func converse(id int, peer *fabric.Peer) *conversation {
 		<-peer.Done()
 		cancel()
 	}()
-	c := &conversation{id: id, peer: peer, alive: alive, lastStep: map[string]time.Time{}}
-	for number := range laneSizes {
+	c := &conversation{id: id, peer: peer, alive: alive, lastStep: map[string]time.Time{}, deadlines: map[string]time.Time{}}
+	for number := range streamSizes {
 		sender, receiver := fmt.Sprint("sender ", number), fmt.Sprint("receiver ", number)
-		c.work(sender, c.newLane(sender, number, self.ID, id).send)
-		c.work(receiver, c.newLane(receiver, number, id, self.ID).receive)
+		c.work(sender, c.newStream(sender, number, self.ID, id).send)
+		c.work(receiver, c.newStream(receiver, number, id, self.ID).receive)
 	}
 	c.startOneSided()
 	return c
@@ -100,6 +101,18 @@ func (c *conversation) stuck() (err error) {
 	return err
 }
 
+// overdue reports the calls that have outlasted their deadlines.
+func (c *conversation) overdue() (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, deadline := range c.deadlines {
+		if late := time.Since(deadline); late > deadlineGrace {
+			err = errors.Join(err, fmt.Errorf("%s, with rank %d, is %v past its deadline", name, c.id, late.Round(time.Second)))
+		}
+	}
+	return err
+}
+
 // await waits for every worker to end.
 func (c *conversation) await(deadline time.Time) error {
 	ended := make(chan struct{})
@@ -132,9 +145,9 @@ func (c *conversation) countBytes() {
 	}
 }
 
-// dice gives both ends of a lane the same numbers.
-func dice(lane, from, to int) *rand.Rand {
-	return rand.New(rand.NewPCG(self.Seed, uint64(from<<32|to<<8|lane)))
+// sharedRandom gives both ends of a stream the same numbers.
+func sharedRandom(stream, from, to int) *rand.Rand {
+	return rand.New(rand.NewPCG(self.Seed, uint64(from<<32|to<<8|stream)))
 }
 
 // anySize is from 0 to limit, and as likely to have any one number of digits.

@@ -17,12 +17,16 @@ import (
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
-// A storm deals faults to a fleet, and counts them by kind.
-type storm struct {
+// An injector applies faults to a fleet, and counts them by kind.
+type injector struct {
 	*fleet
-	random       *rand.Rand
-	deck         []int // the kinds to come, so that each gets its turn
-	dealt, fired []int // by kind
+	random          *rand.Rand
+	upcoming        []int // the kinds to come, so that each gets its turn
+	injected, fired []int // by kind
+
+	round  []scenario // those still to play in this round
+	rounds int
+	played map[string]int // by name
 }
 
 // A fault is in force until it is healed. Once all are, it can tell whether it
@@ -42,36 +46,39 @@ func (l link) address() string { return fmt.Sprintf("198.18.%d.%d", l.rail, l.ho
 // to be introduced to ranks that are running.
 var kinds = [...]struct {
 	name   string
-	inject func(*storm, link) fault
+	inject func(*injector, link) fault
 }{
-	{"link down", (*storm).takeDown},
-	{"silent one way", func(s *storm, l link) fault { return s.silence(l, false) }},
-	{"silent both ways", func(s *storm, l link) fault { return s.silence(l, true) }},
-	{"slow", (*storm).slow},
-	{"reset", (*storm).reset},
-	{"killed", (*storm).kill},
-	{"stopped", (*storm).stop},
+	{"link down", (*injector).takeDown},
+	{"silent one way", func(s *injector, l link) fault { return s.silence(l, false) }},
+	{"silent both ways", func(s *injector, l link) fault { return s.silence(l, true) }},
+	{"slow", (*injector).slow},
+	{"reset", (*injector).reset},
+	{"killed", (*injector).kill},
+	{"stopped", (*injector).stop},
 }
 
-func newStorm(f *fleet) *storm {
-	return &storm{
+// linkKinds is how many kinds, from the first, touch only a link.
+const linkKinds = 5
+
+func newInjector(f *fleet) *injector {
+	return &injector{
 		fleet: f, random: rand.New(rand.NewPCG(*seed, 0)),
-		dealt: make([]int, len(kinds)), fired: make([]int, len(kinds)),
+		injected: make([]int, len(kinds)), fired: make([]int, len(kinds)), played: map[string]int{},
 	}
 }
 
-// strike holds up to three faults of different kinds for a while, and heals them.
-func (s *storm) strike() {
-	if len(s.deck) == 0 {
-		s.deck = s.random.Perm(len(kinds))
+// injectSome holds up to three faults of different kinds for a while, and heals them.
+func (s *injector) injectSome() {
+	if len(s.upcoming) == 0 {
+		s.upcoming = s.random.Perm(len(kinds))
 	}
-	hand := s.deck[:min(len(s.deck), 1+s.random.IntN(3))]
-	s.deck = s.deck[len(hand):]
-	slices.Sort(hand)
+	chosen := s.upcoming[:min(len(s.upcoming), 1+s.random.IntN(3))]
+	s.upcoming = s.upcoming[len(chosen):]
+	slices.Sort(chosen)
 
 	links := s.random.Perm(*hostCount * *railCount)
 	var faults []fault
-	for i, kind := range hand {
+	for i, kind := range chosen {
 		faults = append(faults, kinds[kind].inject(s, link{links[i] / *railCount, links[i] % *railCount}))
 	}
 	// These straddle the times after which a path is suspect, and is closed.
@@ -80,17 +87,21 @@ func (s *storm) strike() {
 	for _, f := range faults {
 		f.heal()
 	}
-	for i, kind := range hand {
-		s.dealt[kind]++
-		if faults[i].fired() {
-			s.fired[kind]++
-		}
+	for i, kind := range chosen {
+		s.count(kind, faults[i])
 	}
 	time.Sleep(time.Duration(s.random.IntN(400)) * time.Millisecond)
 }
 
+func (s *injector) count(kind int, healed fault) {
+	s.injected[kind]++
+	if healed.fired() {
+		s.fired[kind]++
+	}
+}
+
 // takeDown has fired if a rank on the host saw a path on the device go down.
-func (s *storm) takeDown(l link) fault {
+func (s *injector) takeDown(l link) fault {
 	start := time.Now()
 	s.run(l.host, "ip link set %s down", l.device())
 	return fault{
@@ -108,7 +119,7 @@ var (
 
 // silence drops packets where they arrive, so that no sender is told. It has
 // fired if any of them was TCP's.
-func (s *storm) silence(l link, bothWays bool) fault {
+func (s *injector) silence(l link, bothWays bool) fault {
 	table := fmt.Sprintf("inet drop%d_%d", l.host, l.rail)
 	matches := map[int]string{l.host: "ip daddr " + l.address()}
 	for host := range *hostCount {
@@ -133,7 +144,7 @@ func (s *storm) silence(l link, bothWays bool) fault {
 }
 
 // slow has fired if the shaper held a packet back.
-func (s *storm) slow(l link) fault {
+func (s *injector) slow(l link) fault {
 	s.run(l.host, "tc qdisc add dev %s root tbf rate %dmbit burst 16k latency 50ms", l.device(), 1<<s.random.IntN(7))
 	var delayed bool
 	return fault{
@@ -146,23 +157,23 @@ func (s *storm) slow(l link) fault {
 }
 
 // reset has fired if there was a connection to abort.
-func (s *storm) reset(l link) fault {
+func (s *injector) reset(l link) fault {
 	aborted := s.run(l.host, "ss -HKtn state established src %s", l.address())
 	return fault{heal: func() {}, fired: func() bool { return strings.Contains(aborted, l.address()) }}
 }
 
 // kill replaces a rank at once. Every survivor must find the old one lost.
-func (s *storm) kill(l link) fault {
+func (s *injector) kill(l link) fault {
 	victim := s.ranks[l.host**ranksPerHost+1+s.random.IntN(*ranksPerHost-1)]
 	s.check() // or what it has seen would die with it
 	victim.Kill()
-	s.ranks[victim.place] = s.start(victim.place)
+	s.ranks[victim.slot] = s.start(victim.slot)
 	return fault{heal: func() {}, fired: func() bool {
 		for _, r := range s.ranks {
-			if r.place == victim.place {
+			if r.slot == victim.slot {
 				continue
 			}
-			if err := part.Start(r.Process, victim.id).Err(); !errors.Is(err, fabric.ErrPeerLost) {
+			if err := removePeer.Start(r.Process, victim.id).Err(); !errors.Is(err, fabric.ErrPeerLost) {
 				s.fail(fmt.Sprintf("%v should have lost %v, but: %v", r, victim, err))
 			}
 		}
@@ -171,25 +182,26 @@ func (s *storm) kill(l link) fault {
 }
 
 // stop has always fired, since Stop waits for the kernel to say so.
-func (s *storm) stop(l link) fault {
+func (s *injector) stop(l link) fault {
 	r := s.ranks[l.host**ranksPerHost+s.random.IntN(*ranksPerHost)]
 	r.Stop()
 	return fault{heal: r.Resume, fired: func() bool { return true }}
 }
 
-func (s *storm) total() (sum int) {
+func (s *injector) total() (sum int) {
 	for _, count := range s.fired {
 		sum += count
 	}
 	return sum
 }
 
-// judge prints the counts, and fails if too few faults took effect.
-func (s *storm) judge() {
+// checkCounts prints the counts, and fails if too few faults took effect.
+func (s *injector) checkCounts() {
 	fmt.Printf("%d faults fired:\n", s.total())
 	for i, kind := range kinds {
-		fmt.Printf("  %-16s %d of %d\n", kind.name, s.fired[i], s.dealt[i])
+		fmt.Printf("  %-16s %d of %d\n", kind.name, s.fired[i], s.injected[i])
 		assert.Positive(s.t, s.fired[i], "no fault of this kind fired: %s", kind.name)
 	}
+	fmt.Println("scenarios played:", s.played)
 	assert.GreaterOrEqual(s.t, s.total(), int(*duration/faultEvery), "too few faults fired")
 }

@@ -23,55 +23,61 @@ type fleet struct {
 
 type rank struct {
 	*lab.Process
-	id, place int // a replacement has a new id, and the same place in fleet.ranks
-	history   []holdings
+	id, slot int // a replacement has a new id, and the same slot in fleet.ranks
+	history  []resources
 }
 
-func (r *rank) host() int { return r.place / *ranksPerHost }
+func (r *rank) host() int { return r.slot / *ranksPerHost }
 
-// lasting ranks are never killed, so that a leak has time to show.
-func (r *rank) lasting() bool { return r.place%*ranksPerHost == 0 }
+// permanent ranks are never killed, so that a leak has time to show.
+func (r *rank) permanent() bool { return r.slot%*ranksPerHost == 0 }
 
 func (r *rank) String() string { return fmt.Sprintf("rank %d on host %d", r.id, r.host()) }
 
 func newFleet(t *testing.T) *fleet {
 	f := &fleet{t: t, cluster: lab.NewCluster(t, slices.Repeat([]int{*railCount}, *hostCount)...)}
-	for place := range *hostCount * *ranksPerHost {
-		f.ranks = append(f.ranks, f.start(place))
+	for slot := range *hostCount * *ranksPerHost {
+		f.ranks = append(f.ranks, f.start(slot))
 	}
 	return f
 }
 
-// start starts a rank, and has it converse with those in all other places.
-func (f *fleet) start(place int) *rank {
-	r := &rank{id: len(f.reports), place: place}
+// start starts a rank, and has it converse with those in all other slots.
+func (f *fleet) start(slot int) *rank {
+	r := &rank{id: len(f.reports), slot: slot}
 	f.reports = append(f.reports, report{})
-	// Only the network is the host's own, so that its ranks can copy directly.
-	// Every third may not, and takes shm's other way.
-	r.Process = lab.Loopback(f.t).Under(f.cluster.Enter(r.host())...).
-		With("FI_TCP_IFACE=", "FI_LOG_LEVEL=info", fmt.Sprint("FI_SHM_DISABLE_CMA=", r.id%3 == 2)).Spawn()
-	r.Token = open.Run(r.Process, identity{r.id, *seed, *cores / float64(*hostCount**ranksPerHost)})
+	// Every third may not copy directly, and takes shm's other way.
+	r.Process = f.spawn(r.host(), r.id, fmt.Sprint("FI_SHM_DISABLE_CMA=", r.id%3 == 2))
 	for _, other := range f.ranks {
-		if other.place != place {
-			meet.Run(r.Process, contact{other.id, other.Token})
-			meet.Run(other.Process, contact{r.id, r.Token})
+		if other.slot != slot {
+			addPeer.Run(r.Process, peerAddress{other.id, other.Token})
+			addPeer.Run(other.Process, peerAddress{r.id, r.Token})
 		}
 	}
 	return r
 }
 
+// spawn starts a process with an endpoint. Only the network is the host's own, so that
+// its processes can copy directly.
+func (f *fleet) spawn(host, id int, env ...string) *lab.Process {
+	p := lab.Loopback(f.t).Under(f.cluster.Enter(host)...).With("FI_TCP_IFACE=", "FI_LOG_LEVEL=info",
+		fmt.Sprint("WEFT_PEER_TIMEOUT=", peerTimeout), fmt.Sprint("WEFT_UNMATCHED_BUDGET=", unmatchedBudget)).With(env...).Spawn()
+	p.Token = open.Run(p, identity{id, *seed, *cores / float64(*hostCount**ranksPerHost)})
+	return p
+}
+
 // check fails if any rank has seen something wrong, or is stuck.
 func (f *fleet) check() {
-	var troubles []string
+	var failures []string
 	for _, r := range f.ranks {
 		latest := inspect.Run(r.Process, lab.None{})
-		f.reports[r.id], r.history = latest, append(r.history, latest.Holdings)
-		for _, trouble := range latest.Troubles {
-			troubles = append(troubles, fmt.Sprintf("%v: %s", r, trouble))
+		f.reports[r.id], r.history = latest, append(r.history, latest.Resources)
+		for _, failure := range latest.Failures {
+			failures = append(failures, fmt.Sprintf("%v: %s", r, failure))
 		}
 	}
-	if troubles != nil {
-		f.fail(strings.Join(troubles, "\n"))
+	if failures != nil {
+		f.fail(strings.Join(failures, "\n"))
 	}
 }
 
@@ -79,25 +85,31 @@ func (f *fleet) check() {
 func (f *fleet) fail(why string) {
 	f.t.Error(why)
 	for _, r := range f.ranks {
+		r.Resume()
 		f.t.Logf("%v, process %v:\n%s", r, r.Process, dump.Run(r.Process, lab.None{}))
 	}
 	f.t.FailNow()
+}
+
+// await waits for calls, and ends the soak if one fails.
+func (f *fleet) await(calls ...*lab.Call[lab.None]) {
+	for _, call := range calls {
+		if err := call.Err(); err != nil {
+			f.fail(err.Error())
+		}
+	}
 }
 
 // finish has every conversation come to its end, and every endpoint close.
 func (f *fleet) finish() {
 	var calls []*lab.Call[lab.None]
 	for _, r := range f.ranks {
-		calls = append(calls, windDown.Start(r.Process, lab.None{}))
+		calls = append(calls, endConversations.Start(r.Process, lab.None{}))
 	}
-	for _, call := range calls {
-		if err := call.Err(); err != nil {
-			f.fail(err.Error())
-		}
-	}
+	f.await(calls...)
 	f.check()
 	for _, r := range f.ranks {
-		require.NoError(f.t, leave.Start(r.Process, lab.None{}).Err(), "%v", r)
+		require.NoError(f.t, closeEndpoint.Start(r.Process, lab.None{}).Err(), "%v", r)
 	}
 }
 

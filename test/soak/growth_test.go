@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// holdings are what a process could leak, in the order of gauges.
-type holdings [len(gauges)]int
+// resources are what a process could leak, in the order of gauges.
+type resources [len(gauges)]int
 
 // A gauge's slack allows for the faults and the traffic of the moment.
 var gauges = [...]struct {
@@ -25,33 +25,33 @@ var gauges = [...]struct {
 	{"descriptors", 6}, {"goroutines", 6}, {"segments", 2}, {"KiB of heap", 4 << 10}, {"KiB resident", 32 << 10},
 }
 
-func measureHoldings() (holdings, error) {
+func measureResources() (resources, error) {
 	debug.FreeOSMemory()
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
-		return holdings{}, err
+		return resources{}, err
 	}
 	maps, err := os.ReadFile("/proc/self/maps")
 	if err != nil {
-		return holdings{}, err
+		return resources{}, err
 	}
 	statm, err := os.ReadFile("/proc/self/statm")
 	if err != nil {
-		return holdings{}, err
+		return resources{}, err
 	}
 	var size, resident int
 	_, err = fmt.Sscan(string(statm), &size, &resident)
-	return holdings{
+	return resources{
 		len(descriptors), runtime.NumGoroutine(), strings.Count(string(maps), "/memfd:weft"),
 		int(memory.HeapAlloc >> 10), resident * os.Getpagesize() >> 10,
 	}, err
 }
 
-// judgeGrowth compares the last quarter of a rank's life with the second. The
+// checkGrowth compares the last quarter of a rank's life with the second. The
 // first is for its pools and rings to fill.
-func judgeGrowth(t *testing.T, r *rank) {
+func checkGrowth(t *testing.T, r *rank) {
 	quarter := max(1, len(r.history)/4)
 	var changes []string
 	for i, gauge := range gauges {
@@ -62,7 +62,7 @@ func judgeGrowth(t *testing.T, r *rank) {
 	fmt.Printf("%v: %s\n", r, strings.Join(changes, ", "))
 }
 
-func median(samples []holdings, gauge int) int {
+func median(samples []resources, gauge int) int {
 	var values []int
 	for _, sample := range samples {
 		values = append(values, sample[gauge])

@@ -17,7 +17,7 @@ import (
 const (
 	wordSize, regionSize = 8, 2 << 20
 
-	// No lane has these tags.
+	// No stream has these tags.
 	keyTag, noticeTag, checkedTag fabric.Tag = 1<<63 + 0, 1<<63 + 1, 1<<63 + 2
 )
 
@@ -36,8 +36,8 @@ func (c *conversation) startOneSided() {
 		}
 		return err
 	})
-	v := &visitor{conversation: c, random: dice(len(laneSizes), self.ID, c.id), memory: make([]byte, regionSize-wordSize)}
-	c.work("visitor", v.step)
+	v := &initiator{conversation: c, random: sharedRandom(len(streamSizes), self.ID, c.id), memory: make([]byte, regionSize-wordSize)}
+	c.work("initiator", v.step)
 }
 
 type owner struct {
@@ -69,7 +69,8 @@ func (o *owner) step() error {
 }
 
 func (o *owner) register() (err error) {
-	if o.region, err = self.endpoint.Register(o.memory, fabric.RemoteRead|fabric.RemoteWrite|fabric.RemoteAtomic); err != nil {
+	o.region, err = self.endpoint.Register(o.memory, fabric.RemoteRead|fabric.RemoteWrite|fabric.RemoteAtomic)
+	if err != nil {
 		return err
 	}
 	key, err := o.region.Key().MarshalBinary()
@@ -79,7 +80,7 @@ func (o *owner) register() (err error) {
 	return o.peer.Send(forever, keyTag, key)
 }
 
-type visitor struct {
+type initiator struct {
 	*conversation
 	random *rand.Rand
 	memory []byte
@@ -88,7 +89,7 @@ type visitor struct {
 }
 
 // step writes a payload, has the owner check it, reads it back, and changes the word.
-func (v *visitor) step() error {
+func (v *initiator) step() error {
 	if v.key == (fabric.Key{}) {
 		status, err := v.peer.Recv(forever, keyTag, v.memory)
 		if err != nil {
@@ -96,7 +97,7 @@ func (v *visitor) step() error {
 		}
 		return v.key.UnmarshalBinary(v.memory[:status.Len])
 	}
-	self.pacer.rest()
+	self.pacer.pause()
 	if self.ending.Load() {
 		if err := v.notify(notice{Last: true}); err != nil {
 			return err
@@ -126,7 +127,7 @@ func (v *visitor) step() error {
 	return v.changeWord()
 }
 
-func (v *visitor) notify(n notice) error {
+func (v *initiator) notify(n notice) error {
 	encoded, err := binary.Append(nil, binary.LittleEndian, n)
 	if err != nil {
 		return err
@@ -135,7 +136,7 @@ func (v *visitor) notify(n notice) error {
 }
 
 // access moves buf whole, or as a batch of two segments.
-func (v *visitor) access(
+func (v *initiator) access(
 	whole func(context.Context, fabric.Key, int64, []byte) error,
 	batch func(fabric.Key, ...fabric.Segment) fabric.Request,
 	offset int64, buf []byte,
@@ -151,7 +152,7 @@ func (v *visitor) access(
 }
 
 // changeWord finds out if this atomic or the one before applied other than once.
-func (v *visitor) changeWord() (err error) {
+func (v *initiator) changeWord() (err error) {
 	var old uint64
 	value := v.random.Uint64()
 	switch v.random.IntN(3) {

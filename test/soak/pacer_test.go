@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// A pacer sets the rest between bursts so that the process uses its share of a core.
+// A pacer sets the pause between bursts so that the process uses its share of a core.
 type pacer struct{ mean atomic.Int64 }
 
 func (p *pacer) start(share float64) {
@@ -28,8 +28,8 @@ func (p *pacer) start(share float64) {
 	}()
 }
 
-// rest is skipped half of the time, so that bursts also come back to back.
-func (p *pacer) rest() {
+// pause is skipped half of the time, so that bursts also come back to back.
+func (p *pacer) pause() {
 	if rand.IntN(2) == 0 {
 		time.Sleep(rand.N(2 * time.Duration(p.mean.Load())))
 	}

@@ -12,20 +12,20 @@ import (
 )
 
 // receive receives one burst, and checks it.
-func (l *lane) receive() error {
+func (l *stream) receive() error {
 	if l.ways.IntN(4) == 0 {
-		self.pacer.rest() // so that messages also come before their receives
+		self.pacer.pause() // so that messages also come before their receives
 	}
 	if err := l.receiveAll(l.plan()); err != nil {
 		return err
 	}
 
 	// Whatever comes next is taken, so that a repeated message cannot go unseen.
-	doubtful, planned := l.planDoubtful()
+	cancellable, planned := l.planCancellable()
 	status, err := self.endpoint.Recv(forever, l.anyTag(), l.memory)
-	arrived := err == nil && planned && status.Tag == l.tag|doubtfulPart
+	arrived := err == nil && planned && status.Tag == l.tag|cancellablePart
 	if arrived {
-		if err := l.check(doubtful, l.tag|doubtfulPart, status); err != nil {
+		if err := l.check(cancellable, l.tag|cancellablePart, status); err != nil {
 			return err
 		}
 		status, err = self.endpoint.Recv(forever, l.anyTag(), l.memory)
@@ -35,19 +35,19 @@ func (l *lane) receive() error {
 		return err
 	case status.Tag != l.tag|trailerPart || status.Len != 1:
 		return fmt.Errorf("received %+v in place of the trailer of burst %d", status, l.tag)
-	case trailer&doubtfulWasSent != 0 && !arrived:
-		return fmt.Errorf("payload %d was sent before its deadline, and never came", doubtful.number)
+	case trailer&cancellableWasSent != 0 && !arrived:
+		return fmt.Errorf("payload %d was sent before its deadline, and never came", cancellable.number)
 	case trailer&lastBurst != 0:
 		return errFinished
 	}
 	return nil
 }
 
-func (l *lane) anyTag() fabric.Match {
-	return fabric.Match{From: l.peer, Tag: l.tag, Ignore: anyInLane}
+func (l *stream) anyTag() fabric.Match {
+	return fabric.Match{From: l.peer, Tag: l.tag, Ignore: anyInStream}
 }
 
-func (l *lane) receiveAll(burst []message) error {
+func (l *stream) receiveAll(burst []message) error {
 	check := func(m message, status fabric.Status) error { return l.check(m, l.tag, status) }
 	switch l.ways.IntN(4) {
 	case 0:
@@ -68,22 +68,22 @@ func (l *lane) receiveAll(burst []message) error {
 	return nil
 }
 
-var waysToReceive = []func(*lane, []byte) (fabric.Status, error){
-	(*lane).receiveExactly, (*lane).receiveFromAnyone, (*lane).receiveClaimed, (*lane).receiveAfterCancelling,
+var waysToReceive = []func(*stream, []byte) (fabric.Status, error){
+	(*stream).receiveExactly, (*stream).receiveFromAnyone, (*stream).receiveClaimed, (*stream).receiveAfterCancelling,
 }
 
-func (l *lane) receiveExactly(buf []byte) (fabric.Status, error) {
+func (l *stream) receiveExactly(buf []byte) (fabric.Status, error) {
 	return l.peer.Recv(forever, l.tag, buf)
 }
 
 // receiveFromAnyone cannot be checked once the peer has ended, since such a receive
 // passes over a message whose bytes died with its sender.
-func (l *lane) receiveFromAnyone(buf []byte) (fabric.Status, error) {
-	status, err := self.endpoint.Recv(l.alive, fabric.Match{Tag: l.tag, Ignore: anyInLane}, buf)
+func (l *stream) receiveFromAnyone(buf []byte) (fabric.Status, error) {
+	status, err := self.endpoint.Recv(l.alive, fabric.Match{Tag: l.tag, Ignore: anyInStream}, buf)
 	return status, cmp.Or(l.peer.Err(), err)
 }
 
-func (l *lane) receiveClaimed(buf []byte) (fabric.Status, error) {
+func (l *stream) receiveClaimed(buf []byte) (fabric.Status, error) {
 	claimed, err := self.endpoint.Claim(forever, l.anyTag())
 	if err != nil {
 		return fabric.Status{}, err
@@ -91,10 +91,10 @@ func (l *lane) receiveClaimed(buf []byte) (fabric.Status, error) {
 	return claimed.Recv(forever, buf)
 }
 
-func (l *lane) receiveAfterCancelling(buf []byte) (fabric.Status, error) {
-	ctx, cancel := l.briefly()
-	defer cancel()
+func (l *stream) receiveAfterCancelling(buf []byte) (fabric.Status, error) {
+	ctx, cancel := l.shortDeadline()
 	status, err := l.peer.Recv(ctx, l.tag, buf)
+	cancel()
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return status, err
 	}

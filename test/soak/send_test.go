@@ -11,20 +11,20 @@ import (
 )
 
 // send sends one burst.
-func (l *lane) send() error {
-	self.pacer.rest()
+func (l *stream) send() error {
+	self.pacer.pause()
 	if err := l.sendAll(l.plan()); err != nil {
 		return err
 	}
 	var trailer byte
-	if m, ok := l.planDoubtful(); ok {
-		ctx, cancel := l.briefly()
-		err := l.peer.Send(ctx, l.tag|doubtfulPart, m.fill())
+	if m, ok := l.planCancellable(); ok {
+		ctx, cancel := l.shortDeadline()
+		err := l.peer.Send(ctx, l.tag|cancellablePart, m.fill())
 		cancel()
 		l.sent(m)
 		switch {
 		case err == nil:
-			trailer |= doubtfulWasSent
+			trailer |= cancellableWasSent
 		case errors.Is(err, context.DeadlineExceeded):
 			self.counts[cancelledSends].Add(1)
 		default:
@@ -40,7 +40,7 @@ func (l *lane) send() error {
 	return errFinished
 }
 
-func (l *lane) sendAll(burst []message) error {
+func (l *stream) sendAll(burst []message) error {
 	if l.ways.IntN(3) == 0 {
 		for _, m := range burst {
 			if err := l.peer.Send(forever, l.tag, m.fill()); err != nil {
@@ -63,7 +63,18 @@ func (l *lane) sendAll(burst []message) error {
 	})
 }
 
-// briefly gives a deadline that may pass before an operation, during it, or after.
-func (l *lane) briefly() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(forever, time.Duration(anySize(l.ways, 2000))*time.Microsecond)
+// shortDeadline gives a deadline that may pass before an operation, during it, or after.
+// Cancel it as soon as the operation returns.
+func (l *stream) shortDeadline() (context.Context, context.CancelFunc) {
+	deadline := time.Now().Add(time.Duration(anySize(l.ways, 2000)) * time.Microsecond)
+	ctx, cancel := context.WithDeadline(forever, deadline)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.deadlines[l.worker] = deadline
+	return ctx, func() {
+		cancel()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.deadlines, l.worker)
+	}
 }

@@ -24,9 +24,15 @@ var (
 	ranksPerHost = flag.Int("ranks", 3, "ranks on each host, from 2 to 8")
 	railCount    = flag.Int("rails", 2, "rails on each host, from 2 to 8")
 	cores        = flag.Float64("cores", 0.5, "the processor time that all ranks together aim to use")
+	only         = flag.String("scenario", "", "the only scenario to play; empty for all")
 )
 
 const (
+	// It is longer than all rails are ever out, and shorter than the longest stop.
+	peerTimeout = 12 * time.Second
+	// It is small, so that senders often run out of credit.
+	unmatchedBudget = 4 << 20
+
 	checkEvery    = 3 * time.Second
 	progressEvery = 30 * time.Second
 	// At least one fault must fire this often, which makes 1,000 in 30 minutes.
@@ -50,32 +56,35 @@ func TestSoak(t *testing.T) {
 	fmt.Printf("seed %d: %d hosts with %d ranks and %d rails each, for %v\n",
 		*seed, *hostCount, *ranksPerHost, *railCount, *duration)
 	f := newFleet(t)
-	storm := newStorm(f)
+	faults := newInjector(f)
 	start := time.Now()
 	checked, printed := start, start
-	for time.Since(start) < *duration {
+	for time.Since(start) < *duration || !faults.playedAll() {
 		require.NoError(t, running.Err(), "interrupted")
-		storm.strike()
+		faults.injectSome()
+		faults.playNext()
 		if time.Since(checked) > checkEvery {
 			checked = time.Now()
 			f.check()
 		}
 		if time.Since(printed) > progressEvery {
 			printed = time.Now()
-			fmt.Printf("%6v  %d faults, %v\n", time.Since(start).Round(time.Second), storm.total(), f.tally(start))
+			fmt.Printf("%6v  %d faults, %v\n", time.Since(start).Round(time.Second), faults.total(), f.totals(start))
 		}
 	}
 	f.finish()
 
-	total := f.tally(start)
+	total := f.totals(start)
 	fmt.Printf("in %v: %v\n", time.Since(start).Round(time.Second), total)
 	for c, count := range total.counts {
-		require.Positive(t, count, counterNames[c])
+		if *only == "" {
+			require.Positive(t, count, counterNames[c])
+		}
 	}
-	storm.judge()
+	faults.checkCounts()
 	for _, r := range f.ranks {
-		if r.lasting() {
-			judgeGrowth(t, r)
+		if r.permanent() {
+			checkGrowth(t, r)
 		}
 	}
 }
@@ -85,8 +94,9 @@ func checkFlags(t *testing.T) {
 		require.True(t, 2 <= count && count <= 8, "-%s must be from 2 to 8", name)
 	}
 	require.Positive(t, *cores, "-cores")
+	require.NotEmpty(t, chosenScenarios(), "-scenario names none")
 	require.GreaterOrEqual(t, *duration, time.Minute, "-duration is too short to show growth")
-	if deadline, limited := t.Deadline(); limited && time.Until(deadline) < *duration+time.Minute {
+	if deadline, limited := t.Deadline(); limited && time.Until(deadline) < *duration+2*time.Minute {
 		t.Fatal("go test would end the soak early: add -timeout 0")
 	}
 }

@@ -10,15 +10,15 @@ import (
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
-// laneSizes are the most that one burst of each lane holds.
-var laneSizes = [...]int{4 << 20, 256 << 10}
+// streamSizes are the most that one burst of each stream holds.
+var streamSizes = [...]int{4 << 20, 256 << 10}
 
-// A lane is an ordered stream of bursts from one goroutine to another, as one end
+// A stream is an ordered stream of bursts from one goroutine to another, as one end
 // sees it. The ends agree on what is sent, and each chooses how on its own.
 //
 // A burst is some messages with one tag, then perhaps one that its sender tries to
 // cancel, and then a trailer, which tells how that went and whether more follows.
-type lane struct {
+type stream struct {
 	*conversation
 	worker       string
 	script, ways *rand.Rand
@@ -28,26 +28,26 @@ type lane struct {
 	queue        fabric.Queue
 }
 
-// A tag holds the sender, the lane, the burst, and which part of it this is.
+// A tag holds the sender, the stream, the burst, and which part of it this is.
 const (
-	senderShift, laneShift = 44, 40
+	senderShift, streamShift = 44, 40
 
-	doubtfulPart, trailerPart, nextBurst fabric.Tag = 1, 2, 4
-	anyInLane                            fabric.Tag = 1<<laneShift - 1
+	cancellablePart, trailerPart, nextBurst fabric.Tag = 1, 2, 4
+	anyInStream                             fabric.Tag = 1<<streamShift - 1
 )
 
 // The bits of a trailer's one byte.
 const (
-	doubtfulWasSent = 1 << iota
+	cancellableWasSent = 1 << iota
 	lastBurst
 )
 
-func (c *conversation) newLane(worker string, number, from, to int) *lane {
-	script := dice(number, from, to)
-	return &lane{
+func (c *conversation) newStream(worker string, number, from, to int) *stream {
+	script := sharedRandom(number, from, to)
+	return &stream{
 		conversation: c, worker: worker, script: script, ways: rand.New(rand.NewPCG(script.Uint64(), uint64(self.ID))),
-		tag: fabric.Tag(from<<senderShift | number<<laneShift), payloads: script.IntN(1 << 20),
-		memory: make([]byte, laneSizes[number]),
+		tag: fabric.Tag(from<<senderShift | number<<streamShift), payloads: script.IntN(1 << 20),
+		memory: make([]byte, streamSizes[number]),
 	}
 }
 
@@ -57,8 +57,8 @@ type message struct {
 	buf    []byte
 }
 
-// plan lays the next burst out in the lane's memory.
-func (l *lane) plan() (burst []message) {
+// plan lays the next burst out in the stream's memory.
+func (l *stream) plan() (burst []message) {
 	l.tag += nextBurst
 	count, limit := 1+l.script.IntN(4), len(l.memory)
 	if l.script.IntN(2) == 0 {
@@ -72,17 +72,17 @@ func (l *lane) plan() (burst []message) {
 	return burst
 }
 
-// planDoubtful says whether the burst has a message to cancel.
-func (l *lane) planDoubtful() (message, bool) { return l.next(l.memory), l.script.IntN(4) == 0 }
+// planCancellable says whether the burst has a message to cancel.
+func (l *stream) planCancellable() (message, bool) { return l.next(l.memory), l.script.IntN(4) == 0 }
 
-func (l *lane) next(room []byte) message {
+func (l *stream) next(room []byte) message {
 	l.payloads++
 	size := anySize(l.script, len(room))
 	return message{l.payloads, room[:size:size]}
 }
 
 // sent wipes a buffer as soon as it may, so that any later use of it shows as corruption.
-func (l *lane) sent(m message) {
+func (l *stream) sent(m message) {
 	clear(m.buf)
 	l.noteProgress(l.worker)
 }
@@ -92,7 +92,7 @@ func (m message) fill() []byte {
 	return m.buf
 }
 
-func (l *lane) check(m message, tag fabric.Tag, got fabric.Status) error {
+func (l *stream) check(m message, tag fabric.Tag, got fabric.Status) error {
 	if want := (fabric.Status{From: l.peer, Tag: tag, Len: len(m.buf), Size: len(m.buf)}); got != want {
 		return fmt.Errorf("received %+v in place of %+v", got, want)
 	}
@@ -103,7 +103,7 @@ func (l *lane) check(m message, tag fabric.Tag, got fabric.Status) error {
 
 // complete posts a request for each message, and calls ended once with each
 // outcome, which it takes from a queue or by waiting.
-func (l *lane) complete(burst []message, post func(message) fabric.Request, ended func(message, fabric.Status) error) error {
+func (l *stream) complete(burst []message, post func(message) fabric.Request, ended func(message, fabric.Status) error) error {
 	requests := make([]fabric.Request, len(burst))
 	for i, m := range burst {
 		requests[i] = post(m)

@@ -16,6 +16,8 @@ const (
 	accesses
 	cancelledSends
 	cancelledReceives
+	cancelledWhileStopped
+	leftovers
 	shmBytes
 	tcpBytes
 	resends
@@ -23,16 +25,17 @@ const (
 )
 
 var counterNames = [counters]string{
-	"messages", "one-sided operations", "cancelled sends", "cancelled receives", "bytes on shm", "bytes on tcp", "resent frames",
+	"messages", "one-sided operations", "cancelled sends", "cancelled receives",
+	"receives cancelled on a stopped peer", "leftover messages", "bytes on shm", "bytes on tcp", "resent frames",
 }
 
-// A tally is the work of all ranks, the dead ones included.
-type tally struct {
+// totals are the work of all ranks, the dead ones included.
+type totals struct {
 	counts [counters]uint64
 	cores  float64
 }
 
-func (f *fleet) tally(start time.Time) (sum tally) {
+func (f *fleet) totals(start time.Time) (sum totals) {
 	for _, r := range f.reports {
 		for c, count := range r.Counts {
 			sum.counts[c] += count
@@ -42,7 +45,7 @@ func (f *fleet) tally(start time.Time) (sum tally) {
 	return sum
 }
 
-func (t tally) String() string {
+func (t totals) String() string {
 	var text strings.Builder
 	for c, count := range t.counts {
 		fmt.Fprintf(&text, "%d %s, ", count, counterNames[c])

@@ -17,8 +17,8 @@ import (
 	"github.com/weft-fabric/weft/internal/lab"
 )
 
-// self is a rank as its own process sees it. It does without lab's endpoint,
-// which remembers every peer and path event, and so would grow.
+// self is a rank or a client as its own process sees it. It does without lab's
+// endpoint, which remembers every peer and path event, and so would grow.
 var self struct {
 	identity
 	endpoint *fabric.Endpoint
@@ -37,16 +37,16 @@ type identity struct {
 	Cores float64
 }
 
-type contact struct {
+type peerAddress struct {
 	ID    int
 	Token string
 }
 
 type report struct {
-	Counts   [counters]uint64
-	CPU      time.Duration
-	Holdings holdings
-	Troubles []string
+	Counts    [counters]uint64
+	CPU       time.Duration
+	Resources resources
+	Failures  []string
 }
 
 var open = lab.NewRole("soak: open", func(ctx context.Context, _ *lab.Rank, id identity) (_ string, err error) {
@@ -55,10 +55,15 @@ var open = lab.NewRole("soak: open", func(ctx context.Context, _ *lab.Rank, id i
 		return "", err
 	}
 	self.pacer.start(id.Cores)
+	go func() { // or the endpoint would keep every client for Accept
+		for err := error(nil); err == nil; {
+			_, err = self.endpoint.Accept(ctx)
+		}
+	}()
 	events := self.endpoint.WatchPaths(ctx)
 	go func() {
 		for event := range events {
-			if event.Path.State == fabric.PathDown && event.Peer.Err() == nil {
+			if event.Path.State == fabric.PathDown && !ended(event.Peer) {
 				self.mu.Lock()
 				self.lastDown[event.Path.Device] = time.Now()
 				self.mu.Unlock()
@@ -68,19 +73,33 @@ var open = lab.NewRole("soak: open", func(ctx context.Context, _ *lab.Rank, id i
 	return self.endpoint.Addr().Token(), nil
 })
 
+// ended does not call Err, which would count as telling the program of a loss.
+func ended(peer *fabric.Peer) bool {
+	select {
+	case <-peer.Done():
+		return true
+	default:
+		return false
+	}
+}
+
 var lastDown = lab.NewRole("soak: last down", func(_ context.Context, _ *lab.Rank, device string) (time.Time, error) {
 	self.mu.Lock()
 	defer self.mu.Unlock()
 	return self.lastDown[device], nil
 })
 
-// meet begins a conversation, and does not wait for the peer.
-var meet = lab.NewTask("soak: meet", func(_ context.Context, _ *lab.Rank, other contact) error {
-	addr, err := fabric.ParseAddr(other.Token)
+func peerAt(token string) (*fabric.Peer, error) {
+	addr, err := fabric.ParseAddr(token)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	peer, err := self.endpoint.Peer(addr)
+	return self.endpoint.Peer(addr)
+}
+
+// addPeer begins a conversation, and does not wait for the peer.
+var addPeer = lab.NewTask("soak: add peer", func(_ context.Context, _ *lab.Rank, other peerAddress) error {
+	peer, err := peerAt(other.Token)
 	if err != nil {
 		return err
 	}
@@ -90,8 +109,8 @@ var meet = lab.NewTask("soak: meet", func(_ context.Context, _ *lab.Rank, other 
 	return nil
 })
 
-// part forgets the conversation with a rank that was killed, and says how it ended.
-var part = lab.NewTask("soak: part", func(_ context.Context, _ *lab.Rank, id int) error {
+// removePeer forgets the conversation with a rank that was killed, and says how it ended.
+var removePeer = lab.NewTask("soak: remove peer", func(_ context.Context, _ *lab.Rank, id int) error {
 	self.mu.Lock()
 	c := self.conversations[id]
 	delete(self.conversations, id)
@@ -99,7 +118,7 @@ var part = lab.NewTask("soak: part", func(_ context.Context, _ *lab.Rank, id int
 	if err := c.await(time.Now().Add(hangAfter)); err != nil {
 		return err
 	}
-	_ = c.peer.Close() // it drops what the dead left unreceived, and has nobody to deliver to
+	_ = c.peer.Close() // only to drop its unreceived messages; the loss is in outcome
 	return c.outcome()
 })
 
@@ -113,7 +132,7 @@ var inspect = lab.NewRole("soak: inspect", func(context.Context, *lab.Rank, lab.
 	for _, c := range conversations() {
 		c.countBytes()
 		if err := errors.Join(c.outcome(), c.stuck()); err != nil {
-			r.Troubles = append(r.Troubles, fmt.Sprintf("with rank %d, %v: %v", c.id, c.peer, err))
+			r.Failures = append(r.Failures, fmt.Sprintf("with rank %d, %v: %v", c.id, c.peer, err))
 		}
 	}
 	self.counts[resends].Store(self.endpoint.Stats().Resends)
@@ -121,7 +140,7 @@ var inspect = lab.NewRole("soak: inspect", func(context.Context, *lab.Rank, lab.
 		r.Counts[c] = self.counts[c].Load()
 	}
 	r.CPU = cpuTime()
-	r.Holdings, err = measureHoldings()
+	r.Resources, err = measureResources()
 	return r, err
 })
 
@@ -131,7 +150,7 @@ var dump = lab.NewRole("soak: dump", func(context.Context, *lab.Rank, lab.None) 
 	return text.String(), err
 })
 
-var windDown = lab.NewTask("soak: wind down", func(context.Context, *lab.Rank, lab.None) error {
+var endConversations = lab.NewTask("soak: end conversations", func(context.Context, *lab.Rank, lab.None) error {
 	self.ending.Store(true)
 	deadline := time.Now().Add(hangAfter)
 	for _, c := range conversations() {
@@ -142,7 +161,7 @@ var windDown = lab.NewTask("soak: wind down", func(context.Context, *lab.Rank, l
 	return nil
 })
 
-var leave = lab.NewTask("soak: leave", func(context.Context, *lab.Rank, lab.None) error {
+var closeEndpoint = lab.NewTask("soak: close", func(context.Context, *lab.Rank, lab.None) error {
 	if status, found := self.endpoint.Peek(fabric.Match{Ignore: fabric.AnyTag}); found {
 		return fmt.Errorf("a message is left over: %+v", status)
 	}
