@@ -19,7 +19,7 @@ func TestConformanceWithoutCMA(t *testing.T) {
 	fabrictest.Run(t, shm.Provider{DisableCMA: true})
 }
 
-// A directory changes only how ports meet and part.
+// A directory changes only how ports connect and close.
 func TestConformanceInDirectory(t *testing.T) {
 	const shared = "CONFORMANCE_DIR" // with the far process
 	dir := os.Getenv(shared)

@@ -16,17 +16,17 @@ var errHungUp = fmt.Errorf("%w: it exited or hung up", provider.ErrGone)
 type conn struct {
 	port *port
 	fd   int // -1 until it has connected
-	bit  int // in our bell
+	bit  int // in our doorbell
 	sink provider.Sink
 
-	dialled bool
-	linked  bool // both sides have mapped the memory, and ours is still mapped
-	ended   bool // it has gone down, or been closed
-	closed  bool
-	hungUp  bool
+	dialled     bool
+	established bool // both sides have mapped the memory, and ours is still mapped
+	ended       bool // it has gone down, or been closed
+	closed      bool
+	hungUp      bool
 
-	hot     bool
-	heardIn uint64 // the port's epoch
+	active   bool
+	lastBusy uint64 // the port's epoch
 
 	segment mapping[segment]
 	in      ringReader
@@ -35,21 +35,21 @@ type conn struct {
 	refused     bool
 	refusedSize int
 
-	theirBell mapping[bell]
-	theirBit  int
-	wokenFrom uint64 // the last of its sleeps that we have interrupted
+	peerDoorbell mapping[doorbell]
+	peerBit      int
+	wokenFrom    uint64 // the last of its sleeps that we have interrupted
 
 	process process
 	puller
-	helper
+	pusher
 
-	retry    func() error // a step of meeting that was put off
+	retry    func() error // a step of connecting that is to be tried again
 	giveUpAt time.Time    // on passing descriptors
 }
 
 func (c *conn) Send(head *provider.Head, body []byte) bool {
 	// This is put, for a record of one line, with no call before it is published.
-	if w := &c.out; len(body) <= maxShort && c.linked && !c.ended && w.lines-w.linesFreed < ringLines-1 && !w.stale[(w.lines+1)%ringLines] {
+	if w := &c.out; len(body) <= maxShort && c.established && !c.ended && w.lines-w.linesFreed < ringLines-1 && !w.stale[(w.lines+1)%ringLines] {
 		at := w.lines
 		if dst := w.ring[at%ringLines*lineSize+prefixSize:][:len(body)]; !cpu.CopyWords(dst, body) {
 			copy(dst, body)
@@ -63,39 +63,42 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 }
 
 func (c *conn) send(head *provider.Head, body []byte) bool {
-	if c.linked && !c.ended && c.out.hasRoom(len(body)) {
+	if c.established && !c.ended && c.out.hasRoom(len(body)) {
 		c.out.put(head, body)
 		return true
 	}
 	c.refused, c.refusedSize = true, len(body)
-	if c.Flush(); c.linked {
-		// Ask and then look, as the reader frees and then looks.
-		if c.out.wantsRoom.Store(1); c.hasRoomNews() {
-			c.port.attend(c)
+	c.Flush()
+	if c.established {
+		// Set the flag and then check for room: the reader frees and then checks the flag.
+		c.out.wantsRoom.Store(1)
+		if c.canUnblock() {
+			c.port.schedule(c)
 		}
 	}
 	return false
 }
 
 func (c *conn) Flush() {
-	if !c.linked {
+	if !c.established {
 		return
 	}
 	// When both sides send at once, this lets the wait for their line overlap that for ours.
 	c.in.next()
-	if c.out.fence.Add(1); c.out.cold.Load() != 0 || c.theirBell.view.sleep.Load() != 0 {
-		c.ringBell()
+	c.out.fence.Add(1)
+	if c.out.inactive.Load() != 0 || c.peerDoorbell.view.sleep.Load() != 0 {
+		c.ringDoorbell()
 	}
 }
 
-// ringBell gets the peer to poll this connection. It follows an atomic write, after
+// ringDoorbell gets the peer to poll this connection. It follows an atomic write, after
 // whatever the peer should see, and the peer sets its flags before a last look,
 // so one side always notices the other.
-func (c *conn) ringBell() {
-	b := c.theirBell.view
-	if c.out.cold.Load() != 0 {
-		word := c.theirBit / 64
-		b.rung[word].Or(1 << (c.theirBit % 64))
+func (c *conn) ringDoorbell() {
+	b := c.peerDoorbell.view
+	if c.out.inactive.Load() != 0 {
+		word := c.peerBit / 64
+		b.rung[word].Or(1 << (c.peerBit % 64))
 		b.summary.Or(1 << word)
 	}
 	if sleep := b.sleep.Load(); sleep != 0 && sleep != c.wokenFrom {
@@ -104,19 +107,19 @@ func (c *conn) ringBell() {
 	}
 }
 
-// hasChores reports whether there may be more to do than to receive.
-func (c *conn) hasChores() bool { return c.refused || len(c.exposed) > 0 || c.pulling() }
+// hasPending reports whether there may be more to do than to receive.
+func (c *conn) hasPending() bool { return c.refused || len(c.exposed) > 0 || c.pulling() }
 
-func (c *conn) doChores() (busy bool) {
-	if !c.linked {
+func (c *conn) servePending() (busy bool) {
+	if !c.established {
 		return false
 	}
-	if c.refused && c.hasRoomNews() {
+	if c.refused && c.canUnblock() {
 		c.unblock()
 		busy = true
 	}
 	if len(c.exposed) > 0 {
-		busy = c.help() || busy
+		busy = c.push() || busy
 	}
 	if c.pulling() {
 		busy = c.pull() || busy
@@ -129,11 +132,11 @@ func (c *conn) doChores() (busy bool) {
 
 // hasWork reports whether poll would find any.
 func (c *conn) hasWork() bool {
-	if !c.linked {
+	if !c.established {
 		return false
 	}
 	f, ready := c.in.next()
-	return !c.ended && (ready || !c.in.idle(f)) || c.refused && c.hasRoomNews() || c.openJob() != nil || c.canAdvance()
+	return !c.ended && (ready || !c.in.idle(f)) || c.refused && c.canUnblock() || c.openCopy() != nil || c.canAdvance()
 }
 
 // receive delivers the next record. It looks no further, since that would cost a
@@ -144,22 +147,25 @@ func (c *conn) receive() (busy bool) {
 	}
 	f, ready := c.in.next()
 	if !ready {
-		if busy = !c.in.idle(f); busy {
+		busy = !c.in.idle(f)
+		if busy {
 			c.fail(errCorruptRing)
 		}
 		return busy
 	}
 	head, body := c.in.headAt(c.in.lines), c.in.body(f)
 	c.in.skip(f)
-	if c.sink.Frame(head, body); c.in.owesRoom() {
-		c.giveRoom()
+	c.sink.Frame(head, body)
+	if c.in.owesRoom() {
+		c.returnRoom()
 	}
 	return true
 }
 
-func (c *conn) giveRoom() {
-	if c.in.free(); c.in.wantsRoom.Load() != 0 {
-		c.ringBell()
+func (c *conn) returnRoom() {
+	c.in.free()
+	if c.in.wantsRoom.Load() != 0 {
+		c.ringDoorbell()
 	}
 }
 
@@ -171,7 +177,7 @@ func (c *conn) drain() (busy bool) {
 	return busy
 }
 
-func (c *conn) hasRoomNews() bool {
+func (c *conn) canUnblock() bool {
 	return !c.ended && (c.out.hasRoom(c.refusedSize) || c.out.check() != nil)
 }
 
@@ -185,17 +191,17 @@ func (c *conn) unblock() {
 	c.sink.Writable()
 }
 
-// socketReady serves the greeting, a wake-up or the hang-up.
+// socketReady serves the hello, a wake-up or the hang-up.
 func (c *conn) socketReady(uint32) {
-	if !c.linked {
-		if err := c.hearGreeting(); err != nil {
-			c.giveUpMeeting(err)
+	if !c.established {
+		if err := c.receiveHello(); err != nil {
+			c.failConnect(err)
 		}
 		return
 	}
 	var wakeUp [1]byte
 	n, errno := sock.Recv(c.fd, wakeUp[:])
-	c.port.heat(c)
+	c.port.activate(c)
 	if n > 0 || errno == unix.EAGAIN {
 		return
 	}
@@ -216,7 +222,8 @@ func (c *conn) fail(err error) {
 // buffer of ours, since they are how we learn that it has stopped.
 func (c *conn) Close() {
 	c.ended, c.closed = true, true
-	if c.Flush(); c.linked {
+	c.Flush()
+	if c.established {
 		c.revokeAll()
 	}
 	// Unlike close, this is not put off by a child that holds a copy until it execs.
@@ -229,10 +236,10 @@ func (c *conn) Close() {
 }
 
 func (c *conn) free() {
-	c.linked, c.ended = false, true
+	c.established, c.ended = false, true
 	c.in, c.out = ringReader{}, ringWriter{}
 	c.segment.detach()
-	c.theirBell.detach()
+	c.peerDoorbell.detach()
 	if c.fd >= 0 {
 		c.port.poller.Drop(c.fd)
 	}

@@ -17,11 +17,11 @@ import (
 
 // These stop a direct copy at each of its delicate moments.
 
-// A sharedCopy goes from a to b, in three chunks of which b has read the first.
-type sharedCopy struct {
-	a, b     *recorder
-	src, dst []byte
-	job      *job
+// A testCopy goes from a to b, in three chunks of which b has read the first.
+type testCopy struct {
+	a, b       *recorder
+	src, dst   []byte
+	sharedCopy *sharedCopy
 }
 
 func connectDirectly(t *testing.T) (a, b *recorder) {
@@ -39,43 +39,43 @@ func skipOutsideCI(t *testing.T, reason string) {
 	t.Skip(reason)
 }
 
-func startCopy(t *testing.T) sharedCopy {
+func startCopy(t *testing.T) testCopy {
 	a, b := connectDirectly(t)
-	c := sharedCopy{a, b, bytes.Repeat([]byte{1}, 3*maxChunk), make([]byte, 3*maxChunk), &a.conn.out.jobs[0]}
+	c := testCopy{a, b, bytes.Repeat([]byte{1}, 3*maxChunk), make([]byte, 3*maxChunk), &a.conn.out.copies[0]}
 	key, _ := a.conn.Expose(c.src)
 	b.conn.Read(c.dst, key, 1)
 	b.conn.pull()
-	require.Same(t, c.job, a.conn.openJob())
+	require.Same(t, c.sharedCopy, a.conn.openCopy())
 	return c
 }
 
 // claim does all that the sender would for the last chunk, up to its system call.
-func (c sharedCopy) claim(t *testing.T) (write func()) {
-	c.job.remoteBase.Store(addressOf(c.dst[2*maxChunk:]))
-	c.job.remoteLen.Store(maxChunk)
-	s := c.job.load()
+func (c testCopy) claim(t *testing.T) (write func()) {
+	c.sharedCopy.remoteBase.Store(addressOf(c.dst[2*maxChunk:]))
+	c.sharedCopy.remoteLen.Store(maxChunk)
+	s := c.sharedCopy.load()
 	claimed := s
-	claimed.back, claimed.helping = s.back-1, true
-	require.True(t, c.job.change(s, claimed))
-	return func() { c.a.conn.process.write(c.job, c.src[2*maxChunk:]) }
+	claimed.back, claimed.pushing = s.back-1, true
+	require.True(t, c.sharedCopy.change(s, claimed))
+	return func() { c.a.conn.process.write(c.sharedCopy, c.src[2*maxChunk:]) }
 }
 
-// losePatience polls as if the sender had held its chunk for long.
-func (c sharedCopy) losePatience() {
+// expireStopCheck polls as if the sender had held its chunk for long.
+func (c testCopy) expireStopCheck() {
 	for range 4 {
-		c.b.conn.active[0].waitingSince = time.Now().Add(-helperPatience)
+		c.b.conn.reads[0].waitingSince = time.Now().Add(-stopCheckInterval)
 		c.b.port.Poll(true)
 	}
 }
 
-func (c sharedCopy) lastChunkIsUntouched() bool { return bytes.IndexByte(c.dst[2*maxChunk:], 1) < 0 }
+func (c testCopy) lastChunkIsUntouched() bool { return bytes.IndexByte(c.dst[2*maxChunk:], 1) < 0 }
 
 func TestAReadOutlastsASenderThatMayBeWriting(t *testing.T) {
 	for name, end := range map[string]func(*conn){"Recall": func(c *conn) { c.Recall(1) }, "Close": (*conn).Close} {
 		c := startCopy(t)
 		c.claim(t)
 		end(c.b.conn)
-		c.losePatience()
+		c.expireStopCheck()
 		require.Zero(t, c.b.reads, name)
 
 		for range 2 { // it must keep looking, as a sender that stops says nothing
@@ -107,11 +107,11 @@ func TestASenderThatWasStoppedWritesNothingWhenItResumes(t *testing.T) {
 }
 
 // In a new pid namespace with the old one's /proc, a pid names someone else there.
-func TestASenderWhoseStateCannotBeSeenIsNotInvited(t *testing.T) {
+func TestNoCopyIsSharedWithASenderWhoseStateCannotBeSeen(t *testing.T) {
 	const inside = "IN_PID_NAMESPACE"
 	if os.Getenv(inside) != "" {
 		_, b := connectDirectly(t)
-		assert.False(t, b.conn.mayInvite)
+		assert.False(t, b.conn.canShare)
 		return
 	}
 	var output bytes.Buffer
@@ -127,32 +127,32 @@ func TestASenderWhoseStateCannotBeSeenIsNotInvited(t *testing.T) {
 // The next program with the receiver's pid has the same buffer, but not the guard page.
 func TestNothingIsWrittenToAProgramThatLacksTheGuardPage(t *testing.T) {
 	c := startCopy(t)
-	require.Equal(t, guardPage(), c.job.guardBase.Load())
-	c.job.guardBase.Add(uint64(os.Getpagesize()))
-	require.True(t, c.a.conn.help())
+	require.Equal(t, guardPage(), c.sharedCopy.guardBase.Load())
+	c.sharedCopy.guardBase.Add(uint64(os.Getpagesize()))
+	require.True(t, c.a.conn.push())
 	assert.True(t, c.lastChunkIsUntouched())
-	assert.Equal(t, 3, c.job.load().back, "the chunk should be given back")
+	assert.Equal(t, 3, c.sharedCopy.load().back, "the chunk should be given back")
 }
 
-func TestASenderRefusesAJobBeyondItsBuffer(t *testing.T) {
-	for name, spoil := range map[string]func(*job){
-		"start":  func(j *job) { j.src.Add(4 * maxChunk) },
-		"size":   func(j *job) { j.size.Add(1) },
-		"chunks": func(j *job) { j.size.Store(maxChunk) },
+func TestASenderRefusesACopyBeyondItsBuffer(t *testing.T) {
+	for name, spoil := range map[string]func(*sharedCopy){
+		"start":  func(j *sharedCopy) { j.src.Add(4 * maxChunk) },
+		"size":   func(j *sharedCopy) { j.size.Add(1) },
+		"chunks": func(j *sharedCopy) { j.size.Store(maxChunk) },
 	} {
 		c := startCopy(t)
-		spoil(c.job)
-		c.a.conn.help()
-		assert.False(t, c.a.conn.mayHelp, name)
+		spoil(c.sharedCopy)
+		c.a.conn.push()
+		assert.False(t, c.a.conn.canPush, name)
 		assert.True(t, c.lastChunkIsUntouched(), name)
 	}
 }
 
-func TestAReceiverRefusesAJobInAnImpossibleState(t *testing.T) {
+func TestAReceiverRefusesACopyInAnImpossibleState(t *testing.T) {
 	c := startCopy(t)
-	s := c.job.load()
+	s := c.sharedCopy.load()
 	s.back++
-	c.job.state.Store(s.pack())
+	c.sharedCopy.state.Store(s.pack())
 	c.b.conn.pull()
 	assert.ErrorIs(t, c.b.down, provider.ErrCorrupt)
 }
@@ -187,12 +187,12 @@ func TestWhatWasReadDuringARevocationIsWiped(t *testing.T) {
 	assert.Equal(t, make([]byte, 4), dst)
 }
 
-func TestAStrangerWithThePeersPidIsNotRead(t *testing.T) {
+func TestAnotherProcessWithThePeersPidIsNotRead(t *testing.T) {
 	a, b := connectDirectly(t)
 	key, _ := a.conn.Expose([]byte("secret"))
 	a.conn.out.cookie.Add(1)
 	dst := make([]byte, 6)
-	assert.ErrorIs(t, b.pullOnce(t, dst, key), errImpostor)
+	assert.ErrorIs(t, b.pullOnce(t, dst, key), errWrongProcess)
 	assert.Equal(t, make([]byte, 6), dst)
 }
 

@@ -107,7 +107,7 @@ func TestScribbledMemoryHarmsNothing(t *testing.T) {
 
 		rng := rand.NewChaCha8([32]byte{byte(seed)})
 		_, _ = rng.Read(a.conn.segment.bytes[:1<<(8+seed%12)])
-		_, _ = rng.Read(a.port.bell.bytes)
+		_, _ = rng.Read(a.port.doorbell.bytes)
 		for range 20 {
 			a.conn.Send(new(provider.Head), src[:2000])
 			a.port.Poll(true)
@@ -121,7 +121,7 @@ func TestScribbledMemoryHarmsNothing(t *testing.T) {
 }
 
 func TestMemoryThatCouldBeTruncatedIsRefused(t *testing.T) {
-	m, sealed, err := create[bell]("weft-test")
+	m, sealed, err := create[doorbell]("weft-test")
 	require.NoError(t, err)
 	defer m.detach()
 	defer func() { assert.NoError(t, unix.Close(sealed)) }()
@@ -133,7 +133,7 @@ func TestMemoryThatCouldBeTruncatedIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, unix.Close(unsealed)) }()
 	require.NoError(t, unix.Ftruncate(unsealed, int64(len(m.bytes))))
-	_, err = attach[bell](unsealed)
+	_, err = attach[doorbell](unsealed)
 	assert.ErrorContains(t, err, "not a sealed memfd")
 }
 
@@ -147,7 +147,8 @@ func TestOldBodiesNeverLookReady(t *testing.T) {
 			body[i] = byte(markFor(a.conn.out.lines+ringLines) << (markShift - 24))
 		}
 		require.True(t, a.conn.Send(new(provider.Head), body[:rng.IntN(len(body)>>rng.IntN(6))]))
-		if b.port.Poll(false); rng.IntN(8) == 0 {
+		b.port.Poll(false)
+		if rng.IntN(8) == 0 {
 			a.conn.Flush()
 			b.conn.drain()
 			require.Equal(t, sent, b.frames)

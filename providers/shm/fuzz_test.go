@@ -103,16 +103,16 @@ func scribble(s *fuzztest.Script, c *conn) {
 	case 3:
 		c.in.arenaRead.Store(n)
 	case 4:
-		copy(c.port.bell.bytes[s.Below(len(c.port.bell.bytes)):], value[:])
+		copy(c.port.doorbell.bytes[s.Below(len(c.port.doorbell.bytes)):], value[:])
 	case 5:
 		copy(c.segment.bytes[s.Below(4096):], value[:]) // the controls
 	}
 }
 
-// FuzzJob changes a shared copy while it runs. Nothing outside the exposed buffer
+// FuzzSharedCopy changes a shared copy while it runs. Nothing outside the exposed buffer
 // is given away, nothing outside the read's is written, and closing ends the read.
 // The destination is left alone: it is the receiver's own memory, to harm as it likes.
-func FuzzJob(f *testing.F) {
+func FuzzSharedCopy(f *testing.F) {
 	f.Add([]byte{0, 1, 0})
 	f.Add([]byte{2, 0, 3, 1, 4, 5, 1, 5, 2, 1, 3, 1, 0})
 	const size, shown, hidden = 3*maxChunk + 100, 1, 2
@@ -126,17 +126,18 @@ func FuzzJob(f *testing.F) {
 		key, _ := a.conn.Expose(src) // if the kernel allows no direct copies, the read just fails
 		b.conn.Read(dst, key, 1)
 		b.conn.pull()
-		j, scribbled := &b.conn.in.jobs[0], false
+		j, scribbled := &b.conn.in.copies[0], false
 		for s := fuzztest.Script(input[:min(len(input), 200)]); len(s) > 0; {
 			near := func(n uint64) uint64 {
 				return fuzztest.Pick(&s, n+1, n-1, n+size, n-size, n/2, 2*n, 0, 1, 1<<44, 1<<63, math.MaxUint64)
 			}
 			step := s.Below(8)
-			switch scribbled = scribbled || step > 2; step {
+			scribbled = scribbled || step > 2
+			switch step {
 			case 0:
 				b.port.Poll(true)
 			case 1:
-				a.conn.help()
+				a.conn.push()
 			case 2:
 				b.conn.Recall(uint64(s.Below(8)))
 			case 3, 4:
@@ -161,16 +162,16 @@ func FuzzJob(f *testing.F) {
 	})
 }
 
-// FuzzGreeting sends any first message with any of the right descriptors. Only a
-// true greeting links the connection, and every other ends it.
-func FuzzGreeting(f *testing.F) {
+// FuzzHello sends any first message with any of the right descriptors. Only a
+// true hello links the connection, and every other ends it.
+func FuzzHello(f *testing.F) {
 	sound := []byte(magic + "\x01\x00\x07\x00")
 	f.Add(sound, []byte{0, 1})
 	f.Add(sound, []byte{1, 0, 0})
 	f.Add(sound, []byte{0})
-	f.Add([]byte(magic+"\x01\x00\x00\x10"), []byte{0, 1}) // a bit past the bell's last
-	f.Fuzz(func(t *testing.T, greeting, which []byte) {
-		if len(greeting) == 0 || len(greeting) > 1000 || len(which) > 8 {
+	f.Add([]byte(magic+"\x01\x00\x00\x10"), []byte{0, 1}) // a bit past the doorbell's last
+	f.Fuzz(func(t *testing.T, hello, which []byte) {
+		if len(hello) == 0 || len(hello) > 1000 || len(which) > 8 {
 			return
 		}
 		a, b := openRecorder(t), openRecorder(t)
@@ -180,18 +181,18 @@ func FuzzGreeting(f *testing.F) {
 		defer sock.Close(segmentFD)
 		var fds []int
 		for s := fuzztest.Script(which); len(s) > 0; {
-			fds = append(fds, fuzztest.Pick(&s, a.port.bellFD, segmentFD))
+			fds = append(fds, fuzztest.Pick(&s, a.port.doorbellFD, segmentFD))
 		}
-		fd, err := a.port.place.connect(b.port.Rails()[0].Addr)
+		fd, err := a.port.names.connect(b.port.Rails()[0].Addr)
 		require.NoError(t, err)
 		defer sock.Close(fd)
-		require.NoError(t, unix.Sendmsg(fd, greeting, unix.UnixRights(fds...), nil, 0))
-		pollUntil(t, func() bool { return b.down != nil || b.conn != nil && b.conn.linked }, b)
-		if b.conn.linked {
-			require.Equal(t, sound[:greetingSize-2], greeting[:len(greeting)-2])
-			require.Equal(t, []int{a.port.bellFD, segmentFD}, fds)
-			b.conn.out.cold.Store(1)
-			b.conn.ringBell()
+		require.NoError(t, unix.Sendmsg(fd, hello, unix.UnixRights(fds...), nil, 0))
+		pollUntil(t, func() bool { return b.down != nil || b.conn != nil && b.conn.established }, b)
+		if b.conn.established {
+			require.Equal(t, sound[:helloSize-2], hello[:len(hello)-2])
+			require.Equal(t, []int{a.port.doorbellFD, segmentFD}, fds)
+			b.conn.out.inactive.Store(1)
+			b.conn.ringDoorbell()
 		}
 		b.conn.Close()
 	})

@@ -10,38 +10,41 @@ var _ mailbox.Conn = (*conn)(nil)
 
 // Room implements [mailbox.Conn].
 func (c *conn) Room(want int) int {
-	if !c.linked || c.ended {
+	if !c.established || c.ended {
 		return 0
 	}
 	return c.out.promise(want)
 }
 
-// patience is how many times Take looks, which takes a microsecond or two.
-const patience = 4096
+// takeSpins is how many times Take looks, which takes a microsecond or two.
+const takeSpins = 4096
 
 // Take implements [mailbox.Conn]. A short frame that was waited for is often
 // answered, so the answer's line is fetched while the caller makes it.
 func (c *conn) Take(wait bool) (*provider.Head, []byte) {
-	if !c.linked || c.ended || c.hasChores() {
+	if !c.established || c.ended || c.hasPending() {
 		return nil, nil
 	}
 	r := &c.in
-	if c.heardIn = c.port.epoch; r.owesRoom() {
-		c.giveRoom()
+	c.lastBusy = c.port.epoch
+	if r.owesRoom() {
+		c.returnRoom()
 	}
 	word, mark, head := wordAt(r.ring, r.lines), markFor(r.lines)<<markShift, r.headAt(r.lines)
 	short, reply := r.body(maxShort), &c.out.ring[c.out.lines%ringLines*lineSize]
 	second := wordAt(r.ring, r.lines+r.spill)
-	for range patience {
+	for range takeSpins {
 		switch f := form(word.Load() ^ mark); {
 		case f <= maxShort:
-			if r.lines, r.spill = r.lines+1, 0; wait {
+			r.lines, r.spill = r.lines+1, 0
+			if wait {
 				cpu.PrefetchToWrite(reply, lineSize)
 			}
 			return head, short[:f]
 		case f <= maxForm:
 			body := r.body(f)
-			if r.skip(f); wait && f <= maxShort+lineSize {
+			r.skip(f)
+			if wait && f <= maxShort+lineSize {
 				r.spill = 1
 				cpu.PrefetchToWrite(reply, 2*lineSize)
 			}

@@ -25,7 +25,7 @@ func (c *conn) probe() {
 		return
 	}
 	c.in.canPull.Store(1)
-	c.canPull, c.mayHelp, c.mayInvite = true, true, c.process.visible() && guardPage() != 0
+	c.canPull, c.canPush, c.canShare = true, true, c.process.visible() && guardPage() != 0
 }
 
 func (c *conn) cannotPull(err error) {

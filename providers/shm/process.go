@@ -33,10 +33,10 @@ func addressOf(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.Sl
 
 func (c *control) cookieAddress() uint64 { return uint64(uintptr(unsafe.Pointer(&c.cookie))) }
 
-var errImpostor = errors.New("the process id no longer names the peer")
+var errWrongProcess = errors.New("the process id no longer names the peer")
 
 // read copies from the process. It reads the cookie in the same call, so bytes
-// from a stranger that has inherited the pid never pass for the peer's.
+// from another process that has inherited the pid never pass for the peer's.
 func (p process) read(dst []byte, from uint64) error {
 	var cookie uint64
 	local := [2]unix.Iovec{{Base: (*byte)(unsafe.Pointer(&cookie)), Len: 8}, {Base: unsafe.SliceData(dst), Len: uint64(len(dst))}}
@@ -47,17 +47,17 @@ func (p process) read(dst []byte, from uint64) error {
 	case errno != 0:
 		return os.NewSyscallError("process_vm_readv", errno)
 	case cookie != p.cookie:
-		return errImpostor
+		return errWrongProcess
 	case int(n) != 8+len(dst):
 		return os.NewSyscallError("process_vm_readv", unix.EFAULT)
 	}
 	return nil
 }
 
-// write copies to wherever the job's iovec points when the kernel reads it. The kernel
+// write copies to wherever the copy's iovec points when the kernel reads it. The kernel
 // takes the address space once and stops at the first byte that it cannot write, which
-// is that of the guard page unless the pid still names the program that made the job.
-func (p process) write(j *job, src []byte) (int, unix.Errno) {
+// is that of the guard page unless the pid still names the program that made the copy.
+func (p process) write(j *sharedCopy, src []byte) (int, unix.Errno) {
 	local := [2]unix.Iovec{{Base: unsafe.SliceData(src), Len: 1}, {Base: unsafe.SliceData(src), Len: uint64(len(src))}}
 	n, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_WRITEV, uintptr(p.pid),
 		uintptr(unsafe.Pointer(&local)), 2, uintptr(unsafe.Pointer(&j.guardBase)), 2, 0)

@@ -12,14 +12,14 @@ import (
 	"github.com/weft-fabric/weft/internal/memory"
 )
 
-// helperPatience is how long a sender may hold a chunk before we ask whether it is stopped.
-const helperPatience = 5 * time.Millisecond
+// stopCheckInterval is how long a sender may hold a chunk before we ask whether it is stopped.
+const stopCheckInterval = 5 * time.Millisecond
 
 var (
-	errRecalled   = errors.New("recalled")
-	errRevoked    = errors.New("the sender has revoked its buffer")
-	errCannotPull = errors.New("direct copies do not work with this peer")
-	errCorruptJob = fmt.Errorf("%w: a shared copy is in an impossible state", provider.ErrCorrupt)
+	errRecalled    = errors.New("recalled")
+	errRevoked     = errors.New("the sender has revoked its buffer")
+	errCannotPull  = errors.New("direct copies do not work with this peer")
+	errCorruptCopy = fmt.Errorf("%w: a shared copy is in an impossible state", provider.ErrCorrupt)
 )
 
 // A read is one call of Read.
@@ -38,14 +38,14 @@ type read struct {
 
 // A puller is the receiver's side of direct copies.
 type puller struct {
-	canPull   bool
-	mayInvite bool // we could tell if the sender were stopped while it writes
+	canPull  bool
+	canShare bool // we could tell if the sender were stopped while it writes
 
 	queued  fifo.Queue[read]
-	recalls bool // some of the queued have been recalled
+	recalls bool // some of the queued reads have been recalled
 
-	// A ring of reads under way, each with the job of the same index.
-	active     [maxJobs]read
+	// A ring of reads under way, each with the copy of the same index.
+	reads      [maxCopies]read
 	first, len int
 	serial     uint32
 }
@@ -55,7 +55,7 @@ func (p *puller) pulling() bool { return p.len > 0 || p.queued.Len() > 0 }
 // Read implements [provider.Direct].
 func (c *conn) Read(dst []byte, key provider.Key, token uint64) {
 	c.queued.Push(read{dst: dst, key: key, token: token})
-	c.port.attend(c)
+	c.port.schedule(c)
 }
 
 // Recall implements [provider.Direct].
@@ -64,8 +64,8 @@ func (c *conn) Recall(token uint64) { c.recall(func(r *read) bool { return r.tok
 func (c *conn) recallAll() { c.recall(func(*read) bool { return true }) }
 
 func (c *conn) recall(chosen func(*read) bool) {
-	for i := range c.active {
-		if r := &c.active[i]; r.dst != nil && chosen(r) {
+	for i := range c.reads {
+		if r := &c.reads[i]; r.dst != nil && chosen(r) {
 			r.err = errRecalled
 		}
 	}
@@ -74,7 +74,7 @@ func (c *conn) recall(chosen func(*read) bool) {
 			r.err, c.recalls = errRecalled, true
 		}
 	}
-	c.port.attend(c)
+	c.port.schedule(c)
 }
 
 // pull copies at most one chunk, and ends the reads that are over.
@@ -83,27 +83,27 @@ func (c *conn) pull() (busy bool) {
 		c.dropRecalled()
 		busy = true
 	}
-	for c.len < maxJobs && c.queued.Len() > 0 {
+	for c.len < maxCopies && c.queued.Len() > 0 {
 		c.begin(c.queued.Pop())
 	}
 	copied := false
 	for n := range c.len {
-		i := (c.first + n) % maxJobs
-		r, j := &c.active[i], &c.in.jobs[i]
+		i := (c.first + n) % maxCopies
+		r, j := &c.reads[i], &c.in.copies[i]
 		if r.dst == nil {
 			continue
 		}
 		if !copied && r.err == nil {
 			copied = c.copyChunk(r, j)
 		}
-		if c.over(r, j) {
+		if c.finished(r, j) {
 			token, err := r.token, r.err
 			*r, busy = read{}, true
 			c.sink.CopyDone(token, err)
 		}
 	}
-	for c.len > 0 && c.active[c.first].dst == nil {
-		c.first, c.len = (c.first+1)%maxJobs, c.len-1
+	for c.len > 0 && c.reads[c.first].dst == nil {
+		c.first, c.len = (c.first+1)%maxCopies, c.len-1
 	}
 	return busy || copied
 }
@@ -120,16 +120,17 @@ func (c *conn) dropRecalled() {
 }
 
 func (c *conn) begin(r read) {
-	i := (c.first + c.len) % maxJobs
-	company := c.len+c.queued.Len() >= maxJobs/2
+	i := (c.first + c.len) % maxCopies
+	backlogged := c.len+c.queued.Len() >= maxCopies/2
 	c.serial = (c.serial + 1) & serialMask
-	r.serial, r.chunk = c.serial, chunkSize(len(r.dst), company || !c.mayInvite)
+	r.serial, r.chunk = c.serial, chunkSize(len(r.dst), backlogged || !c.canShare)
 	r.chunks = (len(r.dst) + r.chunk - 1) / r.chunk
 	if r.err == nil && !c.canPull {
 		r.err = errCannotPull
 	}
-	if r.shared = c.mayInvite && r.err == nil && (company && len(r.dst) >= minChunk || r.chunks > 1); r.shared {
-		j := &c.in.jobs[i]
+	r.shared = c.canShare && r.err == nil && (backlogged && len(r.dst) >= minChunk || r.chunks > 1)
+	if r.shared {
+		j := &c.in.copies[i]
 		j.guardBase.Store(guardPage())
 		j.guardLen.Store(1)
 		j.key.Store(r.key.ID)
@@ -137,15 +138,15 @@ func (c *conn) begin(r read) {
 		j.dst.Store(addressOf(r.dst))
 		j.size.Store(uint64(len(r.dst)))
 		j.chunk.Store(uint64(r.chunk))
-		j.state.Store(jobState{serial: r.serial, back: r.chunks, open: true}.pack())
-		c.ringBell()
+		j.state.Store(copyState{serial: r.serial, back: r.chunks, open: true}.pack())
+		c.ringDoorbell()
 	}
-	c.active[i] = r
+	c.reads[i] = r
 	c.len++
 }
 
 // copyChunk reads the next chunk, unless the sender has claimed it.
-func (c *conn) copyChunk(r *read, j *job) bool {
+func (c *conn) copyChunk(r *read, j *sharedCopy) bool {
 	if r.done == r.chunks {
 		return false
 	}
@@ -155,7 +156,8 @@ func (c *conn) copyChunk(r *read, j *job) bool {
 			return false
 		}
 		claimed := s
-		if claimed.front = r.done + 1; !j.change(s, claimed) {
+		claimed.front = r.done + 1
+		if won := j.change(s, claimed); !won {
 			return true
 		}
 	}
@@ -180,59 +182,61 @@ func (c *conn) copyChunk(r *read, j *job) bool {
 	return true
 }
 
-// over reports whether a read has ended, with nobody left writing to its buffer.
-func (c *conn) over(r *read, j *job) bool {
+// finished reports whether a read has ended, with nobody left writing to its buffer.
+func (c *conn) finished(r *read, j *sharedCopy) bool {
 	if !r.shared {
 		return r.err != nil || r.done == r.chunks
 	}
 	s := j.load()
 	if (s.serial != r.serial || s.front != r.done || s.back < r.done || s.back > r.chunks) && !c.ended {
-		c.fail(errCorruptJob)
+		c.fail(errCorruptCopy)
 	}
-	if c.ended && r.err == nil && (s.helping || s.back != r.done || s.serial != r.serial) {
+	if c.ended && r.err == nil && (s.pushing || s.back != r.done || s.serial != r.serial) {
 		r.err = errHungUp
 	}
 	if r.err == nil && s.back > r.done {
 		return false
 	}
-	shut := s
-	if shut.open = false; s.open && !j.change(s, shut) {
+	closed := s
+	closed.open = false
+	if lostRace := s.open && !j.change(s, closed); lostRace {
 		return false
 	}
-	if !s.helping || c.hungUp {
+	if !s.pushing || c.hungUp {
 		return true
 	}
-	c.awaitHelper(r, j, shut)
+	c.awaitPusher(r, j, closed)
 	return false
 }
 
-// awaitHelper takes a chunk back from a sender that is stopped. With its iovec
+// awaitPusher takes a chunk back from a sender that is stopped. With its iovec
 // emptied first, the write that it was about to make copies nothing.
-func (c *conn) awaitHelper(r *read, j *job, s jobState) {
+func (c *conn) awaitPusher(r *read, j *sharedCopy, s copyState) {
 	now := time.Now()
 	if r.waitingSince.IsZero() {
 		r.waitingSince = now
 	}
-	if now.Sub(r.waitingSince) < helperPatience {
+	if now.Sub(r.waitingSince) < stopCheckInterval {
 		return
 	}
 	r.waitingSince = now
-	if j.remoteLen.Store(0); c.process.stopped() {
+	j.remoteLen.Store(0)
+	if c.process.stopped() {
 		back := s
-		back.back, back.helping = min(s.back+1, maxCount), false
+		back.back, back.pushing = min(s.back+1, maxCount), false
 		j.change(s, back)
 	}
 }
 
 // canAdvance reports whether pull has anything to do but wait for the sender.
 func (c *conn) canAdvance() bool {
-	if c.recalls || c.len < maxJobs && c.queued.Len() > 0 {
+	if c.recalls || c.len < maxCopies && c.queued.Len() > 0 {
 		return true
 	}
-	for i := range c.active {
-		if r := &c.active[i]; r.dst != nil {
-			s := c.in.jobs[i].load()
-			if !r.shared || s.open || !s.helping || c.hungUp || r.err == nil && s.back > r.done {
+	for i := range c.reads {
+		if r := &c.reads[i]; r.dst != nil {
+			s := c.in.copies[i].load()
+			if !r.shared || s.open || !s.pushing || c.hungUp || r.err == nil && s.back > r.done {
 				return true
 			}
 		}

@@ -10,20 +10,20 @@ import (
 const (
 	shortestRetry, longestRetry = time.Millisecond, 128 * time.Millisecond
 
-	// A stopped stranger can keep descriptors in flight for ever, and the engine dials no
+	// Any stopped process can keep descriptors in flight for ever, and the engine dials no
 	// other medium meanwhile. A full backlog needs no such bound: it is the peer that is slow.
-	descriptorPatience = 2 * time.Second
+	descriptorTimeout = 2 * time.Second
 )
 
-// persist takes a step of meeting, and sees that it is taken again if it
-// fails in a way that passes. The engine gives a lossless medium only two chances, and a
-// crowd that starts at once could use up both. Neither shortage has an event for its end.
-func (c *conn) persist(step func() error) error {
+// runWithRetry runs a step of connecting, and schedules it again after a transient
+// failure. The engine dials a lossless medium only twice, and many processes that
+// start at once could use up both. Neither shortage has an event for its end.
+func (c *conn) runWithRetry(step func() error) error {
 	pt, err := c.port, step()
 	switch {
 	case errors.Is(err, unix.ETOOMANYREFS):
 		if c.giveUpAt.IsZero() {
-			c.giveUpAt = time.Now().Add(descriptorPatience)
+			c.giveUpAt = time.Now().Add(descriptorTimeout)
 		} else if time.Now().After(c.giveUpAt) {
 			return err
 		}
@@ -32,27 +32,28 @@ func (c *conn) persist(step func() error) error {
 	default:
 		return err
 	}
-	if len(pt.putOff) == 0 {
+	if len(pt.retries) == 0 {
 		pt.retryDelay = min(max(2*pt.retryDelay, shortestRetry), longestRetry)
 		pt.poller.After(pt.retryDelay, pt.retry)
 	}
-	c.retry, pt.putOff = step, append(pt.putOff, c)
+	c.retry, pt.retries = step, append(pt.retries, c)
 	return nil
 }
 
 func (pt *port) retry() {
-	due := pt.putOff
-	pt.putOff = nil
+	due := pt.retries
+	pt.retries = nil
 	for _, c := range due {
 		step := c.retry
-		if c.retry = nil; c.ended {
+		c.retry = nil
+		if c.ended {
 			continue
 		}
-		if err := c.persist(step); err != nil {
-			c.giveUpMeeting(err)
+		if err := c.runWithRetry(step); err != nil {
+			c.failConnect(err)
 		}
 	}
-	if len(pt.putOff) == 0 {
+	if len(pt.retries) == 0 {
 		pt.retryDelay = 0
 	}
 }

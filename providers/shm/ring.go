@@ -86,7 +86,7 @@ func (w *ringWriter) formFor(size int) form {
 	return inArena + form(size)
 }
 
-// hasRoom looks again if it must.
+// hasRoom reads the reader's position only if the last one leaves no room.
 func (w *ringWriter) hasRoom(size int) bool {
 	lines, arena := w.formFor(size).extent()
 	if !w.fits(lines, arena) {
@@ -105,7 +105,8 @@ func (w *ringWriter) check() error {
 
 // promise returns the longest body, up to want, that the ring itself has room for.
 func (w *ringWriter) promise(want int) int {
-	if w.promised = min(want, maxPromised); !w.hasRoom(w.promised) {
+	w.promised = min(want, maxPromised)
+	if !w.hasRoom(w.promised) {
 		free := 0
 		if w.check() == nil {
 			free = int(ringLines-1-(w.lines-w.linesFreed))*lineSize - prefixSize

@@ -32,8 +32,8 @@ const (
 	arenaSize   = 256 << 10
 	maxBody     = 64 << 10
 
-	maxJobs  = 8
-	maxConns = 64 * 64 // one for each bit of a bell
+	maxCopies = 8
+	maxConns  = 64 * 64 // one for each bit of a doorbell
 )
 
 // A segment is what two endpoints share. The dialler writes to channel 0.
@@ -53,7 +53,7 @@ type control struct {
 	// Set by the reader.
 	linesRead, arenaRead atomic.Uint64
 	_                    [2*lineSize - 16]byte
-	cold                 atomic.Uint32 // it is not polling this ring, so ring its bell
+	inactive             atomic.Uint32 // it is not polling this ring, so ring its doorbell
 	canPull              atomic.Uint32 // it can read the writer's memory
 	_                    [2*lineSize - 8]byte
 
@@ -66,12 +66,12 @@ type control struct {
 	cookieAt  atomic.Uint64 // zero if the writer allows no direct copies
 	_         [2*lineSize - 24]byte
 
-	jobs [maxJobs]job
+	copies [maxCopies]sharedCopy
 }
 
-// A job is a large copy that the reader has invited the writer to share.
-type job struct {
-	state       atomic.Uint64 // a jobState
+// A sharedCopy is a large copy whose chunks the reader and the writer both claim.
+type sharedCopy struct {
+	state       atomic.Uint64 // a copyState
 	key         atomic.Uint64
 	src, dst    atomic.Uint64
 	size, chunk atomic.Uint64
@@ -84,8 +84,8 @@ type job struct {
 	_ [2*lineSize - 80]byte
 }
 
-// A bell is how all of an endpoint's peers get its attention.
-type bell struct {
+// A doorbell is where an endpoint's peers mark the rings that it must poll, and see whether it sleeps.
+type doorbell struct {
 	sleep   atomic.Uint64 // zero while it polls, and otherwise a new number for each sleep
 	_       [2*lineSize - 8]byte
 	summary atomic.Uint64 // which words of rung have a bit set
@@ -98,7 +98,7 @@ func wordAt(ring *ring, line uint64) *atomic.Uint32 {
 	return (*atomic.Uint32)(unsafe.Pointer(&ring[line%ringLines*lineSize]))
 }
 
-type shared interface{ segment | bell }
+type shared interface{ segment | doorbell }
 
 // A mapping is this process's view of shared memory.
 type mapping[T shared] struct {
@@ -114,7 +114,8 @@ func create[T shared](label string) (m mapping[T], fd int, err error) {
 	if err != nil {
 		return m, -1, sock.Explain("memfd_create", err)
 	}
-	if err = unix.Ftruncate(fd, int64(unsafe.Sizeof(*m.view))); err == nil {
+	err = unix.Ftruncate(fd, int64(unsafe.Sizeof(*m.view)))
+	if err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
 	}
 	if err == nil {
@@ -138,7 +139,8 @@ func attach[T shared](fd int) (m mapping[T], err error) {
 		unix.Fstatfs(fd, &system) != nil || system.Type != unix.TMPFS_MAGIC {
 		return m, errors.New("the shared memory is not a sealed memfd of the right size")
 	}
-	if m.bytes, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+	m.bytes, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
 		return m, sock.Explain("mmap", err)
 	}
 	m.view = (*T)(unsafe.Pointer(&m.bytes[0]))

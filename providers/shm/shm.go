@@ -1,6 +1,6 @@
 // Package shm is the provider for processes on one node.
 //
-// Two endpoints meet over a Unix socket, which passes them a sealed memfd with a
+// Two endpoints connect over a Unix socket, which passes them a sealed memfd with a
 // ring each way, and whose hang-up tells each of the other's end. The memory has
 // no name, so it cannot be leaked, truncated or opened on the wrong host. Large
 // messages are copied straight between the processes, by both at once, where the
@@ -21,7 +21,7 @@ import (
 // Provider opens shared-memory ports. The zero value serves one user's processes
 // in one network namespace.
 type Provider struct {
-	// Dir is a directory in which to meet instead. Its permissions then decide who can.
+	// Dir is a directory for the sockets instead. Its permissions then decide who can.
 	Dir string
 
 	// DisableCMA turns off direct copies, both from and to this process.
@@ -36,10 +36,10 @@ const (
 	maxEager = 32 << 10
 
 	// A ring is polled until this many thorough polls have found it idle. After
-	// that its writer rings the bell, so idle peers cost nothing.
-	coolAfter = 8
+	// that its writer rings the doorbell, so idle peers cost nothing.
+	idlePolls = 8
 
-	// Any peer can scribble on the bell, so every ring is looked at now and then.
+	// Any peer can scribble on the doorbell, so every ring is looked at now and then.
 	sweepEvery = 500 * time.Millisecond
 )
 
@@ -47,22 +47,22 @@ type port struct {
 	host     provider.Host
 	log      *slog.Logger
 	poller   *sock.Poller
-	place    *place
+	names    *socketNames
 	allowCMA bool
 	warned   map[string]bool // by message
 
-	bell   mapping[bell]
-	bellFD int
-	asleep bool
-	sleeps uint64
-	alarm  *time.Timer // for waits that no peer will end
+	doorbell   mapping[doorbell]
+	doorbellFD int
+	asleep     bool
+	sleeps     uint64
+	wakeTimer  *time.Timer // for waits that no peer will end
 
-	conns   []*conn // by their bit in the bell; nil where free
-	hot     []*conn
+	conns   []*conn // by their bit in the doorbell; nil where free
+	active  []*conn
 	epoch   uint64 // counts thorough polls
 	sweptAt time.Time
 
-	putOff     []*conn // those with a step to try again
+	retries    []*conn // those with a step to try again
 	retryDelay time.Duration
 }
 
@@ -72,12 +72,13 @@ func (p Provider) Open(host provider.Host, options provider.Options) (provider.P
 	if err != nil {
 		return nil, err
 	}
-	pt := &port{host: host, log: options.Log, poller: poller, allowCMA: !p.DisableCMA, warned: map[string]bool{}, bellFD: -1}
-	if pt.bell, pt.bellFD, err = create[bell]("weft-bell"); err == nil {
-		pt.place, err = openPlace(p.Dir, options.Node, options.Endpoint)
+	pt := &port{host: host, log: options.Log, poller: poller, allowCMA: !p.DisableCMA, warned: map[string]bool{}, doorbellFD: -1}
+	pt.doorbell, pt.doorbellFD, err = create[doorbell]("weft-bell")
+	if err == nil {
+		pt.names, err = openSocketNames(p.Dir, options.Node, options.Endpoint)
 	}
 	if err == nil {
-		err = pt.place.listen(poller, pt.accept)
+		err = pt.names.listen(poller, pt.accept)
 	}
 	if err != nil {
 		return nil, errors.Join(err, pt.Close())
@@ -90,75 +91,76 @@ func (pt *port) Traits() provider.Traits {
 }
 
 func (pt *port) Rails() []provider.Rail {
-	return []provider.Rail{{Device: "memory", Addr: pt.place.id, Scope: provider.Node}}
+	return []provider.Rail{{Device: "memory", Addr: pt.names.id, Scope: provider.Node}}
 }
 
 func (pt *port) Poll(thorough bool) (busy bool) {
 	if pt.asleep {
 		pt.asleep = false
-		pt.bell.view.sleep.Store(0)
+		pt.doorbell.view.sleep.Store(0)
 	}
 	if thorough {
 		busy = pt.poller.Poll()
-		pt.cool()
+		pt.deactivateIdle()
 	}
-	if pt.bell.view.summary.Load() != 0 {
-		pt.answerBell()
+	if pt.doorbell.view.summary.Load() != 0 {
+		pt.readDoorbell()
 	}
-	// By index, as a Sink may make another connection hot.
-	for i := 0; i < len(pt.hot); i++ {
-		c := pt.hot[i]
-		if thorough && c.drain() || c.receive() {
-			c.heardIn, busy = pt.epoch, true
+	// By index, as a Sink may activate another connection.
+	for i := 0; i < len(pt.active); i++ {
+		c := pt.active[i]
+		if received := thorough && c.drain() || c.receive(); received {
+			c.lastBusy, busy = pt.epoch, true
 		}
-		if c.hasChores() && c.doChores() {
-			c.heardIn, busy = pt.epoch, true
+		if served := c.hasPending() && c.servePending(); served {
+			c.lastBusy, busy = pt.epoch, true
 		}
 	}
 	return busy
 }
 
-func (pt *port) answerBell() {
-	b := pt.bell.view
+func (pt *port) readDoorbell() {
+	b := pt.doorbell.view
 	for words := b.summary.Swap(0); words != 0; words &= words - 1 {
 		word := bits.TrailingZeros64(words)
 		for rung := b.rung[word].Swap(0); rung != 0; rung &= rung - 1 {
 			if i := word*64 + bits.TrailingZeros64(rung); i < len(pt.conns) && pt.conns[i] != nil {
-				pt.heat(pt.conns[i])
+				pt.activate(pt.conns[i])
 			}
 		}
 	}
 }
 
-func (pt *port) heat(c *conn) {
-	if !c.hot && c.linked {
-		c.hot, c.heardIn = true, pt.epoch
-		c.in.cold.Store(0)
-		pt.hot = append(pt.hot, c)
+func (pt *port) activate(c *conn) {
+	if !c.active && c.established {
+		c.active, c.lastBusy = true, pt.epoch
+		c.in.inactive.Store(0)
+		pt.active = append(pt.active, c)
 	}
 }
 
-func (pt *port) cool() {
+func (pt *port) deactivateIdle() {
 	pt.epoch++
-	pt.hot = slices.DeleteFunc(pt.hot, func(c *conn) bool {
-		if c.linked && (pt.epoch-c.heardIn <= coolAfter || c.pulling()) {
+	pt.active = slices.DeleteFunc(pt.active, func(c *conn) bool {
+		if c.established && (pt.epoch-c.lastBusy <= idlePolls || c.pulling()) {
 			return false
 		}
-		if c.linked {
-			// Set the flag and then look, as the writer publishes and then looks.
-			if c.in.cold.Store(1); c.hasWork() {
-				c.in.cold.Store(0)
+		if c.established {
+			// Set the flag and then check the ring: the writer publishes and then checks the flag.
+			c.in.inactive.Store(1)
+			if c.hasWork() {
+				c.in.inactive.Store(0)
 				return false
 			}
 		}
-		c.hot = false
+		c.active = false
 		return true
 	})
 	if now := time.Now(); now.Sub(pt.sweptAt) >= sweepEvery {
 		pt.sweptAt = now
 		for _, c := range pt.conns {
 			if c != nil && c.hasWork() {
-				pt.heat(c)
+				pt.activate(c)
 			}
 		}
 	}
@@ -168,30 +170,31 @@ func (pt *port) Arm() (fd int, idle bool) {
 	if !pt.asleep {
 		pt.asleep = true
 		pt.sleeps++
-		pt.bell.view.sleep.Store(pt.sleeps)
+		pt.doorbell.view.sleep.Store(pt.sleeps)
 	}
-	if pt.bell.view.summary.Load() != 0 || slices.ContainsFunc(pt.hot, (*conn).hasWork) {
+	if pt.doorbell.view.summary.Load() != 0 || slices.ContainsFunc(pt.active, (*conn).hasWork) {
 		return pt.poller.FD(), false
 	}
-	if slices.ContainsFunc(pt.hot, (*conn).pulling) {
-		if pt.alarm == nil {
-			pt.alarm = time.AfterFunc(helperPatience, pt.host.Wake)
+	if slices.ContainsFunc(pt.active, (*conn).pulling) {
+		if pt.wakeTimer == nil {
+			pt.wakeTimer = time.AfterFunc(stopCheckInterval, pt.host.Wake)
 		}
-		pt.alarm.Reset(helperPatience)
+		pt.wakeTimer.Reset(stopCheckInterval)
 	}
 	return pt.poller.FD(), true
 }
 
-// attend makes sure that Poll soon sees work which the engine itself has made.
-func (pt *port) attend(c *conn) {
-	if pt.heat(c); pt.asleep {
+// schedule makes sure that Poll soon sees work which the engine itself has made.
+func (pt *port) schedule(c *conn) {
+	pt.activate(c)
+	if pt.asleep {
 		pt.host.Wake()
 	}
 }
 
 func (pt *port) Close() error {
-	if pt.alarm != nil {
-		pt.alarm.Stop()
+	if pt.wakeTimer != nil {
+		pt.wakeTimer.Stop()
 	}
 	for _, c := range pt.conns {
 		if c != nil {
@@ -199,14 +202,14 @@ func (pt *port) Close() error {
 		}
 	}
 	pt.poller.Close()
-	pt.bell.detach()
-	if pt.bellFD >= 0 {
-		sock.Close(pt.bellFD)
+	pt.doorbell.detach()
+	if pt.doorbellFD >= 0 {
+		sock.Close(pt.doorbellFD)
 	}
-	if pt.place == nil {
+	if pt.names == nil {
 		return nil
 	}
-	return pt.place.close()
+	return pt.names.close()
 }
 
 func (pt *port) warnOnce(message string, reason error) {

@@ -17,39 +17,39 @@ func (r *recorder) post(t *testing.T) {
 	r.conn.Flush()
 }
 
-// coolDown has the port stop polling its rings if it will, with no look at them and no sweep.
-func (r *recorder) coolDown() {
+// pollUntilInactive has the port stop polling its rings if it will, with no look at them and no sweep.
+func (r *recorder) pollUntilInactive() {
 	r.port.sweptAt = time.Now().Add(time.Hour)
-	for range coolAfter + 1 {
-		r.port.cool()
+	for range idlePolls + 1 {
+		r.port.deactivateIdle()
 	}
 }
 
-func TestARingDoesNotCoolWithAFrameInIt(t *testing.T) {
+func TestARingStaysActiveWithAFrameInIt(t *testing.T) {
 	a, b := connectRecorders(t)
 	a.post(t)
-	b.coolDown()
+	b.pollUntilInactive()
 	b.port.Poll(false)
 	assert.Equal(t, 1, b.frames)
 }
 
 func TestAPortDoesNotSleepOnAFrame(t *testing.T) {
-	for _, cold := range []bool{false, true} {
+	for _, inactive := range []bool{false, true} {
 		a, b := connectRecorders(t)
-		if cold {
-			b.coolDown()
+		if inactive {
+			b.pollUntilInactive()
 		}
 		a.post(t)
 		_, idle := b.port.Arm()
-		assert.False(t, idle, "cold: %v", cold)
+		assert.False(t, idle, "inactive: %v", inactive)
 	}
 }
 
-func TestASweepFindsAFrameWhoseBellWasWiped(t *testing.T) {
+func TestASweepFindsAFrameWhoseDoorbellWasWiped(t *testing.T) {
 	a, b := connectRecorders(t)
-	b.coolDown()
+	b.pollUntilInactive()
 	a.post(t)
-	clear(b.port.bell.bytes)
+	clear(b.port.doorbell.bytes)
 	b.port.Poll(true)
 	require.Zero(t, b.frames)
 	b.port.sweptAt = time.Now().Add(-sweepEvery)
@@ -71,7 +71,8 @@ type refiller struct {
 }
 
 func (r refiller) Frame(head *provider.Head, _ []byte) {
-	if r.frames++; r.frames < 10*ringLines {
+	r.frames++
+	if r.frames < 10*ringLines {
 		r.from.Send(head, nil)
 	}
 }

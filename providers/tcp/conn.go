@@ -20,7 +20,7 @@ type conn struct {
 
 	connecting bool
 	down       bool
-	heardIn    uint64 // the port's epoch
+	lastBusy   uint64 // the port's epoch
 	progress   progress
 
 	reader
@@ -36,8 +36,8 @@ func (c *conn) ready(events uint32) {
 	if events&unix.EPOLLOUT != 0 {
 		c.resume()
 	}
-	if events&^unix.EPOLLOUT != 0 && c.read() {
-		c.port.heard(c)
+	if received := events&^unix.EPOLLOUT != 0 && c.read(); received {
+		c.port.noteTraffic(c)
 	}
 }
 
@@ -74,7 +74,7 @@ func (c *conn) Close() {
 	c.down, c.connecting = true, false
 	c.discardOutput()
 	pt.buffers.Put(c.body)
-	pt.hot = slices.DeleteFunc(pt.hot, func(other *conn) bool { return other == c })
+	pt.active = slices.DeleteFunc(pt.active, func(other *conn) bool { return other == c })
 	pt.conns--
 	_ = unix.SetsockoptLinger(c.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 	pt.poller.Drop(c.fd)

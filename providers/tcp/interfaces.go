@@ -36,13 +36,14 @@ type inventory struct {
 	nics  []nic
 	names []string // of every interface, running or not
 
-	greedy []nic // those that answer ARP for another on their subnet
+	arpForOthers []nic // those that answer ARP for another on their subnet
 }
 
 func scan() (found inventory, err error) {
 	// A dump fails if the interfaces change while it is being read.
 	for range 10 {
-		if found, err = scanOnce(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+		found, err = scanOnce()
+		if !errors.Is(err, netlink.ErrDumpInterrupted) {
 			break
 		}
 	}
@@ -87,7 +88,7 @@ func scanOnce() (inventory, error) {
 	slices.SortStableFunc(found.nics, func(a, b nic) int { return cmp.Compare(a.subnet.Addr().BitLen(), b.subnet.Addr().BitLen()) })
 	for _, n := range found.nics {
 		if slices.ContainsFunc(found.nics, n.sharesSubnet) && (subnet.Member{Device: n.name, Addr: n.subnet}).AnswersForOthers() {
-			found.greedy = append(found.greedy, n)
+			found.arpForOthers = append(found.arpForOthers, n)
 		}
 	}
 	return found, nil
@@ -97,16 +98,16 @@ func (n nic) sharesSubnet(other nic) bool {
 	return n.subnet.Addr().Is4() && n.index != other.index && n.subnet.Overlaps(other.subnet)
 }
 
-// A choice is the settings that narrow the interfaces down.
-type choice struct {
+// A selection is the settings that narrow the interfaces down.
+type selection struct {
 	iface string
 	rails []string
 	addr  netip.Addr // from a well-known address
 }
 
-func (c choice) narrow() bool { return c.iface != "" || len(c.rails) > 0 || c.addr.IsValid() }
+func (c selection) narrow() bool { return c.iface != "" || len(c.rails) > 0 || c.addr.IsValid() }
 
-func (c choice) allows(n nic) bool {
+func (c selection) allows(n nic) bool {
 	if !c.narrow() {
 		return !n.pointToPoint // a tunnel shares its wire with a rail
 	}
@@ -115,7 +116,7 @@ func (c choice) allows(n nic) bool {
 
 // pick returns the allowed addresses. Every idle virtual interface has a
 // link-local one, so those count only where there is nothing else.
-func (c choice) pick(found inventory) []nic {
+func (c selection) pick(found inventory) []nic {
 	var global, linkLocal []nic
 	for _, n := range found.nics {
 		switch ip := n.subnet.Addr(); {
@@ -134,7 +135,7 @@ func (c choice) pick(found inventory) []nic {
 
 // check refuses names that match nothing. A rail list may be shared between
 // hosts that differ, so one item that matches is enough.
-func (c choice) check(found inventory) error {
+func (c selection) check(found inventory) error {
 	if c.iface != "" && c.iface != "loopback" && !slices.Contains(found.names, c.iface) {
 		return fmt.Errorf("there is no interface %q; this host has %q", c.iface, found.names)
 	}

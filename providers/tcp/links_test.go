@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestLinksHaveWhatASurveyNeeds(t *testing.T) {
+func TestLinksHaveWhatAScanNeeds(t *testing.T) {
 	want, err := net.InterfaceByName("lo")
 	require.NoError(t, err)
 	links, err := listLinks()

@@ -33,7 +33,7 @@ type listeners struct {
 	nics        []nic
 	rails       []provider.Rail
 	warnUnbound sync.Once
-	warnGreedy  sync.Once
+	warnARP     sync.Once
 }
 
 type listener struct {
@@ -50,7 +50,7 @@ func (pt *port) listenFirst(at netip.AddrPort, low, high int) error {
 	ips := []netip.Addr{at.Addr()}
 	switch {
 	case at.Addr().IsValid():
-	case pt.choice.narrow():
+	case pt.selection.narrow():
 		ips = []netip.Addr{loopback.subnet.Addr()}
 	default:
 		ips = []netip.Addr{netip.IPv6Unspecified(), netip.IPv4Unspecified()}
@@ -106,7 +106,8 @@ func (pt *port) listen(n nic, port uint16, besideFirst bool) (listener, error) {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
 	}
 	tune(fd, ip.IsLoopback())
-	if err = pt.bind(fd, n, port); err == nil {
+	err = pt.bind(fd, n, port)
+	if err == nil {
 		err = sock.Explain("listen", unix.Listen(fd, backlog))
 	}
 	if err == nil {
@@ -149,11 +150,11 @@ func (pt *port) portFor(n nic) (uint16, error) {
 	return l.port, err
 }
 
-// adopt makes rails of the interfaces that the settings allow, and reports
+// updateRails makes rails of the interfaces that the settings allow, and reports
 // whether that changed them.
-func (pt *port) adopt(found inventory) bool {
-	pt.nics = pt.choice.pick(found)
-	pt.warnOfGreedy(found.greedy)
+func (pt *port) updateRails(found inventory) bool {
+	pt.nics = pt.selection.pick(found)
+	pt.warnOfARP(found.arpForOthers)
 	if len(pt.byRail) > maxListeners {
 		pt.byRail = slices.DeleteFunc(pt.byRail, func(l listener) bool {
 			stale := l.nic != loopback && !slices.Contains(pt.nics, l.nic)
@@ -179,10 +180,10 @@ func (pt *port) adopt(found inventory) bool {
 	return changed
 }
 
-func (pt *port) warnOfGreedy(greedy []nic) {
-	for _, n := range greedy {
+func (pt *port) warnOfARP(arpForOthers []nic) {
+	for _, n := range arpForOthers {
 		if slices.Contains(pt.nics, n) && slices.ContainsFunc(pt.nics, n.sharesSubnet) {
-			pt.warnGreedy.Do(func() {
+			pt.warnARP.Do(func() {
 				pt.log.Warn("rails on one subnet answer ARP for each other, and so may share one interface",
 					"subnet", n.subnet.Masked(), "mend", subnet.MendARP)
 			})

@@ -12,7 +12,7 @@ import (
 )
 
 // A read that finishes a lent body takes only this much more. What follows is
-// likely another, and is better read straight into its own place.
+// likely another, and is better read straight into its own buffer.
 const afterLent = 512
 
 var errHungUp = fmt.Errorf("%w: it hung up", provider.ErrGone)
@@ -94,13 +94,14 @@ func (c *conn) parse(input []byte) {
 		}
 		if c.prefixLen < prefixSize {
 			n := copy(c.prefix[c.prefixLen:], input)
-			if input, c.prefixLen = input[n:], c.prefixLen+n; c.prefixLen == prefixSize {
+			input, c.prefixLen = input[n:], c.prefixLen+n
+			if c.prefixLen == prefixSize {
 				c.beginBody()
 			}
 			continue
 		}
 		n := min(len(input), c.size-c.have)
-		if !memory.Copy(c.destination(), input[:n]) {
+		if ok := memory.Copy(c.destination(), input[:n]); !ok {
 			c.fail(unix.EFAULT)
 			return
 		}
@@ -124,7 +125,8 @@ func (c *conn) beginBody() {
 
 // advance counts n more bytes of body, and delivers the frame if it is whole.
 func (c *conn) advance(n int) {
-	if c.have += n; c.have < c.size {
+	c.have += n
+	if c.have < c.size {
 		return
 	}
 	if c.isLent {

@@ -36,14 +36,14 @@ const (
 	maxBody = 64 << 10
 	maxLent = 1 << 20
 
-	// Up to maxHot busy connections are read directly, which saves a system call
-	// on each message. One cools after this many thorough polls with no traffic.
-	maxHot    = 2
-	coolAfter = 8
+	// Up to maxActive busy connections are read directly, which saves a system call
+	// on each message. One is inactive after this many thorough polls with no traffic.
+	maxActive = 2
+	idlePolls = 8
 
 	// Quick polls ask epoll about the others this often, so that idle connections
-	// cost little to hot ones, or to another provider.
-	askWhenHot, askWhenIdle = 8, 128
+	// cost little to active ones, or to another provider.
+	epollWhenActive, epollWhenIdle = 8, 128
 )
 
 type port struct {
@@ -52,13 +52,13 @@ type port struct {
 	poller *sock.Poller
 
 	listeners
-	survey
+	monitor
 
-	conns   int
-	hot     []*conn
-	epoch   uint64 // counts thorough polls
-	countUp int    // quick polls since epoll was asked
-	waiting int    // connections that only epoll can unblock
+	conns      int
+	active     []*conn
+	epoch      uint64 // counts thorough polls
+	sinceEpoll int    // quick polls since epoll was asked
+	waiting    int    // connections that only epoll can unblock
 
 	input   []byte // every connection reads through this
 	buffers bufpool.Pool
@@ -84,8 +84,8 @@ func (pt *port) start(p Provider, rails []string) error {
 	if err != nil {
 		return err
 	}
-	pt.choice = choice{iface: p.Interface, rails: rails, addr: at.Addr()}
-	// Subscribe first, so that no change falls between the survey and the events.
+	pt.selection = selection{iface: p.Interface, rails: rails, addr: at.Addr()}
+	// Subscribe first, so that no change falls between the scan and the events.
 	if err := pt.subscribe(); err != nil {
 		return err
 	}
@@ -93,13 +93,13 @@ func (pt *port) start(p Provider, rails []string) error {
 	if err != nil {
 		return err
 	}
-	if err := pt.choice.check(found); err != nil {
+	if err := pt.selection.check(found); err != nil {
 		return err
 	}
 	if err := pt.listenFirst(at, p.PortLow, p.PortHigh); err != nil {
 		return err
 	}
-	pt.adopt(found)
+	pt.updateRails(found)
 	return nil
 }
 
@@ -116,40 +116,41 @@ func (pt *port) RailAt(at netip.AddrPort) provider.Rail {
 }
 
 func (pt *port) Poll(thorough bool) (busy bool) {
-	for _, c := range pt.hot {
-		if c.read() {
-			c.heardIn, busy = pt.epoch, true
+	for _, c := range pt.active {
+		if received := c.read(); received {
+			c.lastBusy, busy = pt.epoch, true
 		}
 	}
 	if thorough {
 		pt.epoch++
-		pt.hot = slices.DeleteFunc(pt.hot, func(c *conn) bool { return pt.epoch-c.heardIn > coolAfter })
-		busy = pt.collectSurvey() || busy
+		pt.active = slices.DeleteFunc(pt.active, func(c *conn) bool { return pt.epoch-c.lastBusy > idlePolls })
+		busy = pt.collectScan() || busy
 	}
-	if !thorough && !pt.timeToAsk() {
+	if due := thorough || pt.epollDue(); !due {
 		return busy
 	}
-	if pt.countUp = 0; pt.poller.Poll() {
-		pt.countUp = askWhenIdle // where there was some, there may be more
+	pt.sinceEpoll = 0
+	if ready := pt.poller.Poll(); ready {
+		pt.sinceEpoll = epollWhenIdle // where there was some, there may be more
 		return true
 	}
 	return busy
 }
 
-func (pt *port) timeToAsk() bool {
+func (pt *port) epollDue() bool {
 	if pt.conns == 0 {
 		return false
 	}
-	pt.countUp++
-	return pt.waiting > 0 || pt.countUp >= askWhenIdle || pt.countUp >= askWhenHot && len(pt.hot) > 0
+	pt.sinceEpoll++
+	return pt.waiting > 0 || pt.sinceEpoll >= epollWhenIdle || pt.sinceEpoll >= epollWhenActive && len(pt.active) > 0
 }
 
-// heard notes traffic on a connection, and makes it hot if it had some lately too.
-func (pt *port) heard(c *conn) {
-	if c.heardIn+1 >= pt.epoch && len(pt.hot) < maxHot && !slices.Contains(pt.hot, c) {
-		pt.hot = append(pt.hot, c)
+// noteTraffic notes traffic on a connection, and makes it active if it had some lately too.
+func (pt *port) noteTraffic(c *conn) {
+	if c.lastBusy+1 >= pt.epoch && len(pt.active) < maxActive && !slices.Contains(pt.active, c) {
+		pt.active = append(pt.active, c)
 	}
-	c.heardIn = pt.epoch
+	c.lastBusy = pt.epoch
 }
 
 func (pt *port) Arm() (fd int, idle bool) { return pt.poller.FD(), pt.result.Load() == nil }

@@ -43,7 +43,8 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 		c.output, c.lent = append(c.output, c.lent...), nil
 		return true
 	}
-	if c.output = append(c.output, body...); len(c.output) >= laterBatch || len(c.output) >= firstBatch && !c.begun {
+	c.output = append(c.output, body...)
+	if len(c.output) >= laterBatch || len(c.output) >= firstBatch && !c.begun {
 		c.writeMore()
 	}
 	return true
@@ -64,7 +65,7 @@ func (c *conn) Reclaim(token uint64) {
 	if c.token != token || len(c.lent) == 0 {
 		return
 	}
-	if !memory.Try(func() { c.output, c.lent = append(c.output, c.lent...), nil }) {
+	if ok := memory.Try(func() { c.output, c.lent = append(c.output, c.lent...), nil }); !ok {
 		c.failWrite(unix.EFAULT) // the frame cannot be finished
 	}
 }
@@ -89,7 +90,8 @@ func (c *conn) begin(head *provider.Head, word uint32) bool {
 }
 
 func (c *conn) Flush() {
-	if c.begun = false; len(c.output) > 0 && !c.full {
+	c.begun = false
+	if len(c.output) > 0 && !c.full {
 		c.write(0)
 	} else if c.corked && !c.down {
 		c.corked = false
@@ -112,7 +114,8 @@ func (c *conn) write(flags uintptr) {
 	var n int
 	var errno unix.Errno
 	pending := c.output[c.written:]
-	if c.corked = flags != 0; len(c.lent) == 0 && !c.corked {
+	c.corked = flags != 0
+	if len(c.lent) == 0 && !c.corked {
 		n, errno = sock.Send(c.fd, pending)
 	} else {
 		n, errno = sock.Send2(c.fd, pending, c.lent, flags)
@@ -133,7 +136,8 @@ func (c *conn) resume() {
 	if !c.full {
 		return
 	}
-	if c.write(0); !c.full && c.refused && c.writeErr == 0 {
+	c.write(0)
+	if !c.full && c.refused && c.writeErr == 0 {
 		c.refused = false
 		c.sink.Writable()
 	}

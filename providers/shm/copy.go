@@ -2,7 +2,7 @@ package shm
 
 // A large copy is cut into chunks. The receiver reads them from the front and
 // the sender writes them from the back, each claiming one at a time by a
-// compare-and-swap on the job's state, so a busy sender simply does none.
+// compare-and-swap on the copy's state, so a busy sender simply does none.
 
 const (
 	// Both sides copy a share of anything that makes two of these.
@@ -15,41 +15,43 @@ const (
 	maxCount  = 1<<countBits - 1
 )
 
-// A jobState says which chunks are unclaimed: those from front up to back.
-type jobState struct {
-	serial      uint32 // tells this job from earlier ones in its slot
+// A copyState says which chunks are unclaimed: those from front up to back.
+type copyState struct {
+	serial      uint32 // tells this copy from earlier ones in its slot
 	front, back int
 	open        bool // the sender may claim a chunk
-	helping     bool // it has claimed chunk back, and may be writing it
+	pushing     bool // it has claimed chunk back, and may be writing it
 }
 
 const (
 	openBit = 1 << (2*countBits + iota)
-	helpingBit
+	pushingBit
 	serialShift = 2*countBits + iota
 	serialMask  = 1<<(64-serialShift) - 1
 )
 
-func (j *job) load() jobState {
+func (j *sharedCopy) load() copyState {
 	word := j.state.Load()
-	return jobState{
+	return copyState{
 		serial: uint32(word >> serialShift), front: int(word & maxCount), back: int(word >> countBits & maxCount),
-		open: word&openBit != 0, helping: word&helpingBit != 0,
+		open: word&openBit != 0, pushing: word&pushingBit != 0,
 	}
 }
 
-func (s jobState) pack() uint64 {
+func (s copyState) pack() uint64 {
 	word := uint64(s.serial)<<serialShift | uint64(s.back)<<countBits | uint64(s.front)
 	if s.open {
 		word |= openBit
 	}
-	if s.helping {
-		word |= helpingBit
+	if s.pushing {
+		word |= pushingBit
 	}
 	return word
 }
 
-func (j *job) change(from, to jobState) bool { return j.state.CompareAndSwap(from.pack(), to.pack()) }
+func (j *sharedCopy) change(from, to copyState) bool {
+	return j.state.CompareAndSwap(from.pack(), to.pack())
+}
 
 // chunkSize splits a copy between two sides. With others queued behind it there
 // is work enough for both, and fewer system calls are better.

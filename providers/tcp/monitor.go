@@ -12,18 +12,18 @@ import (
 
 const retryPause = 2 * time.Second
 
-// A survey follows links and addresses as they come and go. Listing them can
+// A monitor follows links and addresses as they come and go. Listing them can
 // block on a kernel lock, so a goroutine does it.
-type survey struct {
-	choice          choice
+type monitor struct {
+	selection       selection
 	scanning, stale bool
-	retrying        bool // after a survey or a listener has failed
+	retrying        bool // after a scan or a listener has failed
 	lastFailure     string
 	scans           sync.WaitGroup
-	result          atomic.Pointer[surveyResult]
+	result          atomic.Pointer[scanResult]
 }
 
-type surveyResult struct {
+type scanResult struct {
 	found inventory
 	err   error
 }
@@ -39,26 +39,26 @@ func (pt *port) subscribe() error {
 		return sock.Explain("netlink bind", err)
 	}
 	return pt.poller.Add(fd, unix.EPOLLIN, func(uint32) {
-		// Any event, or the news that some were lost, means the same: look again.
+		// Any event, or a notice that some were lost, means the same: look again.
 		_, _ = sock.Recv(fd, pt.input)
 		pt.stale = true
-		pt.startSurvey()
+		pt.startScan()
 	})
 }
 
-func (pt *port) startSurvey() {
+func (pt *port) startScan() {
 	if pt.scanning || !pt.stale {
 		return
 	}
 	pt.scanning, pt.stale = true, false
 	pt.scans.Go(func() {
 		found, err := scan()
-		pt.result.Store(&surveyResult{found, err})
+		pt.result.Store(&scanResult{found, err})
 		pt.host.Wake()
 	})
 }
 
-func (pt *port) collectSurvey() bool {
+func (pt *port) collectScan() bool {
 	if !pt.scanning {
 		return false
 	}
@@ -69,14 +69,14 @@ func (pt *port) collectSurvey() bool {
 	pt.scanning = false
 	if result.err != nil {
 		pt.retryLater("cannot follow a change of interfaces", result.err)
-	} else if pt.adopt(result.found) {
+	} else if changed := pt.updateRails(result.found); changed {
 		pt.host.RailsChanged()
 	}
-	pt.startSurvey()
+	pt.startScan()
 	return true
 }
 
-// retryLater covers a passing shortage, such as of descriptors.
+// retryLater covers a transient shortage, such as of descriptors.
 func (pt *port) retryLater(what string, err error) {
 	if text := err.Error(); text != pt.lastFailure {
 		pt.lastFailure = text
@@ -86,7 +86,7 @@ func (pt *port) retryLater(what string, err error) {
 		pt.retrying = true
 		pt.poller.After(retryPause, func() {
 			pt.retrying, pt.stale = false, true
-			pt.startSurvey()
+			pt.startScan()
 		})
 	}
 }

@@ -22,12 +22,12 @@ func (r *recorder) dial(t *testing.T, addr string) {
 	r.conn, _ = c.(*conn)
 }
 
-// requireLinked waits for a's dial, and passes a frame each way by the bells.
-func requireLinked(t *testing.T, a, b *recorder) {
+// requireEstablished waits for a's dial, and passes a frame each way by the bells.
+func requireEstablished(t *testing.T, a, b *recorder) {
 	t.Helper()
 	pollUntil(t, func() bool { return a.up || a.down != nil }, a, b)
 	require.NoError(t, a.down)
-	pollUntil(t, func() bool { return len(a.port.hot)+len(b.port.hot) == 0 }, a, b)
+	pollUntil(t, func() bool { return len(a.port.active)+len(b.port.active) == 0 }, a, b)
 	for _, side := range []*recorder{a, b} {
 		require.True(t, side.conn.Send(new(provider.Head), nil))
 		side.conn.Flush()
@@ -46,8 +46,8 @@ func (r *recorder) keepsWaiting(t *testing.T) {
 	require.NoError(t, r.down)
 }
 
-// crowdedListener has a backlog that one connection fills.
-func crowdedListener(t *testing.T, p *place) (listener int, addr string) {
+// fullListener has a backlog that one connection fills.
+func fullListener(t *testing.T, p *socketNames) (listener int, addr string) {
 	addr = string(append([]byte{^p.id[0]}, p.id[1:]...))
 	listener, err := newSocket()
 	require.NoError(t, err)
@@ -61,7 +61,7 @@ func crowdedListener(t *testing.T, p *place) (listener int, addr string) {
 
 func TestADialWaitsOutAFullBacklog(t *testing.T) {
 	a, b := openRecorder(t), openRecorder(t)
-	listener, addr := crowdedListener(t, b.port.place)
+	listener, addr := fullListener(t, b.port.names)
 	a.dial(t, addr)
 	a.keepsWaiting(t)
 
@@ -69,12 +69,12 @@ func TestADialWaitsOutAFullBacklog(t *testing.T) {
 	require.NoError(t, err)
 	sock.Close(first)
 	require.NoError(t, b.port.poller.Listen(listener, b.port.accept))
-	requireLinked(t, a, b)
+	requireEstablished(t, a, b)
 }
 
 func TestAWaitingDialLearnsOfAnExit(t *testing.T) {
 	a := openRecorder(t)
-	listener, addr := crowdedListener(t, a.port.place)
+	listener, addr := fullListener(t, a.port.names)
 	a.dial(t, addr)
 	a.keepsWaiting(t)
 	sock.Close(listener)
@@ -84,11 +84,11 @@ func TestAWaitingDialLearnsOfAnExit(t *testing.T) {
 
 func TestAWaitingDialCanBeClosed(t *testing.T) {
 	a := openRecorder(t)
-	listener, addr := crowdedListener(t, a.port.place)
+	listener, addr := fullListener(t, a.port.names)
 	a.dial(t, addr)
 	a.conn.Close()
 	sock.Close(listener)
-	pollUntil(t, func() bool { return len(a.port.putOff) == 0 }, a)
+	pollUntil(t, func() bool { return len(a.port.retries) == 0 }, a)
 	assert.NoError(t, a.down)
 	assert.Equal(t, []*conn{nil}, a.port.conns)
 }
@@ -96,12 +96,12 @@ func TestAWaitingDialCanBeClosed(t *testing.T) {
 // A mapping fails with EAGAIN in a program that locks its memory and has reached the limit.
 func TestOnlyAFullBacklogIsWaitedOut(t *testing.T) {
 	a, _ := connectRecorders(t)
-	assert.ErrorIs(t, a.conn.persist(func() error { return sock.Explain("mmap", unix.EAGAIN) }), unix.EAGAIN)
-	assert.Empty(t, a.port.putOff)
+	assert.ErrorIs(t, a.conn.runWithRetry(func() error { return sock.Explain("mmap", unix.EAGAIN) }), unix.EAGAIN)
+	assert.Empty(t, a.port.retries)
 }
 
-// hoardDescriptors puts more in flight than this thread may have, until release is called.
-func hoardDescriptors(t *testing.T) (release func()) {
+// fillDescriptorsInFlight puts more in flight than this thread may have, until release is called.
+func fillDescriptorsInFlight(t *testing.T) (release func()) {
 	// Root has no such limit. The thread gives up its capabilities, and ends with the test.
 	runtime.LockOSThread()
 	require.NoError(t, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]))
@@ -121,78 +121,78 @@ func hoardDescriptors(t *testing.T) (release func()) {
 	return func() { sock.Close(pair[1]) }
 }
 
-func TestAGreetingWaitsOutTooManyDescriptorsInFlight(t *testing.T) {
+func TestAHelloWaitsOutTooManyDescriptorsInFlight(t *testing.T) {
 	t.Run("the dialler's", func(t *testing.T) {
 		a, b := openRecorder(t), openRecorder(t)
-		release := hoardDescriptors(t)
-		a.dial(t, b.port.place.id)
+		release := fillDescriptorsInFlight(t)
+		a.dial(t, b.port.names.id)
 		a.keepsWaiting(t)
 		release()
-		requireLinked(t, a, b)
+		requireEstablished(t, a, b)
 	})
 	t.Run("the answer", func(t *testing.T) {
 		a, b := openRecorder(t), openRecorder(t)
-		a.dial(t, b.port.place.id)
-		release := hoardDescriptors(t)
+		a.dial(t, b.port.names.id)
+		release := fillDescriptorsInFlight(t)
 		pollUntil(t, func() bool { return b.conn != nil }, b)
 		b.keepsWaiting(t)
 		release()
-		requireLinked(t, a, b)
+		requireEstablished(t, a, b)
 	})
 	t.Run("but not for ever", func(t *testing.T) {
 		a, b := openRecorder(t), openRecorder(t)
-		defer hoardDescriptors(t)()
-		a.dial(t, b.port.place.id)
+		defer fillDescriptorsInFlight(t)()
+		a.dial(t, b.port.names.id)
 		require.WithinDuration(t, time.Now(), a.conn.giveUpAt, time.Minute)
-		a.conn.giveUpAt = a.conn.giveUpAt.Add(-descriptorPatience)
+		a.conn.giveUpAt = a.conn.giveUpAt.Add(-descriptorTimeout)
 		pollUntil(t, func() bool { return a.down != nil }, a)
 		assert.ErrorContains(t, a.down, "ulimit -n")
 	})
-	t.Run("a greeting out of turn is refused meanwhile", func(t *testing.T) {
+	t.Run("an unexpected hello is refused meanwhile", func(t *testing.T) {
 		a, b := openRecorder(t), openRecorder(t)
-		a.dial(t, b.port.place.id)
-		require.NoError(t, a.conn.call(b.port.place.id))
-		defer hoardDescriptors(t)()
+		a.dial(t, b.port.names.id)
+		require.NoError(t, a.conn.connect(b.port.names.id))
+		defer fillDescriptorsInFlight(t)()
 		pollUntil(t, func() bool { return b.down != nil }, b)
 		assert.ErrorIs(t, b.down, provider.ErrCorrupt)
 	})
 }
 
-// All but the last connection are only places in the table, as real ones need 8,192 descriptors.
+// All but the last connection are only entries in the table, as real ones need 8,192 descriptors.
 func TestTheLimitOnConnections(t *testing.T) {
 	a, full := openRecorder(t), openRecorder(t)
 	for range maxConns - 1 {
 		require.NotNil(t, full.port.newConn())
 	}
-	a.dial(t, full.port.place.id)
-	requireLinked(t, a, full)
+	a.dial(t, full.port.names.id)
+	requireEstablished(t, a, full)
 
 	_, err := full.port.Dial(provider.Rail{}, a.port.Rails()[0], full)
 	assert.ErrorContains(t, err, "this endpoint has its limit of 4096 shm connections")
 
 	late := openRecorder(t)
-	late.dial(t, full.port.place.id)
+	late.dial(t, full.port.names.id)
 	pollUntil(t, func() bool { return late.down != nil }, full, late)
 	assert.EqualError(t, late.down, "it has its limit of 4096 shm connections")
 
-	// The refusal may also come between connecting and greeting.
+	// The refusal may also come between connecting and hello.
 	slow := openRecorder(t)
 	c := slow.port.newConn()
 	c.sink, c.dialled = slow, true
-	fd, err := slow.port.place.connect(full.port.place.id)
+	fd, err := slow.port.names.connect(full.port.names.id)
 	require.NoError(t, err)
 	require.NoError(t, c.adopt(fd))
 	pollUntil(t, func() bool {
 		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
 		return ready > 0
 	}, full)
-	require.NoError(t, c.call(full.port.place.id))
+	require.NoError(t, c.connect(full.port.names.id))
 	pollUntil(t, func() bool { return slow.down != nil }, slow)
 	assert.ErrorIs(t, slow.down, errPeerFull)
 
 	full.conn.Close()
 	next := openRecorder(t)
 	full.frames = 0
-	next.dial(t, full.port.place.id)
-	requireLinked(t, next, full)
+	next.dial(t, full.port.names.id)
+	requireEstablished(t, next, full)
 }

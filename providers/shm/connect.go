@@ -24,17 +24,17 @@ func (pt *port) Dial(_, remote provider.Rail, sink provider.Sink) (provider.Conn
 		return nil, errTooMany
 	}
 	c.sink, c.dialled = sink, true
-	if err := c.persist(func() error { return c.call(remote.Addr) }); err != nil {
+	if err := c.runWithRetry(func() error { return c.connect(remote.Addr) }); err != nil {
 		c.free()
 		return nil, err
 	}
 	return c, nil
 }
 
-// call connects, unless an earlier try has, and offers a new segment.
-func (c *conn) call(id string) error {
+// connect connects, unless an earlier try has, and offers a new segment.
+func (c *conn) connect(id string) error {
 	if c.fd < 0 {
-		fd, err := c.port.place.connect(id)
+		fd, err := c.port.names.connect(id)
 		if err == nil {
 			err = c.adopt(fd)
 		}
@@ -49,20 +49,20 @@ func (c *conn) call(id string) error {
 	}
 	defer sock.Close(segmentFD)
 	c.segment = made
-	c.takeSide(0)
-	if err := greet(c.fd, c.bit, c.port.bellFD, segmentFD); !errors.Is(err, unix.EPIPE) {
+	c.selectChannels(0)
+	if err := sendHello(c.fd, c.bit, c.port.doorbellFD, segmentFD); !errors.Is(err, unix.EPIPE) {
 		return err
 	}
 	return nil // it has hung up already, and reading may tell why
 }
 
-// accept hands the engine a connection that refuses frames until it has been
-// greeted, so that the engine's limits on strangers cover it.
+// accept hands the engine a connection that refuses frames until its hello has
+// come, so that the engine's limits on pending handshakes cover it.
 func (pt *port) accept(fd int) {
 	c := pt.newConn()
 	if c == nil {
 		pt.warnOnce("refused a connection", errTooMany)
-		_ = greet(fd, noBit) // or else it just hears the hang-up
+		_ = sendHello(fd, noBit) // or else it sees only the hang-up
 		sock.Close(fd)
 		return
 	}
@@ -75,11 +75,12 @@ func (pt *port) accept(fd int) {
 	c.socketReady(0)
 }
 
-// newConn takes a bit of the bell. It returns nil if none is free.
+// newConn takes a bit of the doorbell. It returns nil if none is free.
 func (pt *port) newConn() *conn {
 	bit := slices.Index(pt.conns, nil)
 	if bit < 0 {
-		if bit = len(pt.conns); bit == maxConns {
+		bit = len(pt.conns)
+		if bit == maxConns {
 			return nil
 		}
 		pt.conns = append(pt.conns, nil)
@@ -102,7 +103,7 @@ func (c *conn) adopt(fd int) error {
 }
 
 // identify asks the kernel who is at the other end. Abstract names have no
-// permissions, so there only our own user may see the bell. Direct copies never
+// permissions, so there only our own user may see the doorbell. Direct copies never
 // cross users, as they would act with the greater one's rights.
 func (c *conn) identify(fd int) error {
 	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
@@ -111,13 +112,13 @@ func (c *conn) identify(fd int) error {
 		return sock.Explain("getsockopt", err)
 	case int(peer.Uid) == os.Geteuid():
 		c.process.pid = int(peer.Pid) // zero if it is in a namespace that we cannot see
-	case c.port.place.dir == nil:
+	case c.port.names.dir == nil:
 		return errOtherUser
 	}
 	return nil
 }
 
-func (c *conn) takeSide(side int) {
+func (c *conn) selectChannels(side int) {
 	c.out.channel, c.in.channel = c.segment.view.channel(side), c.segment.view.channel(1-side)
 	if c.port.allowCMA {
 		c.out.cookie.Store(rand.Uint64())
@@ -125,14 +126,15 @@ func (c *conn) takeSide(side int) {
 	}
 }
 
-// link maps what came with the peer's greeting.
-func (c *conn) link(theirBit int, fds []int) (err error) {
-	outOfTurn := c.retry != nil
-	if outOfTurn || theirBit >= maxConns || c.dialled && len(fds) != 1 || !c.dialled && len(fds) != 2 {
-		return errNoGreeting
+// establish maps what came with the peer's hello.
+func (c *conn) establish(peerBit int, fds []int) (err error) {
+	unexpected := c.retry != nil
+	if unexpected || peerBit >= maxConns || c.dialled && len(fds) != 1 || !c.dialled && len(fds) != 2 {
+		return errBadHello
 	}
-	c.theirBit = theirBit
-	if c.theirBell, err = attach[bell](fds[0]); err != nil {
+	c.peerBit = peerBit
+	c.peerDoorbell, err = attach[doorbell](fds[0])
+	if err != nil {
 		return err
 	}
 	if c.dialled {
@@ -141,16 +143,17 @@ func (c *conn) link(theirBit int, fds []int) (err error) {
 		c.sink.Up()
 		return nil
 	}
-	if c.segment, err = attach[segment](fds[1]); err != nil {
+	c.segment, err = attach[segment](fds[1])
+	if err != nil {
 		return err
 	}
-	c.takeSide(1)
+	c.selectChannels(1)
 	c.probe()
-	return c.persist(c.answer)
+	return c.runWithRetry(c.replyHello)
 }
 
-func (c *conn) answer() error {
-	err := greet(c.fd, c.bit, c.port.bellFD)
+func (c *conn) replyHello() error {
+	err := sendHello(c.fd, c.bit, c.port.doorbellFD)
 	if err == nil {
 		c.start()
 	}
@@ -158,11 +161,11 @@ func (c *conn) answer() error {
 }
 
 func (c *conn) start() {
-	c.linked = true
-	c.port.heat(c)
+	c.established = true
+	c.port.activate(c)
 }
 
-func (c *conn) giveUpMeeting(err error) {
+func (c *conn) failConnect(err error) {
 	if c.fd >= 0 {
 		c.port.poller.Mute(c.fd)
 	}

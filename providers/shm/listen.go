@@ -20,19 +20,19 @@ const (
 	maxSocketPath = 107
 )
 
-// A place is where endpoints meet: the network namespace's abstract socket names,
-// which vanish with their owners, or else a directory. A socket's name there is
+// socketNames names the listening sockets of a node's endpoints: abstract names, which
+// vanish with their owners, or else files in a directory. Each is
 // made of the node identity and the endpoint's id.
-type place struct {
+type socketNames struct {
 	dir    *os.File // nil for abstract names
 	prefix string   // of every path on this node
 	id     string
 	bound  bool
 }
 
-func openPlace(dir string, node, endpoint provider.ID) (*place, error) {
+func openSocketNames(dir string, node, endpoint provider.ID) (*socketNames, error) {
 	name := "weft-" + hex.EncodeToString(node[:8]) + "-"
-	p := &place{prefix: "@" + name, id: string(endpoint[:])}
+	p := &socketNames{prefix: "@" + name, id: string(endpoint[:])}
 	if dir == "" {
 		return p, nil
 	}
@@ -43,18 +43,19 @@ func openPlace(dir string, node, endpoint provider.ID) (*place, error) {
 	if err != nil {
 		return nil, fmt.Errorf("WEFT_SHM_DIR must be a directory: %w", err)
 	}
-	if p.prefix = filepath.Join(dir, name); len(p.path(p.id)) > maxSocketPath {
+	p.prefix = filepath.Join(dir, name)
+	if len(p.path(p.id)) > maxSocketPath {
 		p.prefix = fmt.Sprintf("/proc/self/fd/%d/%s", p.dir.Fd(), name)
 	}
 	p.removeStale(name)
 	return p, nil
 }
 
-func (p *place) path(id string) string { return p.prefix + hex.EncodeToString([]byte(id)) }
+func (p *socketNames) path(id string) string { return p.prefix + hex.EncodeToString([]byte(id)) }
 
 // removeStale unlinks the sockets of endpoints that were killed. Connecting with
-// the wrong type of socket tells them apart without disturbing the living.
-func (p *place) removeStale(prefix string) {
+// the wrong type of socket tells them apart without disturbing live ones.
+func (p *socketNames) removeStale(prefix string) {
 	probe, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|sock.Flags, 0)
 	if err != nil {
 		return // and listening will say why
@@ -75,14 +76,15 @@ func newSocket() (int, error) {
 	return fd, sock.Explain("socket", err)
 }
 
-func (p *place) listen(poller *sock.Poller, accepted func(fd int)) error {
+func (p *socketNames) listen(poller *sock.Poller, accepted func(fd int)) error {
 	fd, err := newSocket()
 	if err != nil {
 		return err
 	}
 	path := p.path(p.id)
 	err = unix.Bind(fd, &unix.SockaddrUnix{Name: path})
-	if p.bound = err == nil; p.bound && p.dir != nil {
+	p.bound = err == nil
+	if p.bound && p.dir != nil {
 		err = os.Chmod(path, 0o666)
 	}
 	if err == nil {
@@ -95,7 +97,7 @@ func (p *place) listen(poller *sock.Poller, accepted func(fd int)) error {
 	return poller.Listen(fd, accepted)
 }
 
-func (p *place) connect(id string) (int, error) {
+func (p *socketNames) connect(id string) (int, error) {
 	if len(id) != len(provider.ID{}) {
 		return -1, errors.New("malformed shm address")
 	}
@@ -113,13 +115,14 @@ func (p *place) connect(id string) (int, error) {
 	return -1, sock.Explain("connect", err)
 }
 
-func (p *place) close() error {
+func (p *socketNames) close() error {
 	if p.dir == nil {
 		return nil
 	}
 	var err error
 	if p.bound {
-		if err = os.Remove(p.path(p.id)); errors.Is(err, fs.ErrNotExist) {
+		err = os.Remove(p.path(p.id))
+		if errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 	}

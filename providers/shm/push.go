@@ -6,18 +6,18 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// A helper is the sender's side of direct copies. A key's ID is the epoch in which
+// A pusher is the sender's side of direct copies. A key's ID is the epoch in which
 // it was made, and then a serial number.
-type helper struct {
+type pusher struct {
 	exposed map[uint64][]byte
 	epoch   uint32
 	keys    uint32
-	mayHelp bool
+	canPush bool
 }
 
 // Expose implements [provider.Direct].
 func (c *conn) Expose(buf []byte) (provider.Key, bool) {
-	if !c.linked || c.ended || !c.port.allowCMA || c.out.canPull.Load() == 0 {
+	if !c.established || c.ended || !c.port.allowCMA || c.out.canPull.Load() == 0 {
 		return provider.Key{}, false
 	}
 	if c.exposed == nil {
@@ -46,74 +46,75 @@ func (c *conn) revokeAll() {
 	clear(c.exposed)
 }
 
-// openJob returns a job that has a chunk for us, or nil.
-func (c *conn) openJob() *job {
-	if !c.mayHelp || c.ended || len(c.exposed) == 0 {
+// openCopy returns a copy that has a chunk for us, or nil.
+func (c *conn) openCopy() *sharedCopy {
+	if !c.canPush || c.ended || len(c.exposed) == 0 {
 		return nil
 	}
-	for i := range c.out.jobs {
-		j := &c.out.jobs[i]
-		if s := j.load(); s.open && !s.helping && s.front < s.back && c.exposed[j.key.Load()] != nil {
+	for i := range c.out.copies {
+		j := &c.out.copies[i]
+		if s := j.load(); s.open && !s.pushing && s.front < s.back && c.exposed[j.key.Load()] != nil {
 			return j
 		}
 	}
 	return nil
 }
 
-// help writes one chunk into the receiver's buffer, if it has invited us to.
-func (c *conn) help() bool {
-	j := c.openJob()
+// push writes one chunk into the receiver's buffer, if it has shared a copy.
+func (c *conn) push() bool {
+	j := c.openCopy()
 	if j == nil {
 		return false
 	}
-	// The state is read first, so the claim fails if the rest is of another job.
+	// The state is read first, so the claim fails if the rest is of another copy.
 	s := j.load()
 	buf, size, chunk, dst := c.exposed[j.key.Load()], j.size.Load(), j.chunk.Load(), j.dst.Load()
-	if !s.open || s.helping || s.front >= s.back || buf == nil {
+	if !s.open || s.pushing || s.front >= s.back || buf == nil {
 		return true
 	}
 	start := j.src.Load() - addressOf(buf)
 	if start > uint64(len(buf)) || size > uint64(len(buf))-start || chunk == 0 || chunk > uint64(chunkSize(len(buf), true)) || uint64(s.back-1)*chunk >= size {
-		c.mayHelp = j.load() != s // or else the job makes no sense
+		c.canPush = j.load() != s // or else the copy makes no sense
 		return true
 	}
 	src, offset := piece(buf[start:][:size], int(chunk), s.back-1)
 
-	// The iovec is filled before the claim. A receiver that closes the job and then
-	// empties the iovec has thus either beaten the claim, or has the last word.
+	// The iovec is filled before the claim. A receiver that closes the copy and then
+	// empties the iovec thus either precedes the claim, or overwrites these stores.
 	j.remoteBase.Store(dst + offset)
 	j.remoteLen.Store(uint64(len(src)))
 	claimed := s
-	claimed.back, claimed.helping = s.back-1, true
-	if !j.change(s, claimed) {
+	claimed.back, claimed.pushing = s.back-1, true
+	if won := j.change(s, claimed); !won {
 		return true
 	}
 	c.finishChunk(j, s.serial, c.writeChunk(j, src))
-	c.ringBell()
+	c.ringDoorbell()
 	return true
 }
 
-func (c *conn) writeChunk(j *job, src []byte) bool {
+func (c *conn) writeChunk(j *sharedCopy, src []byte) bool {
 	n, errno := c.process.write(j, src)
 	if errno != 0 && errno != unix.EFAULT { // bad memory spoils only this copy
-		c.mayHelp = false
+		c.canPush = false
 	}
 	return errno == 0 && n == len(src)
 }
 
 // finishChunk ends a claim, and gives the chunk back if it was not written. The
 // receiver changes the state at most once a chunk, so a few tries are plenty.
-func (c *conn) finishChunk(j *job, serial uint32, written bool) {
+func (c *conn) finishChunk(j *sharedCopy, serial uint32, written bool) {
 	for range maxCount {
 		s := j.load()
-		if s.serial != serial || !s.helping {
+		if s.serial != serial || !s.pushing {
 			return // it saw us stopped, and took the chunk back
 		}
 		done := s
-		if done.helping = false; !written {
+		done.pushing = false
+		if !written {
 			done.back, done.open = min(s.back+1, maxCount), false
 		}
-		if j.change(s, done) {
+		if won := j.change(s, done); won {
 			return
 		}
 	}
