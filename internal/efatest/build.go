@@ -17,8 +17,8 @@ import (
 //go:embed testdata/abi.h testdata/nic testdata/library testdata/efadv
 var sources embed.FS
 
-// recipe runs in a copy of the sources. The directory old holds an older libefa.
-const recipe = `set -e
+// buildScript runs in a copy of the sources. The directory old holds an older libefa.
+const buildScript = `set -e
 cc="$CC -O2 -g -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter"
 shared="$cc -fPIC -shared -Wl,--no-undefined -pthread"
 cd testdata
@@ -80,7 +80,7 @@ func compiler() string { return cmp.Or(os.Getenv("CC"), "cc") }
 
 func fingerprint() string {
 	hash := sha256.New()
-	fmt.Fprint(hash, compiler(), recipe)
+	fmt.Fprint(hash, compiler(), buildScript)
 	names, _ := fs.Glob(sources, "testdata/*/*") // the pattern is sound
 	for _, name := range append(names, "testdata/abi.h") {
 		text, _ := sources.ReadFile(name) // it is embedded
@@ -102,7 +102,7 @@ func compile(dir string) error {
 	if err := os.CopyFS(draft, sources); err != nil {
 		return err
 	}
-	build := exec.Command("sh", "-c", recipe)
+	build := exec.Command("sh", "-c", buildScript)
 	build.Dir, build.Env = draft, append(os.Environ(), "CC="+compiler())
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("the stand-in needs a C compiler and the headers of rdma-core 43 or later (on Debian, gcc and libibverbs-dev): %w\n%s", err, strings.TrimSpace(string(out)))

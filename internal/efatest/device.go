@@ -90,31 +90,31 @@ type Counters struct {
 }
 
 // Counters reads the device's counters.
-func (d *Device) Counters() Counters { return d.order("count") }
+func (d *Device) Counters() Counters { return d.command("count") }
 
 // Cut loses every packet to or from the device. As on hardware, no event says so
 // and the port stays active.
-func (d *Device) Cut() { d.order("cut", 1) }
+func (d *Device) Cut() { d.command("cut", 1) }
 
 // Mend undoes Cut. Requests that have not yet timed out then go through.
-func (d *Device) Mend() { d.order("cut", 0) }
+func (d *Device) Mend() { d.command("cut", 0) }
 
 // Delay makes the requests that are posted from now on take this long to arrive. A
 // send, or a write of one packet, arrives even if its program has died meanwhile.
-func (d *Device) Delay(delay time.Duration) { d.order("delay", int(delay)) }
+func (d *Device) Delay(delay time.Duration) { d.command("delay", int(delay)) }
 
 // Throttle gives the device's own requests a speed. Without one, all devices share one
 // process's time, and none is any faster for being given less.
-func (d *Device) Throttle(bytesPerSecond int) { d.order("throttle", bytesPerSecond) }
+func (d *Device) Throttle(bytesPerSecond int) { d.command("throttle", bytesPerSecond) }
 
 // Fail makes the device's next requests complete with this status, undelivered.
-func (d *Device) Fail(status Status, requests int) { d.order("fail", int(status), requests) }
+func (d *Device) Fail(status Status, requests int) { d.command("fail", int(status), requests) }
 
 // Refuse makes a call fail once, after letting skip of its kind through. PostSend
 // ignores skip, and fails once on each queue pair that exists. An errno of zero
 // withdraws the refusal.
 func (d *Device) Refuse(call Call, skip int, errno syscall.Errno) {
-	d.order("refuse", int(call), skip, int(errno))
+	d.command("refuse", int(call), skip, int(errno))
 }
 
 // RefuseAll makes a call other than PostSend fail until the refusal is withdrawn.
@@ -122,22 +122,22 @@ func (d *Device) RefuseAll(call Call, errno syscall.Errno) { d.Refuse(call, -1, 
 
 // Garble inverts one byte in each of the next sends that have it. No device does
 // that, but a peer with a bug or of another release has the same effect.
-func (d *Device) Garble(offset, sends int) { d.order("garble", offset, sends) }
+func (d *Device) Garble(offset, sends int) { d.command("garble", offset, sends) }
 
 // Halt puts the device's queue pairs in the error state, which flushes their work.
-func (d *Device) Halt() { d.order("halt") }
+func (d *Device) Halt() { d.command("halt") }
 
 // Remove unplugs the device for good. Its users get a fatal event and no more
 // completions, and can only destroy what they have.
 func (d *Device) Remove() {
-	d.order("remove")
+	d.command("remove")
 	must(d.instance.network.t, os.Remove(filepath.Join(d.instance.classDir(), d.Name)))
 }
 
-func (d *Device) order(verb string, args ...int) Counters {
+func (d *Device) command(verb string, args ...int) Counters {
 	n := d.instance.network
 	n.t.Helper()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.order(verb, append([]int{d.index}, args...)...)
+	return n.command(verb, append([]int{d.index}, args...)...)
 }

@@ -43,8 +43,8 @@ func buildDriver() error {
 	return nil
 }
 
-// A scene is the driver at work.
-type scene struct {
+// A driverRun is one run of the driver.
+type driverRun struct {
 	t      *testing.T
 	cmd    *exec.Cmd
 	cues   io.WriteCloser
@@ -52,15 +52,15 @@ type scene struct {
 	log    string
 }
 
-// stage makes an instance with the two devices that the driver needs.
-func stage(t *testing.T, options Options) *Instance { return New(t, options).AddInstance(2) }
+// newInstance makes an instance with the two devices that the driver needs.
+func newInstance(t *testing.T, options Options) *Instance { return New(t, options).AddInstance(2) }
 
-func play(t *testing.T, on *Instance, name string, env ...string) *scene {
+func startDriver(t *testing.T, on *Instance, name string, env ...string) *driverRun {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	require.NoError(t, err)
 	defer log.Close()
-	s := &scene{t: t, cmd: exec.Command(driver, name), log: log.Name()}
+	s := &driverRun{t: t, cmd: exec.Command(driver, name), log: log.Name()}
 	s.cmd.Env, s.cmd.Stderr, s.cmd.Dir = append(on.Env(), env...), log, t.TempDir()
 	s.cues, err = s.cmd.StdinPipe()
 	require.NoError(t, err)
@@ -72,25 +72,25 @@ func play(t *testing.T, on *Instance, name string, env ...string) *scene {
 	return s
 }
 
-func (s *scene) kill() {
+func (s *driverRun) kill() {
 	_ = s.cmd.Process.Kill() // it may have ended
 	_ = s.cmd.Wait()
 }
 
-func (s *scene) said() string {
+func (s *driverRun) output() string {
 	text, err := os.ReadFile(s.log)
 	require.NoError(s.t, err)
 	return string(text)
 }
 
-func (s *scene) awaitPause() {
+func (s *driverRun) awaitPause() {
 	s.t.Helper()
 	_, err := s.pauses.ReadByte()
-	require.NoError(s.t, err, s.said())
+	require.NoError(s.t, err, s.output())
 }
 
 // atPause acts while the driver waits.
-func (s *scene) atPause(act func()) {
+func (s *driverRun) atPause(act func()) {
 	s.t.Helper()
 	s.awaitPause()
 	act()
@@ -98,11 +98,11 @@ func (s *scene) atPause(act func()) {
 	require.NoError(s.t, err)
 }
 
-// end requires success, and returns what the driver said.
-func (s *scene) end() string {
+// end requires success, and returns the driver's output.
+func (s *driverRun) end() string {
 	s.t.Helper()
 	require.NoError(s.t, s.cues.Close())
 	err := s.cmd.Wait()
-	require.NoError(s.t, err, s.said())
-	return s.said()
+	require.NoError(s.t, err, s.output())
+	return s.output()
 }

@@ -32,14 +32,14 @@ func (n *Network) AddInstance(devices int) *Instance {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.order("add", devices)
+	n.command("add", devices)
 	in := &Instance{network: n, index: strconv.Itoa(n.instances)}
 	n.instances++
 	must(n.t, os.MkdirAll(in.classDir(), 0o755))
 	for i := range devices {
 		d := &Device{Name: fmt.Sprint("efa_", i), instance: in, index: n.devices}
 		n.devices++
-		must(n.t, d.appear())
+		must(n.t, d.addToSysfs())
 		in.Devices = append(in.Devices, d)
 	}
 	return in
@@ -85,12 +85,12 @@ func (in *Instance) Unblock() { in.setBlocked(false) }
 func (in *Instance) setBlocked(blocked bool) {
 	in.network.t.Helper()
 	for _, d := range in.Devices {
-		d.order("block", bit(blocked))
+		d.command("block", bit(blocked))
 	}
 }
 
-// appear gives the device its entry in sysfs.
-func (d *Device) appear() error {
+// addToSysfs gives the device its entry in sysfs.
+func (d *Device) addToSysfs() error {
 	n := d.instance.network
 	dir := filepath.Join(n.dir, "devices", strconv.Itoa(d.index))
 	write := func(name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text+"\n"), 0o644) }

@@ -95,8 +95,8 @@ func (n *Network) TakeViolations() []string {
 	return strings.Split(strings.TrimSpace(string(text)), "\n")
 }
 
-// order has taken effect when it returns. It needs mu.
-func (n *Network) order(verb string, args ...int) (answer Counters) {
+// command has taken effect when it returns. It needs mu.
+func (n *Network) command(verb string, args ...int) (answer Counters) {
 	n.t.Helper()
 	_, err := fmt.Fprintln(n.orders, verb, strings.Trim(fmt.Sprint(args), "[]"))
 	must(n.t, err)

@@ -33,7 +33,7 @@ func TestCallsFailAsOnHardware(t *testing.T) {
 	} {
 		for _, profile := range profiles {
 			t.Run(name+"/"+profile.Name, func(t *testing.T) {
-				play(t, stage(t, Options{Profile: profile, Seed: 1}), name).end()
+				startDriver(t, newInstance(t, Options{Profile: profile, Seed: 1}), name).end()
 			})
 		}
 	}
@@ -46,7 +46,7 @@ func TestProfilesDiffer(t *testing.T) {
 		Gen2:       "caps 15 channels 1 EFA_1.2 1",
 		Gen2Debian: "caps 7 channels 1 EFA_1.2 1",
 	} {
-		assert.Equal(t, want, play(t, stage(t, Options{Profile: profile}), "describe").end(), profile.Name)
+		assert.Equal(t, want, startDriver(t, newInstance(t, Options{Profile: profile}), "describe").end(), profile.Name)
 	}
 }
 
@@ -64,8 +64,8 @@ func TestMisuseAborts(t *testing.T) {
 		"leak":                     "objects left",
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := stage(t, Options{Seed: 1})
-			assert.ErrorContains(t, play(t, node, name).cmd.Wait(), "aborted")
+			node := newInstance(t, Options{Seed: 1})
+			assert.ErrorContains(t, startDriver(t, node, name).cmd.Wait(), "aborted")
 			violations := node.network.TakeViolations()
 			require.Len(t, violations, 1)
 			assert.Contains(t, violations[0], want)
@@ -75,8 +75,8 @@ func TestMisuseAborts(t *testing.T) {
 
 func TestASeedReordersWithoutDuplicating(t *testing.T) {
 	for seed, want := range []string{"arrivals 0 completions 0", "arrivals 1 completions 1"} {
-		node := stage(t, Options{Seed: uint64(seed)})
-		assert.Equal(t, want, play(t, node, "disorder").end())
+		node := newInstance(t, Options{Seed: uint64(seed)})
+		assert.Equal(t, want, startDriver(t, node, "disorder").end())
 		count := node.Devices[0].Counters()
 		assert.Equal(t, seed != 0, count.Reordered > 0)
 		assert.Equal(t, 64+1, count.Sends)
@@ -91,9 +91,9 @@ func TestSilenceIsUnreachableAndThenUnresponsive(t *testing.T) {
 		Gen2:       "15/20 0/0 13/20 0/0 13/20 15/20 0/0 ",
 		Gen2Debian: "15/21 0/0 13/20 0/0 13/20 15/21 0/0 ",
 	} {
-		node := stage(t, Options{Profile: profile, Timeout: 20 * time.Millisecond})
+		node := newInstance(t, Options{Profile: profile, Timeout: 20 * time.Millisecond})
 		from, to := node.Devices[0], node.Devices[1]
-		s := play(t, node, "outcomes")
+		s := startDriver(t, node, "outcomes")
 		for _, act := range []func(){
 			node.Block, node.Unblock, to.Cut, to.Mend,
 			func() { from.Fail(Unresponsive, 1) }, func() { from.Fail(Unreachable, 1) }, func() {},
@@ -109,33 +109,33 @@ func TestSilenceIsUnreachableAndThenUnresponsive(t *testing.T) {
 
 func TestAStaleKeyFailsOrVanishes(t *testing.T) {
 	for silent, want := range map[bool]string{false: "9", true: "0"} {
-		node := stage(t, Options{SilentStaleKeys: silent})
-		assert.Equal(t, want, play(t, node, "stale_key").end())
+		node := newInstance(t, Options{SilentStaleKeys: silent})
+		assert.Equal(t, want, startDriver(t, node, "stale_key").end())
 		assert.Equal(t, 1, node.Devices[1].Counters().StaleKeys)
 		assert.Zero(t, node.Devices[1].Counters().Receives)
 	}
 }
 
 func TestRemovalIsFatal(t *testing.T) {
-	node := stage(t, Options{})
-	s := play(t, node, "removal")
+	node := newInstance(t, Options{})
+	s := startDriver(t, node, "removal")
 	s.atPause(node.Devices[0].Remove)
 	s.end()
 }
 
 func TestARefusalFires(t *testing.T) {
-	node := stage(t, Options{})
+	node := newInstance(t, Options{})
 	node.Devices[1].Refuse(ModifyQP, 2, syscall.ENOMEM)
-	s := play(t, node, "describe")
+	s := startDriver(t, node, "describe")
 	require.Error(t, s.cmd.Wait())
-	assert.Regexp(t, `IBV_QPS_RTS.* is 12, not 0`, s.said())
+	assert.Regexp(t, `IBV_QPS_RTS.* is 12, not 0`, s.output())
 	assert.Equal(t, 1, node.Devices[1].Counters().Refused)
 }
 
 func TestAPacketOutlivesItsQueuePair(t *testing.T) {
-	node := stage(t, Options{})
+	node := newInstance(t, Options{})
 	from := node.Devices[0]
-	s := play(t, node, "orphan")
+	s := startDriver(t, node, "orphan")
 	s.atPause(func() { from.Delay(time.Second) })
 	s.atPause(func() {
 		for from.Counters().Departures < 2 {
@@ -147,8 +147,8 @@ func TestAPacketOutlivesItsQueuePair(t *testing.T) {
 }
 
 func TestADeviceServesAStoppedProgramAndForgetsAKilledOne(t *testing.T) {
-	node := stage(t, Options{Seed: 1})
-	victim := play(t, node, "victim")
+	node := newInstance(t, Options{Seed: 1})
+	victim := startDriver(t, node, "victim")
 	victim.awaitPause()
 	require.NoError(t, victim.cmd.Process.Signal(unix.SIGSTOP))
 	var err error = unix.EINTR
@@ -157,7 +157,7 @@ func TestADeviceServesAStoppedProgramAndForgetsAKilledOne(t *testing.T) {
 	}
 	require.NoError(t, err)
 
-	witness := play(t, node, "witness", "VICTIM="+victim.said())
+	witness := startDriver(t, node, "witness", "VICTIM="+victim.output())
 	witness.atPause(func() {
 		victim.kill()
 		count := node.Devices[1].Counters()

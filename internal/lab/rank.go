@@ -78,7 +78,7 @@ var closeEndpoint = NewTask("close", func(_ context.Context, r *Rank, _ None) er
 	return r.Endpoint().Close()
 })
 
-// Connect connects to another process by its token, afresh if they had parted.
+// Connect connects to another process by its token, afresh if their Peer had ended.
 func (p *Process) Connect(to *Process) error {
 	p.t.Helper()
 	return p.ConnectAt(to.Token, to)
@@ -94,7 +94,7 @@ func (p *Process) ConnectAt(addr string, to *Process) error {
 	if err := connect.Start(p, destination{addr, to.Token}).Err(); err != nil {
 		return err
 	}
-	return meetAfresh.Start(to, p.Token).Err()
+	return renewPeer.Start(to, p.Token).Err()
 }
 
 type destination struct{ Addr, Token string }
@@ -114,7 +114,7 @@ var connect = NewTask("connect", func(ctx context.Context, r *Rank, to destinati
 	return nil
 })
 
-var meetAfresh = NewTask("meet afresh", func(_ context.Context, r *Rank, token string) error {
+var renewPeer = NewTask("renew peer", func(_ context.Context, r *Rank, token string) error {
 	r.mu.Lock()
 	delete(r.peers, token)
 	r.mu.Unlock()

@@ -46,7 +46,8 @@ var sendStream = NewTask("send a stream", func(stop context.Context, r *Rank, e 
 			break
 		}
 		status, failure := requests[done%len(requests)].Wait(ctx)
-		if err = cmp.Or(err, failure); err == nil {
+		err = cmp.Or(err, failure)
+		if err == nil {
 			meter.count(status.Len, nil)
 		}
 	}

@@ -18,7 +18,7 @@ static struct ibv_sge range_of(const struct weft_work *work) {
 static const unsigned flags_for[] = {
 	[WEFT_SEND] = IBV_SEND_SIGNALED,
 	[WEFT_SEND_INLINE] = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
-	[WEFT_SEND_QUIETLY] = IBV_SEND_INLINE,
+	[WEFT_SEND_UNSIGNALLED] = IBV_SEND_INLINE,
 	[WEFT_READ] = IBV_SEND_SIGNALED,
 };
 

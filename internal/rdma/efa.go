@@ -30,7 +30,8 @@ func LoadEFA() error {
 }
 
 func (d *device) EFA() (efa EFA, err error) {
-	if err = loadEFA(); err == nil {
+	err = loadEFA()
+	if err == nil {
 		err = check("efadv_query_device", C.weft_query_efa(d.c, twin[C.struct_weft_efa](&efa)))
 	}
 	return efa, err

@@ -31,7 +31,8 @@ func (d *device) Register(buf []byte, access Access) (Region, error) {
 	r := spareRegions.Get().(*region)
 	r.pinner.Pin(&buf[0])
 	start := uintptr(unsafe.Pointer(&buf[0]))
-	if r.addr = uint64(start); access&(RemoteRead|RemoteWrite) != 0 {
+	r.addr = uint64(start)
+	if access&(RemoteRead|RemoteWrite) != 0 {
 		// The offset within a page, even a huge one, must stay as it is.
 		const offset = 2<<20 - 1
 		r.addr = rand.Uint64()>>2&^offset | r.addr&offset

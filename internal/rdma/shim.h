@@ -28,7 +28,7 @@ struct weft_work {
 struct weft_completion { uint64_t id; uint32_t qp, len, status, vendor; };
 struct weft_event { uint32_t kind, qp; };
 
-enum { WEFT_SEND, WEFT_SEND_INLINE, WEFT_SEND_QUIETLY, WEFT_READ, WEFT_WRITE };
+enum { WEFT_SEND, WEFT_SEND_INLINE, WEFT_SEND_UNSIGNALLED, WEFT_READ, WEFT_WRITE };
 enum { WEFT_OTHER_EVENT, WEFT_PORT_CHANGED, WEFT_RECEIVES_DRAINED, WEFT_DEVICE_FAILED };
 
 // The pointers in these are rdma-core's own objects.

@@ -166,9 +166,9 @@ type Op uint32
 
 // The operations. Receives ignore theirs.
 const (
-	Send        Op = iota
-	SendInline     // the buffer is free once posted
-	SendQuietly    // inline, and completes only if it fails; its slot is free once later work completes
+	Send            Op = iota
+	SendInline         // the buffer is free once posted
+	SendUnsignalled    // inline, and completes only if it fails; its slot is free once later work completes
 	Read
 	Write // only on an SRD
 )
@@ -222,7 +222,7 @@ var statusReasons = map[uint32]string{
 	12: "the peer's device does not answer: the peer has ended, or the link to it is down",
 }
 
-// An Event is news from a device that belongs to no piece of Work.
+// An Event is a notice from a device that belongs to no piece of Work.
 type Event struct {
 	_    structs.HostLayout
 	Kind EventKind

@@ -23,7 +23,8 @@ type adapter struct {
 
 func openAdapter(name string) (a adapter, err error) {
 	a.name = name
-	if a.hw, err = rdma.Open(name); err != nil {
+	a.hw, err = rdma.Open(name)
+	if err != nil {
 		return a, err
 	}
 	if err := a.query(); err != nil {
@@ -33,7 +34,8 @@ func openAdapter(name string) (a adapter, err error) {
 }
 
 func (a *adapter) query() (err error) {
-	if a.EFA, err = a.hw.EFA(); err != nil {
+	a.EFA, err = a.hw.EFA()
+	if err != nil {
 		return err
 	}
 	port, err := a.hw.Port(onlyPort)
@@ -41,7 +43,8 @@ func (a *adapter) query() (err error) {
 		return err
 	}
 	// The limit is the longest message, which is more than the port's MTU.
-	if a.maxMessage = int(port.MaxMessage); a.maxBody() < provider.MinBody {
+	a.maxMessage = int(port.MaxMessage)
+	if a.maxBody() < provider.MinBody {
 		return fmt.Errorf("its messages hold only %d bytes: use tcp", a.maxMessage)
 	}
 	gids, err := a.hw.GIDs()

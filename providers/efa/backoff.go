@@ -12,25 +12,25 @@ const (
 	// no receive posted.
 	deviceRetries = 3
 
-	// The longest rest is well short of what the engine waits before it suspects a path,
+	// The longest backoff is well short of what the engine waits before it suspects a path,
 	// so that a peer which wakes from a stop is not left to tcp.
-	shortestRest, longestRest = 100 * time.Microsecond, 16 * time.Millisecond
+	minBackoff, maxBackoff = 100 * time.Microsecond, 16 * time.Millisecond
 
-	// A conn that the engine has closed gives up after about a second of rests.
-	maxLastRests = 64
+	// A conn that the engine has closed gives up after about a second of retries.
+	maxRetriesAfterClose = 64
 )
 
-// A backoff is a conn's patience with a peer that has no room. It lasts until Close: a
+// A backoff is how a conn retries a peer that has no room. It lasts until Close: a
 // device that says so is alive, and its process may be only slow or stopped.
 //
-// The conn rests, and then sends one packet at a time until one is taken. Meanwhile its
+// The conn waits, and then sends one packet at a time until one is taken. Meanwhile its
 // packets wait in the Go heap, so that stopped peers hold no registered buffer.
 type backoff struct {
-	deferred  fifo.Queue[[]byte]
-	delay     time.Duration // zero once a packet has been taken
-	retryAt   time.Time
-	resting   bool
-	lastRests uint8 // since Close
+	deferred          fifo.Queue[[]byte]
+	delay             time.Duration // zero once a packet has been taken
+	retryAt           time.Time
+	backingOff        bool
+	retriesAfterClose uint8 // since Close
 }
 
 func (b *backoff) congested() bool { return b.delay > 0 || b.deferred.Len() > 0 }
@@ -38,7 +38,7 @@ func (b *backoff) congested() bool { return b.delay > 0 || b.deferred.Len() > 0 
 // window is how many sends may be in flight.
 func (b *backoff) window() int {
 	switch {
-	case b.resting:
+	case b.backingOff:
 		return 0
 	case b.delay > 0:
 		return 1
@@ -46,58 +46,59 @@ func (b *backoff) window() int {
 	return sendDepth
 }
 
-// putOff keeps a packet that came back, to send it again.
-func (c *conn) putOff(j *job) {
-	if j.kind == frames {
-		c.spill(j.parcel)
+// deferPacket keeps a packet that came back, to send it again.
+func (c *conn) deferPacket(o *operation) {
+	if o.kind == frames {
+		c.spill(o.packetBuffer)
 	} else {
-		c.owed = j.kind
+		c.pendingControl = o.kind
 	}
 	for c.unsent.Len() > 0 {
 		p := c.unsent.Pop()
 		c.spill(p)
-		c.share.Give(p.buffer)
+		c.share.Put(p.buffer)
 	}
-	if c.resting {
+	if c.backingOff {
 		return
 	}
-	if c.stage != held {
-		c.lastRests++
+	if c.stage != open {
+		c.retriesAfterClose++
 	}
 	d := c.device
-	c.delay = min(max(2*c.delay, shortestRest), longestRest)
-	c.resting, c.retryAt = true, time.Now().Add(c.delay)
-	if len(d.resting) == 0 || c.retryAt.Before(d.nextRetry) {
+	c.delay = min(max(2*c.delay, minBackoff), maxBackoff)
+	c.backingOff, c.retryAt = true, time.Now().Add(c.delay)
+	if len(d.backingOff) == 0 || c.retryAt.Before(d.nextRetry) {
 		d.nextRetry = c.retryAt
 	}
-	d.resting = append(d.resting, c)
+	d.backingOff = append(d.backingOff, c)
 }
 
-func (c *conn) spill(p parcel) {
+func (c *conn) spill(p packetBuffer) {
 	d := c.device
 	c.deferred.Push(d.spilled.Clone(d.pool.Bytes(p.buffer)[:p.size]))
 }
 
-func (c *conn) unspill() parcel {
+func (c *conn) unspill() packetBuffer {
 	d, packet, b := c.device, c.deferred.Pop(), c.share.Take()
 	size := copy(d.pool.Bytes(b), packet)
 	d.spilled.Put(packet)
-	return parcel{b, int32(size)}
+	return packetBuffer{b, int32(size)}
 }
 
-// rouse ends the rests that are over, and reports whether there were any.
-func (d *device) rouse(now time.Time) bool {
+// endBackoffs resumes the conns whose backoff is over, and reports whether there were any.
+func (d *device) endBackoffs(now time.Time) bool {
 	if now.Before(d.nextRetry) {
 		return false
 	}
-	d.nextRetry = now.Add(longestRest)
-	d.resting = slices.DeleteFunc(d.resting, func(c *conn) bool {
-		if c.resting = now.Before(c.retryAt); !c.resting {
-			c.device.line.Join(c)
+	d.nextRetry = now.Add(maxBackoff)
+	d.backingOff = slices.DeleteFunc(d.backingOff, func(c *conn) bool {
+		c.backingOff = now.Before(c.retryAt)
+		if !c.backingOff {
+			c.device.waiters.Add(c)
 		} else if c.retryAt.Before(d.nextRetry) {
 			d.nextRetry = c.retryAt
 		}
-		return !c.resting
+		return !c.backingOff
 	})
 	return true
 }

@@ -12,42 +12,42 @@ import (
 
 var errClosed = errors.New("the connection was closed")
 
-// maxParting bounds the conns that the engine does not hold, and so what strangers can
+// maxClosing bounds the conns that the engine does not hold, and so what unknown senders can
 // cost. Past it a peer gets no last packet, and finds out when it next sends.
-const maxParting = 1024
+const maxClosing = 1024
 
 // A stage is how far a conn has come towards its end.
 type stage uint8
 
 const (
-	held     stage = iota // by the engine
-	closed                // and sending what it had taken
-	parted                // its last packet is on the way
-	released              // nothing of it is left in the device
+	open          stage = iota // the engine holds it
+	closed                     // and sending what it had taken
+	disconnecting              // its last packet is on the way
+	released                   // nothing of it is left in the device
 )
 
 // A conn carries frames between two queue pairs, which know nothing of it.
 type conn struct {
 	device *device
 	id     sessionID
-	nonce  uint64 // ours, or for a refusal, that of whoever the stranger asked for
+	nonce  uint64 // ours, or for a refusal, that of the endpoint that was asked for
 	remote address
 	handle *handle
 	sink   provider.Sink
 
 	dialling  *time.Timer // until it is up
-	err       error       // set once the sink is to hear no more
+	err       error       // set once the sink is to get no more calls
 	stage     stage
 	abandoned bool // nothing more is posted
 
-	owed      kind   // a packet without frames, which goes first
-	refused   bool   // a frame, so that Writable is due
-	kit.Place        // in the device's line
-	answers   uint32 // the handle's, when Stuck was last called
-	unsent    fifo.Queue[parcel]
-	share     kit.Share
-	sends     int // in flight
-	pieces    int // of transfers, in flight
+	pendingControl kind   // a packet without frames, which goes first
+	refused        bool   // a frame, so that Writable is due
+	kit.WaitEntry         // in the device's waiters
+	answers        uint32 // the handle's, when Stuck was last called
+	unsent         fifo.Queue[packetBuffer]
+	share          kit.Share
+	sends          int // in flight
+	pieces         int // of transfers, in flight
 	backoff
 
 	kit.Exposures
@@ -66,14 +66,8 @@ func (d *device) newConn(id sessionID, remote address) (*conn, error) {
 }
 
 func (c *conn) deliver(data []byte) {
-	for len(data) > 0 && c.err == nil {
-		head, body, rest := kit.CutFrame(data, maxBody)
-		if head == nil {
-			c.fail(provider.ErrCorrupt)
-			return
-		}
-		c.sink.Frame(head, body)
-		data = rest
+	if err := kit.DeliverFrames(c.sink, data, maxBody, &c.err); err != nil {
+		c.fail(err)
 	}
 }
 
@@ -82,36 +76,36 @@ func (c *conn) deliver(data []byte) {
 // keeps that answer to itself, and then only its own timeout tells of silence.
 func (c *conn) Stuck() bool {
 	h := c.handle
-	silent := h.jobs > 0 && h.answers == c.answers
+	silent := h.ops > 0 && h.answers == c.answers
 	c.answers = h.answers
-	// It may be waiting for the places that other conns to the same device hold.
-	return silent && (c.sends+c.pieces > 0 || c.InLine()) && c.device.Has(rdma.CanLimitRetries)
+	// It may be waiting for the queue entries that other conns to the same device hold.
+	return silent && (c.sends+c.pieces > 0 || c.Queued()) && c.device.Has(rdma.CanLimitRetries)
 }
 
-// completed ends a job.
-func (c *conn) completed(j *job, f fault) {
+// completed ends an operation.
+func (c *conn) completed(o *operation, f fault) {
 	c.handle.completed(f)
-	if j.kind == nothing {
-		c.transferred(j.piece, f)
+	if o.kind == nothing {
+		c.transferred(o.piece, f)
 	} else {
-		c.sent(j, f)
+		c.sent(o, f)
 	}
-	if c.stage != held {
-		c.device.line.Join(c)
+	if c.stage != open {
+		c.device.waiters.Add(c)
 	}
 }
 
-// blame ends the connection for a fault.
-func (c *conn) blame(f fault) {
+// failWith ends the connection for a fault.
+func (c *conn) failWith(f fault) {
 	d := c.device
 	if f == unreachable {
 		d.warnOnce(f, "a peer cannot be reached over EFA", f)
 	}
 	if f.timeout() {
-		// Other dials and last packets would meet the same fate, one at a time. A dial
-		// carries the advice too, if the engine has tired of the one that met it.
+		// Other dials and last packets would time out too, one at a time. Failing a later dial
+		// also reports the advice, if the engine has closed the one that timed out.
 		for _, other := range d.conns {
-			if other.handle == c.handle && (other.dialling != nil || other.stage != held) {
+			if other.handle == c.handle && (other.dialling != nil || other.stage != open) {
 				other.fail(f)
 			}
 		}
@@ -137,9 +131,9 @@ func (c *conn) down(err error) {
 
 // abandon drops all that has not been posted. The peer finds out when it next sends.
 func (c *conn) abandon(err error) {
-	c.abandoned, c.owed = true, nothing
+	c.abandoned, c.pendingControl = true, nothing
 	for c.unsent.Len() > 0 {
-		c.share.Give(c.unsent.Pop().buffer)
+		c.share.Put(c.unsent.Pop().buffer)
 	}
 	for c.deferred.Len() > 0 {
 		c.device.spilled.Put(c.deferred.Pop())
@@ -147,15 +141,16 @@ func (c *conn) abandon(err error) {
 	if c.transfers != nil {
 		c.transfers.Fail(err)
 	}
-	if c.stage != held {
-		c.device.line.Join(c)
+	if c.stage != open {
+		c.device.waiters.Add(c)
 	}
 }
 
 // Close goes on sending the frames that it took, and then a disconnect.
 func (c *conn) Close() {
 	d := c.device
-	if d.parting++; c.dialling != nil || d.parting > maxParting {
+	d.closingConns++
+	if c.dialling != nil || d.closingConns > maxClosing {
 		c.stopDialling()
 		c.abandon(errClosed) // what the peer sends next will be refused
 	}
@@ -167,19 +162,20 @@ func (c *conn) Close() {
 	c.Flush()
 }
 
-// wind takes a conn that the engine has closed towards its release.
-func (c *conn) wind() {
-	d, quiet := c.device, c.sends == 0 && !c.hasUnposted()
-	if quiet && c.stage == closed && !c.abandoned {
-		c.stage, c.owed = parted, disconnect
+// advanceClose takes a conn that the engine has closed towards its release.
+func (c *conn) advanceClose() {
+	d, drained := c.device, c.sends == 0 && !c.hasUnposted()
+	if drained && c.stage == closed && !c.abandoned {
+		c.stage, c.pendingControl = disconnecting, disconnect
 		return
 	}
-	if c.abandoned = c.abandoned || quiet; c.abandoned && d.conns[c.id] == c {
+	c.abandoned = c.abandoned || drained
+	if c.abandoned && d.conns[c.id] == c {
 		delete(d.conns, c.id)
 	}
-	if quiet && c.pieces == 0 && c.stage != released {
+	if drained && c.pieces == 0 && c.stage != released {
 		c.stage = released
 		d.release(c.remote.GID)
-		d.parting--
+		d.closingConns--
 	}
 }

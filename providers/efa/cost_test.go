@@ -25,14 +25,14 @@ func TestAThousandIdlePeersCostAHandleForEachDeviceAndARecordEach(t *testing.T) 
 	network := efatest.New(t, efatest.Options{Timeout: time.Minute})
 	hub := newHost(t, network)
 	alone := hub.nic.Counters()
-	var peers []*kittest.Station
+	var peers []*kittest.Host
 	for range instances {
 		network.AddInstance(1).Enter()
 		for range each {
 			peers = append(peers, kittest.Open(t, Provider{}, nil))
 		}
 	}
-	bytes := kittest.ConnectIdlePeers(t, hub.Station, peers)
+	bytes := kittest.ConnectIdlePeers(t, hub.Host, peers)
 	got := hub.nic.Counters()
 	t.Logf("with %d peers: %d bytes registered (%d with none), %d queue pair, %d handles, %d bytes in Go for each end, of which the conn is %d",
 		len(peers), got.RegisteredBytes, alone.RegisteredBytes, got.QueuePairs, got.Handles, bytes, unsafe.Sizeof(conn{}))
@@ -77,7 +77,7 @@ func BenchmarkOverhead(b *testing.B) {
 					return true
 				})
 				timed(&posting, func() bool { p.from.Flush(); return true })
-				for p.to.Frames < want || p.a.device().jobs.Len() > 0 {
+				for p.to.Frames < want || p.a.device().ops.Len() > 0 {
 					timed(&receiving, func() bool { return p.b.Poll(true) })
 					timed(&completing, func() bool { return p.a.Poll(true) })
 				}

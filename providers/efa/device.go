@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/rdma"
@@ -20,8 +22,8 @@ const (
 	receiveBuffers = 256
 	sendBuffers    = 120
 
-	// maxJobs bounds the sends, reads and writes of all connections together.
-	maxJobs = 512
+	// maxOps bounds the sends, reads and writes of all connections together.
+	maxOps = 512
 )
 
 // A device is one adapter in use: its queue pair, buffers and connections.
@@ -33,37 +35,37 @@ type device struct {
 	pool    *kit.Pool
 	queue   rdma.Queue
 	srd     rdma.SRD // nil once it is closed
-	owned   kit.Belongings
+	owned   kit.Closers
 
-	poller    kit.Poller
-	registrar kit.Registrar
-	warmth    int  // how many more quick polls look here
-	failed    bool // nothing more is posted or polled
-	warned    [highestFault + 1]bool
+	poller      kit.Poller
+	registrar   kit.Registrar
+	activePolls int  // how many more quick polls look here
+	failed      bool // nothing more is posted or polled
+	warned      [highestFault + 1]bool
 
-	conns   map[sessionID]*conn
-	handles map[gid]*handle
-	parting int // how many conns are closed and not yet released
+	conns        map[sessionID]*conn
+	handles      map[gid]*handle
+	closingConns int // how many conns are closed and not yet released
 
-	jobs    slots.Table[job] // by the id of their work
-	maxJobs int
-	line    kit.Line    // resumed at the end of each busy poll
-	batch   []rdma.Work // scratch for posting
+	ops     slots.Table[operation] // by the id of their work
+	maxOps  int
+	waiters kit.WaitQueue // resumed at the end of each busy poll
+	batch   []rdma.Work   // scratch for posting
 
 	unreported []kit.Piece // those that completed during Close
 
-	resting   []*conn
-	nextRetry time.Time    // the earliest of theirs
-	spilled   bufpool.Pool // for their packets
+	backingOff []*conn
+	nextRetry  time.Time    // the earliest of theirs
+	spilled    bufpool.Pool // for their packets
 }
 
-// A job is a send, or a piece of a transfer, that has been posted.
-type job struct {
-	id     uint64
-	conn   *conn
-	kind   kind // nothing for a piece
-	parcel parcel
-	piece  kit.Piece
+// An operation is a send, or a piece of a transfer, that has been posted.
+type operation struct {
+	id           uint64
+	conn         *conn
+	kind         kind // nothing for a piece
+	packetBuffer packetBuffer
+	piece        kit.Piece
 }
 
 func (p *port) addDevice(name string) error {
@@ -72,8 +74,8 @@ func (p *port) addDevice(name string) error {
 		return err
 	}
 	d := &device{
-		adapter: a, port: p, owned: kit.Belongings{a.hw}, registrar: kit.Registrar{Device: a.hw, Log: p.log},
-		conns: map[sessionID]*conn{}, handles: map[gid]*handle{}, maxJobs: min(maxJobs, int(a.Sends)),
+		adapter: a, port: p, owned: kit.Closers{a.hw}, registrar: kit.Registrar{Device: a.hw, Log: p.log},
+		conns: map[sessionID]*conn{}, handles: map[gid]*handle{}, maxOps: min(maxOps, int(a.Sends)),
 	}
 	if err := d.open(); err != nil {
 		return errors.Join(err, d.close())
@@ -86,24 +88,27 @@ func (p *port) addDevice(name string) error {
 
 func (d *device) open() (err error) {
 	receives := min(receiveBuffers, int(d.Receives))
-	if d.pool, err = kit.NewPool(d.hw, receives, sendBuffers, bufferSize); err != nil {
+	d.pool, err = kit.NewPool(d.hw, receives, sendBuffers, bufferSize)
+	if err != nil {
 		return err
 	}
 	d.owned = append(d.owned, d.pool)
-	completions := d.maxJobs + receives
-	if d.queue, err = d.hw.NewQueue(completions, 0); err != nil {
+	completions := d.maxOps + receives
+	d.queue, err = d.hw.NewQueue(completions, 0)
+	if err != nil {
 		return err
 	}
 	d.owned = append(d.owned, d.queue)
-	shape := rdma.SRDShape{Sends: uint32(d.maxJobs), Receives: uint32(receives), QKey: qkey}
+	shape := rdma.SRDShape{Sends: uint32(d.maxOps), Receives: uint32(receives), QKey: qkey}
 	shape.Reads, shape.Writes = d.direct()&rdma.CanRead != 0, d.direct()&rdma.CanWrite != 0
 	if d.Has(rdma.CanLimitRetries) {
 		shape.NotReadyRetries = deviceRetries
 	}
-	if d.srd, err = d.queue.NewSRD(shape); err != nil {
+	d.srd, err = d.queue.NewSRD(shape)
+	if err != nil {
 		return err
 	}
-	events, err := kit.WatchEvents(d.hw, func(rdma.Event) {}, func(err error) { d.port.mail.Post(func() { d.lose(err) }) })
+	events, err := kit.WatchEvents(d.hw, func(rdma.Event) {}, func(err error) { d.port.calls.Post(func() { d.lose(err) }) })
 	if err != nil {
 		return err
 	}
@@ -116,7 +121,7 @@ func (d *device) open() (err error) {
 	if d.queue.FD() < 0 {
 		return nil
 	}
-	return d.port.bell.Add(d.queue)
+	return d.port.epoll.Add(d.queue.FD(), unix.EPOLLIN)
 }
 
 func (d *device) close() error {
@@ -124,9 +129,9 @@ func (d *device) close() error {
 	if d.srd != nil {
 		errs = append(errs, d.srd.Close())
 	}
-	for j := range d.jobs.All() {
-		if j.kind == nothing {
-			j.piece.Drop()
+	for o := range d.ops.All() {
+		if o.kind == nothing {
+			o.piece.Drop()
 		}
 	}
 	for _, piece := range d.unreported {
@@ -135,23 +140,24 @@ func (d *device) close() error {
 	for _, h := range d.handles {
 		errs = append(errs, h.Close())
 	}
-	if errs = append(errs, d.owned.Close()); d.failed {
+	errs = append(errs, d.owned.Close())
+	if d.failed {
 		return nil // a device that has been removed refuses everything
 	}
 	return errors.Join(errs...)
 }
 
-// A receive's id is its buffer. The ids of jobs are all higher.
+// A receive's id is its buffer. The ids of operations are all higher.
 func (d *device) repost(b kit.Buffer) { d.poller.Repost(d.pool.Work(uint64(b), b, bufferSize)) }
 
-// poll serves one batch. Stirred says that buffers may have been freed already.
-func (d *device) poll(thorough, stirred bool) (busy bool) {
+// poll serves one batch. Freed says that buffers may have been freed already.
+func (d *device) poll(thorough, freed bool) (busy bool) {
 	busy = d.poller.Poll()
-	if thorough && len(d.resting) > 0 {
-		busy = d.rouse(time.Now()) || busy
+	if thorough && len(d.backingOff) > 0 {
+		busy = d.endBackoffs(time.Now()) || busy
 	}
-	if busy || stirred {
-		d.line.Resume()
+	if busy || freed {
+		d.waiters.Resume()
 	}
 	return busy
 }
@@ -174,18 +180,18 @@ func (d *device) serve(done *rdma.Completion) {
 }
 
 func (d *device) finish(id uint64, f fault) {
-	if j, ok := d.jobs.Get(id); ok {
-		d.jobs.Remove(id)
-		j.conn.completed(&j, f)
+	if o, ok := d.ops.Get(id); ok {
+		d.ops.Remove(id)
+		o.conn.completed(&o, f)
 	}
 }
 
-// fail is lose for any place outside Poll, or in the middle of a batch.
+// fail is lose for callers outside Poll, or in the middle of a batch.
 func (d *device) fail(cause error) {
 	if !d.failed {
 		d.failed = true
 		d.poller.Stop()
-		d.port.mail.Post(func() { d.lose(cause) })
+		d.port.calls.Post(func() { d.lose(cause) })
 	}
 }
 
@@ -197,7 +203,7 @@ func (d *device) lose(cause error) {
 	d.port.log.Warn("an EFA device has failed or been removed", "device", d.name, "reason", cause)
 	d.failed = true
 	d.poller.Stop()
-	d.port.bell.Remove(d.queue)
+	d.port.epoll.Remove(d.queue.FD()) // its channel stays readable, and would keep the engine awake
 	// This is what makes the buffers of transfers safe. It fails only if the device is gone.
 	_ = d.srd.Close()
 	d.srd = nil
@@ -205,8 +211,8 @@ func (d *device) lose(cause error) {
 	for _, c := range d.conns {
 		c.fail(err)
 	}
-	for j := range d.jobs.All() {
-		d.finish(j.id, flushed)
+	for o := range d.ops.All() {
+		d.finish(o.id, flushed)
 	}
 	d.port.dropRail(d.rail)
 }

@@ -17,7 +17,7 @@ const (
 
 var errNotDirect = errors.New("the connection cannot reach the peer's memory")
 
-func (c *conn) can(a rdma.Abilities) bool { return c.direct&a != 0 && !c.abandoned && c.stage == held }
+func (c *conn) can(a rdma.Abilities) bool { return c.direct&a != 0 && !c.abandoned && c.stage == open }
 
 func (c *conn) Expose(buf []byte) (provider.Key, bool) {
 	if len(buf) < minExposed || !c.can(rdma.CanRead) {
@@ -47,17 +47,17 @@ func (c *conn) Write(src []byte, key provider.Key, token uint64) {
 func (c *conn) transfer(op rdma.Op, needs rdma.Abilities, buf []byte, key provider.Key, token uint64) {
 	d := c.device
 	if !c.can(needs) {
-		d.port.mail.Post(func() { c.sink.CopyDone(token, errNotDirect) })
+		d.port.calls.Post(func() { c.sink.CopyDone(token, errNotDirect) })
 		return
 	}
 	if c.transfers == nil {
-		c.transfers = kit.NewTransfers(&d.registrar, d.pool.ShareIn(&c.handle.buffers), &d.port.mail, c.sink, int(d.MaxRDMA))
+		c.transfers = kit.NewTransfers(&d.registrar, d.pool.ShareIn(&c.handle.buffers), &d.port.calls, c.sink, int(d.MaxRDMA))
 	}
 	c.transfers.Add(op, buf, key, token)
 	if c.pieces == 0 || len(buf) > kit.MaxBounced {
 		c.Flush()
 	} else {
-		c.device.line.Join(c) // so that a run of small ones is posted together
+		c.device.waiters.Add(c) // so that a run of small ones is posted together
 	}
 }
 
@@ -73,24 +73,24 @@ func (c *conn) startTransfers() {
 		if !ok {
 			break
 		}
-		c.start(work, job{piece: piece})
+		c.start(work, operation{piece: piece})
 	}
 	if c.transfers.Waiting() {
-		c.device.line.Join(c)
+		c.device.waiters.Add(c)
 	}
 }
 
 func (c *conn) transferred(piece kit.Piece, f fault) {
 	c.pieces--
 	switch {
-	case c.device.port.closing: // outside Poll, so the sink must not hear
+	case c.device.port.closing: // outside Poll, so the sink must not be called
 		c.device.unreported = append(c.device.unreported, piece)
 	case f == noFault:
 		c.transfers.Complete(piece, nil)
 	case f == notExposed || f == unknownPeer: // the peer has revoked the key, or closed
 		c.transfers.Complete(piece, f)
 	default:
-		c.blame(f)
+		c.failWith(f)
 		c.transfers.Complete(piece, f)
 	}
 }

@@ -28,7 +28,7 @@ func TestStoppedPeersHoldNoBuffersAndLoseNothing(t *testing.T) {
 	// Between them, these would take every buffer if they kept what came back.
 	var from, to []*kittest.End
 	for range 40 {
-		dialled, accepted := p.a.Connect(p.b.Station)
+		dialled, accepted := p.a.Connect(p.b.Host)
 		from, to = append(from, dialled), append(to, accepted)
 	}
 	body, sent := make([]byte, maxBody), make([]int, len(from))
@@ -38,7 +38,7 @@ func TestStoppedPeersHoldNoBuffersAndLoseNothing(t *testing.T) {
 			for send(e, body) {
 				sent[i]++
 			}
-			all = all && e.Conn.(*conn).delay == longestRest
+			all = all && e.Conn.(*conn).delay == maxBackoff
 		}
 		return all
 	})
@@ -49,11 +49,11 @@ func TestStoppedPeersHoldNoBuffersAndLoseNothing(t *testing.T) {
 	}
 
 	other := newHost(t, p.network)
-	dialled, accepted := p.a.Connect(other.Station)
+	dialled, accepted := p.a.Connect(other.Host)
 	for range 4 {
 		require.True(t, send(dialled, body))
 	}
-	p.a.Await("another peer's frames", func() bool { return accepted.Frames == 4 }, other.Station)
+	p.a.Await("another peer's frames", func() bool { return accepted.Frames == 4 }, other.Host)
 
 	for i, e := range to {
 		p.await("the frames that were put off", func() bool { return e.Frames == sent[i] })
@@ -85,7 +85,7 @@ func TestEachVendorErrorEndsTheConnectionWithAdvice(t *testing.T) {
 		if f == notReady || f.fatal() {
 			continue
 		}
-		from, _ := p.a.Connect(p.b.Station)
+		from, _ := p.a.Connect(p.b.Host)
 		p.a.nic.Fail(efatest.Status(f), 1)
 		require.True(t, send(from, nil))
 		p.await("Down", func() bool { return from.Err != nil })
@@ -117,14 +117,14 @@ func TestASuccessorSaysThatItsPredecessorIsGone(t *testing.T) {
 	p := newPair(t, efatest.Options{})
 	rail, number := p.b.Rails()[0], p.b.device().address.QP
 	p.b.nic.Cut() // so that no disconnect is heard, as with a kill
-	p.b.Shut()
+	p.b.Shutdown()
 	p.b.nic.Mend()
 	successor := kittest.Open(t, Provider{}, nil)
 	require.Equal(t, number, successor.Port.(*port).devices[0].address.QP)
 
 	require.True(t, send(p.from, nil))
 	p.a.Await("Down", func() bool { return p.from.Err != nil }, successor)
-	assert.ErrorIs(t, p.from.Err, errNotHere)
+	assert.ErrorIs(t, p.from.Err, errWrongEndpoint)
 	assert.ErrorIs(t, p.a.Try(rail, successor), provider.ErrGone)
 	assert.Nil(t, successor.Accepted)
 	successor.Await("its refusals to be forgotten", func() bool { return p.b.nic.Counters().Handles == 0 })
@@ -167,7 +167,7 @@ func TestOpenFailsCleanlyAtEachCall(t *testing.T) {
 		efatest.CreateChannel, efatest.CreateCQ, efatest.CreateQP, efatest.ModifyQP,
 	} {
 		nic.Refuse(call, 0, syscall.EIO)
-		_, err := Provider{}.Open(new(kittest.Station), provider.Options{Log: slog.New(slog.DiscardHandler)})
+		_, err := Provider{}.Open(new(kittest.Host), provider.Options{Log: slog.New(slog.DiscardHandler)})
 		require.ErrorContains(t, err, "efa_0", fmt.Sprint("call ", call))
 		got := nic.Counters()
 		assert.Equal(t, i+1, got.Refused)
@@ -225,8 +225,8 @@ func TestClosingInTheMiddleOfATransferFreesItsRegionLast(t *testing.T) {
 	key, ok := p.to.Conn.(provider.Direct).Expose(make([]byte, 8<<20))
 	require.True(t, ok)
 	p.from.Conn.(provider.Direct).Read(make([]byte, 8<<20), key, 1)
-	require.Equal(t, transferDepth, p.a.device().jobs.Len())
-	p.a.Shut()
+	require.Equal(t, transferDepth, p.a.device().ops.Len())
+	p.a.Shutdown()
 	assert.Zero(t, p.from.Reads)
 	assert.Zero(t, p.a.nic.Counters().Regions)
 }

@@ -16,30 +16,31 @@ import (
 //
 // The peer's RDMA reads and writes need it too: a device serves only those that it has a handle for.
 //
-// Work for a device that has gone silent keeps its buffer and its place in the queue until
+// Work for a device that has gone silent keeps its buffer and its queue entry until
 // ours gives up, so the connections to one device are rationed together.
 type handle struct {
 	rdma.Handle
-	users   int
-	buffers kit.Group
-	jobs    int
-	answers uint32 // counts the jobs that the device has answered
-	heard   bool   // since the handle was made, or a job last timed out
+	users      int
+	buffers    kit.Group
+	ops        int
+	answers    uint32 // counts the operations that the device has answered
+	responsive bool   // since the handle was made, or an operation last timed out
 }
 
-// mayStart lets a remote device have half of the places that others leave, or one until
+// mayStart lets a remote device have half of the queue entries that others leave, or one until
 // it answers. Without a limit on retries, one for a stopped process would never come back.
 func (d *device) mayStart(h *handle) bool {
-	free := d.maxJobs - d.jobs.Len()
-	if !h.heard && d.Has(rdma.CanLimitRetries) {
+	free := d.maxOps - d.ops.Len()
+	if !h.responsive && d.Has(rdma.CanLimitRetries) {
 		free = min(free, 1)
 	}
-	return h.jobs < free
+	return h.ops < free
 }
 
 func (h *handle) completed(f fault) {
-	h.jobs--
-	if h.heard = !f.timeout(); h.heard {
+	h.ops--
+	h.responsive = !f.timeout()
+	if h.responsive {
 		h.answers++
 	}
 }
@@ -61,7 +62,8 @@ func (d *device) acquire(remote gid) (*handle, error) {
 // release needs the user's work to have completed, since it would fail with the handle.
 func (d *device) release(remote gid) {
 	h := d.handles[remote]
-	if h.users--; h.users == 0 {
+	h.users--
+	if h.users == 0 {
 		delete(d.handles, remote)
 		_ = h.Close() // only a device that has been removed refuses
 	}

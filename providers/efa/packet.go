@@ -49,7 +49,7 @@ const (
 const headerSize = 48
 
 // A header starts every packet. It holds the sender's whole address, so that a
-// stranger can be answered even by a device that cannot tell who sent a packet.
+// sender can be answered even by a device that cannot tell who sent a packet.
 type header struct {
 	kind    kind
 	direct  rdma.Abilities // of the sender's device

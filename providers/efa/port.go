@@ -10,30 +10,31 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/sock"
 )
 
 const (
 	// A device that cannot signal completions is polled on a timer, whose period
 	// doubles for as long as there is nothing to do.
-	shortestNap, longestNap = 100 * time.Microsecond, 8 * time.Millisecond
+	minPollInterval, maxPollInterval = 100 * time.Microsecond, 8 * time.Millisecond
 
 	// Close gives the last frames and disconnects this long to leave.
-	closePatience = 100 * time.Millisecond
+	closeTimeout = 100 * time.Millisecond
 
 	// A device is left out of quick polls after this many have found nothing.
-	warmPolls = 1024
+	idlePolls = 1024
 )
 
-// A port is one endpoint's presence on its devices. Nothing in it blocks, so all of it
+// A port holds one endpoint's devices. Nothing in it blocks, so all of it
 // runs under the engine's lock.
 type port struct {
-	host  provider.Host
-	log   *slog.Logger
-	nonce uint64
-	mail  kit.Mailbox
-	bell  kit.Bell
-	alarm *time.Timer // wakes the engine
-	nap   time.Duration
+	host         provider.Host
+	log          *slog.Logger
+	nonce        uint64
+	calls        kit.CallQueue
+	epoll        sock.Epoll
+	wakeTimer    *time.Timer // wakes the engine
+	pollInterval time.Duration
 
 	devices []*device
 	latest  *device // the last to have been busy, which is always polled
@@ -43,16 +44,16 @@ type port struct {
 }
 
 func newPort(host provider.Host, options provider.Options) (*port, error) {
-	bell, err := kit.NewBell()
+	epoll, err := sock.NewEpoll()
 	if err != nil {
 		return nil, err
 	}
 	p := &port{
 		host: host, log: options.Log, nonce: binary.LittleEndian.Uint64(options.Endpoint[:]),
-		bell: bell, alarm: time.AfterFunc(time.Hour, host.Wake), nap: shortestNap, maxBody: maxBody,
+		epoll: epoll, wakeTimer: time.AfterFunc(time.Hour, host.Wake), pollInterval: minPollInterval, maxBody: maxBody,
 	}
-	p.alarm.Stop()
-	p.mail.Wake = host.Wake
+	p.wakeTimer.Stop()
+	p.calls.Wake = host.Wake
 	return p, nil
 }
 
@@ -81,55 +82,55 @@ func (p *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.C
 }
 
 func (p *port) Poll(thorough bool) (busy bool) {
-	stirred := p.mail.Deliver()
+	freed := p.calls.Run()
 	for _, d := range p.devices {
-		if !thorough && !stirred && d != p.latest && d.warmth == 0 {
+		if !thorough && !freed && d != p.latest && d.activePolls == 0 {
 			continue
 		}
-		if d.poll(thorough, stirred) {
-			busy, d.warmth, p.latest, p.nap = true, warmPolls, d, shortestNap
-		} else if d.warmth > 0 && d.jobs.Len() == 0 {
-			d.warmth--
+		if served := d.poll(thorough, freed); served {
+			busy, d.activePolls, p.latest, p.pollInterval = true, idlePolls, d, minPollInterval
+		} else if d.activePolls > 0 && d.ops.Len() == 0 {
+			d.activePolls--
 		}
 	}
-	return busy || stirred
+	return busy || freed
 }
 
 func (p *port) Arm() (fd int, idle bool) {
 	const never = time.Hour
 	sleep := never
 	for _, d := range p.devices {
-		if !d.poller.Arm() {
-			return int(p.bell), false
+		if armed := d.poller.Arm(); !armed {
+			return int(p.epoll), false
 		}
 		if d.queue.FD() < 0 && !d.failed {
-			sleep = min(sleep, p.nap)
+			sleep = min(sleep, p.pollInterval)
 		}
-		if len(d.resting) > 0 {
+		if len(d.backingOff) > 0 {
 			sleep = min(sleep, time.Until(d.nextRetry))
 		}
 	}
 	if sleep < never {
-		p.alarm.Reset(sleep)
-		p.nap = min(2*p.nap, longestNap)
+		p.wakeTimer.Reset(sleep)
+		p.pollInterval = min(2*p.pollInterval, maxPollInterval)
 	}
-	return int(p.bell), p.mail.Empty()
+	return int(p.epoll), p.calls.Empty()
 }
 
 func (p *port) Close() error {
 	p.closing = true
-	p.alarm.Stop()
+	p.wakeTimer.Stop()
 	// Destroying a queue pair discards what it has yet to send. A peer that misses its
 	// disconnect finds out when it next sends.
-	deadline := time.Now().Add(closePatience)
+	deadline := time.Now().Add(closeTimeout)
 	var errs []error
 	for _, d := range p.devices {
-		for !d.failed && d.jobs.Len() > 0 && time.Now().Before(deadline) {
-			if !d.poll(true, false) {
-				time.Sleep(shortestNap)
+		for !d.failed && d.ops.Len() > 0 && time.Now().Before(deadline) {
+			if served := d.poll(true, false); !served {
+				time.Sleep(minPollInterval)
 			}
 		}
 		errs = append(errs, d.close())
 	}
-	return errors.Join(append(errs, p.bell.Close())...)
+	return errors.Join(append(errs, p.epoll.Close())...)
 }

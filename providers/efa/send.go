@@ -7,11 +7,11 @@ import (
 )
 
 // sendDepth is how many sends a conn may have posted. Later frames gather in its
-// buffers meanwhile, so a fast sender's share ever fewer packets.
+// buffers meanwhile, so a fast sender puts more frames in each packet.
 const sendDepth = 16
 
-// A parcel is one packet in a registered buffer.
-type parcel struct {
+// A packetBuffer is one packet in a registered buffer.
+type packetBuffer struct {
 	buffer kit.Buffer
 	size   int32
 }
@@ -21,7 +21,7 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 		return false
 	}
 	d := c.device
-	var last *parcel
+	var last *packetBuffer
 	if n := c.unsent.Len(); n > 0 {
 		last = c.unsent.At(n - 1)
 	}
@@ -40,23 +40,23 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 
 func (c *conn) hasRoom() bool { return c.share.HasRoom() && !c.congested() }
 func (c *conn) hasUnposted() bool {
-	return c.owed != nothing || c.deferred.Len() > 0 || c.unsent.Len() > 0
+	return c.pendingControl != nothing || c.deferred.Len() > 0 || c.unsent.Len() > 0
 }
 
 // pack starts a packet in a new buffer.
-func (c *conn) pack(k kind) parcel {
-	d, p := c.device, parcel{c.share.Take(), headerSize}
+func (c *conn) pack(k kind) packetBuffer {
+	d, p := c.device, packetBuffer{c.share.Take(), headerSize}
 	h := header{kind: k, direct: d.direct(), session: c.id.other(), to: c.remote.Nonce, from: d.address}
 	h.from.Nonce = c.nonce
 	h.put(d.pool.Bytes(p.buffer))
 	return p
 }
 
-// nextParcel returns nothing if there is no packet to post, or no buffer for it.
-func (c *conn) nextParcel() (k kind, p parcel) {
+// nextPacket returns nothing if there is no packet to post, or no buffer for it.
+func (c *conn) nextPacket() (k kind, p packetBuffer) {
 	switch room := c.share.HasRoom(); {
-	case room && c.owed != nothing:
-		k, c.owed = c.owed, nothing
+	case room && c.pendingControl != nothing:
+		k, c.pendingControl = c.pendingControl, nothing
 		return k, c.pack(k)
 	case room && c.deferred.Len() > 0:
 		return frames, c.unspill()
@@ -68,8 +68,8 @@ func (c *conn) nextParcel() (k kind, p parcel) {
 
 // Flush posts sends and transfers together, in one call to C.
 func (c *conn) Flush() {
-	if c.stage != held {
-		c.wind()
+	if c.stage != open {
+		c.advanceClose()
 	}
 	d := c.device
 	if c.abandoned || d.failed {
@@ -77,48 +77,48 @@ func (c *conn) Flush() {
 	}
 	d.batch = d.batch[:0]
 	for c.sends < c.window() && d.mayStart(c.handle) {
-		k, p := c.nextParcel()
+		k, p := c.nextPacket()
 		if k == nothing {
 			break
 		}
 		c.sends++
-		c.start(d.pool.Work(0, p.buffer, int(p.size)), job{kind: k, parcel: p})
+		c.start(d.pool.Work(0, p.buffer, int(p.size)), operation{kind: k, packetBuffer: p})
 	}
 	if c.transfers != nil {
 		c.startTransfers()
 	}
 	if len(d.batch) > 0 {
-		d.warmth = warmPolls
+		d.activePolls = idlePolls
 		if err := d.srd.Post(d.batch); err != nil {
 			d.fail(err)
 		}
 	}
-	if !c.resting && (c.refused || c.hasUnposted()) {
-		c.device.line.Join(c)
+	if !c.backingOff && (c.refused || c.hasUnposted()) {
+		c.device.waiters.Add(c)
 	}
 }
 
 // start adds work to the batch.
-func (c *conn) start(work rdma.Work, j job) {
+func (c *conn) start(work rdma.Work, o operation) {
 	d := c.device
-	j.conn, j.id = c, d.jobs.Add(job{})
-	d.jobs.Set(j.id, j)
-	c.handle.jobs++
-	work.ID, work.Handle, work.RemoteQP, work.QKey = j.id, c.handle.Ref(), c.remote.QP, qkey
+	o.conn, o.id = c, d.ops.Add(operation{})
+	d.ops.Set(o.id, o)
+	c.handle.ops++
+	work.ID, work.Handle, work.RemoteQP, work.QKey = o.id, c.handle.Ref(), c.remote.QP, qkey
 	d.batch = append(d.batch, work)
 }
 
-func (c *conn) sent(j *job, f fault) {
+func (c *conn) sent(o *operation, f fault) {
 	c.sends--
 	switch {
 	case f == noFault:
 		c.delay = 0
-	case f != notReady || c.lastRests == maxLastRests:
-		c.blame(f)
+	case f != notReady || c.retriesAfterClose == maxRetriesAfterClose:
+		c.failWith(f)
 	case !c.abandoned:
-		c.putOff(j)
+		c.deferPacket(o)
 	}
-	c.share.Give(j.parcel.buffer)
+	c.share.Put(o.packetBuffer.buffer)
 }
 
 // Resume implements [kit.Waiter].

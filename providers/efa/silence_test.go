@@ -19,18 +19,18 @@ const ranks = 192
 
 func (p pair) connectMany(n int) (ends []*kittest.End) {
 	for range n {
-		dialled, _ := p.a.Connect(p.b.Station)
+		dialled, _ := p.a.Connect(p.b.Host)
 		ends = append(ends, dialled)
 	}
-	p.await("the handshakes to complete", func() bool { return p.a.device().jobs.Len() == 0 })
+	p.await("the handshakes to complete", func() bool { return p.a.device().ops.Len() == 0 })
 	return ends
 }
 
 func (p pair) reachesAnother(t *testing.T) {
 	other := newHost(t, p.network)
-	dialled, accepted := p.a.Connect(other.Station)
+	dialled, accepted := p.a.Connect(other.Host)
 	require.True(t, send(dialled, nil))
-	p.a.Await("another peer's frame", func() bool { return accepted.Frames == 1 }, other.Station)
+	p.a.Await("another peer's frame", func() bool { return accepted.Frames == 1 }, other.Host)
 }
 
 func TestSendsToASilentInstanceStarveNoOther(t *testing.T) {
@@ -56,7 +56,7 @@ func TestReadsFromASilentInstanceStarveNoOther(t *testing.T) {
 	buf := make([]byte, transferDepth*efatest.Gen1.MaxRDMA)
 	key, ok := p.to.Conn.(provider.Direct).Expose(buf)
 	require.True(t, ok)
-	ends := p.connectMany(maxJobs / transferDepth)
+	ends := p.connectMany(maxOps / transferDepth)
 	p.b.nic.Cut()
 	for _, e := range ends {
 		e.Conn.(provider.Direct).Read(buf, key, 1)
@@ -95,7 +95,7 @@ func TestAClosedConnectionGivesUpOnAStoppedPeer(t *testing.T) {
 	p := newPair(t, efatest.Options{})
 	p.a.Await("the peer's receives to run out", func() bool {
 		send(p.from, nil)
-		return p.from.Conn.(*conn).resting
+		return p.from.Conn.(*conn).backingOff
 	})
 	p.from.Close()
 	p.a.Await("its handle to be freed", func() bool { return len(p.a.device().handles) == 0 })
@@ -104,26 +104,26 @@ func TestAClosedConnectionGivesUpOnAStoppedPeer(t *testing.T) {
 	p.await("the peer to find out", func() bool { return p.to.Err != nil })
 }
 
-func TestStrangersThatTakeNoAnswerCostABoundedAmount(t *testing.T) {
+func TestUnknownSendersThatTakeNoAnswerCostABoundedAmount(t *testing.T) {
 	const dials, most = 1500, 1024
 	for name, predecessor := range map[string]bool{"accepted and closed": false, "refused": true} {
 		t.Run(name, func(t *testing.T) {
 			network := efatest.New(t, efatest.Options{Timeout: time.Hour})
-			stranger, h := newHost(t, network), newHost(t, network)
+			dialler, h := newHost(t, network), newHost(t, network)
 			rail := h.Rails()[0]
 			if predecessor {
-				h.Shut()
-				h.Station = kittest.Open(t, Provider{}, nil)
+				h.Shutdown()
+				h.Host = kittest.Open(t, Provider{}, nil)
 			}
 			h.nic.Delay(time.Hour) // so that no answer finishes
 			for range dials {
-				stranger.Call(rail)
+				dialler.Call(rail)
 			}
-			stranger.Await("every request", func() bool { return h.nic.Counters().Receives == dials }, h.Station)
+			dialler.Await("every request", func() bool { return h.nic.Counters().Receives == dials }, h.Host)
 			h.Await("the limit to be reached", func() bool { return len(h.device().conns) >= most && !h.Poll(true) })
 			for _, c := range h.device().conns {
-				if c.stage == held {
-					c.sink.(*kittest.End).Close() // as the engine does to its oldest strangers
+				if c.stage == open {
+					c.sink.(*kittest.End).Close() // as the engine does to its oldest pending handshakes
 				}
 			}
 			assert.Equal(t, most, len(h.device().conns))

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 
 // A host is a port on an instance of its own, which has one device.
 type host struct {
-	*kittest.Station
+	*kittest.Host
 	nic *efatest.Device
 }
 
@@ -44,12 +44,12 @@ type pair struct {
 func newPair(t testing.TB, options efatest.Options) (p pair) {
 	p.network = efatest.New(t, options)
 	p.a, p.b = newHost(t, p.network), newHost(t, p.network)
-	p.from, p.to = p.a.Connect(p.b.Station)
-	p.await("the handshake to complete", func() bool { return p.a.device().jobs.Len()+p.b.device().jobs.Len() == 0 })
+	p.from, p.to = p.a.Connect(p.b.Host)
+	p.await("the handshake to complete", func() bool { return p.a.device().ops.Len()+p.b.device().ops.Len() == 0 })
 	return p
 }
 
-func (p pair) await(what string, holds func() bool) { p.a.Await(what, holds, p.b.Station) }
+func (p pair) await(what string, holds func() bool) { p.a.Await(what, holds, p.b.Host) }
 
 var anyHead = new(provider.Head)
 
@@ -93,5 +93,5 @@ func TestALibraryFromBeforeCompletionEventsIsPolled(t *testing.T) {
 	assert.False(t, p.a.device().failed)
 	assert.False(t, Describe()[0].CompletionEvents)
 	require.True(t, send(p.from, nil))
-	p.await("the frame to be delivered", func() bool { return p.a.device().jobs.Len() == 0 })
+	p.await("the frame to be delivered", func() bool { return p.a.device().ops.Len() == 0 })
 }

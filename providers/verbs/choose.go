@@ -57,7 +57,8 @@ func (p Provider) choose(adapters []*adapter, rails []string) ([]choice, error) 
 func (p Provider) candidates(adapters []*adapter) (ports []portState, unusable []error, err error) {
 	if len(p.Ports) == 0 {
 		for _, a := range adapters {
-			if ports = append(ports, a.ports...); a.err != nil && p.wantsDevice(a.name) {
+			ports = append(ports, a.ports...)
+			if a.err != nil && p.wantsDevice(a.name) {
 				unusable = append(unusable, fmt.Errorf("%s: %w", a.name, a.err))
 			}
 		}

@@ -8,15 +8,15 @@ import (
 )
 
 // sendDepth is how many sends a conn may have posted. Later frames gather in its
-// buffers meanwhile, so a fast sender's share ever fewer sends.
+// buffers meanwhile, so a fast sender puts more frames in each send.
 const sendDepth = 32
 
-// maxQuiet is how many inline sends in a row may go without a completion.
-const maxQuiet = sendDepth/2 - 1
+// maxUnsignalled is how many inline sends in a row may go without a completion.
+const maxUnsignalled = sendDepth/2 - 1
 
 // A conn carries frames over one reliable queue pair.
 //
-// It is no [provider.Prober], because the device is one already: it retries for
+// It needs no [provider.Prober], because the device detects silence: it retries for
 // ever while the peer has no room, and fails the queue pair when nothing answers.
 type conn struct {
 	session *session
@@ -27,27 +27,27 @@ type conn struct {
 	inline  int
 	err     error // set once it is down or closed
 
-	unsent    fifo.Queue[parcel]
-	posted    fifo.Queue[flight]
-	quiet     int       // how many of the latest sends were
-	share     kit.Share // the buffers in both
-	refused   bool
-	kit.Place // in the device's line
+	unsent        fifo.Queue[packetBuffer]
+	posted        fifo.Queue[postedSend]
+	unsignalled   int       // how many of the latest sends asked for no completion
+	share         kit.Share // the buffers in both
+	refused       bool
+	kit.WaitEntry // in the device's waiters
 
 	kit.Exposures
 	reader *reader
 }
 
-// A parcel is the frames for one send.
-type parcel struct {
+// A packetBuffer is the frames for one send.
+type packetBuffer struct {
 	buffer kit.Buffer
 	size   int
 }
 
-// A flight is a send that has been posted.
-type flight struct {
-	buffer kit.Buffer
-	quiet  bool
+// A postedSend is a send that has been posted.
+type postedSend struct {
+	buffer      kit.Buffer
+	unsignalled bool
 }
 
 func newConn(s *session, sink provider.Sink) *conn {
@@ -62,7 +62,7 @@ func (c *conn) ready() {
 	d.conns[c.qp] = c
 	if c.sink != nil && c.err == nil {
 		// An empty send tells the acceptor that we can receive.
-		c.unsent.Push(parcel{buffer: kit.NoBuffer})
+		c.unsent.Push(packetBuffer{buffer: kit.NoBuffer})
 		c.Flush()
 		c.sink.Up()
 	}
@@ -72,18 +72,18 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	if c.err != nil {
 		return false
 	}
-	var last *parcel
+	var last *packetBuffer
 	if n := c.unsent.Len(); n > 0 {
 		last = c.unsent.At(n - 1)
 	}
 	if last == nil || last.buffer == kit.NoBuffer || last.size+kit.FrameHeader+len(body) > bufferSize {
 		if !c.share.HasRoom() {
 			c.refused = true
-			c.device.line.Join(c)
+			c.device.waiters.Add(c)
 			c.Flush()
 			return false
 		}
-		c.unsent.Push(parcel{buffer: c.share.Take()})
+		c.unsent.Push(packetBuffer{buffer: c.share.Take()})
 		last = c.unsent.At(c.unsent.Len() - 1)
 	}
 	last.size += kit.PutFrame(c.device.pool.Bytes(last.buffer)[last.size:], head, body)
@@ -102,14 +102,15 @@ func (c *conn) Flush() {
 		if p.buffer != kit.NoBuffer && p.size <= c.inline {
 			// Nothing can take the buffer before Post has copied it.
 			work.Op = c.inlineOp()
-			c.share.Give(p.buffer)
+			c.share.Put(p.buffer)
 			p.buffer = kit.NoBuffer
 		}
 		d.batch = append(d.batch, work)
 		d.inFlight++
-		c.posted.Push(flight{p.buffer, work.Op == rdma.SendQuietly})
-		if c.quiet++; work.Op != rdma.SendQuietly {
-			c.quiet = 0
+		c.posted.Push(postedSend{p.buffer, work.Op == rdma.SendUnsignalled})
+		c.unsignalled++
+		if work.Op != rdma.SendUnsignalled {
+			c.unsignalled = 0
 		}
 	}
 	if len(d.batch) > 0 {
@@ -118,16 +119,16 @@ func (c *conn) Flush() {
 		}
 	}
 	if c.unsent.Len() > 0 {
-		c.device.line.Join(c)
+		c.device.waiters.Add(c)
 	}
 }
 
-// inlineOp spares most small sends a completion. An idle conn's quiet sends count as in
+// inlineOp spares most small sends a completion. An idle conn's unsignalled sends count as in
 // flight for ever, so all of them together may take only half of the device's room.
 // While anyone waits, the completion is needed: it tells them that a buffer is free.
 func (c *conn) inlineOp() rdma.Op {
-	if c.quiet < maxQuiet && c.device.inFlight < maxWork/2 && c.device.line.Empty() {
-		return rdma.SendQuietly
+	if c.unsignalled < maxUnsignalled && c.device.inFlight < maxWork/2 && c.device.waiters.Empty() {
+		return rdma.SendUnsignalled
 	}
 	return rdma.SendInline
 }
@@ -141,16 +142,17 @@ func (c *conn) Resume() {
 		c.refused = false
 		c.sink.Writable()
 	default:
-		c.device.line.Join(c)
+		c.device.waiters.Add(c)
 	}
 }
 
-// A success also ends the quiet sends before it. A failure may be a quiet send's own.
+// A success also ends the unsignalled sends before it. A failure may be an unsignalled send's own.
 func (c *conn) completed(err error) {
 	for c.posted.Len() > 0 {
 		f := c.posted.Pop()
 		c.device.inFlight--
-		if c.share.Give(f.buffer); !f.quiet || err != nil {
+		c.share.Put(f.buffer)
+		if !f.unsignalled || err != nil {
 			break
 		}
 	}
@@ -164,20 +166,14 @@ func (c *conn) receive(data []byte) {
 		close(c.session.confirmed)
 		c.sink = c.device.port.host.Accept(c)
 	}
-	for len(data) > 0 && c.err == nil {
-		head, body, rest := kit.CutFrame(data, maxBody)
-		if head == nil {
-			c.failed(provider.ErrCorrupt)
-			return
-		}
-		c.sink.Frame(head, body)
-		data = rest
+	if err := kit.DeliverFrames(c.sink, data, maxBody, &c.err); err != nil {
+		c.failed(err)
 	}
 }
 
 func (c *conn) failed(err error) {
 	for c.unsent.Len() > 0 {
-		c.share.Give(c.unsent.Pop().buffer)
+		c.share.Put(c.unsent.Pop().buffer)
 	}
 	if c.err != nil {
 		return

@@ -19,12 +19,12 @@ const (
 	routingHeader    = 40 // precedes every datagram that is received
 
 	// A send needs no answer to complete, so only a dead device takes this long.
-	sendPatience = 200 * time.Millisecond
+	sendTimeout = 200 * time.Millisecond
 )
 
 // A datagramSocket is an unreliable queue pair, and a goroutine that reads it.
 type datagramSocket struct {
-	kit.Belongings
+	kit.Closers
 	port    int
 	pool    *kit.Pool
 	queue   rdma.Queue
@@ -45,25 +45,27 @@ func newDatagramSocket(hw rdma.Device, port int, deliver func([]byte)) (*datagra
 }
 
 func (s *datagramSocket) open(hw rdma.Device) (err error) {
-	if s.pool, err = kit.NewPool(hw, datagramReceives+1, 0, datagramSize); err != nil {
+	s.pool, err = kit.NewPool(hw, datagramReceives+1, 0, datagramSize)
+	if err != nil {
 		return err
 	}
-	s.Belongings = append(s.Belongings, s.pool)
+	s.Closers = append(s.Closers, s.pool)
 	// Twice over, since a restart can leave a whole queue's completions behind.
-	if s.queue, err = hw.NewQueue(2*(datagramReceives+datagramSends), 0); err != nil {
+	s.queue, err = hw.NewQueue(2*(datagramReceives+datagramSends), 0)
+	if err != nil {
 		return err
 	}
-	s.Belongings = append(s.Belongings, s.queue)
+	s.Closers = append(s.Closers, s.queue)
 	if s.qp, err = s.queue.NewQP(rdma.Shape{Datagram: true, Sends: datagramSends, Receives: datagramReceives}); err != nil {
 		return err
 	}
-	s.Belongings = append(s.Belongings, s.qp)
+	s.Closers = append(s.Closers, s.qp)
 	if err := s.restart(); err != nil {
 		return err
 	}
 	reader, err := kit.Watch(s.queue.FD(), s.serve)
 	if err == nil {
-		s.Belongings = append(s.Belongings, reader)
+		s.Closers = append(s.Closers, reader)
 	}
 	return err
 }
@@ -90,7 +92,7 @@ func (s *datagramSocket) work(b kit.Buffer, n int) rdma.Work {
 
 // serve gives up only on a failed device, which reports that by itself.
 func (s *datagramSocket) serve() (more bool) {
-	if s.queue.Arm() != nil {
+	if err := s.queue.Arm(); err != nil {
 		return false
 	}
 	polled := make([]rdma.Completion, kit.PollBatch)
@@ -100,7 +102,10 @@ func (s *datagramSocket) serve() (more bool) {
 			return err == nil
 		}
 		for _, done := range polled[:n] {
-			if done.ID>>32 == s.epoch && !s.complete(done) && s.restart() != nil {
+			if done.ID>>32 != s.epoch {
+				continue
+			}
+			if working := s.complete(done) || s.restart() == nil; !working {
 				return false
 			}
 		}
@@ -134,10 +139,10 @@ func (s *datagramSocket) send(to rdma.Handle, qp uint32, datagram []byte) {
 	}
 	work := s.work(outgoing, copy(s.pool.Bytes(outgoing), datagram))
 	work.Handle, work.RemoteQP, work.QKey = to.Ref(), qp&mask24, qkey
-	if s.qp.Post([]rdma.Work{work}) == nil {
+	if err := s.qp.Post([]rdma.Work{work}); err == nil {
 		select {
 		case <-s.sent:
-		case <-time.After(sendPatience):
+		case <-time.After(sendTimeout):
 		}
 	}
 }

@@ -40,7 +40,7 @@ type GIDInfo struct {
 // Describe lists every RDMA device in the order of [UnitPort], or says why there
 // is none.
 func Describe() ([]DeviceInfo, error) {
-	adapters, err := survey()
+	adapters, err := openAdapters()
 	defer closeAdapters(adapters)
 	var devices []DeviceInfo
 	for _, a := range adapters {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
 	"github.com/weft-fabric/weft/internal/slots"
@@ -42,13 +44,13 @@ type user interface {
 
 // A device is one adapter: its buffers, and the queue where all their work completes.
 type device struct {
-	port      *port
-	name      string
-	hw        rdma.Device
-	queue     rdma.Queue
-	pool      *kit.Pool
-	exchanges []*exchange
-	owned     kit.Belongings
+	port     *port
+	name     string
+	hw       rdma.Device
+	queue    rdma.Queue
+	pool     *kit.Pool
+	managers []*manager
+	owned    kit.Closers
 
 	ctx     context.Context // ends when the device is lost or closed
 	cancel  context.CancelCauseFunc
@@ -61,14 +63,14 @@ type device struct {
 	users     slots.Table[user] // by the id of their work
 	conns     map[uint32]*conn  // by queue pair number
 	inFlight  int
-	line      kit.Line    // resumed at the end of each busy poll
-	batch     []rdma.Work // scratch for posting
+	waiters   kit.WaitQueue // resumed at the end of each busy poll
+	batch     []rdma.Work   // scratch for posting
 }
 
 // addDevice takes over an adapter.
 func (p *port) addDevice(a *adapter, ports []selection) error {
 	d := &device{
-		port: p, name: a.name, hw: a.hw, owned: kit.Belongings{a.hw},
+		port: p, name: a.name, hw: a.hw, owned: kit.Closers{a.hw},
 		conns: map[uint32]*conn{}, registrar: kit.Registrar{Device: a.hw, Log: p.log},
 	}
 	a.hw = nil
@@ -82,7 +84,8 @@ func (p *port) addDevice(a *adapter, ports []selection) error {
 }
 
 func (d *device) open(ports []selection) (err error) {
-	if d.pool, err = kit.NewPool(d.hw, receiveBuffers, sendBuffers, bufferSize); err != nil {
+	d.pool, err = kit.NewPool(d.hw, receiveBuffers, sendBuffers, bufferSize)
+	if err != nil {
 		return err
 	}
 	d.owned = append(d.owned, d.pool)
@@ -98,18 +101,18 @@ func (d *device) open(ports []selection) (err error) {
 		d.repost(b)
 	}
 	for _, selected := range ports {
-		x, err := newExchange(d, selected)
+		x, err := newManager(d, selected)
 		if err != nil {
 			return err
 		}
-		d.exchanges, d.owned = append(d.exchanges, x), append(d.owned, x)
+		d.managers, d.owned = append(d.managers, x), append(d.owned, x)
 	}
-	events, err := kit.WatchEvents(d.hw, d.serveEvent, func(err error) { d.port.mail.Post(func() { d.lose(err) }) })
+	events, err := kit.WatchEvents(d.hw, d.serveEvent, func(err error) { d.port.calls.Post(func() { d.lose(err) }) })
 	if err != nil {
 		return err
 	}
 	d.owned = append(d.owned, events)
-	return d.port.bell.Add(d.queue)
+	return d.port.epoll.Add(d.queue.FD(), unix.EPOLLIN)
 }
 
 // close needs every session to have ended.
@@ -131,10 +134,11 @@ func (d *device) repost(b kit.Buffer) {
 	d.poller.Repost(d.pool.Work(uint64(b), b, bufferSize))
 }
 
-// poll serves one batch. Stirred says that buffers may have been freed already.
-func (d *device) poll(stirred bool) (busy bool) {
-	if busy = d.poller.Poll(); busy || stirred {
-		d.line.Resume()
+// poll serves one batch. Freed says that buffers may have been freed already.
+func (d *device) poll(freed bool) (busy bool) {
+	busy = d.poller.Poll()
+	if busy || freed {
+		d.waiters.Resume()
 	}
 	return busy
 }
@@ -148,8 +152,8 @@ func (d *device) serve(done *rdma.Completion) {
 	}
 	c := d.conns[done.QP]
 	if c == nil {
-		// A session posts its news before it lets the peer send.
-		d.port.mail.Deliver()
+		// A session posts user.ready before it lets the peer send.
+		d.port.calls.Run()
 		c = d.conns[done.QP]
 	}
 	b := kit.Buffer(done.ID)

@@ -57,13 +57,14 @@ func TestFewSmallSendsAreSignalled(t *testing.T) {
 	signalled := 0
 	for sent := 1; sent <= sends; sent++ {
 		require.True(t, from.Send(new(provider.Head), nil))
-		if from.Flush(); c.quiet == 0 {
+		from.Flush()
+		if c.unsignalled == 0 {
 			signalled++
 			a.Await("its completion to free every slot", func() bool { return c.device.inFlight == 0 }, b)
 		}
 		b.Await("a frame", func() bool { return to.Frames == sent }, a)
 	}
-	assert.Equal(t, sends/(maxQuiet+1), signalled)
+	assert.Equal(t, sends/(maxUnsignalled+1), signalled)
 }
 
 // pinnedKiB is the kernel's own count of this process's registered memory.
@@ -80,7 +81,7 @@ func TestIdlePeersTakeNoBuffers(t *testing.T) {
 	hub := kittest.Open(t, onePort, nil)
 	alone := pinnedKiB(t) - before
 	require.Positive(t, alone)
-	peers := make([]*kittest.Station, 32)
+	peers := make([]*kittest.Host, 32)
 	for i := range peers {
 		peers[i] = kittest.Open(t, onePort, nil)
 	}

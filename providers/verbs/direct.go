@@ -14,7 +14,7 @@ func (c *conn) Expose(buf []byte) (provider.Key, bool) {
 
 func (c *conn) Read(dst []byte, key provider.Key, token uint64) {
 	if err := c.err; err != nil {
-		c.device.port.mail.Post(func() { c.sink.CopyDone(token, err) })
+		c.device.port.calls.Post(func() { c.sink.CopyDone(token, err) })
 		return
 	}
 	if c.reader == nil || c.reader.err != nil {

@@ -24,13 +24,13 @@ func (d *device) rereadPorts() {
 		d.port.log.Warn("cannot read the state of an RDMA device", "device", d.name, "reason", err)
 		return
 	}
-	for _, x := range d.exchanges {
-		x.settle(x.selected.narrow(states[x.selected.number-1]))
+	for _, x := range d.managers {
+		x.update(x.selected.narrow(states[x.selected.number-1]))
 	}
-	d.port.mail.Post(d.port.announceRails)
+	d.port.calls.Post(d.port.announceRails)
 }
 
-// lose gives up on the device for good. Its sessions end without its help.
+// lose gives up on the device for good. Its sessions end without waiting for it.
 func (d *device) lose(cause error) {
 	if d.lost {
 		return
@@ -39,6 +39,6 @@ func (d *device) lose(cause error) {
 	d.port.log.Warn("an RDMA device has failed or been removed", "device", d.name, "reason", cause)
 	d.cancel(fmt.Errorf("%s has failed or been removed: %w", d.name, cause))
 	d.poller.Stop()
-	d.port.bell.Remove(d.queue)
-	d.port.mail.Post(d.port.announceRails)
+	d.port.epoll.Remove(d.queue.FD()) // its channel stays readable, and would keep the engine awake
+	d.port.calls.Post(d.port.announceRails)
 }

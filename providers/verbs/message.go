@@ -11,7 +11,7 @@ const version = 1
 // Queue pair numbers and packet sequence numbers have 24 bits.
 const mask24 = 1<<24 - 1
 
-// An address is where an exchange listens.
+// An address is where a manager listens.
 type address struct {
 	Nonce uint64 // tells endpoints apart, since queue pair numbers are reused
 	GID   [16]byte
@@ -26,26 +26,26 @@ const (
 	reply                  // the acceptor's queue pair is ready
 	reject                 // the endpoint asked for is not the one here
 	disconnect             // also acknowledges one
-	farewell               // the sender's endpoint has closed
+	shutdown               // the sender's endpoint has closed
 )
 
-// A message is one datagram between two exchanges.
+// A message is one datagram between two managers.
 type message struct {
 	Kind     messageKind
 	To, From address
 	Session  sessionID // the receiver's
 	Parent   sessionID // in a request to read: the receiver's session for frames
-	Offer    offer
+	QPInfo   qpInfo
 }
 
-// An offer describes the sender's reliable queue pair.
-type offer struct {
+// A qpInfo describes the sender's reliable queue pair.
+type qpInfo struct {
 	QP, PSN     uint32
 	MTU         rdma.MTU
 	ReadsServed uint8
 }
 
-func (o offer) valid() bool {
+func (o qpInfo) valid() bool {
 	return o.QP <= mask24 && o.PSN <= mask24 && o.MTU >= rdma.MTU256 && o.MTU <= rdma.MTU4096
 }
 

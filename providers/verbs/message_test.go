@@ -21,7 +21,7 @@ func TestOtherVersionIsNamed(t *testing.T) {
 }
 
 func FuzzMessage(f *testing.F) {
-	f.Add(encode(message{Kind: reply, To: address{Nonce: 1, QP: 2}, Session: 3, Offer: offer{PSN: 4}}))
+	f.Add(encode(message{Kind: reply, To: address{Nonce: 1, QP: 2}, Session: 3, QPInfo: qpInfo{PSN: 4}}))
 	f.Fuzz(func(t *testing.T, datagram []byte) {
 		if m, err := decode[message](datagram); err == nil {
 			require.Equal(t, datagram, encode(m))

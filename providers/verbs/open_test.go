@@ -11,7 +11,7 @@ import (
 )
 
 // A plainDevice answers as libibverbs does for a driver without ibv_create_srq.
-type plainDevice struct{ paperDevice }
+type plainDevice struct{ fakeDevice }
 
 func (plainDevice) NewQueue(int, int) (rdma.Queue, error) {
 	return nil, fmt.Errorf("making a completion queue: %w", unix.EOPNOTSUPP)

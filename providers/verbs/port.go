@@ -11,38 +11,39 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/sock"
 )
 
 var errClosed = errors.New("the connection was closed")
 
-// A port is one endpoint's presence on its devices.
+// A port holds one endpoint's devices.
 //
 // Whatever may block is done by sessions, in goroutines of their own. They reach
-// the state that the engine serialises only through the mailbox.
+// the state that the engine serialises only through the call queue.
 type port struct {
-	host     provider.Host
-	log      *slog.Logger
-	nonce    uint64
-	gidIndex *int
-	mail     kit.Mailbox
-	departed departures
+	host        provider.Host
+	log         *slog.Logger
+	nonce       uint64
+	gidIndex    *int
+	calls       kit.CallQueue
+	closedPeers closedPeers
 
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
 	sessions sync.WaitGroup
 
-	bell    kit.Bell
+	epoll   sock.Epoll
 	devices []*device
 	rails   []provider.Rail
 }
 
 func newPort(host provider.Host, options provider.Options, gidIndex *int) (*port, error) {
-	bell, err := kit.NewBell()
+	epoll, err := sock.NewEpoll()
 	if err != nil {
 		return nil, err
 	}
-	p := &port{host: host, log: options.Log, nonce: binary.LittleEndian.Uint64(options.Endpoint[:]), gidIndex: gidIndex, bell: bell}
-	p.mail.Wake = host.Wake
+	p := &port{host: host, log: options.Log, nonce: binary.LittleEndian.Uint64(options.Endpoint[:]), gidIndex: gidIndex, epoll: epoll}
+	p.calls.Wake = host.Wake
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p, nil
 }
@@ -57,9 +58,9 @@ func (p *port) Rails() []provider.Rail { return p.rails }
 func (p *port) listRails() bool {
 	var rails []provider.Rail
 	for _, d := range p.devices {
-		for _, x := range d.exchanges {
-			if here := x.site.Load(); here != nil && !d.lost {
-				rails = append(rails, here.rail)
+		for _, x := range d.managers {
+			if local := x.localPort.Load(); local != nil && !d.lost {
+				rails = append(rails, local.rail)
 			}
 		}
 	}
@@ -69,7 +70,7 @@ func (p *port) listRails() bool {
 }
 
 func (p *port) announceRails() {
-	if p.listRails() {
+	if changed := p.listRails(); changed {
 		p.host.RailsChanged()
 	}
 }
@@ -79,13 +80,13 @@ func (p *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.C
 	if err != nil {
 		return nil, fmt.Errorf("the peer's RDMA address is unusable: %w", err)
 	}
-	if p.departed.has(to.Nonce) {
-		return nil, errDeparted
+	if p.closedPeers.has(to.Nonce) {
+		return nil, errPeerClosed
 	}
 	for _, d := range p.devices {
-		for _, x := range d.exchanges {
-			if here := x.site.Load(); here != nil && here.rail.Addr == local.Addr && !d.lost {
-				c := newConn(x.newSession(d.ctx, here, newSessionID(), to), sink)
+		for _, x := range d.managers {
+			if from := x.localPort.Load(); from != nil && from.rail.Addr == local.Addr && !d.lost {
+				c := newConn(x.newSession(d.ctx, from, newSessionID(), to), sink)
 				c.session.start(c.session.dial)
 				return c, nil
 			}
@@ -95,7 +96,7 @@ func (p *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.C
 }
 
 func (p *port) Poll(bool) (busy bool) {
-	busy = p.mail.Deliver()
+	busy = p.calls.Run()
 	for _, d := range p.devices {
 		busy = d.poll(busy) || busy
 	}
@@ -104,17 +105,17 @@ func (p *port) Poll(bool) (busy bool) {
 
 func (p *port) Arm() (fd int, idle bool) {
 	for _, d := range p.devices {
-		if !d.poller.Arm() {
-			return int(p.bell), false
+		if armed := d.poller.Arm(); !armed {
+			return int(p.epoll), false
 		}
 	}
-	return int(p.bell), p.mail.Empty()
+	return int(p.epoll), p.calls.Empty()
 }
 
 func (p *port) Close() error {
 	p.cancel()
 	for _, d := range p.devices {
-		for _, x := range d.exchanges {
+		for _, x := range d.managers {
 			x.refuseSessions()
 		}
 	}
@@ -123,5 +124,5 @@ func (p *port) Close() error {
 	for _, d := range p.devices {
 		errs = append(errs, d.close())
 	}
-	return errors.Join(append(errs, p.bell.Close())...)
+	return errors.Join(append(errs, p.epoll.Close())...)
 }

@@ -19,16 +19,16 @@ type reader struct {
 	id      uint64 // in the device's users, once ready
 	err     error
 
-	reads     *kit.Transfers
-	posted    fifo.Queue[kit.Piece]
-	kit.Place // in the device's line
+	reads         *kit.Transfers
+	posted        fifo.Queue[kit.Piece]
+	kit.WaitEntry // in the device's waiters
 }
 
 func newReader(c *conn) *reader {
 	parent := c.session
-	s := parent.exchange.newSession(parent.ctx, parent.here, newSessionID(), parent.remote)
+	s := parent.manager.newSession(parent.ctx, parent.local, newSessionID(), parent.remote)
 	d := c.device
-	r := &reader{session: s, device: d, reads: kit.NewTransfers(&d.registrar, d.pool.Share(), &d.port.mail, c.sink, int(s.here.port.MaxMessage))}
+	r := &reader{session: s, device: d, reads: kit.NewTransfers(&d.registrar, d.pool.Share(), &d.port.calls, c.sink, int(s.local.port.MaxMessage))}
 	s.user, s.parent = r, parent.id.other()
 	s.start(s.dial)
 	return r
@@ -44,7 +44,7 @@ func (r *reader) add(dst []byte, key provider.Key, token uint64) {
 	if r.posted.Len() == 0 || len(dst) > kit.MaxBounced {
 		r.post()
 	} else {
-		r.device.line.Join(r) // so that a run of small reads is posted together
+		r.device.waiters.Add(r) // so that a run of small reads is posted together
 	}
 }
 
@@ -73,7 +73,7 @@ func (r *reader) post() {
 		}
 	}
 	if r.reads.Waiting() {
-		r.device.line.Join(r)
+		r.device.waiters.Add(r)
 	}
 }
 

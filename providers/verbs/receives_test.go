@@ -30,7 +30,7 @@ func TestMessagesCutShortLoseNoReceiveBuffer(t *testing.T) {
 	dialled, _ := sender.Connect(receiver)
 	receiver.Poll(true)
 	for range receiveBuffers {
-		require.True(t, dialled.Send(head, body[:inlineWish]))
+		require.True(t, dialled.Send(head, body[:wantInline]))
 		dialled.Flush()
 		sender.Await("a send to find a buffer", func() bool { return dialled.Conn.(*conn).posted.Len() == 0 })
 		require.NoError(t, dialled.Err)

@@ -17,7 +17,7 @@ const (
 	firstResend = 40 * time.Millisecond
 	requests    = 5
 
-	halfOpenPatience = 5 * time.Second
+	halfOpenTimeout = 5 * time.Second
 
 	// A silent link fails a queue pair in about half a second. Soft-RoCE would take
 	// seven retries as endless.
@@ -26,14 +26,14 @@ const (
 
 	notReadyDelay = 8 // 0.16 ms
 	maxReadDepth  = 16
-	inlineWish    = 256
+	wantInline    = 256
 )
 
 var (
-	errNoAnswer  = errors.New("no answer on the RDMA fabric: the peer has ended or is stopped, or these two ports cannot reach each other")
-	errHungUp    = errors.New("the peer closed the connection")
-	errAbandoned = errors.New("the peer never used the connection that it asked for")
-	errNotHere   = fmt.Errorf("another process has its queue pair: %w", provider.ErrGone)
+	errNoAnswer      = errors.New("no answer on the RDMA fabric: the peer has ended or is stopped, or these two ports cannot reach each other")
+	errHungUp        = errors.New("the peer closed the connection")
+	errAbandoned     = errors.New("the peer never used the connection that it asked for")
+	errWrongEndpoint = fmt.Errorf("another process has its queue pair: %w", provider.ErrGone)
 )
 
 // A sessionID is random and not zero. Those of the two ends differ in the last bit.
@@ -45,18 +45,18 @@ func (id sessionID) other() sessionID { return id ^ 1 }
 // A session is the goroutine that owns one reliable queue pair, from the request
 // to its destruction. It serves a conn, a reader, or, with no user, a peer's reader.
 type session struct {
-	exchange *exchange
-	device   *device
-	here     *site
-	remote   address
-	id       sessionID
-	parent   sessionID // for a reader: its conn's session, as the peer knows it
-	user     user
-	target   *session // serves the peer's reads
+	manager *manager
+	device  *device
+	local   *localPort
+	remote  address
+	id      sessionID
+	parent  sessionID // for a reader: its conn's session, as the peer knows it
+	user    user
+	target  *session // serves the peer's reads
 
 	ctx       context.Context
 	end       context.CancelCauseFunc
-	heard     chan message
+	inbox     chan message
 	hungUp    chan struct{} // the peer has sent a disconnect
 	confirmed chan struct{} // closed by an accepted conn, at the first arrival
 	drained   chan struct{}
@@ -64,41 +64,42 @@ type session struct {
 	// Poll may use qp from user.ready until user.failed.
 	qp       rdma.QP
 	handle   rdma.Handle
-	offer    offer
+	qpInfo   qpInfo
 	halfOpen bool
 }
 
-func (x *exchange) newSession(ctx context.Context, here *site, id sessionID, remote address) *session {
+func (x *manager) newSession(ctx context.Context, local *localPort, id sessionID, remote address) *session {
 	s := &session{
-		exchange: x, device: x.device, here: here, id: id, remote: remote,
-		heard: make(chan message, 1), hungUp: make(chan struct{}, 1),
+		manager: x, device: x.device, local: local, id: id, remote: remote,
+		inbox: make(chan message, 1), hungUp: make(chan struct{}, 1),
 		confirmed: make(chan struct{}), drained: make(chan struct{}),
 	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	return s
 }
 
-// start runs a session that the exchange does not know of yet.
-func (s *session) start(live func() error) {
-	s.exchange.remember(s)
-	s.run(live)
+// start runs a session that the manager does not know of yet.
+func (s *session) start(body func() error) {
+	s.manager.addSession(s)
+	s.run(body)
 }
 
-func (s *session) run(live func() error) {
+func (s *session) run(body func() error) {
 	s.device.port.sessions.Go(func() {
 		var err error
-		if s.handle, err = s.device.hw.NewHandle(s.here.routeTo(s.remote)); err != nil {
-			err = fmt.Errorf("%s has no route to the peer's port: %w", s.here.rail.Device, err)
+		s.handle, err = s.device.hw.NewHandle(s.local.routeTo(s.remote))
+		if err != nil {
+			err = fmt.Errorf("%s has no route to the peer's port: %w", s.local.rail.Device, err)
 		} else {
-			err = live()
+			err = body()
 		}
 		s.end(err)
 		s.tearDown()
 	})
 }
 
-// hear is called by the exchange, and must not block.
-func (s *session) hear(m message) {
+// receive is called by the manager, and must not block.
+func (s *session) receive(m message) {
 	if m.Kind == disconnect {
 		select {
 		case s.hungUp <- struct{}{}:
@@ -108,14 +109,14 @@ func (s *session) hear(m message) {
 		return
 	}
 	select {
-	case s.heard <- m:
+	case s.inbox <- m:
 	default:
 	}
 }
 
-func (s *session) say(kind messageKind) {
-	m := message{Kind: kind, To: s.remote, From: s.here.address, Session: s.id.other(), Parent: s.parent, Offer: s.offer}
-	s.exchange.send(s.handle, s.remote.QP, encode(m))
+func (s *session) send(kind messageKind) {
+	m := message{Kind: kind, To: s.remote, From: s.local.address, Session: s.id.other(), Parent: s.parent, QPInfo: s.qpInfo}
+	s.manager.send(s.handle, s.remote.QP, encode(m))
 }
 
 func (s *session) carriesFrames() bool {
@@ -126,26 +127,27 @@ func (s *session) carriesFrames() bool {
 func (s *session) makeQP() (err error) {
 	shape := rdma.Shape{Sends: 1, Receives: 1}
 	if s.carriesFrames() {
-		shape = rdma.Shape{Sends: sendDepth, Inline: inlineWish}
+		shape = rdma.Shape{Sends: sendDepth, Inline: wantInline}
 	} else if s.user != nil {
 		shape.Sends = readDepth
 	}
-	if s.qp, err = s.device.queue.NewQP(shape); err != nil {
-		return kit.ExplainLocking(err, int(shape.Sends)*(inlineWish+64))
+	s.qp, err = s.device.queue.NewQP(shape)
+	if err != nil {
+		return kit.ExplainLocking(err, int(shape.Sends)*(wantInline+64))
 	}
 	s.device.drained.Store(s.qp.Number(), s.drained)
-	s.offer = offer{
-		QP: s.qp.Number(), PSN: rand.Uint32() & mask24, MTU: s.here.port.MTU,
+	s.qpInfo = qpInfo{
+		QP: s.qp.Number(), PSN: rand.Uint32() & mask24, MTU: s.local.port.MTU,
 		ReadsServed: uint8(min(s.device.hw.Limits().ReadsServed, maxReadDepth)),
 	}
 	return nil
 }
 
-func (s *session) connect(theirs offer) error {
+func (s *session) connect(theirs qpInfo) error {
 	link := rdma.Link{
-		Route: s.here.routeTo(s.remote), MTU: min(s.offer.MTU, theirs.MTU),
-		RemoteQP: theirs.QP, LocalPSN: s.offer.PSN, RemotePSN: theirs.PSN,
-		ReadsServed: s.offer.ReadsServed,
+		Route: s.local.routeTo(s.remote), MTU: min(s.qpInfo.MTU, theirs.MTU),
+		RemoteQP: theirs.QP, LocalPSN: s.qpInfo.PSN, RemotePSN: theirs.PSN,
+		ReadsServed: s.qpInfo.ReadsServed,
 		ReadsIssued: uint8(min(s.device.hw.Limits().ReadsIssued, uint32(theirs.ReadsServed))),
 		AckTimeout:  ackTimeout, Retries: retries, NotReadyDelay: notReadyDelay,
 	}
@@ -154,17 +156,17 @@ func (s *session) connect(theirs offer) error {
 	}
 	err := s.qp.Connect(link)
 	if err == nil && s.user != nil {
-		s.device.port.mail.Post(s.user.ready)
+		s.device.port.calls.Post(s.user.ready)
 	}
 	return err
 }
 
-// dial, like accept and turnAway, returns why the session ended.
+// dial, like accept and reject, returns why the session ended.
 func (s *session) dial() error {
 	if err := s.makeQP(); err != nil {
 		return err
 	}
-	theirs, err := s.ask()
+	theirs, err := s.request()
 	if err == nil {
 		err = s.connect(theirs)
 	}
@@ -175,26 +177,26 @@ func (s *session) dial() error {
 	return context.Cause(s.ctx)
 }
 
-func (s *session) ask() (offer, error) {
+func (s *session) request() (qpInfo, error) {
 	for attempt := range requests {
-		s.say(request)
+		s.send(request)
 		select {
-		case m := <-s.heard:
+		case m := <-s.inbox:
 			if m.Kind == reject {
-				return offer{}, errNotHere
+				return qpInfo{}, errWrongEndpoint
 			}
-			if m.Kind == reply && m.Offer.valid() {
-				return m.Offer, nil
+			if m.Kind == reply && m.QPInfo.valid() {
+				return m.QPInfo, nil
 			}
 		case <-time.After(firstResend << attempt):
 		case <-s.ctx.Done():
-			return offer{}, context.Cause(s.ctx)
+			return qpInfo{}, context.Cause(s.ctx)
 		}
 	}
-	return offer{}, errNoAnswer
+	return qpInfo{}, errNoAnswer
 }
 
-func (s *session) accept(theirs offer) error {
+func (s *session) accept(theirs qpInfo) error {
 	if err := s.makeQP(); err != nil {
 		s.device.port.log.Warn("cannot accept an RDMA connection", "reason", err)
 		return err
@@ -202,16 +204,16 @@ func (s *session) accept(theirs offer) error {
 	if err := s.connect(theirs); err != nil {
 		return err
 	}
-	s.say(reply)
-	confirmed, abandoned := s.confirmed, time.After(halfOpenPatience)
+	s.send(reply)
+	confirmed, abandoned := s.confirmed, time.After(halfOpenTimeout)
 	if s.user == nil {
 		// Reads go unseen here. Its parent bounds this session instead.
 		close(confirmed)
 	}
 	for {
 		select {
-		case <-s.heard: // the request again, so the reply was lost
-			s.say(reply)
+		case <-s.inbox: // the request again, so the reply was lost
+			s.send(reply)
 		case <-confirmed:
 			confirmed, abandoned = nil, nil
 			s.leaveHalfOpen()
@@ -223,15 +225,15 @@ func (s *session) accept(theirs offer) error {
 	}
 }
 
-// turnAway answers a request for an endpoint that had our queue pair's number.
-func (s *session) turnAway(asked message) error {
-	s.exchange.send(s.handle, s.remote.QP, encode(message{Kind: reject, To: s.remote, From: asked.To, Session: s.id.other()}))
-	return errNotHere
+// reject answers a request for an endpoint that had our queue pair's number.
+func (s *session) reject(asked message) error {
+	s.manager.send(s.handle, s.remote.QP, encode(message{Kind: reject, To: s.remote, From: asked.To, Session: s.id.other()}))
+	return errWrongEndpoint
 }
 
 func (s *session) leaveHalfOpen() {
 	if s.halfOpen {
 		s.halfOpen = false
-		s.exchange.halfOpen.Add(-1)
+		s.manager.halfOpen.Add(-1)
 	}
 }

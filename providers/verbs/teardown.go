@@ -8,42 +8,42 @@ import (
 const (
 	disconnects = 3
 
-	// drainPatience stands in for the event that receives are drained, which not every device sends.
-	drainPatience = 250 * time.Millisecond
+	// drainTimeout stands in for the event that receives are drained, which not every device sends.
+	drainTimeout = 250 * time.Millisecond
 )
 
 // tearDown ignores errors: only a device that has been removed gives any.
 func (s *session) tearDown() {
 	if s.qp != nil {
 		_ = s.qp.Fail()
-		s.say(disconnect)
+		s.send(disconnect)
 	}
 	if s.user != nil {
-		s.retire()
+		s.drain()
 	}
 	if s.qp != nil {
 		s.device.drained.Delete(s.qp.Number())
 		_ = s.qp.Close()
 	}
 	if s.user != nil {
-		s.device.port.mail.Post(s.user.released)
+		s.device.port.calls.Post(s.user.released)
 	}
 	if s.qp != nil {
 		s.repeatDisconnect()
 		if s.device.port.ctx.Err() != nil {
-			s.say(farewell)
+			s.send(shutdown)
 		}
 	}
 	if s.handle != nil {
 		_ = s.handle.Close()
 	}
 	s.leaveHalfOpen()
-	s.exchange.forget(s)
+	s.manager.removeSession(s)
 }
 
-// retire returns when Poll has finished with the queue pair. Destroying it any
+// drain returns when Poll has finished with the queue pair. Destroying it any
 // sooner could discard completions, and with them shared receive buffers.
-func (s *session) retire() {
+func (s *session) drain() {
 	s.afterDrain(func() { s.user.failed(context.Cause(s.ctx)) })
 	if s.qp == nil || !s.carriesFrames() {
 		return
@@ -51,7 +51,7 @@ func (s *session) retire() {
 	// The device may still hold a buffer for a message that was cut short.
 	select {
 	case <-s.drained:
-	case <-time.After(drainPatience):
+	case <-time.After(drainTimeout):
 	case <-s.device.ctx.Done():
 	}
 	s.afterDrain(func() {})
@@ -61,7 +61,7 @@ func (s *session) retire() {
 // for that, unless the port closes.
 func (s *session) afterDrain(call func()) {
 	p, done := s.device.port, make(chan struct{})
-	p.mail.Post(func() {
+	p.calls.Post(func() {
 		s.device.poller.AfterDrain(func() {
 			call()
 			close(done)
@@ -83,7 +83,7 @@ func (s *session) repeatDisconnect() {
 		case <-s.device.ctx.Done():
 			return
 		case <-time.After(firstResend << attempt):
-			s.say(disconnect)
+			s.send(disconnect)
 		}
 	}
 }

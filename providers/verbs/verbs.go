@@ -52,7 +52,7 @@ func (p Provider) Open(host provider.Host, options provider.Options) (provider.P
 	if i := p.GIDIndex; i != nil && (*i < 0 || *i > maxGIDIndex) {
 		return nil, fmt.Errorf("the GID index (FI_VERBS_GID_IDX) is %d, and must be from 0 to %d", *i, maxGIDIndex)
 	}
-	adapters, err := survey()
+	adapters, err := openAdapters()
 	if err != nil {
 		return nil, err
 	}

@@ -35,5 +35,5 @@ func TestTheCommandFindsAndUsesEFA(t *testing.T) {
 	run("bench", "bw", "--size", "8,1M", "--iters", "4", "--window", "2", "--verify")
 	assert.Positive(t, instance.Devices[0].Counters().Reads+instance.Devices[1].Counters().Reads)
 	run("conform", "-p", "efa", "--only", "frames")
-	requireVacant(t, instance)
+	requireNothingLeft(t, instance)
 }

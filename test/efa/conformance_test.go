@@ -63,7 +63,7 @@ func TestConformanceBetweenInstances(t *testing.T) {
 				assert.Equal(t, profile.Read, count.Reads > 0, "reads")
 				assert.Equal(t, profile.Channels, count.Interrupts > 0, "interrupts")
 			}
-			requireVacant(t, here, there)
+			requireNothingLeft(t, here, there)
 		})
 	}
 }

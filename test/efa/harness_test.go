@@ -99,7 +99,7 @@ func connectedPair(t *testing.T, profile efatest.Profile, devices int, env ...st
 	t.Helper()
 	p := newPair(t, profile, devices, env...)
 	require.NoError(t, p.a.Connect(p.b))
-	p.awaitCarriers(names(p.here.Devices...)...)
+	p.awaitActiveDevices(names(p.here.Devices...)...)
 	return p
 }
 
@@ -110,8 +110,8 @@ func names(devices ...*efatest.Device) (names []string) {
 	return names
 }
 
-// carriers lists the devices that carry a's traffic to b.
-func carriers(a, b *lab.Process) (devices []string) {
+// activeDevices lists the devices that carry a's traffic to b.
+func activeDevices(a, b *lab.Process) (devices []string) {
 	for _, path := range a.ActivePaths(b) {
 		devices = append(devices, path.Device)
 	}
@@ -119,9 +119,9 @@ func carriers(a, b *lab.Process) (devices []string) {
 	return slices.Compact(devices)
 }
 
-func (p pair) awaitCarriers(want ...string) {
+func (p pair) awaitActiveDevices(want ...string) {
 	p.t.Helper()
-	lab.Await(p.t, fmt.Sprint("the active devices are ", want), func() bool { return slices.Equal(carriers(p.a, p.b), want) })
+	lab.Await(p.t, fmt.Sprint("the active devices are ", want), func() bool { return slices.Equal(activeDevices(p.a, p.b), want) })
 }
 
 // awaitPayload waits until each device, by its own count, has moved more than
@@ -159,12 +159,12 @@ func (p pair) close() {
 	p.t.Helper()
 	require.NoError(p.t, p.a.Close())
 	require.NoError(p.t, p.b.Close())
-	requireVacant(p.t, p.here.Instance, p.there.Instance)
+	requireNothingLeft(p.t, p.here.Instance, p.there.Instance)
 	p.a.Exit() // rather than be killed, so that coverage is recorded
 	p.b.Exit()
 }
 
-func requireVacant(t *testing.T, instances ...*efatest.Instance) {
+func requireNothingLeft(t *testing.T, instances ...*efatest.Instance) {
 	t.Helper()
 	for _, instance := range instances {
 		for _, d := range instance.Devices {

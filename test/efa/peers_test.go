@@ -117,7 +117,7 @@ func flood(t *testing.T, from node, to *lab.Process, senders []*lab.Process) (st
 	return streams
 }
 
-func crowd(t *testing.T, on node, to *lab.Process, size int) (senders []*lab.Process) {
+func startSenders(t *testing.T, on node, to *lab.Process, size int) (senders []*lab.Process) {
 	for range size {
 		sender := on.Start()
 		require.NoError(t, sender.Connect(to))
@@ -131,7 +131,7 @@ func TestExhaustedReceivesLoseNothing(t *testing.T) {
 	onProfiles(t, func(t *testing.T, profile efatest.Profile) {
 		const timeout = 2 * time.Second
 		p := newPair(t, profile, 1, onlyEFA, peerTimeout(timeout))
-		senders := crowd(t, p.here, p.b, 4)
+		senders := startSenders(t, p.here, p.b, 4)
 		streams := flood(t, p.here, p.b, senders)
 		time.Sleep(timeout + timeout/2)
 		assert.Equal(t, profile.RNRRetry, p.here.Devices[0].Counters().Errors[efatest.NotReady] > 0, "sends that came back")
@@ -154,7 +154,7 @@ func TestExhaustedReceivesLoseNothing(t *testing.T) {
 func TestAPeerKilledWithNoReceivesLeftIsLost(t *testing.T) {
 	onProfiles(t, func(t *testing.T, profile efatest.Profile) {
 		p := newPair(t, profile, 1, onlyEFA)
-		senders := crowd(t, p.here, p.b, 4)
+		senders := startSenders(t, p.here, p.b, 4)
 		flood(t, p.here, p.b, senders)
 		p.b.Kill()
 		for _, sender := range senders {

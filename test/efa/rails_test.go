@@ -52,10 +52,10 @@ func TestACutDeviceIsLeftAndTakenBack(t *testing.T) {
 			before := dropped()
 			d.Cut()
 			lab.Await(t, "the cut loses a packet", func() bool { return dropped() > before })
-			p.awaitCarriers(other.Name)
+			p.awaitActiveDevices(other.Name)
 			streams.advance(4 * mib)
 			d.Mend()
-			p.awaitCarriers("efa_0", "efa_1")
+			p.awaitActiveDevices("efa_0", "efa_1")
 		}
 		p.awaitPayload(p.here.Devices...)
 		streams.finish()
@@ -77,7 +77,7 @@ func TestADeviceLostInMidStreamLosesNothing(t *testing.T) {
 				streams := p.startDuplex(mixed)
 				p.awaitPayload(p.here.Devices[0])
 				lose(p.here.Devices[0])
-				p.awaitCarriers("efa_1")
+				p.awaitActiveDevices("efa_1")
 				streams.advance(4 * mib)
 				streams.finish()
 				assert.Len(t, p.a.Logged("WARN", "an EFA device has failed", "efa_0"), 1)
@@ -95,14 +95,14 @@ func TestTCPTakesOverAndHandsBack(t *testing.T) {
 		for _, d := range p.there.Devices {
 			d.Cut()
 		}
-		p.awaitCarriers("lo")
+		p.awaitActiveDevices("lo")
 		streams.advance(4 * mib)
 		lab.Await(t, "a request times out", func() bool { return p.here.Devices[0].Counters().Errors[efatest.Unresponsive] > 0 })
 
 		for _, d := range p.there.Devices {
 			d.Mend()
 		}
-		p.awaitCarriers("efa_0", "efa_1")
+		p.awaitActiveDevices("efa_0", "efa_1")
 		p.awaitPayload(p.here.Devices...)
 		streams.finish()
 		p.close()

@@ -41,7 +41,7 @@ func TestASecurityGroupIsNamedOnceWhenTCPHidesIt(t *testing.T) {
 	p.there.Block()
 	require.NoError(t, p.a.Connect(p.b))
 	p.converse()
-	assert.Equal(t, []string{"lo"}, carriers(p.a, p.b))
+	assert.Equal(t, []string{"lo"}, activeDevices(p.a, p.b))
 	lab.Await(t, "a second dial has failed", func() bool { return p.here.Devices[0].Counters().Errors[efatest.Unreachable] >= 2 })
 	assert.Len(t, p.a.Logged("WARN", "security group"), 1)
 	p.close()
@@ -78,7 +78,7 @@ func TestIfaceChoosesDevices(t *testing.T) {
 		}
 		assert.Equal(t, want, opened)
 		require.NoError(t, p.a.Connect(p.b))
-		p.awaitCarriers(want...)
+		p.awaitActiveDevices(want...)
 		p.converse()
 		p.close()
 	}

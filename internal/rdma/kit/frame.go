@@ -19,8 +19,22 @@ func PutFrame(into []byte, head *provider.Head, body []byte) int {
 	return FrameHeader + copy(into[FrameHeader:], body)
 }
 
-// CutFrame splits off the first frame. The head is nil if there is no whole one.
-func CutFrame(data []byte, maxBody int) (head *provider.Head, body, rest []byte) {
+// DeliverFrames passes each frame of a send to the sink. It stops once *connErr is set,
+// since the sink may close the connection.
+func DeliverFrames(sink provider.Sink, data []byte, maxBody int, connErr *error) error {
+	for len(data) > 0 && *connErr == nil {
+		head, body, rest := cutFrame(data, maxBody)
+		if head == nil {
+			return provider.ErrCorrupt
+		}
+		sink.Frame(head, body)
+		data = rest
+	}
+	return nil
+}
+
+// cutFrame splits off the first frame. The head is nil if there is no whole one.
+func cutFrame(data []byte, maxBody int) (head *provider.Head, body, rest []byte) {
 	if len(data) < FrameHeader {
 		return nil, nil, nil
 	}

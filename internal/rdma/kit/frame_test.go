@@ -14,7 +14,7 @@ func FuzzFrame(f *testing.F) {
 	f.Add(whole)
 	f.Add(whole[:len(whole)-1])
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if head, body, rest := CutFrame(data, provider.MinBody); head != nil {
+		if head, body, rest := cutFrame(data, provider.MinBody); head != nil {
 			again := make([]byte, len(data))
 			require.Equal(t, data, append(again[:PutFrame(again, head, body)], rest...))
 		}

@@ -11,11 +11,11 @@ import (
 	"slices"
 )
 
-// Belongings are closed in the reverse of the order in which they were made.
-type Belongings []io.Closer
+// Closers are closed in the reverse of the order in which they were made.
+type Closers []io.Closer
 
 // Close closes them all.
-func (b Belongings) Close() error {
+func (b Closers) Close() error {
 	var errs []error
 	for _, item := range slices.Backward(b) {
 		errs = append(errs, item.Close())

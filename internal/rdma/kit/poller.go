@@ -79,7 +79,8 @@ func (p *Poller) AfterDrain(then func()) { p.draining = append(p.draining, drain
 func (p *Poller) advanceDrains(few, n int) {
 	finished := 0
 	for i := range few {
-		if p.draining[i].ahead -= n; n < PollBatch || p.draining[i].ahead <= 0 {
+		p.draining[i].ahead -= n
+		if n < PollBatch || p.draining[i].ahead <= 0 {
 			p.draining[i].then()
 			finished++
 		}

@@ -87,7 +87,8 @@ func (s *Share) HasRoom() bool {
 }
 
 func (s *Share) count(buffers int) {
-	if s.held += buffers; s.group != nil {
+	s.held += buffers
+	if s.group != nil {
 		s.group.held += buffers
 	}
 }
@@ -101,15 +102,15 @@ func (s *Share) Take() Buffer {
 	return b
 }
 
-// Give takes back a buffer, or NoBuffer.
-func (s *Share) Give(b Buffer) {
+// Put takes back a buffer, or NoBuffer.
+func (s *Share) Put(b Buffer) {
 	if b != NoBuffer {
 		s.count(-1)
 		s.pool.free = append(s.pool.free, b)
 	}
 }
 
-// ExplainLocking names the limit that a failed registration most likely met.
+// ExplainLocking names the limit that a failed registration most likely hit.
 func ExplainLocking(err error, size int) error {
 	var limit unix.Rlimit
 	refused := errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.EPERM)

@@ -1,9 +1,9 @@
 package kit
 
 import (
-	"golang.org/x/sys/unix"
-
 	"errors"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/fifo"
@@ -29,7 +29,7 @@ var errRecalled = errors.New("the transfer was recalled")
 type Transfers struct {
 	registrar *Registrar
 	share     Share
-	mail      *Mailbox
+	calls     *CallQueue
 	sink      provider.Sink
 	maxPiece  int
 
@@ -56,8 +56,8 @@ type Piece struct {
 }
 
 // NewTransfers is for a device that moves at most limit bytes at once.
-func NewTransfers(registrar *Registrar, share Share, mail *Mailbox, sink provider.Sink, limit int) *Transfers {
-	return &Transfers{registrar: registrar, share: share, mail: mail, sink: sink, maxPiece: min(limit, maxPiece)}
+func NewTransfers(registrar *Registrar, share Share, calls *CallQueue, sink provider.Sink, limit int) *Transfers {
+	return &Transfers{registrar: registrar, share: share, calls: calls, sink: sink, maxPiece: min(limit, maxPiece)}
 }
 
 // Add queues an [rdma.Read] or an [rdma.Write].
@@ -92,7 +92,7 @@ func (t *Transfers) Cut() (work rdma.Work, piece Piece, ok bool) {
 	case t.share.HasRoom():
 		size, bounce = min(size, pool.size&^4095), t.share.Take()
 		work = pool.Work(0, bounce, size)
-		if x.op == rdma.Write && !memory.Copy(pool.Bytes(bounce), x.buf[x.next:][:size]) {
+		if faulted := x.op == rdma.Write && !memory.Copy(pool.Bytes(bounce), x.buf[x.next:][:size]); faulted {
 			// Only a completion may end the transfer, so the piece goes with no bytes.
 			work.Len, x.err = 0, unix.EFAULT
 		}
@@ -102,7 +102,8 @@ func (t *Transfers) Cut() (work rdma.Work, piece Piece, ok bool) {
 	work.Op, work.RemoteAddr, work.RemoteKey = x.op, x.key.Addr+uint64(x.next), uint32(x.key.ID)
 	piece = Piece{x, x.buf[x.next:][:size], bounce}
 	x.pieces++
-	if x.next += size; x.next == len(x.buf) {
+	x.next += size
+	if x.next == len(x.buf) {
 		t.queued.Pop()
 	}
 	return work, piece, true
@@ -114,15 +115,18 @@ func (t *Transfers) Complete(p Piece, err error) {
 	if x.err == nil {
 		x.err = err
 	}
-	if p.bounce != NoBuffer && x.err == nil && x.op == rdma.Read && !memory.Copy(p.buf, t.share.pool.Bytes(p.bounce)) {
-		x.err = unix.EFAULT
+	if p.bounce != NoBuffer && x.err == nil && x.op == rdma.Read {
+		if ok := memory.Copy(p.buf, t.share.pool.Bytes(p.bounce)); !ok {
+			x.err = unix.EFAULT
+		}
 	}
 	if x.err != nil && x.next < len(x.buf) {
 		x.next = len(x.buf)
 		t.queued.Pop() // only the first can be partly posted
 	}
-	t.share.Give(p.bounce)
-	if x.pieces--; x.pieces == 0 && x.next == len(x.buf) {
+	t.share.Put(p.bounce)
+	x.pieces--
+	if x.pieces == 0 && x.next == len(x.buf) {
 		t.finish(x)
 	}
 }
@@ -143,7 +147,7 @@ func (t *Transfers) abandon(x *transfer, err error) {
 	x.next, x.err = len(x.buf), err
 	if x.pieces == 0 {
 		x.deregister()
-		t.mail.Post(func() { t.finish(x) })
+		t.calls.Post(func() { t.finish(x) })
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/sock"
 )
 
 // A watcher is a goroutine that sleeps on a descriptor in Go's own poller.
@@ -59,31 +58,3 @@ func WatchEvents(hw rdma.Device, serve func(rdma.Event), failed func(error)) (io
 		}
 	})
 }
-
-// A Bell is one descriptor that is readable when any of its queues' channels is.
-type Bell int
-
-// NewBell starts with no queue.
-func NewBell() (Bell, error) {
-	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	if err != nil {
-		return 0, sock.Explain("epoll_create1", err)
-	}
-	return Bell(epoll), nil
-}
-
-// Add has the queue ring the bell.
-func (b Bell) Add(q rdma.Queue) error {
-	if err := unix.EpollCtl(int(b), unix.EPOLL_CTL_ADD, q.FD(), &unix.EpollEvent{Events: unix.EPOLLIN}); err != nil {
-		return sock.Explain("epoll_ctl", err)
-	}
-	return nil
-}
-
-// Remove is for a failed device, whose channel stays readable and would keep the engine awake.
-func (b Bell) Remove(q rdma.Queue) {
-	_ = unix.EpollCtl(int(b), unix.EPOLL_CTL_DEL, q.FD(), nil) // it fails only if it was never added
-}
-
-// Close frees the descriptor.
-func (b Bell) Close() error { return unix.Close(int(b)) }

@@ -81,7 +81,7 @@ int main(int argc, char **argv) {
 	for (;;) {
 		struct epoll_event events[EVENTS];
 		bool asked = false;
-		for (int i = 0, ready = await(events, run_agenda()); i < ready; i++) {
+		for (int i = 0, ready = await(events, run_schedule()); i < ready; i++) {
 			void *source = events[i].data.ptr;
 			if (source == &control) asked = true;
 			else if (source == &listener) admit();

@@ -121,13 +121,13 @@ void *allocate(size_t size);
 uint32_t table_add(struct table *, void *item);
 void *table_get(const struct table *, uint32_t index);
 
-// agenda.c
+// schedule.c
 extern int64_t now;
 void read_clock(void);
 uint32_t random_below(uint32_t limit);
 int64_t jitter(void);
 void schedule(struct work *, enum stage, int64_t delay);
-int64_t run_agenda(void);
+int64_t run_schedule(void);
 
 // control.c
 extern struct table devices;

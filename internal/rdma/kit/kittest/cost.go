@@ -18,7 +18,8 @@ func CheckCost(t *testing.T, p provider.Provider) {
 	sent := 0
 	send := func(frames, size int) {
 		for range frames {
-			if sent++; !from.Send(head, body[:size]) {
+			sent++
+			if !from.Send(head, body[:size]) {
 				t.Fatal("a frame was refused")
 			}
 		}
@@ -61,7 +62,7 @@ func callsToC(do func()) int64 {
 
 // ConnectIdlePeers connects each peer to the hub and exchanges a frame with it. It
 // returns how much the Go heap and stacks have grown, for each end of a connection.
-func ConnectIdlePeers(t *testing.T, hub *Station, peers []*Station) (bytesPerEnd int) {
+func ConnectIdlePeers(t *testing.T, hub *Host, peers []*Host) (bytesPerEnd int) {
 	before := memoryInUse()
 	for _, peer := range peers {
 		dialled, accepted := peer.Connect(hub)

@@ -8,14 +8,14 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// dialPatience is for a request that was delivered, but never answered.
-const dialPatience = 10 * time.Second
+// dialTimeout is for a request that was delivered, but never answered.
+const dialTimeout = 10 * time.Second
 
 var (
-	errNoAnswer = errors.New("no answer over EFA: the peer is stopped, or another program has its queue pair")
-	errHungUp   = errors.New("the peer closed the connection")
-	errReset    = errors.New("the peer has given up on the connection")
-	errNotHere  = fmt.Errorf("another process has its queue pair: %w", provider.ErrGone)
+	errNoAnswer      = errors.New("no answer over EFA: the peer is stopped, or another program has its queue pair")
+	errHungUp        = errors.New("the peer closed the connection")
+	errReset         = errors.New("the peer has given up on the connection")
+	errWrongEndpoint = fmt.Errorf("another process has its queue pair: %w", provider.ErrGone)
 )
 
 func (d *device) dial(remote address, sink provider.Sink) (provider.Conn, error) {
@@ -23,9 +23,9 @@ func (d *device) dial(remote address, sink provider.Sink) (provider.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	c.sink, c.owed = sink, request
-	c.dialling = time.AfterFunc(dialPatience, func() {
-		d.port.mail.Post(func() {
+	c.sink, c.pendingControl = sink, request
+	c.dialling = time.AfterFunc(dialTimeout, func() {
+		d.port.calls.Post(func() {
 			if c.dialling != nil {
 				c.fail(errNoAnswer)
 			}
@@ -38,7 +38,7 @@ func (d *device) dial(remote address, sink provider.Sink) (provider.Conn, error)
 // receive takes a packet, which anyone in the security group may have sent.
 func (d *device) receive(packet []byte) {
 	var h header
-	if !h.read(packet) {
+	if ok := h.read(packet); !ok {
 		return
 	}
 	switch c := d.conns[h.session]; {
@@ -46,7 +46,7 @@ func (d *device) receive(packet []byte) {
 		if h.from == c.remote && h.to == d.address.Nonce {
 			c.receive(&h, packet[headerSize:])
 		}
-	case d.failed || h.kind < frames || h.kind > reply: // an answer to an ending could go on for ever
+	case d.failed || h.kind < frames || h.kind > reply: // answering a refusal could start an endless exchange
 	case h.to != d.address.Nonce:
 		d.refuse(&h, gone)
 	case h.kind == request:
@@ -62,20 +62,20 @@ func (d *device) accept(h *header) {
 		d.warnOnce(badHandle, "cannot accept an EFA connection", err)
 		return
 	}
-	c.owed, c.direct = reply, h.direct&d.direct()
+	c.pendingControl, c.direct = reply, h.direct&d.direct()
 	c.sink = d.port.host.Accept(c)
-	c.device.line.Join(c)
+	c.device.waiters.Add(c)
 }
 
 // refuse answers through a conn that is closed from the start.
 func (d *device) refuse(h *header, answer kind) {
-	if d.parting >= maxParting {
+	if d.closingConns >= maxClosing {
 		return
 	}
 	if c, err := d.newConn(h.session, h.from); err == nil {
-		d.parting++
-		c.nonce, c.owed, c.err, c.stage = h.to, answer, errClosed, parted
-		c.device.line.Join(c)
+		d.closingConns++
+		c.nonce, c.pendingControl, c.err, c.stage = h.to, answer, errClosed, disconnecting
+		c.device.waiters.Add(c)
 	}
 }
 
@@ -94,7 +94,7 @@ func (c *conn) receive(h *header, data []byte) {
 	case reset:
 		c.fail(errReset)
 	case gone:
-		c.fail(errNotHere)
+		c.fail(errWrongEndpoint)
 	}
 }
 

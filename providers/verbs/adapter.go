@@ -43,9 +43,9 @@ type gidEntry struct {
 	subnet netip.Prefix // for RoCE
 }
 
-// survey opens every device but EFA's, in order of name. It looks in sysfs first, so that a
+// openAdapters opens every device but EFA's, in order of name. It looks in sysfs first, so that a
 // machine without RDMA never loads the library.
-func survey() ([]*adapter, error) {
+func openAdapters() ([]*adapter, error) {
 	if _, err := os.Stat(rdma.ClassDir()); err != nil {
 		return nil, fmt.Errorf("the kernel has no RDMA support (%s is missing): if this machine has an adapter, load its driver and ib_uverbs", rdma.ClassDir())
 	}
@@ -53,13 +53,15 @@ func survey() ([]*adapter, error) {
 	if len(names) == 0 {
 		return nil, errors.New("there is no RDMA device: load the adapter's driver, and check that `rdma link` lists it")
 	}
-	if names = slices.DeleteFunc(names, kit.IsEFA); len(names) == 0 {
+	names = slices.DeleteFunc(names, kit.IsEFA)
+	if len(names) == 0 {
 		return nil, errors.New("every RDMA device here is an EFA device, which the efa provider drives")
 	}
 	var adapters []*adapter
 	for _, name := range names {
 		a := &adapter{name: name}
-		if a.hw, a.err = rdma.Open(name); a.err == nil {
+		a.hw, a.err = rdma.Open(name)
+		if a.err == nil {
 			a.err = checkTransport(a.hw.Limits().Transport)
 		}
 		if a.err == nil {
@@ -97,20 +99,21 @@ func readPorts(device string, hw rdma.Device) ([]portState, error) {
 	for i := range ports {
 		s := &ports[i]
 		*s = portState{device: device, number: i + 1, far: topology.FarRDMADevice(device), netdev: netdevOf(device, i+1)}
-		if s.Port, err = hw.Port(s.number); err != nil {
+		s.Port, err = hw.Port(s.number)
+		if err != nil {
 			return nil, err
 		}
 		for _, gid := range gids {
 			if int(gid.Port) == s.number && gid.Index <= maxGIDIndex {
-				s.gids = append(s.gids, placeGID(gid))
+				s.gids = append(s.gids, resolveGID(gid))
 			}
 		}
 	}
 	return ports, nil
 }
 
-// placeGID finds the interface and subnet that a RoCE GID stands for.
-func placeGID(gid rdma.GID) gidEntry {
+// resolveGID finds the interface and subnet that a RoCE GID stands for.
+func resolveGID(gid rdma.GID) gidEntry {
 	entry := gidEntry{GID: gid}
 	if gid.Type == rdma.GIDInfiniBand {
 		return entry

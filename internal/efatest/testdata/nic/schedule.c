@@ -1,4 +1,4 @@
-// The agenda orders all work by when it is due. Seeded delays are what reorder it.
+// The schedule orders all work by when it is due. Seeded delays are what reorder it.
 
 #include <err.h>
 #include <stdlib.h>
@@ -64,8 +64,8 @@ static struct work *take_first(void) {
 	return first;
 }
 
-// run_agenda returns how long the NIC may sleep, which is -1 for ever.
-int64_t run_agenda(void) {
+// run_schedule returns how long the NIC may sleep, which is -1 for ever.
+int64_t run_schedule(void) {
 	for (int64_t start = now; count > 0; read_clock()) {
 		if (heap[0]->due > now + HORIZON) return heap[0]->due - now;
 		if (now - start > BURST) return 0;

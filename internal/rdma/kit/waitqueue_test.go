@@ -7,27 +7,27 @@ import (
 )
 
 type waiter struct {
-	Place
+	WaitEntry
 	resume func()
 }
 
 func (w *waiter) Resume() { w.resume() }
 
-func TestALineGivesEachOneTurnAndRotates(t *testing.T) {
-	var line Line
+func TestAWaitQueueGivesEachOneTurnAndRotates(t *testing.T) {
+	var waiters WaitQueue
 	var turns string
 	for _, name := range []string{"a", "b", "c"} {
 		w := new(waiter)
 		w.resume = func() {
 			turns += name
-			assert.False(t, w.InLine())
-			line.Join(w)
+			assert.False(t, w.Queued())
+			waiters.Add(w)
 		}
-		line.Join(w)
-		line.Join(w)
-		assert.True(t, w.InLine())
+		waiters.Add(w)
+		waiters.Add(w)
+		assert.True(t, w.Queued())
 	}
-	line.Resume()
-	line.Resume()
+	waiters.Resume()
+	waiters.Resume()
 	assert.Equal(t, "bca"+"cab", turns)
 }

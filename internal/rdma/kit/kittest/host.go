@@ -13,10 +13,10 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-const patience = 20 * time.Second
+const timeout = 20 * time.Second
 
-// A Station is an open port, and the Host and Sink of all that happens on it.
-type Station struct {
+// A Host is an open port, and the Host and Sink of all that happens on it.
+type Host struct {
 	provider.Sink // for the events that no test expects
 	provider.Port
 	t     testing.TB
@@ -37,8 +37,8 @@ type End struct {
 }
 
 // Open opens a port until the test ends. It logs to log, unless that is nil.
-func Open(t testing.TB, p provider.Provider, log *slog.Logger) *Station {
-	s := &Station{t: t}
+func Open(t testing.TB, p provider.Provider, log *slog.Logger) *Host {
+	s := &Host{t: t}
 	options := provider.Options{Log: log}
 	if log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
@@ -47,12 +47,12 @@ func Open(t testing.TB, p provider.Provider, log *slog.Logger) *Station {
 	var err error
 	s.Port, err = p.Open(s, options)
 	require.NoError(t, err)
-	t.Cleanup(s.Shut)
+	t.Cleanup(s.Shutdown)
 	return s
 }
 
-// Shut closes the connections and then the port, unless it has done so.
-func (s *Station) Shut() {
+// Shutdown closes the connections and then the port, unless it has done so.
+func (s *Host) Shutdown() {
 	if s.Port == nil {
 		return
 	}
@@ -63,14 +63,14 @@ func (s *Station) Shut() {
 	s.Port = nil
 }
 
-// Await polls this station and the others until something holds.
-func (s *Station) Await(what string, holds func() bool, others ...*Station) {
+// Await polls this host and the others until something holds.
+func (s *Host) Await(what string, holds func() bool, others ...*Host) {
 	for start := time.Now(); !holds(); {
 		busy := s.Poll(true)
 		for _, other := range others {
 			busy = other.Poll(true) || busy
 		}
-		if time.Since(start) > patience {
+		if time.Since(start) > timeout {
 			s.t.Fatal("gave up waiting for " + what)
 		}
 		if !busy {
@@ -80,7 +80,7 @@ func (s *Station) Await(what string, holds func() bool, others ...*Station) {
 }
 
 // Call starts a connection from the first rail.
-func (s *Station) Call(remote provider.Rail) *End {
+func (s *Host) Call(remote provider.Rail) *End {
 	e := new(End)
 	var err error
 	e.Conn, err = s.Dial(s.Rails()[0], remote, e)
@@ -90,14 +90,14 @@ func (s *Station) Call(remote provider.Rail) *End {
 }
 
 // Try dials, and returns why that failed.
-func (s *Station) Try(remote provider.Rail, others ...*Station) error {
+func (s *Host) Try(remote provider.Rail, others ...*Host) error {
 	e := s.Call(remote)
 	s.Await("Up or Down", func() bool { return e.IsUp || e.Err != nil }, others...)
 	return e.Err
 }
 
 // Connect returns both ends of a new connection between the first rails.
-func (s *Station) Connect(to *Station) (dialled, accepted *End) {
+func (s *Host) Connect(to *Host) (dialled, accepted *End) {
 	to.Accepted = nil
 	dialled = s.Call(to.Rails()[0])
 	s.Await("a connection", func() bool { return dialled.IsUp && to.Accepted != nil || dialled.Err != nil }, to)
@@ -106,17 +106,17 @@ func (s *Station) Connect(to *Station) (dialled, accepted *End) {
 }
 
 // Accept implements [provider.Host].
-func (s *Station) Accept(c provider.Conn) provider.Sink {
+func (s *Host) Accept(c provider.Conn) provider.Sink {
 	s.Accepted = &End{Conn: c, IsUp: true}
 	s.conns = append(s.conns, s.Accepted)
 	return s.Accepted
 }
 
 // RailsChanged implements [provider.Host].
-func (s *Station) RailsChanged() { s.RailChanges++ }
+func (s *Host) RailsChanged() { s.RailChanges++ }
 
 // Wake implements [provider.Host].
-func (*Station) Wake() {}
+func (*Host) Wake() {}
 
 // Close closes the Conn, unless it has done so.
 func (e *End) Close() {

@@ -49,7 +49,7 @@ func TestRunningOutOfAddressHandlesIsExplained(t *testing.T) {
 	require.NoError(t, p.a.Connect(p.b))
 	p.converse()
 	lab.Await(t, "the acceptor says why", func() bool { return len(p.b.Logged("WARN", advice)) == 1 })
-	assert.Equal(t, []string{"lo"}, carriers(p.a, p.b))
+	assert.Equal(t, []string{"lo"}, activeDevices(p.a, p.b))
 	p.close()
 }
 
@@ -66,19 +66,19 @@ func TestMemoryThatCannotBeRegisteredIsSentInstead(t *testing.T) {
 }
 
 // Two stations are ports on instances of their own, which this test polls by hand.
-type stations struct {
-	a, b       *kittest.Station
+type rawHosts struct {
+	a, b       *kittest.Host
 	aNIC, bNIC *efatest.Device
 }
 
-func newStations(t *testing.T, profile efatest.Profile) stations {
+func newRawHosts(t *testing.T, profile efatest.Profile) rawHosts {
 	network := newNetwork(t, profile)
-	open := func() (*kittest.Station, *efatest.Device) {
+	open := func() (*kittest.Host, *efatest.Device) {
 		instance := network.AddInstance(1)
 		instance.Enter()
 		return kittest.Open(t, efa.Provider{}, nil), instance.Devices[0]
 	}
-	var s stations
+	var s rawHosts
 	s.a, s.aNIC = open()
 	s.b, s.bNIC = open()
 	return s
@@ -91,7 +91,7 @@ func sendFrame(from *kittest.End, size int) bool {
 
 func TestAPacketOfAnotherVersionIsIgnoredAndABadFrameEndsTheConnection(t *testing.T) {
 	const versionAt, lengthAt = 0, 48
-	s := newStations(t, efatest.Gen2)
+	s := newRawHosts(t, efatest.Gen2)
 	from, to := s.a.Connect(s.b)
 	for garbled, offset := range []int{versionAt, lengthAt} {
 		require.NoError(t, to.Err)
@@ -105,13 +105,13 @@ func TestAPacketOfAnotherVersionIsIgnoredAndABadFrameEndsTheConnection(t *testin
 }
 
 func TestAnErrorNewerThanWeftIsStillReported(t *testing.T) {
-	s := newStations(t, efatest.Gen2)
+	s := newRawHosts(t, efatest.Gen2)
 	s.aNIC.Fail(17, 1)
 	assert.ErrorContains(t, s.a.Try(s.b.Rails()[0], s.b), "dmesg says of the efa driver (EFA error 17)")
 }
 
 func TestAReadThatTheDeviceCannotMakeFails(t *testing.T) {
-	s := newStations(t, efatest.Gen0)
+	s := newRawHosts(t, efatest.Gen0)
 	from, _ := s.a.Connect(s.b)
 	from.Conn.(provider.Direct).Read(make([]byte, 8), provider.Key{}, 1)
 	s.a.Await("CopyDone", func() bool { return from.Reads == 1 })
@@ -120,7 +120,7 @@ func TestAReadThatTheDeviceCannotMakeFails(t *testing.T) {
 }
 
 func TestPacketsThatWaitForRoomEndWithTheirPeer(t *testing.T) {
-	s := newStations(t, efatest.Gen2)
+	s := newRawHosts(t, efatest.Gen2)
 	from, _ := s.a.Connect(s.b)
 	s.a.Await("sends to come back", func() bool {
 		for sendFrame(from, 8*kib) {
@@ -136,20 +136,20 @@ func TestPacketsThatWaitForRoomEndWithTheirPeer(t *testing.T) {
 }
 
 func TestADialThatIsDeliveredButNeverAnsweredEnds(t *testing.T) {
-	s := newStations(t, efatest.Gen2)
+	s := newRawHosts(t, efatest.Gen2)
 	assert.ErrorContains(t, s.a.Try(s.b.Rails()[0]), "the peer is stopped")
 	assert.Equal(t, 1, s.bNIC.Counters().Receives)
 }
 
 func TestClosingDoesNotWaitForAReadThatHangs(t *testing.T) {
-	s := newStations(t, efatest.Gen2)
+	s := newRawHosts(t, efatest.Gen2)
 	from, to := s.a.Connect(s.b)
 	key, exposed := to.Conn.(provider.Direct).Expose(make([]byte, mib))
 	require.True(t, exposed)
 	s.aNIC.Delay(lab.Patience)
 	from.Conn.(provider.Direct).Read(make([]byte, mib), key, 1)
 	s.a.Await("the read to start", func() bool { return s.aNIC.Counters().Regions == 2 })
-	s.a.Shut()
+	s.a.Shutdown()
 	count := s.aNIC.Counters()
 	assert.Zero(t, count.Reads+count.Regions)
 }

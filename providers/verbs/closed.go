@@ -8,27 +8,27 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-const maxDepartures = 1024
+const maxClosedPeers = 1024
 
-var errDeparted = fmt.Errorf("the peer has closed its RDMA ports: %w", provider.ErrGone)
+var errPeerClosed = fmt.Errorf("the peer has closed its RDMA ports: %w", provider.ErrGone)
 
-// departures are the endpoints that said farewell most recently. Nothing refuses
+// closedPeers are the endpoints that sent a shutdown most recently. Nothing refuses
 // a dial to a closed port, so without them only the peer timeout would tell.
-type departures struct {
+type closedPeers struct {
 	mu     sync.Mutex // guards nonces
 	nonces []uint64
 }
 
-func (d *departures) add(nonce uint64) {
+func (d *closedPeers) add(nonce uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !slices.Contains(d.nonces, nonce) {
 		d.nonces = append(d.nonces, nonce)
-		d.nonces = d.nonces[max(0, len(d.nonces)-maxDepartures):]
+		d.nonces = d.nonces[max(0, len(d.nonces)-maxClosedPeers):]
 	}
 }
 
-func (d *departures) has(nonce uint64) bool {
+func (d *closedPeers) has(nonce uint64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.Contains(d.nonces, nonce)

@@ -13,15 +13,15 @@ import (
 	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
 )
 
-type paperDevice struct{ rdma.Device }
+type fakeDevice struct{ rdma.Device }
 
-func (paperDevice) Register([]byte, rdma.Access) (rdma.Region, error) { return paperRegion{}, nil }
+func (fakeDevice) Register([]byte, rdma.Access) (rdma.Region, error) { return fakeRegion{}, nil }
 
-type paperRegion struct{ rdma.Region }
+type fakeRegion struct{ rdma.Region }
 
-func (paperRegion) Addr() uint64     { return 0 }
-func (paperRegion) LocalKey() uint32 { return 0 }
-func (paperRegion) Close() error     { return nil }
+func (fakeRegion) Addr() uint64     { return 0 }
+func (fakeRegion) LocalKey() uint32 { return 0 }
+func (fakeRegion) Close() error     { return nil }
 
 // A strictQP frees a slot only when a later completion is polled, as mlx5 does and
 // Soft-RoCE does not.
@@ -37,8 +37,8 @@ func (q *strictQP) Post(work []rdma.Work) error {
 	return nil
 }
 
-func newPaperDevice(t *testing.T, buffers int) *device {
-	pool, err := kit.NewPool(paperDevice{}, 0, buffers, bufferSize)
+func newFakeDevice(t *testing.T, buffers int) *device {
+	pool, err := kit.NewPool(fakeDevice{}, 0, buffers, bufferSize)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, pool.Close()) })
 	return &device{pool: pool}
@@ -46,7 +46,7 @@ func newPaperDevice(t *testing.T, buffers int) *device {
 
 func newStrictConn(d *device) *conn {
 	c := newConn(&session{device: d, qp: new(strictQP)}, new(kittest.End))
-	c.inline = inlineWish
+	c.inline = wantInline
 	return c
 }
 
@@ -54,23 +54,23 @@ func newStrictConn(d *device) *conn {
 func complete(c *conn) bool {
 	q := c.session.qp.(*strictQP)
 	for i, op := range q.slots {
-		if op != rdma.SendQuietly {
+		if op != rdma.SendUnsignalled {
 			q.slots = q.slots[i+1:]
 			c.completed(nil)
-			c.device.line.Resume()
+			c.device.waiters.Resume()
 			return true
 		}
 	}
 	return false
 }
 
-// With few buffers, as when stopped peers hold the rest, a quiet send may free the one
+// With few buffers, as when stopped peers hold the rest, an unsignalled send may free the one
 // that somebody waits for.
-func TestQuietSendsOverrunNoQueueAndLeaveNobodyWaiting(t *testing.T) {
+func TestUnsignalledSendsOverrunNoQueueAndLeaveNobodyWaiting(t *testing.T) {
 	head, body := new(provider.Head), make([]byte, maxBody)
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		d := newPaperDevice(t, []int{1, 3, sendBuffers}[seed%3])
+		d := newFakeDevice(t, []int{1, 3, sendBuffers}[seed%3])
 		conns := []*conn{newStrictConn(d), newStrictConn(d)}
 		for range random.IntN(300) {
 			switch c, step := conns[random.IntN(2)], random.IntN(20); {
