@@ -244,6 +244,6 @@ func (t *testCase) lossTimeout() setting {
 }
 
 func (t *testCase) traits() (traits provider.Traits) {
-	t.subtest("", func(t *testCase) { traits = t.openPort().traits })
+	t.subtest("", func(t *testCase) { traits = t.near().openPort().traits })
 	return traits
 }

@@ -12,7 +12,7 @@ func TestMemoryReordersByItsSeed(t *testing.T) {
 		failure, _, _ := newSuite(NewMemory(MemoryOptions{Reorder: seed}), nil).try(func(t *testCase) {
 			from, to := t.connection()
 			from.transfer(to, make([]int, 100)...)
-			order = to.arrivals
+			order = to.arrivals()
 		})
 		require.Empty(t, failure)
 		return order

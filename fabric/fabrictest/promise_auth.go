@@ -109,12 +109,13 @@ func checkSecretUnseen(t *testCase) {
 }
 
 // dialEndpoint connects a bare port to an endpoint, and ignores the frames that it receives.
-func (s *testPort) dialEndpoint(p *endpoint) *testConn {
-	e := s.dial(s.routeTo(p.process, p.rails))
-	s.t.ok(e.down, "a raw port's dial")
-	e.rawFrame = func(*provider.Head, []byte) {}
-	s.t.drive("a raw port's dial", func() bool { return e.up || e.down != nil }, s)
-	return e
+func (p *port) dialEndpoint(target *endpoint) *conn {
+	c := p.dial(p.routeTo(target.process, target.rails))
+	p.t.ok(c.state().Down, "a raw port's dial")
+	sink := c.local()
+	sink.rawFrame = func(*provider.Head, []byte) {}
+	p.t.drive("a raw port's dial", func() bool { return sink.up || sink.down != nil }, p)
+	return c
 }
 
 func checkUnauthenticated(t *testCase) {
@@ -130,12 +131,12 @@ func checkUnauthenticated(t *testCase) {
 		if kind%2 == 0 {
 			head = provider.Head(bytes.Repeat([]byte{byte(kind / 2)}, provider.HeadSize))
 		}
-		e.conn.Send(&head, payload(kind, kind*kind))
+		e.local().conn.Send(&head, payload(kind, kind*kind))
 		scribble(head[:]) // in case that one happened to be harmless
-		e.conn.Send(&head, nil)
-		e.conn.Flush()
+		e.local().conn.Send(&head, nil)
+		e.flush()
 		t.deliver(a, b, kind, small)
-		t.drive("a sender of junk to be dropped", func() bool { return e.down != nil }, rawPort)
+		t.drive("a sender of junk to be dropped", func() bool { return e.state().Down != nil }, rawPort)
 	}
 
 	c := t.open()
@@ -144,5 +145,5 @@ func checkUnauthenticated(t *testCase) {
 	b.requireNoMessage()
 
 	silent := rawPort.dialEndpoint(t.openFar(peerTimeout(100 * time.Millisecond)))
-	t.drive("a silent dialler to be dropped", func() bool { return silent.down != nil }, rawPort)
+	t.drive("a silent dialler to be dropped", func() bool { return silent.state().Down != nil }, rawPort)
 }

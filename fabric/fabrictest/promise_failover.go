@@ -40,12 +40,12 @@ func (t *testCase) needRails(n int) (count int) {
 }
 
 // networkDevices counts those that would carry traffic to the other process.
-func (s *testPort) networkDevices() int {
+func (p *port) networkDevices() int {
 	devices := map[string]bool{}
-	for _, rail := range s.inner.Rails() {
+	for _, rail := range p.rails() {
 		if rail.Scope == provider.Network {
 			devices[rail.Device] = true
-		} else if !s.t.twoHosts {
+		} else if !p.t.twoHosts {
 			return 0 // peers on one host would take this rail alone
 		}
 	}

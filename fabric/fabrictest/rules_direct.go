@@ -23,92 +23,99 @@ const (
 
 // An exposure is one end's memory, which the other end may read, or else write.
 type exposure struct {
-	t             *testCase
-	owner, reader *testConn
-	buf           []byte
-	key           provider.Key
+	t           *testCase
+	owner, user *conn
+	buf         []byte // the memory itself, if the owner is in this process
+	key         provider.Key
 }
 
-func direct(e *testConn) provider.Direct {
-	if !featuresOf(e.conn).Direct {
-		e.port.t.skipf("the Conn is not Direct")
+var (
+	connIsDirect = remote(func(h sinkHandle) bool {
+		_, is := h.local().conn.(provider.Direct)
+		return is
+	})
+	connExpose = remote(func(h sinkHandle) (buf []byte, key provider.Key, ok bool) {
+		s := h.local()
+		s.exposed = payload(exposedID, exposedSize)
+		key, ok = s.conn.(provider.Direct).Expose(s.exposed)
+		return s.exposed, key, ok
+	})
+	connRelease = remote(func(h sinkHandle, key provider.Key) {
+		h.local().conn.(provider.Direct).Release(key)
+		h.t.ok(compare(h.local().exposed, exposedID, exposedSize), "the exposed buffer")
+	})
+	connRead = remote(func(h sinkHandle, key provider.Key, size int) (token uint64) {
+		buf := make([]byte, size)
+		token = h.local().expectCopy(buf)
+		h.local().conn.(provider.Direct).Read(buf, key, token)
+		return token
+	})
+	// recallCopy does nothing if CopyDone has come.
+	recallCopy = remote(func(h sinkHandle, token uint64) {
+		if s := h.local(); !s.copies[token].done {
+			s.conn.(provider.Direct).Recall(token)
+		}
+	})
+	copyIsDone      = remote(func(h sinkHandle, token uint64) bool { return h.local().copies[token].done })
+	copyIsUntouched = remote(func(h sinkHandle, token uint64) bool { return scribbled(h.local().copies[token].buf) })
+	copyOutcome     = remote(func(h sinkHandle, token uint64) ([]byte, error) {
+		c := h.local().copies[token]
+		return c.got, c.err
+	})
+)
+
+func (t *testCase) expose(owner, user *conn) *exposure {
+	if !connIsDirect(owner.sinkHandle) || !connIsDirect(user.sinkHandle) {
+		t.skipf("the Conn is not Direct")
 	}
-	return e.conn.(provider.Direct)
-}
-
-func (t *testCase) expose(owner, reader *testConn) *exposure {
-	d := direct(owner)
 	// The engine exchanges a handshake before it exposes, so a provider may probe meanwhile.
-	owner.transfer(reader, 8)
-	reader.transfer(owner, 8)
-	x := &exposure{t: t, owner: owner, reader: reader, buf: payload(exposedID, exposedSize)}
-	var ok bool
-	x.key, ok = d.Expose(x.buf)
+	owner.transfer(user, 8)
+	user.transfer(owner, 8)
+	buf, key, ok := connExpose(owner.sinkHandle)
 	if !ok {
 		t.skipf("Expose declines")
 	}
-	return x
+	return &exposure{t, owner, user, buf, key}
 }
 
-// newDirectOp prepares for the CopyDone of a read into buf, or a write from it.
-func (e *testConn) newDirectOp(buf []byte) (r *directOp, token uint64) {
-	if e.reads == nil {
-		e.reads = map[uint64]*directOp{}
+func (x *exposure) read(size int) (token uint64) { return connRead(x.user.sinkHandle, x.key, size) }
+
+// revoke needs the owner to be in this process.
+func (x *exposure) revoke() { x.owner.local().conn.(provider.Direct).Revoke(x.key) }
+
+// awaitCopy returns the outcome of a read or a write, while only these ports poll.
+func (x *exposure) awaitCopy(token uint64, ports ...*port) (got []byte, err error) {
+	x.t.drive("CopyDone", func() bool { return copyIsDone(x.user.sinkHandle, token) }, ports...)
+	return copyOutcome(x.user.sinkHandle, token)
+}
+
+// finish is awaitCopy for a read. That may have failed, but if not, it has the bytes that were exposed.
+func (x *exposure) finish(token uint64, ports ...*port) {
+	got, err := x.awaitCopy(token, ports...)
+	if err == nil {
+		x.t.ok(compare(got, exposedID, len(got)), "a read succeeded, but what it read")
 	}
-	// A token has 64 bits, and none of them is the provider's.
-	r, token = &directOp{dst: buf}, 1<<63|uint64(len(e.reads))
-	e.reads[token] = r
-	return r, token
-}
-
-func (x *exposure) read(size int) (r *directOp, token uint64) {
-	r, token = x.reader.newDirectOp(make([]byte, size))
-	direct(x.reader).Read(r.dst, x.key, token)
-	return r, token
-}
-
-// advance lets a read get some way, with the owner's help if it gives any.
-func (x *exposure) advance(polls int) {
-	for range polls {
-		x.reader.port.poll(true)
-		x.owner.port.poll(true)
-	}
-}
-
-func (x *exposure) awaitCopy(op *directOp) {
-	x.t.drive("CopyDone", func() bool { return op.done }, x.reader.port, x.owner.port)
-}
-
-// finish awaits a read while only these ports poll. It may have failed, but if
-// not, it has the bytes that were exposed.
-func (x *exposure) finish(r *directOp, ports ...*testPort) {
-	x.t.drive("CopyDone", func() bool { return r.done }, ports...)
-	if err := compare(r.got, exposedID, len(r.dst)); r.err == nil && err != nil {
-		x.t.failf("a read succeeded, but what it read %v", err)
-	}
-	x.t.pollBriefly(x.owner.port, x.reader.port)
-	x.t.require(scribbled(r.dst), "the buffer was written after CopyDone")
+	x.t.pollBriefly(x.owner.port, x.user.port)
+	x.t.require(copyIsUntouched(x.user.sinkHandle, token), "the buffer was written after its operation had ended")
 }
 
 func (x *exposure) readAll(sizes ...int) {
-	var reads []*directOp
+	var tokens []uint64
 	for _, size := range sizes {
-		r, _ := x.read(size)
-		reads = append(reads, r)
+		tokens = append(tokens, x.read(size))
 	}
-	for _, r := range reads {
-		x.awaitCopy(r)
-		x.t.ok(r.err, "reading memory that Expose had accepted")
-		x.finish(r, x.reader.port, x.owner.port)
+	for _, token := range tokens {
+		_, err := x.awaitCopy(token, x.user.port, x.owner.port)
+		x.t.ok(err, "reading memory that Expose had accepted")
+		x.finish(token, x.user.port, x.owner.port)
 	}
 }
 
 func checkRead(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *testConn) {
+	t.eachWay(func(t *testCase, from, to *conn) {
 		x := t.expose(from, to)
 		x.readAll(1, 4097, exposedSize, 1<<20+1)
-		direct(from).Release(x.key)
-		t.ok(compare(x.buf, exposedID, exposedSize), "the exposed buffer")
+		connRelease(from.sinkHandle, x.key)
 	})
 }
 
@@ -117,68 +124,67 @@ func checkReadAtOffset(t *testCase) {
 	start := x.key.Addr
 	for _, part := range []struct{ offset, size int }{{1, 8}, {4099, 2<<20 + 1}, {exposedSize - 1, 1}} {
 		x.key.Addr = start + uint64(part.offset)
-		r, _ := x.read(part.size)
-		x.awaitCopy(r)
-		t.ok(r.err, "reading part of what was exposed")
-		t.require(bytes.Equal(r.got, x.buf[part.offset:][:part.size]), "the %d bytes read at %d are wrong", part.size, part.offset)
+		got, err := x.awaitCopy(x.read(part.size), x.user.port, x.owner.port)
+		t.ok(err, "reading part of what was exposed")
+		t.require(bytes.Equal(got, x.buf[part.offset:][:part.size]), "the %d bytes read at %d are wrong", part.size, part.offset)
 	}
 }
 
 func checkReadAsleep(t *testCase) {
 	x := t.expose(t.connection())
-	t.awaitIdle(x.owner.port, x.reader.port)
+	t.awaitIdle(x.owner.port, x.user.port)
 	x.readAll(exposedSize)
 }
 
 // interrupt runs check at several points in a read, each on a new connection.
-func (t *testCase) interrupt(check func(x *exposure, r *directOp, token uint64)) {
+func (t *testCase) interrupt(check func(x *exposure, token uint64)) {
 	t.atSeveralPoints(func(t *testCase) *exposure { return t.expose(t.connection()) }, (*exposure).read, check)
 }
 
-func (t *testCase) atSeveralPoints(expose func(*testCase) *exposure, start func(*exposure, int) (*directOp, uint64), check func(*exposure, *directOp, uint64)) {
+func (t *testCase) atSeveralPoints(expose func(*testCase) *exposure, start func(*exposure, int) uint64, check func(*exposure, uint64)) {
 	for _, polls := range []int{0, 1, 3} {
 		t.subtest("", func(t *testCase) {
 			x := expose(t)
-			r, token := start(x, exposedSize)
-			x.advance(polls)
-			check(x, r, token)
+			token := start(x, exposedSize)
+			for range polls { // it gets some way, with the owner's help if that gives any
+				x.user.port.poll()
+				x.owner.port.poll()
+			}
+			check(x, token)
 		})
 	}
 }
 
 func checkRevoke(t *testCase) {
-	t.interrupt(func(x *exposure, r *directOp, _ uint64) {
-		direct(x.owner).Revoke(x.key)
+	t.interrupt(func(x *exposure, token uint64) {
+		x.revoke()
 		scribble(x.buf)
-		x.finish(r, x.reader.port, x.owner.port)
-		late, _ := x.read(4096)
-		x.finish(late, x.reader.port, x.owner.port)
+		x.finish(token, x.user.port, x.owner.port)
+		x.finish(x.read(4096), x.user.port, x.owner.port)
 
 		// What is exposed afterwards can be read as usual.
-		x.t.expose(x.owner, x.reader).readAll(4096)
+		x.t.expose(x.owner, x.user).readAll(4096)
 	})
 }
 
 func checkOwnerCloses(t *testCase) {
-	t.interrupt(func(x *exposure, r *directOp, _ uint64) {
+	t.interrupt(func(x *exposure, token uint64) {
 		x.owner.close()
 		scribble(x.buf)
-		x.finish(r, x.reader.port, x.owner.port)
+		x.finish(token, x.user.port, x.owner.port)
 	})
 }
 
 func checkReaderCloses(t *testCase) {
-	t.interrupt(func(x *exposure, r *directOp, _ uint64) {
-		x.reader.close()
-		x.finish(r, x.reader.port)
+	t.interrupt(func(x *exposure, token uint64) {
+		x.user.close()
+		x.finish(token, x.user.port)
 	})
 }
 
 func checkRecall(t *testCase) {
-	t.interrupt(func(x *exposure, r *directOp, token uint64) {
-		if !r.done {
-			direct(x.reader).Recall(token)
-		}
-		x.finish(r, x.reader.port)
+	t.interrupt(func(x *exposure, token uint64) {
+		recallCopy(x.user.sinkHandle, token)
+		x.finish(token, x.user.port)
 	})
 }

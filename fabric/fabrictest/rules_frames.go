@@ -37,7 +37,7 @@ func (t *testCase) mixedSizes(n, limit int) []int {
 }
 
 func checkUnchanged(t *testCase) {
-	t.eachWay(func(_ *testCase, from, to *testConn) {
+	t.eachWay(func(_ *testCase, from, to *conn) {
 		// Every small size, since those are packed in with the head.
 		for size := range 130 {
 			from.transfer(to, size)
@@ -48,28 +48,36 @@ func checkUnchanged(t *testCase) {
 	})
 }
 
+func uniformFrame(fill byte, size int) (*provider.Head, []byte) {
+	return (*provider.Head)(bytes.Repeat([]byte{fill}, provider.HeadSize)), bytes.Repeat([]byte{fill}, size)
+}
+
+var expectUniformFrame = remote(func(h sinkHandle, fill byte, size int) {
+	s := h.local()
+	head, body := uniformFrame(fill, size)
+	s.rawFrame = func(gotHead *provider.Head, gotBody []byte) {
+		s.arrivals = append(s.arrivals, len(s.arrivals))
+		if *gotHead != *head || !bytes.Equal(gotBody, body) {
+			s.t.flagf("a frame of nothing but %#02x arrived as %x %x", fill, gotHead[:], gotBody)
+		}
+	}
+})
+
 func checkAnyHead(t *testCase) {
 	from, to := t.connection()
+	sender := from.local()
 	for _, fill := range []byte{0x00, 0xff, 0x01, 0x80} {
-		for _, body := range [][]byte{nil, bytes.Repeat([]byte{fill}, 200)} {
-			head := provider.Head(bytes.Repeat([]byte{fill}, provider.HeadSize))
-			arrivals := 0
-			to.rawFrame = func(gotHead *provider.Head, gotBody []byte) {
-				arrivals++
-				if *gotHead != head || !bytes.Equal(gotBody, body) {
-					t.flagf("a frame of nothing but %#02x arrived as %x %x", fill, gotHead[:], gotBody)
-				}
-			}
-			from.sendOrWait(func() bool { return from.count(from.conn.Send(&head, body)) }, from.port, to.port)
-			from.conn.Flush()
-			t.drive("a frame of one repeated byte", func() bool { return arrivals > 0 }, from.port, to.port)
+		for _, size := range []int{0, 200} {
+			expectUniformFrame(to.sinkHandle, fill, size)
+			from.sendOrWait(func() bool { return sender.count(sender.conn.Send(uniformFrame(fill, size))) }, from.port, to.port)
+			from.flush()
+			t.drive("a frame of one repeated byte", func() bool { return to.state().Arrived >= sender.sent }, from.port, to.port)
 		}
 	}
 }
 
 func checkBuffersFree(t *testCase) {
 	from, to := t.connection()
-	from.scribbles = true
 	from.transfer(to, edgeSizes(from.maxBody())...)
 	// With a full queue, a provider might keep a reference to the rest of a frame.
 	from.fill(from.maxBody())
@@ -80,17 +88,17 @@ func checkBuffersFree(t *testCase) {
 }
 
 func checkWritable(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *testConn) {
+	t.eachWay(func(t *testCase, from, to *conn) {
 		for _, size := range []int{from.maxBody(), 1000} {
 			from.fill(size)
-			t.drive("Writable after a refusal", func() bool { return !from.refused }, from.port, to.port)
+			from.awaitWritable(from.port, to.port)
 			from.transfer(to, size)
 		}
 	})
 }
 
 func checkExactlyOnce(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *testConn) {
+	t.eachWay(func(t *testCase, from, to *conn) {
 		// Batches of every length, so that a ring wraps at every kind of place.
 		for batch := range 50 {
 			from.transfer(to, t.mixedSizes(batch, min(from.maxBody(), 64<<10))...)
@@ -99,64 +107,66 @@ func checkExactlyOnce(t *testCase) {
 	})
 }
 
+// answerFrames has a connection send a frame from inside each Frame, up to a limit.
+var answerFrames = remote(func(h sinkHandle, limit int) {
+	s := h.local()
+	s.onFrame = func() {
+		if s.sent < limit && s.trySend(s.sent*17%provider.MinBody) == 0 {
+			s.t.flagf("an empty Conn refused a frame")
+		}
+		s.conn.Flush()
+	}
+})
+
 func checkSendFromCallback(t *testCase) {
 	a, b := t.connection()
 	const exchanges = 200
-	for _, e := range []*testConn{a, b} {
-		e.onFrame = func() {
-			if e.sent < exchanges && !e.trySend(e.sent*17%provider.MinBody) {
-				t.flagf("an empty Conn refused a frame")
-			}
-			e.conn.Flush()
-		}
-	}
-	a.onFrame()
-	t.drive("frames sent from inside Frame", func() bool { return len(a.arrivals) == exchanges }, a.port, b.port)
+	answerFrames(a.sinkHandle, exchanges)
+	answerFrames(b.sinkHandle, exchanges)
+	a.local().onFrame()
+	t.drive("frames sent from inside Frame", func() bool { return a.state().Arrived == exchanges }, a.port, b.port)
 }
 
 func checkManyConns(t *testCase) {
 	a, b := t.openPorts()
 	// More than a word of bits or a small batch of events can cover.
 	const count = 70
-	var dialled []*testConn
+	var conns []*conn
 	for i := range count {
 		from, to := a, b
 		if i%10 == 0 {
 			from, to = b, a
 		}
-		dialled = append(dialled, from.dial(from.route(to)))
+		conns = append(conns, from.dial(from.route(to)))
 	}
 	t.drive("every dial to connect", func() bool {
-		return len(a.accepted)+len(b.accepted) == count && !slices.ContainsFunc(dialled, func(e *testConn) bool {
-			t.ok(e.down, "dialling an open port")
-			return !e.up
-		})
+		return a.backlog()+b.backlog() == count && !slices.ContainsFunc(conns, func(e *conn) bool { return !e.alive().Up })
 	}, a, b)
 
-	conns := slices.Concat(a.conns, b.conns)
+	conns = slices.Concat(conns, a.acceptAll(), b.acceptAll())
 	for round := 1; round <= 3; round++ {
 		for _, e := range conns {
-			e.sendOrWait(func() bool { return e.trySend(100) }, a, b)
-			e.conn.Flush()
+			e.send([]int{100}, a, b)
+			e.flush()
 		}
 		t.drive("a frame on every connection", func() bool {
-			return !slices.ContainsFunc(conns, func(e *testConn) bool { return len(e.arrivals) != round })
+			return !slices.ContainsFunc(conns, func(e *conn) bool { return e.state().Arrived != round })
 		}, a, b)
 		t.pollBriefly(a, b) // lets them go idle, so that only a thorough poll looks there
 	}
 }
 
-func (s *testPort) mustBeLossless() {
-	if !s.traits.Lossless {
-		s.t.skipf("the provider is not Lossless")
+func (p *port) mustBeLossless() {
+	if !p.traits.Lossless {
+		p.t.skipf("the provider is not Lossless")
 	}
 }
 
 func checkLosslessOrder(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *testConn) {
+	t.eachWay(func(t *testCase, from, to *conn) {
 		from.port.mustBeLossless()
 		from.transfer(to, t.mixedSizes(500, min(from.maxBody(), 64<<10))...)
-		for i, number := range to.arrivals {
+		for i, number := range to.arrivals() {
 			t.require(number == i, "frame %d arrived in place of frame %d", number, i)
 		}
 	})

@@ -17,25 +17,25 @@ var hangUpRules = []rule{
 	{"port/close-on-exec", "No descriptor is inherited by a child process.", checkCloseOnExec},
 }
 
-func (e *testConn) awaitDown(ports ...*testPort) {
-	e.port.t.drive("Down after the other side closed", func() bool { return e.down != nil }, ports...)
+func (e *conn) awaitDown(ports ...*port) {
+	e.t.drive("Down after the other side closed", func() bool { return e.state().Down != nil }, ports...)
 }
 
 func checkDown(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *testConn) {
+	t.eachWay(func(t *testCase, from, to *conn) {
 		from.transfer(to, 8)
 		from.trySend(8) // may be lost, but must not come after Down
-		from.conn.Flush()
+		from.flush()
 		from.close()
 		to.trySend(8) // the other side cannot know yet
-		to.conn.Flush()
+		to.flush()
 		to.awaitDown(from.port, to.port)
 		t.pollBriefly(from.port, to.port)
 	})
 }
 
 func checkDownWhenFull(t *testCase) {
-	t.eachWay(func(_ *testCase, from, to *testConn) {
+	t.eachWay(func(_ *testCase, from, to *conn) {
 		from.fill(from.maxBody())
 		to.close()
 		from.awaitDown(from.port, to.port)
@@ -43,24 +43,24 @@ func checkDownWhenFull(t *testCase) {
 }
 
 func checkNotGone(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *testConn) {
+	t.eachWay(func(t *testCase, from, to *conn) {
 		if from.port.traits.Lossless {
 			t.skipf("a lossless connection ends only with its peer")
 		}
 		from.close()
 		to.awaitDown(from.port, to.port)
-		t.require(!errors.Is(to.down, provider.ErrGone), "Down wraps ErrGone: %v", to.down)
+		t.require(!errors.Is(to.state().Down, provider.ErrGone), "Down wraps ErrGone: %v", to.state().Down)
 	})
 }
 
 func checkSilentAfterClose(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *testConn) {
+	t.eachWay(func(t *testCase, from, to *conn) {
 		otherFrom, otherTo := t.connect(from.port, to.port)
 		// Leaves the closed Conn with frames to deliver and a Writable to give.
 		to.fill(to.maxBody())
 		from.trySend(8)
-		from.conn.Flush()
-		from.port.poll(true)
+		from.flush()
+		from.port.poll()
 		to.close()
 		t.pollBriefly(from.port, to.port)
 		otherFrom.transfer(otherTo, 8)
@@ -70,13 +70,13 @@ func checkSilentAfterClose(t *testCase) {
 
 func checkLosslessClose(t *testCase) {
 	for _, size := range []int{8, 4000} {
-		t.eachWay(func(t *testCase, from, to *testConn) {
+		t.eachWay(func(t *testCase, from, to *conn) {
 			from.port.mustBeLossless()
 			from.fill(size)
 			from.port.close()
 			to.awaitDown(to.port)
-			t.require(len(to.arrivals) == from.sent, "Down came after %d of %d frames", len(to.arrivals), from.sent)
-			t.require(slices.IsSorted(to.arrivals), "the last frames arrived out of order")
+			t.require(to.state().Arrived == from.state().Sent, "Down came after %d of %d frames", to.state().Arrived, from.state().Sent)
+			t.require(slices.IsSorted(to.arrivals()), "the last frames arrived out of order")
 		})
 	}
 }
@@ -91,7 +91,7 @@ func exercisePorts(t *testCase) {
 	closed.close()
 	down.awaitDown(a, b)
 
-	gone := t.openFarPort()
+	gone := t.far().openPort()
 	local, remote := a.route(gone)
 	gone.close()
 	_ = a.dial(local, remote).fails("a closed port") // any error will do
@@ -99,7 +99,7 @@ func exercisePorts(t *testCase) {
 	busy.fill(busy.maxBody())
 	a.dial(a.route(b)) // seen by the other port, though perhaps not yet accepted
 	a.step()
-	b.poll(true)
+	b.poll()
 	a.dial(a.route(b)) // never seen
 }
 

@@ -28,53 +28,57 @@ func checkOnlyInsidePoll(t *testCase) {
 	a, b := t.openPorts()
 	from := a.dial(a.route(b))
 	pause()
-	t.drive("a connection", func() bool { return from.up && len(b.accepted) > 0 }, a, b)
-	to := b.accepted[0]
+	to := from.awaitAccept(b)
 
 	from.fill(from.maxBody())
 	pause()
-	b.poll(true)
+	b.poll()
 	pause()
-	from.conn.Flush()
+	from.flush()
 	a.arm()
 	from.deliver(to)
 	from.close()
 	pause()
-	to.conn.Send(new(provider.Head), nil)
-	to.conn.Flush()
+	to.trySend(0)
+	to.flush()
 	b.arm()
 	pause()
 }
 
+// endless is more frames than one Poll may deliver.
+const endless = 100_000
+
+var (
+	sendAnother = remote(func(from sinkHandle) {
+		s := from.local()
+		if s.refused {
+			s.host.poll(true)
+		}
+		if s.sent < endless && !s.refused {
+			s.trySend(8)
+			s.conn.Flush()
+		}
+	})
+	// askForMore has each frame that arrives bring another, before its Frame returns.
+	askForMore = remote(func(to, from sinkHandle) { to.local().onFrame = func() { sendAnother(from) } })
+)
+
 func checkPollBounded(t *testCase) {
 	from, to := t.connection()
-	const endless = 100_000
-	to.onFrame = func() {
-		if from.refused {
-			from.port.poll(true)
-		}
-		if from.sent < endless && !from.refused {
-			from.trySend(8)
-			from.conn.Flush()
-		}
-	}
-	to.onFrame()
-	t.drive("a frame", func() bool { return len(to.arrivals) > 0 }, from.port, to.port)
-	t.require(len(to.arrivals) < endless, "one Poll chased a sender for %d frames", endless)
+	askForMore(to.sinkHandle, from.sinkHandle)
+	sendAnother(from.sinkHandle)
+	t.drive("a frame", func() bool { return to.state().Arrived > 0 }, from.port, to.port)
+	t.require(to.state().Arrived < endless, "one Poll chased a sender for %d frames", endless)
 }
 
 // awaitIdle polls until every port is armed and nothing has woken it.
-func (t *testCase) awaitIdle(ports ...*testPort) {
+func (t *testCase) awaitIdle(ports ...*port) {
 	for _, s := range ports {
 		s.sleeps = true
 	}
 	t.drive("an idle port to let the engine sleep", func() bool {
-		for _, s := range ports {
-			if !s.asleep {
-				return false
-			}
-		}
-		return !awaitWake(2*time.Millisecond, ports...)
+		awake := slices.ContainsFunc(ports, func(p *port) bool { return !portAsleep(p.hostHandle) })
+		return !awake && !awaitWake(2*time.Millisecond, ports...)
 	}, ports...)
 }
 
@@ -82,7 +86,7 @@ func checkIdle(t *testCase) {
 	from, to := t.connection()
 	from.transfer(to, 8, from.maxBody())
 	t.drive("Poll to say that it is not busy", func() bool {
-		return !from.port.poll(true) && !to.port.poll(true)
+		return !from.port.poll() && !to.port.poll()
 	}, from.port, to.port)
 	t.awaitIdle(from.port, to.port)
 }
@@ -92,7 +96,7 @@ func checkWakes(t *testCase) {
 	t.awaitIdle(a, b)
 	t.label += "asleep: "
 	dialled, accepted := t.connect(a, b)
-	for _, pair := range [][2]*testConn{{dialled, accepted}, {accepted, dialled}} {
+	for _, pair := range [][2]*conn{{dialled, accepted}, {accepted, dialled}} {
 		from, to := pair[0], pair[1]
 		t.awaitIdle(a, b)
 		from.transfer(to, 8)
@@ -100,25 +104,25 @@ func checkWakes(t *testCase) {
 		from.fill(from.maxBody())
 		a.step()
 		b.step()
-		t.drive("Writable after a refusal", func() bool { return !from.refused }, a, b)
+		from.awaitWritable(a, b)
 		from.deliver(to)
 	}
 	t.awaitIdle(a, b)
 	dialled.close()
-	t.drive("Down", func() bool { return accepted.down != nil }, a, b)
+	t.drive("Down", func() bool { return accepted.state().Down != nil }, a, b)
 }
 
 func checkWorkBeforeArm(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *testConn) {
+	t.eachWay(func(t *testCase, from, to *conn) {
 		t.label += "asleep: "
 		t.awaitIdle(from.port, to.port)
 		// The longer bursts outlast one Poll, which leaves work queued inside the Port.
 		for _, burst := range []int{1, 10, 1000} {
-			to.port.poll(true)
-			if !from.refused {
-				from.trySendAll(slices.Repeat([]int{8}, burst))
+			to.port.poll()
+			if !from.state().Refused {
+				from.trySend(slices.Repeat([]int{8}, burst)...)
 			}
-			from.conn.Flush()
+			from.flush()
 			to.port.arm()
 			from.deliver(to)
 		}
@@ -127,28 +131,28 @@ func checkWorkBeforeArm(t *testCase) {
 
 func checkWakeRace(t *testCase) {
 	a, b := t.connection()
-	conns, exchanges := []*testConn{a, b}, t.repeats(1000)
+	conns, exchanges := []*conn{a, b}, t.repeats(1000)
 	t.together(len(conns), func(i int) {
 		e := conns[i]
 		e.port.sleeps = true
 		for exchange := range exchanges {
-			t.drive("a frame to wake the other side", func() bool { return len(e.arrivals) >= exchange+i }, e.port)
+			t.drive("a frame to wake the other side", func() bool { return e.state().Arrived >= exchange+i }, e.port)
 			if exchange%4 == 0 {
 				runtime.Gosched() // shifts the frame against the other side's Arm
 			}
-			e.sendOrWait(func() bool { return e.trySend(8) }, e.port)
-			e.conn.Flush()
+			e.send([]int{8}, e.port)
+			e.flush()
 		}
-		t.drive("the last frame", func() bool { return len(e.arrivals) == exchanges }, e.port)
+		t.drive("the last frame", func() bool { return e.state().Arrived == exchanges }, e.port)
 	})
 }
 
 func checkSlowPeerNotStuck(t *testCase) {
 	from, _ := t.connection()
-	if !featuresOf(from.conn).Prober {
+	prober, ok := from.local().conn.(provider.Prober)
+	if !ok {
 		t.skipf("the Conn is not a Prober")
 	}
-	prober := from.conn.(provider.Prober)
 	t.require(!prober.Stuck(), "a Conn that has sent nothing is stuck")
 
 	// One answer may be late, as when an acknowledgement is delayed.

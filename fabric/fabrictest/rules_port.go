@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -33,7 +34,7 @@ func checkName(t *testCase) {
 }
 
 func checkRails(t *testCase) {
-	rails := t.openPort().inner.Rails()
+	rails := t.near().openPort().rails()
 	t.require(len(rails) > 0, "there are no rails")
 	seen := map[string]bool{}
 	for _, rail := range rails {
@@ -46,16 +47,16 @@ func checkRails(t *testCase) {
 }
 
 func checkRailList(t *testCase) {
-	rails := t.openPort().inner.Rails()
+	rails := t.near().openPort().rails()
 	t.require(len(rails) > 0, "there are no rails")
-	allows := func(s *testPort, list []string) {
-		for _, rail := range s.inner.Rails() {
+	allows := func(s *port, list []string) {
+		for _, rail := range s.rails() {
 			t.require(rail.In(list), "the list %q let in %s", list, rail.Device)
 		}
 	}
 	list := []string{rails[len(rails)-1].Device}
-	s := t.openPort(list...)
-	t.require(len(s.inner.Rails()) > 0, "the list %q left no rail", list)
+	s := t.near().openPort(list...)
+	t.require(len(s.rails()) > 0, "the list %q left no rail", list)
 	allows(s, list)
 
 	list = []string{"no-such-device"}
@@ -65,36 +66,40 @@ func checkRailList(t *testCase) {
 }
 
 func checkTraits(t *testCase) {
-	a := t.openPort()
+	a := t.near().openPort()
 	traits := a.traits
 	t.require(traits.MaxBody >= provider.MinBody, "MaxBody is %d, less than MinBody", traits.MaxBody)
 	t.require(traits.MaxEager >= 0 && traits.MaxLent >= 0, "a limit is negative: %+v", traits)
 	t.require(traits.Class <= provider.Socket, "the class is %d", traits.Class)
-	t.connect(a, t.openFarPort())
-	t.require(a.inner.Traits() == traits, "%+v became %+v", traits, a.inner.Traits())
+	t.connect(a, t.far().openPort())
+	t.require(portTraits(a.hostHandle) == traits, "%+v became %+v", traits, portTraits(a.hostHandle))
 }
+
+var sendOnAccept = remote(func(h hostHandle) {
+	h.local().onAccept = func(s *strictSink) {
+		s.trySend(8)
+		s.conn.Flush()
+	}
+})
 
 func checkDialUp(t *testCase) {
 	a, b := t.openPorts()
-	b.onAccept = func(e *testConn) {
-		e.trySend(8)
-		e.conn.Flush()
-	}
+	sendOnAccept(b.hostHandle)
 	dialled, accepted := t.connect(a, b)
 	accepted.transfer(dialled, 8) // after Writable, if the first was refused
 	dialled.transfer(accepted, 8)
 	t.pollBriefly(a, b)
-	t.require(len(b.accepted) == 0 && len(a.accepted) == 0, "one dial was accepted twice")
+	t.require(b.backlog() == 0 && a.backlog() == 0, "one dial was accepted twice")
 }
 
 // fails returns why a dial that must not work did not.
-func (e *testConn) fails(what string, others ...*testPort) error {
-	t := e.port.t
+func (e *conn) fails(what string, others ...*port) error {
+	t := e.t
 	t.drive("Down after a dial to "+what, func() bool {
-		t.require(!e.up, "a dial to %s came up", what)
-		return e.down != nil
+		t.require(!e.state().Up, "a dial to %s came up", what)
+		return e.state().Down != nil
 	}, append(others, e.port)...)
-	return e.down
+	return e.state().Down
 }
 
 func checkDialJunk(t *testCase) {
@@ -122,7 +127,7 @@ func checkDialAbandoned(t *testCase) {
 	a, b := t.openPorts()
 	for polls := range 4 {
 		e := a.dial(a.route(b))
-		t.ok(e.down, "Dial")
+		t.ok(e.state().Down, "Dial")
 		for range polls {
 			a.step()
 			b.step()
@@ -130,35 +135,28 @@ func checkDialAbandoned(t *testCase) {
 		e.close()
 	}
 	t.pollBriefly(a, b)
+	var abandoned []*conn
 	t.drive("Down on each abandoned Conn that was accepted", func() bool {
-		for _, e := range b.accepted {
-			if e.down == nil {
-				return false
-			}
-		}
-		return true
+		abandoned = append(abandoned, b.acceptAll()...)
+		return !slices.ContainsFunc(abandoned, func(e *conn) bool { return e.state().Down == nil })
 	}, a, b)
 
 	// From a new port, so that a late Accept cannot be taken for this one's.
-	dialled, accepted := t.connect(t.openFarPort(), a)
+	dialled, accepted := t.connect(t.far().openPort(), a)
 	dialled.transfer(accepted, 8)
 }
 
 func checkResolver(t *testCase) {
-	a := t.openPort()
-	resolver, ok := a.inner.(provider.Resolver)
+	a := t.near().openPort()
+	resolver, ok := a.local().port.(provider.Resolver)
 	if !ok {
 		t.skipf("the Port is not a Resolver")
 	}
-	b := t.openFarPort()
+	b := t.far().openPort()
 	_, remote := a.route(b)
 	if addr, ok := hostPortOf(remote, resolver); ok {
 		dialled := a.dial(provider.Rail{}, resolver.RailAt(addr))
-		t.drive("a connection to "+addr.String(), func() bool {
-			t.ok(dialled.down, "dialling an open port")
-			return dialled.up && len(b.accepted) > 0
-		}, a, b)
-		dialled.transfer(b.accepted[0], 8)
+		dialled.transfer(dialled.awaitAccept(b), 8)
 	}
 	_ = a.dial(provider.Rail{}, resolver.RailAt(t.unusedPort())).fails("a port where nothing listens") // any error will do
 }
