@@ -1,10 +1,9 @@
 package main
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/internal/bytesize"
 )
 
@@ -94,25 +93,12 @@ type row struct {
 	figures map[contender][]float64
 }
 
-func chooseMedia(names string) ([]string, error) {
-	media := strings.Split(names, ",")
-	for _, medium := range media {
-		if !slices.Contains(allMedia, medium) {
-			return nil, fmt.Errorf("there is no medium %q; choose from %s", medium, strings.Join(allMedia, ", "))
-		}
+func chooseCases(list string) (cases []benchCase, err error) {
+	names, err := harness.Choose("case", list, caseNames())
+	for _, name := range names {
+		cases = append(cases, allCases[slices.Index(caseNames(), name)])
 	}
-	return media, nil
-}
-
-func chooseCases(names string) (cases []benchCase, err error) {
-	for name := range strings.SplitSeq(names, ",") {
-		at := slices.Index(caseNames(), name)
-		if at < 0 {
-			return nil, fmt.Errorf("there is no case %q; choose from %s", name, strings.Join(caseNames(), ", "))
-		}
-		cases = append(cases, allCases[at])
-	}
-	return cases, nil
+	return cases, err
 }
 
 func rowsOf(media []string, cases []benchCase) (rows []row) {

@@ -12,16 +12,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
+
+	"github.com/weft-fabric/weft/bench/internal/harness"
 )
 
-func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
-}
+func main() { harness.Check(run()) }
 
 var allParts = []string{"headline", "rotating", "sizes", "programs"}
 
@@ -33,7 +29,7 @@ type options struct {
 	charts string
 }
 
-func run() (err error) {
+func run() error {
 	var o options
 	flag.StringVar(&o.weft, "weft", "bin/weft", "the weft `command`")
 	flag.StringVar(&o.peer, "peer", "bench/peers/peer", "the `script` that runs the others")
@@ -43,29 +39,14 @@ func run() (err error) {
 	media := flag.String("media", strings.Join(allMedia, ","), "the media to measure")
 	parts := flag.String("parts", strings.Join(allParts, ","), "the tables to make")
 	names := flag.String("cases", "", "make one table instead, of some of "+strings.Join(caseNames(), ","))
-	flag.Parse()
-	if flag.NArg() > 0 {
-		return fmt.Errorf("%q is not a flag; see -help", flag.Arg(0))
-	}
-	if o.rounds < 1 || o.scale <= 0 {
-		return errors.New("-rounds and -scale must be above zero")
-	}
-	o.media, err = chooseMedia(*media)
-	if err != nil {
+	if err := harness.Parse(flag.CommandLine, os.Args[1:], "rounds", "scale"); err != nil {
 		return err
 	}
+	o.media = harness.Must(harness.Choose("medium", *media, allMedia))
 	if *names != "" {
-		cases, err := chooseCases(*names)
-		if err != nil {
-			return err
-		}
-		return o.compare(cases)
+		return o.compare(harness.Must(chooseCases(*names)))
 	}
-	chosen := strings.Split(*parts, ",")
-	if i := slices.IndexFunc(chosen, func(part string) bool { return !slices.Contains(allParts, part) }); i >= 0 {
-		return fmt.Errorf("there is no part %q; choose from %s", chosen[i], strings.Join(allParts, ", "))
-	}
-	for _, part := range chosen {
+	for _, part := range harness.Must(harness.Choose("part", *parts, allParts)) {
 		fmt.Printf("\n## %s\n\n", part)
 		if err := o.measurePart(part); err != nil {
 			return err

@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/bench/internal/harness"
 )
 
 func TestTableComparesMediansWithTheBetterPeer(t *testing.T) {
@@ -22,7 +24,7 @@ func TestTableComparesMediansWithTheBetterPeer(t *testing.T) {
 }
 
 func TestUnknownNamesAreRefused(t *testing.T) {
-	_, err := chooseMedia("shm,udp")
+	_, err := harness.Choose("medium", "shm,udp", allMedia)
 	assert.EqualError(t, err, `there is no medium "udp"; choose from shm, tcp`)
 	_, err = chooseCases("lat9")
 	assert.ErrorContains(t, err, `there is no case "lat9"`)

@@ -9,7 +9,6 @@
 package main
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -18,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/bench/internal/stats"
 )
 
@@ -32,14 +32,11 @@ type row struct {
 type contender func(r *row, least time.Duration) (float64, error)
 
 func main() {
-	run := compare
 	if len(os.Args) == 4 && os.Args[1] == rankVerb {
-		run = runRank
+		runRank(harness.Must(strconv.Atoi(os.Args[2])), harness.Must(strconv.ParseFloat(os.Args[3], 64)))
+		return
 	}
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "collectives:", err)
-		os.Exit(1)
-	}
+	harness.Check(compare())
 }
 
 func compare() error {
@@ -48,20 +45,9 @@ func compare() error {
 	rounds := flag.Int("rounds", 5, "how many times to take each figure")
 	least := flag.Duration("time", 200*time.Millisecond, "the least time over which to take a figure")
 	counts := flag.String("ranks", "2,8", "the numbers of ranks to measure")
-	flag.Parse()
-	rows, err := rowsFor(*counts)
-	switch {
-	case err != nil:
-		return err
-	case flag.NArg() > 0:
-		return fmt.Errorf("%q is not a flag; see -help", flag.Arg(0))
-	case *rounds < 1 || *least <= 0:
-		return errors.New("-rounds and -time must be above zero")
-	}
-	theirs, err := buildMPICH(*prefix)
-	if err != nil {
-		return err
-	}
+	harness.Check(harness.Parse(flag.CommandLine, os.Args[1:], "rounds", "time"))
+	rows := harness.Must(rowsFor(*counts))
+	theirs := harness.Must(buildMPICH(*prefix))
 	defer theirs.remove()
 
 	contenders := [2]contender{measureWeft, theirs.measure}
@@ -78,7 +64,7 @@ func compare() error {
 			}
 		}
 	}
-	_, err = fmt.Print(table(rows))
+	_, err := fmt.Print(table(rows))
 	return err
 }
 

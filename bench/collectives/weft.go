@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/weft-fabric/weft/internal/ranks"
+	"github.com/weft-fabric/weft/bench/internal/harness"
+	"github.com/weft-fabric/weft/internal/topology"
 	"github.com/weft-fabric/weft/job"
 )
 
@@ -28,52 +25,27 @@ func (r *row) arguments(least time.Duration) []string {
 }
 
 // cpus gives each rank a CPU, or is nil if there are too few.
-func (r *row) cpus() (cpus []int) {
-	var allowed unix.CPUSet
-	if runtime.NumCPU() < r.ranks || unix.SchedGetaffinity(0, &allowed) != nil {
+func (r *row) cpus() []int {
+	allowed, _ := topology.AllowedCPUs() // without the list, no rank is bound
+	if len(allowed) < r.ranks {
 		return nil
 	}
-	for cpu := 0; len(cpus) < r.ranks; cpu++ {
-		if allowed.IsSet(cpu) {
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpus
+	return allowed[:r.ranks]
 }
 
 func measureWeft(r *row, least time.Duration) (float64, error) {
-	program, err := os.Executable()
+	output, err := harness.RunRanks(r.ranks, r.cpus(), append([]string{rankVerb}, r.arguments(least)...)...)
 	if err != nil {
 		return 0, err
 	}
-	var output strings.Builder
-	started, err := ranks.Start(ranks.Spec{
-		Count: r.ranks, Program: program, Args: append([]string{rankVerb}, r.arguments(least)...),
-		Env:  append(os.Environ(), "FI_TCP_IFACE=lo"),
-		CPUs: slices.Collect(slices.Chunk(r.cpus(), 1)), Stdout: &output, Stderr: os.Stderr,
-	})
-	if err == nil {
-		err = started.Wait()
-	}
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseFloat(strings.TrimSpace(output.String()), 64)
+	return strconv.ParseFloat(strings.TrimSpace(output), 64)
 }
 
-func runRank() error {
-	bytes, bytesErr := strconv.Atoi(os.Args[2])
-	least, leastErr := strconv.ParseFloat(os.Args[3], 64)
-	if err := errors.Join(bytesErr, leastErr); err != nil {
-		return err
-	}
+func runRank(bytes int, least float64) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	world, err := job.Join(ctx, job.Config{})
-	if err != nil {
-		return err
-	}
-	return errors.Join(loop(ctx, world, bytes, least), world.Close())
+	world := harness.Must(job.Join(ctx, job.Config{}))
+	harness.Check(errors.Join(loop(ctx, world, bytes, least), world.Close()))
 }
 
 // loop is the same loop as mpi/loop.c, which explains it.

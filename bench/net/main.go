@@ -9,36 +9,25 @@
 package main
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/bench/internal/pair"
 	"github.com/weft-fabric/weft/bench/internal/stats"
 )
 
-func main() {
-	if err := run(os.Args[1:], os.Stdout); err != nil {
-		fmt.Fprintln(os.Stderr, "bench/net:", err)
-		os.Exit(1)
-	}
-}
+func main() { harness.Check(run(os.Args[1:], os.Stdout)) }
 
 func run(args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("net", flag.ExitOnError)
 	rounds := flags.Int("rounds", 7, "how many times to take each figure")
 	scale := flags.Float64("scale", 1, "a factor on the length of each run")
 	pin := flags.Bool("pin", false, "give each process a core of its own")
-	_ = flags.Parse(args) // it exits on an error
-	switch {
-	case flags.NArg() > 0:
-		return fmt.Errorf("%q is not a flag; see -help", flags.Arg(0))
-	case *rounds < 1 || *scale <= 0:
-		return errors.New("-rounds and -scale must be above zero")
-	}
+	harness.Check(harness.Parse(flags, args, "rounds", "scale"))
 
 	switch pair.Side() {
 	case pair.Server:

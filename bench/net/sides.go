@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/fabricnet"
 )
@@ -26,19 +27,9 @@ type request struct{ Workload, Count uint32 }
 
 // serve answers one connection of each kind, until its input ends.
 func serve(serverInput io.Reader, addresses io.Writer) error {
-	endpoint, err := fabric.Open(fabric.Config{})
-	if err != nil {
-		return err
-	}
+	endpoint := harness.Must(fabric.Open(fabric.Config{}))
 	defer endpoint.Close()
-	weft, err := fabricnet.Listen(endpoint, service)
-	if err != nil {
-		return err
-	}
-	tcp, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
+	weft, tcp := harness.Must(fabricnet.Listen(endpoint, service)), harness.Must(net.Listen("tcp", "127.0.0.1:0"))
 	fmt.Fprintln(addresses, endpoint.Addr().Token(), tcp.Addr())
 	for _, listener := range []net.Listener{weft, tcp} {
 		go func() {
@@ -52,7 +43,7 @@ func serve(serverInput io.Reader, addresses io.Writer) error {
 			}
 		}()
 	}
-	_, err = io.Copy(io.Discard, serverInput)
+	_, err := io.Copy(io.Discard, serverInput)
 	return err
 }
 
@@ -92,23 +83,10 @@ func measure(addresses io.Reader, out io.Writer, rounds int, scale float64) erro
 	if _, err := fmt.Fscanln(addresses, &token, &hostPort); err != nil {
 		return fmt.Errorf("the server gave no address: %w", err)
 	}
-	addr, err := fabric.ParseAddr(token)
-	if err != nil {
-		return err
-	}
-	endpoint, err := fabric.Open(fabric.Config{})
-	if err != nil {
-		return err
-	}
+	endpoint := harness.Must(fabric.Open(fabric.Config{}))
 	defer endpoint.Close()
-	weft, err := fabricnet.Dial(context.Background(), endpoint, addr, service)
-	if err != nil {
-		return err
-	}
-	tcp, err := net.Dial("tcp", hostPort)
-	if err != nil {
-		return err
-	}
+	weft := harness.Must(fabricnet.Dial(context.Background(), endpoint, harness.Must(fabric.ParseAddr(token)), service))
+	tcp := harness.Must(net.Dial("tcp", hostPort))
 	defer tcp.Close()
 
 	rows := make([]row, len(workloads))
@@ -130,7 +108,7 @@ func measure(addresses io.Reader, out io.Writer, rounds int, scale float64) erro
 			}
 		}
 	}
-	_, err = fmt.Fprint(out, table(rows, weft.(*fabricnet.Conn).Peer().Paths()[0].Provider))
+	_, err := fmt.Fprint(out, table(rows, weft.(*fabricnet.Conn).Peer().Paths()[0].Provider))
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/fabric"
 )
 
@@ -88,11 +89,11 @@ func clutter(s *side) {
 func (l link) postedRoundTrip(buf []byte) {
 	request := l.endpoint.PostRecv(fabric.Match{}, buf)
 	if l.isClient {
-		check(l.peer.Send(l.ctx, 0, noise))
+		harness.Check(l.peer.Send(l.ctx, 0, noise))
 	}
-	must(request.Wait(l.ctx))
+	harness.Must(request.Wait(l.ctx))
 	if !l.isClient {
-		check(l.peer.Send(l.ctx, 0, noise))
+		harness.Check(l.peer.Send(l.ctx, 0, noise))
 	}
 }
 
@@ -102,10 +103,10 @@ var noise = make([]byte, 8)
 func (s *side) connectIdlePeers(hub *fabric.Endpoint, count int) (idle []*fabric.Endpoint) {
 	for range count {
 		endpoint := s.open()
-		peer := must(endpoint.Connect(s.ctx, hub.Addr()))
-		check(peer.Send(s.ctx, tagControl+1, nil))
-		check(must(hub.Recv(s.ctx, fabric.Match{Tag: tagControl + 1}, nil)).From.Send(s.ctx, 0, nil))
-		must(peer.Recv(s.ctx, 0, nil))
+		peer := harness.Must(endpoint.Connect(s.ctx, hub.Addr()))
+		harness.Check(peer.Send(s.ctx, tagControl+1, nil))
+		harness.Check(harness.Must(hub.Recv(s.ctx, fabric.Match{Tag: tagControl + 1}, nil)).From.Send(s.ctx, 0, nil))
+		harness.Must(peer.Recv(s.ctx, 0, nil))
 		idle = append(idle, endpoint)
 	}
 	return idle

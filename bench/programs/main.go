@@ -4,7 +4,6 @@
 package main
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/bench/internal/pair"
 )
 
@@ -30,12 +30,7 @@ var studies = []study{
 	{"scaling", false, true, scaling},
 }
 
-func main() {
-	if err := run(os.Args[1:], os.Stdout); err != nil {
-		fmt.Fprintln(os.Stderr, "bench/programs:", err)
-		os.Exit(1)
-	}
-}
+func main() { harness.Check(run(os.Args[1:], os.Stdout)) }
 
 func run(args []string, out io.Writer) error {
 	var names []string
@@ -46,24 +41,15 @@ func run(args []string, out io.Writer) error {
 	media := flags.String("media", "shm,tcp", "the media to measure")
 	chosen := flags.String("studies", strings.Join(names, ","), "the studies to run")
 	scale := flags.Float64("scale", 1, "a factor on every count and size")
-	_ = flags.Parse(args) // it exits on an error
-	if flags.NArg() > 0 || *scale <= 0 {
-		return errors.New("it takes only flags, and -scale must be above zero; see -help")
-	}
+	harness.Check(harness.Parse(flags, args, "scale"))
 
-	if pair.Side() == "" {
-		fmt.Fprint(out, "| Medium | Cores | Case | Figure | Against | Ratio |\n|---|---|---|--:|--:|--:|\n")
+	if pair.Side() != "" {
+		return runSide(studies[slices.Index(names, *chosen)], *media, *scale, out)
 	}
-	for name := range strings.SplitSeq(*chosen, ",") {
-		at := slices.Index(names, name)
-		if at < 0 {
-			return fmt.Errorf("there is no study %q; choose from %s", name, strings.Join(names, ", "))
-		}
-		if pair.Side() != "" {
-			return runSide(studies[at], *media, *scale, out)
-		}
+	fmt.Fprint(out, "| Medium | Cores | Case | Figure | Against | Ratio |\n|---|---|---|--:|--:|--:|\n")
+	for _, name := range harness.Must(harness.Choose("study", *chosen, names)) {
 		for medium := range strings.SplitSeq(*media, ",") {
-			if err := launch(studies[at], medium, *scale, out); err != nil {
+			if err := launch(studies[slices.Index(names, name)], medium, *scale, out); err != nil {
 				return fmt.Errorf("%s on %s: %w", name, medium, err)
 			}
 		}

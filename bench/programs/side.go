@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"os"
 	"runtime"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/bench/internal/pair"
 	"github.com/weft-fabric/weft/bench/internal/stats"
 	"github.com/weft-fabric/weft/fabric"
@@ -38,18 +38,6 @@ type link struct {
 	peer     *fabric.Peer
 }
 
-// must ends the process on an error, and so the other side too.
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
 func runSide(study study, medium string, scale float64, out io.Writer) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
@@ -57,40 +45,42 @@ func runSide(study study, medium string, scale float64, out io.Writer) error {
 	s.endpoint = s.open()
 	if s.isClient {
 		var token string
-		must(fmt.Fscanln(os.Stdin, &token))
-		s.peer = must(s.endpoint.Connect(ctx, must(fabric.ParseAddr(token))))
+		harness.Must(fmt.Fscanln(os.Stdin, &token))
+		s.peer = harness.Must(s.endpoint.Connect(ctx, harness.Must(fabric.ParseAddr(token))))
 	} else {
 		fmt.Fprintln(out, s.endpoint.Addr().Token())
-		s.peer = must(s.endpoint.Accept(ctx))
+		s.peer = harness.Must(s.endpoint.Accept(ctx))
 	}
 	study.run(s)
 	s.swap("")
 	return s.endpoint.Close()
 }
 
-func (s *side) open() *fabric.Endpoint { return must(fabric.Open(fabric.Config{Provider: s.medium})) }
+func (s *side) open() *fabric.Endpoint {
+	return harness.Must(fabric.Open(fabric.Config{Provider: s.medium}))
+}
 
 // newLink joins the sides by two more endpoints.
 func (s *side) newLink() link {
 	l := link{ctx: s.ctx, isClient: s.isClient, endpoint: s.open()}
-	l.peer = must(l.endpoint.Connect(s.ctx, must(fabric.ParseAddr(s.swap(l.endpoint.Addr().Token())))))
+	l.peer = harness.Must(l.endpoint.Connect(s.ctx, harness.Must(fabric.ParseAddr(s.swap(l.endpoint.Addr().Token())))))
 	return l
 }
 
 // swap exchanges a string with the other side, and so waits for it.
 func (l link) swap(ours string) string {
-	check(l.peer.Send(l.ctx, tagControl, []byte(ours)))
+	harness.Check(l.peer.Send(l.ctx, tagControl, []byte(ours)))
 	theirs := make([]byte, 4096)
-	return string(theirs[:must(l.peer.Recv(l.ctx, tagControl, theirs)).Len])
+	return string(theirs[:harness.Must(l.peer.Recv(l.ctx, tagControl, theirs)).Len])
 }
 
 func (l link) roundTrip(buf []byte) {
 	if l.isClient {
-		check(l.peer.Send(l.ctx, 0, buf))
+		harness.Check(l.peer.Send(l.ctx, 0, buf))
 	}
-	must(l.peer.Recv(l.ctx, 0, buf))
+	harness.Must(l.peer.Recv(l.ctx, 0, buf))
 	if !l.isClient {
-		check(l.peer.Send(l.ctx, 0, buf))
+		harness.Check(l.peer.Send(l.ctx, 0, buf))
 	}
 }
 

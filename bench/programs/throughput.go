@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/fabric"
 )
 
@@ -47,12 +48,12 @@ func (l link) stream(tag fabric.Tag, windows int, replies bool) {
 			requests[i] = l.post(tag, buf)
 		}
 		for _, request := range requests {
-			must(request.Wait(l.ctx))
+			harness.Must(request.Wait(l.ctx))
 		}
 		if replies && l.isClient {
-			must(l.peer.Recv(l.ctx, tag, nil))
+			harness.Must(l.peer.Recv(l.ctx, tag, nil))
 		} else if replies {
-			check(l.peer.Send(l.ctx, tag, nil))
+			harness.Check(l.peer.Send(l.ctx, tag, nil))
 		}
 	}
 }
@@ -77,7 +78,7 @@ func overlap(s *side) {
 			for end := start.Add(computing); start.Before(end); {
 				start = time.Now()
 			}
-			must(request.Wait(s.ctx))
+			harness.Must(request.Wait(s.ctx))
 			return time.Since(start).Seconds() * 1e3
 		}
 	}
@@ -128,7 +129,7 @@ func (s *side) connectPeers(count int) (seconds, bytes float64) {
 	idle := s.connectIdlePeers(hub, count)
 	seconds, bytes = time.Since(start).Seconds(), heap()-before
 	for _, endpoint := range append(idle, hub) {
-		check(endpoint.Close())
+		harness.Check(endpoint.Close())
 	}
 	return seconds, bytes
 }
@@ -138,18 +139,18 @@ func (s *side) receiveInReverse(count int) (seconds, bytes float64) {
 	before := heap()
 	seconds = l.timed(func() {
 		for i := 0; !l.isClient && i < count; i++ {
-			check(l.peer.Send(l.ctx, fabric.Tag(i), buf))
+			harness.Check(l.peer.Send(l.ctx, fabric.Tag(i), buf))
 		}
 		l.swap("")
 	})
 	bytes = heap() - before
 	seconds += l.timed(func() {
 		for i := count - 1; l.isClient && i >= 0; i-- {
-			must(l.peer.Recv(l.ctx, fabric.Tag(i), buf))
+			harness.Must(l.peer.Recv(l.ctx, fabric.Tag(i), buf))
 		}
 	})
 	s.swap("")
-	check(l.endpoint.Close())
+	harness.Check(l.endpoint.Close())
 	return seconds, bytes
 }
 
@@ -158,10 +159,10 @@ func (s *side) sendMebibytes(count int) (seconds, bytes float64) {
 	buf := touched(count << 20)
 	before := heap()
 	l := s.newLink()
-	seconds = l.timed(func() { must(l.post(0, buf).Wait(l.ctx)) })
+	seconds = l.timed(func() { harness.Must(l.post(0, buf).Wait(l.ctx)) })
 	bytes = heap() - before
 	runtime.KeepAlive(buf)
 	s.swap("")
-	check(l.endpoint.Close())
+	harness.Check(l.endpoint.Close())
 	return seconds, bytes
 }

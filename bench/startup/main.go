@@ -5,7 +5,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weft-fabric/weft/internal/ranks"
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/job"
 )
 
@@ -33,14 +32,11 @@ type report struct {
 }
 
 func main() {
-	run := measureAll
 	if slices.Equal(os.Args[1:], []string{rankArgument}) {
-		run = runRank
+		runRank()
+		return
 	}
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "startup:", err)
-		os.Exit(1)
-	}
+	harness.Check(measureAll())
 }
 
 func measureAll() error {
@@ -62,27 +58,13 @@ func measureAll() error {
 }
 
 func measure(size int) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	var out bytes.Buffer
 	start, cpuBefore := time.Now(), childrenCPU()
-	started, err := ranks.Start(ranks.Spec{
-		Count: size, Program: self, Args: []string{rankArgument},
-		Env: append(os.Environ(), "FI_TCP_IFACE=lo"), Stdout: &out, Stderr: os.Stderr,
-	})
-	if err == nil {
-		err = started.Wait()
-	}
-	if err != nil {
-		return err
-	}
+	out := harness.Must(harness.RunRanks(size, nil, rankArgument))
 	total, cpu := time.Since(start), childrenCPU()-cpuBefore
 
 	var began, joined, passed time.Duration
 	var own []int
-	for reports := json.NewDecoder(&out); len(own) < size; {
+	for reports := json.NewDecoder(strings.NewReader(out)); len(own) < size; {
 		var r report
 		if err := reports.Decode(&r); err != nil {
 			return fmt.Errorf("after %d ranks' reports: %w", len(own), err)
@@ -105,50 +87,35 @@ func childrenCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-func runRank() (err error) {
+func runRank() {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	r := report{Began: time.Now()}
-	world, err := job.Join(ctx, job.Config{})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, world.Close()) }()
+	world := harness.Must(job.Join(ctx, job.Config{}))
 	r.Joined = time.Now()
-	if err := passRound(ctx, world); err != nil {
-		return err
-	}
-	if err := world.Barrier(ctx); err != nil {
-		return err
-	}
+	passRound(ctx, world)
+	harness.Check(world.Barrier(ctx))
 	r.Passed = time.Now()
-	r.OwnKB, err = ownMemory()
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(os.Stdout).Encode(r)
+	r.OwnKB = harness.Must(ownMemory())
+	harness.Check(json.NewEncoder(os.Stdout).Encode(r))
+	harness.Check(world.Close())
 }
 
 // passRound sends one message from rank 0 through every rank and back. Each adds a byte.
-func passRound(ctx context.Context, g *job.Group) error {
+func passRound(ctx context.Context, g *job.Group) {
 	rank, size := g.Rank(), g.Size()
 	next, previous := (rank+1)%size, (rank+size-1)%size
 	message := make([]byte, size)
 	if rank == 0 {
-		if err := g.Send(ctx, next, 0, message[:1]); err != nil {
-			return err
-		}
+		harness.Check(g.Send(ctx, next, 0, message[:1]))
 	}
-	status, err := g.Recv(ctx, previous, 0, message)
-	switch {
-	case err != nil:
-		return err
-	case status.Len != previous+1:
-		return fmt.Errorf("rank %d got a message that had passed %d ranks", rank, status.Len)
-	case rank == 0:
-		return nil
+	passed := harness.Must(g.Recv(ctx, previous, 0, message)).Len
+	if passed != previous+1 {
+		harness.Check(fmt.Errorf("rank %d got a message that had passed %d ranks", rank, passed))
 	}
-	return g.Send(ctx, next, 0, message[:status.Len+1])
+	if rank != 0 {
+		harness.Check(g.Send(ctx, next, 0, message[:passed+1]))
+	}
 }
 
 // ownMemory leaves out the program's text, which all the ranks share.

@@ -1,22 +1,13 @@
 package bench
 
-import (
-	"slices"
-
-	"github.com/weft-fabric/weft/internal/topology"
-)
+import "github.com/weft-fabric/weft/internal/topology"
 
 // FirstCPUs returns the two lowest CPUs on which this process may run, to pin a side to
 // each. They are the same if it has only one.
 func FirstCPUs() (first, second int, err error) {
-	host, err := topology.Local()
+	cpus, err := topology.AllowedCPUs()
 	if err != nil {
 		return 0, 0, err
 	}
-	var cpus []int
-	for _, node := range host.Nodes {
-		cpus = append(cpus, slices.Concat(node.Cores...)...)
-	}
-	slices.Sort(cpus)
 	return cpus[0], cpus[min(1, len(cpus)-1)], nil
 }

@@ -53,8 +53,12 @@ func (h Host) shares(ranks int) []int {
 }
 
 // StartOn moves the calling thread to some CPUs while it starts a program, which
-// stays there. Binding any later would miss the first threads of its runtime.
+// stays there. Binding any later would miss the first threads of its runtime. With no
+// CPUs, the program may run anywhere.
 func StartOn(cpus []int, start func() error) error {
+	if len(cpus) == 0 {
+		return start()
+	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	before, only := unix.NewCPUSet(maxCPUs), unix.NewCPUSet(maxCPUs)
@@ -72,7 +76,8 @@ func StartOn(cpus []int, start func() error) error {
 	return start()
 }
 
-func allowedCPUs() ([]int, error) {
+// AllowedCPUs lists those on which this process may run, in ascending order.
+func AllowedCPUs() ([]int, error) {
 	set := unix.NewCPUSet(maxCPUs)
 	if err := unix.SchedGetaffinityDynamic(os.Getpid(), set); err != nil {
 		return nil, fmt.Errorf("list this process's CPUs: %w", err)

@@ -15,7 +15,7 @@ func FarInterface(name string) bool { return farFromProcess(path.Join("class/net
 func FarRDMADevice(name string) bool { return farFromProcess(path.Join("class/infiniband", name)) }
 
 func farFromProcess(device string) bool {
-	allowed, err := allowedCPUs()
+	allowed, err := AllowedCPUs()
 	return err == nil && far(os.DirFS("/sys"), device, allowed)
 }
 

@@ -34,7 +34,7 @@ type Core []int
 
 // Local describes the CPUs on which this process may run.
 func Local() (Host, error) {
-	cpus, err := allowedCPUs()
+	cpus, err := AllowedCPUs()
 	if err != nil {
 		return Host{}, err
 	}

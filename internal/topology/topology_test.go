@@ -54,7 +54,7 @@ func TestRanksSpreadOverNodesByTheirCores(t *testing.T) {
 func TestLocalHasEveryAllowedCPUOnce(t *testing.T) {
 	host, err := Local()
 	require.NoError(t, err)
-	allowed, err := allowedCPUs()
+	allowed, err := AllowedCPUs()
 	require.NoError(t, err)
 	var cpus []int
 	for _, node := range host.Nodes {

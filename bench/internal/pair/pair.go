@@ -7,7 +7,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/weft-fabric/weft/internal/bench"
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/internal/topology"
 )
 
@@ -25,43 +25,26 @@ func Side() string { return os.Getenv(sideVariable) }
 // Launch runs a server, which pipes its addresses to a client, which writes to out.
 // The server's standard input ends when the client does.
 func Launch(args []string, pin bool, out io.Writer) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
+	var serverCPU, clientCPU []int
+	if pin {
+		cpus := harness.Must(topology.AllowedCPUs())
+		if len(cpus) < 2 {
+			return errors.New("pinning needs two cores, and this process may use only one")
+		}
+		serverCPU, clientCPU = cpus[:1], cpus[1:2]
 	}
 	side := func(name string) *exec.Cmd {
-		cmd := exec.Command(self, args...)
+		cmd := exec.Command(harness.Must(os.Executable()), args...)
 		cmd.Env, cmd.Stderr = append(os.Environ(), sideVariable+"="+name, "FI_TCP_IFACE=lo"), os.Stderr
 		return cmd
 	}
 	server, client := side(Server), side(Client)
-	serverInput, err := server.StdinPipe()
-	if err != nil {
+	serverInput := harness.Must(server.StdinPipe())
+	client.Stdin, client.Stdout = harness.Must(server.StdoutPipe()), out
+	if err := topology.StartOn(serverCPU, server.Start); err != nil {
 		return err
 	}
-	defer serverInput.Close()
-	client.Stdin, err = server.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	client.Stdout = out
-
-	startServer, startClient := server.Start, client.Start
-	if pin {
-		first, second, err := bench.FirstCPUs()
-		if err != nil {
-			return err
-		}
-		if first == second {
-			return errors.New("pinning needs two cores, and this process may use only one")
-		}
-		startServer = func() error { return topology.StartOn([]int{first}, server.Start) }
-		startClient = func() error { return topology.StartOn([]int{second}, client.Start) }
-	}
-	if err := startServer(); err != nil {
-		return err
-	}
-	err = startClient()
+	err := topology.StartOn(clientCPU, client.Start)
 	if err == nil {
 		err = client.Wait()
 	}
