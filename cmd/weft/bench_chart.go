@@ -43,7 +43,7 @@ func (b *benchReport) chart() chart.Chart {
 		latency, rate = "Latency, a whole "+string(b.Test)+" (µs)", "Operations a second"
 	}
 	drawing := chart.Chart{Title: fmt.Sprintf("Weft over %s", b.Provider), Subtitle: b.conditions()}
-	add := func(title string, log bool, figure func(resultReport) float64) {
+	add := func(title string, log bool, figure func(bench.Result) float64) {
 		series := chart.Series{Name: "Weft"}
 		for _, r := range b.Results {
 			series.Points = append(series.Points, chart.Point{Size: r.Size, Value: figure(r)})
@@ -51,15 +51,15 @@ func (b *benchReport) chart() chart.Chart {
 		drawing.Panels = append(drawing.Panels, chart.Panel{Title: title, Log: log, Series: []chart.Series{series}})
 	}
 	if b.Results[0].RoundTrips > 0 {
-		add(latency, true, func(r resultReport) float64 { return r.Latency })
+		add(latency, true, func(r bench.Result) float64 { return r.Latency })
 	}
 	if b.Results[0].Messages > 0 {
 		unit, megabytes := "MB/s", 1.0
-		if slices.ContainsFunc(b.Results, func(r resultReport) bool { return r.Bandwidth >= 1000 }) {
+		if slices.ContainsFunc(b.Results, func(r bench.Result) bool { return r.Bandwidth >= 1000 }) {
 			unit, megabytes = "GB/s", 1000
 		}
-		add("Bandwidth ("+unit+")", false, func(r resultReport) float64 { return r.Bandwidth / megabytes })
-		add(rate, true, func(r resultReport) float64 { return r.Rate })
+		add("Bandwidth ("+unit+")", false, func(r bench.Result) float64 { return r.Bandwidth / megabytes })
+		add(rate, true, func(r bench.Result) float64 { return r.Rate })
 	}
 	return drawing
 }
@@ -68,7 +68,7 @@ func (b *benchReport) chart() chart.Chart {
 func (b *benchReport) conditions() string {
 	var devices []string
 	for _, p := range b.Results[0].Paths {
-		if p.State == string(fabric.PathActive) && !slices.Contains(devices, p.Device) {
+		if p.State == fabric.PathActive && !slices.Contains(devices, p.Device) {
 			devices = append(devices, p.Device)
 		}
 	}

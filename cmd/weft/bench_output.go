@@ -10,8 +10,6 @@ import (
 	"github.com/weft-fabric/weft/internal/bytesize"
 )
 
-const mega = 1e6
-
 // A benchTable prints each size's row as soon as it is known.
 type benchTable struct {
 	out     io.Writer
@@ -27,10 +25,10 @@ func (t *benchTable) add(plan bench.Plan, r bench.Result) error {
 	}
 	column("size", bytesize.Format(r.Size))
 	if r.RoundTrips > 0 {
-		column("latency (us)", fmt.Sprintf("%.3f", r.Latency*mega))
+		column("latency (us)", fmt.Sprintf("%.3f", r.Latency))
 	}
 	if r.Messages > 0 {
-		column("bandwidth (MB/s)", fmt.Sprintf("%.1f", r.Bandwidth()/mega))
+		column("bandwidth (MB/s)", fmt.Sprintf("%.1f", r.Bandwidth))
 		column("rate (msg/s)", fmt.Sprintf("%.0f", r.Rate))
 	}
 	if len(r.Paths) > 1 {
@@ -78,36 +76,10 @@ type benchReport struct {
 	Provider string         `json:"provider"`
 	Window   int            `json:"window"`
 	Verified bool           `json:"verified"`
-	Results  []resultReport `json:"results"`
-}
-
-type resultReport struct {
-	Size       int          `json:"size"`
-	RoundTrips int          `json:"round_trips,omitempty"`
-	Latency    float64      `json:"latency_us,omitempty"`
-	Messages   int          `json:"messages,omitempty"`
-	Bandwidth  float64      `json:"mb_per_s,omitempty"`
-	Rate       float64      `json:"messages_per_s,omitempty"`
-	Paths      []pathReport `json:"paths"`
-}
-
-type pathReport struct {
-	Provider     string  `json:"provider"`
-	Device       string  `json:"device"`
-	RemoteDevice string  `json:"remote_device"`
-	State        string  `json:"state"`
-	Share        float64 `json:"share"`
-	Failovers    int     `json:"failovers"`
+	Results  []bench.Result `json:"results"`
 }
 
 func (b *benchReport) add(plan bench.Plan, r bench.Result) {
-	result := resultReport{
-		Size: r.Size, RoundTrips: r.RoundTrips, Latency: r.Latency * mega,
-		Messages: r.Messages, Bandwidth: r.Bandwidth() / mega, Rate: r.Rate,
-	}
-	for _, p := range r.Paths {
-		result.Paths = append(result.Paths, pathReport{p.Provider, p.Device, p.RemoteDevice, string(p.State), p.Share, p.Failovers})
-	}
 	b.Test, b.Provider, b.Window, b.Verified = plan.Test, chosenProvider(r.Paths), plan.Window, plan.Verify
-	b.Results = append(b.Results, result)
+	b.Results = append(b.Results, r)
 }

@@ -55,10 +55,10 @@ func TestBenchChoosesItsOwnCountAndProfilesBothSides(t *testing.T) {
 
 func TestBenchTableShowsEachRailsShare(t *testing.T) {
 	rail := func(device string, share float64) bench.Path {
-		return bench.Path{PathInfo: fabric.PathInfo{Provider: "tcp", Device: device, RemoteDevice: "far", State: fabric.PathActive}, Share: share}
+		return bench.Path{Provider: "tcp", Device: device, RemoteDevice: "far", State: fabric.PathActive, Share: share}
 	}
 	var out strings.Builder
-	result := bench.Result{Size: 1 << 20, Messages: 64, Rate: 100, Paths: []bench.Path{rail("eth0", 0.8), rail("eth1", 0.2)}}
+	result := bench.Result{Size: 1 << 20, Messages: 64, Bandwidth: 104.8576, Rate: 100, Paths: []bench.Path{rail("eth0", 0.8), rail("eth1", 0.2)}}
 	require.NoError(t, (&benchTable{out: &out}).add(bench.Plan{Window: 64}, result))
 	assert.Equal(t, `provider: tcp
 path:     tcp eth0 -> far (active)

@@ -45,16 +45,14 @@ const (
 
 // A Result holds the figures for one size. Those of a test that did not run are zero.
 type Result struct {
-	Size       int
-	RoundTrips int
-	Latency    float64 // half a round trip, or a whole one-sided operation, in seconds
-	Messages   int
-	Rate       float64 // messages a second
-	Paths      []Path  // during the last test
+	Size       int     `json:"size"`
+	RoundTrips int     `json:"round_trips,omitempty"`
+	Latency    float64 `json:"latency_us,omitempty"` // half a round trip, or a whole one-sided operation
+	Messages   int     `json:"messages,omitempty"`
+	Bandwidth  float64 `json:"mb_per_s,omitempty"`
+	Rate       float64 `json:"messages_per_s,omitempty"`
+	Paths      []Path  `json:"paths"` // during the last test
 }
-
-// Bandwidth is in bytes a second.
-func (r Result) Bandwidth() float64 { return r.Rate * float64(r.Size) }
 
 type session struct {
 	Plan
@@ -148,10 +146,6 @@ func (s *session) newLoops(ctx context.Context, size int) (loops, error) {
 	if s.oneSided() {
 		return s.accessLoops(ctx, size)
 	}
-	if s.Rotate {
-		r := newRotation(s.peer, s.role, s.Plan, size)
-		return loops{latency: r.pingPong, bandwidth: r.stream}, nil
-	}
 	t := newTraffic(s.peer, s.role, s.Plan, size)
 	return loops{latency: t.pingPong, bandwidth: t.stream}, nil
 }
@@ -171,7 +165,7 @@ func (s *session) measureSize(ctx context.Context, size int) (Result, error) {
 			return Result{}, err
 		}
 		result.RoundTrips, result.Paths = m.rounds, m.paths
-		result.Latency = m.elapsed.Seconds() / float64(m.rounds)
+		result.Latency = m.elapsed.Seconds() / float64(m.rounds) * 1e6
 		if !s.oneSided() {
 			result.Latency /= 2
 		}
@@ -184,6 +178,7 @@ func (s *session) measureSize(ctx context.Context, size int) (Result, error) {
 		}
 		result.Messages, result.Paths = m.rounds*s.Window, m.paths
 		result.Rate = float64(result.Messages) / m.elapsed.Seconds()
+		result.Bandwidth = result.Rate * float64(size) / 1e6
 	}
 	return result, nil
 }

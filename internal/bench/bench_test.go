@@ -115,8 +115,8 @@ func TestVerifierNoticesEveryByte(t *testing.T) {
 func TestSharesCountOnlyTheTestsBytes(t *testing.T) {
 	before := []fabric.PathInfo{{Device: "a", BytesSent: 1000}, {Device: "b", BytesReceived: 10}}
 	after := []fabric.PathInfo{{Device: "b", BytesSent: 50, BytesReceived: 20}, {Device: "new", BytesSent: 15}, {Device: "a", BytesSent: 1025}}
-	assert.Equal(t, []Path{{after[0], 0.6}, {after[1], 0.15}, {after[2], 0.25}}, shares(before, after))
-	assert.Equal(t, []Path{{before[0], 0}, {before[1], 0}}, shares(before, before))
+	assert.Equal(t, []Path{{Device: "b", Share: 0.6}, {Device: "new", Share: 0.15}, {Device: "a", Share: 0.25}}, shares(before, after))
+	assert.Equal(t, []Path{{Device: "a"}, {Device: "b"}}, shares(before, before))
 }
 
 func TestPlansThatDisagree(t *testing.T) {

@@ -4,8 +4,12 @@ import "github.com/weft-fabric/weft/fabric"
 
 // A Path is one of the peer's paths, at the end of a test.
 type Path struct {
-	fabric.PathInfo
-	Share float64 // of the bytes that went either way during the test, from 0 to 1
+	Provider     string           `json:"provider"`
+	Device       string           `json:"device"`
+	RemoteDevice string           `json:"remote_device"`
+	State        fabric.PathState `json:"state"`
+	Share        float64          `json:"share"` // of the bytes that went either way during the test, from 0 to 1
+	Failovers    int              `json:"failovers"`
 }
 
 // shares compares two answers of [fabric.Peer.Paths], which may differ in order.
@@ -19,7 +23,7 @@ func shares(before, after []fabric.PathInfo) []Path {
 	var total float64
 	for i, p := range after {
 		moved := float64(p.BytesSent + p.BytesReceived - earlier[route{p.Provider, p.Device, p.RemoteDevice}])
-		paths[i] = Path{p, moved}
+		paths[i] = Path{p.Provider, p.Device, p.RemoteDevice, p.State, moved, p.Failovers}
 		total += moved
 	}
 	for i := range paths {

@@ -13,10 +13,11 @@ type traffic struct {
 	peer     *fabric.Peer
 	role     Role
 	out, in  []byte
-	window   [][]byte // the same buffer throughout, unless there is a verifier
+	window   [][]byte // the same buffer throughout, unless there is a verifier or a rotation
 	requests []fabric.Request
 	reply    []byte
 	verifier *verifier // nil unless Plan.Verify
+	rotation *rotation // nil unless Plan.Rotate
 }
 
 func newTraffic(peer *fabric.Peer, role Role, plan Plan, size int) *traffic {
@@ -27,7 +28,7 @@ func newTraffic(peer *fabric.Peer, role Role, plan Plan, size int) *traffic {
 	}
 	for i := range t.window {
 		switch {
-		case plan.slots() > 1 && i > 0:
+		case plan.Verify && plan.slots() > 1 && i > 0:
 			t.window[i] = newBuffer(size)
 		case role == Sender:
 			t.window[i] = t.out
@@ -37,6 +38,9 @@ func newTraffic(peer *fabric.Peer, role Role, plan Plan, size int) *traffic {
 	}
 	if plan.Verify {
 		t.verifier = newVerifier(role, size)
+	}
+	if plan.Rotate {
+		t.rotation = &rotation{out: newBufferRing(size, plan.slots()), in: newBufferRing(size, plan.slots())}
 	}
 	return t
 }
@@ -50,12 +54,18 @@ func newBuffer(size int) []byte {
 
 func (t *traffic) pingPong(ctx context.Context, roundTrips int) error {
 	for range roundTrips {
+		if t.rotation != nil {
+			t.out, t.in = t.rotation.out.next(), t.rotation.in.next()
+		}
 		if t.role == Sender {
 			if err := t.send(ctx); err != nil {
 				return err
 			}
 		}
 		status, err := t.peer.Recv(ctx, tagData, t.in)
+		if t.rotation != nil {
+			t.rotation.read(t.in)
+		}
 		if err == nil && t.verifier != nil {
 			err = t.verifier.check(t.in[:status.Len])
 		}
@@ -91,6 +101,9 @@ func (t *traffic) stream(ctx context.Context, windows int) error {
 
 func (t *traffic) sendWindow(ctx context.Context) error {
 	peer, requests := t.peer, t.requests[:len(t.window)]
+	if t.rotation != nil {
+		t.rotation.out.refill(t.window)
+	}
 	reply := peer.PostRecv(tagData, t.reply)
 	for i, buf := range t.window {
 		if t.verifier != nil {
@@ -98,8 +111,10 @@ func (t *traffic) sendWindow(ctx context.Context) error {
 		}
 		requests[i] = peer.PostSend(tagData, buf)
 	}
-	if err := waitAll(ctx, requests); err != nil {
-		return err
+	for _, request := range requests {
+		if _, err := request.Wait(ctx); err != nil {
+			return err
+		}
 	}
 	_, err := reply.Wait(ctx)
 	return err
@@ -107,32 +122,23 @@ func (t *traffic) sendWindow(ctx context.Context) error {
 
 func (t *traffic) receiveWindow(ctx context.Context) error {
 	peer, requests := t.peer, t.requests[:len(t.window)]
+	if t.rotation != nil {
+		t.rotation.in.refill(t.window)
+	}
 	for i, buf := range t.window {
 		requests[i] = peer.PostRecv(tagData, buf)
 	}
-	if t.verifier == nil {
-		if err := waitAll(ctx, requests); err != nil {
-			return err
-		}
-		return peer.Send(ctx, tagData, t.reply)
-	}
 	for i, request := range requests {
 		status, err := request.Wait(ctx)
-		if err == nil {
+		if err == nil && t.verifier != nil {
 			err = t.verifier.check(t.window[i][:status.Len])
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return peer.Send(ctx, tagData, t.reply)
-}
-
-func waitAll(ctx context.Context, requests []fabric.Request) error {
-	for _, request := range requests {
-		if _, err := request.Wait(ctx); err != nil {
-			return err
-		}
+	if t.rotation != nil {
+		t.rotation.read(t.window...)
 	}
-	return nil
+	return peer.Send(ctx, tagData, t.reply)
 }
