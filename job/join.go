@@ -71,7 +71,7 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 	if err == nil {
 		s.addrs, err = exchangeAddresses(ctx, s.ep, l)
 		if err != nil {
-			launcher.CloseBriefly(s.ep)
+			launcher.CloseWithin(s.ep, launcher.BriefClose)
 		}
 	}
 	if err != nil {

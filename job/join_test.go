@@ -156,7 +156,7 @@ func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
 					if rank != victim {
 						joining.Go(func() {
 							_, err := exchangeAddresses(ctx, ep, &launcher.Launcher{Rank: rank, Size: size, Bootstrap: tokens})
-							launcher.CloseBriefly(ep)
+							launcher.CloseWithin(ep, launcher.BriefClose)
 							assert.ErrorContains(t, err, fmt.Sprint("rank ", victim, " ", fault), "at rank %d", rank)
 						})
 					}

@@ -100,11 +100,5 @@ func (m *members) contacted() (list []int) {
 	return list
 }
 
-// tokens lists the addresses of a run of members.
-func (m *members) tokens(s span) []string {
-	tokens := make([]string, s.count)
-	for i := range tokens {
-		tokens[i] = m.addrs.token(s.first + i)
-	}
-	return tokens
-}
+// tokens lists the addresses of a run of members. The caller must not change the list.
+func (m *members) tokens(s span) []string { return m.addrs.tokens[s.first:][:s.count] }

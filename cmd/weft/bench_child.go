@@ -19,10 +19,7 @@ import (
 func (c *benchCommand) measureWithChild(ctx context.Context, endpoint *fabric.Endpoint, out io.Writer) error {
 	childCtx, kill := context.WithCancel(ctx)
 	defer kill()
-	child, err := c.childCommand(childCtx, endpoint.Addr())
-	if err != nil {
-		return err
-	}
+	child := c.childCommand(childCtx, endpoint.Addr())
 	running, exited := context.WithCancel(ctx)
 	outcome := make(chan error, 1)
 	go func() {
@@ -52,19 +49,15 @@ func (c *benchCommand) measureWithChild(ctx context.Context, endpoint *fabric.En
 	return nil
 }
 
-func (c *benchCommand) childCommand(ctx context.Context, parent fabric.Addr) (*exec.Cmd, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, fmt.Errorf("find this program, to start the second process: %w", err)
-	}
-	child := childOf(ctx, self, "bench", "--"+flagChild)
+func (c *benchCommand) childCommand(ctx context.Context, parent fabric.Addr) *exec.Cmd {
+	child := childOf(ctx, "bench", "--"+flagChild)
 	if c.cpuProfile != "" {
 		child.Args = append(child.Args, "--"+flagCPUProfile+"="+c.cpuProfile+".peer")
 	}
 	// The token is a secret, and any user can read a command line.
 	child.Stdin = strings.NewReader(parent.Token())
 	child.Stderr = os.Stderr
-	return child, nil
+	return child
 }
 
 // runOnOwnThread never unlocks its goroutine's thread, because a child gets

@@ -13,6 +13,7 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/fabricnet"
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/launcher"
 )
 
 // Two hosts talk over a control endpoint, whose handshake refuses whoever lacks the
@@ -37,24 +38,11 @@ func (c *conformCommand) withOtherHost(ctx context.Context, wellKnown string, pr
 	if err != nil {
 		return conformReport{}, fmt.Errorf("the two sides meet over tcp: %w", err)
 	}
-	defer closeWithin(endpoint, exitGrace)
+	defer launcher.CloseWithin(endpoint, exitGrace)
 	if c.listen != "" {
 		return c.runServer(ctx, endpoint, providers, caps, out)
 	}
 	return c.runClient(ctx, endpoint, providers, caps, out)
-}
-
-// closeWithin does not wait out the peer timeout for a host that has fallen silent.
-func closeWithin(endpoint *fabric.Endpoint, limit time.Duration) {
-	closed := make(chan struct{})
-	go func() {
-		defer close(closed)
-		_ = endpoint.Close() // the other side reports anything that it misses
-	}()
-	select {
-	case <-closed:
-	case <-time.After(limit):
-	}
 }
 
 // runClient runs the rules, on the side that has --connect.

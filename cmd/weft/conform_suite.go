@@ -24,11 +24,7 @@ type farProcess struct {
 const exitGrace = 5 * time.Second
 
 func (c *conformCommand) startChild(ctx context.Context, name string) (farProcess, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return farProcess{}, fmt.Errorf("find this program, to start the far process: %w", err)
-	}
-	cmd := childOf(ctx, self, "conform", "--"+flagChild+"="+name)
+	cmd := childOf(ctx, "conform", "--"+flagChild+"="+name)
 	if c.provider != "" {
 		cmd.Args = append(cmd.Args, "--provider="+c.provider)
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -52,14 +51,10 @@ func newDoctorCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *doctorCommand) run(ctx context.Context, out io.Writer) error {
-	self, err := os.Executable()
-	if err != nil {
-		return fmt.Errorf("find this program, to start two more: %w", err)
-	}
+func (c *doctorCommand) run(ctx context.Context, out io.Writer) (err error) {
 	done := showStatus("checking this host")
 	report := doctorReport{Findings: doctor.Examine(ctx, func(ctx context.Context) *exec.Cmd {
-		return childOf(ctx, self, "doctor", "--"+flagChild)
+		return childOf(ctx, "doctor", "--"+flagChild)
 	})}
 	done()
 

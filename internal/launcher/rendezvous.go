@@ -87,23 +87,26 @@ func (r *rendezvous) Exchange(ctx context.Context, value string, wanted []int) (
 	case len(result.Values) != len(wanted):
 		err = errors.New("rank 0 gave a senseless answer")
 	}
-	CloseBriefly(ep)
+	CloseWithin(ep, BriefClose)
 	return result.Values, err
 }
 
 func (*rendezvous) Close(context.Context) error { return nil }
 
-// CloseBriefly closes an endpoint, but stops waiting for that if a peer is slow to take
+// BriefClose is how long start-up waits for an endpoint to close.
+const BriefClose = diagnosisTimeout / 4
+
+// CloseWithin closes an endpoint, but stops waiting for that if a peer is slow to take
 // what was sent. One that is stopped would hold it for the peer timeout.
-func CloseBriefly(ep *fabric.Endpoint) {
+func CloseWithin(ep *fabric.Endpoint, limit time.Duration) {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		_ = ep.Close() // a rank that was not reached reports that itself
+		_ = ep.Close() // a peer that was not reached reports that itself
 	}()
 	select {
 	case <-closed:
-	case <-time.After(diagnosisTimeout / 4):
+	case <-time.After(limit):
 	}
 }
 
