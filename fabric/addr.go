@@ -27,7 +27,7 @@ func ParseAddr(text string) (Addr, error) {
 	return Addr{unique.Make(target.Token())}, nil
 }
 
-func addrOf(card address.Card) Addr { return Addr{unique.Make(card.Token())} }
+func addrOf(addr address.Address) Addr { return Addr{unique.Make(addr.Token())} }
 
 // Token returns the whole address as one word of ASCII, secret included. Pass it
 // as you would a password.

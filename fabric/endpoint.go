@@ -17,7 +17,7 @@ type Endpoint struct {
 }
 
 // Addr returns the address at which other endpoints can connect to this one.
-func (e *Endpoint) Addr() Addr { return addrOf(e.engine.Card()) }
+func (e *Endpoint) Addr() Addr { return addrOf(e.engine.Addr()) }
 
 // Connect returns the live Peer for addr once a path to it is proven. It fails
 // at once if the endpoint is known to be gone or refuses our secret, and after

@@ -1,6 +1,9 @@
 package fabric
 
-import "github.com/weft-fabric/weft/internal/engine"
+import (
+	"github.com/weft-fabric/weft/internal/engine"
+	"github.com/weft-fabric/weft/internal/errs"
+)
 
 // OpError is the type of every error from an operation. Its fields are strings
 // that name the operation (Op) and, where there is one, the peer (Peer) and its
@@ -11,35 +14,35 @@ type OpError = engine.OpError
 var (
 	// ErrPeerLost means that the peer exited without closing, broke the protocol,
 	// or could not be reached for the peer timeout.
-	ErrPeerLost = engine.ErrPeerLost
+	ErrPeerLost = errs.PeerLost
 	// ErrPeerClosed means that the peer closed in good order.
-	ErrPeerClosed = engine.ErrPeerClosed
+	ErrPeerClosed = errs.PeerClosed
 	// ErrTruncated means that a message was longer than its buffer. The buffer is
 	// full and the rest is dropped.
-	ErrTruncated = engine.ErrTruncated
+	ErrTruncated = errs.Truncated
 	// ErrClosed means that this side closed the endpoint or the peer.
-	ErrClosed = engine.ErrClosed
+	ErrClosed = errs.Closed
 	// ErrNoProvider means that no selected provider works here, or none of them
 	// can reach the peer.
-	ErrNoProvider = engine.ErrNoProvider
+	ErrNoProvider = errs.NoProvider
 	// ErrAuth means that a secret or key was wrong or missing.
-	ErrAuth = engine.ErrAuth
+	ErrAuth = errs.Auth
 	// ErrAccess means that a key does not allow an access to remote memory.
-	ErrAccess = engine.ErrAccess
+	ErrAccess = errs.Access
 	// ErrMisaligned means that the word of an atomic operation is not 8-byte aligned.
-	ErrMisaligned = engine.ErrMisaligned
+	ErrMisaligned = errs.Misaligned
 	// ErrFault means that a buffer or a region, here or at the peer, could not be read
 	// or written: usually a mapped file that was truncated, or is read-only. Only that
 	// operation fails.
-	ErrFault = engine.ErrFault
+	ErrFault = errs.Fault
 	// ErrProtocol comes with ErrPeerLost when the peer sent something senseless,
 	// or speaks another version of the wire protocol.
-	ErrProtocol = engine.ErrProtocol
+	ErrProtocol = errs.Protocol
 	// ErrLimit means that an operation would pass a limit on peers, pending requests,
 	// regions or segments. It has had no effect, and the message says which.
-	ErrLimit = engine.ErrLimit
+	ErrLimit = errs.Limit
 	// ErrStale means that a Request or Message has given its outcome already.
-	ErrStale = engine.ErrStale
+	ErrStale = errs.Stale
 	// ErrWithdrawn means that the sender cancelled a claimed message.
-	ErrWithdrawn = engine.ErrWithdrawn
+	ErrWithdrawn = errs.Withdrawn
 )

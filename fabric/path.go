@@ -5,7 +5,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/weft-fabric/weft/internal/engine"
+	"github.com/weft-fabric/weft/failover"
 )
 
 // PathState says what a path is doing.
@@ -14,13 +14,13 @@ type PathState string
 // The states of a path.
 const (
 	// PathActive carries traffic.
-	PathActive = PathState(engine.PathActive)
+	PathActive = PathState(failover.Active)
 	// PathStandby works, but a better class of path or the cap on rails leaves it idle.
-	PathStandby = PathState(engine.PathStandby)
+	PathStandby = PathState(failover.Standby)
 	// PathSuspect has fallen behind or silent, and traffic avoids it.
-	PathSuspect = PathState(engine.PathSuspect)
+	PathSuspect = PathState(failover.Suspect)
 	// PathDown has no connection. It is redialled while the peer lives.
-	PathDown = PathState(engine.PathDown)
+	PathDown = PathState(failover.Down)
 )
 
 // PathInfo describes one local device paired with one of a peer's. Its counts
@@ -41,7 +41,7 @@ type PathInfo struct {
 	Err error         // why it last stopped working
 }
 
-func pathInfoOf(p engine.PathInfo) PathInfo {
+func pathInfoOf(p failover.PathInfo) PathInfo {
 	return PathInfo{
 		Provider: p.Provider, Device: p.Device, RemoteDevice: p.RemoteDevice, State: PathState(p.State),
 		BytesSent: p.BytesSent, BytesReceived: p.BytesReceived, MessagesSent: p.MessagesSent, MessagesReceived: p.MessagesReceived,

@@ -52,7 +52,7 @@ func (p *Peer) Flush(ctx context.Context) error { return p.inner().Flush(ctx) }
 func (p *Peer) EagerLimit() int { return p.inner().EagerLimit() }
 
 // Addr returns the peer's address, whichever side connected.
-func (p *Peer) Addr() Addr { return addrOf(p.inner().Card()) }
+func (p *Peer) Addr() Addr { return addrOf(p.inner().Addr()) }
 
 // String returns the short name that logs and errors use for the peer.
 func (p *Peer) String() string { return p.inner().String() }

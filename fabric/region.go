@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/weft-fabric/weft/internal/engine"
+	"github.com/weft-fabric/weft/internal/rma"
 )
 
 // Access is a set of rights to a Region.
@@ -14,9 +15,9 @@ type Access uint8
 
 // The rights that peers can be given.
 const (
-	RemoteRead   = Access(engine.RemoteRead)
-	RemoteWrite  = Access(engine.RemoteWrite)
-	RemoteAtomic = Access(engine.RemoteAtomic)
+	RemoteRead   = Access(rma.RemoteRead)
+	RemoteWrite  = Access(rma.RemoteWrite)
+	RemoteAtomic = Access(rma.RemoteAtomic)
 )
 
 // A Region is memory that peers use with no part taken by this program.
@@ -26,7 +27,7 @@ type Region engine.Region
 // program may go on using buf, and orders its use with theirs by messages, or by
 // package sync/atomic for words. It may be any memory, and costs nothing until used.
 func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
-	r, err := e.engine.Register(buf, engine.Access(rights))
+	r, err := e.engine.Register(buf, rma.Rights(rights))
 	return (*Region)(r), err
 }
 
@@ -42,7 +43,7 @@ func (r *Region) Close() error {
 
 // A Key names one Region and holds a random secret, so it cannot be guessed and
 // never comes to name another. Keys are comparable.
-type Key struct{ inner engine.RegionKey }
+type Key struct{ inner rma.Key }
 
 const (
 	keyFormat = 1
@@ -66,7 +67,7 @@ func (k *Key) UnmarshalBinary(b []byte) error {
 	if err != nil {
 		return &OpError{Op: "parse key", Err: err}
 	}
-	k.inner = engine.RegionKey{ID: binary.LittleEndian.Uint64(b[1:]), Secret: [16]byte(b[9:])}
+	k.inner = rma.Key{ID: binary.LittleEndian.Uint64(b[1:]), Secret: [16]byte(b[9:])}
 	return nil
 }
 
@@ -78,10 +79,10 @@ func (k Key) GoString() string { return "fabric.Key(" + k.String() + ")" }
 
 // A Segment is one part of a batch: Buf is the local memory, and Offset (an
 // int64) is where it starts in the region.
-type Segment = engine.Segment
+type Segment = rma.Segment
 
 // MaxSegments is the most that one batch may have.
-const MaxSegments = engine.MaxSegments
+const MaxSegments = rma.MaxSegments
 
 // Read fills into from the peer's region. A wrong key, a range out of bounds or a
 // missing right gives [ErrAccess], touches nothing, and leaves the peer usable.
@@ -113,16 +114,16 @@ func (p *Peer) PostWrite(key Key, segments ...Segment) Request {
 // It applies exactly once, whichever paths fail; after an error other than
 // [ErrAccess] or [ErrMisaligned], it may or may not have.
 func (p *Peer) FetchAdd(ctx context.Context, key Key, offset int64, delta uint64) (uint64, error) {
-	return p.inner().Atomic(ctx, key.inner, offset, engine.FetchAdd, delta, 0)
+	return p.inner().Atomic(ctx, key.inner, rma.Atomic{Op: rma.FetchAdd, Offset: offset, Operand: delta})
 }
 
 // Swap is like FetchAdd, but replaces the word with value.
 func (p *Peer) Swap(ctx context.Context, key Key, offset int64, value uint64) (uint64, error) {
-	return p.inner().Atomic(ctx, key.inner, offset, engine.Swap, value, 0)
+	return p.inner().Atomic(ctx, key.inner, rma.Atomic{Op: rma.Swap, Offset: offset, Operand: value})
 }
 
 // CompareAndSwap is like Swap, but only if the word equals expected. It has
 // swapped if that is the value returned.
 func (p *Peer) CompareAndSwap(ctx context.Context, key Key, offset int64, expected, value uint64) (uint64, error) {
-	return p.inner().Atomic(ctx, key.inner, offset, engine.CompareAndSwap, value, expected)
+	return p.inner().Atomic(ctx, key.inner, rma.Atomic{Op: rma.CompareAndSwap, Offset: offset, Operand: value, Expected: expected})
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/engine"
+	"github.com/weft-fabric/weft/internal/rma"
 )
 
-var sampleKey = Key{engine.RegionKey{ID: 0x0102, Secret: [16]byte([]byte("0123456789abcdef"))}}
+var sampleKey = Key{rma.Key{ID: 0x0102, Secret: [16]byte([]byte("0123456789abcdef"))}}
 
 const encodedSampleKey = "\x01\x02\x01\x00\x00\x00\x00\x00\x000123456789abcdef"
 

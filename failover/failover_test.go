@@ -8,23 +8,25 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/schedule"
 )
 
 const ms = time.Millisecond
 
 func TestNearSeesPastTheWiresWrap(t *testing.T) {
-	for _, base := range []Seq{Window, 1<<31 - 1, 1 << 32, 5<<32 - 3} {
-		for _, offset := range []Seq{-Window, -1, 0, 7, Window} {
+	for _, base := range []Seq{window, 1<<31 - 1, 1 << 32, 5<<32 - 3} {
+		for _, offset := range []Seq{-window, -1, 0, 7, window} {
 			assert.Equal(t, base+offset, base.Near(uint32(base+offset)))
 		}
 	}
 }
 
 func TestStreamSurvivesLossRepeatsAndReordering(t *testing.T) {
-	const total = 3 * Window
+	const total = 3 * window
 	rng := rand.New(rand.NewPCG(1, 0))
-	var out Outbox[Seq]
-	var in Inbox[Seq]
+	var out outbox[Seq]
+	var in inbox[Seq]
 	var flying, got []Seq
 	for n := range Seq(total) {
 		out.Add(n)
@@ -40,15 +42,15 @@ func TestStreamSurvivesLossRepeatsAndReordering(t *testing.T) {
 		n := flying[i]
 		flying = slices.Delete(flying, i, i+1)
 		switch in.Arrive(n) {
-		case Deliver:
+		case inOrder:
 			for ok := true; ok; n, ok = in.Pop() {
 				got = append(got, n)
 			}
-		case Hold:
+		case early:
 			in.Keep(n, n)
-		case Repeat:
+		case repeated:
 			repeats++
-		case Impossible:
+		case beyondWindow:
 			t.Fatal("the sender went past its window")
 		}
 		require.True(t, out.Ack(in.Next()))
@@ -63,33 +65,19 @@ func TestStreamSurvivesLossRepeatsAndReordering(t *testing.T) {
 	require.Len(t, got, total)
 	assert.True(t, slices.IsSorted(got))
 	assert.False(t, out.Ack(total+1))
-	assert.Equal(t, Impossible, in.Arrive(total+Window))
+	assert.Equal(t, beyondWindow, in.Arrive(total+window))
 }
 
-func TestRangesAgreeWithABitmap(t *testing.T) {
-	rng := rand.New(rand.NewPCG(2, 0))
-	var r Ranges
-	for range 200 {
-		r.Reset()
-		have := make([]bool, 101)
-		for range 60 {
-			start := rng.IntN(100)
-			end := min(100, start+rng.IntN(10))
-			for r.Add(start, end); start < end; start++ {
-				have[start] = true
-			}
-			require.Equal(t, slices.Index(have, false), r.Prefix())
+// answer has one connection answer a ping each tick, and returns when the other fails.
+func answer(quick, slow *health, from, until time.Duration) time.Duration {
+	for now := from; now < until; now += schedule.Tick {
+		if !slow.Pinging() {
+			slow.Ping(now)
 		}
-	}
-}
-
-// answer has one path answer a ping each tick, and returns when the other fails.
-func answer(quick, slow *Health, from, until time.Duration) time.Duration {
-	for now := from; now < until; now += Tick {
-		slow.Ping(now)
 		quick.Ping(now)
 		quick.Pong(now)
-		if slow.Overtake(now, quick); slow.Failing(now) {
+		slow.Overtake(now, quick)
+		if slow.Failing(now) {
 			return now
 		}
 	}
@@ -97,35 +85,36 @@ func answer(quick, slow *Health, from, until time.Duration) time.Duration {
 }
 
 func TestAPathFailsOnlyWhenOvertaken(t *testing.T) {
-	var quick, slow Health
+	var quick, slow health
 	assert.Equal(t, 50*ms, answer(&quick, &slow, 0, time.Second))
 
-	quick, slow = Health{}, NewHealth(0, 40*ms)
-	assert.Equal(t, 160*ms, answer(&quick, &slow, 0, time.Second), "a long path gets four round trips")
+	quick, slow = health{}, newHealth(0, 40*ms)
+	assert.Equal(t, 160*ms, answer(&quick, &slow, 0, time.Second), "a long connection gets four round trips")
 
-	quick, slow = Health{}, Health{}
-	assert.Negative(t, answer(&quick, &slow, 0, Tick))
-	assert.Negative(t, answer(&quick, &slow, time.Hour, time.Hour+2*Tick), "the peer was stopped in between")
+	quick, slow = health{}, health{}
+	assert.Negative(t, answer(&quick, &slow, 0, schedule.Tick))
+	assert.Negative(t, answer(&quick, &slow, time.Hour, time.Hour+2*schedule.Tick), "the peer was stopped in between")
 }
 
 func TestReadmissionNeedsAnAnswerAndThenTheHoldDown(t *testing.T) {
-	var h Health
+	var h health
 	h.Ping(0)
-	h.Shun(0, 100*ms)
-	assert.False(t, h.Readmit(900*ms) || h.Condemned(900*ms))
-	assert.True(t, h.Condemned(time.Second))
+	h.MarkSuspect(0, 100*ms)
+	assert.False(t, h.Recovered(900*ms) || h.Dead(900*ms))
+	assert.True(t, h.Dead(time.Second))
 	h.Pong(time.Second)
-	assert.False(t, h.Readmit(1099*ms) || h.Condemned(time.Hour))
-	assert.True(t, h.Readmit(1100*ms))
+	assert.False(t, h.Recovered(1099*ms) || h.Dead(time.Hour))
+	assert.True(t, h.Recovered(1100*ms))
+	h.Readmit()
 	assert.False(t, h.Suspect())
 }
 
 func TestWatchdog(t *testing.T) {
 	const timeout = 30 * time.Second
-	var w Watchdog
+	var w watchdog
 	w.Gone(0)
 	w.Observe(0, true)
-	assert.False(t, w.Lost(time.Hour, timeout), "a path still reaches it")
+	assert.False(t, w.Lost(time.Hour, timeout), "a connection still reaches it")
 	w.Observe(time.Second, false)
 	assert.False(t, w.Lost(1299*ms, timeout))
 	assert.True(t, w.Lost(1300*ms, timeout))
@@ -140,10 +129,19 @@ func TestWatchdog(t *testing.T) {
 	assert.False(t, w.Lost(25*time.Second, timeout), "the grace runs from the evidence, not from the outage")
 }
 
-func TestBackoffDoublesAndForgives(t *testing.T) {
-	var b Backoff
-	for _, want := range []time.Duration{0, 20, 40, 80, 160, 320, 640, 1000, 1000} {
-		assert.Equal(t, want*ms, b.Fail(time.Second))
+func TestOnlyFreshConnectionsThatKeepFailingMakeAStall(t *testing.T) {
+	const timeout = 3 * time.Second
+	var s stall
+	for at := time.Second; at <= 4*time.Second; at += time.Second {
+		assert.False(t, s.Exceeds(timeout))
+		s.Fail(at, at-500*ms)
 	}
-	assert.Zero(t, b.Fail(time.Minute))
+	assert.True(t, s.Exceeds(timeout))
+	s.Progress()
+	assert.False(t, s.Exceeds(timeout))
+
+	for at := time.Minute; at < time.Hour; at += time.Minute {
+		s.Fail(at, 0)
+	}
+	assert.False(t, s.Exceeds(timeout), "the peer has made no handshake, so it may be stopped")
 }

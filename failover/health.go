@@ -3,31 +3,28 @@ package failover
 import "time"
 
 const (
-	// Tick is how often a peer with work in flight should be looked at.
-	Tick = 5 * time.Millisecond
-
-	// A path is suspect once others have been answering for this long, or for
+	// A connection is suspect once others have been answering for this long, or for
 	// four of its round trips, while it has not.
 	minPatience = 50 * time.Millisecond
 
-	// A path is suspect, even with none to compare it to, once the far kernel has
+	// A connection is suspect, even with none to compare it to, once the far kernel has
 	// acknowledged nothing for this long. It allows for one TCP retransmission.
 	stuckPatience = 500 * time.Millisecond
 
-	// A suspect path that stays silent for this long is not worth keeping.
-	condemnAfter = time.Second
+	// A suspect connection that stays silent for this long is not worth keeping.
+	deadAfter = time.Second
 
 	// rttMemory is how long a short round trip is remembered, at the least.
 	rttMemory = 2 * time.Second
 )
 
-// Health judges one path by pings, of which one is out at a time.
+// health judges one connection by pings, of which one is out at a time.
 //
 // Silence alone proves nothing, as the peer may be busy or stopped. What counts
-// against a path is being overtaken: its ping goes unanswered while later ones
-// on other paths come back. That catches loss in either direction, and a path
+// against a connection is being overtaken: its ping goes unanswered while later ones
+// on other connections come back. That catches loss in either direction, and a connection
 // that merely crawls.
-type Health struct {
+type health struct {
 	pinging  bool
 	pingedAt time.Duration
 
@@ -47,28 +44,22 @@ type Health struct {
 	rttSince     time.Duration
 }
 
-// NewHealth starts from a round trip measured some other way.
-func NewHealth(now, rtt time.Duration) Health {
-	return Health{rtt: rtt, nextRTT: rtt, rttSince: now}
+// newHealth starts from a round trip measured some other way.
+func newHealth(now, rtt time.Duration) health {
+	return health{rtt: rtt, nextRTT: rtt, rttSince: now}
 }
 
 // RTT is the shortest recent round trip.
-func (h *Health) RTT() time.Duration { return h.rtt }
+func (h *health) RTT() time.Duration { return h.rtt }
 
-// Ping reports whether a ping should be sent, and assumes that it is.
-func (h *Health) Ping(now time.Duration) bool {
-	if h.pinging {
-		return false
-	}
-	h.pinging, h.pingedAt = true, now
-	return true
-}
+// Ping records that one has been sent, while no other was out.
+func (h *health) Ping(now time.Duration) { h.pinging, h.pingedAt = true, now }
 
 // Pinging reports whether a ping is unanswered.
-func (h *Health) Pinging() bool { return h.pinging }
+func (h *health) Pinging() bool { return h.pinging }
 
-// Pong records the answer. Pass it on to the peer's other paths with Overtake.
-func (h *Health) Pong(now time.Duration) {
+// Pong records the answer. Pass it on to the peer's other connections with Overtake.
+func (h *health) Pong(now time.Duration) {
 	if !h.pinging {
 		return
 	}
@@ -83,13 +74,13 @@ func (h *Health) Pong(now time.Duration) {
 	}
 }
 
-// Overtake records that another path has just had its pong.
-func (h *Health) Overtake(now time.Duration, by *Health) {
+// Overtake records that another connection has just had its pong.
+func (h *health) Overtake(now time.Duration, by *health) {
 	if !h.pinging || by.pingedAt < h.pingedAt {
 		return
 	}
 	if h.overtaken {
-		// A long gap between pongs is the peer pausing, which is not this path's fault.
+		// A long gap between pongs is the peer pausing, which is not this connection's fault.
 		h.behind += min(now-h.overtakenAt, minPatience/2+by.rtt)
 	}
 	h.overtaken, h.overtakenAt = true, now
@@ -97,7 +88,7 @@ func (h *Health) Overtake(now time.Duration, by *Health) {
 
 // Probe records whether the medium is stuck with data that the far kernel or NIC
 // has not acknowledged.
-func (h *Health) Probe(now time.Duration, stuck bool) {
+func (h *health) Probe(now time.Duration, stuck bool) {
 	if stuck && !h.stuck {
 		h.stuckSince = now
 	}
@@ -105,42 +96,41 @@ func (h *Health) Probe(now time.Duration, stuck bool) {
 }
 
 // Stuck is what Probe was last told, unless a pong has come since.
-func (h *Health) Stuck() bool { return h.stuck }
+func (h *health) Stuck() bool { return h.stuck }
 
-// StuckFor is how long the path has been stuck.
-func (h *Health) StuckFor(now time.Duration) time.Duration {
+// StuckFor is how long the connection has been stuck.
+func (h *health) StuckFor(now time.Duration) time.Duration {
 	if !h.stuck {
 		return 0
 	}
 	return now - h.stuckSince
 }
 
-// Failing reports whether the evidence says to Shun the path.
-func (h *Health) Failing(now time.Duration) bool {
+// Failing reports whether the evidence says to MarkSuspect the connection.
+func (h *health) Failing(now time.Duration) bool {
 	if h.suspect && !h.answered {
 		return false
 	}
 	return h.behind >= max(minPatience, 4*h.rtt) || h.StuckFor(now) >= max(stuckPatience, 8*h.rtt)
 }
 
-// Shun makes the path suspect until it has answered a ping, and for holdDown after.
-func (h *Health) Shun(now, holdDown time.Duration) {
+// MarkSuspect makes the connection suspect until it has answered a ping, and for holdDown after.
+func (h *health) MarkSuspect(now, holdDown time.Duration) {
 	h.suspect, h.answered, h.suspectedAt, h.holdDown = true, false, now, holdDown
 }
 
-// Suspect reports whether traffic should avoid the path.
-func (h *Health) Suspect() bool { return h.suspect }
+// Suspect reports whether traffic should avoid the connection.
+func (h *health) Suspect() bool { return h.suspect }
 
-// Readmit ends the suspicion if it has run its course, and reports whether it did.
-func (h *Health) Readmit(now time.Duration) bool {
-	if !h.suspect || !h.answered || now < h.suspectedAt {
-		return false
-	}
-	h.suspect = false
-	return true
+// Recovered reports whether the suspicion has run its course.
+func (h *health) Recovered(now time.Duration) bool {
+	return h.suspect && h.answered && now >= h.suspectedAt
 }
 
-// Condemned reports whether a fresh connection is a better hope than this one.
-func (h *Health) Condemned(now time.Duration) bool {
-	return h.suspect && !h.answered && now-h.suspectedAt >= max(condemnAfter, 8*h.rtt)
+// Readmit ends the suspicion.
+func (h *health) Readmit() { h.suspect = false }
+
+// Dead reports whether a fresh connection is a better hope than this one.
+func (h *health) Dead(now time.Duration) bool {
+	return h.suspect && !h.answered && now-h.suspectedAt >= max(deadAfter, 8*h.rtt)
 }

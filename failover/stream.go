@@ -1,174 +1,219 @@
-// Package failover makes one exactly-once, ordered stream out of paths that come
-// and go, and judges which of those paths to trust.
-//
-// Small frames are numbered, kept in an [Outbox] until acknowledged, and put back
-// in order by an [Inbox]. Bulk data is tracked by byte in [Ranges]. [Health]
-// suspects a path early, since that is cheap to undo; a [Watchdog] gives up on a
-// peer late, since that is final.
-//
-// Nothing here does I/O, takes a lock or reads a clock: events and the time go
-// in, and decisions come out. Programs use it through package fabric.
 package failover
 
-import "github.com/weft-fabric/weft/internal/fifo"
+import (
+	"time"
 
-// A Seq numbers a frame, from zero. The wire carries its low 32 bits.
-type Seq int64
+	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/schedule"
+	"github.com/weft-fabric/weft/internal/wire"
+)
 
-// Near returns the number closest to s that has these low bits.
-func (s Seq) Near(low uint32) Seq { return s + Seq(int32(low-uint32(s))) }
+const (
+	// Acknowledgements ride on other frames. With none going back, one is sent
+	// after this many frames, or else at the next tick.
+	ackEvery = window / 8
 
-// Window is the most frames that may be sent and not yet acknowledged.
-const Window = 8192
+	// MaxEarlyBytes bounds the frames that are held out of order. An honest peer's
+	// credit keeps it to half of that.
+	MaxEarlyBytes = 8 << 20
 
-// An Outbox keeps frames until the peer has them. The zero value is ready.
-type Outbox[F any] struct {
-	kept   fifo.Queue[F]
-	oldest Seq // the first that is kept
-	cursor Seq // the next to send
-	sent   Seq // the first that has never been sent
-	acked  Seq // the first that the peer has not acknowledged
+	// MaxKeptFrames bounds those that are unacknowledged. An honest peer's transfers
+	// need a quarter of that.
+	MaxKeptFrames = 1 << 20
+)
+
+// A Frame is a header with a body of its own.
+type Frame struct {
+	wire.Header
+	Body []byte
+}
+
+// A Stream is the one ordered run of frames, each way, above all of a peer's connections.
+type Stream struct {
+	outbox  outbox[Frame]
+	inbox   inbox[Frame]
+	ackSent Seq
+	heardOn *Conn // where acknowledgements are best sent
+
+	paths *Paths
+	task  *schedule.Task
+	pool  *bufpool.Pool
+
+	keptBytes, earlyBytes int
+	ended                 bool
+
+	// The stream lags if a frame sent by markedAt is still unacknowledged later.
+	mark     Seq
+	markedAt time.Duration
 }
 
 // Next is the number that the next new frame gets.
-func (o *Outbox[F]) Next() Seq { return o.oldest + Seq(o.kept.Len()) }
+func (s *Stream) Next() Seq { return s.outbox.Next() }
 
-// Len counts the frames kept.
-func (o *Outbox[F]) Len() int { return o.kept.Len() }
-
-// Safe counts the frames that no failure of a path can lose any more.
-func (o *Outbox[F]) Safe() Seq { return o.oldest }
-
-// Sent counts the frames that have been sent at least once.
-func (o *Outbox[F]) Sent() Seq { return o.sent }
+// Safe counts the frames that no failure of a connection can lose any more.
+func (s *Stream) Safe() Seq { return s.outbox.Safe() }
 
 // Acked counts the frames that the peer has acknowledged.
-func (o *Outbox[F]) Acked() Seq { return o.acked }
+func (s *Stream) Acked() Seq { return s.outbox.Acked() }
 
-// Clear reports whether a new frame could be sent at once.
-func (o *Outbox[F]) Clear() bool { return o.cursor == o.Next() && o.kept.Len() < Window }
+// Kept counts the frames that may have to be sent again.
+func (s *Stream) Kept() int { return s.outbox.Len() }
 
-// Add keeps a new frame.
-func (o *Outbox[F]) Add(frame F) { o.kept.Push(frame) }
+// KeptBytes is the size of their bodies.
+func (s *Stream) KeptBytes() int { return s.keptBytes }
 
-// Pass numbers n new frames that went by a path which cannot lose them, and returns
-// Next. The outbox must be empty.
-func (o *Outbox[F]) Pass(n int) Seq {
-	next := o.oldest + Seq(n)
-	o.oldest, o.cursor, o.sent = next, next, next
-	return next
+// Received counts the frames delivered, which is what to acknowledge.
+func (s *Stream) Received() Seq { return s.inbox.Next() }
+
+// Ready reports whether a new frame would be next on a connection with room.
+func (s *Stream) Ready() bool {
+	c := s.paths.Primary
+	return c != nil && !c.Blocked && (s.outbox.Len() == 0 || !c.Lossless && s.outbox.Clear())
 }
 
-// Peek returns the frame that should be sent now, or nil.
-func (o *Outbox[F]) Peek() (*F, Seq) {
-	if i := int(o.cursor - o.oldest); i < min(o.kept.Len(), Window) {
-		return o.kept.At(i), o.cursor
-	}
-	return nil, 0
-}
-
-// Advance records that the frame from Peek was sent.
-func (o *Outbox[F]) Advance() {
-	o.cursor++
-	o.sent = max(o.sent, o.cursor)
-}
-
-// Rewind starts sending again from the oldest frame kept.
-func (o *Outbox[F]) Rewind() { o.cursor = o.oldest }
-
-// Ack records that the peer has every frame before n. It reports false if that
-// cannot be true.
-func (o *Outbox[F]) Ack(n Seq) bool {
-	if n > o.sent {
+// TrySend sends a new frame if the stream is Ready and the provider takes it. With flush,
+// the frame is on its way while its copy is made.
+func (s *Stream) TrySend(h wire.Header, body []byte, flush bool) bool {
+	c := s.paths.Primary
+	h.Seq = uint32(s.outbox.Next())
+	if !s.Ready() || !c.Send(&h, body) {
 		return false
 	}
-	o.acked = max(o.acked, n)
+	if flush {
+		c.flush()
+	}
+	if c.Lossless {
+		s.outbox.Pass(1)
+	} else {
+		s.keep(h, body)
+		s.sentOn(c)
+	}
 	return true
 }
 
-// AckPassed takes a sound acknowledgement when no frame is kept, which needs no more
-// thought. Otherwise it does nothing.
-func (o *Outbox[F]) AckPassed(low uint32) bool {
-	behind := Seq(uint32(o.sent) - low)
-	if o.kept.Len() > 0 || behind > o.sent-o.acked {
-		return false
+// Send sends a new frame now or later. It copies the body.
+func (s *Stream) Send(h wire.Header, body []byte) {
+	if s.ended {
+		return
 	}
-	o.acked = o.sent - behind
-	return true
-}
-
-// Release returns the oldest frame, and stops keeping it, if it comes before n.
-func (o *Outbox[F]) Release(n Seq) (frame F, ok bool) {
-	if o.oldest >= n || o.kept.Len() == 0 {
-		return frame, false
+	s.keep(h, body)
+	s.Resend()
+	s.task.FlushSoon()
+	if s.outbox.Len() > MaxKeptFrames {
+		s.task.TickSoon() // which ends the peer: doing so here would surprise the caller
 	}
-	o.oldest++
-	o.cursor = max(o.cursor, o.oldest)
-	return o.kept.Pop(), true
 }
 
-// An Inbox puts frames in order and drops repeats. The zero value is ready.
-type Inbox[F any] struct {
-	next  Seq
-	ahead fifo.Queue[held[F]] // the i'th is frame next+i
+func (s *Stream) keep(h wire.Header, body []byte) {
+	s.outbox.Add(Frame{h, s.pool.Clone(body)})
+	s.keptBytes += len(body)
 }
 
-type held[F any] struct {
-	frame   F
-	present bool
+func (s *Stream) sentOn(c *Conn) {
+	s.outbox.Advance()
+	c.carried = s.outbox.Next()
+	s.task.TickSoon()
 }
 
-// A Verdict says what to do with a frame that has arrived.
-type Verdict uint8
+func (s *Stream) release(before Seq) {
+	for f, ok := s.outbox.Release(before); ok; f, ok = s.outbox.Release(before) {
+		s.paths.monitor.frames.Progress()
+		s.keptBytes -= len(f.Body)
+		s.pool.Put(f.Body)
+	}
+}
 
-// The verdicts.
-const (
-	Deliver    Verdict = iota // and then drain Pop
-	Hold                      // it is early: pass a copy to Keep
-	Repeat                    // drop it, but acknowledge: the sender is worried
-	Impossible                // it is beyond the window
-)
-
-// Next counts the frames delivered, which is what to acknowledge.
-func (in *Inbox[F]) Next() Seq { return in.next }
-
-// Expects reports whether a frame is the next, with none held. That is the usual case,
-// in which Step does all that Arrive would.
-func (in *Inbox[F]) Expects(low uint32) bool { return low == uint32(in.next) && in.ahead.Len() == 0 }
-
-// Step takes n frames in a row, the first of which Expects approved.
-func (in *Inbox[F]) Step(n int) { in.next += Seq(n) }
-
-// Arrive judges the frame numbered n.
-func (in *Inbox[F]) Arrive(n Seq) Verdict {
-	switch i := int(n - in.next); {
-	case i == 0:
-		in.next++
-		if in.ahead.Len() > 0 {
-			in.ahead.Pop()
+// OnAck takes in the acknowledgement that every frame carries.
+func (s *Stream) OnAck(low uint32) error {
+	n := s.outbox.Safe().Near(low)
+	if !s.outbox.Ack(n) {
+		return errs.Violation("it acknowledged a frame that was never sent")
+	}
+	if s.outbox.Len() > 0 {
+		if !s.outbox.Clear() {
+			s.task.FlushSoon()
 		}
-		return Deliver
-	case i >= Window:
-		return Impossible
-	case i < 0 || i < in.ahead.Len() && in.ahead.At(i).present:
-		return Repeat
+		s.release(n)
 	}
-	return Hold
+	return nil
 }
 
-// Keep holds an early frame.
-func (in *Inbox[F]) Keep(n Seq, frame F) {
-	for Seq(in.ahead.Len()) <= n-in.next {
-		in.ahead.Push(held[F]{})
+// Arrive puts a sequenced frame in its place. If that is next, the caller acts on it and
+// then on each frame from NextEarly. In any case it ends with Acknowledge.
+func (s *Stream) Arrive(c *Conn, h *wire.Header, body []byte) (next bool, err error) {
+	seq := s.inbox.Next().Near(h.Seq)
+	s.heardOn = c
+	switch s.inbox.Arrive(seq) {
+	case inOrder:
+		return true, nil
+	case early:
+		s.earlyBytes += 1 + len(body)
+		if s.earlyBytes > MaxEarlyBytes || len(body) > bufpool.MaxSize {
+			return false, errs.Violation("it sent too much out of order")
+		}
+		s.inbox.Keep(seq, Frame{*h, s.pool.Clone(body)})
+	case repeated:
+		s.ackSent = min(s.ackSent, seq) // it has not heard, so tell it again
+	case beyondWindow:
+		return false, errs.Violation("it sent a frame far out of sequence")
 	}
-	*in.ahead.At(int(n - in.next)) = held[F]{frame, true}
+	return false, nil
 }
 
-// Pop returns a held frame whose turn has come.
-func (in *Inbox[F]) Pop() (frame F, ok bool) {
-	if in.ahead.Len() == 0 || !in.ahead.At(0).present {
-		return frame, false
+// NextEarly returns a held frame whose turn has come. The caller returns its body to the pool.
+func (s *Stream) NextEarly() (f Frame, ok bool) {
+	if s.earlyBytes == 0 {
+		return f, false
 	}
-	in.next++
-	return in.ahead.Pop().frame, true
+	f, ok = s.inbox.Pop()
+	if ok {
+		s.earlyBytes -= 1 + len(f.Body)
+	}
+	return f, ok
+}
+
+// Acknowledge sees that what has arrived is acknowledged in time.
+func (s *Stream) Acknowledge() {
+	if s.inbox.Next()-s.ackSent >= ackEvery {
+		s.AcknowledgeNow()
+	}
+	s.task.TickSoon()
+}
+
+// AcknowledgeNow does not wait for a frame to ride on.
+func (s *Stream) AcknowledgeNow() {
+	c := s.heardOn
+	if c == nil || !c.Working() {
+		c = s.paths.Primary
+	}
+	if c != nil {
+		c.Post(wire.Header{Kind: wire.Ack}, nil)
+		s.ackSent = s.inbox.Next()
+	}
+}
+
+// lagging reports whether frames have waited longer than a delayed acknowledgement takes.
+func (s *Stream) lagging() bool {
+	now := s.task.Now()
+	if s.outbox.Safe() >= s.mark {
+		s.mark, s.markedAt = s.outbox.Next(), now
+	}
+	return s.outbox.Len() > 0 && now-s.markedAt >= 2*schedule.Tick
+}
+
+// End frees the stream. It counts the frames before a number that were never acknowledged,
+// leaving out those that are known to be of another kind.
+func (s *Stream) End(kind wire.Kind, before Seq) (unacknowledged int) {
+	// A lossless connection had these, but the peer may never read them.
+	unacknowledged = int(max(0, min(before, s.outbox.Safe())-s.outbox.Acked()))
+	for s.outbox.Len() > 0 {
+		f, _ := s.outbox.Release(s.outbox.Next())
+		if f.Kind == kind && s.outbox.Safe() <= before {
+			unacknowledged++
+		}
+		s.pool.Put(f.Body)
+	}
+	*s = Stream{paths: s.paths, task: s.task, pool: s.pool, ended: true}
+	return unacknowledged
 }

@@ -53,7 +53,8 @@ func (p *Plan) Update(media []Medium, sameNode bool) {
 		for _, fresh := range pair(m, sameNode) {
 			r := p.Route(m.Provider, m.Traits, fresh.Local, fresh.Remote)
 			r.Local, r.Remote, r.hint = fresh.Local, fresh.Remote, fresh.hint
-			if r.possible, r.offered = true, Has(current, r.Remote); r.offered && !wasOffered[r] {
+			r.possible, r.offered = true, Has(current, r.Remote)
+			if r.offered && !wasOffered[r] {
 				r.retryAt, r.failures = 0, 0
 			}
 		}

@@ -6,7 +6,8 @@
 // and [Assign] shares out bytes so that all lanes finish together.
 //
 // Nothing here does I/O, takes a lock or reads a clock: events and the time go
-// in, and decisions come out. Programs use it through package fabric.
+// in, and decisions come out. Programs use it through package fabric, and what it
+// exports may change in any release.
 package multirail
 
 import (
@@ -17,7 +18,6 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/failover"
 )
 
 // A Medium is one provider's rails at both ends.
@@ -46,7 +46,7 @@ type Route struct {
 	holdUntil time.Duration // until then, a dial keeps others off its devices
 	retryAt   time.Duration
 	failures  int // since it last worked
-	backoff   failover.Backoff
+	backoff   Backoff
 }
 
 // A hint is how likely a route is to be a good one, best first.

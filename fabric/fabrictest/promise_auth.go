@@ -22,10 +22,10 @@ var authRules = []rule{
 	{"guard/strangers", "Strangers that send junk or nothing are dropped, and disturb no peer.", checkUnauthenticated},
 }
 
-func (t *testCase) decodeAddr(p *endpoint) address.Card {
+func (t *testCase) decodeAddr(p *endpoint) address.Address {
 	target, err := address.Parse(p.Addr().Token())
 	t.ok(err, "parsing a token")
-	return target.Card
+	return target.Address
 }
 
 // withWrongSecret returns p's address with one bit of its secret wrong.

@@ -15,7 +15,7 @@ import (
 // FuzzCard gives each input a true checksum, which FuzzParse would never guess.
 func FuzzCard(f *testing.F) {
 	f.Add(sample.Append(nil))
-	f.Add(Card{}.Append(nil))
+	f.Add(Address{}.Append(nil))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		fuzztest.LimitAllocation(t, 16*len(b))
 		b = binary.LittleEndian.AppendUint32(b[:len(b):len(b)], crc32.ChecksumIEEE(b))
@@ -27,10 +27,10 @@ func FuzzCard(f *testing.F) {
 		again, err := Parse(target.Token())
 		require.NoError(t, err)
 		require.Equal(t, target, again)
-		require.Equal(t, Identity(token), Identity(Card{ID: target.Card.ID}.Token()))
+		require.Equal(t, Identity(token), Identity(Address{ID: target.Address.ID}.Token()))
 		require.True(t, HoldsSecret(token) && !HoldsSecret(target.String()))
-		require.LessOrEqual(t, len(target.Card.Rails), provider.MaxRails)
-		for _, rail := range target.Card.Rails {
+		require.LessOrEqual(t, len(target.Address.Rails), provider.MaxRails)
+		for _, rail := range target.Address.Rails {
 			require.NotContains(t, rail.Provider+rail.Device, "\n")
 		}
 	})

@@ -9,7 +9,7 @@ import (
 // Identity returns the part of a token that tells its endpoint from all others,
 // whatever its rails, without parsing it. It holds nothing of the secret.
 func Identity(token string) string {
-	const letters = len(provider.ID{}) * 8 / 6 // the card starts with the id
+	const letters = len(provider.ID{}) * 8 / 6 // the address starts with the id
 	return token[:min(len(token), len(tokenPrefix)+letters)]
 }
 

@@ -15,7 +15,7 @@ const sampleToken = "weft1:dGhlIGVuZHBvaW50LCBpZHRoZSBub2RlJ3MgaWRlbnRhIHNhbXBsZ
 	"_wIDdGNwAmxvBhtYfwAAAQV_AAABCAEDdGNwBGV0aDASG1ggAQ24AAAAAAAAAAAAAAABESABDbgAAAAAAAAAAAAAAAFAgLWDymM"
 
 func TestSampleToken(t *testing.T) {
-	want := Card{
+	want := Address{
 		ID:     provider.ID([]byte("the endpoint, id")),
 		Node:   provider.ID([]byte("the node's ident")),
 		Secret: Secret([]byte("a sample secret!")),
@@ -33,6 +33,6 @@ func TestSampleToken(t *testing.T) {
 	}
 	target, err := Parse(sampleToken)
 	require.NoError(t, err)
-	assert.Equal(t, Target{Card: want}, target)
+	assert.Equal(t, Target{Address: want}, target)
 	assert.Equal(t, sampleToken, want.Token())
 }

@@ -28,16 +28,16 @@ var (
 	errDamaged = errors.New("the address token is damaged or cut short: copy all of what Addr.Token returned")
 )
 
-// A Target is a parsed address: a card, or else a host and port.
+// A Target is a parsed address: an address, or else a host and port.
 type Target struct {
-	Card Card
-	Host string
-	Port uint16
+	Address Address
+	Host    string
+	Port    uint16
 }
 
-// Token encodes the card as one word of text, with a checksum against bad copies.
-func (c Card) Token() string {
-	b := c.Append(nil)
+// Token encodes the address as one word of text, with a checksum against bad copies.
+func (a Address) Token() string {
+	b := a.Append(nil)
 	b = binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 	return tokenPrefix + base64.RawURLEncoding.EncodeToString(b)
 }
@@ -45,7 +45,7 @@ func (c Card) Token() string {
 // Token is text that Parse turns back into the target.
 func (t Target) Token() string {
 	if t.Host == "" {
-		return t.Card.Token()
+		return t.Address.Token()
 	}
 	return t.String()
 }
@@ -53,7 +53,7 @@ func (t Target) Token() string {
 // String names the target without its secret.
 func (t Target) String() string {
 	if t.Host == "" {
-		return t.Card.String()
+		return t.Address.String()
 	}
 	return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port)))
 }
@@ -89,8 +89,8 @@ func parseToken(encoded string) (Target, error) {
 		return Target{}, errDamaged
 	}
 	r := wire.NewReader(b[:end])
-	if card := ReadCard(&r); r.Done() {
-		return Target{Card: card}, nil
+	if card := Read(&r); r.Done() {
+		return Target{Address: card}, nil
 	}
 	return Target{}, errDamaged
 }

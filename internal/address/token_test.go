@@ -12,7 +12,7 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-var sample = Card{ID: provider.ID{1, 2, 3, 4}, Node: provider.ID{5}, Secret: Secret{6, 7, 8}, Rails: []Rail{
+var sample = Address{ID: provider.ID{1, 2, 3, 4}, Node: provider.ID{5}, Secret: Secret{6, 7, 8}, Rails: []Rail{
 	{"shm", provider.Rail{Device: "memory", Addr: "\x00\xff", Scope: provider.Node}},
 	{"tcp", provider.Rail{Device: "eth0", Addr: "abc", Subnet: netip.MustParsePrefix("2001:db8::1/64"), Far: true}},
 }}
@@ -22,7 +22,7 @@ func TestTokenSurvivesHowPeopleCopyIt(t *testing.T) {
 	for _, text := range []string{token, token + "\r\n", "  " + token + "\t", `"` + token + `"`, "\ufeff'" + token + "'\n"} {
 		target, err := Parse(text)
 		require.NoError(t, err)
-		assert.Equal(t, Target{Card: sample}, target)
+		assert.Equal(t, Target{Address: sample}, target)
 	}
 }
 
@@ -75,9 +75,9 @@ func TestFitLeavesOutWhatACardCannotHold(t *testing.T) {
 	kept, left := Fit(rails)
 	assert.Len(t, left, len(rails)-len(kept))
 	assert.NotContains(t, kept, rails[0])
-	target, err := Parse(Card{Rails: kept}.Token())
+	target, err := Parse(Address{Rails: kept}.Token())
 	require.NoError(t, err)
-	assert.Equal(t, kept, target.Card.Rails)
+	assert.Equal(t, kept, target.Address.Rails)
 }
 
 func FuzzParse(f *testing.F) {
@@ -102,18 +102,18 @@ func TestTheLimitsOnLength(t *testing.T) {
 		assert.EqualError(t, err, "the address's host is 254 bytes long, and none is over 253")
 	}
 
-	// These fill a card to the byte.
+	// These fill an address to the byte.
 	rails := slices.Repeat([]Rail{{"tcp", provider.Rail{Device: strings.Repeat("d", 28), Addr: strings.Repeat("a", 63)}}}, 30)
 	require.Len(t, AppendRails(nil, rails), 1+maxRailBytes)
 	kept, left := Fit(append(rails, Rail{}))
 	require.Len(t, kept, 30)
 	require.Len(t, left, 1)
-	longest := Card{Rails: kept}.Token()
+	longest := Address{Rails: kept}.Token()
 	assert.Len(t, longest, 4077)
 	text := longest + strings.Repeat(" ", maxText-len(longest))
 	target, err = Parse(text)
 	require.NoError(t, err)
-	assert.Equal(t, kept, target.Card.Rails)
+	assert.Equal(t, kept, target.Address.Rails)
 	_, err = Parse(text + " ")
 	assert.EqualError(t, err, "the address is 8193 bytes long, and none is over 8192")
 }

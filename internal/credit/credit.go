@@ -63,32 +63,32 @@ func firstGrant(floor bool) Grant {
 	return Grant{Announcements: Floor, Tight: true}
 }
 
-// A Wallet is the sender's side.
-type Wallet struct {
+// A Sender is the credit that we have with a peer.
+type Sender struct {
 	grant Grant
 	spent int64
 }
 
-// NewWallet matches an Account whose StartedWithFloor is as given.
-func NewWallet(floor bool) Wallet { return Wallet{grant: firstGrant(floor)} }
+// NewSender matches a Receiver whose StartedWithFloor is as given.
+func NewSender(floor bool) Sender { return Sender{grant: firstGrant(floor)} }
 
 // CanSend reports whether a message of this cost may go with its bytes.
-func (w *Wallet) CanSend(cost int) bool { return w.spent+int64(cost) <= w.grant.Payloads }
+func (s *Sender) CanSend(cost int) bool { return s.spent+int64(cost) <= s.grant.Payloads }
 
 // Ample reports whether any message may, which is quicker to tell.
-func (w *Wallet) Ample() bool { return w.spent+Overhead+bufpool.MaxSize <= w.grant.Payloads }
+func (s *Sender) Ample() bool { return s.spent+Overhead+bufpool.MaxSize <= s.grant.Payloads }
 
 // CanAnnounce reports whether a message may be announced.
-func (w *Wallet) CanAnnounce() bool { return w.spent+Overhead <= w.grant.Announcements }
+func (s *Sender) CanAnnounce() bool { return s.spent+Overhead <= s.grant.Announcements }
 
 // Tight reports whether waiting for CanSend could take for ever.
-func (w *Wallet) Tight() bool { return w.grant.Tight }
+func (s *Sender) Tight() bool { return s.grant.Tight }
 
 // Spend records a message sent.
-func (w *Wallet) Spend(cost int) { w.spent += int64(cost) }
+func (s *Sender) Spend(cost int) { s.spent += int64(cost) }
 
 // Receive records a grant.
-func (w *Wallet) Receive(g Grant) { w.grant = g }
+func (s *Sender) Receive(g Grant) { s.grant = g }
 
 // A Pool is the budget that an endpoint's peers share.
 type Pool struct{ size, lent int64 }
@@ -103,8 +103,8 @@ func (p *Pool) Lent() int { return int(p.lent) }
 // new peer should be given a floor.
 func (p *Pool) Overdrawn() bool { return p.lent > p.size+MaxOverdraft }
 
-// An Account is the receiver's side.
-type Account struct {
+// A Receiver is the credit that a peer has with us.
+type Receiver struct {
 	pool      *Pool
 	grant     Grant
 	spent     int64
@@ -119,89 +119,92 @@ type Account struct {
 	remains int64 // what the ended peer itself takes, while its messages keep it
 }
 
-// NewAccount starts a conversation. While the pool is overdrawn, the peer gets no floor:
+// NewReceiver starts a conversation. While the pool is overdrawn, the peer gets no floor:
 // its bytes stay with it until they are received, so it can leave none behind.
-func NewAccount(pool *Pool) Account {
+func NewReceiver(pool *Pool) Receiver {
 	floor := !pool.Overdrawn()
-	return Account{pool: pool, grant: firstGrant(floor), window: Floor, grantedAt: -growWithin, startedWithFloor: floor, hasFloor: floor}
+	return Receiver{pool: pool, grant: firstGrant(floor), window: Floor, grantedAt: -growWithin, startedWithFloor: floor, hasFloor: floor}
 }
 
 // StartedWithFloor is what the sender must be told before it sends.
-func (a *Account) StartedWithFloor() bool { return a.startedWithFloor }
+func (r *Receiver) StartedWithFloor() bool { return r.startedWithFloor }
 
-// Arrive records a message, and reports whether the sender had the credit.
-func (a *Account) Arrive(cost int) bool {
-	a.spent += int64(cost)
-	return a.spent <= a.grant.Announcements
-}
+// CoversPayload reports whether the sender had the credit for a message with its bytes.
+func (r *Receiver) CoversPayload(cost int) bool { return r.spent+int64(cost) <= r.grant.Payloads }
 
-// Covers reports whether a message of this cost would leave the account short of Low.
-func (a *Account) Covers(cost int) bool { return a.grant.Payloads-a.spent-int64(cost) >= a.window>>1 }
+// CoversAnnouncement reports whether it had the credit for one without.
+func (r *Receiver) CoversAnnouncement() bool { return r.spent+Overhead <= r.grant.Announcements }
+
+// Arrive records a message.
+func (r *Receiver) Arrive(cost int) { r.spent += int64(cost) }
+
+// Covers reports whether a message of this cost would leave the receiver short of Low.
+func (r *Receiver) Covers(cost int) bool { return r.grant.Payloads-r.spent-int64(cost) >= r.window>>1 }
 
 // Hold records that a message is taking memory.
-func (a *Account) Hold(cost int) { a.held += int64(cost) }
+func (r *Receiver) Hold(cost int) { r.held += int64(cost) }
 
 // Release undoes Hold.
-func (a *Account) Release(cost int) {
-	a.held -= int64(cost)
-	if a.closed {
-		a.chargeLeftovers()
+func (r *Receiver) Release(cost int) {
+	r.held -= int64(cost)
+	if r.closed {
+		r.chargeLeftovers()
 	}
 }
 
 // Held is the memory that the peer's messages take now.
-func (a *Account) Held() int { return int(a.held) }
+func (r *Receiver) Held() int { return int(r.held) }
 
 // Close gives up the peer's floor and its unspent credit. The messages that it
 // leaves behind count against the pool until they are released, and so do the
 // remains of the peer, which they keep alive.
-func (a *Account) Close(remains int) {
-	a.closed, a.remains = true, int64(remains)
-	a.chargeLeftovers()
+func (r *Receiver) Close(remains int) {
+	r.closed, r.remains = true, int64(remains)
+	r.chargeLeftovers()
 }
 
-func (a *Account) chargeLeftovers() {
-	if a.held == 0 {
-		a.remains = 0
+func (r *Receiver) chargeLeftovers() {
+	if r.held == 0 {
+		r.remains = 0
 	}
-	a.borrow(a.held + a.remains)
+	r.borrow(r.held + r.remains)
 }
 
 // Low reports whether the sender is near enough to its limit for a Review.
-func (a *Account) Low() bool { return a.grant.Payloads-a.spent < a.window/2 && !a.closed }
+func (r *Receiver) Low() bool { return r.grant.Payloads-r.spent < r.window/2 && !r.closed }
 
 // Review returns a new grant, if one is worth a frame.
-func (a *Account) Review(now time.Duration) (Grant, bool) {
-	free := max(0, a.pool.size-a.pool.lent+a.borrowed)
-	next := a.grant
-	a.hasFloor = a.hasFloor || !a.pool.Overdrawn()
-	if room := Floor + free/2 - a.held; room >= Floor*3/4 && a.hasFloor {
-		if now-a.grantedAt < growWithin {
-			a.window *= 2
+func (r *Receiver) Review(now time.Duration) (Grant, bool) {
+	free := max(0, r.pool.size-r.pool.lent+r.borrowed)
+	next := r.grant
+	r.hasFloor = r.hasFloor || !r.pool.Overdrawn()
+	if room := Floor + free/2 - r.held; room >= Floor*3/4 && r.hasFloor {
+		if now-r.grantedAt < growWithin {
+			r.window *= 2
 		}
 		// An idle peer never hands its window back, so each gets only a sliver.
-		a.window = min(a.window, MaxWindow, Floor+free/16)
-		next.Payloads, next.Tight = max(next.Payloads, a.spent+min(room, a.window)), false
+		r.window = min(r.window, MaxWindow, Floor+free/16)
+		next.Payloads, next.Tight = max(next.Payloads, r.spent+min(room, r.window)), false
 		next.Announcements = max(next.Announcements, next.Payloads)
-		if next.Payloads < a.grant.Payloads+Floor/4 && !a.grant.Tight {
+		if next.Payloads < r.grant.Payloads+Floor/4 && !r.grant.Tight {
 			return Grant{}, false
 		}
 	} else {
 		next.Tight = true
-		if a.grant.Announcements-a.spent < Floor/4 {
-			room = min(2*Floor+free*3/4-a.held, Floor/2)
-			next.Announcements = max(next.Announcements, a.spent+room)
+		if r.grant.Announcements-r.spent < Floor/4 {
+			room = min(2*Floor+free*3/4-r.held, Floor/2)
+			next.Announcements = max(next.Announcements, r.spent+room)
 		}
-		if next == a.grant {
+		if next == r.grant {
 			return Grant{}, false
 		}
 	}
-	a.grant, a.grantedAt = next, now
-	a.borrow(max(0, a.held+next.Announcements-a.spent-2*Floor))
+	r.grant, r.grantedAt = next, now
+	r.borrow(max(0, r.held+next.Announcements-r.spent-2*Floor))
 	return next, true
 }
 
-func (a *Account) borrow(amount int64) {
-	a.pool.lent += amount - a.borrowed
-	a.borrowed = amount
+func (r *Receiver) borrow(amount int64) {
+	r.pool.lent += amount - r.borrowed
+	r.borrowed = amount
 }

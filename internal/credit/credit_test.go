@@ -13,41 +13,42 @@ const poolSize = 8 << 20
 
 // A pair is a sender and its receiver, with no delay between them.
 type pair struct {
-	wallet  Wallet
-	account Account
-	held    []int
-	now     time.Duration
+	sender   Sender
+	receiver Receiver
+	held     []int
+	now      time.Duration
 }
 
-func newPair(pool *Pool) *pair { return &pair{wallet: NewWallet(true), account: NewAccount(pool)} }
+func newPair(pool *Pool) *pair { return &pair{sender: NewSender(true), receiver: NewReceiver(pool)} }
 
 // send reports whether the message went, and whether with its bytes.
 func (p *pair) send(t *testing.T, size int) (sent, eager bool) {
 	cost := Cost(size)
-	if eager = p.wallet.CanSend(cost); !eager {
-		require.True(t, p.wallet.Tight(), "the sender waits for a grant that is not coming")
-		if cost = Overhead; !p.wallet.CanAnnounce() {
+	if eager = p.sender.CanSend(cost); !eager {
+		require.True(t, p.sender.Tight(), "the sender waits for a grant that is not coming")
+		if cost = Overhead; !p.sender.CanAnnounce() {
 			return false, false
 		}
 	}
-	p.wallet.Spend(cost)
-	require.True(t, p.account.Arrive(cost))
-	p.account.Hold(cost)
+	p.sender.Spend(cost)
+	require.True(t, eager && p.receiver.CoversPayload(cost) || !eager && p.receiver.CoversAnnouncement())
+	p.receiver.Arrive(cost)
+	p.receiver.Hold(cost)
 	p.held = append(p.held, cost)
 	p.review()
 	return true, eager
 }
 
 func (p *pair) receive() {
-	p.account.Release(p.held[0])
+	p.receiver.Release(p.held[0])
 	p.held = p.held[1:]
 	p.review()
 }
 
 func (p *pair) review() {
-	if p.now += time.Microsecond; p.account.Low() {
-		if grant, ok := p.account.Review(p.now); ok {
-			p.wallet.Receive(grant)
+	if p.now += time.Microsecond; p.receiver.Low() {
+		if grant, ok := p.receiver.Review(p.now); ok {
+			p.sender.Receive(grant)
 		}
 	}
 }
@@ -72,7 +73,7 @@ func TestFloodsStayInBudgetAndStarveNobody(t *testing.T) {
 		eager, announced := p.flood(t, 1000)
 		assert.GreaterOrEqual(t, eager, Floor/Cost(1000), "peer %d lacks its floor", peers)
 		assert.Greater(t, announced, 250, "peer %d cannot announce", peers)
-		total += p.account.Held()
+		total += p.receiver.Held()
 		require.LessOrEqual(t, total, poolSize+peers*2*Floor)
 		require.LessOrEqual(t, pool.Lent(), poolSize)
 	}
@@ -80,7 +81,7 @@ func TestFloodsStayInBudgetAndStarveNobody(t *testing.T) {
 
 func TestAPeerKeepsItsFloorWhenThePoolIsSpent(t *testing.T) {
 	pool := NewPool(poolSize)
-	departed := NewAccount(pool)
+	departed := NewReceiver(pool)
 	departed.Hold(poolSize)
 	departed.Close(0)
 	p := newPair(pool)
@@ -102,8 +103,8 @@ func TestEachReceiveLetsABlockedSenderGoOn(t *testing.T) {
 	for len(p.held) > 0 {
 		p.receive()
 	}
-	assert.False(t, p.wallet.Tight())
-	assert.True(t, p.wallet.CanSend(Cost(64<<10)))
+	assert.False(t, p.sender.Tight())
+	assert.True(t, p.sender.CanSend(Cost(64<<10)))
 }
 
 func TestRandomTrafficGivesEverythingBack(t *testing.T) {
@@ -120,7 +121,7 @@ func TestRandomTrafficGivesEverythingBack(t *testing.T) {
 		require.LessOrEqual(t, pool.Lent(), poolSize)
 	}
 	for _, p := range pairs {
-		for p.account.Close(0); len(p.held) > 0; {
+		for p.receiver.Close(0); len(p.held) > 0; {
 			p.receive()
 		}
 	}
@@ -128,7 +129,24 @@ func TestRandomTrafficGivesEverythingBack(t *testing.T) {
 }
 
 func TestOverspendingIsNoticed(t *testing.T) {
-	account := NewAccount(NewPool(poolSize))
-	assert.True(t, account.Arrive(Floor))
-	assert.False(t, account.Arrive(Overhead))
+	receiver := NewReceiver(NewPool(poolSize))
+	assert.True(t, receiver.CoversPayload(Floor))
+	receiver.Arrive(Floor)
+	assert.False(t, receiver.CoversPayload(Overhead) || receiver.CoversAnnouncement())
+}
+
+func TestAPeerThatComesWhileThePoolIsOverdrawnMayOnlyAnnounce(t *testing.T) {
+	pool := NewPool(poolSize)
+	ended := NewReceiver(pool)
+	ended.Hold(Overhead)
+	ended.Close(poolSize + MaxOverdraft)
+	newcomer := NewReceiver(pool)
+	newcomer.Review(0)
+	assert.False(t, newcomer.StartedWithFloor() || newcomer.CoversPayload(Overhead))
+	assert.True(t, newcomer.CoversAnnouncement())
+
+	ended.Release(Overhead)
+	assert.Zero(t, pool.Lent())
+	newcomer.Review(0)
+	assert.True(t, newcomer.CoversPayload(Overhead))
 }

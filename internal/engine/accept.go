@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"slices"
+
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
 // maxEndedArrivals is how many peers that have come and gone Accept remembers.
@@ -27,7 +29,7 @@ func (a *arrivals) add(p *Peer) {
 		old := len(a.peers) - maxEndedArrivals
 		a.peers = slices.DeleteFunc(a.peers, func(p *Peer) bool {
 			old--
-			return old >= 0 && p.err != nil && p.account.Held() == 0
+			return old >= 0 && p.err != nil && p.in.credit.Held() == 0
 		})
 		a.sweepAt = len(a.peers) + maxEndedArrivals
 	}
@@ -40,7 +42,7 @@ func (e *Endpoint) Accept(ctx context.Context) (*Peer, error) {
 	a, o := &e.arrivals, e.newOp(acceptOp, nil, nil)
 	switch {
 	case e.closing:
-		o.finish(ErrClosed)
+		o.finish(errs.Closed)
 	case len(a.peers) > 0:
 		o.status.From, a.peers[0] = a.peers[0], nil
 		a.peers = a.peers[1:]

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/weft-fabric/weft/internal/cpu"
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -14,8 +15,8 @@ const (
 	bundleCapacity = 3 << 10
 )
 
-// A bundle gathers small messages that are posted in a row to one peer, over a
-// mailbox. They share one frame, and so its calls, its accounts and its cache lines.
+// A bundle gathers small messages that are posted in a row to one peer, over a ring.
+// They share one frame, and so its calls, its accounts and its cache lines.
 //
 // Only PostSend fills it, and whoever else takes the lock seals it. So the rest of the engine never sees
 // one that is open, and what held when it was opened still holds when it is sealed.
@@ -30,10 +31,10 @@ type bundle struct {
 
 // open starts a bundle for a message that could go now, if it is small.
 func (b *bundle) open(p *Peer, space uint64, size int) bool {
-	if size > maxBundledSize || p.primary.mailbox == nil || p.eagerLimit < maxBundledSize {
+	if size > maxBundledSize || p.ring == nil || p.paths.EagerLimit < maxBundledSize {
 		return false
 	}
-	room := p.primary.mailbox.Room(bundleCapacity)
+	room := p.ring.ring.Room(bundleCapacity)
 	if room < wire.BundledSize+size {
 		return false
 	}
@@ -62,38 +63,35 @@ func (b *bundle) seal() {
 
 // send leaves the flush to the end of the pass, for which its peer is listed.
 func (b *bundle) send() {
-	p, t := b.to, b.to.primary
+	p, c, head := b.to, b.to.paths.Primary, &b.to.e.host.Head
 	b.to = nil
-	h := wire.Header{Kind: wire.Bundle, Seq: uint32(p.outbox.Next()), A: b.space}
-	if t.unflushed = true; !t.conn.Send(t.stamp(&h), b.body[:b.used]) {
-		t.blocked = true // it promised room, so it is about to go down
-	}
+	h := wire.Header{Kind: wire.Bundle, Seq: uint32(p.stream.Next()), Ack: uint32(p.stream.Received()), A: b.space}
+	h.Encode(head)
+	// It promised room, so if it refuses it is about to go down.
+	c.Blocked, c.Unflushed = !c.Driver.Send(head, b.body[:b.used]), true
 	size := b.used - b.count*wire.BundledSize
 	p.passed(b.count, size, credit.CostOfSmall(b.count, size))
 }
 
 // onBundle takes in each message of a bundle.
-func (t *path) onBundle(h *wire.Header, body []byte) {
-	p := t.peer
-	if !t.lossless || !p.inbox.Expects(h.Seq) {
-		p.expel("it sent a bundle out of sequence")
-		return
+func (c *conn) onBundle(h *wire.Header, body []byte) error {
+	p := c.peer
+	if !p.stream.ExpectsRun(&c.Conn, h.Seq) {
+		return errs.Violation("it sent a bundle out of sequence")
 	}
-	p.heardOn = t
-	for body = t.unbundle(h.A, body); len(body) > 0 && p.err == nil; body = t.unbundle(h.A, body) {
+	for body = c.unbundle(h.A, body); len(body) > 0; body = c.unbundle(h.A, body) {
 		tag, payload, ok := firstBundled(body)
 		if !ok {
-			p.expel("it sent a malformed bundle")
-			return
+			return errs.Violation("it sent a malformed bundle")
 		}
-		t.arrived(1, len(payload))
-		p.onMessage(h.A, tag, payload)
+		c.arrived(1, len(payload), 0) // onMessage takes the credit
+		if err := p.in.onMessage(h.A, tag, payload); err != nil {
+			return err
+		}
 		body = body[wire.BundledSize+len(payload):]
 	}
-	if p.err == nil && p.inbox.Next()-p.ackSent >= ackEvery {
-		p.acknowledge()
-	}
-	p.tickSoon()
+	p.stream.Acknowledge()
+	return nil
 }
 
 func firstBundled(body []byte) (tag uint64, payload []byte, ok bool) {
@@ -109,15 +107,15 @@ func firstBundled(body []byte) (tag uint64, payload []byte, ok bool) {
 
 // unbundle delivers messages for as long as each is for the oldest receive and needs
 // only a copy. It returns the rest.
-func (t *path) unbundle(space uint64, body []byte) []byte {
-	p, rest := t.peer, body
-	if p.err != nil || p.closing || p.inbound.Len() > 0 || !p.account.Covers(credit.CostOfSmall(len(body)/wire.BundledSize, len(body))) {
+func (c *conn) unbundle(space uint64, body []byte) []byte {
+	p, rest := c.peer, body
+	if !p.in.plain(credit.CostOfSmall(len(body)/wire.BundledSize, len(body))) {
 		return body
 	}
 	count := 0
-	for receives := &t.e.receives; len(rest) >= wire.BundledSize; count++ {
+	for receives := &c.e.matcher.receives; len(rest) >= wire.BundledSize; count++ {
 		tag, size := wire.Bundled((*[wire.BundledSize]byte)(rest))
-		entry, end, envelope := receives.Front(), wire.BundledSize+size, match.Envelope{Space: space, Tag: tag, Source: p.session}
+		entry, end, envelope := receives.Front(), wire.BundledSize+size, match.Envelope{Space: space, Tag: tag, Source: p.session.Ours}
 		if end > len(rest) || size > credit.Small || entry == nil || !entry.Matches(envelope) || !receives.Unclaimed(envelope) {
 			break
 		}
@@ -128,12 +126,12 @@ func (t *path) unbundle(space uint64, body []byte) []byte {
 		receives.PopFront()
 		payload := rest[wire.BundledSize:end:end]
 		rest = rest[end:]
-		if dst := o.fill(p, tag, size); !cpu.CopyWords(dst, payload) {
+		dst := o.fill(p, tag, size)
+		if !cpu.CopyWords(dst, payload) {
 			copy(dst, payload)
 		}
 	}
 	size := len(body) - len(rest) - count*wire.BundledSize
-	p.account.Arrive(credit.CostOfSmall(count, size))
-	t.arrived(count, size)
+	c.arrived(count, size, credit.CostOfSmall(count, size))
 	return rest
 }

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
 // A Claim is a message that has been set aside for one caller.
@@ -16,8 +18,8 @@ func (e *Endpoint) Claim(ctx context.Context, role Role, s Selector) (*Claim, St
 	e.lock()
 	defer e.unlock()
 	claim, o := &Claim{e: e, role: role}, e.newOp(claimOp, s.From, nil)
-	o.claim, o.role = claim, role
-	e.post(o, s, ctx.Err())
+	o.claim, o.indirect = claim, true
+	e.matcher.post(o, role, s, ctx.Err())
 	status, err := e.run(ctx, o)
 	return claim, status, err
 }
@@ -43,12 +45,12 @@ func (c *Claim) start(buf []byte, refusal error) *op {
 	o.role = c.role
 	switch {
 	case m == nil:
-		o.finish(ErrStale)
+		o.finish(errs.Stale)
 	case refusal != nil:
 		o.finish(refusal)
 	default:
-		o.peer, o.claim, c.message = m.from, c, nil
-		m.deliver(o)
+		o.peer, c.message = m.from, nil
+		m.deliver(o, c)
 	}
 	return o
 }

@@ -2,18 +2,17 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
 const (
 	// goodbyeTimeout is long enough for a goodbye to fail over, or to redial.
-	// Nothing but the peer's choice of error hangs on it.
+	// Nothing but the peer's choice of error depends on it.
 	goodbyeTimeout = 2 * time.Second
 
 	// expendableLinger is how long Close waits for sends whose loss it would not report.
@@ -24,18 +23,16 @@ const (
 // once, so that the other stops sending. When all of its own messages are known
 // to have arrived, it says Goodbye.
 type closer struct {
-	closing      bool
-	closingAt    time.Duration
-	progressedAt time.Duration // when a send last moved
-	saidGoodbye  bool
-	goodbyeAt    time.Duration
-	lastFinished failover.Seq // follows the last frame that completes one of the peer's sends
-	closers      opQueue
+	p *Peer
+
+	closing   bool
+	closingAt time.Duration
+	goodbyeAt time.Duration
+	waiters   opQueue
+	gaveUp    error // why it stopped waiting for the peer
 
 	theyAreClosing bool
 	theyTook       failover.Seq // of our frames, before they stopped receiving
-
-	gaveUp error // why Close stopped waiting for the peer
 }
 
 // Close closes the peer, and reports what it could not deliver.
@@ -43,168 +40,103 @@ func (p *Peer) Close() error {
 	e := p.e
 	e.lock()
 	defer e.unlock()
-	_, _ = e.run(context.Background(), p.startClose()) // it cannot fail
+	_, _ = e.run(context.Background(), p.closer.start()) // it cannot fail
 	e.flush()
-	return p.takeReport()
+	return p.loss.takeReport()
 }
 
-func (p *Peer) startClose() *op {
-	o := p.e.newOp(closeOp, p, nil)
-	p.closers.push(o)
-	p.beginClose()
-	if p.err != nil {
-		p.closers.finishAll(nil)
+func (c *closer) start() *op {
+	o := c.p.e.newOp(closeOp, c.p, nil)
+	c.waiters.push(o)
+	c.begin()
+	if c.p.err != nil {
+		c.waiters.finishAll(nil)
 	}
 	return o
 }
 
-func (p *Peer) beginClose() {
-	if p.closing {
+func (c *closer) begin() {
+	if c.closing {
 		return
 	}
-	p.closing, p.closingAt, p.progressedAt = true, p.e.now, p.e.now
-	p.stopReceiving()
-	p.connects.finishAll(ErrClosed)
-	if p.theirSession == 0 && !p.sendsPending() {
-		p.end(ErrClosed) // it has never heard of us, and we have nothing for it
+	p := c.p
+	c.closing, c.closingAt = true, p.task.Now()
+	p.out.refuse(errs.Closed)
+	p.in.stop(errs.Closed)
+	p.connects.finishAll(errs.Closed)
+	if c.neverNeeded() {
+		p.end(errs.Closed)
 	}
-	p.control(wire.Header{Kind: wire.Closing, A: uint64(p.inbox.Next())}, nil)
+	p.stream.Send(wire.Header{Kind: wire.Closing, A: uint64(p.stream.Received())}, nil)
 }
 
-// continueClose takes the next step that is due.
-func (p *Peer) continueClose() {
-	now, config := p.e.now, &p.e.config
-	deadline := p.closingAt + config.PeerTimeout
-	if p.saidGoodbye && p.outbox.Safe() >= p.lastFinished {
-		deadline = min(deadline, p.goodbyeAt+goodbyeTimeout)
+// neverNeeded reports whether the peer has not heard of us, and we have nothing for it.
+func (c *closer) neverNeeded() bool { return c.p.session.Theirs == 0 && c.p.out.pending == 0 }
+
+// advance takes the next step that is due.
+func (c *closer) advance() {
+	p := c.p
+	now, timeout := p.task.Now(), p.e.config.PeerTimeout
+	deadline := c.closingAt + timeout
+	if p.paths.Leaving && p.stream.Safe() >= max(p.in.lastFinished, p.rma.Target.LastResult) {
+		deadline = min(deadline, c.goodbyeAt+goodbyeTimeout)
 	}
 	if now >= deadline {
-		p.gaveUp = fmt.Errorf("%w: it did not take them within %v", ErrPeerLost, config.PeerTimeout)
-		p.end(ErrClosed)
+		c.gaveUp = errs.Lost(fmt.Errorf("it did not take them within %v", timeout))
+		p.end(errs.Closed)
 		return
 	}
-	p.tickBy(deadline)
+	p.task.TickBy(deadline)
+	if p.out.pending > 0 {
+		c.linger()
+	}
+	if !p.paths.Leaving && p.out.pending == 0 && p.stream.Acked() >= p.out.lastMessage {
+		p.paths.Leaving, c.goodbyeAt = true, now
+		p.stream.Send(wire.Header{Kind: wire.Goodbye}, nil)
+	}
+	if p.paths.Leaving && p.stream.Kept() == 0 || c.neverNeeded() {
+		p.paths.Flush()
+		p.end(errs.Closed)
+	}
+}
 
-	if p.outgoing > 0 && p.outgoing == p.expendable {
-		if giveUpAt := p.closingAt + expendableLinger; now < giveUpAt {
-			p.tickBy(giveUpAt)
+// linger gives up on the pending sends once the peer has had time to receive them, and has not.
+func (c *closer) linger() {
+	p, linger := c.p, c.p.e.config.Linger
+	now := p.task.Now()
+	if p.out.pending == p.out.expendable {
+		if giveUpAt := c.closingAt + expendableLinger; now < giveUpAt {
+			p.task.TickBy(giveUpAt)
 		} else {
-			p.abandonSends(ErrClosed)
+			p.out.abandon(errs.Closed)
+			return
 		}
 	}
-	if p.theirSession == 0 && !p.sendsPending() {
-		p.end(ErrClosed)
-		return
-	}
-	if p.sendsPending() && p.connected && p.outbox.Len() == 0 {
-		if giveUpAt := p.progressedAt + config.Linger; now < giveUpAt {
-			p.tickBy(giveUpAt)
-		} else if p.pushing() {
-			p.tickSoon()
-		} else {
-			p.gaveUp = fmt.Errorf("%w: the peer did not receive them within %v (WEFT_LINGER)", ErrClosed, config.Linger)
-			p.abandonSends(ErrClosed)
-		}
-	}
-	if !p.saidGoodbye && !p.sendsPending() && p.outbox.Acked() >= p.lastMessage {
-		p.saidGoodbye, p.goodbyeAt = true, now
-		p.control(wire.Header{Kind: wire.Goodbye}, nil)
-	}
-	if p.saidGoodbye && p.outbox.Len() == 0 {
-		p.flushPaths()
-		p.end(ErrClosed)
+	switch giveUpAt := max(c.closingAt, p.out.completedAt, p.transfers.MovedAt) + linger; {
+	case !p.paths.Connector.Connected() || p.stream.Kept() > 0:
+	case now < giveUpAt:
+		p.task.TickBy(giveUpAt)
+	case p.transfers.Pushing():
+		p.task.TickSoon()
+	default:
+		c.gaveUp = fmt.Errorf("%w: the peer did not receive them within %v (WEFT_LINGER)", errs.Closed, linger)
+		p.out.abandon(errs.Closed)
 	}
 }
 
-func (p *Peer) sendsPending() bool {
-	return p.outbound.Len() > 0 || p.queued.front() != nil || p.accessesPending()
+func (c *closer) onClosing(h *wire.Header) {
+	p := c.p
+	c.theyAreClosing, c.theyTook = true, failover.Seq(h.A)
+	p.out.finishFlushes(c.theyTook)
+	p.out.flushes.finishAll(errs.PeerClosed)
+	p.out.refuse(errs.PeerClosed)
+	p.out.abandon(errs.PeerClosed)
+	p.stream.AcknowledgeNow()
 }
 
-// pushing reports whether the peer has asked for bytes that it does not have yet.
-func (p *Peer) pushing() bool {
-	for o := range p.outbound.All() {
-		if o.transfer.theirs != 0 {
-			return true
-		}
-	}
-	return false
-}
-
-func (p *Peer) onClosing(h *wire.Header) {
-	p.theyAreClosing, p.theyTook = true, failover.Seq(h.A)
-	p.finishFlushes(p.theyTook)
-	p.flushes.finishAll(ErrPeerClosed)
-	p.abandonSends(ErrPeerClosed)
-	p.acknowledge()
-}
-
-func (p *Peer) onGoodbye() {
-	p.theyAreClosing = true
-	p.acknowledge()
-	p.flushPaths()
-	p.end(ErrPeerClosed)
-}
-
-func (p *Peer) recordEnd() {
-	if errors.Is(p.err, ErrPeerLost) || errors.Is(p.err, ErrAuth) || errors.Is(p.err, ErrNoProvider) {
-		p.log.Warn("peer ended", "reason", p.err)
-	} else {
-		p.log.Info("peer ended", "reason", p.err)
-	}
-	p.updateLoss(func(l *loss) { l.ended, l.closed = true, p.closing })
-	p.closers.finishAll(nil)
-}
-
-// Close closes every peer and frees the endpoint. Only the first call does so.
-func (e *Endpoint) Close() (first bool, err error) {
-	e.lock()
-	if e.closing {
-		e.unlock()
-		<-e.closed
-		return false, nil
-	}
-	_, _ = e.run(context.Background(), e.startClose()) // it cannot fail
-	err = e.finishClose()
-	e.unlock()
-
-	e.waiter.Wake()
-	<-e.keeperDone
-	e.waiter.Close()
-	close(e.closed)
-	return true, err
-}
-
-func (e *Endpoint) startClose() *op {
-	e.closing = true
-	e.failProbes(each(e.probes.All()), ErrClosed)
-	e.failReceives(each(e.receives.All()), ErrClosed)
-	e.arrivals.acceptors.finishAll(ErrClosed)
-	for _, p := range slices.Backward(e.peerList) { // since one may end and leave the list
-		p.beginClose()
-	}
-	e.dropMessages(nil)
-	o := e.newOp(closeOp, nil, nil)
-	e.drained.push(o)
-	return o
-}
-
-func (e *Endpoint) finishClose() error {
-	errs := e.losses.takeReports()
-	for len(e.strangers) > 0 {
-		e.strangers[0].close()
-	}
-	e.flush()
-	e.queueWaits.finishAll(ErrClosed)
-	e.lookups.finishAll(ErrClosed)
-	for _, w := range e.watchers {
-		close(w.events)
-	}
-	if err := e.closePorts(); err != nil {
-		errs = append(errs, opError("close", nil, err))
-	}
-	e.stopped, e.dozing = true, false
-	e.watchers, e.arrivals.peers, e.freeMessages = nil, nil, nil
-	e.dropFreeOps()
-	e.log.Info("endpoint closed")
-	return errors.Join(errs...)
+func (c *closer) onGoodbye() {
+	c.theyAreClosing = true
+	c.p.stream.AcknowledgeNow()
+	c.p.paths.Flush()
+	c.p.end(errs.PeerClosed)
 }

@@ -1,10 +1,37 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/handshake"
 )
+
+// A directory is an endpoint's peers.
+type directory struct {
+	live     map[provider.ID]*Peer
+	list     []*Peer               // the same, oldest first
+	ended    map[provider.ID]*Peer // those whose messages are not all received
+	sessions uint64
+}
+
+func (d *directory) add(p *Peer) {
+	d.sessions++
+	p.session.Ours = d.sessions
+	d.live[p.id()], d.list = p, append(d.list, p)
+	p.e.host.Peers++
+}
+
+func (d *directory) remove(p *Peer) {
+	i, _ := slices.BinarySearchFunc(d.list, p, func(a, b *Peer) int { return cmp.Compare(a.session.Ours, b.session.Ours) })
+	d.list = slices.Delete(d.list, i, i+1)
+	delete(d.live, p.id())
+	p.e.host.Peers--
+}
 
 // Peer returns the live peer for a target, which connects on first use. Failing
 // that, an ended one comes before a new one while it has messages to be received.
@@ -14,10 +41,11 @@ func (e *Endpoint) Peer(target address.Target) (*Peer, error) {
 	}
 	e.lock()
 	defer e.unlock()
-	if p := e.departed[target.Card.ID]; p != nil && e.peers[target.Card.ID] == nil && !e.closing {
+	id := target.Address.ID
+	if p := e.peers.ended[id]; p != nil && e.peers.live[id] == nil && !e.closing {
 		return p, nil
 	}
-	p, err := e.peerOf(target.Card)
+	p, err := e.peerOf(target.Address)
 	if err != nil {
 		return nil, connectError(target, err)
 	}
@@ -29,24 +57,24 @@ func connectError(target address.Target, cause error) error {
 }
 
 // peerOf finds or makes the live peer.
-func (e *Endpoint) peerOf(card address.Card) (*Peer, error) {
-	p := e.peers[card.ID]
+func (e *Endpoint) peerOf(addr address.Address) (*Peer, error) {
+	p := e.peers.live[addr.ID]
 	switch {
 	case e.closing:
-		return nil, ErrClosed
-	case p == nil && len(e.peers) >= maxPeers:
+		return nil, errs.Closed
+	case p == nil && len(e.peers.list) >= maxPeers:
 		return nil, errTooManyPeers
 	case p == nil:
-		p = e.newPeer(card)
-	case !p.started:
-		p.card = card // nothing has shown the older one to be right
+		p = e.newPeer(addr)
+	case !p.paths.Connector.Started():
+		p.paths.Connector.Addr = addr // nothing has shown the older one to be right
 	}
 	return p, nil
 }
 
 // Connect returns the live peer for a target once a path to it is proven.
 func (e *Endpoint) Connect(ctx context.Context, target address.Target) (*Peer, error) {
-	found := answer{card: target.Card}
+	found := answer{addr: target.Address}
 	err := ctx.Err()
 	if err == nil && target.Host != "" {
 		found, err = e.lookUp(ctx, target)
@@ -56,31 +84,42 @@ func (e *Endpoint) Connect(ctx context.Context, target address.Target) (*Peer, e
 	}
 	e.lock()
 	defer e.unlock()
-	p, err := e.peerOf(found.card)
+	p, err := e.peerOf(found.addr)
 	if err != nil {
 		return nil, connectError(target, err)
 	}
 	if found.port != nil {
-		p.plan.Fix(found.port.name, found.port.traits, found.rail)
+		p.paths.Connector.AddRoute(found.port, found.rail)
 	}
-	if _, err := e.run(ctx, p.startConnect(found.card.Secret)); err != nil {
+	if _, err := e.run(ctx, p.startConnect(found.addr.Secret)); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
 func (p *Peer) startConnect(secret address.Secret) *op {
-	o := p.e.newOp(connectOp, p, nil)
+	o, k, self := p.e.newOp(connectOp, p, nil), &p.paths.Connector, p.e.host.Addr
 	switch {
-	case p.closing:
-		o.finish(ErrClosed)
-	case p.connected && secret != p.card.Secret, p.card.ID == p.e.card.ID && secret != p.e.card.Secret:
-		o.finish(refuseAuth.err(0))
-	case p.connected:
+	case p.closer.closing:
+		o.finish(errs.Closed)
+	case k.Connected() && secret != k.Addr.Secret, p.id() == self.ID && secret != self.Secret:
+		o.finish(handshake.WrongSecret.Err(0))
+	case k.Connected():
 		o.finish(nil)
 	default:
 		p.connects.push(o)
 		p.start()
 	}
 	return o
+}
+
+// start connects, unless that has begun.
+func (p *Peer) start() {
+	switch {
+	case p.paths.Connector.Started() || p.err != nil:
+	case p.id() == p.e.host.Addr.ID:
+		p.e.connectSelf(p)
+	default:
+		p.paths.Connector.Start()
+	}
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -29,20 +31,20 @@ type talk struct {
 }
 
 func (k *talk) peer(side int) *Peer {
-	p, err := k.ends[side].peerOf(k.ends[1-side].card)
+	p, err := k.ends[side].peerOf(k.ends[1-side].host.Addr)
 	require.NoError(k.t, err)
 	return p
 }
 
 func (k *talk) say(side int) {
 	p := k.peer(side)
-	p.PostSend(0, k.sent[p], wire.AppendUint64(nil, p.session))
+	p.PostSend(0, k.sent[p], wire.AppendUint64(nil, p.session.Ours))
 	k.sent[p]++
 }
 
 func (k *talk) listen() {
 	for _, e := range k.ends {
-		for _, entry := range e.messages.All() {
+		for _, entry := range e.matcher.messages.All() {
 			if m := entry.Value; m.transfer == 0 {
 				session := binary.LittleEndian.Uint64(m.body)
 				if k.heard[m.from] == 0 {
@@ -52,7 +54,7 @@ func (k *talk) listen() {
 				k.heard[m.from]++
 			}
 		}
-		e.dropMessages(nil)
+		e.matcher.dropAll()
 	}
 }
 
@@ -62,7 +64,7 @@ func (k *talk) run(step func(time.Duration)) {
 	for range 300 {
 		switch side, n := rng.IntN(2), rng.IntN(40); {
 		case n == 0:
-			k.peer(side).end(ErrPeerLost)
+			k.peer(side).end(errs.PeerLost)
 		case n < 12:
 			k.say(side)
 		}
@@ -80,7 +82,7 @@ func (k *talk) run(step func(time.Duration)) {
 	require.Positive(k.t, k.sent[k.peer(0)], "seed %d: the last conversation ended by itself", k.seed)
 	require.Equal(k.t, k.sent[k.peer(0)], k.heard[k.peer(1)], "seed %d", k.seed)
 	for p := range k.sent {
-		require.NotErrorIs(k.t, p.err, ErrProtocol, "seed %d", k.seed)
+		require.NotErrorIs(k.t, p.err, errs.Protocol, "seed %d", k.seed)
 	}
 }
 
@@ -107,26 +109,27 @@ func TestAHandshakeFromAnotherConversationMakesNoPath(t *testing.T) {
 		offBy   uint64 // from the handshake's session, the one that this side has learnt of
 		dialler error  // why it ends
 	}{
-		"an old dial":     {side: 1, offBy: 1, dialler: errEnded},
+		"an old dial":     {side: 1, offBy: 1, dialler: errs.SessionEnded},
 		"an old welcome":  {side: 0, offBy: 1},
-		"a newer welcome": {side: 0, offBy: math.MaxUint64, dialler: errEnded},
+		"a newer welcome": {side: 0, offBy: math.MaxUint64, dialler: errs.SessionEnded},
 	} {
 		d := newDuo(t, 1, true)
 		for side, p := range d.peers { // so that there is an older session than theirs
-			p.end(ErrClosed)
+			p.end(errs.Closed)
 			d.meet(side)
 		}
 		p := d.peers[0]
 		p.start()
-		for !slices.ContainsFunc(p.greetings, func(t *path) bool { return t.stage == awaitingWelcome }) {
+		awaitsWelcome := func(c *failover.Conn) bool { return !c.Closed() && sinkOf(c).handshake.Awaits == wire.Welcome }
+		for !slices.ContainsFunc(p.paths.Connector.Pending(), awaitsWelcome) {
 			d.step(10 * time.Microsecond)
 		}
-		greeting := p.greetings[0]
-		d.peers[c.side].theirSession = d.peers[1-c.side].session + c.offBy
-		for greeting.stage == awaitingWelcome {
+		dial := p.paths.Connector.Pending()[0]
+		d.peers[c.side].session.Theirs = d.peers[1-c.side].session.Ours + c.offBy
+		for !dial.Established() && !dial.Closed() {
 			d.step(10 * time.Microsecond)
 		}
-		assert.Equal(t, closed, greeting.stage, name)
+		assert.True(t, dial.Closed(), name)
 		assert.ErrorIs(t, p.err, c.dialler, name)
 	}
 }
@@ -144,42 +147,43 @@ func TestCrossingDialsLeaveOneLosslessPath(t *testing.T) {
 		d.pass(100 * time.Millisecond)
 		for _, p := range d.peers {
 			require.NoError(t, p.err, "seed %d", seed)
-			require.Equal(t, []*path{p.sole}, p.paths, "seed %d", seed)
+			require.Len(t, p.paths.Conns, 1, "seed %d", seed)
+			require.True(t, p.paths.Primary.Lossless, "seed %d", seed)
 		}
 	}
 }
 
 func TestAnotherEndpointAtTheAddressIsNotThePeer(t *testing.T) {
 	d := newDuo(t, 1, false)
-	predecessor := d.ends[1].Card()
+	predecessor := d.ends[1].Addr()
 	predecessor.ID[15]++
-	p, err := d.ends[0].Peer(address.Target{Card: predecessor})
+	p, err := d.ends[0].Peer(address.Target{Address: predecessor})
 	require.NoError(t, err)
 	err = d.await(t, p.startConnect(predecessor.Secret))
-	assert.ErrorIs(t, err, ErrPeerLost)
+	assert.ErrorIs(t, err, errs.PeerLost)
 	assert.ErrorContains(t, err, "another endpoint has its address")
 }
 
-func (h *simHost) meetStranger() (*simConn, *path) {
-	network := h.e.ports[0].Port.(*simPort)
-	conn := &simConn{port: network, wire: network.net.wires[0]}
-	return conn, h.e.greetStranger(h.e.ports[0], conn)
+func (h *simHost) acceptUnproven() (*simConn, *conn) {
+	network := h.e.host.Ports[0].Driver.(*simPort)
+	driver := &simConn{port: network, wire: network.net.wires[0]}
+	return driver, h.e.unproven.accept(h.e.host.Ports[0], driver)
 }
 
 func TestAnEmptyKeyIsNoKey(t *testing.T) {
-	conn, stranger := newSim(t, 1).hosts[0].meetStranger()
+	conn, stranger := newSim(t, 1).hosts[0].acceptUnproven()
 	var head provider.Head
 	header := wire.Header{Kind: wire.Hello, A: wire.Magic, B: wire.Version}
 	header.Encode(&head)
 	stranger.Frame(&head, (&handshake.Exchange{From: provider.ID{9}}).Hello())
 	require.Len(t, conn.out, 1)
 	header.Decode(&conn.out[0].head)
-	assert.Equal(t, wire.Header{Kind: wire.Refuse, A: uint64(refuseNoKey), B: wire.Version}, header)
+	assert.Equal(t, wire.Header{Kind: wire.Refuse, A: uint64(handshake.NoKey), B: wire.Version}, header)
 }
 
 func TestCloseHangsUpOnStrangers(t *testing.T) {
 	h := newSim(t, 1).hosts[0]
-	conn, _ := h.meetStranger()
+	conn, _ := h.acceptUnproven()
 	h.e.startClose()
 	require.NoError(t, h.e.finishClose())
 	assert.True(t, conn.closed)
@@ -191,13 +195,13 @@ func TestAMessageThatDiedWithItsSenderFailsOnlyAReceiveFromIt(t *testing.T) {
 		a.PostSend(0, 1, simBytes)
 		a.PostSend(0, 1, []byte("whole"))
 		r.settle()
-		b.primary.Down(provider.ErrGone)
+		sinkOf(b.paths.Primary).Down(provider.ErrGone)
 
 		selector := Selector{Tag: 1}
 		if named {
 			selector.From = b
 			_, err := r.outcome(b.e.PostRecv(selector, make([]byte, len(simBytes))))
-			require.ErrorIs(t, err, ErrPeerLost)
+			require.ErrorIs(t, err, errs.PeerLost)
 		}
 		got := make([]byte, 5)
 		r.succeed(b.e.PostRecv(selector, got))

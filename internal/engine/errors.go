@@ -3,24 +3,26 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"strings"
+
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
-// Package fabric documents these.
+// What a program, or its peers, may ask of one endpoint. docs/limits.md states these.
+const (
+	maxPeers    = 1 << 16 // live ones
+	maxUnproven = 4096    // connections that have proved nothing yet
+	maxReceives = 1 << 20 // that wait for a message
+	maxOutgoing = 1 << 20 // pending sends and accesses, for each peer
+)
+
 var (
-	ErrPeerLost   = errors.New("peer lost")
-	ErrPeerClosed = errors.New("peer closed")
-	ErrTruncated  = errors.New("message truncated")
-	ErrClosed     = errors.New("closed")
-	ErrNoProvider = errors.New("no usable provider")
-	ErrAuth       = errors.New("authentication failed")
-	ErrAccess     = errors.New("remote access denied")
-	ErrMisaligned = errors.New("misaligned atomic")
-	ErrFault      = errors.New("bad memory")
-	ErrProtocol   = errors.New("protocol error")
-	ErrLimit      = errors.New("limit reached")
-	ErrStale      = errors.New("stale: its outcome has been given already")
-	ErrWithdrawn  = errors.New("message withdrawn by its sender")
+	errTooManyPeers    = fmt.Errorf("%w: the endpoint has %d peers: close some, or spread them over more endpoints", errs.Limit, maxPeers)
+	errTooManyReceives = fmt.Errorf("%w: %d receives are posted: wait for some before posting more", errs.Limit, maxReceives)
+	errTooManyOutgoing = fmt.Errorf("%w: %d operations on this peer are pending: wait for some before posting more", errs.Limit, maxOutgoing)
+
+	errForeignPeer = errors.New("the peer belongs to another endpoint")
+	errDeclined    = fmt.Errorf("%w: it does not have this space open", errs.PeerClosed)
+	errOverspent   = errs.Violation("it sent more than its credit")
 )
 
 // An OpError says which operation failed, with whom, and why.
@@ -49,37 +51,7 @@ func (e *OpError) Unwrap() error { return e.Err }
 func opError(op string, p *Peer, cause error) error {
 	err := &OpError{Op: op, Err: cause}
 	if p != nil {
-		err.Peer = p.name
-		if p.lastRoute != nil {
-			err.Path = p.lastRoute.String()
-		}
+		err.Peer, err.Path = p.paths.Name, p.paths.LastUsed()
 	}
 	return err
 }
-
-// A reasonList is errors.Join on one line.
-type reasonList []error
-
-func (l reasonList) Unwrap() []error { return l }
-
-func (l reasonList) Error() string {
-	if len(l) == 0 {
-		return "none was selected"
-	}
-	texts := make([]string, len(l))
-	for i, err := range l {
-		texts[i] = err.Error()
-	}
-	return strings.Join(texts, "; ")
-}
-
-func violation(what string) error { return fmt.Errorf("%w: %s", ErrProtocol, what) }
-
-const faultAdvice = "is it a mapped file that was truncated, or is read-only?"
-
-var (
-	errForeignPeer = errors.New("the peer belongs to another endpoint")
-	errFaultHere   = fmt.Errorf("%w: the buffer faulted: %s", ErrFault, faultAdvice)
-	errFaultThere  = fmt.Errorf("%w: the peer's memory faulted: %s", ErrFault, faultAdvice)
-	errDeclined    = fmt.Errorf("%w: it does not have this space open", ErrPeerClosed)
-)

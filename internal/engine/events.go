@@ -3,15 +3,17 @@ package engine
 import (
 	"context"
 	"slices"
+
+	"github.com/weft-fabric/weft/failover"
 )
 
 // watcherBuffer is how many events a watcher may fall behind before it misses some.
 const watcherBuffer = 1024
 
-// A PathEvent says that a link has changed state.
+// A PathEvent says that a path has changed state.
 type PathEvent struct {
 	Peer   *Peer
-	Path   PathInfo
+	Path   failover.PathInfo
 	Missed int
 }
 
@@ -33,8 +35,8 @@ func (w *watcher) tell(event PathEvent) {
 // WatchPaths sends events until ctx ends, stop is called or the endpoint closes.
 func (e *Endpoint) WatchPaths(ctx context.Context) (events <-chan PathEvent, stop func()) {
 	w := &watcher{events: make(chan PathEvent, watcherBuffer)}
-	e.acquire()
-	defer e.mu.Unlock()
+	e.lock()
+	defer e.unlock()
 	if e.stopped {
 		close(w.events)
 		return w.events, func() {}
@@ -42,8 +44,8 @@ func (e *Endpoint) WatchPaths(ctx context.Context) (events <-chan PathEvent, sto
 	e.watchers = append(e.watchers, w)
 	ctx, stop = context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() {
-		e.acquire()
-		defer e.mu.Unlock()
+		e.lock()
+		defer e.unlock()
 		if i := slices.Index(e.watchers, w); i >= 0 {
 			e.watchers = slices.Delete(e.watchers, i, i+1)
 			close(w.events)

@@ -1,120 +1,150 @@
 package engine
 
 import (
-	"github.com/weft-fabric/weft/internal/credit"
-	"github.com/weft-fabric/weft/internal/match"
-	"github.com/weft-fabric/weft/internal/slots"
-	"github.com/weft-fabric/weft/internal/tuner"
+	"errors"
+
+	"github.com/weft-fabric/weft/internal/bulk"
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
-// A receiver is the messages that a peer has for us.
-type receiver struct {
-	account   credit.Account
-	warned    bool       // of the budget
-	announced []*message // by the index of the sender's transfer
-	inbound   slots.Table[*op]
-	tuner     tuner.Tuner
+// A fetch brings an announced message into the receive that it has matched.
+type fetch struct {
+	op       *op
+	message  *message
+	claim    *Claim // that held the message, and takes it back if the fetch is cancelled
+	memory   bulk.Layout
+	incoming bulk.Incoming
 
-	taken     match.History // by receives that have ended, while earlier messages are being fetched
-	cancelled int           // fetches that wait for a review, or that one has left waiting
-	reviewDue bool
+	cancelled error // the cause, while the cancellation waits
+	held      bool  // it is among those that a review considers
+	restarted bool  // it was cancelled too late, and has been begun again
 }
 
-// onAnnounce takes in a message whose bytes are still with its sender.
-func (p *Peer) onAnnounce(h *wire.Header, body []byte) {
-	var keys [wire.MaxKeys]wire.PathKey
-	r := wire.NewReader(body)
-	offer := r.Offer(keys[:0])
-	i := slots.Index(offer.Transfer)
-	if !r.Done() || i >= 2*maxTransfers || i < len(p.announced) && p.announced[i] != nil {
-		p.expel("it sent a malformed announcement")
+func (m *message) startFetch(o *op, held *Claim) {
+	p := m.from
+	f := p.e.matcher.freeFetches.Get()
+	f.op, f.message, f.claim, o.owner, m.fetch = o, m, held, f, f
+	f.memory.Add(o.buf[:min(m.size, len(o.buf))], 0)
+	p.in.fetches++
+	f.readOffer()
+	if p.ring != nil {
+		p.transfers.Tune(&f.incoming, f.memory.Size)
+	}
+	p.transfers.Start(&f.incoming, f, &f.memory)
+}
+
+func (f *fetch) readOffer() {
+	f.incoming.Theirs = f.message.transfer
+	if f.message.body != nil {
+		r := wire.NewReader(f.message.body)
+		f.incoming.Keys = r.Offer(f.incoming.Keys).Keys
+	}
+}
+
+// cancel implements owner.
+func (f *fetch) cancel(_ *op, cause error) {
+	if !f.restarted && !f.incoming.Aborted() {
+		f.cancelled = cause
+		f.message.from.transfers.Interrupt(&f.incoming)
+	}
+}
+
+// abort fails the receive, and the send too.
+func (f *fetch) abort(cause error) {
+	f.cancelled = cause
+	f.message.from.transfers.Abort(&f.incoming)
+}
+
+// Filled implements bulk.Target.
+func (f *fetch) Filled() { f.consume(f.memory.Size, 0, nil) }
+
+// Stopped implements bulk.Target.
+func (f *fetch) Stopped() {
+	switch {
+	case f.message.lost != nil:
+		f.rematch()
+	case f.incoming.Faulted():
+		f.consume(0, wire.Fault, errs.LocalFault)
+	case f.incoming.Aborted():
+		f.consume(0, wire.Declined, f.cancelled)
+	case f.cancelled != nil && f.claim != nil:
+		f.putBack()
+	case f.cancelled != nil && !f.message.overtaken:
+		f.hold()
+	default:
+		f.resume()
+	}
+}
+
+// resume carries on with a fetch that was interrupted and cannot end. One that is
+// cancelled reads directly if it can, which needs no help from a sender that may be stopped.
+func (f *fetch) resume() {
+	transfers := &f.message.from.transfers
+	if f.cancelled == nil || f.message.body == nil || f.restarted {
+		transfers.Want(&f.incoming)
 		return
 	}
-	if !p.account.Arrive(credit.Overhead) {
-		p.expel(overspent)
-	}
-	if p.err != nil || p.closing {
-		return
-	}
-	p.e.order++
-	m := p.newMessage(h.A, h.B, offer.Size, credit.Overhead)
-	if m.transfer = offer.Transfer; len(offer.Keys) > 0 {
-		m.body = p.e.buffers.Clone(body)
-	}
-	for len(p.announced) <= i {
-		p.announced = append(p.announced, nil)
-	}
-	p.announced[i] = m
-	m.offerTo(p.e.receives.Take(m.entry.Envelope))
-	p.grantCredit()
+	f.unhold()
+	f.restarted = true
+	transfers.Pause(&f.incoming)
+	f.readOffer()
+	transfers.Start(&f.incoming, f, &f.memory)
 }
 
-// fetch brings an announced message into the receive that it has matched.
-func (p *Peer) fetch(o *op, m *message) {
-	x := &o.transfer
-	x.message, x.theirs, m.taker = m, m.transfer, o
-	if m.body != nil {
-		r := wire.NewReader(m.body)
-		x.keys = r.Offer(x.keys).Keys
+// consume ends the receive and its message, and tells the sender how.
+func (f *fetch) consume(length int, flags uint8, cause error) {
+	r := &f.message.from.in
+	if f.claim == nil && r.fetches > 1 {
+		r.noteTaken(f.op, f.message.entry.Envelope, f.message.entry.Order)
 	}
-	o.memory.add(o.buf[:min(m.size, len(o.buf))], 0)
-	if len(x.keys) > 0 && o.cancelled == nil && p.betterPushed(o.memory.size) {
-		x.keys = x.keys[:0]
-	}
-	p.startInbound(o)
-}
-
-// betterPushed reports whether a message that could be read directly would come
-// sooner in chunks. That is so only where frames are as cheap as memory.
-func (p *Peer) betterPushed(size int) bool {
-	if t := p.primary; t == nil || t.mailbox == nil || size == 0 || size > tuner.MaxSize {
-		return false
-	}
-	if p.tuner.Idle() {
-		p.e.readClock()
-		p.tuner.Begin(p.e.now, size)
-	}
-	return p.tuner.Way() == tuner.Push
-}
-
-func (p *Peer) fetched(o *op) {
-	length := o.memory.size
-	long := !p.tuner.Idle() && p.tuner.Arrived(length)
-	p.noteFetched(o)
-	m := p.detach(o)
-	if long && !p.tuner.Idle() {
-		p.endSpell()
-	}
-	status := m.status()
-	status.Len = length
-	p.finishSend(m, 0)
+	o, m := f.free()
+	r.finishSend(m, flags)
+	o.received(m.status(), length, cause)
 	m.free()
-	o.finishRecv(status)
 }
 
-// finishSend tells the sender of an announced message how it has ended.
-func (p *Peer) finishSend(m *message, flags uint8) {
-	p.control(wire.Header{Kind: wire.Finished, Flags: flags, A: m.transfer}, nil)
-	p.lastFinished = p.outbox.Next()
-}
-
-func (p *Peer) endSpell() {
-	p.e.readClock()
-	p.tuner.End(p.e.now)
-}
-
-// detach parts a receive from its message.
-func (p *Peer) detach(o *op) *message {
-	m := o.transfer.message
-	if o.transfer.held {
-		p.cancelled--
+// rematch returns a receive whose message is lost to the place it had, unless
+// only that message would have done.
+func (f *fetch) rematch() {
+	claimed, cancelled := f.claim != nil, f.cancelled
+	o, m := f.free()
+	p, status, cause := m.from, m.status(), m.lost
+	m.free()
+	p.in.reviewSoon()
+	switch matcher := &p.e.matcher; {
+	case errors.Is(cause, errs.Fault):
+		o.received(status, 0, cause)
+	case claimed || o.peer != nil && p.in.err != nil:
+		o.failReceive(cause) // even if it was cancelled, which would say that nothing is missing
+	case cancelled != nil:
+		o.failReceive(cancelled)
+	case !matcher.match(o):
+		matcher.receives.Restore(&o.entry)
 	}
-	p.endInbound(o)
-	if p.inbound.Len() == 0 {
-		p.taken.Clear()
+}
+
+// free parts the receive from its message.
+func (f *fetch) free() (*op, *message) {
+	o, m, p := f.op, f.message, f.message.from
+	f.unhold()
+	p.transfers.End(&f.incoming)
+	p.in.fetches--
+	if p.in.fetches == 0 {
+		p.in.taken.Clear()
 	}
-	o.memory.reset()
-	m.taker = nil
-	return m
+	f.memory.Reset()
+	o.owner, m.fetch = nil, nil
+	f.op, f.message, f.claim, f.cancelled, f.restarted = nil, nil, nil, nil, false
+	p.e.matcher.freeFetches.Put(f)
+	return o, m
+}
+
+// allFetches visits the peer's fetches. They may end meanwhile.
+func (r *receiver) allFetches(yield func(*fetch) bool) {
+	for x := range r.p.transfers.Incoming() {
+		if f, ours := x.Target.(*fetch); ours && !yield(f) {
+			return
+		}
+	}
 }

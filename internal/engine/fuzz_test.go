@@ -16,6 +16,8 @@ import (
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/fuzztest"
 	"github.com/weft-fabric/weft/internal/handshake"
+	"github.com/weft-fabric/weft/internal/rma"
+	"github.com/weft-fabric/weft/internal/schedule"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -41,10 +43,10 @@ func FuzzEndpoint(f *testing.F) {
 	})
 }
 
-// FuzzStranger sends any frames on a new connection. Without the secret, they make
+// FuzzUnproven sends any frames on a new connection. Without the secret, they make
 // no peer, disturb none, and are forgotten in time.
-func FuzzStranger(f *testing.F) {
-	f.Add([]byte{byte(wire.Hello), 0, 0, 0, byte(wire.Nudge), 0, 0, 1, 0, byte(wire.Proof), 0, 0, 1, 30})
+func FuzzUnproven(f *testing.F) {
+	f.Add([]byte{byte(wire.Hello), 0, 0, 0, byte(wire.Keepalive), 0, 0, 1, 0, byte(wire.Proof), 0, 0, 1, 30})
 	f.Add([]byte{byte(wire.Message)})
 	f.Fuzz(func(t *testing.T, input []byte) {
 		fuzztest.LimitAllocation(t, 4<<20)
@@ -54,7 +56,7 @@ func FuzzStranger(f *testing.F) {
 		sink := port.host.Accept(conn)
 		for s := fuzztest.Script(input); len(s) > 0; {
 			header := wire.Header{Kind: wire.Kind(s.Byte()), A: fuzztest.Pick[uint64](&s, wire.Magic, 0), B: fuzztest.Pick[uint64](&s, wire.Version, 0)}
-			body := (&handshake.Exchange{From: sim.hosts[1].e.card.ID, To: h.e.card.ID}).Hello()
+			body := (&handshake.Exchange{From: sim.hosts[1].e.host.Addr.ID, To: h.e.host.Addr.ID}).Hello()
 			if s.Below(2) == 1 {
 				body = s.Bytes(s.Below(256))
 			}
@@ -64,9 +66,9 @@ func FuzzStranger(f *testing.F) {
 		}
 		for deadline := sim.net.now + 2*h.e.config.PeerTimeout; !conn.closed; sim.step() {
 			sim.must(sim.net.now < deadline, "the stranger was kept")
-			sim.net.now += pauseThreshold / 2
+			sim.net.now += schedule.PauseThreshold / 2
 		}
-		require.Equal(t, []*Peer{h.peer}, h.e.peerList)
+		require.Equal(t, []*Peer{h.peer}, h.e.peers.list)
 	})
 }
 
@@ -77,6 +79,7 @@ type rogue struct {
 	victim, honest *simHost
 	nets           []*simNet
 	readOnly       *Region
+	readOnlyBytes  []byte
 	others         []Request // the victim's operations that are neither sends nor receives
 }
 
@@ -90,15 +93,16 @@ func newRogue(t *testing.T, seed uint64, lossless bool) *rogue {
 			r.hosts[side] = &simHost{e: e, peer: d.peers[side]}
 			r.register(r.hosts[side])
 		}
-		require.NoError(t, d.await(t, d.peers[0].startConnect(d.peers[0].card.Secret)))
-		require.True(t, d.peers[0].primary.lossless)
+		require.NoError(t, d.await(t, d.peers[0].startConnect(d.peers[0].paths.Connector.Addr.Secret)))
+		require.True(t, d.peers[0].paths.Primary.Lossless)
 	} else {
 		r.sim = connectedSim(t, seed)
 		r.nets = []*simNet{r.net}
 	}
 	r.victim, r.honest = r.hosts[0], r.hosts[1]
 	var err error
-	r.readOnly, err = r.victim.e.Register(slices.Clone(simBytes[:8192]), RemoteRead)
+	r.readOnlyBytes = slices.Clone(simBytes[:8192])
+	r.readOnly, err = r.victim.e.Register(r.readOnlyBytes, rma.RemoteRead)
 	require.NoError(t, err)
 	r.warmUp()
 	return r
@@ -111,7 +115,7 @@ func (r *rogue) warmUp() {
 		for _, h := range r.hosts {
 			r.send(h, r.rng.IntN(2), 2+r.rng.IntN(40_000))
 			r.receive(h, simLanes[r.rng.IntN(2)], nil, 40_000)
-			request := h.peer.PostTransfer(r.rng.IntN(2) == 0, r.other(h).region.key, []Segment{{8, make([]byte, 40_000)}})
+			request := h.peer.PostTransfer(r.rng.IntN(2) == 0, r.other(h).region.Key(), []rma.Segment{{Offset: 8, Buf: make([]byte, 40_000)}})
 			if h == v {
 				r.others = append(r.others, request)
 			}
@@ -137,8 +141,8 @@ func (r *rogue) act() {
 		h := fuzztest.Pick(s, v, r.honest)
 		r.receive(h, fuzztest.Pick(s, simLanes[:]...), fuzztest.Pick(s, h.peer, nil), r.size())
 	case 2:
-		segments := []Segment{{8, make([]byte, r.size())}, {50_000, make([]byte, r.size())}}
-		r.others = append(r.others, v.peer.PostTransfer(s.Below(2) == 0, r.honest.region.key, segments[:1+s.Below(2)]))
+		segments := []rma.Segment{{Offset: 8, Buf: make([]byte, r.size())}, {Offset: 50_000, Buf: make([]byte, r.size())}}
+		r.others = append(r.others, v.peer.PostTransfer(s.Below(2) == 0, r.honest.region.Key(), segments[:1+s.Below(2)]))
 	case 3:
 		r.chore()
 	case 4:
@@ -161,11 +165,11 @@ func (r *rogue) chore() {
 	s, v := &r.script, r.victim
 	switch s.Below(7) {
 	case 0:
-		r.others = append(r.others, v.peer.postAccess(v.peer.newAtomic(r.honest.region.key, 0, FetchAdd, 1, 0), nil).request())
+		r.others = append(r.others, v.peer.out.postAtomic(r.honest.region.Key(), rma.Atomic{Op: rma.FetchAdd, Operand: 1}, nil).request())
 	case 1:
-		r.others = append(r.others, v.peer.startFlush().request())
+		r.others = append(r.others, v.peer.out.startFlush().request())
 	case 2:
-		r.honest.peer.PostTransfer(s.Below(2) == 0, v.region.key, []Segment{{8, make([]byte, r.size())}})
+		r.honest.peer.PostTransfer(s.Below(2) == 0, v.region.Key(), []rma.Segment{{Offset: 8, Buf: make([]byte, r.size())}})
 	case 3:
 		r.net.strike()
 	case 4:
@@ -215,17 +219,17 @@ func (r *rogue) number() uint64 {
 
 func (r *rogue) forge() {
 	s, p := &r.script, r.victim.peer
-	if len(p.paths) == 0 {
+	if len(p.paths.Conns) == 0 {
 		return
 	}
-	over := fuzztest.Pick(s, p.paths...)
+	over := sinkOf(fuzztest.Pick(s, p.paths.Conns...))
 	first := fuzztest.Pick(s, wire.Ack, wire.Message, wire.Load)
 	last := map[wire.Kind]wire.Kind{wire.Ack: wire.Stalled, wire.Message: wire.Bundle, wire.Load: wire.Fence}[first]
 	h := wire.Header{
 		Kind: first + wire.Kind(s.Below(int(last-first)+1)), Flags: uint8(s.Below(8)),
-		Path: fuzztest.Pick(s, p.paths...).id, A: r.number(), B: r.number(),
-		Seq: uint32(int(p.inbox.Next()) + fuzztest.Pick(s, 0, 0, 0, 0, 0, 1, 2, -1)),
-		Ack: uint32(fuzztest.Pick(s, p.outbox.Safe(), p.outbox.Sent())),
+		Conn: fuzztest.Pick(s, p.paths.Conns...).ID, A: r.number(), B: r.number(),
+		Seq: uint32(int(p.stream.Received()) + fuzztest.Pick(s, 0, 0, 0, 0, 0, 1, 2, -1)),
+		Ack: uint32(fuzztest.Pick(s, p.stream.Safe(), p.stream.Next())),
 	}
 	if h.Kind == wire.Message || h.Kind == wire.Announce || h.Kind == wire.Bundle {
 		lane := fuzztest.Pick(s, simLanes[:]...)
@@ -249,7 +253,7 @@ func (r *rogue) forge() {
 func (r *rogue) body(h *wire.Header) (b []byte) {
 	s := &r.script
 	if h.Kind >= wire.Load && !slices.Contains([]wire.Kind{wire.Extents, wire.Done, wire.Result}, h.Kind) {
-		key := fuzztest.Pick(s, r.victim.region, r.readOnly, r.honest.region).key
+		key := fuzztest.Pick(s, r.victim.region, r.readOnly, r.honest.region).Key()
 		h.B, b = key.ID, key.Secret[:]
 	}
 	words, payload := wordsIn(h.Kind), simBytes[1:][:min(r.size(), provider.MinBody)]
@@ -259,7 +263,7 @@ func (r *rogue) body(h *wire.Header) (b []byte) {
 	case wire.Store:
 		return append(wire.AppendUint64(b, r.number()), payload...)
 	case wire.Rails:
-		rails := r.honest.e.Card().Rails
+		rails := r.honest.e.Addr().Rails
 		return address.AppendRails(nil, rails[:s.Below(len(rails)+1)])
 	case wire.Bundle:
 		for range s.Below(8) {
@@ -276,7 +280,7 @@ func (r *rogue) body(h *wire.Header) (b []byte) {
 		b = wire.AppendUint64(b, r.number())
 	}
 	if (h.Kind == wire.Announce || h.Kind == wire.Put) && s.Below(2) == 0 {
-		b = wire.AppendKey(append(b, byte(h.Path), byte(h.Path>>8)), provider.Key{ID: r.number()})
+		b = wire.AppendKey(append(b, byte(h.Conn), byte(h.Conn>>8)), provider.Key{ID: r.number()})
 	}
 	return b
 }
@@ -284,7 +288,7 @@ func (r *rogue) body(h *wire.Header) (b []byte) {
 func (r *rogue) check() {
 	e, p := r.victim.e, r.victim.peer
 	require.True(r.t, e.budget.Lent() >= 0 && e.budget.Lent() <= e.config.UnmatchedBudget, "the budget is overdrawn")
-	require.True(r.t, p.account.Held() >= 0 && p.account.Held() <= e.config.UnmatchedBudget+2*credit.Floor, "too much is held")
+	require.True(r.t, p.in.credit.Held() >= 0 && p.in.credit.Held() <= e.config.UnmatchedBudget+2*credit.Floor, "too much is held")
 	for _, o := range r.victim.recvs {
 		if !o.ended && !o.request.pending() {
 			o.ended, o.sum = true, crc32.ChecksumIEEE(o.buf)
@@ -299,15 +303,15 @@ func (r *rogue) close() {
 	}
 	for start := r.net.now; v.closing.pending; {
 		require.LessOrEqual(r.t, r.net.now-start, 3*v.e.config.PeerTimeout, "Close hangs")
-		r.pass(min(time.Millisecond+(r.net.now-start)/8, pauseThreshold), v, r.honest)
+		r.pass(min(time.Millisecond+(r.net.now-start)/8, schedule.PauseThreshold), v, r.honest)
 	}
 	r.check()
 	require.False(r.t, slices.ContainsFunc(r.requests(), Request.pending), "an operation outlived Close")
-	require.Zero(r.t, v.peer.outgoing, "operations were miscounted")
-	require.Zero(r.t, v.e.receives.Len(), "receives were miscounted")
+	require.Zero(r.t, v.peer.out.pending, "operations were miscounted")
+	require.Zero(r.t, v.e.matcher.receives.Len(), "receives were miscounted")
 	require.Zero(r.t, v.e.budget.Lent(), "the budget was not given back")
-	require.Zero(r.t, v.region.users+r.readOnly.users, "an access is still being served")
-	require.True(r.t, bytes.HasPrefix(simBytes, r.readOnly.buf), "a region was written without the right")
+	require.False(r.t, v.region.region.InUse() || r.readOnly.region.InUse(), "an access is still being served")
+	require.True(r.t, bytes.HasPrefix(simBytes, r.readOnlyBytes), "a region was written without the right")
 	for _, o := range v.sends {
 		require.True(r.t, bytes.HasPrefix(simBytes[o.serial*61+2:], o.buf[2:]), "a send's buffer was written")
 	}

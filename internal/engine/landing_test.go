@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/rma"
 )
 
 // These have bytes on their way into a buffer just when its owner wants it back.
@@ -35,19 +37,20 @@ func (d *duo) holdUpRead(t *testing.T) *simRead {
 }
 
 func (d *duo) register(t *testing.T, buf []byte) *Region {
-	region, err := d.ends[1].Register(buf, RemoteRead|RemoteWrite)
+	region, err := d.ends[1].Register(buf, rma.RemoteRead|rma.RemoteWrite)
 	require.NoError(t, err)
 	return region
 }
 
 func (d *duo) post(write bool, region *Region, buf []byte) Request {
-	return d.peers[0].PostTransfer(write, region.key, []Segment{{0, buf}})
+	return d.peers[0].PostTransfer(write, region.Key(), []rma.Segment{{Offset: 0, Buf: buf}})
 }
 
 func (d *duo) earnLease(t *testing.T, write bool, region *Region) {
 	require.NoError(t, d.await(t, d.post(write, region, make([]byte, landingSize)).op))
 	d.pass(10 * time.Millisecond)
-	require.NotZero(t, d.peers[0].primary.borrowed[leaseKey{region.key, write}])
+	target := d.lossy.hosts[1].conns[0]
+	require.NotEmpty(t, map[bool]map[uint64][]byte{false: target.exposed, true: target.writable}[write])
 }
 
 func TestACancelledWriteNeverLandsAfterALaterAccess(t *testing.T) {
@@ -76,7 +79,7 @@ func TestAWriteLeaseEndsAtOnceWithItsPath(t *testing.T) {
 	d.earnLease(t, true, d.register(t, ones()))
 	conn := d.lossy.hosts[1].conns[0]
 	require.NotEmpty(t, conn.writable)
-	d.peers[1].primary.Down(errors.New("reset"))
+	sinkOf(d.peers[1].paths.Primary).Down(errors.New("reset"))
 	assert.Empty(t, conn.writable)
 }
 
@@ -91,14 +94,15 @@ func TestARegionClosesOnlyOnceAWriteHasLanded(t *testing.T) {
 
 func TestARegionClosesWithoutAWriterThatHasStalled(t *testing.T) {
 	d := connectedDuo(t, false)
-	region := d.register(t, make([]byte, landingSize))
+	memory := make([]byte, landingSize)
+	region := d.register(t, memory)
 	write := d.post(true, region, ones())
-	for region.users == 0 {
+	for !region.region.InUse() {
 		d.step(20 * time.Microsecond)
 	}
 	require.False(t, region.startClose().pending)
-	assert.ErrorIs(t, d.await(t, write.op), ErrAccess)
-	assert.NotContains(t, region.buf, byte(1))
+	assert.ErrorIs(t, d.await(t, write.op), errs.Access)
+	assert.NotContains(t, memory, byte(1))
 }
 
 func TestACancelledWaitReturnsOnlyOnceAReadHasLanded(t *testing.T) {
@@ -108,8 +112,8 @@ func TestACancelledWaitReturnsOnlyOnceAReadHasLanded(t *testing.T) {
 	receive := e.PostRecv(Selector{}, make([]byte, landingSize))
 	late := d.holdUpRead(t)
 
-	// With no keeper, the waiter must never sleep, and its looks at the clock move it on.
-	e.spinFor, e.clock = time.Hour, func() time.Duration {
+	// With no background goroutine, the waiter must never sleep, and its looks at the clock move it on.
+	e.spinFor, e.loop.Clock = time.Hour, func() time.Duration {
 		d.lossy.now += 20 * time.Microsecond
 		return d.lossy.now
 	}
@@ -124,7 +128,7 @@ func TestCancellingRecallsAReadThatHasStalled(t *testing.T) {
 	d.lossy.wires[0].perByte = time.Microsecond
 	d.peers[0].PostSend(0, 0, ones())
 	receive := d.ends[1].PostRecv(Selector{}, make([]byte, landingSize))
-	for d.ends[1].reads == 0 {
+	for d.ends[1].copies == 0 {
 		d.step(20 * time.Microsecond)
 	}
 	receive.Cancel()
@@ -136,12 +140,12 @@ func TestACancelledSendTakesBackWhatItLent(t *testing.T) {
 	d := newDuo(t, 1, true)
 	d.lossy.lends = true
 	for _, e := range d.ends {
-		e.ports[1].traits = e.ports[1].Traits()
+		e.host.Ports[1].Traits = e.host.Ports[1].Driver.Traits()
 	}
 	buf, got := ones(), make([]byte, landingSize)
 	send := d.peers[0].PostSend(0, 0, buf)
 	d.ends[1].PostRecv(Selector{}, got)
-	for !send.op.transfer.lent {
+	for !slices.ContainsFunc(d.lossy.hosts[0].conns, (*simConn).hasLoan) {
 		require.True(t, send.pending())
 		d.step(20 * time.Microsecond)
 	}
@@ -152,19 +156,4 @@ func TestACancelledSendTakesBackWhatItLent(t *testing.T) {
 	d.pass(10 * time.Millisecond)
 	assert.True(t, slices.Contains(got, 1), "what was on its way should have landed")
 	assert.False(t, slices.Contains(got, 2))
-}
-
-func TestAtomicsAreAtomicForTheTargetsOwnGoroutines(t *testing.T) {
-	const adds = 20_000
-	word := wordAt(make([]byte, 16)[:8])
-	var adders sync.WaitGroup
-	for range 4 {
-		adders.Go(func() {
-			for range adds {
-				FetchAdd.apply(word, 1, 0)
-			}
-		})
-	}
-	adders.Wait()
-	assert.EqualValues(t, 4*adds, word.Load())
 }

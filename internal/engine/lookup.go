@@ -8,31 +8,34 @@ import (
 	"net/netip"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/handshake"
 )
 
 // maxLookups bounds how many of a host name's addresses are tried.
 const maxLookups = 8
 
 // A lookup asks who listens at a host and port, proving the shared key. With the
-// card in hand, connecting goes as it does for a token: by shm, or on every rail.
+// address in hand, connecting goes as it does for a token: by shm, or on every rail.
 type lookup struct {
 	request Request
-	paths   []*path
-	reasons reasonList
+	dialled map[*conn]provider.Rail
+	reasons errs.List
 	answer
 }
 
 type answer struct {
-	card address.Card
-	port *port         // that reached it
-	rail provider.Rail // where
+	addr address.Address
+	port *failover.Port // that reached it
+	rail provider.Rail  // where
 }
 
 // lookUp is called without the lock, as resolving a name may take long.
 func (e *Endpoint) lookUp(ctx context.Context, target address.Target) (answer, error) {
 	if e.config.Key == "" {
-		return answer{}, fmt.Errorf("%w: a host:port address needs a shared key: set WEFT_KEY on both sides", ErrAuth)
+		return answer{}, fmt.Errorf("%w: a host:port address needs a shared key: set WEFT_KEY on both sides", errs.Auth)
 	}
 	ips, err := resolve(ctx, target.Host)
 	if err != nil {
@@ -41,24 +44,22 @@ func (e *Endpoint) lookUp(ctx context.Context, target address.Target) (answer, e
 	e.lock()
 	defer e.unlock()
 	if e.closing {
-		return answer{}, ErrClosed
+		return answer{}, errs.Closed
 	}
 	o := e.newOp(connectOp, nil, nil)
-	l := &lookup{request: o.request()}
-	for _, pt := range e.ports {
-		if resolver, ok := pt.Port.(provider.Resolver); ok {
+	l := &lookup{request: o.request(), dialled: map[*conn]provider.Rail{}}
+	for _, port := range e.host.Ports {
+		if resolver, ok := port.Driver.(provider.Resolver); ok {
 			for _, ip := range ips[:min(len(ips), maxLookups)] {
-				l.dial(pt, resolver.RailAt(netip.AddrPortFrom(ip.Unmap(), target.Port)))
+				l.dial(e, port, resolver.RailAt(netip.AddrPortFrom(ip.Unmap(), target.Port)))
 			}
 		}
 	}
-	l.giveUpIfSpent()
+	l.giveUpIfAllFailed()
 	e.lookups.push(o)
 	_, err = e.run(ctx, o)
-	for _, t := range l.paths {
-		if t.stage != closed {
-			t.close()
-		}
+	for c := range l.dialled {
+		e.unproven.close(c)
 	}
 	e.flush()
 	return l.answer, errors.Unwrap(err)
@@ -71,45 +72,43 @@ func resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 }
 
-func (l *lookup) dial(pt *port, remote provider.Rail) {
-	t := pt.newPath(dialling)
-	t.greeting.dialled, t.greeting.lookup, t.greeting.rail = true, l, remote
-	conn, err := pt.Dial(provider.Rail{}, remote, t)
-	if err != nil {
+func (l *lookup) dial(e *Endpoint, port *failover.Port, remote provider.Rail) {
+	c := e.newConn(port, handshake.Lookup(e.host.Addr.ID, e.config.Key))
+	c.lookup = l
+	if err := c.dial(provider.Rail{}, remote); err != nil {
 		l.reasons = append(l.reasons, err)
 		return
 	}
-	t.attach(conn)
-	l.paths = append(l.paths, t)
-	pt.e.addStranger(t)
+	l.dialled[c] = remote
+	e.unproven.add(c)
 }
 
-func (l *lookup) found(t *path, card address.Card) {
-	t.close()
+func (l *lookup) found(c *conn, addr address.Address) {
+	c.e.unproven.close(c)
 	if l.request.pending() {
-		l.answer = answer{card, t.port, t.greeting.rail}
+		l.answer = answer{addr, c.Port, l.dialled[c]}
 		l.request.op.finish(nil)
 	}
 }
 
 func (l *lookup) failed(err error) {
 	l.reasons = append(l.reasons, err)
-	l.giveUpIfSpent()
+	l.giveUpIfAllFailed()
 }
 
-func (l *lookup) giveUpIfSpent() {
-	for _, t := range l.paths {
-		if t.stage != closed {
+func (l *lookup) giveUpIfAllFailed() {
+	for c := range l.dialled {
+		if !c.Closed() {
 			return
 		}
 	}
 	switch o := l.request.op; {
 	case !l.request.pending():
 	case len(l.reasons) == 0:
-		o.finish(fmt.Errorf("%w: a host:port address needs tcp: allow it in FI_PROVIDER", ErrNoProvider))
-	case errors.Is(l.reasons, ErrAuth):
+		o.finish(fmt.Errorf("%w: a host:port address needs tcp: allow it in FI_PROVIDER", errs.NoProvider))
+	case errors.Is(l.reasons, errs.Auth):
 		o.finish(l.reasons)
 	default:
-		o.finish(fmt.Errorf("%w: %w", ErrPeerLost, l.reasons))
+		o.finish(errs.Lost(l.reasons))
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/rma"
 )
 
 func countLive(ops []weak.Pointer[op]) int {
@@ -25,13 +27,13 @@ func TestAnEndedPeerKeepsNoneOfItsOperations(t *testing.T) {
 	for range 500 {
 		requests = append(requests,
 			h.peer.PostSendSync(0, 0, nil),
-			h.peer.PostTransfer(false, RegionKey{}, []Segment{{0, make([]byte, 8)}}),
+			h.peer.PostTransfer(false, rma.Key{}, []rma.Segment{{Offset: 0, Buf: make([]byte, 8)}}),
 			h.e.PostRecv(Selector{From: h.peer}, nil))
 	}
-	h.peer.end(ErrPeerLost)
+	h.peer.end(errs.PeerLost)
 	for _, r := range requests {
 		_, err := r.Wait(t.Context())
-		require.ErrorIs(t, err, ErrPeerLost)
+		require.ErrorIs(t, err, errs.PeerLost)
 		ops = append(ops, weak.Make(r.op))
 	}
 	h.e.flush()
@@ -39,8 +41,8 @@ func TestAnEndedPeerKeepsNoneOfItsOperations(t *testing.T) {
 	clear(requests)
 	require.Equal(t, len(ops), countLive(ops), "they are kept for reuse")
 
-	h.e.newPeer(address.Card{ID: provider.ID{9}}).end(ErrClosed)
+	h.e.newPeer(address.Address{ID: provider.ID{9}}).end(errs.Closed)
 	assert.Equal(t, 1, countLive(ops), "only the one that the program holds")
-	assert.Zero(t, h.peer.outgoing)
+	assert.Zero(t, h.peer.out.pending)
 	assert.True(t, stale.Done())
 }

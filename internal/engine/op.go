@@ -1,32 +1,23 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"errors"
 
+	"github.com/weft-fabric/weft/internal/freelist"
 	"github.com/weft-fabric/weft/internal/match"
 )
 
-// maxFree bounds the operations and messages kept for reuse after a burst.
-const maxFree = 16384
-
+// An opKind names an operation in errors and dumps. What an op does depends on its owner.
 type opKind uint8
 
 const (
-	// These are outgoing.
 	sendOp opKind = iota
 	readOp
 	writeOp
 	atomicOp
-
 	recvOp
 	claimOp
-
-	// These serve a peer's reads and writes, and no caller waits for them.
-	servedReadOp
-	servedWriteOp
-
-	// These wait for an event and hold no buffer, so they can end at any time.
 	flushOp
 	connectOp
 	acceptOp
@@ -34,15 +25,19 @@ const (
 	closeOp
 )
 
-var opNames = [...]string{"send", "read", "write", "atomic", "receive", "claim", "serve", "serve", "flush", "connect", "accept", "wait", "close"}
-
-func (k opKind) outgoing() bool { return k <= atomicOp }
+var opNames = [...]string{"send", "read", "write", "atomic", "receive", "claim", "flush", "connect", "accept", "wait", "close"}
 
 // Status describes a message that was sent or received.
 type Status struct {
 	From      *Peer
 	Tag       uint64
 	Len, Size int
+}
+
+// An owner is the part that is working on an op, and knows when its buffer is safe.
+type owner interface {
+	// cancel ends the op now, or as soon as that is so.
+	cancel(o *op, cause error)
 }
 
 // An op is anything that a caller can wait for.
@@ -54,32 +49,31 @@ type op struct {
 	batch      uint64 // the endpoint's, when it was posted
 	depth      int16  // in the free list
 
-	kind    opKind
-	pending bool
-	failed  bool // err is set; these flags spare a small message the later fields' cache lines
-	awaited bool // its outcome is spoken for, by Wait or Notify
-	asleep  bool
-	queues  bool // queue is set
-	role    Role
+	kind     opKind
+	role     Role
+	pending  bool
+	failed   bool // err is set; these flags spare a small message the later fields' cache lines
+	awaited  bool // its outcome is spoken for, by Wait or Notify
+	asleep   bool
+	indirect bool // queue or claim is set
 
 	status Status
 	peer   *Peer // nil for a receive from anyone
 	buf    []byte
 	entry  match.Entry[*op] // a send uses only its space and tag
 
-	sync       bool // a send that must wait for its receive
-	afterClose bool // it was posted to a peer that we had closed
-	err        error
-	receipt    receipt
-	queue      *Queue
-	queueID    uint64
-	wake       chan struct{}
-	slumber    slumber
-	cancelled  error  // the cause, while the cancellation waits for the buffer to be safe
-	claim      *Claim // that a claim fills in, or that a receive is for
-	memory     layout
-	transfer   transfer
-	access     access
+	owner   owner  // nil while it only waits, for a message or an event
+	claim   *Claim // that it fills in, in place of receiving
+	sync    bool   // a send that must wait for its receive
+	counted bool   // its failure would add to the peer's loss
+	value   uint64 // an atomic's result, or the frames that a flush waits for
+
+	err     error
+	receipt receipt
+	queue   *Queue
+	queueID uint64
+	wake    chan struct{}
+	sleeper sleeper
 }
 
 func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
@@ -89,12 +83,7 @@ func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
 		o.recycle()
 	}
 	o := e.reuseOp()
-	o.kind, o.pending, o.peer, o.buf, o.status = kind, true, peer, buf, Status{}
-	o.role = Foreground
-	if kind.outgoing() {
-		peer.outgoing++
-		o.afterClose = peer.closing
-	}
+	o.kind, o.role, o.pending, o.peer, o.buf, o.status = kind, Foreground, true, peer, buf, Status{}
 	return o
 }
 
@@ -110,18 +99,12 @@ func (o *op) request() Request { return Request{o, o.generation} }
 
 // finish ends the operation, whose buffer nothing may be using any more.
 func (o *op) finish(cause error) {
-	o.pending, o.buf, o.sync, o.cancelled, o.claim = false, nil, false, nil, nil
-	if o.kind.outgoing() {
-		o.peer.outgoing--
-		if o.role == Expendable {
-			o.peer.expendable--
-		}
-	}
-	if len(o.memory.pieces) > 0 {
-		o.memory.reset()
-	}
+	o.pending, o.buf, o.owner, o.claim = false, nil, nil, nil
 	if cause != nil {
-		o.fail(cause)
+		p := cmp.Or(o.peer, o.status.From)
+		unclaimed := o.receipt.unclaimed
+		o.failed, o.err, o.receipt = true, opError(opNames[o.kind], p, cause), receiptFor(p, o.role, cause)
+		o.receipt.unclaimed = unclaimed
 	}
 	if o.queue != nil {
 		o.queue.push(o.completion(o.queueID))
@@ -133,32 +116,11 @@ func (o *op) finish(cause error) {
 	}
 }
 
-// settle finishes a send or an access. Its result is filled in beforehand, so a
-// failure takes that back.
-func (o *op) settle(cause error) {
-	if cause != nil {
-		o.status.Len, o.access.old = 0, 0
-	}
-	o.finish(cause)
-}
-
-func (o *op) fail(cause error) {
-	if o.kind == recvOp && !errors.Is(cause, ErrTruncated) {
-		o.status = Status{} // PostRecv leaves that of the op's last use
-	}
-	p := o.peer
-	if p == nil {
-		p = o.status.From
-	}
-	o.failed, o.err, o.receipt = true, opError(opNames[o.kind], p, cause), p.receiptFor(o.role, cause)
-	o.countFailure(cause)
-}
-
 // outcome hands over the result of an operation that has ended, and frees it.
 func (o *op) outcome() (Status, error) {
 	status, err := o.status, o.err
 	if err != nil {
-		o.receipt.sign()
+		o.receipt.handOver()
 	}
 	o.free()
 	return status, err
@@ -167,10 +129,7 @@ func (o *op) outcome() (Status, error) {
 func (o *op) completion(id uint64) completion { return completion{id, o.status, o.err, o.receipt} }
 
 func (o *op) free() {
-	if o.failed {
-		o.receipt = receipt{}
-	}
-	o.awaited, o.failed, o.queues, o.err, o.queue = false, false, false, nil, nil
+	o.awaited, o.failed, o.indirect, o.err, o.receipt, o.queue = false, false, false, nil, receipt{}, nil
 	o.recycle()
 }
 
@@ -181,7 +140,7 @@ func (o *op) recycle() {
 	if next != nil {
 		depth = next.depth + 1
 	}
-	if depth < maxFree {
+	if depth < freelist.Max {
 		o.nextFree, o.depth, o.e.freeOps = next, depth, o
 	}
 }
@@ -204,17 +163,10 @@ func (e *Endpoint) run(ctx context.Context, o *op) (Status, error) {
 // cancel ends a pending operation now, or as soon as its buffer is safe.
 func (e *Endpoint) cancel(o *op, cause error) {
 	switch {
-	case o.kind == sendOp:
-		o.peer.cancelSend(o, cause)
-	case o.kind.outgoing():
-		o.peer.cancelAccess(o, cause)
-	case o.transfer.insisting || o.transfer.aborted: // it is too late
-	case o.transfer.message != nil:
-		o.cancelled = cause
-		o.transfer.message.from.interrupt(o)
+	case o.owner != nil:
+		o.owner.cancel(o, cause)
 	case o.entry.Queued():
-		e.receives.Remove(&o.entry)
-		o.finish(cause)
+		e.matcher.fail(&o.entry, cause)
 	default:
 		o.finish(cause)
 	}

@@ -4,7 +4,7 @@ import (
 	"github.com/weft-fabric/weft/internal/fifo"
 )
 
-// An opQueue is a line of operations. One that ends elsewhere, as by
+// An opQueue is a queue of operations. One that ends elsewhere, as by
 // cancellation, is skipped when its turn comes.
 type opQueue struct {
 	line    fifo.Queue[Request]
@@ -14,7 +14,8 @@ type opQueue struct {
 func (q *opQueue) push(o *op) {
 	if n := q.line.Len(); n >= q.sweepAt {
 		for range n {
-			if r := q.line.Pop(); r.pending() {
+			r := q.line.Pop()
+			if r.pending() {
 				q.line.Push(r)
 			}
 		}

@@ -1,58 +1,57 @@
 package engine
 
 import (
-	"cmp"
-	"fmt"
+	"context"
+	"errors"
 	"log/slog"
-	"slices"
-	"time"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/match"
-	"github.com/weft-fabric/weft/internal/slots"
-	"github.com/weft-fabric/weft/multirail"
+	"github.com/weft-fabric/weft/internal/rma"
+	"github.com/weft-fabric/weft/internal/schedule"
+	"github.com/weft-fabric/weft/internal/wire"
 )
 
-// A Peer is one conversation with another endpoint.
+// A Peer is one conversation with another endpoint. It holds the parts, and starts and ends them.
 type Peer struct {
 	e    *Endpoint
-	name string
-	done chan struct{}
-	log  *slog.Logger
+	err  error // why it ended
+	ring *conn // the established connection that is one, if any
 
-	// session numbers our side of the conversation, and is the source that its
-	// messages are matched by. theirSession is zero until a handshake tells it.
-	session, theirSession uint64
+	session handshake.Session // Ours is the source that its messages are matched by
+	task    schedule.Task
+	out     sender
+	in      receiver
+	stream  failover.Stream
+	paths   failover.Paths
 
-	err    error // why it ended
-	dirty  bool  // on the endpoint's list for a flush
-	chores bool  // there may be more for that flush to do than to push out posts
-	due    time.Duration
+	transfers bulk.Transfers
+	rma       rma.Session
+	closer    closer
+	loss      loss
 
-	stream
-	sender
-	receiver
-	pusher
-	puller
-	accessor
-	server
-	router
-	closer
-
-	loss  loss
-	tally tally
+	connects opQueue
+	cameToUs bool // it connected to us of its own accord
+	arrived  bool // and has been offered to Accept
+	done     chan struct{}
 }
 
-func (e *Endpoint) newPeer(card address.Card) *Peer {
-	e.sessions++
-	p := &Peer{e: e, name: card.String(), done: make(chan struct{}), session: e.sessions, due: multirail.Never}
-	p.log = e.log.With("peer", p.name)
-	p.card = card
-	p.wallet, p.account = credit.NewWallet(true), credit.NewAccount(e.budget)
-	e.peers[card.ID] = p
-	e.peerList = append(e.peerList, p)
+func (e *Endpoint) newPeer(addr address.Address) *Peer {
+	p := &Peer{e: e, done: make(chan struct{})}
+	p.task = schedule.Task{Loop: &e.loop, Flusher: (*peerEvents)(p), Due: schedule.Never}
+	p.out = sender{p: p, credit: credit.NewSender(true)}
+	p.in = receiver{p: p, credit: credit.NewReceiver(e.budget)}
+	p.closer.p, p.loss.p = p, p
+	p.paths.Init(&e.host, &p.stream, &p.task, (*peerEvents)(p), addr)
+	p.transfers.Init(&e.host, &p.stream, &p.paths, &p.task, &e.copies)
+	p.rma.Init(&e.domain, &e.host, &p.stream, &p.paths, &p.transfers, &p.task)
+	e.peers.add(p)
 	return p
 }
 
@@ -60,82 +59,83 @@ func (e *Endpoint) newPeer(card address.Card) *Peer {
 func (p *Peer) Endpoint() *Endpoint { return p.e }
 
 // String returns the peer's short name.
-func (p *Peer) String() string { return p.name }
+func (p *Peer) String() string { return p.paths.Name }
 
 // Done is closed when the peer has ended.
 func (p *Peer) Done() <-chan struct{} { return p.done }
 
-// Card returns the peer's address.
-func (p *Peer) Card() address.Card {
-	p.e.acquire()
-	defer p.e.mu.Unlock()
-	return p.card
+// Addr returns the peer's address.
+func (p *Peer) Addr() address.Address {
+	p.e.lock()
+	defer p.e.unlock()
+	return p.paths.Connector.Addr
+}
+
+// EagerLimit is the longest message that now goes with its bytes.
+func (p *Peer) EagerLimit() int {
+	p.e.lock()
+	defer p.e.unlock()
+	return p.paths.EagerLimit
 }
 
 // Err says why the peer ended, or is nil.
 func (p *Peer) Err() error {
-	p.e.acquire()
-	defer p.e.mu.Unlock()
+	p.e.lock()
+	defer p.e.unlock()
 	if p.err == nil {
 		return nil
 	}
-	p.receiptFor(Foreground, p.err).sign()
+	receiptFor(p, Foreground, p.err).handOver()
 	return opError("peer", p, p.err)
 }
 
-// flushSoon asks for a flush at the end of this pass, or of the caller's next wait.
-func (p *Peer) flushSoon() {
-	p.chores = true
-	p.enlist()
-}
-
-func (p *Peer) enlist() {
-	if !p.dirty {
-		p.dirty = true
-		p.e.dirty = append(p.e.dirty, p)
-	}
-}
+func (p *Peer) id() provider.ID { return p.paths.Connector.Addr.ID }
 
 // flush sends all that the peer has ready, most urgent first.
 func (p *Peer) flush() {
-	if p.err != nil {
-		p.shed()
-		return
+	if p.in.reviewDue {
+		p.in.reviewIfCheap()
 	}
-	if p.reviewDue && p.inbound.Len() <= maxPromptReview {
-		p.reviewCancelled()
+	p.stream.Resend()
+	p.out.sendQueued()
+	p.rma.Initiator.Flush()
+	p.transfers.Flush()
+	if p.closer.closing && p.err == nil {
+		p.closer.advance()
 	}
-	p.resend()
-	p.sendQueued()
-	p.pull()
-	p.requestAccesses()
-	if p.backlog > 0 {
-		p.push()
-	}
-	if p.closing {
-		p.continueClose()
-	}
-	p.flushPaths()
+	p.paths.Flush()
 }
 
-func (p *Peer) flushPaths() {
-	for _, t := range p.paths {
-		t.flush()
+// tick runs the peer's timers.
+func (p *Peer) tick() {
+	p.task.Due = schedule.Never
+	if p.in.reviewDue {
+		p.in.review()
 	}
-}
-
-// tickBy makes sure that the peer's timers are looked at by then.
-func (p *Peer) tickBy(at time.Duration) {
-	if at < p.due {
-		p.due = at
-		p.e.due = min(p.e.due, at)
+	p.paths.Tick()
+	if p.closer.closing {
+		p.task.FlushSoon()
 	}
 }
 
-func (p *Peer) tickSoon() { p.tickBy(p.e.now + failover.Tick) }
+// onAck takes in the acknowledgement that every frame carries.
+func (p *Peer) onAck(low uint32) error {
+	err := p.stream.OnAck(low)
+	if p.closer.closing {
+		p.task.FlushSoon()
+	}
+	if p.out.flushes.line.Len() > 0 && !p.closer.theyAreClosing {
+		p.out.finishFlushes(p.stream.Acked())
+	}
+	return err
+}
 
-// expel ends a peer that has broken the protocol.
-func (p *Peer) expel(what string) { p.end(fmt.Errorf("%w: %w", ErrPeerLost, violation(what))) }
+// check ends the peer if a part says that it has broken the protocol.
+func (p *Peer) check(violation error) {
+	if violation != nil {
+		p.end(errs.Lost(violation))
+	}
+}
 
 // end finishes the conversation and every operation in it. Messages that arrived
 // whole stay where they are, to be received.
@@ -143,43 +143,84 @@ func (p *Peer) end(cause error) {
 	if p.err != nil {
 		return
 	}
-	e := p.e
-	p.err, p.due = cause, multirail.Never
-	delete(e.peers, p.card.ID)
-	i, _ := slices.BinarySearchFunc(e.peerList, p, func(a, b *Peer) int { return cmp.Compare(a.session, b.session) })
-	e.peerList = slices.Delete(e.peerList, i, i+1)
-
-	p.dropPaths()
-	p.abandonSends(cause)
-	p.abandonStream()
-	p.stopReceiving()
-	p.account.Close(p.remains())
+	e, conns := p.e, p.paths.Conns
+	p.err, p.ring, p.task.Due = cause, nil, schedule.Never
+	e.peers.remove(p)
+	p.paths.Close()
+	for _, c := range conns {
+		p.rma.ConnClosed(c)
+	}
+	unconfirmed := p.stream.End(wire.Message, p.out.lastMessage)
+	p.out.refuse(cause)
+	p.out.abandon(cause)
+	p.out.flushes.finishAll(cause)
+	p.in.stop(cause)
+	p.in.credit.Close(p.remains())
 	p.connects.finishAll(cause)
-	if p.tally.unmatched.Messages > 0 {
-		e.departed[p.card.ID] = p
+	if p.in.unmatched.Messages > 0 {
+		e.peers.ended[p.id()] = p
 	}
 	e.dropFreeOps()
-	e.tally.gone.add(p.counts())
-	p.recordEnd()
+	e.totals.Add(p.paths.Counts())
+	p.loss.end(unconfirmed)
+
+	level := slog.LevelInfo
+	if errors.Is(cause, errs.PeerLost) || errors.Is(cause, errs.Auth) || errors.Is(cause, errs.NoProvider) {
+		level = slog.LevelWarn
+	}
+	e.host.Log.Log(context.Background(), level, "peer ended", "peer", p.paths.Name, "reason", cause)
+	p.closer.waiters.finishAll(nil)
 	close(p.done)
-	p.flushSoon()
+	p.task.FlushSoon()
 }
 
-// remains is an upper bound on the memory that the peer takes once it has been shed.
-func (p *Peer) remains() int {
-	const peerSize, linkSize, railSize = 4096, 1024, 256
-	return peerSize + len(p.links)*linkSize + len(p.card.Rails)*railSize + 4*len(p.err.Error())
-}
-
-// shed frees what an ended peer grew to hold, since Accept or the program may keep it
+// release frees what an ended peer grew to hold, since Accept or the program may keep it
 // for long. It waits for the end of the pass, as end's callers may be using these.
-func (p *Peer) shed() {
-	p.queued, p.waitingAccesses, p.flushes = opQueue{}, opQueue{}, opQueue{}
-	p.pusher, p.requests, p.extents = pusher{}, slots.Table[accessRequest]{}, nil
-	p.keyed, p.keyedLanes = nil, nil
-	p.plan, p.paths, p.greetings, p.connects, p.closers = multirail.Plan{}, nil, nil, opQueue{}, opQueue{}
-	p.taken, p.log = match.History{}, p.e.log
-	if p.inbound.Len() == 0 {
-		p.inbound, p.puller, p.served = slots.Table[*op]{}, puller{}, nil
+func (p *Peer) release() {
+	p.out.queued, p.out.flushes, p.connects, p.closer.waiters = opQueue{}, opQueue{}, opQueue{}, opQueue{}
+	p.in.taken = match.History{}
+	p.transfers.Release()
+	p.rma.Release()
+}
+
+// remains is an upper bound on the memory that the peer takes once it is released.
+func (p *Peer) remains() int {
+	const peerSize, pathSize, railSize = 3 << 10, 1 << 10, 256
+	return peerSize + len(p.paths.Describe())*pathSize + len(p.paths.Connector.Addr.Rails)*railSize + 4*len(p.err.Error())
+}
+
+// peerEvents is a Peer as the parts below see it: their failover.Owner and schedule.Flusher.
+type peerEvents Peer
+
+func (v *peerEvents) Flush(work bool) {
+	switch p := (*Peer)(v); {
+	case !work:
+		p.paths.Flush()
+	case p.err == nil:
+		p.flush()
+	default:
+		p.release()
 	}
 }
+
+func (v *peerEvents) Dial(port *failover.Port, local, remote provider.Rail) (*failover.Conn, error) {
+	c := v.e.newConn(port, handshake.Dial(v.e.host.Addr.ID, v.paths.Connector.Addr))
+	c.peer = (*Peer)(v)
+	return &c.Conn, c.dial(local, remote)
+}
+
+func (v *peerEvents) Abandon(c *failover.Conn) bool {
+	if c.Closed() {
+		v.rma.ConnClosed(c)
+	}
+	return v.transfers.Abandon(c)
+}
+
+func (v *peerEvents) Changed(path failover.PathInfo) {
+	for _, w := range v.e.watchers {
+		w.tell(PathEvent{Peer: (*Peer)(v), Path: path})
+	}
+}
+
+func (v *peerEvents) Transfers() (incoming, outgoing int) { return v.transfers.Len() }
+func (v *peerEvents) End(cause error)                     { (*Peer)(v).end(cause) }

@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
 
+	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/rma"
 )
 
 // A Pending is an operation that has not ended, or a message that has no receive.
@@ -19,29 +22,23 @@ type Pending struct {
 
 // Pending lists all that waits, and why: receives, then messages, then peer by peer.
 func (e *Endpoint) Pending() []Pending {
-	e.acquire()
-	defer e.mu.Unlock()
+	e.lock()
+	defer e.unlock()
 	var list pendingList
-	for _, entry := range e.receives.All() {
-		reason := "a matching message"
-		if p := entry.Value.peer; p != nil {
-			reason = p.orAPath(reason)
-		}
-		list.add(entry.Value, reason)
+	for _, entry := range e.matcher.receives.All() {
+		o := entry.Value
+		list.add(tagged(opNames[o.kind], o.peer, entry.Pattern, len(o.buf)), "a matching message")
 	}
-	for _, entry := range e.probes.All() {
-		list = append(list, Pending{
-			Kind: "probe", Peer: entry.Value.from, Tagged: true, Space: entry.Space, Tag: entry.Tag, Ignore: entry.Ignore, WaitsFor: "a matching message",
-		})
+	for _, entry := range e.matcher.probes.All() {
+		list.add(tagged("probe", entry.Value.from, entry.Pattern, 0), "a matching message")
 	}
-	for _, entry := range e.messages.All() {
-		m := entry.Value
-		list = append(list, Pending{
-			Kind: "message", Peer: m.from, Tagged: true, Space: entry.Space, Tag: entry.Tag, Len: m.size, WaitsFor: "a matching receive",
-		})
+	for _, entry := range e.matcher.messages.All() {
+		m := tagged("message", entry.Value.from, entry.Pattern, entry.Value.size)
+		m.WaitsFor = "a matching receive"
+		list = append(list, m)
 	}
-	for _, p := range e.peerList {
-		p.listPending(&list)
+	for _, p := range e.peers.list {
+		list.addPeer(p)
 	}
 	list.addAll(&e.arrivals.acceptors, "a peer to connect")
 	list.addAll(&e.queueWaits, "a request in its queue to end")
@@ -51,17 +48,26 @@ func (e *Endpoint) Pending() []Pending {
 	return list
 }
 
+func tagged(kind string, p *Peer, pattern match.Pattern, length int) Pending {
+	return Pending{Kind: kind, Peer: p, Tagged: true, Space: pattern.Space, Tag: pattern.Tag, Ignore: pattern.Ignore, Len: length}
+}
+
+func (o *op) describe() Pending {
+	if o.kind == sendOp {
+		return tagged("send", o.peer, match.Pattern{Envelope: o.entry.Envelope}, len(o.buf))
+	}
+	return Pending{Kind: opNames[o.kind], Peer: o.peer, Len: o.status.Size}
+}
+
+func describeAccess(a *rma.Access) Pending { return (*op)(a.Request().(*accessOp)).describe() }
+
 type pendingList []Pending
 
-func (l *pendingList) add(o *op, reason string) {
-	entry := Pending{Kind: opNames[o.kind], Peer: o.peer, Len: max(len(o.buf), o.memory.size), WaitsFor: reason}
-	switch m := o.transfer.message; {
-	case m != nil:
-		entry.Peer, entry.Tagged, entry.Space, entry.Tag = m.from, true, m.entry.Space, m.entry.Tag
-	case o.kind == sendOp:
-		entry.Tagged, entry.Space, entry.Tag = true, o.entry.Space, o.entry.Tag
-	case o.kind == recvOp || o.kind == claimOp:
-		entry.Tagged, entry.Space, entry.Tag, entry.Ignore = true, o.entry.Space, o.entry.Tag, o.entry.Ignore
+// add gives the reason, unless the want of a path comes before it.
+func (l *pendingList) add(entry Pending, reason string) {
+	entry.WaitsFor = reason
+	if entry.Peer != nil {
+		entry.WaitsFor = cmp.Or(entry.Peer.paths.Lack(), reason)
 	}
 	*l = append(*l, entry)
 }
@@ -69,69 +75,57 @@ func (l *pendingList) add(o *op, reason string) {
 func (l *pendingList) addAll(q *opQueue, reason string) {
 	for i := range q.line.Len() {
 		if r := q.line.At(i); r.pending() {
-			l.add(r.op, reason)
+			l.add(r.op.describe(), reason)
 		}
 	}
 }
 
-func (p *Peer) listPending(list *pendingList) {
-	for o := range p.inbound.All() {
-		reason := fmt.Sprintf("the last %d bytes", o.memory.size-max(o.transfer.pulled, o.transfer.arrived.Prefix()))
-		if o.cancelled != nil && o.transfer.reading > 0 {
+func (l *pendingList) addPeer(p *Peer) {
+	for x := range p.transfers.Incoming() {
+		entry, reason := Pending{Kind: "serve", Peer: p, Len: x.Size()}, fmt.Sprintf("the last %d bytes", x.Missing())
+		switch target := x.Target.(type) {
+		case *fetch:
+			entry = tagged("receive", p, target.message.entry.Pattern, len(target.op.buf))
+		case *rma.Access:
+			entry = describeAccess(target)
+		}
+		if x.Stopping() {
 			reason = "the direct copy to stop, since it was cancelled"
 		}
-		list.add(o, p.orAPath(reason))
+		l.add(entry, reason)
 	}
-	for o := range p.outbound.All() {
-		if o.transfer.theirs != 0 {
-			list.add(o, p.orAPath("the peer to take the rest of its bytes"))
-		} else if o.kind == sendOp {
-			list.add(o, p.orAPath("the peer to receive it"))
+	for x := range p.transfers.Outgoing() {
+		entry, reason := Pending{Kind: "serve", Peer: p, Len: x.Size()}, "the peer to take the rest of its bytes"
+		switch source := x.Source.(type) {
+		case *announcement:
+			entry = source.op.describe()
+		case *rma.Access:
+			entry = describeAccess(source)
+		}
+		if x.Wanted() {
+			l.add(entry, reason)
+		} else if entry.Tagged {
+			l.add(entry, "the peer to receive it")
 		}
 	}
-	for r := range p.requests.All() {
-		if o := r.op; r.pending() && (o.transfer.id == 0 || o.kind == writeOp && o.transfer.theirs == 0) {
-			list.add(o, p.orAPath("the peer to answer"))
-		}
-	}
-	list.addAll(&p.queued, p.orAPath(p.whySendsWait()))
-	list.addAll(&p.waitingAccesses, p.orAPath("earlier accesses to be answered"))
-	list.addAll(&p.flushes, p.orAPath("the peer to acknowledge; is it stopped?"))
-	list.addAll(&p.connects, p.orAPath("the handshake"))
-	list.addAll(&p.closers, p.orAPath("the peer to take what was sent"))
+	l.addAll(&p.out.queued, p.out.whySendsWait())
+	p.rma.Initiator.Unsent(func(a *rma.Access, waitsFor string) { l.add(describeAccess(a), waitsFor) })
+	l.addAll(&p.out.flushes, "the peer to acknowledge; is it stopped?")
+	l.addAll(&p.connects, "the handshake")
+	l.addAll(&p.closer.waiters, "the peer to take what was sent")
 }
 
-func (p *Peer) whySendsWait() string {
-	switch o := p.queued.front(); {
+func (s *sender) whySendsWait() string {
+	_, offered := s.p.transfers.Len()
+	switch o := s.queued.front(); {
 	case o == nil:
 		return ""
-	case p.wallet.Tight() && !p.wallet.CanAnnounce():
+	case s.credit.Tight() && !s.credit.CanAnnounce():
 		return "credit: the peer has left too many of our messages unreceived"
-	case !p.wallet.CanSend(credit.Cost(min(len(o.buf), p.eagerLimit))) && !p.wallet.Tight():
+	case !s.credit.CanSend(credit.Cost(min(len(o.buf), s.p.paths.EagerLimit))) && !s.credit.Tight():
 		return "credit, which the peer has yet to renew; is it stopped?"
-	case p.outbound.Len() >= maxTransfers:
+	case offered >= bulk.MaxOutgoing:
 		return "earlier sends to be received"
 	}
 	return "room on the path, which the peer has yet to drain; is it stopped?"
-}
-
-// orAPath returns the reason, unless the want of a path comes before it.
-func (p *Peer) orAPath(reason string) string {
-	if p.anyWorking {
-		return reason
-	}
-	var failures []string
-	for _, route := range p.plan.Routes() {
-		if route.Err != nil {
-			failures = append(failures, fmt.Sprintf("%s: %v", route, route.Err))
-		}
-	}
-	reason = "a working path"
-	if !p.connected {
-		reason = "the peer to answer our call"
-	}
-	if len(failures) == 0 {
-		return reason
-	}
-	return reason + " (" + strings.Join(failures[:min(len(failures), 4)], "; ") + ")"
 }

@@ -1,127 +1,108 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
-// A port is an open provider, and the Host that it reports to.
-type port struct {
-	provider.Port
-	e      *Endpoint
-	name   string
-	traits provider.Traits
-	rails  []provider.Rail
-	log    *slog.Logger
-	used   bool // it has had a connection
+// A poller is the part of a provider.Port that progress needs.
+type poller interface {
+	Poll(thorough bool) (busy bool)
+	Arm() (fd int, idle bool)
+}
+
+// ports are what an endpoint polls.
+type ports struct {
+	all          []poller
+	used         []poller // those that have had a connection, and so are worth a quick poll
+	railsChanged bool
+	self         *selfPort
+}
+
+func (ps *ports) use(port poller) {
+	if !slices.Contains(ps.used, port) {
+		ps.used = append(ps.used, port)
+	}
+}
+
+// A portHost is the provider.Host of one port.
+type portHost struct {
+	e    *Endpoint
+	port *failover.Port
+}
+
+func (h *portHost) Accept(driver provider.Conn) provider.Sink {
+	return h.e.unproven.accept(h.port, driver)
+}
+func (h *portHost) RailsChanged() { h.e.ports.railsChanged = true }
+
+// Wake does not need the lock.
+func (h *portHost) Wake() { h.e.waiter.Wake() }
+
+func (e *Endpoint) openPorts() error {
+	var reasons errs.List
+	for _, candidate := range e.config.Providers {
+		err := e.openPort(candidate)
+		if err == nil {
+			continue
+		}
+		err = fmt.Errorf("%s: %w", candidate.Provider.Name(), err)
+		if candidate.Required {
+			return fmt.Errorf("%w: %w", errs.NoProvider, err)
+		}
+		level := slog.LevelInfo
+		if candidate.Named {
+			level = slog.LevelWarn
+		}
+		candidate.Log.Log(context.Background(), level, "provider unavailable", "reason", err)
+		reasons = append(reasons, err)
+	}
+	if len(e.host.Ports) == 0 {
+		return fmt.Errorf("%w: %w", errs.NoProvider, reasons)
+	}
+	return nil
 }
 
 func (e *Endpoint) openPort(c Candidate) error {
-	pt := &port{e: e, name: c.Provider.Name(), log: c.Log.With("endpoint", e.card.String())}
-	opened, err := c.Provider.Open(pt, provider.Options{Node: e.card.Node, Endpoint: e.card.ID, Log: pt.log, Rails: e.config.Rails})
+	addr := e.host.Addr
+	port := &failover.Port{Name: c.Provider.Name(), Log: c.Log.With("endpoint", addr.String())}
+	driver, err := c.Provider.Open(&portHost{e, port}, provider.Options{Node: addr.Node, Endpoint: addr.ID, Log: port.Log, Rails: e.config.Rails})
 	if err != nil {
 		return err
 	}
-	pt.Port, pt.traits = opened, opened.Traits()
-	if pt.traits.MaxBody < provider.MinBody {
-		return errors.Join(fmt.Errorf("its MaxBody is %d, and must be at least %d", pt.traits.MaxBody, provider.MinBody), opened.Close())
+	port.Driver, port.Traits = driver, driver.Traits()
+	if port.Traits.MaxBody < provider.MinBody {
+		return errors.Join(fmt.Errorf("its MaxBody is %d, and must be at least %d", port.Traits.MaxBody, provider.MinBody), driver.Close())
 	}
-	e.ports, e.polled = append(e.ports, pt), append(e.polled, opened)
+	e.host.Ports, e.ports.all = append(e.host.Ports, port), append(e.ports.all, driver)
 	return nil
 }
 
 func (e *Endpoint) closePorts() error {
-	var errs []error
-	for _, pt := range e.ports {
-		if err := pt.Close(); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", pt.name, err))
+	var failures []error
+	for _, port := range e.host.Ports {
+		if err := port.Driver.Close(); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", port.Name, err))
 		}
 	}
-	e.ports, e.polled, e.connected = nil, nil, nil
-	return errors.Join(errs...)
-}
-
-// use has the port polled on every pass, now that it has a connection.
-func (pt *port) use() {
-	if !pt.used && pt.Port != nil {
-		pt.used = true
-		pt.e.connected = append(pt.e.connected, pt.Port)
-	}
-}
-
-// Accept implements provider.Host.
-func (pt *port) Accept(conn provider.Conn) provider.Sink { return pt.e.greetStranger(pt, conn) }
-
-// RailsChanged implements provider.Host.
-func (pt *port) RailsChanged() { pt.e.railsMoved = true }
-
-// Wake implements provider.Host. It does not need the lock.
-func (pt *port) Wake() { pt.e.waiter.Wake() }
-
-// eagerLimit is the longest message that goes by this port with its bytes. On a
-// path that can fail, it must also fit any other path that might take over.
-func (pt *port) eagerLimit() int {
-	limit := min(pt.traits.MaxBody, bufpool.MaxSize)
-	if pt.traits.MaxEager > 0 {
-		limit = min(limit, pt.traits.MaxEager)
-	}
-	if !pt.traits.Lossless {
-		for _, other := range pt.e.ports {
-			limit = min(limit, other.traits.MaxBody)
-		}
-	}
-	return limit
-}
-
-// readRails brings the card up to date with the providers.
-func (e *Endpoint) readRails() {
-	var all []address.Rail
-	for _, pt := range e.ports {
-		for _, rail := range pt.Rails() {
-			all = append(all, address.Rail{Provider: pt.name, Rail: rail})
-		}
-	}
-	kept, left := address.Fit(all)
-	if len(left) > 0 {
-		e.log.Warn("some rails do not fit in an address; choose with WEFT_RAILS", "unused", describeRails(left))
-	}
-	e.card.Rails = kept
-	e.generation++
-	for _, pt := range e.ports {
-		pt.rails = railsOf(pt.name, kept)
-	}
+	e.host.Ports, e.ports = nil, ports{}
+	return errors.Join(failures...)
 }
 
 // followRails reacts to links and addresses that have come or gone.
 func (e *Endpoint) followRails() {
-	e.railsMoved = false
-	e.readRails()
-	e.log.Info("rails changed", "rails", describeRails(e.card.Rails))
-	for _, p := range slices.Clone(e.peerList) {
-		p.localRailsMoved()
+	e.ports.railsChanged = false
+	e.host.ReadRails()
+	e.host.Log.Info("rails changed", "rails", address.Describe(e.host.Addr.Rails))
+	for _, p := range slices.Clone(e.peers.list) {
+		p.paths.Connector.LocalRailsChanged()
 	}
-}
-
-func railsOf(name string, all []address.Rail) []provider.Rail {
-	var rails []provider.Rail
-	for _, rail := range all {
-		if rail.Provider == name {
-			rails = append(rails, rail.Rail)
-		}
-	}
-	return rails
-}
-
-func describeRails(rails []address.Rail) []string {
-	var names []string
-	for _, rail := range rails {
-		names = append(names, rail.Provider+":"+rail.Device)
-	}
-	return slices.Compact(names)
 }

@@ -9,13 +9,11 @@ import (
 // A probe waits for a message to be left waiting. It is not an op, since nobody
 // should spin or hurry on its account.
 type probe struct {
-	entry   match.Entry[*probe]
-	from    *Peer
-	status  Status
-	err     error
-	role    Role
-	receipt receipt
-	done    chan struct{}
+	entry match.Entry[*probe]
+	from  *Peer
+	role  Role
+	done  chan struct{}
+	completion
 }
 
 // Peek describes the message that a receive would take now.
@@ -29,10 +27,10 @@ func (e *Endpoint) Peek(s Selector) (Status, bool) {
 		s.From.start()
 	}
 	pattern := s.pattern()
-	m := e.findMessage(&pattern)
+	m := e.matcher.find(&pattern)
 	if m == nil {
 		e.poll()
-		m = e.findMessage(&pattern)
+		m = e.matcher.find(&pattern)
 	}
 	if m == nil {
 		return Status{}, false
@@ -42,42 +40,45 @@ func (e *Endpoint) Peek(s Selector) (Status, bool) {
 
 // Probe is Peek that waits.
 func (e *Endpoint) Probe(ctx context.Context, role Role, s Selector) (Status, error) {
-	b := e.startProbe(role, s, ctx.Err())
+	b := &probe{from: s.From, role: role, done: make(chan struct{})}
+	e.lock()
+	e.matcher.postProbe(b, s, ctx.Err())
+	e.unlock()
 	select {
 	case <-b.done:
 	case <-ctx.Done():
-		e.acquire()
-		defer e.mu.Unlock()
+		e.lock()
+		defer e.unlock()
 		if b.entry.Queued() {
-			e.probes.Remove(&b.entry)
-			b.fail(ctx.Err())
+			e.matcher.failProbe(&b.entry, ctx.Err())
 		}
 	}
-	b.receipt.sign()
+	b.handOver()
 	return b.status, b.err
 }
 
-func (e *Endpoint) startProbe(role Role, s Selector, refusal error) *probe {
-	e.lock()
-	defer e.unlock()
-	b := &probe{from: s.From, role: role, done: make(chan struct{})}
-	if s.From != nil && s.From.e != e {
+func (m *matcher) postProbe(b *probe, s Selector, refusal error) {
+	if s.From != nil && s.From.e != m.e {
 		b.from, refusal = nil, errForeignPeer
 	}
 	if refusal != nil {
 		b.fail(refusal)
-		return b
+		return
 	}
-	e.order++
-	b.entry.Pattern, b.entry.Order, b.entry.Value = s.pattern(), e.order, b
-	if m := e.findMessage(&b.entry.Pattern); m != nil {
-		b.succeed(m)
-	} else if err := e.whyNoneCanCome(b.from, s.Space); err != nil {
+	m.order++
+	b.entry.Pattern, b.entry.Order, b.entry.Value = s.pattern(), m.order, b
+	if found := m.find(&b.entry.Pattern); found != nil {
+		b.succeed(found)
+		return
+	}
+	if err := m.whyNoneCanCome(b.from, s.Space); err != nil {
 		b.fail(err)
-	} else if e.probes.Add(&b.entry); b.from != nil {
+		return
+	}
+	m.probes.Add(&b.entry)
+	if b.from != nil {
 		b.from.start()
 	}
-	return b
 }
 
 func (b *probe) succeed(m *message) {
@@ -86,23 +87,6 @@ func (b *probe) succeed(m *message) {
 }
 
 func (b *probe) fail(cause error) {
-	b.err, b.receipt = opError("probe", b.from, cause), b.from.receiptFor(b.role, cause)
+	b.err, b.receipt = opError("probe", b.from, cause), receiptFor(b.from, b.role, cause)
 	close(b.done)
-}
-
-// answerProbes tells of a message that has begun to wait.
-func (e *Endpoint) answerProbes(m *message) {
-	for entry := e.probes.Take(m.entry.Envelope); entry != nil; entry = e.probes.Take(m.entry.Envelope) {
-		entry.Value.succeed(m)
-	}
-}
-
-type probeEntry = match.Entry[*probe]
-
-// failProbes fails those that next gives, until it gives nil.
-func (e *Endpoint) failProbes(next func() *probeEntry, cause error) {
-	for entry := next(); entry != nil; entry = next() {
-		e.probes.Remove(entry)
-		entry.Value.fail(cause)
-	}
 }

@@ -12,10 +12,7 @@ const (
 
 	thoroughEvery = 200 * time.Microsecond
 
-	// A timer this late means that the process was stopped or starved.
-	pauseThreshold = 500 * time.Millisecond
-
-	// longestSleep lets providers sweep for what a faulty peer failed to signal. It is
+	// longestSleep lets providers look for what a faulty peer failed to signal. It is
 	// long, since a thousand processes that wake each second keep a core busy.
 	longestSleep = 30 * time.Second
 
@@ -23,64 +20,42 @@ const (
 	creditReview = time.Second
 )
 
-// A poller is the part of a provider.Port that progress needs.
-type poller interface {
-	Poll(thorough bool) (busy bool)
-	Arm() (fd int, idle bool)
-}
-
-// A timekeeper is the endpoint's clock. Its time leaves out the process's own
-// pauses, so that no peer is blamed for them.
-type timekeeper struct {
-	clock  func() time.Duration
-	paused time.Duration
-	now    time.Duration // the last reading
-
-	due          time.Duration // the earliest timer
-	nextThorough time.Duration
-	passes       uint
-}
-
-func (k *timekeeper) readClock() {
-	now := k.clock() - k.paused
-	if late := now - max(k.due, k.now); late > pauseThreshold {
-		k.paused += late
-		now -= late
-		k.nextThorough = 0
-	}
-	k.now = now
-}
-
 // progress is one pass over everything. It reports whether there was any work.
 func (e *Endpoint) progress(thorough bool) (busy bool) {
+	loop := &e.loop
 	thorough, e.armed = thorough || e.armed, false
-	if e.passes++; thorough || e.passes%passesPerClock == 0 {
-		e.readClock()
-		if thorough = thorough || e.now >= e.nextThorough; thorough {
-			e.nextThorough = e.now + thoroughEvery
-		}
+	e.passes++
+	if thorough || e.passes%passesPerClock == 0 {
+		loop.ReadClock()
+		thorough = thorough || loop.Now >= loop.NextThorough
 	}
-	ports := e.connected
+	ports := e.ports.used
 	if thorough {
-		ports = e.polled
+		ports, loop.NextThorough = e.ports.all, loop.Now+thoroughEvery
 	}
 	for _, port := range ports {
 		busy = port.Poll(thorough) || busy
 	}
-	if e.railsMoved {
+	if e.ports.railsChanged {
 		e.followRails()
 	}
 	// Timers follow a thorough poll, so that they judge by all that has arrived.
-	if thorough && e.now >= e.due {
+	if thorough && loop.Now >= loop.Due {
 		e.runTimers()
 	}
 	e.flush()
-	return busy || len(e.dirty) > 0
+	return busy || len(loop.Dirty) > 0
+}
+
+// poll is one pass for a caller that does not wait.
+func (e *Endpoint) poll() {
+	e.progress(false)
+	e.callerPolled = true
 }
 
 // flush sends what has been held back, and closes what has been given up.
 func (e *Endpoint) flush() {
-	if len(e.dirty) > 0 || len(e.doomed) > 0 || e.closing {
+	if len(e.loop.Dirty) > 0 || e.host.HasConnsToClose() || e.closing {
 		e.finishPass()
 	}
 }
@@ -88,40 +63,31 @@ func (e *Endpoint) flush() {
 func (e *Endpoint) finishPass() {
 	// A peer with more to send than its turn allows joins the list again.
 	e.batch++
-	n := len(e.dirty)
+	n := len(e.loop.Dirty)
 	for i := range n {
-		p := e.dirty[i]
-		if p.dirty = false; p.chores {
-			p.chores = false
-			p.flush()
-		} else {
-			p.flushPaths()
-		}
+		e.loop.Dirty[i].Flush()
 	}
-	e.dirty = slices.Delete(e.dirty, 0, n)
-
-	for _, conn := range e.doomed {
-		conn.Close()
+	e.loop.Dirty = slices.Delete(e.loop.Dirty, 0, n)
+	if e.host.HasConnsToClose() {
+		e.host.CloseConns()
 	}
-	e.doomed = slices.Delete(e.doomed, 0, len(e.doomed))
-
-	if e.closing && len(e.peerList) == 0 && e.reads == 0 {
+	if e.closing && len(e.peers.list) == 0 && e.copies == 0 {
 		e.drained.finishAll(nil)
 	}
 }
 
 func (e *Endpoint) runTimers() {
-	e.due = e.now + longestSleep
-	// Backwards, since a peer may end and leave the list.
-	for i := len(e.peerList) - 1; i >= 0; i-- {
-		p := e.peerList[i]
-		if e.now >= p.due {
+	loop := &e.loop
+	loop.Due = loop.Now + longestSleep
+	for _, p := range slices.Backward(e.peers.list) { // since one may end and leave the list
+		if loop.Now >= p.task.Due {
 			p.tick()
 		}
-		e.due = min(e.due, p.due)
-		if p.grantCredit(); p.account.Low() {
-			e.due = min(e.due, e.now+creditReview)
+		loop.Due = min(loop.Due, p.task.Due)
+		if p.in.credit.Low() {
+			p.in.grantCredit()
+			loop.Due = min(loop.Due, loop.Now+creditReview)
 		}
 	}
-	e.expireStrangers()
+	e.unproven.expire()
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/fifo"
 )
 
@@ -45,7 +46,7 @@ func (r Request) Notify(q *Queue, id uint64) {
 	case !r.current() || o.awaited:
 		q.push(completion{id: id, err: errStale()})
 	case o.pending:
-		o.awaited, o.queues, o.queue, o.queueID = true, true, q, id
+		o.awaited, o.indirect, o.queue, o.queueID = true, true, q, id
 	default:
 		q.push(o.completion(id))
 		o.free()
@@ -110,7 +111,7 @@ func (q *Queue) Wait(ctx context.Context, limit int, put func(i int, id uint64, 
 	e.flush()
 	for q.done.Len() == 0 {
 		if e.stopped {
-			return 0, opError("wait", nil, ErrClosed)
+			return 0, opError("wait", nil, errs.Closed)
 		}
 		o := e.newOp(queueOp, nil, nil)
 		q.waiters.push(o)
@@ -121,7 +122,7 @@ func (q *Queue) Wait(ctx context.Context, limit int, put func(i int, id uint64, 
 	}
 	for ; n < limit && q.done.Len() > 0; n++ {
 		c := q.done.Pop()
-		c.sign()
+		c.handOver()
 		put(n, c.id, c.status, c.err)
 	}
 	return n, nil

@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
 // A message that was not delivered is reported: by the error of its own request, by any
@@ -31,18 +34,20 @@ type losses struct {
 	// of another endpoint may hand an error over. Nothing else is locked under it.
 	mu    sync.Mutex
 	count int
-	named []*Peer
+	named []*loss
 }
 
 // A loss is what one peer may have missed.
 type loss struct {
+	p *Peer
+
 	undelivered int   // sends that failed during Close, or completed and were never acknowledged
 	unclaimed   int   // other failed sends, whose errors no caller has taken
 	cause       error // of the latest of those failures
 
 	ended   bool
 	closed  bool // by us, before it ended
-	told    bool // a caller knows that it has ended
+	told    bool // a caller knows that the peer has closed or is lost
 	counted bool // among the losses
 }
 
@@ -53,66 +58,37 @@ func (l *loss) messages() int {
 	return l.undelivered + l.unclaimed
 }
 
-// updateLoss changes the peer's loss, and keeps the endpoint's in step.
-func (p *Peer) updateLoss(change func(*loss)) {
-	all, l := &p.e.losses, &p.loss
+// update makes a change, and keeps the endpoint's losses in step.
+func (l *loss) update(change func()) {
+	all := &l.p.e.losses
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	change(l)
+	change()
 	unreported := l.ended && l.messages() > 0 && (l.closed || !l.told)
 	switch {
 	case unreported == l.counted:
 	case unreported:
 		all.count++
 		if len(all.named) < maxNamedLosses {
-			all.named = append(all.named, p)
+			all.named = append(all.named, l)
 		}
 	default:
 		all.count--
-		all.named = slices.DeleteFunc(all.named, func(other *Peer) bool { return other == p })
+		all.named = slices.DeleteFunc(all.named, func(other *loss) bool { return other == l })
 	}
 	l.counted = unreported
 }
 
-// A receipt is what a caller learns by being handed an error.
-type receipt struct {
-	peer      *Peer // nil if nothing
-	unclaimed bool  // that this send failed
-	ended     bool  // that the peer has ended
-}
-
-// receiptFor describes an error that concerns the peer, which may be nil.
-func (p *Peer) receiptFor(role Role, cause error) receipt {
-	if p == nil || role != Foreground {
-		return receipt{}
-	}
-	return receipt{peer: p, ended: p.err != nil && errors.Is(cause, p.err) || p.theyAreClosing && errors.Is(cause, ErrPeerClosed)}
-}
-
-// sign records that a caller has the error. It does not need the endpoint's lock.
-func (r receipt) sign() {
-	if !r.unclaimed && !r.ended {
+// add counts an op that is about to fail, if it had something to deliver.
+func (l *loss) add(o *op, cause error) {
+	if !o.counted || errors.Is(cause, context.Canceled) || errors.Is(cause, context.DeadlineExceeded) {
 		return
 	}
-	r.peer.updateLoss(func(l *loss) {
-		l.told = l.told || r.ended
-		if r.unclaimed && l.unclaimed > 0 {
-			l.unclaimed--
-		}
-	})
-}
-
-// countFailure adds an op that has failed to its peer's loss, if it had something to deliver.
-func (o *op) countFailure(cause error) {
-	delivers := o.kind.outgoing() && o.kind != readOp && o.role != Expendable
-	if !delivers || o.afterClose || errors.Is(cause, context.Canceled) || errors.Is(cause, context.DeadlineExceeded) {
-		return
-	}
-	p := o.peer
-	o.receipt.unclaimed = !p.closing && o.role == Foreground
-	p.updateLoss(func(l *loss) {
+	closing := l.p.closer.closing
+	o.receipt.unclaimed = !closing && o.role == Foreground
+	l.update(func() {
 		l.cause = cause
-		if p.closing {
+		if closing {
 			l.undelivered++
 		} else {
 			l.unclaimed++
@@ -120,35 +96,76 @@ func (o *op) countFailure(cause error) {
 	})
 }
 
+// end counts the messages that were never acknowledged, unless the peer chose to drop them.
+func (l *loss) end(unacknowledged int) {
+	c := &l.p.closer
+	l.update(func() {
+		l.ended, l.closed = true, c.closing
+		if !c.theyAreClosing {
+			l.undelivered += unacknowledged
+		}
+	})
+}
+
 // takeReport says, once, what was not delivered to a peer that has ended.
-func (p *Peer) takeReport() error {
+func (l *loss) takeReport() error {
 	var count int
 	var cause error
-	p.updateLoss(func(l *loss) {
+	l.update(func() {
 		count, cause = l.messages(), l.cause
 		l.undelivered, l.unclaimed = 0, 0
 	})
-	switch {
-	case count == 0:
+	if count == 0 {
 		return nil
-	case errors.Is(p.err, ErrPeerLost) || cause == nil && p.gaveUp == nil:
+	}
+	p := l.p
+	cause = cmp.Or(p.closer.gaveUp, cause, p.err)
+	if errors.Is(p.err, errs.PeerLost) {
 		cause = p.err
-	case p.gaveUp != nil:
-		cause = p.gaveUp
 	}
 	return opError("close", p, fmt.Errorf("up to %d messages may not have been delivered: %w", count, cause))
 }
 
 // takeReports is takeReport for every peer whose loss is still unreported.
-func (all *losses) takeReports() (errs []error) {
+func (all *losses) takeReports() (reports []error) {
 	all.mu.Lock()
 	named, more := slices.Clone(all.named), all.count-len(all.named)
 	all.mu.Unlock()
-	for _, p := range named {
-		errs = append(errs, p.takeReport())
+	for _, l := range named {
+		reports = append(reports, l.takeReport())
 	}
 	if more > 0 {
-		errs = append(errs, opError("close", nil, fmt.Errorf("messages to %d more peers may not have been delivered: %w", more, ErrPeerLost)))
+		reports = append(reports, opError("close", nil, fmt.Errorf("messages to %d more peers may not have been delivered: %w", more, errs.PeerLost)))
 	}
-	return errs
+	return reports
+}
+
+// A receipt is what a caller learns by being handed an error.
+type receipt struct {
+	loss      *loss // nil if nothing
+	unclaimed bool  // that this send failed
+	ended     bool  // that the peer has closed or is lost
+}
+
+// receiptFor describes an error that concerns a peer, which may be nil.
+func receiptFor(p *Peer, role Role, cause error) receipt {
+	if p == nil || role != Foreground {
+		return receipt{}
+	}
+	ended := p.err != nil && errors.Is(cause, p.err) || p.closer.theyAreClosing && errors.Is(cause, errs.PeerClosed)
+	return receipt{loss: &p.loss, ended: ended && !p.closer.closing}
+}
+
+// handOver records that a caller has the error. It does not need the endpoint's lock.
+func (r receipt) handOver() {
+	if !r.unclaimed && !r.ended {
+		return
+	}
+	l := r.loss
+	l.update(func() {
+		l.told = l.told || r.ended
+		if r.unclaimed && l.unclaimed > 0 {
+			l.unclaimed--
+		}
+	})
 }

@@ -1,6 +1,10 @@
 package engine
 
-import "context"
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/internal/errs"
+)
 
 // A Request names one use of an op.
 type Request struct {
@@ -12,11 +16,11 @@ func (r Request) current() bool { return r.op.generation == r.generation }
 
 func (r Request) pending() bool { return r.current() && r.op.pending }
 
-func errStale() error { return opError("wait", nil, ErrStale) }
+func errStale() error { return opError("wait", nil, errs.Stale) }
 
 func (r Request) wait(ctx context.Context) (Status, error) {
 	c := r.complete(ctx)
-	c.sign()
+	c.handOver()
 	return c.status, c.err
 }
 
@@ -48,7 +52,8 @@ func (r Request) Done() bool {
 	e := r.op.e
 	e.lock()
 	defer e.unlock()
-	if e.flush(); r.pending() {
+	e.flush()
+	if r.pending() {
 		e.poll()
 	}
 	return !r.pending()

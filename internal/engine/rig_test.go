@@ -6,16 +6,18 @@ import (
 	"log/slog"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/sock"
 	"github.com/weft-fabric/weft/providers/shm"
 )
 
-// A rig is endpoints on real shared memory that have no keeper and whose clock stands
+// A rig is endpoints on real shared memory that have no background goroutine and whose clock stands
 // still. Nothing happens but what the test calls for, and no timer makes up for a slip.
 type rig struct {
 	t    *testing.T
@@ -51,9 +53,9 @@ func (r *rig) open() *Endpoint {
 
 // connect also warms both sides up, since a first message takes no short cut.
 func (r *rig) connect(from, to *Endpoint) (a, b *Peer) {
-	a, err := from.Peer(address.Target{Card: to.Card()})
+	a, err := from.Peer(address.Target{Address: to.Addr()})
 	require.NoError(r.t, err)
-	b, err = to.Peer(address.Target{Card: from.Card()})
+	b, err = to.Peer(address.Target{Address: from.Addr()})
 	require.NoError(r.t, err)
 	var requests []Request
 	for _, p := range []*Peer{a, b} {
@@ -119,3 +121,6 @@ func (c *countdown) Err() error {
 	}
 	return nil
 }
+
+// sinkOf returns the conn whose first field c is.
+func sinkOf(c *failover.Conn) *conn { return (*conn)(unsafe.Pointer(c)) }

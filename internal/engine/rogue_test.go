@@ -12,23 +12,27 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/rma"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
 func connectedSim(t *testing.T, seed uint64) *sim {
 	s := newSim(t, seed)
 	s.hosts[0].peer.start()
-	s.until("a connection", func() bool { return s.hosts[0].peer.connected && s.hosts[1].peer.connected })
+	s.until("a connection", func() bool {
+		return s.hosts[0].peer.paths.Connector.Connected() && s.hosts[1].peer.paths.Connector.Connected()
+	})
 	return s
 }
 
 // inject has the host's peer seem to send a frame, in sequence if it needs to be.
 func (h *simHost) inject(header wire.Header, body []byte) {
 	var head provider.Head
-	header.Seq += uint32(h.peer.inbox.Next())
-	header.Ack += uint32(h.peer.outbox.Safe())
+	header.Seq += uint32(h.peer.stream.Received())
+	header.Ack += uint32(h.peer.stream.Safe())
 	header.Encode(&head)
-	h.peer.paths[0].Frame(&head, body)
+	sinkOf(h.peer.paths.Conns[0]).Frame(&head, body)
 }
 
 func TestCorruptFramesEndThePeerWithTheReason(t *testing.T) {
@@ -53,8 +57,8 @@ func TestCorruptFramesEndThePeerWithTheReason(t *testing.T) {
 		h.inject(c.header, c.body)
 		require.False(t, receive.pending(), want)
 		_, err := receive.op.outcome()
-		assert.ErrorIs(t, err, ErrPeerLost)
-		assert.ErrorIs(t, err, ErrProtocol)
+		assert.ErrorIs(t, err, errs.PeerLost)
+		assert.ErrorIs(t, err, errs.Protocol)
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -62,7 +66,7 @@ func TestCorruptFramesEndThePeerWithTheReason(t *testing.T) {
 func TestAMalformedBundleEndsThePeerAfterItsWholeMessages(t *testing.T) {
 	for _, rest := range [][]byte{{1}, {0, 0, 0, 0, 0, 0, 0, 0, 2, 0, 'x'}} {
 		h := connectedSim(t, 1).hosts[0]
-		h.peer.paths[0].lossless = true
+		h.peer.paths.Conns[0].Lossless = true
 		buf := make([]byte, 1)
 		first, second := h.e.PostRecv(Selector{From: h.peer}, buf), h.e.PostRecv(Selector{From: h.peer}, nil)
 		h.inject(wire.Header{Kind: wire.Bundle}, append([]byte{0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 'a'}, rest...))
@@ -73,49 +77,55 @@ func TestAMalformedBundleEndsThePeerAfterItsWholeMessages(t *testing.T) {
 	}
 }
 
+// firstID is that of a conversation's first request, or its first transfer.
+const firstID = 1 << 32
+
 func TestARequestOrAnswerOfTheWrongLengthEndsThePeer(t *testing.T) {
 	for want, misbehave := range map[string]func(h *simHost){
 		"malformed one-sided request": func(h *simHost) {
-			key := h.region.key
-			h.inject(wire.Header{Kind: wire.Load, B: key.ID}, wire.Extent{Length: maxInline + 1}.Append(key.Secret[:]))
+			key := h.region.Key()
+			h.inject(wire.Header{Kind: wire.Load, B: key.ID}, wire.Extent{Length: rma.MaxInline + 1}.Append(key.Secret[:]))
 		},
 		"wrong length": func(h *simHost) {
-			read := h.peer.PostTransfer(false, RegionKey{}, []Segment{{0, make([]byte, 8)}})
-			h.inject(wire.Header{Kind: wire.Result, A: read.op.access.id}, make([]byte, 7))
+			h.peer.PostTransfer(false, rma.Key{}, []rma.Segment{{Buf: make([]byte, 8)}})
+			h.inject(wire.Header{Kind: wire.Result, A: firstID}, make([]byte, 7))
 		},
 		"spans segments": func(h *simHost) {
 			buf := make([]byte, 24)
-			read := h.peer.PostTransfer(false, RegionKey{}, []Segment{{0, buf[:8]}, {16, buf[16:]}})
-			assert.Nil(t, h.peer.landing(&wire.Header{A: read.op.transfer.id}, 16, 0))
+			h.peer.PostTransfer(false, rma.Key{}, []rma.Segment{{Buf: buf[:8]}, {Offset: 16, Buf: buf[16:]}})
+			var head provider.Head
+			(&wire.Header{Kind: wire.Chunk, A: firstID}).Encode(&head)
+			assert.Nil(t, sinkOf(h.peer.paths.Primary).Landing(&head, 16, 0))
 		},
 	} {
 		h := connectedSim(t, 1).hosts[0]
 		misbehave(h)
-		assert.ErrorIs(t, h.peer.err, ErrProtocol)
+		assert.ErrorIs(t, h.peer.err, errs.Protocol)
 		assert.ErrorContains(t, h.peer.err, want)
 	}
 }
 
 func TestALeaseGivesNoMoreRightsThanItsRegion(t *testing.T) {
-	for _, rights := range []Access{RemoteRead, RemoteWrite, RemoteAtomic} {
+	for _, rights := range []rma.Rights{rma.RemoteRead, rma.RemoteWrite, rma.RemoteAtomic} {
 		s := connectedSim(t, 1)
 		h := s.hosts[0]
 		s.net.direct = true
 		region, err := h.e.Register(make([]byte, 8), rights)
 		require.NoError(t, err)
-		over := h.peer.paths[0]
-		for right, writing := range map[Access]bool{RemoteRead: false, RemoteWrite: true} {
-			key := leaseKey{region.key, writing}
-			h.inject(h.peer.leaseFrame(wire.Borrow, over, key))
-			_, lent := over.lent[key]
-			assert.Equal(t, rights == right, lent, "rights %03b, writing %v", rights, writing)
+		over := h.peer.paths.Conns[0]
+		for _, flags := range []uint8{0, wire.Writing} {
+			key := region.Key()
+			h.inject(wire.Header{Kind: wire.Borrow, Flags: flags, Conn: over.ID, B: key.ID}, key.Secret[:])
 		}
+		driver := over.Driver.(*simConn)
+		assert.Equal(t, rights == rma.RemoteRead, len(driver.exposed) > 0, "rights %03b", rights)
+		assert.Equal(t, rights == rma.RemoteWrite, len(driver.writable) > 0, "rights %03b", rights)
 	}
 }
 
 func TestAWaitingMessageFitsItsOverhead(t *testing.T) {
 	const hashBuckets = 4 * 2 * 16 // in four indexes, each half empty
-	offer := bufpool.Footprint(len(wire.Offer{Keys: make([]wire.PathKey, wire.MaxKeys)}.Append(nil)))
+	offer := bufpool.Footprint(len(wire.Offer{Keys: make([]wire.ConnKey, wire.MaxKeys)}.Append(nil)))
 	assert.LessOrEqual(t, int(unsafe.Sizeof(message{}))+hashBuckets+offer, credit.Overhead)
 }
 
@@ -139,17 +149,17 @@ func TestSenselessFrames(t *testing.T) {
 		for range 60 {
 			s.send(s.hosts[rng.IntN(2)], 0, 2+rng.IntN(20_000))
 			s.recv(s.hosts[rng.IntN(2)], 0)
-			h.peer.PostTransfer(rng.IntN(2) == 0, s.hosts[1].region.key, s.segments(simReadAt, 20_000))
-			if len(h.peer.paths) > 0 {
+			h.peer.PostTransfer(rng.IntN(2) == 0, s.hosts[1].region.Key(), s.segments(simReadAt, 20_000))
+			if len(h.peer.paths.Conns) > 0 {
 				kind := wire.Ack + wire.Kind(rng.IntN(int(wire.Retire-wire.Ack)))
 				if rng.IntN(3) > 0 {
 					kind = wire.Message + wire.Kind(rng.IntN(int(wire.Rails-wire.Message)))
 				}
-				header := wire.Header{Kind: kind, Flags: uint8(rng.IntN(3)), Path: uint16(rng.IntN(6)), A: plausible(), B: plausible()}
+				header := wire.Header{Kind: kind, Flags: uint8(rng.IntN(3)), Conn: uint16(rng.IntN(6)), A: plausible(), B: plausible()}
 				var body []byte
 				if rng.IntN(2) == 0 {
-					header.Kind, header.B = wire.Load+wire.Kind(rng.IntN(int(wire.Fence-wire.Load+1))), h.region.key.ID
-					body = append(body, h.region.key.Secret[:]...)
+					header.Kind, header.B = wire.Load+wire.Kind(rng.IntN(int(wire.Fence-wire.Load+1))), h.region.Key().ID
+					body = append(body, h.region.region.Key.Secret[:]...)
 				}
 				for range wordsIn(header.Kind) {
 					body = wire.AppendUint64(body, plausible())
@@ -177,7 +187,7 @@ func TestSenselessFrames(t *testing.T) {
 func TestAnotherWireVersionIsRefusedAtOnce(t *testing.T) {
 	s := newSim(t, 1)
 	dialler, acceptor := s.hosts[0], s.hosts[1]
-	connect := dialler.peer.startConnect(dialler.peer.card.Secret)
+	connect := dialler.peer.startConnect(dialler.peer.paths.Connector.Addr.Secret)
 	rewritten := 0
 	for connect.pending {
 		require.Less(t, s.net.now, dialler.e.config.PeerTimeout/10, "the refusal should be quick")
@@ -198,7 +208,7 @@ func TestAnotherWireVersionIsRefusedAtOnce(t *testing.T) {
 	}
 	_, err := connect.outcome()
 	assert.Positive(t, rewritten)
-	assert.ErrorIs(t, err, ErrProtocol)
+	assert.ErrorIs(t, err, errs.Protocol)
 	assert.ErrorContains(t, err, "wire version 7 and this endpoint 2")
 	assert.NoError(t, acceptor.peer.err)
 }

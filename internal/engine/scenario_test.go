@@ -12,8 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // These are situations that random schedules are unlikely to reach.
@@ -76,13 +79,13 @@ func newDuo(t *testing.T, seed uint64, firstCannotDialLossless bool) *duo {
 func connectedDuo(t *testing.T, direct bool) *duo {
 	d := newDuo(t, 1, true)
 	d.lossy.direct, d.lossless.wires[0].silent = direct, [2]bool{true, true}
-	require.NoError(t, d.await(t, d.peers[0].startConnect(d.peers[0].card.Secret)))
+	require.NoError(t, d.await(t, d.peers[0].startConnect(d.peers[0].paths.Connector.Addr.Secret)))
 	d.pass(100 * time.Millisecond)
 	return d
 }
 
 func (d *duo) meet(side int) *Peer {
-	d.peers[side], _ = d.ends[side].Peer(address.Target{Card: d.ends[1-side].Card()})
+	d.peers[side], _ = d.ends[side].Peer(address.Target{Address: d.ends[1-side].Addr()})
 	return d.peers[side]
 }
 
@@ -119,17 +122,17 @@ func TestALosslessPathCanJoinOneThatHoldsFrames(t *testing.T) {
 				for _, c := range d.lossy.hosts[side].conns {
 					c.reset = c.reset || step == 400
 				}
-				if step%5 == 0 && (side == 0 || p.connected) {
+				if step%5 == 0 && (side == 0 || p.paths.Connector.Connected()) {
 					p.PostSend(0, sent[side], nil)
 					sent[side]++
 				}
-				for _, entry := range p.e.messages.All() {
+				for _, entry := range p.e.matcher.messages.All() {
 					require.Equal(t, got[side], entry.Tag, "seed %d", seed)
 					got[side]++
 				}
-				p.e.dropMessages(nil)
+				p.e.matcher.dropAll()
 				require.NoError(t, p.err, "seed %d", seed)
-				mixed += max(0, len(p.paths)-1)
+				mixed += max(0, len(p.paths.Conns)-1)
 			}
 		}
 	}
@@ -141,19 +144,18 @@ func TestALosslessPathTakesOverFramesThatAreStuck(t *testing.T) {
 	d.lossy.wires[0].silent, d.lossless.wires[0].silent = [2]bool{true, true}, [2]bool{}
 	receive := d.ends[1].PostRecv(Selector{}, nil)
 	require.NoError(t, d.await(t, d.peers[0].PostSend(0, 0, nil).op))
-	d.peers[1].dials = true
-	d.peers[1].dialSoon()
+	d.peers[1].paths.Connector.Start()
 	d.pass(10 * time.Millisecond)
-	require.NotNil(t, d.peers[0].sole)
+	require.True(t, d.peers[0].paths.Primary.Lossless)
 	assert.False(t, receive.pending())
 }
 
 func TestAFrameFitsEveryPathThatCouldTakeOver(t *testing.T) {
 	d := newDuo(t, 1, true)
-	roomy := d.ends[0].ports[1]
-	roomy.traits.MaxBody *= 8
-	require.NoError(t, d.await(t, d.peers[0].startConnect(d.peers[0].card.Secret)))
-	require.Same(t, roomy, d.peers[0].primary.port)
+	roomy := d.ends[0].host.Ports[1]
+	roomy.Traits.MaxBody *= 8
+	require.NoError(t, d.await(t, d.peers[0].startConnect(d.peers[0].paths.Connector.Addr.Secret)))
+	require.Same(t, roomy, d.peers[0].paths.Primary.Port)
 	assert.Equal(t, provider.MinBody, d.peers[0].EagerLimit())
 }
 
@@ -162,7 +164,7 @@ func TestCloseOutwaitsAnOutageToSayThatItHasAMessage(t *testing.T) {
 	send := d.peers[0].PostSendSync(0, 0, simBytes[:100])
 	require.NoError(t, d.await(t, d.ends[1].PostRecv(Selector{}, make([]byte, 100)).op))
 	d.lossy.wires[0].silent = [2]bool{true, true}
-	closed := d.peers[1].startClose()
+	closed := d.peers[1].closer.start()
 	d.pass(3 * goodbyeTimeout)
 	require.True(t, send.pending())
 	d.lossy.wires[0].silent = [2]bool{}
@@ -174,11 +176,11 @@ func TestAPeerIsNotBlamedForOurOwnPause(t *testing.T) {
 	d := connectedDuo(t, false)
 	d.lossy.wires[0].silent = [2]bool{true, true}
 	d.pass(5 * time.Second)
-	require.True(t, d.peers[0].watchdog.Lost(time.Hour, time.Minute), "the outage has been noticed")
+	require.Equal(t, failover.Suspect, d.peers[0].paths.Describe()[0].State, "the outage has been noticed")
 	d.step(2 * d.ends[0].config.PeerTimeout)
 	d.lossy.wires[0].silent = [2]bool{}
 	assert.NoError(t, d.await(t, d.peers[0].PostSend(0, 0, nil).op))
-	assert.NoError(t, d.await(t, d.peers[0].startFlush()))
+	assert.NoError(t, d.await(t, d.peers[0].out.startFlush()))
 }
 
 func TestAStoppedPeerIsNotLostEvenIfItsConnectionIs(t *testing.T) {
@@ -190,7 +192,7 @@ func TestAStoppedPeerIsNotLostEvenIfItsConnectionIs(t *testing.T) {
 		for end := d.lossy.now + 2*p.e.config.PeerTimeout; d.lossy.now < end; d.lossy.now += 20 * time.Millisecond {
 			p.e.progress(true)
 		}
-		require.Equal(t, reset, len(p.paths) == 0)
+		require.Equal(t, reset, len(p.paths.Conns) == 0)
 		d.ends[1].PostRecv(Selector{}, nil)
 		assert.NoError(t, d.await(t, send.op), "reset: %v", reset)
 	}
@@ -200,9 +202,9 @@ func TestCloseOutwaitsLingerForAMessageThatIsMoving(t *testing.T) {
 	d := newDuo(t, 1, false)
 	receive := d.ends[1].PostRecv(Selector{}, make([]byte, 8<<20))
 	d.peers[0].PostSend(0, 0, make([]byte, 8<<20))
-	require.NoError(t, d.await(t, d.peers[0].startClose()))
+	require.NoError(t, d.await(t, d.peers[0].closer.start()))
 	assert.Greater(t, d.lossy.now, 5*d.ends[0].config.Linger)
-	assert.NoError(t, d.peers[0].takeReport())
+	assert.NoError(t, d.peers[0].loss.takeReport())
 	assert.NoError(t, d.await(t, receive.op))
 }
 
@@ -210,16 +212,16 @@ func TestCloseReportsWhatADeadPeerNeverReadFromALosslessPath(t *testing.T) {
 	for _, read := range []bool{false, true} {
 		d := newDuo(t, 1, false)
 		p := d.peers[0]
-		require.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
+		require.NoError(t, d.await(t, p.startConnect(p.paths.Connector.Addr.Secret)))
 		require.NoError(t, d.await(t, p.PostSend(0, 0, nil).op))
 		for i := 0; read && i < 20; i++ {
 			d.step(time.Millisecond)
 		}
-		p.sole.Down(provider.ErrGone)
-		if err := p.takeReport(); read {
+		sinkOf(p.paths.Primary).Down(provider.ErrGone)
+		if err := p.loss.takeReport(); read {
 			assert.NoError(t, err)
 		} else {
-			assert.ErrorIs(t, err, ErrPeerLost)
+			assert.ErrorIs(t, err, errs.PeerLost)
 		}
 	}
 }
@@ -229,8 +231,8 @@ func TestFlushAndCloseReportWhatALostPeerNeverAcknowledged(t *testing.T) {
 	p := d.peers[0]
 	d.lossy.wires[0].silent = [2]bool{true, true}
 	require.NoError(t, d.await(t, p.PostSend(0, 0, nil).op))
-	assert.ErrorIs(t, d.await(t, p.startFlush()), ErrPeerLost)
-	assert.ErrorContains(t, p.takeReport(), "up to 1 messages may not have been delivered")
+	assert.ErrorIs(t, d.await(t, p.out.startFlush()), errs.PeerLost)
+	assert.ErrorContains(t, p.loss.takeReport(), "up to 1 messages may not have been delivered")
 }
 
 func TestComingBackAgainAndAgainDoesNotBeatTheBudget(t *testing.T) {
@@ -238,13 +240,13 @@ func TestComingBackAgainAndAgainDoesNotBeatTheBudget(t *testing.T) {
 	server := d.ends[1]
 	visit := func(messages int) error {
 		p := d.meet(0)
-		require.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
+		require.NoError(t, d.await(t, p.startConnect(p.paths.Connector.Addr.Secret)))
 		for range messages {
 			p.PostSend(0, 0, simBytes[:4096])
 		}
-		require.NoError(t, d.await(t, p.startClose()))
+		require.NoError(t, d.await(t, p.closer.start()))
 		d.pass(2 * time.Millisecond)
-		return p.takeReport()
+		return p.loss.takeReport()
 	}
 	for !server.budget.Overdrawn() {
 		require.NoError(t, visit(40))
@@ -259,14 +261,14 @@ func TestComingBackAgainAndAgainDoesNotBeatTheBudget(t *testing.T) {
 	d.meet(0).PostSend(0, 1, simBytes[:8])
 	assert.NoError(t, d.await(t, awaited.op))
 
-	server.dropMessages(nil)
+	server.matcher.dropAll()
 	d.pass(2 * creditReview)
 	assert.NoError(t, visit(40))
 }
 
 func TestASenderResumesWhenAnotherPeersFloodIsDrained(t *testing.T) {
 	d := newDuo(t, 1, false)
-	other := credit.NewAccount(d.ends[1].budget)
+	other := credit.NewReceiver(d.ends[1].budget)
 	other.Hold(d.ends[1].config.UnmatchedBudget)
 	other.Close(0)
 
@@ -276,7 +278,7 @@ func TestASenderResumesWhenAnotherPeersFloodIsDrained(t *testing.T) {
 	for range 2000 {
 		d.step(time.Millisecond)
 	}
-	require.NotNil(t, d.peers[0].queued.front(), "the sender should have stalled")
+	require.NotNil(t, d.peers[0].out.queued.front(), "the sender should have stalled")
 	other.Release(other.Held())
 	assert.NoError(t, d.await(t, d.peers[0].PostSend(0, 1, nil).op))
 }
@@ -284,14 +286,15 @@ func TestASenderResumesWhenAnotherPeersFloodIsDrained(t *testing.T) {
 func TestAnIdlePeerIsLostOnlyWhenItsNetworkIs(t *testing.T) {
 	d := newDuo(t, 1, true)
 	p, timeout := d.peers[0], d.ends[0].config.PeerTimeout
-	require.NoError(t, d.await(t, p.startConnect(p.card.Secret)))
+	require.NoError(t, d.await(t, p.startConnect(p.paths.Connector.Addr.Secret)))
 	for i := range 200 {
-		p.e.newPeer(address.Card{ID: provider.ID{9, byte(i)}})
+		p.e.newPeer(address.Address{ID: provider.ID{9, byte(i)}})
 	}
 	d.lossless.wires[0].silent = [2]bool{true, true}
 	for end := d.lossy.now + 2*timeout; d.lossy.now < end; {
 		d.step(10 * time.Millisecond)
-		require.False(t, d.lossy.now > end-timeout && p.primary.health.Pinging(), "an idle peer was pinged")
+		pinged := slices.ContainsFunc(p.paths.Primary.Driver.(*simConn).out, func(f *simFrame) bool { return wire.Kind(f.head[0]) == wire.Ping })
+		require.False(t, d.lossy.now > end-timeout && pinged, "an idle peer was pinged")
 	}
 	require.NoError(t, p.err)
 
@@ -300,7 +303,7 @@ func TestAnIdlePeerIsLostOnlyWhenItsNetworkIs(t *testing.T) {
 	for p.err == nil && d.lossy.now < cutAt+2*timeout {
 		d.step(10 * time.Millisecond)
 	}
-	assert.ErrorIs(t, p.err, ErrPeerLost)
+	assert.ErrorIs(t, p.err, errs.PeerLost)
 	assert.GreaterOrEqual(t, d.lossy.now-cutAt, timeout)
 	assert.Less(t, d.lossy.now-cutAt, timeout+timeout/8+time.Second)
 }
@@ -310,7 +313,9 @@ func TestAPathKeepsItsHistoryWhenRedialsCross(t *testing.T) {
 		s := connectedSim(t, seed)
 		s.net.reorder = true
 		settled := func() bool {
-			return !slices.ContainsFunc(s.hosts[:], func(h *simHost) bool { return len(h.peer.paths) != len(s.net.wires) || len(h.peer.greetings) > 0 })
+			return !slices.ContainsFunc(s.hosts[:], func(h *simHost) bool {
+				return len(h.peer.paths.Conns) != len(s.net.wires) || len(h.peer.paths.Connector.Pending()) > 0
+			})
 		}
 		s.until("every rail", settled)
 		for _, port := range s.net.hosts {
@@ -321,9 +326,60 @@ func TestAPathKeepsItsHistoryWhenRedialsCross(t *testing.T) {
 		s.until("the reset", func() bool { return !settled() })
 		s.until("every rail again", settled)
 		for _, h := range s.hosts {
-			for _, path := range h.peer.describeLinks() {
+			for _, path := range h.peer.paths.Describe() {
 				require.Positive(t, path.Failovers, "seed %d", seed)
 			}
 		}
 	}
+}
+
+func TestAnotherProgramOnADeadPeersPortIsNotWaitedFor(t *testing.T) {
+	d := newDuo(t, 1, true)
+	p, timeout := d.peers[0], d.ends[0].config.PeerTimeout
+	connect, resets := p.startConnect(p.paths.Connector.Addr.Secret), 0
+	for ; connect.pending; d.lossy.now += 50 * time.Millisecond {
+		require.Less(t, d.lossy.now, 2*timeout)
+		for _, c := range d.lossy.hosts[0].conns {
+			if d.lossy.now%(2*time.Second) == 0 && c.other != nil { // it drops idle connections
+				c.reset = true
+				resets++
+			}
+		}
+		p.e.progress(true)
+	}
+	assert.Greater(t, resets, 10)
+	assert.ErrorIs(t, p.err, errs.PeerLost)
+}
+
+func TestOurOwnCloseTellsNobodyOfAFailedSend(t *testing.T) {
+	d := connectedDuo(t, false)
+	p := d.peers[0]
+	declined := p.PostSendSync(OpenedSpace, 0, nil)
+	d.pass(10 * time.Millisecond)
+	require.False(t, declined.pending())
+	require.NoError(t, d.await(t, p.closer.start()))
+	require.ErrorIs(t, p.Err(), errs.Closed)
+	assert.ErrorIs(t, p.loss.takeReport(), errs.PeerClosed)
+}
+
+func TestAReceiveFromAnyoneSaysWhoseMemoryFaulted(t *testing.T) {
+	d := connectedDuo(t, false)
+	d.peers[0].PostSend(0, 7, badMemory)
+	receive := d.ends[1].PostRecv(Selector{Ignore: ^uint64(0)}, make([]byte, len(badMemory)))
+	d.pass(10 * time.Millisecond)
+	require.False(t, receive.pending())
+	status, err := receive.op.outcome()
+	assert.ErrorIs(t, err, errs.Fault)
+	assert.ErrorContains(t, err, d.peers[1].String())
+	assert.Equal(t, Status{From: d.peers[1], Tag: 7, Size: len(badMemory)}, status)
+}
+
+func TestAPeerWithNoFloorMayNotSendItsBytes(t *testing.T) {
+	h := connectedSim(t, 1).hosts[0]
+	ended := credit.NewReceiver(h.e.budget)
+	ended.Hold(credit.Overhead)
+	ended.Close(2 * credit.MaxOverdraft)
+	h.peer.in.credit = credit.NewReceiver(h.e.budget)
+	h.inject(wire.Header{Kind: wire.Message}, []byte("unasked"))
+	assert.ErrorIs(t, h.peer.err, errOverspent)
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/fifo"
@@ -23,28 +24,27 @@ type selfFrame struct {
 	body []byte
 }
 
-var selfTraits = provider.Traits{Class: provider.Memory, MaxBody: bufpool.MaxSize, Lossless: true}
-
-func (p *Peer) connectSelf() {
-	e := p.e
-	if e.self == nil {
-		e.self = &selfPort{e: e}
-		e.polled, e.connected = append(e.polled, e.self), append(e.connected, e.self)
+func (e *Endpoint) connectSelf(p *Peer) {
+	if e.ports.self == nil {
+		e.ports.self = &selfPort{e: e}
+		e.ports.all = append(e.ports.all, e.ports.self)
+		e.ports.use(e.ports.self)
 	}
+	traits := provider.Traits{Class: provider.Memory, MaxBody: bufpool.MaxSize, Lossless: true}
+	c := e.newConn(&failover.Port{Name: "self", Traits: traits, Log: e.host.Log}, nil)
+	c.peer, e.ports.self.sink = p, c
+	c.attach(e.ports.self)
+	p.session.Theirs, p.out.credit = p.session.Ours, credit.NewSender(p.in.credit.StartedWithFloor())
 	rail := provider.Rail{Device: "self", Addr: "self", Scope: provider.Node}
-	t := (&port{e: e, name: "self", traits: selfTraits, log: e.log}).newPath(awaitingReady)
-	t.peer, t.id, t.route = p, 1, p.plan.Route("self", selfTraits, rail, rail)
-	e.self.sink = t
-	t.attach(e.self)
-	p.theirSession, p.wallet = p.session, credit.NewWallet(p.account.StartedWithFloor())
-	p.establish(t)
+	p.paths.Connector.Accept(&c.Conn, 1, rail, rail)
+	c.establish(0)
 }
 
 func (s *selfPort) Send(head *provider.Head, body []byte) bool {
 	if s.frames.Len() >= selfQueue {
 		return false
 	}
-	s.frames.Push(selfFrame{*head, s.e.buffers.Clone(body)})
+	s.frames.Push(selfFrame{*head, s.e.host.Buffers.Clone(body)})
 	return true
 }
 
@@ -62,7 +62,7 @@ func (s *selfPort) Poll(bool) bool {
 		f := s.frames.Pop()
 		s.head = f.head
 		s.sink.Frame(&s.head, f.body)
-		s.e.buffers.Put(f.body)
+		s.e.host.Buffers.Put(f.body)
 	}
 	if n > 0 {
 		s.sink.Writable()

@@ -11,11 +11,12 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/credit"
-	"github.com/weft-fabric/weft/internal/mailbox"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/ringconn"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
-// Each short cut has a list of things that must not be afoot. These put them afoot.
+// Each short cut has a list of things that that must not be so. These make them so.
 
 // A shortCut passes one small message from a to b. Only b polls.
 type shortCut func(r *rig, a, b *Peer, tag uint64, data []byte) (got []byte)
@@ -60,7 +61,7 @@ func TestShortCutsRenewCreditBeforeTheSenderRunsShort(t *testing.T) {
 			data := simPayload(i, credit.Small)
 			require.Equal(t, data, pass(r, a, b, 1, data))
 			stepAlone(a.e)
-			require.True(t, a.wallet.Ample(), "after message %d", i)
+			require.True(t, a.out.credit.Ample(), "after message %d", i)
 		}
 	})
 }
@@ -97,7 +98,7 @@ func TestShortCutsEndAFlushThatTheyAcknowledge(t *testing.T) {
 		r, a, b := newRig(t)
 		require.NoError(t, b.Send(brief(), 0, 1, nil))
 		stepAlone(a.e) // it has the message, and will not see the flush
-		flush := b.startFlush().request()
+		flush := b.out.startFlush().request()
 		require.True(t, flush.pending())
 		pass(r, a, b, 2, nil)
 		assert.False(t, flush.pending())
@@ -139,12 +140,12 @@ func TestABundleIsForOnePeer(t *testing.T) {
 func TestABundleThatComesTwiceEndsThePeer(t *testing.T) {
 	_, _, b := newRig(t)
 	var head provider.Head
-	(&wire.Header{Kind: wire.Bundle, Seq: uint32(b.inbox.Next()), Ack: uint32(b.outbox.Acked())}).Encode(&head)
-	over := b.primary
+	(&wire.Header{Kind: wire.Bundle, Seq: uint32(b.stream.Received()), Ack: uint32(b.stream.Acked())}).Encode(&head)
+	over := b.ring
 	over.Frame(&head, make([]byte, wire.BundledSize))
 	require.NoError(t, b.Err())
 	over.Frame(&head, make([]byte, wire.BundledSize))
-	assert.ErrorIs(t, b.Err(), ErrProtocol)
+	assert.ErrorIs(t, b.Err(), errs.Protocol)
 }
 
 func TestAPostedReceiveIsPassedOverByAMessageThatItDoesNotMatch(t *testing.T) {
@@ -159,9 +160,9 @@ func TestAPostedReceiveIsPassedOverByAMessageThatItDoesNotMatch(t *testing.T) {
 func TestNoShortCutSendsOnceEitherSideIsClosing(t *testing.T) {
 	r, a, b := newRig(t)
 	b.PostSendSync(0, 1, nil) // which keeps it lingering
-	b.startClose()
+	b.closer.start()
 	r.settle()
-	for p, want := range map[*Peer]error{a: ErrPeerClosed, b: ErrClosed} {
+	for p, want := range map[*Peer]error{a: errs.PeerClosed, b: errs.Closed} {
 		require.NoError(t, p.Err())
 		assert.ErrorIs(t, p.Send(brief(), 0, 2, nil), want)
 		_, err := r.outcome(p.PostSend(0, 2, nil))
@@ -184,11 +185,11 @@ func TestNoShortCutIsTakenOnceTheContextHasEnded(t *testing.T) {
 
 func TestNoShortCutWaitsForAPeerThatHasEnded(t *testing.T) {
 	r, a, b := newRig(t)
-	a.startClose()
+	a.closer.start()
 	r.settle()
 	for range 3 { // the first leaves an op to reuse
 		_, err := r.outcome(b.expect(1, nil))
-		assert.ErrorIs(t, err, ErrPeerClosed)
+		assert.ErrorIs(t, err, errs.PeerClosed)
 	}
 }
 
@@ -198,20 +199,20 @@ func TestAnOutcomeGoesToTheFirstWhoWaitsForIt(t *testing.T) {
 	receive.op.awaited = true // as by a Wait that has let go of the lock
 	r.succeed(a.PostSend(0, 1, nil))
 	_, err := r.outcome(receive)
-	assert.ErrorIs(t, err, ErrStale)
+	assert.ErrorIs(t, err, errs.Stale)
 }
 
-// Posts are held back, and acknowledgements put off, only for a keeper that looks in soon.
-func TestShortCutsRouseAKeeperThatDozes(t *testing.T) {
+// Posts are held back, and acknowledgements put off, only for a background goroutine that looks in soon.
+func TestShortCutsWakeTheBackgroundGoroutine(t *testing.T) {
 	for name, call := range map[string]func(p *Peer){
 		"Send":     func(p *Peer) { _ = p.Send(brief(), 0, 1, nil) },
 		"PostSend": func(p *Peer) { p.PostSend(0, 1, nil) },
 		"PostRecv": func(p *Peer) { p.expect(1, nil) },
 	} {
 		_, a, _ := newRig(t)
-		a.e.dozing, a.e.unattended = true, true
+		a.e.backgroundAsleep, a.e.unattended = true, true
 		call(a)
-		assert.False(t, a.e.dozing, name)
+		assert.False(t, a.e.backgroundAsleep, name)
 	}
 }
 
@@ -223,14 +224,14 @@ func TestNobodySleepsOnPostsThatAreHeldBack(t *testing.T) {
 	assert.True(t, a.e.arm())
 }
 
-// A meddler runs a function while the engine has its lock and takes a frame.
-type meddler struct {
-	mailbox.Conn
-	meddle func()
+// A interceptor runs a function while the engine has its lock and takes a frame.
+type interceptor struct {
+	ringconn.Conn
+	during func()
 }
 
-func (m meddler) Take(wait bool) (*provider.Head, []byte) {
-	m.meddle()
+func (m interceptor) Take(wait bool) (*provider.Head, []byte) {
+	m.during()
 	return m.Conn.Take(wait)
 }
 
@@ -238,9 +239,9 @@ func TestARecvFromTheRingWakesThoseWhoCameForTheLock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, a, b := newRig(t)
 		served := make(chan time.Time)
-		b.primary.mailbox = meddler{b.primary.mailbox, func() {
+		b.ring.ring = interceptor{b.ring.ring, func() {
 			go func() {
-				b.e.Card()
+				b.e.Addr()
 				served <- time.Now()
 			}()
 			synctest.Wait()

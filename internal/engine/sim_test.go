@@ -17,6 +17,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
 var (
@@ -148,7 +149,7 @@ func newSim(t *testing.T, seed uint64, adjust ...func(*simNet, *Config)) *sim {
 	}
 	for side, h := range s.hosts {
 		var err error
-		h.peer, err = h.e.Peer(address.Target{Card: s.hosts[1-side].e.Card()})
+		h.peer, err = h.e.Peer(address.Target{Address: s.hosts[1-side].e.Addr()})
 		require.NoError(t, err)
 	}
 	return s
@@ -293,7 +294,7 @@ func (s *sim) close() {
 
 	s.until("the close", func() bool { return leaver.e.stopped && stayer.peer.err != nil })
 	s.must(leaver.closeErr == nil, fmt.Sprint("Close failed: ", leaver.closeErr))
-	s.must(errors.Is(stayer.peer.err, ErrPeerClosed), fmt.Sprint("the goodbye was lost: ", stayer.peer.err))
+	s.must(errors.Is(stayer.peer.err, errs.PeerClosed), fmt.Sprint("the goodbye was lost: ", stayer.peer.err))
 	s.collect(stayer)
 	s.must(slices.ContainsFunc(stayer.recvs, func(o *simOp) bool { return o.ended && o.err == nil && o.serial == last-1 }),
 		"the last message was lost")

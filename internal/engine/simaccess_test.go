@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+
+	"github.com/weft-fabric/weft/internal/rma"
 )
 
 // A simulated region is a counter, a part that is only read, and a part that is
@@ -18,6 +20,7 @@ const (
 // simAccesses are one host's one-sided operations on the other's region.
 type simAccesses struct {
 	region *Region
+	memory []byte // of the region
 
 	adds    []Request
 	added   int
@@ -29,7 +32,7 @@ type simAccesses struct {
 
 type simBatch struct {
 	request  Request
-	segments []Segment
+	segments []rma.Segment
 	ended    bool
 }
 
@@ -37,27 +40,27 @@ func (s *sim) register(h *simHost) {
 	buf := make([]byte, simWriteAt+simWriteSize)
 	copy(buf[simReadAt:simWriteAt], simBytes)
 	var err error
-	h.region, err = h.e.Register(buf, RemoteRead|RemoteWrite|RemoteAtomic)
+	h.region, err = h.e.Register(buf, rma.RemoteRead|rma.RemoteWrite|rma.RemoteAtomic)
 	s.must(err == nil, "Register failed")
-	h.written = make([]byte, simWriteSize)
+	h.memory, h.written = buf, make([]byte, simWriteSize)
 }
 
 // segments cuts some of a part of the region into pieces that do not overlap.
-func (s *sim) segments(at, size int) (segments []Segment) {
+func (s *sim) segments(at, size int) (segments []rma.Segment) {
 	count := []int{1, 1, 5, 400}[s.rng.IntN(4)]
 	for i := range count {
 		room := size / count
 		length := s.rng.IntN(room>>(s.rng.IntN(2)*5) + 1)
-		segments = append(segments, Segment{int64(at + i*room + s.rng.IntN(room-length+1)), make([]byte, length)})
+		segments = append(segments, rma.Segment{Offset: int64(at + i*room + s.rng.IntN(room-length+1)), Buf: make([]byte, length)})
 	}
 	return segments
 }
 
 func (s *sim) access(h *simHost) {
-	p, key := h.peer, s.other(h).region.key
+	p, key := h.peer, s.other(h).region.Key()
 	switch n := s.rng.IntN(10); {
 	case n < 3:
-		h.adds = append(h.adds, p.postAccess(p.newAtomic(key, 0, FetchAdd, 1, 0), nil).request())
+		h.adds = append(h.adds, p.out.postAtomic(key, rma.Atomic{Op: rma.FetchAdd, Operand: 1}, nil).request())
 	case n < 7:
 		b := &simBatch{segments: s.segments(simReadAt, simReadSize)}
 		b.request = p.PostTransfer(false, key, b.segments)
@@ -72,10 +75,10 @@ func (s *sim) access(h *simHost) {
 }
 
 func (s *sim) startWrite(h *simHost) {
-	p, key := h.peer, s.other(h).region.key
+	p, key := h.peer, s.other(h).region.Key()
 	h.write = &simBatch{segments: s.segments(simWriteAt, simWriteSize)}
 	if h.unknown {
-		h.write.segments = []Segment{{simWriteAt, make([]byte, simWriteSize)}}
+		h.write.segments = []rma.Segment{{Offset: simWriteAt, Buf: make([]byte, simWriteSize)}}
 	} else {
 		s.checkWritten(h)
 	}
@@ -87,13 +90,13 @@ func (s *sim) startWrite(h *simHost) {
 }
 
 func (s *sim) checkWritten(h *simHost) {
-	s.must(bytes.Equal(s.other(h).region.buf[simWriteAt:], h.written), "a write is missing, or an old one came late")
+	s.must(bytes.Equal(s.other(h).memory[simWriteAt:], h.written), "a write is missing, or an old one came late")
 }
 
 func (s *sim) collectAccesses(h *simHost) {
 	// Requests take effect in the order posted, so each sees all those before it.
 	for ; len(h.adds) > 0 && !h.adds[0].pending(); h.adds, h.added = h.adds[1:], h.added+1 {
-		old := h.adds[0].op.access.old
+		old := h.adds[0].op.value
 		_, err := h.adds[0].op.outcome()
 		s.must(err == nil && old == uint64(h.added), "an atomic was not applied exactly once")
 	}
@@ -137,8 +140,8 @@ func (h *simHost) accessesEnded() bool {
 
 func (s *sim) checkRegionsAtRest(h *simHost) {
 	s.checkWritten(h)
-	s.must(binary.NativeEndian.Uint64(s.other(h).region.buf) == uint64(h.added), "the counter is wrong")
-	s.must(h.region.users == 0, "an access is still being served")
+	s.must(binary.NativeEndian.Uint64(s.other(h).memory) == uint64(h.added), "the counter is wrong")
+	s.must(!h.region.region.InUse(), "an access is still being served")
 	for _, b := range h.reads {
 		for _, segment := range b.segments {
 			s.must(bytes.Count(segment.Buf, []byte{0}) == len(segment.Buf), "a buffer was touched after its read ended")

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+
+	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
 // collect takes the outcomes of operations that have ended, and reuses their buffers.
@@ -42,7 +45,7 @@ func (s *sim) outcome(o *simOp) (Status, bool) {
 	case errors.Is(err, context.Canceled):
 		s.cancelled++
 		o.err = err
-	case errors.Is(err, ErrTruncated):
+	case errors.Is(err, errs.Truncated):
 	case err != nil:
 		s.must(s.hosts[0].closing != nil || s.hosts[1].closing != nil, "an operation failed: "+err.Error())
 		o.err = err
@@ -52,45 +55,35 @@ func (s *sim) outcome(o *simOp) (Status, bool) {
 
 func (s *sim) checkInvariants(h *simHost) {
 	e, p := h.e, h.peer
-	s.must(len(e.strangers) < 64 && len(p.paths)+len(p.greetings) < 64, "connections are piling up")
+	s.must(len(e.unproven.list) < 64 && len(p.paths.Conns)+len(p.paths.Connector.Pending()) < 64, "connections are piling up")
 	s.must(e.budget.Lent() >= 0 && e.budget.Lent() <= e.config.UnmatchedBudget, "the budget is overdrawn")
 	if p.err != nil {
 		s.must(s.hosts[0].closing != nil || s.hosts[1].closing != nil, "the peer ended: "+p.err.Error())
 		return
 	}
-	s.must(len(e.peerList) == 1, "there is a second conversation")
-	s.must((p.primary != nil) == (len(p.paths) > 0), "there is a path but no primary, or the reverse")
-	s.must(p.primary == nil || p.primary.working() || !slices.ContainsFunc(p.paths, (*path).working), "a suspect path is in use")
-	s.must(p.due >= e.due || p.due >= e.now && e.due <= e.now, "the endpoint would sleep through a timer")
+	s.must(len(e.peers.list) == 1, "there is a second conversation")
+	s.must((p.paths.Primary != nil) == (len(p.paths.Conns) > 0), "there is a path but no primary, or the reverse")
+	s.must(p.paths.Primary == nil || p.paths.Primary.Working() || !slices.ContainsFunc(p.paths.Conns, (*failover.Conn).Working), "a suspect path is in use")
+	s.must(p.task.Due >= e.loop.Due || p.task.Due >= e.loop.Now && e.loop.Due <= e.loop.Now, "the endpoint would sleep through a timer")
 
-	held := 0
-	for _, entry := range e.messages.All() {
+	held, fetches := 0, 0
+	for _, entry := range e.matcher.messages.All() {
 		held += int(entry.Value.cost)
 	}
-	for o := range p.inbound.All() {
-		if m := o.transfer.message; m != nil {
-			held += int(m.cost)
-		}
+	for f := range p.in.allFetches {
+		held += int(f.message.cost)
+		fetches++
 	}
-	s.must(held == p.account.Held(), "credit has leaked")
-	s.must(held == p.tally.unmatched.Bytes && p.tally.unmatched == e.tally.unmatched, "the unmatched messages are miscounted")
-
-	backlog := 0
-	for i := range p.again.Len() {
-		backlog += p.again.At(i).length
-	}
-	for i := range p.fresh.Len() {
-		backlog += p.fresh.At(i).length
-	}
-	s.must(backlog == p.backlog, "the backlog is miscounted")
+	s.must(held == p.in.credit.Held() && fetches == p.in.fetches, "credit or a fetch has leaked")
+	s.must(held == p.in.unmatched.Bytes && p.in.unmatched == e.totals.Unmatched, "the unmatched messages are miscounted")
+	counted, queued := p.transfers.Backlog()
+	s.must(counted == queued, "the backlog is miscounted")
 
 	if far := s.other(h).peer; far.err == nil {
-		s.must(p.outbox.Safe() <= far.inbox.Next() && far.inbox.Next() <= p.outbox.Next(), "a frame was released before it arrived")
-		s.must(far.counts().MessagesReceived <= p.counts().MessagesSent, "a message was counted twice")
+		s.must(p.stream.Safe() <= far.stream.Received() && far.stream.Received() <= p.stream.Next(), "a frame was released before it arrived")
+		s.must(far.paths.Counts().MessagesReceived <= p.paths.Counts().MessagesSent, "a message was counted twice")
 	}
-	for _, l := range p.links {
-		s.failovers += l.Failovers
-	}
+	s.failovers += p.paths.Counts().Failovers
 }
 
 // drained posts the receives that are missing, and reports whether every send
@@ -139,8 +132,8 @@ func (s *sim) checkOrder() {
 
 func (s *sim) readmitted() bool {
 	for _, h := range s.hosts {
-		paths := h.peer.paths
-		if len(paths) != len(s.net.wires) || slices.ContainsFunc(paths, func(t *path) bool { return !t.working() }) {
+		paths := h.peer.paths.Conns
+		if len(paths) != len(s.net.wires) || slices.ContainsFunc(paths, func(c *failover.Conn) bool { return !c.Working() }) {
 			return false
 		}
 	}

@@ -82,7 +82,7 @@ func (s simStray) land() bool {
 // landStraysAt is as unkind as can be: they land just after a later write has ended.
 func (s *sim) landStraysAt(h *simHost) {
 	s.net.strays = slices.DeleteFunc(s.net.strays, func(stray simStray) bool {
-		if stray.to.port.host != provider.Host(h.e.ports[0]) {
+		if provider.Port(stray.to.port) != h.e.host.Ports[0].Driver {
 			return false
 		}
 		stray.land()

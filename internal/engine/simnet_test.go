@@ -161,6 +161,10 @@ func (c *simConn) Reclaim(token uint64) {
 	}
 }
 
+func (c *simConn) hasLoan() bool {
+	return slices.ContainsFunc(c.out, func(f *simFrame) bool { return f.lent })
+}
+
 func (c *simConn) Flush() {}
 
 func (c *simConn) Close() {

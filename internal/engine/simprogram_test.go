@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
 // TestSimulation has a hostile network and model programs. This one has the reverse:
@@ -49,7 +51,9 @@ var badMemory = func() []byte {
 	return b
 }()
 
-func faults(b []byte) bool { return cap(b) > 0 && &b[:cap(b)][cap(b)-1] == &badMemory[len(badMemory)-1] }
+func faults(b []byte) bool {
+	return cap(b) > 0 && &b[:cap(b)][cap(b)-1] == &badMemory[len(badMemory)-1]
+}
 
 // A programOp is a request, and what its program knows of it.
 type programOp struct {
@@ -218,7 +222,9 @@ func (s *programs) cancel(p *program, o *programOp) {
 	}
 	o.Cancel()
 	o.cancelled = true
-	rival := func(later *programOp) bool { return later != o && !later.send && later.space == o.space && later.tag == o.tag }
+	rival := func(later *programOp) bool {
+		return later != o && !later.send && later.space == o.space && later.tag == o.tag
+	}
 	if o.send || !slices.ContainsFunc(p.ops, rival) {
 		if s.otherSide(p).stopped {
 			s.fired["cancel while stopped"] = true
@@ -252,20 +258,20 @@ func (s *programs) wait(p *program, o *programOp) {
 		return far.send != o.send && far.space == o.space && far.tag == o.tag && faults(far.buf)
 	})
 	switch {
-	case err == nil || errors.Is(err, ErrTruncated):
+	case err == nil || errors.Is(err, errs.Truncated):
 		s.must(!faults(o.buf) && bytes.HasPrefix(simBytes[o.tag:], o.buf[:status.Len]), "a message is corrupt")
-	case errors.Is(err, ErrPeerLost):
+	case errors.Is(err, errs.PeerLost):
 		p.told = true
 	case errors.Is(err, context.Canceled):
 		s.must(o.cancelled, "a request was cancelled unasked")
-	case errors.Is(err, ErrFault):
+	case errors.Is(err, errs.Fault):
 		s.fired["fault"] = true
 		s.must(faults(o.buf) || partnerFaults, "sound memory was said to fault")
-	case errors.Is(err, ErrPeerClosed):
+	case errors.Is(err, errs.PeerClosed):
 		s.fired["declined"] = true
 		s.must(o.send && o.space == closableSpace && other.spaceClosed, "a send was declined by an open space")
 	default:
-		s.must(errors.Is(err, ErrClosed) && !o.send && o.space == closableSpace && p.spaceClosed, "a request failed: "+err.Error())
+		s.must(errors.Is(err, errs.Closed) && !o.send && o.space == closableSpace && p.spaceClosed, "a request failed: "+err.Error())
 	}
 }
 
@@ -320,7 +326,7 @@ func (s *programs) dropLargeFrames() {
 		return !receive.pending() && a.hasLostItsPeer()
 	})
 	s.fired["large frames dropped"] = true
-	s.must(errors.Is(a.peer.Err(), ErrPeerLost) && errors.Is(b.peer.Err(), ErrPeerLost), "the peer should be lost on both sides")
+	s.must(errors.Is(a.peer.Err(), errs.PeerLost) && errors.Is(b.peer.Err(), errs.PeerLost), "the peer should be lost on both sides")
 }
 
 // finishInOrder receives all that is left. Every send must then end, and no credit stay spent.

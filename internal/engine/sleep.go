@@ -5,12 +5,13 @@ import (
 	"time"
 )
 
-func (e *Endpoint) park(ctx context.Context, o *op) {
+// sleep waits for whoever polls to end the op, or for ctx to end.
+func (e *Endpoint) sleep(ctx context.Context, o *op) {
 	if o.wake == nil {
 		o.wake = make(chan struct{}, 1)
 	}
 	e.addSleeper(o)
-	start, spun := e.now, !e.spinning
+	start, spun := e.loop.Now, !e.spinning
 	e.unlock()
 	select {
 	case <-o.wake:
@@ -25,36 +26,36 @@ func (e *Endpoint) park(ctx context.Context, o *op) {
 	if len(o.wake) > 0 {
 		<-o.wake
 	}
-	if spun && e.now-start < maxSpin {
+	if spun && e.loop.Now-start < maxSpin {
 		e.spinFor = min(2*e.spinFor, maxSpin)
 	} else if spun {
 		e.spinFor = max(e.spinFor/2, minSpin)
 	}
 }
 
-// A slumber is an op's place among those whose callers are asleep.
-type slumber struct {
+// A sleeper is an op's place among those whose callers are asleep.
+type sleeper struct {
 	since          time.Duration
 	earlier, later *op
 }
 
 func (e *Endpoint) addSleeper(o *op) {
-	o.asleep, o.slumber = true, slumber{since: e.now, earlier: e.lastAsleep}
+	o.asleep, o.sleeper = true, sleeper{since: e.loop.Now, earlier: e.lastAsleep}
 	if e.lastAsleep != nil {
-		e.lastAsleep.slumber.later = o
+		e.lastAsleep.sleeper.later = o
 	}
 	e.lastAsleep, e.unattended = o, true
 }
 
 func (e *Endpoint) removeSleeper(o *op) {
-	s := o.slumber
+	s := o.sleeper
 	if s.earlier != nil {
-		s.earlier.slumber.later = s.later
+		s.earlier.sleeper.later = s.later
 	}
 	if s.later != nil {
-		s.later.slumber.earlier = s.earlier
+		s.later.sleeper.earlier = s.earlier
 	} else {
 		e.lastAsleep = s.earlier
 	}
-	o.asleep, o.slumber = false, slumber{}
+	o.asleep, o.sleeper = false, sleeper{}
 }

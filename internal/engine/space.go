@@ -1,5 +1,10 @@
 package engine
 
+import (
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/match"
+)
+
 // The low bits of a space's id say whether it must be opened. Only open spaces are
 // remembered, so closing any number of them costs no memory.
 const (
@@ -28,30 +33,31 @@ func (s *openSpaces) isOpen(id uint64) bool {
 
 // OpenSpace lets a space of kind OpenedSpace take messages.
 func (e *Endpoint) OpenSpace(id uint64) {
-	e.acquire()
-	defer e.mu.Unlock()
-	if e.spaces.ids == nil {
-		e.spaces.ids = make(map[uint64]bool)
+	e.lock()
+	defer e.unlock()
+	spaces := &e.matcher.spaces
+	if spaces.ids == nil {
+		spaces.ids = make(map[uint64]bool)
 	}
-	e.spaces.ids[id] = true
+	spaces.ids[id] = true
 }
 
 // CloseSpace fails the space's receives, and declines its messages from now on.
 func (e *Endpoint) CloseSpace(id uint64) {
 	e.lock()
 	defer e.unlock()
-	delete(e.spaces.ids, id)
-	e.spaces.latest = 0
-	e.failProbes(func() *probeEntry { return e.probes.In(id) }, ErrClosed)
-	e.failReceives(func() *receiveEntry { return e.receives.In(id) }, ErrClosed)
-	for entry := e.messages.In(id); entry != nil; entry = e.messages.In(id) {
-		e.messages.Remove(entry)
+	m := &e.matcher
+	delete(m.spaces.ids, id)
+	m.spaces.latest = 0
+	m.failWithin(match.Space(id), errs.Closed)
+	for entry := m.messages.Within(match.Space(id)); entry != nil; entry = m.messages.Within(match.Space(id)) {
+		m.messages.Remove(entry)
 		entry.Value.decline()
 	}
-	for _, p := range e.peerList {
-		for o := range p.inbound.All() {
-			if m := o.transfer.message; m != nil && m.entry.Space == id && o.claim == nil {
-				p.abortFetch(o, ErrClosed)
+	for _, p := range e.peers.list {
+		for f := range p.in.allFetches {
+			if f.message.entry.Space == id && f.claim == nil {
+				f.abort(errs.Closed)
 			}
 		}
 	}

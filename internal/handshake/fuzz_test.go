@@ -23,7 +23,7 @@ func FuzzOpening(f *testing.F) {
 			require.Equal(t, body, x.challenge[:])
 		}
 		_, err := x.Open(wire.Proof, []byte("a credential"), body)
-		require.ErrorIs(t, err, ErrUnproven)
+		require.ErrorIs(t, err, errUnproven)
 	})
 }
 
@@ -31,7 +31,7 @@ func FuzzOpening(f *testing.F) {
 func FuzzIntro(f *testing.F) {
 	x, credential := &Exchange{From: provider.ID{1}, To: provider.ID{2}}, []byte("a credential")
 	rail := address.Rail{Provider: "tcp", Rail: provider.Rail{Device: "eth0", Addr: "abc"}}
-	intro := Intro{Card: address.Card{ID: x.From, Rails: []address.Rail{rail}}, Session: 1, Path: 2, Local: rail, Remote: rail}
+	intro := Intro{Addr: address.Address{ID: x.From, Rails: []address.Rail{rail}}, Session: 1, Conn: 2, Local: rail, Remote: rail}
 	aead := x.cipher(wire.Proof, credential)
 	seed, err := aead.Open(nil, nil, x.Seal(wire.Proof, credential, intro), nil)
 	require.NoError(f, err)
@@ -40,13 +40,13 @@ func FuzzIntro(f *testing.F) {
 		fuzztest.LimitAllocation(t, 16*len(plain))
 		sealed := aead.Seal(nil, nil, plain, nil)
 		_, err := x.Open(wire.Welcome, credential, sealed)
-		require.ErrorIs(t, err, ErrUnproven, "a proof was reflected")
+		require.ErrorIs(t, err, errUnproven, "a proof was reflected")
 		in, err := x.Open(wire.Proof, credential, sealed)
 		if err != nil {
-			require.ErrorIs(t, err, ErrMalformed)
+			require.ErrorIs(t, err, errMalformed)
 			return
 		}
-		require.Equal(t, x.From, in.Card.ID)
+		require.Equal(t, x.From, in.Addr.ID)
 		again, err := x.Open(wire.Proof, credential, x.Seal(wire.Proof, credential, in))
 		require.NoError(t, err)
 		require.Equal(t, in, again)

@@ -1,143 +1,186 @@
-// Package handshake proves that both ends of a connection know a credential,
-// which is the acceptor's secret or a shared key, without sending it.
+// Package handshake takes a new connection to a proven peer. Both ends show that they
+// know a credential, which is the acceptor's secret or a shared key, without sending it.
 //
 //	dialler   Hello      both ids, a nonce
 //	acceptor  Challenge  a nonce
 //	dialler   Proof      its Intro, sealed
 //	acceptor  Welcome    its Intro, sealed
+//	dialler   Ready      or any traffic, which may overtake it
 //
 // Each seal is AES-GCM under a key drawn from the credential, the direction and
 // both nonces, so opening one is the proof. The dialler goes first, which gives
-// a stranger nothing to guess a shared key against.
+// an intruder nothing to guess a shared key against.
 package handshake
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hmac"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
+	"fmt"
+	"log/slog"
+	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
-// Why Open fails.
-var (
-	ErrUnproven  = errors.New("the proof does not match")
-	ErrMalformed = errors.New("malformed handshake")
-)
+var errNotWeft = errs.Violation("what came is not a Weft handshake")
 
-type nonce [16]byte
+// A Conn is what a Handshake needs of its connection and its endpoint.
+type Conn interface {
+	// Post sends a frame.
+	Post(wire.Header, []byte)
 
-// An Exchange is one connection's handshake, as either end sees it.
-type Exchange struct {
-	// To is zero when the dialler knows only a host and port, and wants to learn
-	// who is there. The credential is then the shared key.
-	From, To provider.ID
+	// Introduce returns what the dialler says of itself, once the acceptor has answered.
+	Introduce() (Intro, error)
 
-	hello, challenge nonce
+	// Admit takes a proven dialler, and returns what the acceptor says of itself.
+	Admit(dialler Intro, lookup bool) (Intro, Refusal)
+
+	// Welcomed takes a proven acceptor.
+	Welcomed(acceptor Intro) error
 }
 
-// Lookup reports whether the dialler only wants the acceptor's card.
-func (x *Exchange) Lookup() bool { return x.To == provider.ID{} }
+// A Stage is the frame that a Handshake waits for.
+type Stage = wire.Kind
 
-// Hello returns the body of the dialler's first frame.
-func (x *Exchange) Hello() []byte {
-	rand.Read(x.hello[:])
-	return x.appendHello(nil)
+// Over is the Stage of an acceptor that has had the last word, and waits for the hang-up.
+const Over Stage = 0
+
+// A Handshake is one end of the exchange.
+type Handshake struct {
+	Exchange
+	Awaits     Stage
+	Credential []byte
+	RTT        time.Duration
+
+	sharedKey []byte // an acceptor's, for lookups
+	sentAt    time.Duration
+	log       *slog.Logger
 }
 
-func (x *Exchange) appendHello(b []byte) []byte {
-	return append(append(append(b, x.From[:]...), x.To[:]...), x.hello[:]...)
+// Dial prepares to call a known endpoint. The call begins with Start.
+func Dial(from provider.ID, to address.Address) *Handshake {
+	return &Handshake{Exchange: Exchange{From: from, To: to.ID}, Credential: to.Secret[:], Awaits: Over}
 }
 
-// ReadHello takes in what Hello returned.
-func (x *Exchange) ReadHello(body []byte) bool {
-	r := wire.NewReader(body)
-	r.Fill(x.From[:])
-	r.Fill(x.To[:])
-	r.Fill(x.hello[:])
-	return r.Done()
+// Lookup prepares to ask who is at a host and port.
+func Lookup(from provider.ID, sharedKey string) *Handshake {
+	return &Handshake{Exchange: Exchange{From: from}, Credential: []byte(sharedKey), Awaits: Over}
 }
 
-// Challenge returns the body of the acceptor's first frame.
-func (x *Exchange) Challenge() []byte {
-	rand.Read(x.challenge[:])
-	return x.challenge[:]
+// Accept prepares to answer a call. An empty key refuses lookups.
+func Accept(self address.Address, sharedKey string, log *slog.Logger) *Handshake {
+	return &Handshake{Exchange: Exchange{To: self.ID}, Credential: self.Secret[:], sharedKey: []byte(sharedKey), Awaits: wire.Hello, log: log}
 }
 
-// ReadChallenge takes in what Challenge returned.
-func (x *Exchange) ReadChallenge(body []byte) bool {
-	r := wire.NewReader(body)
-	r.Fill(x.challenge[:])
-	return r.Done()
+// Start sends the dialler's first frame.
+func (s *Handshake) Start(c Conn, now time.Duration) {
+	s.Awaits, s.sentAt = wire.Challenge, now
+	c.Post(wire.Header{Kind: wire.Hello, A: wire.Magic, B: wire.Version}, s.Hello())
 }
 
-// An Intro is what each end tells the other once it is safe to.
-type Intro struct {
-	Card       address.Card
-	Generation uint64 // of Card.Rails
-	MaxRails   int
-	NoFloor    bool // the other end starts with credit only for announcements
-
-	// Each end numbers its side of a conversation, so that a reconnection is never
-	// mistaken for a fresh start. Yours is zero until it is known.
-	Session, Yours uint64
-
-	// The dialler names the path and its two ends.
-	Path          uint16
-	Local, Remote address.Rail
-}
-
-// Seal returns the body of a Proof or a Welcome.
-func (x *Exchange) Seal(kind wire.Kind, credential []byte, in Intro) []byte {
-	b := in.Card.Append(nil)
-	for _, n := range []uint64{in.Generation, uint64(in.MaxRails), in.Session, in.Yours, uint64(in.Path)} {
-		b = binary.LittleEndian.AppendUint64(b, n)
+// OnFrame takes any frame, and reports whether the handshake is now complete. After an
+// error the connection must be closed.
+func (s *Handshake) OnFrame(c Conn, h *wire.Header, body []byte, now time.Duration) (complete bool, err error) {
+	switch {
+	case s.Awaits == Over || h.Kind == wire.Keepalive:
+		return false, nil
+	case s.Awaits == wire.Ready && (h.Kind == wire.Ready || !h.Kind.Handshake()):
+		return true, nil
+	case h.Kind == wire.Refuse && (s.Awaits == wire.Challenge || s.Awaits == wire.Welcome):
+		return false, Refusal(h.A).Err(h.B)
+	case h.Kind != s.Awaits:
+		return false, errNotWeft
+	case h.Kind == wire.Hello:
+		return false, s.onHello(c, h, body, now)
+	case h.Kind == wire.Welcome:
+		err = s.onWelcome(c, body)
+		return err == nil, err
 	}
-	var noFloor byte
-	if in.NoFloor {
-		noFloor = 1
+	s.RTT = now - s.sentAt
+	if h.Kind == wire.Challenge {
+		return false, s.onChallenge(c, body)
 	}
-	b = address.AppendRails(append(b, noFloor), []address.Rail{in.Local, in.Remote})
-	return x.cipher(kind, credential).Seal(nil, nil, b, nil)
+	return false, s.onProof(c, body)
 }
 
-// Open checks and reads what Seal returned.
-func (x *Exchange) Open(kind wire.Kind, credential, body []byte) (Intro, error) {
-	b, err := x.cipher(kind, credential).Open(nil, nil, body, nil)
-	if err != nil {
-		return Intro{}, ErrUnproven
+func (s *Handshake) onHello(c Conn, h *wire.Header, body []byte, now time.Duration) error {
+	self := s.To
+	switch {
+	case h.A != wire.Magic:
+		return errNotWeft
+	case h.B != wire.Version:
+		s.log.Warn("refused a connection with another wire version", "theirs", h.B, "ours", wire.Version)
+		s.refuse(c, WrongVersion)
+	case !s.ReadHello(body) || s.From == provider.ID{}:
+		return errNotWeft
+	case s.IsLookup() && len(s.sharedKey) == 0:
+		s.refuse(c, NoKey)
+	case !s.IsLookup() && (s.To != self || s.From == self):
+		s.refuse(c, WrongEndpoint)
+	default:
+		if s.IsLookup() {
+			s.Credential = s.sharedKey
+		}
+		s.Awaits, s.sentAt = wire.Proof, now
+		c.Post(wire.Header{Kind: wire.Challenge}, s.Challenge())
 	}
-	r := wire.NewReader(b)
-	in := Intro{
-		Card: address.ReadCard(&r), Generation: r.Uint64(), MaxRails: r.Length(),
-		Session: r.Uint64(), Yours: r.Uint64(), Path: uint16(r.Uint64()), NoFloor: r.Byte() != 0,
-	}
-	ends := address.ReadRails(&r)
-	if !r.Done() || len(ends) != 2 || !x.sentBy(kind, in.Card.ID) {
-		return Intro{}, ErrMalformed
-	}
-	in.Local, in.Remote = ends[0], ends[1]
-	return in, nil
+	return nil
 }
 
-func (x *Exchange) sentBy(kind wire.Kind, id provider.ID) bool {
-	if kind == wire.Proof {
-		return id == x.From
+func (s *Handshake) onChallenge(c Conn, body []byte) error {
+	if !s.ReadChallenge(body) {
+		return errNotWeft
 	}
-	return id == x.To || x.Lookup()
+	ours, err := c.Introduce()
+	if err == nil {
+		s.Awaits = wire.Welcome
+		c.Post(wire.Header{Kind: wire.Proof}, s.Seal(wire.Proof, s.Credential, ours))
+	}
+	return err
 }
 
-func (x *Exchange) cipher(kind wire.Kind, credential []byte) cipher.AEAD {
-	mac := hmac.New(sha256.New, credential)
-	mac.Write(append(x.appendHello([]byte{wire.Version, byte(kind)}), x.challenge[:]...))
-	// Neither call can fail with a 32-byte key.
-	block, _ := aes.NewCipher(mac.Sum(nil))
-	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return aead
+func (s *Handshake) onProof(c Conn, body []byte) error {
+	theirs, err := s.Open(wire.Proof, s.Credential, body)
+	switch {
+	case errors.Is(err, errUnproven):
+		s.log.Warn("refused a connection with a wrong secret or key")
+		s.refuse(c, WrongSecret)
+		return nil
+	case err != nil || !s.IsLookup() && (theirs.Session == 0 || theirs.Conn == 0):
+		return errNotWeft
+	}
+	ours, refusal := c.Admit(theirs, s.IsLookup())
+	if refusal != Admitted {
+		s.refuse(c, refusal)
+		return nil
+	}
+	s.Awaits = wire.Ready
+	if s.IsLookup() {
+		s.Awaits = Over
+	}
+	c.Post(wire.Header{Kind: wire.Welcome}, s.Seal(wire.Welcome, s.Credential, ours))
+	return nil
+}
+
+func (s *Handshake) onWelcome(c Conn, body []byte) error {
+	theirs, err := s.Open(wire.Welcome, s.Credential, body)
+	switch {
+	case errors.Is(err, errUnproven):
+		return fmt.Errorf("%w: it could not prove that it knows the secret", errs.Auth)
+	case err != nil:
+		return errNotWeft
+	}
+	err = c.Welcomed(theirs)
+	if err == nil && !s.IsLookup() {
+		c.Post(wire.Header{Kind: wire.Ready}, nil)
+	}
+	return err
+}
+
+// refuse says why not. The dialler hangs up, so that the reason is sure to arrive.
+func (s *Handshake) refuse(c Conn, reason Refusal) {
+	s.Awaits = Over
+	c.Post(reason.Header(), nil)
 }

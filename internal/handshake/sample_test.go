@@ -50,17 +50,17 @@ var (
 		Device: "eth1", Addr: "\x1b\x59\xc0\x00\x02\x02", Subnet: netip.MustParsePrefix("192.0.2.2/24"), Far: true,
 	}}
 	sampleProof = Intro{
-		Card:       cardOf("the dialler's id", "dialler's node..", "dialler's secret", diallerRail),
-		Generation: 2, MaxRails: 3, Session: 4, Yours: 5, Path: 6, Local: diallerRail, Remote: acceptorRail,
+		Addr:       addrOf("the dialler's id", "dialler's node..", "dialler's secret", diallerRail),
+		Generation: 2, MaxRails: 3, Session: 4, Yours: 5, Conn: 6, Local: diallerRail, Remote: acceptorRail,
 	}
 	sampleWelcome = Intro{
-		Card:       cardOf("an acceptor's id", "acceptor's node.", "a sample secret!", acceptorRail),
+		Addr:       addrOf("an acceptor's id", "acceptor's node.", "a sample secret!", acceptorRail),
 		Generation: 7, MaxRails: 8, NoFloor: true, Session: 5, Yours: 4,
 	}
 )
 
-func cardOf(id, node, secret string, rail address.Rail) address.Card {
-	return address.Card{
+func addrOf(id, node, secret string, rail address.Rail) address.Address {
+	return address.Address{
 		ID: provider.ID([]byte(id)), Node: provider.ID([]byte(node)), Secret: address.Secret([]byte(secret)),
 		Rails: []address.Rail{rail},
 	}
@@ -86,7 +86,7 @@ func TestSampleExchange(t *testing.T) {
 	assert.Equal(t, hello, x.appendHello(nil))
 	require.True(t, x.ReadChallenge(bodyOf(t, challengeFrame, wire.Header{Kind: wire.Challenge})))
 
-	secret := sampleWelcome.Card.Secret[:]
+	secret := sampleWelcome.Addr.Secret[:]
 	proof, err := x.Open(wire.Proof, secret, bodyOf(t, proofFrame, wire.Header{Kind: wire.Proof}))
 	require.NoError(t, err)
 	assert.Equal(t, sampleProof, proof)

@@ -32,11 +32,21 @@ type shape struct {
 	anySource, anySpace bool
 }
 
-// These shapes find all that concerns one sender, or one space.
-var (
-	bySource = shape{ignore: ^uint64(0), anySpace: true}
-	bySpace  = shape{ignore: ^uint64(0), anySource: true}
-)
+// A Scope is all that concerns one source, or one space.
+type Scope struct {
+	shape    shape
+	envelope Envelope
+}
+
+// Source is the scope of a sender's messages, and of the receives that name it.
+func Source(id uint64) Scope {
+	return Scope{shape{ignore: ^uint64(0), anySpace: true}, Envelope{Source: id}}
+}
+
+// Space is the scope of a space.
+func Space(id uint64) Scope {
+	return Scope{shape{ignore: ^uint64(0), anySource: true}, Envelope{Space: id}}
+}
 
 func (p *Pattern) shape() shape { return shape{ignore: p.Ignore, anySource: p.Source == AnySource} }
 

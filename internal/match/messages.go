@@ -52,13 +52,8 @@ func (m *Messages[T]) Find(p *Pattern) *Entry[T] {
 	return m.search(p.shape(), p.Envelope)
 }
 
-// From returns the oldest message from a source, or nil.
-func (m *Messages[T]) From(source uint64) *Entry[T] {
-	return m.search(bySource, Envelope{Source: source})
-}
-
-// In returns the oldest message in a space, or nil.
-func (m *Messages[T]) In(space uint64) *Entry[T] { return m.search(bySpace, Envelope{Space: space}) }
+// Within returns the oldest message in a scope, or nil.
+func (m *Messages[T]) Within(s Scope) *Entry[T] { return m.search(s.shape, s.envelope) }
 
 // All lists the messages, oldest first.
 func (m *Messages[T]) All() []*Entry[T] { return m.arrived.appendTo(nil, 0) }

@@ -15,7 +15,7 @@ type Receives[T any] struct {
 	tables []*table[T]
 	spare  []*table[T]
 
-	// For From and In. An index holds every hashed receive or, until it is needed, none.
+	// For Within. An index holds every hashed receive or, until it is needed, none.
 	indexes [2]table[T]
 
 	// These tell quickly that the tables hold nothing for a message.
@@ -61,7 +61,8 @@ func (r *Receives[T]) Unclaimed(envelope Envelope) bool {
 // PopFront removes what Front returned.
 func (r *Receives[T]) PopFront() {
 	e := r.fresh.front
-	if r.fresh.front, e.queued = e.links[0].next, false; r.fresh.front == nil {
+	r.fresh.front, e.queued = e.links[0].next, false
+	if r.fresh.front == nil {
 		r.fresh.back = nil
 	}
 	r.len--
@@ -123,9 +124,11 @@ func (r *Receives[T]) Remove(e *Entry[T]) {
 			index.remove(e)
 		}
 	}
-	if t.remove(e); t.len == 0 {
+	t.remove(e)
+	if t.len == 0 {
 		i := slices.Index(r.tables, t)
-		if r.tables = slices.Delete(r.tables, i, i+1); len(r.tables) == 0 {
+		r.tables = slices.Delete(r.tables, i, i+1)
+		if len(r.tables) == 0 {
 			r.spaces = 0
 		}
 		if len(r.spare) < maxSpareTables {
@@ -134,16 +137,9 @@ func (r *Receives[T]) Remove(e *Entry[T]) {
 	}
 }
 
-// From returns the oldest receive that names a source, or nil.
-func (r *Receives[T]) From(source uint64) *Entry[T] {
-	return r.search(0, bySource, Envelope{Source: source})
-}
-
-// In returns the oldest receive in a space, or nil.
-func (r *Receives[T]) In(space uint64) *Entry[T] { return r.search(1, bySpace, Envelope{Space: space}) }
-
-// search hashes the fresh receives first, since PopFront has no time for an index.
-func (r *Receives[T]) search(i int, s shape, envelope Envelope) *Entry[T] {
+// Within returns the oldest receive in a scope, or nil. It hashes the fresh receives
+// first, since PopFront has no time for an index.
+func (r *Receives[T]) Within(s Scope) *Entry[T] {
 	if r.len == 0 {
 		return nil
 	}
@@ -151,14 +147,18 @@ func (r *Receives[T]) search(i int, s shape, envelope Envelope) *Entry[T] {
 		r.fresh.remove(e, 0)
 		r.hash(e)
 	}
+	i := 0
+	if s.shape.anySource {
+		i = 1
+	}
 	index := &r.indexes[i]
 	if index.len == 0 {
-		index.shape, index.via = s, 1+i
+		index.shape, index.via = s.shape, 1+i
 		for _, e := range r.All() {
 			index.insert(e)
 		}
 	}
-	return index.oldest(envelope)
+	return index.oldest(s.envelope)
 }
 
 // All lists the receives, oldest first.
@@ -174,7 +174,8 @@ func (r *Receives[T]) All() []*Entry[T] {
 }
 
 func (r *Receives[T]) hash(e *Entry[T]) {
-	if r.spaces |= 1 << (e.Space % 64); e.Matches(r.unclaimed) {
+	r.spaces |= 1 << (e.Space % 64)
+	if e.Matches(r.unclaimed) {
 		r.unclaimed = Envelope{} // no message has that Source
 	}
 	e.table = r.tableFor(e.shape())

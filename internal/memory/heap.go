@@ -6,73 +6,66 @@
 package memory
 
 import (
-	"runtime/metrics"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 )
 
-// This file only compares addresses, and never turns one back into a pointer. It
-// relies on Go's heap being one run of arenas that grows upwards and is never unmapped.
+// This file only compares addresses, and never turns one back into a pointer. It relies
+// on Go reserving its heap in whole, aligned arenas, and never unmapping one.
 
 const (
 	arenaSize = 64 << 20
 
 	// A buffer that is not in the known heap, but is this near, suggests that it has grown.
 	nearHeap = 1 << 40
-
-	// Measuring takes microseconds, so only one such buffer in this many causes it.
-	measureEvery = 64
 )
-
-var heapClasses = struct {
-	sync.Mutex
-	samples []metrics.Sample
-}{samples: []metrics.Sample{
-	{Name: "/memory/classes/heap/objects:bytes"},
-	{Name: "/memory/classes/heap/unused:bytes"},
-	{Name: "/memory/classes/heap/free:bytes"},
-	{Name: "/memory/classes/heap/released:bytes"},
-	{Name: "/memory/classes/heap/stacks:bytes"},
-}}
 
 var (
 	anchor    []byte // being global, it makes its bytes escape to the heap
 	heapStart uintptr
 	heapSize  atomic.Uintptr
-	misses    atomic.Uint32
+	misses    atomic.Uint64 // near buffers, since the heap was last seen to grow
 )
 
 func init() {
 	anchor = make([]byte, 1)
-	heapStart = Address(anchor) &^ (arenaSize - 1)
-	measureHeap()
+	heapStart = address(anchor) &^ (arenaSize - 1)
+	heapSize.Store(arenaSize)
 }
 
-// Address returns where b starts.
-func Address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
 // InHeap reports whether b is known to need no guard.
-func InHeap(b []byte) bool { return Address(b)-heapStart < heapSize.Load() || len(b) == 0 }
+func InHeap(b []byte) bool { return address(b)-heapStart < heapSize.Load() || len(b) == 0 }
 
-// Safe is InHeap, but notices that the heap has grown.
+// Safe is InHeap, but notices that the heap has grown. Asking the kernel is slow, so it
+// does that at the 8th miss, the 16th, the 32nd and so on.
 func Safe(b []byte) bool {
 	if InHeap(b) {
 		return true
 	}
-	if Address(b)-heapStart < nearHeap && misses.Add(1)%measureEvery == 1 {
+	if address(b)-heapStart >= nearHeap {
+		return false
+	}
+	n := misses.Add(1)
+	if n >= 8 && n&(n-1) == 0 {
 		measureHeap()
 	}
 	return InHeap(b)
 }
 
+// measureHeap follows the private, writable memory with no file that runs on from the anchor.
 func measureHeap() {
-	heapClasses.Lock()
-	defer heapClasses.Unlock()
-	metrics.Read(heapClasses.samples)
-	size := uintptr(arenaSize) // the heap starts anywhere in its first arena
-	for _, class := range heapClasses.samples {
-		size += uintptr(class.Value.Uint64())
+	end := uint64(address(anchor))
+	for m := range mappings {
+		if m.start <= end && end < m.end && m.anonymous && m.Write {
+			end = m.end
+		} else if m.start > end {
+			break
+		}
 	}
-	heapSize.Store(size)
+	if size := uintptr(end) - heapStart; size > heapSize.Load() {
+		heapSize.Store(size)
+		misses.Store(0)
+	}
 }

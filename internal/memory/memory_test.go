@@ -60,12 +60,13 @@ func TestProtectionCoversEveryPage(t *testing.T) {
 func TestTheHeapIsKnownAsItGrows(t *testing.T) {
 	mapped, _ := mapFile(t, unix.PROT_READ)
 	grown := make([]byte, 4*arenaSize)[3*arenaSize:]
-	for range measureEvery {
+	for range 16 {
 		Safe(grown)
 		require.False(t, Safe(mapped))
 	}
 	assert.True(t, InHeap(grown))
 	assert.True(t, InHeap(nil))
+	assert.Less(t, heapSize.Load(), uintptr(6*arenaSize))
 }
 
 func TestOtherPanicsPassThrough(t *testing.T) {
@@ -77,11 +78,13 @@ func TestAGuardedCopyDoesNotAllocate(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(10, func() { require.True(t, Copy(b[:8], b[8:]) && Readable(b) && Writable(b)) }))
 }
 
-func FuzzProtection(f *testing.F) {
-	f.Add("1000-3000 rw-p 0 0:0 0\n3000-4000 r--s 0 0:0 0 /a file\n", uint64(0x2000), uint64(0x3800))
-	f.Fuzz(func(t *testing.T, maps string, start, end uint64) {
-		whole := protectionIn(strings.NewReader(maps), start, end)
-		part := protectionIn(strings.NewReader(maps), start, min(end, start+1))
-		assert.False(t, whole.Read && !part.Read || whole.Write && !part.Write, "a part allows less than the whole")
+func FuzzMapping(f *testing.F) {
+	f.Add("1000-3000 rw-p 00000000 00:00 0 ")
+	f.Add("3000-4000 r--s 00000000 08:01 77    /a file")
+	f.Fuzz(func(t *testing.T, line string) {
+		if m, ok := parseMapping(line); ok {
+			assert.Less(t, m.start, m.end)
+			assert.True(t, !m.anonymous || strings.Contains(line, " 0"), "a file was taken for the heap")
+		}
 	})
 }

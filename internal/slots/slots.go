@@ -33,7 +33,8 @@ func (t *Table[T]) Add(value T) uint64 {
 	last := len(t.free) - 1
 	s := &t.slots[t.free[last]]
 	t.free = t.free[:last]
-	if s.id += 1 << 32; s.id>>32 == 0 {
+	s.id += 1 << 32
+	if s.id>>32 == 0 {
 		s.id += 1 << 32
 	}
 	s.value, s.used = value, true

@@ -6,19 +6,19 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// MaxKeys is how many paths one Offer can name.
+// MaxKeys is how many connections one Offer can name.
 const MaxKeys = 6
 
 // An Offer describes bytes that stay with their sender until wanted.
 type Offer struct {
 	Size     int
 	Transfer uint64
-	Keys     []PathKey
+	Keys     []ConnKey
 }
 
-// A PathKey lets the receiver read the bytes over one path.
-type PathKey struct {
-	Path uint16
+// A ConnKey lets the receiver read the bytes over one connection.
+type ConnKey struct {
+	Conn uint16
 	Key  provider.Key
 }
 
@@ -26,17 +26,17 @@ type PathKey struct {
 func (o Offer) Append(b []byte) []byte {
 	b = AppendUint64(AppendLength(b, o.Size), o.Transfer)
 	for _, k := range o.Keys {
-		b = AppendKey(binary.LittleEndian.AppendUint16(b, k.Path), k.Key)
+		b = AppendKey(binary.LittleEndian.AppendUint16(b, k.Conn), k.Key)
 	}
 	return b
 }
 
 // Offer reads what [Offer.Append] wrote, up to the end, adding its keys to keys.
-func (r *Reader) Offer(keys []PathKey) Offer {
+func (r *Reader) Offer(keys []ConnKey) Offer {
 	o := Offer{Size: r.Length(), Transfer: r.Uint64(), Keys: keys}
 	for range MaxKeys {
 		if len(r.rest) > 0 {
-			o.Keys = append(o.Keys, PathKey{uint16(r.Byte()) | uint16(r.Byte())<<8, r.Key()})
+			o.Keys = append(o.Keys, ConnKey{uint16(r.Byte()) | uint16(r.Byte())<<8, r.Key()})
 		}
 	}
 	r.Require(o.Transfer != 0)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
 // Version changes whenever endpoints could misread each other. The headers of
@@ -26,23 +27,23 @@ const (
 	Proof                     //
 	Welcome                   //
 	Ready                     // implied by any later frame that overtakes it
-	Nudge                     // ignored; gives the far kernel something to acknowledge
+	Keepalive                 // ignored; gives the far kernel something to acknowledge
 )
 
-// Frames that concern the path they travel on. They are never resent.
+// Frames that concern the connection they travel on. They are never resent.
 const (
 	Ack      Kind = 32 + iota // carries only the header's Ack
 	Ping                      //
 	Pong                      //
 	Chunk                     // A: the receiver's transfer, B: offset; body: payload
 	ChunkAck                  // A and B as in the Chunk
-	Suspect                   // Path: another path, which the sender has stopped using
-	Pulled                    // A: more bytes that were read directly over this path
-	Retire                    // this path is redundant: close it
+	Suspect                   // Conn: another connection, which the sender has stopped using
+	Pulled                    // A: more bytes that were read directly over this connection
+	Retire                    // this connection is redundant: close it
 	Stalled                   // the sender gives up, since only its small frames arrive
 )
 
-// Sequenced frames, which take effect once and in order whichever path they take.
+// Sequenced frames, which take effect once and in order whichever connection they take.
 const (
 	Message  Kind = 64 + iota // A: space, B: tag; body: payload
 	Announce                  // A: space, B: tag; body: an Offer
@@ -55,7 +56,7 @@ const (
 	Rails                     // A: generation; body: the sender's rails
 	Closing                   // A: how many frames the sender took before it stopped receiving
 	Goodbye                   //
-	Bundle                    // A: space; body: Messages, each with a sequence number; only on lossless paths
+	Bundle                    // A: space; body: Messages, each with a sequence number; only on lossless connections
 )
 
 // Sequenced frames for one-sided operations. In a request, A is the initiator's id
@@ -68,8 +69,8 @@ const (
 	Get                      // then the initiator's transfer
 	Put                      // then an Offer
 	Done                     // A: a Get or Put that needs no more serving
-	Result                   // A: the request, Flags: the verdict, B: a value; body: what was loaded
-	Borrow                   // Path, B and the secret: asks to use the region over that path
+	Result                   // A: the request, Flags: the status, B: a value; body: what was loaded
+	Borrow                   // Conn, B and the secret: asks to use the region over that connection
 	Lease                    // as Borrow; then the provider's key and the region's length
 	Unlease                  // as Borrow
 	Fence                    // asks to revoke every lease for writing the region, and for a Result
@@ -78,10 +79,13 @@ const (
 // Sequenced reports whether frames of this kind carry a sequence number.
 func (k Kind) Sequenced() bool { return k >= Message }
 
-// Handshake reports whether frames of this kind may come before a path is proven.
+// Handshake reports whether frames of this kind may come before a connection is proven.
 func (k Kind) Handshake() bool { return k < Ack }
 
 func (k Kind) String() string { return fmt.Sprintf("frame of kind %d", uint8(k)) }
+
+// Unexpected is the error for a frame that has no place where it came.
+func (k Kind) Unexpected() error { return errs.Violation("it sent a " + k.String()) }
 
 // Tight is the flag on a Credit that says that the budget for payloads is spent.
 const Tight = 1
@@ -99,7 +103,7 @@ const Writing = 1
 type Header struct {
 	Kind  Kind
 	Flags uint8
-	Path  uint16
+	Conn  uint16
 	Seq   uint32 // the low bits of this frame's sequence number
 	Ack   uint32 // the low bits of the count of frames received in order
 	A, B  uint64
@@ -107,7 +111,7 @@ type Header struct {
 
 // Encode writes the header to head.
 func (h *Header) Encode(head *provider.Head) {
-	binary.LittleEndian.PutUint64(head[0:], uint64(h.Kind)|uint64(h.Flags)<<8|uint64(h.Path)<<16|uint64(h.Seq)<<32)
+	binary.LittleEndian.PutUint64(head[0:], uint64(h.Kind)|uint64(h.Flags)<<8|uint64(h.Conn)<<16|uint64(h.Seq)<<32)
 	binary.LittleEndian.PutUint32(head[8:], h.Ack)
 	binary.LittleEndian.PutUint64(head[12:], h.A)
 	binary.LittleEndian.PutUint64(head[20:], h.B)
@@ -142,7 +146,7 @@ func DecodeMessage(head *provider.Head) (seq, ack uint32, space, tag uint64) {
 // Decode reads each byte of head once, since a peer may be able to change it.
 func (h *Header) Decode(head *provider.Head) {
 	first := binary.LittleEndian.Uint32(head[0:])
-	h.Kind, h.Flags, h.Path = Kind(first), uint8(first>>8), uint16(first>>16)
+	h.Kind, h.Flags, h.Conn = Kind(first), uint8(first>>8), uint16(first>>16)
 	h.Seq = binary.LittleEndian.Uint32(head[4:])
 	h.Ack = binary.LittleEndian.Uint32(head[8:])
 	h.A = binary.LittleEndian.Uint64(head[12:])

@@ -3,12 +3,12 @@ package shm
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/cpu"
-	"github.com/weft-fabric/weft/internal/mailbox"
+	"github.com/weft-fabric/weft/internal/ringconn"
 )
 
-var _ mailbox.Conn = (*conn)(nil)
+var _ ringconn.Conn = (*conn)(nil)
 
-// Room implements [mailbox.Conn].
+// Room implements [ringconn.Conn].
 func (c *conn) Room(want int) int {
 	if !c.established || c.ended {
 		return 0
@@ -19,7 +19,7 @@ func (c *conn) Room(want int) int {
 // takeSpins is how many times Take looks, which takes a microsecond or two.
 const takeSpins = 4096
 
-// Take implements [mailbox.Conn]. A short frame that was waited for is often
+// Take implements [ringconn.Conn]. A short frame that was waited for is often
 // answered, so the answer's line is fetched while the caller makes it.
 func (c *conn) Take(wait bool) (*provider.Head, []byte) {
 	if !c.established || c.ended || c.hasPending() {

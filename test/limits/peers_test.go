@@ -49,7 +49,7 @@ func TestPeers(t *testing.T) {
 
 // madeUpToken has no rails, so that nothing can be dialled.
 func madeUpToken(number uint64) string {
-	card := address.Card{ID: [16]byte{1}}
+	card := address.Address{ID: [16]byte{1}}
 	binary.LittleEndian.PutUint64(card.ID[1:], number)
 	return card.Token()
 }
@@ -101,7 +101,7 @@ func TestPendingHandshakes(t *testing.T) {
 func loopbackPort(t *testing.T, token string) string {
 	target, err := address.Parse(token)
 	require.NoError(t, err)
-	return fmt.Sprint("127.0.0.1:", binary.BigEndian.Uint16([]byte(target.Card.Rails[0].Addr)))
+	return fmt.Sprint("127.0.0.1:", binary.BigEndian.Uint16([]byte(target.Address.Rails[0].Addr)))
 }
 
 func TestUnmatchedBytes(t *testing.T) {

@@ -1,0 +1,91 @@
+package failover
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/errs"
+)
+
+var errOnlySmallFrames = errors.New("small frames pass and large ones do not: check that both hosts and every switch between them have the same MTU")
+
+func (s *Paths) lose(summary string, details error) {
+	s.owner.End(errs.Lost(fmt.Errorf("%s: %w", summary, details)))
+}
+
+// exited ends a peer that has certainly ended its side.
+func (s *Paths) exited(evidence error) {
+	if s.Leaving {
+		s.owner.End(errs.Closed) // as we asked it to
+	} else {
+		s.owner.End(errs.Lost(evidence))
+	}
+}
+
+// noteFailure weighs the failure of a route that is known to lead to the peer.
+func (s *Paths) noteFailure(err error) {
+	if !errors.Is(err, provider.ErrGone) {
+		return
+	}
+	s.monitor.watchdog.Gone(s.task.Now())
+	if s.Leaving && len(s.Conns) == 0 {
+		s.owner.End(errs.Closed)
+	}
+}
+
+// routeErrors says what happened on each route.
+func (s *Paths) routeErrors() error {
+	const most = 16
+	k := &s.Connector
+	var reasons errs.List
+	for _, route := range k.plan.Routes() {
+		err := route.Err
+		onRoute := func(c *Conn) bool { return c.route == route }
+		switch {
+		case slices.ContainsFunc(s.Conns, onRoute):
+			err = errStuck
+		case err == nil && slices.ContainsFunc(k.pending, onRoute):
+			err = errors.New("no answer")
+		}
+		if err != nil && (route.Proven() || !k.connected) && len(reasons) < most {
+			reasons = append(reasons, fmt.Errorf("%s: %w", route, err))
+		}
+	}
+	if len(reasons) == 0 {
+		return k.noRouteError()
+	}
+	return reasons
+}
+
+// Lack says what any traffic must wait for, or is empty while a connection works.
+func (s *Paths) Lack() string {
+	const most = 4
+	if s.anyWorking {
+		return ""
+	}
+	var failures []string
+	for _, route := range s.Connector.plan.Routes() {
+		if route.Err != nil && len(failures) < most {
+			failures = append(failures, fmt.Sprintf("%s: %v", route, route.Err))
+		}
+	}
+	lack := "a working path"
+	if !s.Connector.connected {
+		lack = "the peer to answer our call"
+	}
+	if len(failures) == 0 {
+		return lack
+	}
+	return lack + " (" + strings.Join(failures, "; ") + ")"
+}
+
+// LastUsed names the path that last carried sequenced frames, if any did.
+func (s *Paths) LastUsed() string {
+	if s.lastRoute == nil {
+		return ""
+	}
+	return s.lastRoute.String()
+}

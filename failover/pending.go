@@ -1,0 +1,236 @@
+package failover
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/wire"
+	"github.com/weft-fabric/weft/multirail"
+)
+
+const (
+	// dialTimeout allows TCP one retransmission. A new dial then does better than
+	// the kernel's own back-off would.
+	dialTimeout = 1500 * time.Millisecond
+
+	// A handshake that goes unanswered sends keepalives this often, to learn whether the
+	// network or the peer is the cause.
+	keepaliveEvery = 250 * time.Millisecond
+
+	// The first probe shows only that the connection was made, and the next that it works.
+	probesToHold = 2
+	timeToHold   = probesToHold * keepaliveEvery
+
+	// A connection that is held for a stopped peer may be reset by the network. If that keeps
+	// happening, another program has the peer's port and is dropping idle connections.
+	maxResets = 3
+)
+
+var errNoAnswer = fmt.Errorf("no answer within %v", dialTimeout)
+
+// setup is a connection's progress before it is established.
+type setup struct {
+	dialled    bool // by us
+	answered   bool // by the peer's process, and not only its kernel
+	startedAt  time.Duration
+	goodProbes int // in a row, since the last answer: the far kernel had taken our bytes
+}
+
+// Reached says that the medium has completed a dial, and reports whether that is news.
+func (k *Connector) Reached(c *Conn) bool {
+	if c.stage != dialling {
+		return false
+	}
+	task := k.paths.task
+	c.route.Reached(task.Now())
+	c.stage, c.deadline = handshaking, task.Now()+keepaliveEvery
+	task.TickBy(c.deadline)
+	return true
+}
+
+// Answered says that the peer's process has answered a dial. It gives the connection its
+// id and returns its route, unless a lossless one that crossed it has won.
+func (k *Connector) Answered(c *Conn) (*multirail.Route, error) {
+	k.discountStop(c, false)
+	c.setup.answered, c.setup.goodProbes, k.resets = true, 0, 0
+	if c.Lossless && k.lossless != nil {
+		return nil, errs.Retry
+	}
+	if c.Lossless && k.leads() {
+		k.lossless = c
+	}
+	for c.ID == 0 { // the two sides choose ids of opposite parity
+		k.connIDs++
+		id := k.connIDs << 1
+		if k.leads() {
+			id++
+		}
+		if k.paths.ByID(id) == nil {
+			c.ID = id
+		}
+	}
+	return c.route, nil
+}
+
+// Accept adds a connection that the peer has dialled and proven, with the id and ends that it gave.
+func (k *Connector) Accept(c *Conn, id uint16, local, remote provider.Rail) {
+	task := k.paths.task
+	// What it dialled may be a well-known address, which is none of our rails.
+	if i := slices.IndexFunc(c.Port.rails, func(r provider.Rail) bool { return r.Addr == local.Addr }); i >= 0 {
+		local = c.Port.rails[i]
+	}
+	c.ID, c.route = id, k.plan.Route(c.Port.Name, c.Port.Traits, local, remote)
+	c.setup, c.deadline = setup{startedAt: task.Now()}, task.Now()+keepaliveEvery
+	k.pending = append(k.pending, c)
+	if c.Lossless {
+		k.lossless = c
+	}
+	k.begin()
+	task.TickBy(c.deadline)
+}
+
+// Establish puts a connection to use once its handshake is over. It may end the conversation instead.
+func (k *Connector) Establish(c *Conn, rtt time.Duration) {
+	s := k.paths
+	now := s.task.Now()
+	k.pending, s.Conns = without(k.pending, c), append(s.Conns, c)
+	c.stage, c.stream, c.establishedAt, c.health = established, s.stream, now, newHealth(now, rtt)
+	c.route.Prove(c.setup.dialled)
+	c.path = s.history.pathFor(c.route)
+	c.Counts = &c.path.Counts
+	if c.Counts.Failovers > 0 {
+		c.SendLane.Slow()
+	}
+	if c.Lossless {
+		k.lossless = c
+		s.stream.rewind() // what other connections hold goes first, since it keeps no copies
+	}
+	k.connected = true
+	if s.monitor.stalled() {
+		c.Post(wire.Header{Kind: wire.Stalled}, nil)
+		c.flush()
+		s.lose(fmt.Sprintf("no data has reached it for %v", s.host.PeerTimeout), errOnlySmallFrames)
+		return
+	}
+	s.monitor.watchdog.Alive()
+	s.monitor.heartbeatAt = now
+	k.dialSoon()
+	s.choose()
+	s.retireRedundant()
+}
+
+func (k *Connector) failed(c *Conn, err error) {
+	s := k.paths
+	k.pending = without(k.pending, c)
+	if k.lossless == c {
+		k.lossless = nil
+	}
+	switch {
+	case errors.Is(err, errs.Retry) || errors.Is(err, errStuck) || errors.Is(err, errRailGone):
+		k.discountStop(c, errors.Is(err, errs.Retry))
+	case errors.Is(err, provider.ErrGone) || errors.Is(err, errs.Protocol) || k.resets >= maxResets*len(k.plan.Routes()):
+		// Whoever hangs up, or answers with something else, is not a stopped peer.
+	case k.discountStop(c, false):
+		k.resets++
+	}
+	c.Port.Log.Debug("connection failed", "peer", s.Name, "route", c.route.String(), "reason", err)
+	k.dialSoon()
+	switch {
+	case !c.setup.dialled:
+		// It never heard our welcome, or gave up. It will dial again if it can.
+		if !k.connected && errors.Is(err, provider.ErrGone) && !k.dials && len(k.pending) == 0 {
+			s.owner.End(errs.Lost(errors.New("it left during the handshake")))
+		}
+	case errors.Is(err, errs.Retry):
+		c.route.Postpone(s.task.Now())
+	case errors.Is(err, errs.SessionEnded):
+		s.exited(err)
+	case !k.connected && (errors.Is(err, errs.Auth) || errors.Is(err, errs.PeerClosed)):
+		s.owner.End(err)
+	case !k.connected && (errors.Is(err, errs.Version) || errors.Is(err, errs.TooManyPeers)):
+		s.owner.End(errs.Lost(err))
+	default:
+		c.route.Fail(s.task.Now(), err)
+		if c.route.Proven() {
+			s.noteFailure(err)
+		}
+		k.giveUpIfHopeless()
+	}
+}
+
+func (k *Connector) watchPending() {
+	for _, c := range slices.Backward(k.pending) {
+		if k.paths.ended {
+			return
+		}
+		if err := k.probe(c); err != nil {
+			k.paths.Fail(c, err)
+		} else {
+			k.paths.task.TickBy(c.deadline)
+		}
+	}
+}
+
+// probe looks at a pending connection if that is due, and says why to give it up.
+func (k *Connector) probe(c *Conn) error {
+	s := k.paths
+	switch now := s.task.Now(); {
+	case now < c.deadline:
+	case c.stage == dialling:
+		return errNoAnswer
+	case !c.setup.dialled && s.anyWorking && now-c.setup.startedAt >= s.host.PeerTimeout:
+		return errors.New("the handshake was never finished")
+	case c.health.StuckFor(now) >= dialTimeout-timeToHold:
+		return errStuck
+	default:
+		c.health.Probe(now, c.stuck())
+		c.setup.goodProbes++
+		if c.health.Stuck() && c.setup.goodProbes <= probesToHold {
+			c.setup.goodProbes = 0
+		}
+		c.keepalive()
+		c.deadline = now + keepaliveEvery
+	}
+	return nil
+}
+
+// heldByItsHost reports whether the peer's kernel has completed a connection that the
+// peer has yet to serve, as when it is stopped.
+func (k *Connector) heldByItsHost() bool {
+	return slices.ContainsFunc(k.pending, func(c *Conn) bool {
+		held := c.setup.goodProbes >= probesToHold
+		switch {
+		case c.Lossless:
+			return true // its end would be reported
+		case c.stage == dialling || c.prober == nil && !c.route.Proven():
+			return false
+		case c.route.Proven() && c.setup.dialled:
+			return held || !c.health.Stuck()
+		}
+		return held && k.plausible(c)
+	})
+}
+
+// plausible reports whether nothing says that another program is at the far end.
+func (k *Connector) plausible(c *Conn) bool {
+	return c.route.Proven() || c.setup.answered || !k.paths.monitor.watchdog.SeemsGone() && !k.plan.Contradicts(c.route)
+}
+
+// discountStop starts the wait for the peer afresh, if either side was stopped during
+// a handshake, and reports whether it did.
+func (k *Connector) discountStop(c *Conn, toldToRetry bool) bool {
+	now := k.paths.task.Now()
+	waited := now - c.setup.startedAt
+	// An acceptor whose welcome cannot get through hangs up sooner than this.
+	stuckThere := c.setup.answered && waited < dialTimeout+timeToHold
+	stopped := c.setup.goodProbes >= probesToHold && !stuckThere && k.plausible(c) || (c.Lossless || toldToRetry) && waited >= timeToHold
+	if stopped {
+		k.startedAt = now
+		k.paths.monitor.watchdog.Observe(now, true)
+	}
+	return stopped
+}

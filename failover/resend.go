@@ -1,0 +1,52 @@
+package failover
+
+// A frame is sent again for one reason: a connection that carried it has been abandoned
+// before it was acknowledged. There is no retransmission timer, since each connection
+// is reliable for as long as it lasts. monitor.go decides when to abandon one.
+
+// abandon has other connections carry whatever this one has not delivered.
+func (s *Paths) abandon(c *Conn) {
+	framesLost := c.carried > s.stream.Safe()
+	if framesLost {
+		s.stream.rewind()
+	}
+	c.carried = 0
+	chunksLost := s.owner.Abandon(c)
+	if c.retiring {
+		return
+	}
+	if framesLost {
+		s.monitor.frames.Fail(s.task.Now(), c.establishedAt)
+	}
+	if chunksLost {
+		s.monitor.chunks.Fail(s.task.Now(), c.establishedAt)
+	}
+}
+
+// rewind starts sending again from the oldest frame kept. The peer drops the repeats.
+func (s *Stream) rewind() {
+	s.outbox.Rewind()
+	s.task.FlushSoon()
+}
+
+// Resend sends kept frames: those that had to wait, and those after a rewind.
+func (s *Stream) Resend() {
+	c := s.paths.Primary
+	for c != nil && s.outbox.Len() > 0 {
+		f, seq := s.outbox.Peek()
+		if f == nil {
+			return
+		}
+		f.Seq = uint32(seq)
+		if !c.Send(&f.Header, f.Body) {
+			return
+		}
+		if seq < s.outbox.Sent() {
+			c.Counts.Resends++
+		}
+		s.sentOn(c)
+		if c.Lossless {
+			s.release(seq + 1)
+		}
+	}
+}

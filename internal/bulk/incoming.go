@@ -1,0 +1,214 @@
+package bulk
+
+import (
+	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// MaxRanges bounds the memory that scattered chunks can cost a transfer.
+const MaxRanges = 1 << 16
+
+// A Target owns an Incoming. It is called only while no direct copy is under way, and may End the transfer.
+type Target interface {
+	// Filled says that every byte has come.
+	Filled()
+
+	// Stopped follows an Interrupt, a fault or a direct copy that failed. Chunks still
+	// come if they were wanted; otherwise nothing happens until the Target acts.
+	Stopped()
+}
+
+// An Incoming is memory that is being filled from the peer's. It can be used again once it has ended.
+type Incoming struct {
+	// These may be set before it starts.
+	Theirs  uint64         // the other side's id, if it has offered the bytes
+	Keys    []wire.ConnKey // by which they can be read
+	Reverse bool           // copy our memory to theirs instead, which needs keys
+
+	Target Target
+	memory *Layout
+	id     uint64
+
+	wanted  bool // chunks may come
+	pulling bool // direct copies are still to be started
+	copying int  // direct copies under way
+	copied  int  // bytes
+	arrived ranges
+	timed   bool // by the tuner
+
+	aborted  bool
+	faulted  bool
+	failedOn *failover.Conn
+}
+
+// ID is the transfer's name on the wire, or zero if it has not started.
+func (x *Incoming) ID() uint64 { return x.id }
+
+// Wanted reports whether chunks have been asked for.
+func (x *Incoming) Wanted() bool { return x.wanted }
+
+// Copying reports whether a direct copy is under way, or still to start.
+func (x *Incoming) Copying() bool { return x.pulling || x.copying > 0 }
+
+// Stopping reports whether it has been interrupted, and waits for a direct copy to stop.
+func (x *Incoming) Stopping() bool { return !x.pulling && x.copying > 0 }
+
+// Size is the length of its memory.
+func (x *Incoming) Size() int { return x.memory.Size }
+
+// Faulted reports whether the memory could not be written.
+func (x *Incoming) Faulted() bool { return x.faulted }
+
+// Aborted reports whether it has faulted, or had Abort.
+func (x *Incoming) Aborted() bool { return x.aborted }
+
+// FailedOn is the connection whose direct copy failed first, or nil.
+func (x *Incoming) FailedOn() *failover.Conn { return x.failedOn }
+
+// Missing counts the bytes that are yet to come.
+func (x *Incoming) Missing() int { return x.memory.Size - max(x.copied, x.arrived.Prefix()) }
+
+// Start fills memory from the peer's: by reading it if there are keys, and otherwise by
+// asking for chunks.
+func (t *Transfers) Start(x *Incoming, target Target, memory *Layout) {
+	x.id, x.Target, x.memory = t.incoming.Add(x), target, memory
+	switch {
+	case memory.Size == 0:
+		t.filled(x)
+	case len(x.Keys) > 0:
+		t.puller.start(x)
+	default:
+		t.Want(x)
+	}
+}
+
+// Expect fills memory with chunks that the caller will ask for itself.
+func (t *Transfers) Expect(x *Incoming, target Target, memory *Layout) {
+	x.id, x.Target, x.memory, x.wanted = t.incoming.Add(x), target, memory, true
+}
+
+// Want asks for the bytes in chunks, unless that has been done.
+func (t *Transfers) Want(x *Incoming) {
+	if !x.wanted {
+		x.wanted = true
+		t.stream.Send(wire.Header{Kind: wire.Want, A: x.Theirs, B: x.id}, wire.AppendLength(t.host.Scratch(), x.memory.Size))
+		t.task.TickSoon()
+	}
+}
+
+// Interrupt stops the direct copies. Stopped follows once the memory is safe from them,
+// unless they fill it first.
+func (t *Transfers) Interrupt(x *Incoming) {
+	x.pulling = false
+	if x.copying > 0 {
+		t.puller.recall(x) // the last CopyDone comes back here
+	} else {
+		x.Target.Stopped()
+	}
+}
+
+// Abort is Interrupt, and drops any more chunks too.
+func (t *Transfers) Abort(x *Incoming) {
+	x.aborted = true
+	t.Interrupt(x)
+}
+
+// Pause ends a transfer whose offer stands, so that it can be started again.
+func (t *Transfers) Pause(x *Incoming) {
+	if x.wanted {
+		t.stream.Send(wire.Header{Kind: wire.Pause, A: x.Theirs}, nil)
+	}
+	t.End(x)
+}
+
+// End forgets a transfer that has no direct copy under way. Chunks for it go nowhere from now on.
+func (t *Transfers) End(x *Incoming) {
+	t.incoming.Remove(x.id)
+	if t.tuner.sampling() && (t.incoming.Len() == 0 || t.tuner.full()) {
+		t.tuner.end(t.task.ExactNow())
+	}
+	x.arrived.Reset()
+	*x = Incoming{arrived: x.arrived, Keys: x.Keys[:0]}
+}
+
+// Tune drops the keys of a transfer that is about to start, if chunks would come sooner
+// than a direct read. That is worth asking only where frames are as cheap as memory.
+func (t *Transfers) Tune(x *Incoming, size int) {
+	x.timed = true
+	if len(x.Keys) == 0 || size == 0 || size > maxTuned {
+		return
+	}
+	if !t.tuner.sampling() {
+		t.tuner.begin(t.task.ExactNow(), size)
+	}
+	if t.tuner.method() == pushed {
+		x.Keys = x.Keys[:0]
+	}
+}
+
+func (t *Transfers) filled(x *Incoming) {
+	if x.timed && t.tuner.sampling() {
+		t.tuner.arrived(x.memory.Size)
+	}
+	if x.Theirs != 0 {
+		t.puller.report()
+	}
+	x.Target.Filled()
+}
+
+// targetOf returns the transfer that a chunk is for, or nil if the chunk is too late:
+// from a connection that stalled, for a transfer that has ended.
+func (t *Transfers) targetOf(h *wire.Header, size int) (*Incoming, error) {
+	x, ok := t.incoming.Get(h.A)
+	if !ok || x.aborted {
+		return nil, nil
+	}
+	if length := x.memory.Size; !x.wanted || size == 0 || size > length || h.B > uint64(length-size) || x.arrived.Len() > MaxRanges {
+		return nil, errs.Violation("it sent a chunk that was not asked for")
+	}
+	return x, nil
+}
+
+// Landing returns where a lent chunk goes from offset on, or nil to discard it.
+func (t *Transfers) Landing(h *wire.Header, size, offset int) ([]byte, error) {
+	x, err := t.targetOf(h, size)
+	if x == nil {
+		return nil, err
+	}
+	dst, _ := x.memory.at(int(h.B))
+	if len(dst) < size {
+		return nil, errs.Violation("it lent a chunk that spans segments")
+	}
+	if offset == 0 && !memory.Writable(dst[:size]) {
+		t.fault(x)
+		return nil, nil
+	}
+	return dst[offset:size], nil
+}
+
+// OnChunk takes in a chunk. Its body is nil if it was lent, and is in place.
+func (t *Transfers) OnChunk(c *failover.Conn, h *wire.Header, size int, body []byte) error {
+	if !c.Lossless {
+		c.Post(wire.Header{Kind: wire.ChunkAck, A: h.A, B: h.B}, nil)
+	}
+	x, err := t.targetOf(h, size)
+	if x == nil {
+		return err
+	}
+	if !x.memory.Scatter(int(h.B), body) {
+		t.fault(x)
+		return nil
+	}
+	x.arrived.Add(int(h.B), int(h.B)+size)
+	if x.arrived.Prefix() == x.memory.Size {
+		t.filled(x)
+	}
+	return nil
+}
+
+func (t *Transfers) fault(x *Incoming) {
+	x.faulted = true
+	t.Abort(x)
+}

@@ -1,0 +1,199 @@
+package bulk
+
+import (
+	"slices"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/wire"
+	"github.com/weft-fabric/weft/multirail"
+)
+
+const (
+	// A NIC must register the destination of each read, which is not worth it for
+	// less than minCopy, and pins too much at once above maxCopy.
+	minCopy, maxCopy = 256 << 10, 16 << 20
+
+	maxCopies = 256 // on one connection
+)
+
+// A puller fills transfers by direct copies, over every connection that has a key. The
+// provider makes each copy, and says when it is done.
+type puller struct {
+	t     *Transfers
+	total *int
+
+	queue   fifo.Queue[span]
+	backlog int // bytes in it
+	copies  slots.Table[directCopy]
+
+	unreported map[*failover.Conn]uint64 // bytes read, of which the peer has not been told
+
+	keyed []*failover.Conn // scratch for nextConn
+	lanes []*multirail.Lane
+}
+
+type directCopy struct {
+	transfer *Incoming
+	conn     *failover.Conn
+	token    uint64
+	length   int
+}
+
+func (p *puller) start(x *Incoming) {
+	x.pulling = true
+	p.queue.Push(span{target: x.id, length: x.memory.Size})
+	p.backlog += x.memory.Size
+	p.run()
+}
+
+// run starts copies until the connections have enough.
+func (p *puller) run() {
+	for p.queue.Len() > 0 {
+		s := p.queue.At(0)
+		n := s.length // of a transfer that has stopped pulling
+		if x, ok := p.t.incoming.Get(s.target); ok && x.pulling {
+			c, size := p.nextConn(x)
+			if len(p.keyed) == 0 {
+				p.t.Interrupt(x)
+				continue
+			}
+			if c == nil {
+				return
+			}
+			n = p.startCopy(x, c, s.offset, size)
+		}
+		p.backlog -= n
+		if s.advance(n) {
+			p.queue.Pop()
+		}
+	}
+}
+
+func (x *Incoming) keyFor(c *failover.Conn) (provider.Key, bool) {
+	i := slices.IndexFunc(x.Keys, func(k wire.ConnKey) bool { return k.Conn == c.ID })
+	if i < 0 || c.Direct == nil {
+		return provider.Key{}, false
+	}
+	return x.Keys[i].Key, true
+}
+
+// nextConn picks the connection and the size for a copy. It returns nil to wait.
+func (p *puller) nextConn(x *Incoming) (*failover.Conn, int) {
+	p.keyed, p.lanes = p.keyed[:0], p.lanes[:0]
+	for _, c := range p.t.paths.Active {
+		if _, ok := x.keyFor(c); ok {
+			c.CopyLane.RTT, c.CopyLane.Blocked = c.RTT(), c.Copies >= maxCopies
+			p.keyed, p.lanes = append(p.keyed, c), append(p.lanes, &c.CopyLane)
+		}
+	}
+	if len(p.keyed) == 1 && !p.lanes[0].Blocked {
+		return p.keyed[0], maxCopy
+	}
+	i, size := multirail.Assign(p.lanes, p.backlog)
+	if i < 0 {
+		return nil, 0
+	}
+	return p.keyed[i], min(max(size, minCopy), maxCopy)
+}
+
+// startCopy starts to copy up to size bytes from a position, and returns how many.
+func (p *puller) startCopy(x *Incoming, c *failover.Conn, position, size int) int {
+	local, remote := x.memory.at(position)
+	local = local[:min(len(local), size)]
+	key, _ := x.keyFor(c)
+	key.Addr += uint64(remote)
+
+	token := p.copies.Add(directCopy{})
+	p.copies.Set(token, directCopy{x, c, token, len(local)})
+	x.copying++
+	c.Copies++
+	*p.total++
+	if !c.Lossless {
+		c.CopyLane.Sent(p.t.task.ExactNow(), len(local))
+		p.t.task.TickSoon()
+	}
+	if x.Reverse {
+		c.Writer.Write(local, key, token)
+	} else {
+		c.Direct.Read(local, key, token)
+	}
+	return len(local)
+}
+
+// OnCopyDone takes the end of a direct copy.
+func (t *Transfers) OnCopyDone(token uint64, err error) {
+	p := &t.puller
+	done, ok := p.copies.Get(token)
+	if !ok {
+		return
+	}
+	p.copies.Remove(token)
+	x, c := done.transfer, done.conn
+	x.copying--
+	c.Copies--
+	*p.total--
+	if !c.Lossless {
+		c.CopyLane.Acked(t.task.ExactNow(), done.length)
+	}
+	if p.queue.Len() > 0 {
+		t.task.FlushSoon()
+	}
+	if err == nil {
+		p.count(done)
+	} else if x.pulling {
+		x.failedOn = c
+	}
+	switch {
+	case x.copied == x.memory.Size:
+		t.filled(x)
+	case x.pulling && err != nil, !x.pulling && x.copying == 0:
+		t.Interrupt(x)
+	}
+}
+
+func (p *puller) count(done directCopy) {
+	x, c := done.transfer, done.conn
+	x.copied += done.length
+	if x.Reverse {
+		c.Counts.BytesSent += uint64(done.length)
+		return
+	}
+	c.Counts.BytesReceived += uint64(done.length)
+	if c.Closed() {
+		return
+	}
+	if p.unreported == nil {
+		p.unreported = make(map[*failover.Conn]uint64)
+	}
+	p.unreported[c] += uint64(done.length)
+	if x.Theirs != 0 && p.unreported[c] >= maxCopy {
+		p.report() // or a sender that is closing would think the bytes unwanted
+	}
+}
+
+func (p *puller) recall(x *Incoming) {
+	for c := range p.copies.All() {
+		if c.transfer == x {
+			c.conn.Direct.Recall(c.token)
+		}
+	}
+}
+
+// report tells the peer how much each connection has carried without its knowing.
+func (p *puller) report() {
+	for _, c := range p.t.paths.Conns {
+		if n := p.unreported[c]; n > 0 && !c.Blocked {
+			c.Post(wire.Header{Kind: wire.Pulled, A: n}, nil)
+			p.unreported[c] = 0
+		}
+	}
+}
+
+// OnPulled takes such a report.
+func (t *Transfers) OnPulled(c *failover.Conn, h *wire.Header) {
+	c.Counts.BytesSent += h.A
+	t.MovedAt = t.task.Now()
+}

@@ -1,0 +1,198 @@
+package bulk
+
+import (
+	"slices"
+
+	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/wire"
+	"github.com/weft-fabric/weft/multirail"
+)
+
+const (
+	// PushPerPass bounds how long one peer's chunks hold the lock.
+	PushPerPass = 2 << 20
+
+	// copiedChunk is small enough that the two copies of a lossless connection overlap.
+	copiedChunk = 16 << 10
+)
+
+// A pusher cuts wanted transfers into chunks and spreads them over the connections.
+type pusher struct {
+	t *Transfers
+
+	again, fresh fifo.Queue[span] // what a failed connection may have lost goes first
+	backlog      int              // bytes in both
+
+	inFlight map[*failover.Conn][]span
+	lanes    []*multirail.Lane // scratch for nextConn
+}
+
+// A chunk is a span that has been given to a connection.
+type chunk struct {
+	span
+	conn *failover.Conn
+	from *Layout
+}
+
+// start sends the first length bytes of a transfer.
+func (p *pusher) start(x *Outgoing, theirs uint64, length int) error {
+	x.theirs = theirs
+	if p.fresh.Len() > 2*MaxOutgoing {
+		return errs.Violation("it keeps asking for bytes and takes none")
+	}
+	p.enqueue(&p.fresh, span{source: x.id, target: theirs, length: length})
+	return nil
+}
+
+func (p *pusher) enqueue(q *fifo.Queue[span], s span) {
+	q.Push(s)
+	p.backlog += s.length
+	p.t.task.FlushSoon()
+}
+
+// run sends chunks until the connections have enough.
+func (p *pusher) run() {
+	t := p.t
+	t.task.ExactNow()
+	for sent := 0; p.backlog > 0 && len(t.paths.Active) > 0; {
+		if sent >= PushPerPass {
+			t.task.FlushSoon()
+			return
+		}
+		q := &p.again
+		if q.Len() == 0 {
+			q = &p.fresh
+		}
+		s := *q.At(0)
+		x := t.Find(s.source)
+		if x == nil || x.theirs != s.target { // it has ended or paused
+			p.consume(q, s.length)
+			continue
+		}
+		c, size := p.nextConn()
+		if c == nil {
+			return
+		}
+		next := chunk{s, c, x.memory}
+		next.length = min(size, s.length)
+		switch n, lent, sound := next.send(&t.host.Buffers); {
+		case !sound:
+			x.Source.Faulted()
+		case n > 0:
+			next.length, x.lent, sent = n, x.lent || lent, sent+n
+			p.settle(next, q)
+		}
+	}
+}
+
+func (p *pusher) consume(q *fifo.Queue[span], n int) {
+	p.backlog -= n
+	if q.At(0).advance(n) {
+		q.Pop()
+	}
+}
+
+// nextConn picks the connection and the size for a chunk. It returns nil to wait.
+func (p *pusher) nextConn() (*failover.Conn, int) {
+	active := p.t.paths.Active
+	if c := active[0]; c.Lossless && c.Blocked {
+		return nil, 0
+	} else if c.Lossless {
+		return c, max(copiedChunk, c.Port.Traits.MaxLent)
+	}
+	p.lanes = p.lanes[:0]
+	for _, c := range active {
+		c.SendLane.RTT, c.SendLane.Blocked = c.RTT(), c.Blocked || c.Chunks >= failover.MaxChunks
+		p.lanes = append(p.lanes, &c.SendLane)
+	}
+	i, size := multirail.Assign(p.lanes, p.backlog)
+	if i < 0 {
+		return nil, 0
+	}
+	return active[i], size
+}
+
+// send is the copy: it hands the provider as much of the chunk as one frame holds, and
+// returns how much. It is not sound if the memory faults.
+func (k *chunk) send(pool *bufpool.Pool) (n int, lent, sound bool) {
+	c, traits := k.conn, &k.conn.Port.Traits
+	h := wire.Header{Kind: wire.Chunk, A: k.target, B: uint64(k.offset)}
+	body, _ := k.from.at(k.offset)
+	var taken bool
+	switch {
+	case len(body) < min(k.length, multirail.MinChunk) || c.Lender == nil && !memory.Safe(body):
+		// Small pieces share a frame, and Send is spared memory that could fault.
+		size := min(k.length, traits.MaxBody, bufpool.MaxSize)
+		body = pool.Get(size)[:size]
+		sound = k.from.Gather(body, k.offset)
+		taken = sound && c.Send(&h, body)
+		pool.Put(body)
+	case c.Lender != nil:
+		body, lent = body[:min(len(body), k.length, traits.MaxLent)], true
+		sound = memory.Readable(body)
+		taken = sound && c.Lend(&h, body, k.source)
+	default:
+		body, sound = body[:min(len(body), k.length, traits.MaxBody)], true
+		taken = c.Send(&h, body)
+	}
+	if !taken {
+		return 0, false, sound
+	}
+	return len(body), lent, true
+}
+
+// settle accounts for a chunk from the front of q that has been sent.
+func (p *pusher) settle(k chunk, q *fifo.Queue[span]) {
+	c := k.conn
+	p.consume(q, k.length)
+	if q == &p.again {
+		c.Counts.Resends++
+	}
+	if c.Lossless {
+		return
+	}
+	if p.inFlight == nil {
+		p.inFlight = make(map[*failover.Conn][]span)
+	}
+	p.inFlight[c] = append(p.inFlight[c], k.span)
+	c.Chunks++
+	c.SendLane.Sent(p.t.task.Now(), k.length)
+	p.t.task.TickSoon()
+}
+
+// OnChunkAck takes the acknowledgement of one chunk.
+func (t *Transfers) OnChunkAck(c *failover.Conn, h *wire.Header) error {
+	spans := t.pusher.inFlight[c]
+	i := slices.IndexFunc(spans, func(s span) bool { return s.target == h.A && uint64(s.offset) == h.B })
+	if i < 0 {
+		return errs.Violation("it acknowledged a chunk that was never sent")
+	}
+	t.MovedAt = t.task.ExactNow()
+	c.SendLane.Acked(t.MovedAt, spans[i].length)
+	c.Chunks--
+	t.pusher.inFlight[c] = slices.Delete(spans, i, i+1)
+	t.paths.ChunkDelivered()
+	t.task.FlushSoon()
+	return nil
+}
+
+// Abandon sends a connection's unacknowledged chunks again, and reports whether there were any.
+func (t *Transfers) Abandon(c *failover.Conn) (requeued bool) {
+	p := &t.pusher
+	spans := p.inFlight[c]
+	for i := range spans {
+		if s := &spans[i]; !s.requeued {
+			p.enqueue(&p.again, *s)
+			s.requeued, requeued = true, true
+		}
+	}
+	if c.Closed() {
+		delete(p.inFlight, c)
+		delete(t.puller.unreported, c)
+	}
+	return requeued
+}

@@ -1,0 +1,100 @@
+// Package bulk moves large runs of bytes between two peers, apart from the ordered stream
+// and over every active connection. It does not know whether a transfer serves a message
+// or a one-sided operation.
+//
+// The side that has the bytes makes an [Outgoing] and tells the other its id. That side
+// starts an [Incoming], which reads the bytes directly if it has keys (pull.go), and
+// otherwise asks for them in chunks (push.go).
+//
+// Each piece of a transfer is claimed, copied and then settled. Only the claim and the
+// settling use shared state, and a transfer is not given back while a piece is out.
+package bulk
+
+import (
+	"iter"
+	"time"
+
+	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/schedule"
+	"github.com/weft-fabric/weft/internal/slots"
+)
+
+// MaxOutgoing is how many transfers may be offered to one peer at once.
+const MaxOutgoing = 1 << 18
+
+// Transfers are those with one peer.
+type Transfers struct {
+	host   *failover.Host
+	stream *failover.Stream
+	paths  *failover.Paths
+	task   *schedule.Task
+
+	outgoing slots.Table[*Outgoing]
+	incoming slots.Table[*Incoming]
+	pusher   pusher
+	puller   puller
+	tuner    tuner
+
+	// MovedAt is when the peer last took some of our bytes.
+	MovedAt time.Duration
+}
+
+// Init prepares the transfers. The count, which an endpoint's peers share, follows the
+// direct copies whose buffers a provider holds.
+func (t *Transfers) Init(host *failover.Host, stream *failover.Stream, paths *failover.Paths, task *schedule.Task, copies *int) {
+	t.host, t.stream, t.paths, t.task = host, stream, paths, task
+	t.pusher.t, t.puller.t, t.puller.total = t, t, copies
+}
+
+// Len counts the transfers each way.
+func (t *Transfers) Len() (incoming, outgoing int) { return t.incoming.Len(), t.outgoing.Len() }
+
+// Outgoing visits the offered transfers. They may end meanwhile.
+func (t *Transfers) Outgoing() iter.Seq[*Outgoing] { return t.outgoing.All() }
+
+// Incoming visits those that are being filled. They may end meanwhile.
+func (t *Transfers) Incoming() iter.Seq[*Incoming] { return t.incoming.All() }
+
+// Flush starts as many direct copies and chunks as the connections have room for.
+func (t *Transfers) Flush() {
+	if t.puller.queue.Len() > 0 {
+		t.puller.run()
+	}
+	if t.pusher.backlog > 0 {
+		t.pusher.run()
+	}
+}
+
+// Backlog gives the bytes that have been asked for and are yet to be sent: as counted, and as
+// the queues add up. They are equal.
+func (t *Transfers) Backlog() (counted, queued int) {
+	for _, q := range []*fifo.Queue[span]{&t.pusher.again, &t.pusher.fresh} {
+		for i := range q.Len() {
+			queued += q.At(i).length
+		}
+	}
+	return t.pusher.backlog, queued
+}
+
+// Release frees what the transfers of an ended peer grew to hold, except for direct
+// copies that have yet to stop.
+func (t *Transfers) Release() {
+	t.outgoing, t.pusher = slots.Table[*Outgoing]{}, pusher{t: t}
+	if t.incoming.Len() == 0 {
+		t.incoming, t.puller = slots.Table[*Incoming]{}, puller{t: t, total: t.puller.total}
+	}
+}
+
+// A span is some bytes of a transfer.
+type span struct {
+	source, target uint64 // the two sides' ids for the transfer
+	offset, length int
+	requeued       bool // it is in flight on a suspect connection, and also going by another
+}
+
+// advance takes n bytes off the front, and reports whether none is left.
+func (s *span) advance(n int) bool {
+	s.offset, s.length = s.offset+n, s.length-n
+	return s.length == 0
+}

@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/fuzztest"
+	"github.com/weft-fabric/weft/internal/handshake"
+	"github.com/weft-fabric/weft/internal/schedule"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// FuzzHandshakes has a peer that knows the secret make senseless handshakes, as the
+// dialler and as the acceptor. Every operation ends, and Close returns.
+func FuzzHandshakes(f *testing.F) {
+	for seed := range byte(32) {
+		script := make([]byte, 400)
+		_, _ = rand.NewChaCha8([32]byte{seed}).Read(script)
+		f.Add(seed, script)
+	}
+	f.Fuzz(func(t *testing.T, seed byte, script []byte) {
+		const mostSteps = 200
+		fuzztest.LimitAllocation(t, 16<<20)
+		d := newDuo(t, uint64(seed), false)
+		g := &forger{duo: d, script: script, victim: d.ends[0], addr: d.ends[1].Addr()}
+		for step := 0; step < mostSteps && len(g.script) > 0; step++ {
+			g.act()
+			require.Len(t, g.victim.peers.list, len(g.victim.peers.live))
+			require.LessOrEqual(t, len(g.victim.peers.live), 1)
+		}
+		closing := g.victim.startClose()
+		for start := d.lossy.now; closing.pending; g.pass(schedule.PauseThreshold / 2) {
+			require.LessOrEqual(t, d.lossy.now-start, 3*g.victim.config.PeerTimeout, "Close hangs")
+		}
+		require.False(t, slices.ContainsFunc(g.requests, Request.pending), "an operation outlived Close")
+	})
+}
+
+// A forger follows a script. It plays the endpoint with the addr, which itself never runs.
+type forger struct {
+	*duo
+	script   fuzztest.Script
+	victim   *Endpoint
+	addr     address.Address
+	requests []Request
+}
+
+func (g *forger) act() {
+	s, e := &g.script, g.victim
+	var conns []*conn
+	for _, c := range e.unproven.list {
+		conns = append(conns, c.conn)
+	}
+	for _, p := range e.peers.list {
+		for _, c := range slices.Concat(p.paths.Connector.Pending(), p.paths.Conns) {
+			conns = append(conns, sinkOf(c))
+		}
+	}
+	switch choice := s.Below(16); {
+	case choice == 0:
+		p, _ := e.peerOf(g.addr)
+		g.requests = append(g.requests, p.startConnect(g.addr.Secret).request(), p.PostSendSync(0, 0, nil))
+	case choice == 1:
+		g.pass(time.Microsecond << s.Below(24))
+	case choice == 2 || len(conns) == 0:
+		net := fuzztest.Pick(s, g.lossy, g.lossless)
+		net.hosts[0].host.Accept(&simConn{port: net.hosts[0], wire: net.wires[0]})
+	case choice == 3:
+		fuzztest.Pick(s, conns...).Down(fuzztest.Pick(s, provider.ErrGone, errors.New("reset")))
+	default:
+		g.answer(fuzztest.Pick(s, conns...))
+	}
+}
+
+func (g *forger) pass(d time.Duration) {
+	g.lossy.now, g.lossless.now = g.lossy.now+d, g.lossless.now+d
+	g.victim.progress(true)
+}
+
+// answer mostly sends the frame that the connection waits for, so that handshakes get far.
+func (g *forger) answer(c *conn) {
+	s := &g.script
+	h := wire.Header{Kind: wire.Message, A: wire.Magic, B: wire.Version}
+	if !c.Established() {
+		h.Kind = cmp.Or(c.handshake.Awaits, wire.Keepalive)
+	}
+	if s.Below(8) == 0 {
+		h.Kind, h.A = fuzztest.Pick(s, wire.Refuse, wire.Ready, wire.Goodbye, wire.Retire, wire.Ping), uint64(s.Below(12))
+	}
+	var body []byte
+	switch {
+	case h.Kind == wire.Keepalive && c.peer != nil: // it is still being dialled
+		c.Up()
+		return
+	case h.Kind == wire.Hello:
+		body = (&handshake.Exchange{From: g.addr.ID, To: g.victim.host.Addr.ID}).Hello()
+	case h.Kind == wire.Challenge:
+		body = new(handshake.Exchange).Challenge()
+	case h.Kind == wire.Proof || h.Kind == wire.Welcome:
+		body = c.handshake.Seal(h.Kind, c.handshake.Credential, g.intro())
+	}
+	var head provider.Head
+	h.Encode(&head)
+	c.Frame(&head, body)
+}
+
+func (g *forger) intro() handshake.Intro {
+	s := &g.script
+	number := func() uint64 { return fuzztest.Pick[uint64](s, 1, 0, 1, 2, 3, math.MaxUint64) }
+	rails := slices.Concat(g.addr.Rails, g.victim.host.Addr.Rails, []address.Rail{{Provider: "none", Rail: provider.Rail{Device: "d", Addr: "\x01"}}})
+	addr := g.addr
+	addr.Node, addr.Rails = fuzztest.Pick(s, addr.Node, provider.ID{9}), rails[s.Below(len(rails)+1):]
+	return handshake.Intro{
+		Addr: addr, Generation: number(), MaxRails: fuzztest.Pick(s, 0, 1, math.MaxInt), Session: number(), Yours: number() - 1,
+		Conn: uint16(number()), Local: fuzztest.Pick(s, rails...), Remote: fuzztest.Pick(s, rails...),
+	}
+}

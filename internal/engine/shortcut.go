@@ -1,0 +1,300 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/cpu"
+	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// A small message on shm has about 50 ns a side, and a call costs 3 of them, or twice that
+// with values to save across it. So each entry point here checks for the usual case,
+// deals with that mostly by helpers that inline, and otherwise ends in the general
+// function. It does nothing that the general one would not.
+
+// undisturbed reports whether lock would have nothing to do but take the mutex. Nor then
+// has unlock, for a caller that does not poll.
+func (e *Endpoint) undisturbed() bool { return !e.backgroundAsleep && e.bundle.to == nil }
+
+// Send sends a message and waits until data is free.
+func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
+	e := p.e
+	if ctx.Err() != nil || !memory.InHeap(data) || !e.mu.TryLock() {
+		return p.send(ctx, space, tag, data)
+	}
+	if c := p.paths.Primary; e.undisturbed() && p.out.idle() && p.canPass(len(data)) {
+		wire.EncodeMessage(&e.host.Head, uint32(p.stream.Safe()), uint32(p.stream.Received()), space, tag)
+		if c.Driver.Send(&e.host.Head, data) {
+			c.Driver.Flush()
+			p.passed(1, len(data), credit.Cost(len(data)))
+			e.mu.Unlock()
+			return nil
+		}
+		c.Blocked = true
+	}
+	e.mu.Unlock()
+	return p.send(ctx, space, tag, data)
+}
+
+// canPass reports whether a message can go with its bytes now, and no copy be kept.
+func (p *Peer) canPass(size int) bool {
+	c := p.paths.Primary
+	return c != nil && c.Lossless && !c.Blocked && p.stream.Kept() == 0 && size <= p.paths.EagerLimit && p.out.credit.Ample()
+}
+
+// passed accounts for such messages.
+func (p *Peer) passed(count, size, cost int) {
+	p.out.lastMessage = p.stream.Passed(count)
+	p.out.credit.Spend(cost)
+	p.paths.Primary.Counts.Sent(count, size)
+}
+
+// PostSend starts a send.
+func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
+	e := p.e
+	if !memory.InHeap(data) {
+		return p.PostSendAs(Foreground, space, tag, data, false)
+	}
+	locked := e.mu.TryLock()
+	if !locked || !e.bundle.takes(p, space, len(data)) || e.freeOps == nil {
+		return p.postLossless(locked, space, tag, data)
+	}
+	request := p.completedSend(tag, len(data))
+	dst := e.bundle.add(tag, len(data))
+	if !cpu.CopyWords(dst, data) {
+		copy(dst, data)
+	}
+	e.mu.Release()
+	return request
+}
+
+// postLossless is the rest of PostSend: it opens a bundle, or sends the message alone.
+func (p *Peer) postLossless(locked bool, space, tag uint64, data []byte) Request {
+	e, b := p.e, &p.e.bundle
+	if !locked {
+		e.mu.Lock()
+	}
+	takes := b.takes(p, space, len(data))
+	if !takes {
+		b.seal()
+	}
+	switch {
+	case e.freeOps == nil || !takes && (e.backgroundAsleep || !p.out.idle() || !p.canPass(len(data))):
+		e.mu.Unlock()
+		return p.PostSendAs(Foreground, space, tag, data, false)
+	case takes || p.task.Dirty && b.open(p, space, len(data)):
+		copy(b.add(tag, len(data)), data)
+	case p.out.sendEager(Foreground, space, tag, data, !p.task.Dirty):
+		p.task.MarkDirty()
+	default:
+		e.mu.Unlock()
+		return p.PostSendAs(Foreground, space, tag, data, false)
+	}
+	request := p.completedSend(tag, len(data))
+	e.mu.Unlock()
+	return request
+}
+
+func (p *Peer) completedSend(tag uint64, size int) Request {
+	o := p.e.reuseOp()
+	o.batch, o.status.From, o.status.Tag, o.status.Len, o.status.Size = p.e.batch, p, tag, size, size
+	return o.request()
+}
+
+// PostRecv starts a receive.
+func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
+	if !e.mu.TryLock() {
+		return e.PostRecvAs(Foreground, s, buf)
+	}
+	m := &e.matcher
+	if p := s.From; e.backgroundAsleep || e.freeOps == nil || !m.messages.Empty() || e.closing || m.receives.Len() >= maxReceives ||
+		!m.spaces.knownOpen(s.Space) || p != nil && (p.e != e || p.in.err != nil || !p.paths.Connector.Started()) {
+		e.mu.Release()
+		return e.PostRecvAs(Foreground, s, buf)
+	}
+	o := e.reuseOp()
+	o.kind, o.role, o.pending, o.peer, o.buf = recvOp, Foreground, true, s.From, buf
+	m.describe(o, s)
+	m.receives.Add(&o.entry)
+	request := o.request()
+	e.mu.Release()
+	return request
+}
+
+// Wait returns the outcome, cancelling the operation if ctx ends first.
+func (r Request) Wait(ctx context.Context) (Status, error) {
+	o := r.op
+	if o == nil || !o.e.mu.TryLock() {
+		return r.wait(ctx)
+	}
+	e := o.e
+	if !r.current() || o.pending || o.awaited || o.failed || o.batch == e.batch {
+		e.mu.Release()
+		return r.wait(ctx)
+	}
+	o.recycle()
+	from, tag, length, size := o.status.From, o.status.Tag, o.status.Len, o.status.Size
+	e.mu.Release()
+	return Status{from, tag, length, size}, nil
+}
+
+// Frame implements provider.Sink.
+func (c *conn) Frame(head *provider.Head, body []byte) {
+	p, receives := c.peer, &c.e.matcher.receives
+	entry := receives.Front()
+	if !c.Established() || entry == nil || !wire.IsMessage(head) {
+		c.onFrame(head, body)
+		return
+	}
+	seq, ack, space, tag := wire.DecodeMessage(head)
+	o, cost, envelope := entry.Value, credit.Cost(len(body)), match.Envelope{Space: space, Tag: tag, Source: p.session.Ours}
+	if !entry.Matches(envelope) || !receives.Unclaimed(envelope) || !o.plain(len(body)) || len(body) > bufpool.MaxSize ||
+		!p.in.plain(cost) || !p.stream.Expects(&c.Conn, seq) || !p.plainAck(ack) {
+		c.onFrame(head, body)
+		return
+	}
+	receives.PopFront()
+	c.arrived(1, len(body), cost)
+	p.task.TickSoon()
+	copy(o.fill(p, tag, len(body)), body)
+}
+
+// plain reports whether fill would do to finish the op with a message of this size.
+func (o *op) plain(size int) bool {
+	return size <= len(o.buf) && !o.indirect && !o.asleep && memory.InHeap(o.buf)
+}
+
+// fill finishes a receive, and returns where its bytes must be put before unlocking.
+func (o *op) fill(from *Peer, tag uint64, size int) []byte {
+	buf := o.buf[:size]
+	o.pending, o.buf, o.status.From, o.status.Tag, o.status.Len, o.status.Size = false, nil, from, tag, size, size
+	return buf
+}
+
+// plain reports whether messages of this cost would overtake no fetch, and need no new grant.
+func (r *receiver) plain(cost int) bool {
+	return r.err == nil && r.fetches == 0 && r.credit.Covers(cost)
+}
+
+// plainAck takes in an acknowledgement, if it frees no frame and ends no flush.
+func (p *Peer) plainAck(ack uint32) bool {
+	return p.stream.IsAcked(ack) || p.out.flushes.line.Len() == 0 && p.stream.TryAck(ack)
+}
+
+// arrived accounts for messages that came in sequence.
+func (c *conn) arrived(count, size, cost int) {
+	c.peer.stream.Step(count)
+	c.peer.in.credit.Arrive(cost)
+	c.Counts.Received(count, size)
+}
+
+// Recv receives a message. When only one peer will do, and no other receive has a
+// claim on it, the message goes from the ring to buf with no op in between.
+func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
+	p := s.From
+	if p == nil || s.Ignore != 0 || ctx.Err() != nil || !memory.InHeap(buf) || !e.mu.TryLock() {
+		return e.RecvAs(ctx, Foreground, s, buf)
+	}
+	e.bundle.seal()
+	c := e.ringToWatch(p)
+	if c != nil && c.nextIsFor(s, len(buf)) {
+		p.task.TickSoon()
+		next := wire.MessageStart(uint32(p.stream.Received()))
+		head, body := c.ring.Take(true)
+		if head != nil {
+			if ack, ok := wire.IsMessageFor(head, next, s.Space, s.Tag); ok && len(body) <= min(len(buf), bufpool.MaxSize) && p.plainAck(ack) {
+				c.arrived(1, len(body), credit.Cost(len(body)))
+				if !cpu.CopyWords(buf[:len(body)], body) {
+					copy(buf, body)
+				}
+				if e.unattended || e.mu.Wanted() {
+					e.unlock()
+				} else {
+					e.mu.Release()
+				}
+				return Status{p, s.Tag, len(body), len(body)}, nil
+			}
+			c.onFrame(head, body)
+			e.flush()
+		}
+	}
+	e.mu.Unlock() // RecvAs hands over
+	return e.RecvAs(ctx, Foreground, s, buf)
+}
+
+// nextIsFor reports whether a receive may take the connection's next message without a
+// look at any other, should the tag agree.
+func (c *conn) nextIsFor(s Selector, size int) bool {
+	p, m, pattern := c.peer, &c.e.matcher, s.pattern()
+	return p.in.plain(credit.Cost(min(size, bufpool.MaxSize))) && p.stream.Expects(&c.Conn, uint32(p.stream.Received())) &&
+		m.spaces.knownOpen(s.Space) && m.messages.Find(&pattern) == nil && !m.receives.Claims(pattern.Envelope)
+}
+
+// A waiter takes this many bursts of frames from one peer before it looks at the others.
+const maxBursts, maxBurst = 4, 16
+
+// watchRing waits for an op's peer alone, briefly, if it has a ring.
+func (e *Endpoint) watchRing(o *op) {
+	for bursts := 0; o.pending && bursts < maxBursts; bursts++ {
+		c := e.ringToWatch(o.peer)
+		if c == nil || !o.pending {
+			return
+		}
+		head, body := c.ring.Take(true)
+		if head == nil {
+			return
+		}
+		// Other receives' messages are cheaper to take now than by a wait for each.
+		for n := 1; head != nil; n++ {
+			c.Frame(head, body)
+			if n == maxBurst || e.matcher.receives.Front() == nil {
+				break
+			}
+			head, body = c.ring.Take(false)
+		}
+		e.flush()
+	}
+}
+
+// ringToWatch returns the connection from which a waiter may take the peer's next frame,
+// or nil. The waiter does its share of the polling here, while that frame is on its way.
+func (e *Endpoint) ringToWatch(p *Peer) *conn {
+	if p.e != e || p.ring == nil || !e.undisturbed() || e.spinning || e.armed || e.yieldsLeft > 0 {
+		return nil
+	}
+	e.callerPolled = true
+	if (e.passes+1)%passesPerClock == 0 {
+		e.progress(false)
+	} else {
+		e.passes++
+		e.flush()
+	}
+	if e.waking > 0 || len(e.loop.Dirty) > 0 {
+		return nil
+	}
+	return p.ring
+}
+
+// pollBriefly is progress for a waiter. Most passes need only the poll.
+func (e *Endpoint) pollBriefly() (busy bool) {
+	if len(e.ports.used) != 1 || e.armed || e.yieldsLeft > 0 || len(e.loop.Dirty) > 0 {
+		return e.progress(false)
+	}
+	port := e.ports.used[0]
+	for ; (e.passes+1)%passesPerClock != 0 && !e.mu.Wanted(); e.passes++ {
+		if port.Poll(false) {
+			if e.ports.railsChanged {
+				e.followRails()
+			}
+			e.flush()
+			e.passes++
+			return true
+		}
+	}
+	return e.progress(false)
+}

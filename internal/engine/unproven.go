@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/handshake"
+)
+
+// unproven are the connections that belong to no peer: incoming ones until they prove
+// the secret, and lookups.
+type unproven struct {
+	e    *Endpoint
+	list []unprovenConn // oldest first
+}
+
+type unprovenConn struct {
+	*conn
+	deadline time.Duration
+}
+
+// accept makes room by dropping the oldest, so that idle connections cannot lock others out.
+func (u *unproven) accept(port *failover.Port, driver provider.Conn) *conn {
+	e := u.e
+	if len(u.list) >= maxUnproven {
+		u.dropOldest(fmt.Errorf("%d newer connections are in their handshakes", maxUnproven))
+	}
+	c := e.newConn(port, handshake.Accept(e.host.Addr, e.config.Key, port.Log))
+	c.attach(driver)
+	if e.closing && len(e.peers.list) == 0 {
+		c.Close()
+	} else {
+		u.add(c)
+	}
+	return c
+}
+
+func (u *unproven) add(c *conn) {
+	loop := &u.e.loop
+	deadline := loop.Now + u.e.config.PeerTimeout
+	u.list, loop.Due = append(u.list, unprovenConn{c, deadline}), min(loop.Due, deadline)
+}
+
+func (u *unproven) remove(c *conn) {
+	if i := slices.IndexFunc(u.list, func(other unprovenConn) bool { return other.conn == c }); i >= 0 {
+		u.list = slices.Delete(u.list, i, i+1)
+	}
+}
+
+func (u *unproven) close(c *conn) {
+	if !c.Closed() {
+		u.remove(c)
+		c.Close()
+	}
+}
+
+func (u *unproven) closeAll() {
+	for _, c := range u.list {
+		c.Close()
+	}
+	u.list = nil
+}
+
+func (u *unproven) drop(c *conn, reason error) {
+	u.close(c)
+	switch {
+	case c.lookup != nil:
+		c.lookup.failed(reason)
+	case errors.Is(reason, errs.Protocol):
+		c.Port.Log.Warn("dropped a stranger's connection", "reason", reason)
+	case c.handshake.Awaits != handshake.Over:
+		c.Port.Log.Debug("dropped a stranger's connection", "reason", reason)
+	}
+}
+
+// dropOldest tells a slow dialler to try again. It may only be stopped, and must not take
+// the hang-up for our exit.
+func (u *unproven) dropOldest(reason error) {
+	c := u.list[0].conn
+	if c.lookup == nil && c.handshake.Awaits != handshake.Over {
+		c.Post(handshake.Retry.Header(), nil)
+	}
+	u.drop(c, reason)
+}
+
+func (u *unproven) expire() {
+	loop := &u.e.loop
+	for len(u.list) > 0 && loop.Now >= u.list[0].deadline {
+		u.dropOldest(fmt.Errorf("no handshake within %v", u.e.config.PeerTimeout))
+	}
+	if len(u.list) > 0 {
+		loop.Due = min(loop.Due, u.list[0].deadline)
+	}
+}

@@ -1,0 +1,138 @@
+// Package rma is one-sided operations: regions, their keys, reads, writes, atomics and
+// leases. It knows nothing of matching.
+//
+// An [Initiator] makes requests and a [Target] serves them. A request is a sequenced
+// frame, so it takes effect exactly once. A few bytes travel with it or with its result,
+// and more go as a bulk transfer.
+package rma
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+
+	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/freelist"
+	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+const maxRegions = 1 << 20
+
+// Rights say what peers may do to a region.
+type Rights uint8
+
+// Package fabric documents these.
+const (
+	RemoteRead Rights = 1 << iota
+	RemoteWrite
+	RemoteAtomic
+)
+
+// A Key names a region, and is the right to use it.
+type Key struct {
+	ID     uint64
+	Secret [16]byte
+}
+
+// A Region is memory that peers may use.
+type Region struct {
+	Key    Key
+	buf    []byte
+	rights Rights
+
+	users int // accesses being served
+
+	// OnIdle, if set, is called when the last of those ends.
+	OnIdle func()
+}
+
+// NewRegion checks that the memory allows the rights. That may be slow, and needs no lock.
+func NewRegion(buf []byte, rights Rights) (*Region, error) {
+	switch allowed := memory.ProtectionOf(buf); {
+	case rights == 0 || rights > RemoteRead|RemoteWrite|RemoteAtomic:
+		return nil, errors.New("the access must be one or more of RemoteRead, RemoteWrite and RemoteAtomic")
+	case rights&(RemoteWrite|RemoteAtomic) != 0 && allowed.Read && !allowed.Write:
+		return nil, fmt.Errorf("%w: it is mapped read-only: register it with RemoteRead alone, or map it writable", errs.Fault)
+	case !allowed.Read && (rights != RemoteWrite || !allowed.Write):
+		return nil, fmt.Errorf("%w: some of it is not mapped, or cannot be read", errs.Fault)
+	}
+	r := &Region{buf: buf, rights: rights}
+	rand.Read(r.Key.Secret[:])
+	return r, nil
+}
+
+// InUse reports whether an access to the region is being served.
+func (r *Region) InUse() bool { return r.users > 0 }
+
+func (r *Region) part(x wire.Extent) []byte { return r.buf[x.Offset:][:x.Length] }
+
+// A Domain is an endpoint's regions, and its records for reuse. The zero value is empty.
+type Domain struct {
+	regions  slots.Table[*Region]
+	accesses freelist.List[Access]
+	served   freelist.List[served]
+}
+
+// Add opens a region, and completes its key.
+func (d *Domain) Add(r *Region) error {
+	if d.regions.Len() >= maxRegions {
+		return fmt.Errorf("%w: the endpoint has %d regions: close some, or register fewer and larger ones", errs.Limit, maxRegions)
+	}
+	r.Key.ID = d.regions.Add(r)
+	return nil
+}
+
+// Remove refuses new accesses to a region. Each Target must then stop serving it.
+func (d *Domain) Remove(r *Region) { d.regions.Remove(r.Key.ID) }
+
+// A status is the target's answer to an access. The numbers are on the wire.
+type status uint8
+
+const (
+	granted status = iota
+	wrongKey
+	missingRight
+	outOfRange
+	misaligned
+	faulted
+)
+
+// admit finds a region and checks an access to it, before any of it is made.
+func (d *Domain) admit(key Key, right Rights, extents ...wire.Extent) (*Region, status) {
+	r, ok := d.regions.Get(key.ID)
+	if !ok || subtle.ConstantTimeCompare(r.Key.Secret[:], key.Secret[:]) == 0 {
+		return nil, wrongKey
+	}
+	if r.rights&right == 0 {
+		return r, missingRight
+	}
+	for _, x := range extents {
+		if x.Offset > len(r.buf)-x.Length {
+			return r, outOfRange
+		}
+	}
+	return r, granted
+}
+
+// err explains a status to the initiator. For outOfRange, detail is the region's length.
+func (s status) err(needed Rights, detail uint64) error {
+	switch s {
+	case granted:
+		return nil
+	case wrongKey:
+		return fmt.Errorf("%w: the key is not that of an open region of this peer", errs.Access)
+	case missingRight:
+		name := map[Rights]string{RemoteRead: "RemoteRead", RemoteWrite: "RemoteWrite", RemoteAtomic: "RemoteAtomic"}[needed]
+		return fmt.Errorf("%w: the region was not registered with %s", errs.Access, name)
+	case outOfRange:
+		return fmt.Errorf("%w: the range is outside the region's %d bytes", errs.Access, detail)
+	case misaligned:
+		return fmt.Errorf("%w: the region's start plus the offset must be a multiple of 8", errs.Misaligned)
+	case faulted:
+		return errs.RemoteFault
+	}
+	return fmt.Errorf("%w: for unknown reason %d", errs.Access, s)
+}
