@@ -5,8 +5,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/weft-fabric/weft/internal/engine"
 )
@@ -28,7 +26,7 @@ func (e *Endpoint) Dump(w io.Writer) error {
 	named := map[*engine.Peer]bool{}
 	var peers []*Peer
 	for _, r := range runs[:min(len(runs), maxDumpLines)] {
-		fmt.Fprintf(&text, "%s: waits for %s\n", r.describe(&e.spaces), r.WaitsFor)
+		fmt.Fprintf(&text, "%s: waits for %s\n", r.describe(&e.labels), r.WaitsFor)
 		if r.Peer != nil && !named[r.Peer] {
 			named[r.Peer], peers = true, append(peers, (*Peer)(r.Peer))
 		}
@@ -37,7 +35,7 @@ func (e *Endpoint) Dump(w io.Writer) error {
 		fmt.Fprintf(&text, "and %d more lines\n", more)
 	}
 	for _, p := range peers {
-		dumpPeer(&text, p, e.spaces.ofPeer(p))
+		dumpPeer(&text, p, e.labels.ofPeer(p))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
@@ -45,7 +43,7 @@ func (e *Endpoint) Dump(w io.Writer) error {
 
 // LabelPeers has Dump show what label returns, unless that is empty, beside each peer's
 // name. Package job uses it for ranks. A later call replaces the function.
-func (e *Endpoint) LabelPeers(label func(Addr) string) { e.spaces.peerLabel.Store(&label) }
+func (e *Endpoint) LabelPeers(label func(Addr) string) { e.labels.peerLabel.Store(&label) }
 
 func dumpPeer(text *strings.Builder, p *Peer, name string) {
 	s := p.Stats()
@@ -92,18 +90,18 @@ func (r *run) continuesWith(next engine.Pending) bool {
 	return next == r.Pending && (repeats || rises)
 }
 
-func (r *run) describe(spaces *spaceNames) string {
+func (r *run) describe(labels *labels) string {
 	parts := []string{r.Kind}
 	if r.count > 1 {
 		parts[0] = fmt.Sprintf("%d × %s", r.count, r.Kind)
 	}
 	if r.Peer != nil {
-		parts = append(parts, "peer "+spaces.ofPeer((*Peer)(r.Peer)))
+		parts = append(parts, "peer "+labels.ofPeer((*Peer)(r.Peer)))
 	} else if r.Tagged {
 		parts = append(parts, "any peer")
 	}
 	if r.Space != defaultSpace {
-		parts = append(parts, "space "+spaces.of(r.Space))
+		parts = append(parts, "space "+labels.ofSpace(r.Space))
 	}
 	if r.Tagged {
 		parts = append(parts, r.describeTags())
@@ -134,50 +132,4 @@ func tagText(tag uint64) string {
 		return fmt.Sprintf("%#x", tag)
 	}
 	return strconv.FormatUint(tag, 10)
-}
-
-// spaceNames remembers what some spaces are called, since the engine knows only a hash.
-type spaceNames struct {
-	mu   sync.Mutex
-	byID map[uint64]string
-
-	peerLabel atomic.Pointer[func(Addr) string]
-}
-
-func (s *spaceNames) ofPeer(p *Peer) string {
-	if label := s.peerLabel.Load(); label != nil && *label != nil {
-		if text := (*label)(p.Addr()); text != "" {
-			return fmt.Sprintf("%v (%s)", p, text)
-		}
-	}
-	return p.String()
-}
-
-func (s *spaceNames) add(id uint64, name string) {
-	const mostNames, longestName = 4096, 120
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, known := s.byID[id]; known {
-		return
-	}
-	if s.byID == nil {
-		s.byID = map[uint64]string{}
-	}
-	for old := range s.byID {
-		if len(s.byID) < mostNames {
-			break
-		}
-		delete(s.byID, old)
-	}
-	s.byID[id] = strings.Clone(name[:min(len(name), longestName)])
-}
-
-func (s *spaceNames) of(id uint64) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if name, known := s.byID[id]; known {
-		return strconv.Quote(name)
-	}
-	return fmt.Sprintf("%#x", id)
 }

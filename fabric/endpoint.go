@@ -13,7 +13,7 @@ import (
 type Endpoint struct {
 	engine  *engine.Endpoint
 	logFile io.Closer // nil unless Open made one
-	spaces  spaceNames
+	labels  labels
 }
 
 // Addr returns the address at which other endpoints can connect to this one.
@@ -21,7 +21,8 @@ func (e *Endpoint) Addr() Addr { return addrOf(e.engine.Addr()) }
 
 // Connect returns the live Peer for addr once a path to it is proven. It fails
 // at once if the endpoint is known to be gone or refuses our secret, and after
-// the peer timeout if nothing answers. An endpoint may connect to itself.
+// the peer timeout if its host does not answer. One that is only stopped is waited
+// for until ctx ends. An endpoint may connect to itself.
 func (e *Endpoint) Connect(ctx context.Context, addr Addr) (*Peer, error) {
 	target, err := addr.target()
 	if err != nil {
@@ -85,7 +86,8 @@ func (e *Endpoint) Claim(ctx context.Context, m Match) (*Message, error) {
 
 // Close closes every peer as [Peer.Close] does, all at once, and then frees the
 // endpoint. Pending receives and all later calls fail with [ErrClosed]. The
-// error lists what could not be delivered. A second Close waits for the first
+// error lists what could not be delivered, to peers that ended earlier too, unless
+// a caller has been handed an error that says so. A second Close waits for the first
 // and returns nil.
 func (e *Endpoint) Close() error {
 	first, err := e.engine.Close()

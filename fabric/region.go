@@ -25,7 +25,9 @@ type Region engine.Region
 
 // Register opens buf to every connected peer that has the region's Key. The
 // program may go on using buf, and orders its use with theirs by messages, or by
-// package sync/atomic for words. It may be any memory, and costs nothing until used.
+// package sync/atomic for words. It may be any memory, and is not touched until used.
+// Rights that its mapping lacks are refused with [ErrFault], and an access to a part
+// that faults later fails with the same.
 func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
 	r, err := e.engine.Register(buf, rma.Rights(rights))
 	return (*Region)(r), err

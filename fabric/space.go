@@ -57,7 +57,7 @@ func (e *Endpoint) OpenSpace(name string) Space {
 func (e *Endpoint) space(name string, kind uint64) Space {
 	sum := sha256.Sum256([]byte(name))
 	id := binary.LittleEndian.Uint64(sum[:])&^engine.SpaceKindMask | kind
-	e.spaces.add(id, name)
+	e.labels.addSpace(id, name)
 	return Space{engine: e.engine, id: id}
 }
 
@@ -74,7 +74,7 @@ func (s Space) Close() error {
 
 // Background returns the same space, for a library's own goroutines. An error that they
 // get through it does not count as telling the program that a peer has ended, so
-// [Endpoint.Close] still reports what that peer missed.
+// [Endpoint.Close] still reports what that peer missed, and any send that failed.
 func (s Space) Background() Space {
 	s.role = engine.Background
 	return s

@@ -71,7 +71,8 @@ const unreceivedTag = 77
 
 var announceUnreceived = lab.NewTask("announce a message", func(ctx context.Context, r *lab.Rank, token string) error {
 	r.Peer(token).PostSendSync(unreceivedTag, nil)
-	return r.Peer(token).Flush(ctx)
+	// Flush covers only completed sends, and so the announcement only if one follows it.
+	return errors.Join(r.Peer(token).Send(ctx, 0, nil), r.Peer(token).Flush(ctx))
 })
 
 type habitOrder struct{ Token, Habit string }

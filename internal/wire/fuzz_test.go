@@ -37,7 +37,7 @@ func FuzzHeader(f *testing.F) {
 
 // FuzzBody checks that a body which is accepted is in range, and is what its encoder writes.
 func FuzzBody(f *testing.F) {
-	f.Add(Offer{Size: 1, Transfer: 2, Keys: []PathKey{{3, provider.Key{Addr: 4, ID: 5}}}}.Append(nil))
+	f.Add(Offer{Size: 1, Transfer: 2, Keys: []ConnKey{{3, provider.Key{Addr: 4, ID: 5}}}}.Append(nil))
 	f.Add(Extent{1, 2}.Append(nil))
 	f.Add(AppendText(nil, "text"))
 	f.Fuzz(func(t *testing.T, body []byte) {
