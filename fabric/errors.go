@@ -14,35 +14,35 @@ type OpError = engine.OpError
 var (
 	// ErrPeerLost means that the peer exited without closing, broke the protocol,
 	// or could not be reached for the peer timeout.
-	ErrPeerLost = errs.PeerLost
+	ErrPeerLost = errs.ErrPeerLost
 	// ErrPeerClosed means that the peer closed in good order.
-	ErrPeerClosed = errs.PeerClosed
+	ErrPeerClosed = errs.ErrPeerClosed
 	// ErrTruncated means that a message was longer than its buffer. The buffer is
 	// full and the rest is dropped.
-	ErrTruncated = errs.Truncated
+	ErrTruncated = errs.ErrTruncated
 	// ErrClosed means that this side closed the endpoint or the peer.
-	ErrClosed = errs.Closed
+	ErrClosed = errs.ErrClosed
 	// ErrNoProvider means that no selected provider works here, or none of them
 	// can reach the peer.
-	ErrNoProvider = errs.NoProvider
+	ErrNoProvider = errs.ErrNoProvider
 	// ErrAuth means that a secret or key was wrong or missing.
-	ErrAuth = errs.Auth
+	ErrAuth = errs.ErrAuth
 	// ErrAccess means that a key does not allow an access to remote memory.
-	ErrAccess = errs.Access
+	ErrAccess = errs.ErrAccess
 	// ErrMisaligned means that the word of an atomic operation is not 8-byte aligned.
-	ErrMisaligned = errs.Misaligned
+	ErrMisaligned = errs.ErrMisaligned
 	// ErrFault means that a buffer or a region, here or at the peer, could not be read
 	// or written: usually a mapped file that was truncated, or is read-only. Only that
 	// operation fails.
-	ErrFault = errs.Fault
+	ErrFault = errs.ErrFault
 	// ErrProtocol comes with ErrPeerLost when the peer sent something senseless,
 	// or speaks another version of the wire protocol.
-	ErrProtocol = errs.Protocol
+	ErrProtocol = errs.ErrProtocol
 	// ErrLimit means that an operation would pass a limit on peers, pending requests,
 	// regions or segments. It has had no effect, and the message says which.
-	ErrLimit = errs.Limit
+	ErrLimit = errs.ErrLimit
 	// ErrStale means that a Request or Message has given its outcome already.
-	ErrStale = errs.Stale
+	ErrStale = errs.ErrStale
 	// ErrWithdrawn means that the sender cancelled a claimed message.
-	ErrWithdrawn = errs.Withdrawn
+	ErrWithdrawn = errs.ErrWithdrawn
 )

@@ -220,7 +220,7 @@ func (k *Connector) giveUpIfHopeless() {
 	switch s := k.paths; {
 	case k.connected || s.ended || len(k.pending) > 0:
 	case len(k.plan.Routes()) == 0 && !k.mayYetPair():
-		s.owner.End(fmt.Errorf("%w: %w", errs.NoProvider, k.noRouteError()))
+		s.owner.End(fmt.Errorf("%w: %w", errs.ErrNoProvider, k.noRouteError()))
 	case k.plan.Hopeless():
 		s.lose("it cannot be reached", s.routeErrors())
 	}

@@ -19,7 +19,7 @@ func (s *Paths) lose(summary string, details error) {
 // exited ends a peer that has certainly ended its side.
 func (s *Paths) exited(evidence error) {
 	if s.Leaving {
-		s.owner.End(errs.Closed) // as we asked it to
+		s.owner.End(errs.ErrClosed) // as we asked it to
 	} else {
 		s.owner.End(errs.Lost(evidence))
 	}
@@ -32,7 +32,7 @@ func (s *Paths) noteFailure(err error) {
 	}
 	s.monitor.watchdog.Gone(s.task.Now())
 	if s.Leaving && len(s.Conns) == 0 {
-		s.owner.End(errs.Closed)
+		s.owner.End(errs.ErrClosed)
 	}
 }
 

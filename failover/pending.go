@@ -58,7 +58,7 @@ func (k *Connector) Answered(c *Conn) (*multirail.Route, error) {
 	k.discountStop(c, false)
 	c.setup.answered, c.setup.goodProbes, k.resets = true, 0, 0
 	if c.Lossless && k.lossless != nil {
-		return nil, errs.Retry
+		return nil, errs.ErrRetry
 	}
 	if c.Lossless && k.leads() {
 		k.lossless = c
@@ -130,9 +130,9 @@ func (k *Connector) failed(c *Conn, err error) {
 		k.lossless = nil
 	}
 	switch {
-	case errors.Is(err, errs.Retry) || errors.Is(err, errStuck) || errors.Is(err, errRailGone):
-		k.discountStop(c, errors.Is(err, errs.Retry))
-	case errors.Is(err, provider.ErrGone) || errors.Is(err, errs.Protocol) || k.resets >= maxResets*len(k.plan.Routes()):
+	case errors.Is(err, errs.ErrRetry) || errors.Is(err, errStuck) || errors.Is(err, errRailGone):
+		k.discountStop(c, errors.Is(err, errs.ErrRetry))
+	case errors.Is(err, provider.ErrGone) || errors.Is(err, errs.ErrProtocol) || k.resets >= maxResets*len(k.plan.Routes()):
 		// Whoever hangs up, or answers with something else, is not a stopped peer.
 	case k.discountStop(c, false):
 		k.resets++
@@ -145,13 +145,13 @@ func (k *Connector) failed(c *Conn, err error) {
 		if !k.connected && errors.Is(err, provider.ErrGone) && !k.dials && len(k.pending) == 0 {
 			s.owner.End(errs.Lost(errors.New("it left during the handshake")))
 		}
-	case errors.Is(err, errs.Retry):
+	case errors.Is(err, errs.ErrRetry):
 		c.route.Postpone(s.task.Now())
-	case errors.Is(err, errs.SessionEnded):
+	case errors.Is(err, errs.ErrSessionEnded):
 		s.exited(err)
-	case !k.connected && (errors.Is(err, errs.Auth) || errors.Is(err, errs.PeerClosed)):
+	case !k.connected && (errors.Is(err, errs.ErrAuth) || errors.Is(err, errs.ErrPeerClosed)):
 		s.owner.End(err)
-	case !k.connected && (errors.Is(err, errs.Version) || errors.Is(err, errs.TooManyPeers)):
+	case !k.connected && (errors.Is(err, errs.ErrVersion) || errors.Is(err, errs.ErrTooManyPeers)):
 		s.owner.End(errs.Lost(err))
 	default:
 		c.route.Fail(s.task.Now(), err)

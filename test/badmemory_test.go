@@ -138,8 +138,11 @@ func TestALocalBufferThatFaultsFailsOnlyTheAccess(t *testing.T) {
 		for _, size := range faultSizes {
 			key := registerFlawed.Run(owner, memoryOrder{Size: size, Flaw: sound})
 			for _, order := range []memoryOrder{
-				{Op: "read", Flaw: truncated}, {Op: "read", Flaw: sound}, {Op: "read", Flaw: readOnly},
-				{Op: "write", Flaw: truncated}, {Op: "write", Flaw: readOnly},
+				{Op: "read", Flaw: truncated},
+				{Op: "read", Flaw: sound},
+				{Op: "read", Flaw: readOnly},
+				{Op: "write", Flaw: truncated},
+				{Op: "write", Flaw: readOnly},
 			} {
 				order.Token, order.Size, order.Key = owner.Token, size, key
 				if err := useFlawed.Start(user, order).Err(); order.Flaw == truncated || order.Flaw == readOnly && order.Op == "read" {

@@ -42,7 +42,7 @@ func (e *Endpoint) Accept(ctx context.Context) (*Peer, error) {
 	a, o := &e.arrivals, e.newOp(acceptOp, nil, nil)
 	switch {
 	case e.closing:
-		o.finish(errs.Closed)
+		o.finish(errs.ErrClosed)
 	case len(a.peers) > 0:
 		o.status.From, a.peers[0] = a.peers[0], nil
 		a.peers = a.peers[1:]

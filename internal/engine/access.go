@@ -21,7 +21,7 @@ func (e *Endpoint) Register(buf []byte, rights rma.Rights) (*Region, error) {
 	e.lock()
 	defer e.unlock()
 	if e.closing {
-		err = errs.Closed
+		err = errs.ErrClosed
 	} else if err == nil {
 		err = e.domain.Add(region)
 	}

@@ -41,7 +41,7 @@ func (s *sender) onFinished(h *wire.Header) {
 	switch {
 	case !ours:
 	case h.Flags == wire.Fault:
-		a.end(true, errs.RemoteFault)
+		a.end(true, errs.ErrRemoteFault)
 	case h.Flags == wire.Declined:
 		a.end(true, errDeclined)
 	default:
@@ -55,7 +55,7 @@ func (s *sender) onFinished(h *wire.Header) {
 // cancel implements owner.
 func (a *announcement) cancel(o *op, cause error) {
 	p, h := o.peer, wire.Header{Kind: wire.Withdraw, A: a.outgoing.ID()}
-	if errors.Is(cause, errs.Fault) {
+	if errors.Is(cause, errs.ErrFault) {
 		h.Flags = wire.Fault
 	}
 	a.end(false, cause)
@@ -63,7 +63,7 @@ func (a *announcement) cancel(o *op, cause error) {
 }
 
 // Faulted implements bulk.Source.
-func (a *announcement) Faulted() { a.cancel(a.op, errs.LocalFault) }
+func (a *announcement) Faulted() { a.cancel(a.op, errs.ErrLocalFault) }
 
 // end finishes the send. Unless the peer has finished with its bytes, they are taken back.
 func (a *announcement) end(finished bool, cause error) {

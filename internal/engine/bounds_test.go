@@ -81,7 +81,7 @@ func TestAPeerThatMakesUsHoldMoreIsEnded(t *testing.T) {
 			for ; h.peer.err == nil && steps < growth.within; steps++ {
 				step(steps)
 			}
-			require.ErrorIs(t, h.peer.err, errs.Protocol)
+			require.ErrorIs(t, h.peer.err, errs.ErrProtocol)
 			assert.ErrorContains(t, h.peer.err, growth.reason)
 			assert.Greater(t, steps, growth.within/8, "the frames are sound, one by one")
 		})

@@ -45,7 +45,7 @@ func (c *Claim) start(buf []byte, refusal error) *op {
 	o.role = c.role
 	switch {
 	case m == nil:
-		o.finish(errs.Stale)
+		o.finish(errs.ErrStale)
 	case refusal != nil:
 		o.finish(refusal)
 	default:

@@ -61,11 +61,11 @@ func (c *closer) begin() {
 	}
 	p := c.p
 	c.closing, c.closingAt = true, p.task.Now()
-	p.out.refuse(errs.Closed)
-	p.in.stop(errs.Closed)
-	p.connects.finishAll(errs.Closed)
+	p.out.refuse(errs.ErrClosed)
+	p.in.stop(errs.ErrClosed)
+	p.connects.finishAll(errs.ErrClosed)
 	if c.neverNeeded() {
-		p.end(errs.Closed)
+		p.end(errs.ErrClosed)
 	}
 	p.stream.Send(wire.Header{Kind: wire.Closing, A: uint64(p.stream.Received())}, nil)
 }
@@ -83,7 +83,7 @@ func (c *closer) advance() {
 	}
 	if now >= deadline {
 		c.gaveUp = errs.Lost(fmt.Errorf("it did not take them within %v", timeout))
-		p.end(errs.Closed)
+		p.end(errs.ErrClosed)
 		return
 	}
 	p.task.TickBy(deadline)
@@ -96,7 +96,7 @@ func (c *closer) advance() {
 	}
 	if p.paths.Leaving && p.stream.Kept() == 0 || c.neverNeeded() {
 		p.paths.Flush()
-		p.end(errs.Closed)
+		p.end(errs.ErrClosed)
 	}
 }
 
@@ -108,7 +108,7 @@ func (c *closer) linger() {
 		if giveUpAt := c.closingAt + expendableLinger; now < giveUpAt {
 			p.task.TickBy(giveUpAt)
 		} else {
-			p.out.abandon(errs.Closed)
+			p.out.abandon(errs.ErrClosed)
 			return
 		}
 	}
@@ -119,8 +119,8 @@ func (c *closer) linger() {
 	case p.transfers.Pushing():
 		p.task.TickSoon()
 	default:
-		c.gaveUp = fmt.Errorf("%w: the peer did not receive them within %v (WEFT_LINGER)", errs.Closed, linger)
-		p.out.abandon(errs.Closed)
+		c.gaveUp = fmt.Errorf("%w: the peer did not receive them within %v (WEFT_LINGER)", errs.ErrClosed, linger)
+		p.out.abandon(errs.ErrClosed)
 	}
 }
 
@@ -128,9 +128,9 @@ func (c *closer) onClosing(h *wire.Header) {
 	p := c.p
 	c.theyAreClosing, c.theyTook = true, failover.Seq(h.A)
 	p.out.finishFlushes(c.theyTook)
-	p.out.flushes.finishAll(errs.PeerClosed)
-	p.out.refuse(errs.PeerClosed)
-	p.out.abandon(errs.PeerClosed)
+	p.out.flushes.finishAll(errs.ErrPeerClosed)
+	p.out.refuse(errs.ErrPeerClosed)
+	p.out.abandon(errs.ErrPeerClosed)
 	p.stream.AcknowledgeNow()
 }
 
@@ -138,5 +138,5 @@ func (c *closer) onGoodbye() {
 	c.theyAreClosing = true
 	c.p.stream.AcknowledgeNow()
 	c.p.paths.Flush()
-	c.p.end(errs.PeerClosed)
+	c.p.end(errs.ErrPeerClosed)
 }

@@ -172,7 +172,7 @@ func (c *conn) CopyDone(token uint64, err error) { c.peer.transfers.OnCopyDone(t
 // Down implements provider.Sink. The engine also calls it to give up on a connection.
 func (c *conn) Down(err error) {
 	if errors.Is(err, provider.ErrCorrupt) {
-		err = fmt.Errorf("%w: %w", errs.Protocol, err)
+		err = fmt.Errorf("%w: %w", errs.ErrProtocol, err)
 	}
 	if c.peer != nil {
 		c.peer.paths.Fail(&c.Conn, err)

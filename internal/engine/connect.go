@@ -61,7 +61,7 @@ func (e *Endpoint) peerOf(addr address.Address) (*Peer, error) {
 	p := e.peers.live[addr.ID]
 	switch {
 	case e.closing:
-		return nil, errs.Closed
+		return nil, errs.ErrClosed
 	case p == nil && len(e.peers.list) >= maxPeers:
 		return nil, errTooManyPeers
 	case p == nil:
@@ -101,7 +101,7 @@ func (p *Peer) startConnect(secret address.Secret) *op {
 	o, k, self := p.e.newOp(connectOp, p, nil), &p.paths.Connector, p.e.host.Addr
 	switch {
 	case p.closer.closing:
-		o.finish(errs.Closed)
+		o.finish(errs.ErrClosed)
 	case k.Connected() && secret != k.Addr.Secret, p.id() == self.ID && secret != self.Secret:
 		o.finish(handshake.WrongSecret.Err(0))
 	case k.Connected():

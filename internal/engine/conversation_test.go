@@ -64,7 +64,7 @@ func (k *talk) run(step func(time.Duration)) {
 	for range 300 {
 		switch side, n := rng.IntN(2), rng.IntN(40); {
 		case n == 0:
-			k.peer(side).end(errs.PeerLost)
+			k.peer(side).end(errs.ErrPeerLost)
 		case n < 12:
 			k.say(side)
 		}
@@ -82,7 +82,7 @@ func (k *talk) run(step func(time.Duration)) {
 	require.Positive(k.t, k.sent[k.peer(0)], "seed %d: the last conversation ended by itself", k.seed)
 	require.Equal(k.t, k.sent[k.peer(0)], k.heard[k.peer(1)], "seed %d", k.seed)
 	for p := range k.sent {
-		require.NotErrorIs(k.t, p.err, errs.Protocol, "seed %d", k.seed)
+		require.NotErrorIs(k.t, p.err, errs.ErrProtocol, "seed %d", k.seed)
 	}
 }
 
@@ -109,13 +109,13 @@ func TestAHandshakeFromAnotherConversationMakesNoPath(t *testing.T) {
 		offBy   uint64 // from the handshake's session, the one that this side has learnt of
 		dialler error  // why it ends
 	}{
-		"an old dial":     {side: 1, offBy: 1, dialler: errs.SessionEnded},
+		"an old dial":     {side: 1, offBy: 1, dialler: errs.ErrSessionEnded},
 		"an old welcome":  {side: 0, offBy: 1},
-		"a newer welcome": {side: 0, offBy: math.MaxUint64, dialler: errs.SessionEnded},
+		"a newer welcome": {side: 0, offBy: math.MaxUint64, dialler: errs.ErrSessionEnded},
 	} {
 		d := newDuo(t, 1, true)
 		for side, p := range d.peers { // so that there is an older session than theirs
-			p.end(errs.Closed)
+			p.end(errs.ErrClosed)
 			d.meet(side)
 		}
 		p := d.peers[0]
@@ -160,7 +160,7 @@ func TestAnotherEndpointAtTheAddressIsNotThePeer(t *testing.T) {
 	p, err := d.ends[0].Peer(address.Target{Address: predecessor})
 	require.NoError(t, err)
 	err = d.await(t, p.startConnect(predecessor.Secret))
-	assert.ErrorIs(t, err, errs.PeerLost)
+	assert.ErrorIs(t, err, errs.ErrPeerLost)
 	assert.ErrorContains(t, err, "another endpoint has its address")
 }
 
@@ -201,7 +201,7 @@ func TestAMessageThatDiedWithItsSenderFailsOnlyAReceiveFromIt(t *testing.T) {
 		if named {
 			selector.From = b
 			_, err := r.outcome(b.e.PostRecv(selector, make([]byte, len(simBytes))))
-			require.ErrorIs(t, err, errs.PeerLost)
+			require.ErrorIs(t, err, errs.ErrPeerLost)
 		}
 		got := make([]byte, 5)
 		r.succeed(b.e.PostRecv(selector, got))

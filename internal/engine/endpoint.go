@@ -143,8 +143,8 @@ func (e *Endpoint) Close() (first bool, err error) {
 
 func (e *Endpoint) startClose() *op {
 	e.closing = true
-	e.matcher.failAll(errs.Closed)
-	e.arrivals.acceptors.finishAll(errs.Closed)
+	e.matcher.failAll(errs.ErrClosed)
+	e.arrivals.acceptors.finishAll(errs.ErrClosed)
 	for _, p := range slices.Backward(e.peers.list) { // since one may end and leave the list
 		p.closer.begin()
 	}
@@ -158,8 +158,8 @@ func (e *Endpoint) finishClose() error {
 	failures := e.losses.takeReports()
 	e.unproven.closeAll()
 	e.flush()
-	e.queueWaits.finishAll(errs.Closed)
-	e.lookups.finishAll(errs.Closed)
+	e.queueWaits.finishAll(errs.ErrClosed)
+	e.lookups.finishAll(errs.ErrClosed)
 	for _, w := range e.watchers {
 		close(w.events)
 	}

@@ -16,12 +16,12 @@ const (
 )
 
 var (
-	errTooManyPeers    = fmt.Errorf("%w: the endpoint has %d peers: close some, or spread them over more endpoints", errs.Limit, maxPeers)
-	errTooManyReceives = fmt.Errorf("%w: %d receives are posted: wait for some before posting more", errs.Limit, maxReceives)
-	errTooManyOutgoing = fmt.Errorf("%w: %d operations on this peer are pending: wait for some before posting more", errs.Limit, maxOutgoing)
+	errTooManyPeers    = fmt.Errorf("%w: the endpoint has %d peers: close some, or spread them over more endpoints", errs.ErrLimit, maxPeers)
+	errTooManyReceives = fmt.Errorf("%w: %d receives are posted: wait for some before posting more", errs.ErrLimit, maxReceives)
+	errTooManyOutgoing = fmt.Errorf("%w: %d operations on this peer are pending: wait for some before posting more", errs.ErrLimit, maxOutgoing)
 
 	errForeignPeer = errors.New("the peer belongs to another endpoint")
-	errDeclined    = fmt.Errorf("%w: it does not have this space open", errs.PeerClosed)
+	errDeclined    = fmt.Errorf("%w: it does not have this space open", errs.ErrPeerClosed)
 	errOverspent   = errs.Violation("it sent more than its credit")
 )
 

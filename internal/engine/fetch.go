@@ -65,7 +65,7 @@ func (f *fetch) Stopped() {
 	case f.message.lost != nil:
 		f.rematch()
 	case f.incoming.Faulted():
-		f.consume(0, wire.Fault, errs.LocalFault)
+		f.consume(0, wire.Fault, errs.ErrLocalFault)
 	case f.incoming.Aborted():
 		f.consume(0, wire.Declined, f.cancelled)
 	case f.cancelled != nil && f.claim != nil:
@@ -113,7 +113,7 @@ func (f *fetch) rematch() {
 	m.free()
 	p.in.reviewSoon()
 	switch matcher := &p.e.matcher; {
-	case errors.Is(cause, errs.Fault):
+	case errors.Is(cause, errs.ErrFault):
 		o.received(status, 0, cause)
 	case claimed || o.peer != nil && p.in.err != nil:
 		o.failReceive(cause) // even if it was cancelled, which would say that nothing is missing

@@ -101,7 +101,7 @@ func TestARegionClosesWithoutAWriterThatHasStalled(t *testing.T) {
 		d.step(20 * time.Microsecond)
 	}
 	require.False(t, region.startClose().pending)
-	assert.ErrorIs(t, d.await(t, write.op), errs.Access)
+	assert.ErrorIs(t, d.await(t, write.op), errs.ErrAccess)
 	assert.NotContains(t, memory, byte(1))
 }
 

@@ -35,7 +35,7 @@ type answer struct {
 // lookUp is called without the lock, as resolving a name may take long.
 func (e *Endpoint) lookUp(ctx context.Context, target address.Target) (answer, error) {
 	if e.config.Key == "" {
-		return answer{}, fmt.Errorf("%w: a host:port address needs a shared key: set WEFT_KEY on both sides", errs.Auth)
+		return answer{}, fmt.Errorf("%w: a host:port address needs a shared key: set WEFT_KEY on both sides", errs.ErrAuth)
 	}
 	ips, err := resolve(ctx, target.Host)
 	if err != nil {
@@ -44,7 +44,7 @@ func (e *Endpoint) lookUp(ctx context.Context, target address.Target) (answer, e
 	e.lock()
 	defer e.unlock()
 	if e.closing {
-		return answer{}, errs.Closed
+		return answer{}, errs.ErrClosed
 	}
 	o := e.newOp(connectOp, nil, nil)
 	l := &lookup{request: o.request(), dialled: map[*conn]provider.Rail{}}
@@ -105,8 +105,8 @@ func (l *lookup) giveUpIfAllFailed() {
 	switch o := l.request.op; {
 	case !l.request.pending():
 	case len(l.reasons) == 0:
-		o.finish(fmt.Errorf("%w: a host:port address needs tcp: allow it in FI_PROVIDER", errs.NoProvider))
-	case errors.Is(l.reasons, errs.Auth):
+		o.finish(fmt.Errorf("%w: a host:port address needs tcp: allow it in FI_PROVIDER", errs.ErrNoProvider))
+	case errors.Is(l.reasons, errs.ErrAuth):
 		o.finish(l.reasons)
 	default:
 		o.finish(errs.Lost(l.reasons))

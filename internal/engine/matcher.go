@@ -74,7 +74,7 @@ func (m *matcher) match(o *op) bool {
 func (m *matcher) whyNoneCanCome(p *Peer, space uint64) error {
 	switch {
 	case m.e.closing || !m.spaces.isOpen(space):
-		return errs.Closed
+		return errs.ErrClosed
 	case p != nil:
 		return p.in.err
 	}

@@ -30,10 +30,10 @@ func TestAnEndedPeerKeepsNoneOfItsOperations(t *testing.T) {
 			h.peer.PostTransfer(false, rma.Key{}, []rma.Segment{{Offset: 0, Buf: make([]byte, 8)}}),
 			h.e.PostRecv(Selector{From: h.peer}, nil))
 	}
-	h.peer.end(errs.PeerLost)
+	h.peer.end(errs.ErrPeerLost)
 	for _, r := range requests {
 		_, err := r.Wait(t.Context())
-		require.ErrorIs(t, err, errs.PeerLost)
+		require.ErrorIs(t, err, errs.ErrPeerLost)
 		ops = append(ops, weak.Make(r.op))
 	}
 	h.e.flush()
@@ -41,7 +41,7 @@ func TestAnEndedPeerKeepsNoneOfItsOperations(t *testing.T) {
 	clear(requests)
 	require.Equal(t, len(ops), countLive(ops), "they are kept for reuse")
 
-	h.e.newPeer(address.Address{ID: provider.ID{9}}).end(errs.Closed)
+	h.e.newPeer(address.Address{ID: provider.ID{9}}).end(errs.ErrClosed)
 	assert.Equal(t, 1, countLive(ops), "only the one that the program holds")
 	assert.Zero(t, h.peer.out.pending)
 	assert.True(t, stale.Done())

@@ -165,7 +165,7 @@ func (p *Peer) end(cause error) {
 	p.loss.end(unconfirmed)
 
 	level := slog.LevelInfo
-	if errors.Is(cause, errs.PeerLost) || errors.Is(cause, errs.Auth) || errors.Is(cause, errs.NoProvider) {
+	if errors.Is(cause, errs.ErrPeerLost) || errors.Is(cause, errs.ErrAuth) || errors.Is(cause, errs.ErrNoProvider) {
 		level = slog.LevelWarn
 	}
 	e.host.Log.Log(context.Background(), level, "peer ended", "peer", p.paths.Name, "reason", cause)

@@ -56,7 +56,7 @@ func (e *Endpoint) openPorts() error {
 		}
 		err = fmt.Errorf("%s: %w", candidate.Provider.Name(), err)
 		if candidate.Required {
-			return fmt.Errorf("%w: %w", errs.NoProvider, err)
+			return fmt.Errorf("%w: %w", errs.ErrNoProvider, err)
 		}
 		level := slog.LevelInfo
 		if candidate.Named {
@@ -66,7 +66,7 @@ func (e *Endpoint) openPorts() error {
 		reasons = append(reasons, err)
 	}
 	if len(e.host.Ports) == 0 {
-		return fmt.Errorf("%w: %w", errs.NoProvider, reasons)
+		return fmt.Errorf("%w: %w", errs.ErrNoProvider, reasons)
 	}
 	return nil
 }

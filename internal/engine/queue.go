@@ -111,7 +111,7 @@ func (q *Queue) Wait(ctx context.Context, limit int, put func(i int, id uint64, 
 	e.flush()
 	for q.done.Len() == 0 {
 		if e.stopped {
-			return 0, opError("wait", nil, errs.Closed)
+			return 0, opError("wait", nil, errs.ErrClosed)
 		}
 		o := e.newOp(queueOp, nil, nil)
 		q.waiters.push(o)

@@ -98,9 +98,9 @@ func (r *receiver) onWithdraw(h *wire.Header) {
 		return // it was received first
 	}
 	m := r.announced[i]
-	r.announced[i], m.lost = nil, errs.Withdrawn
+	r.announced[i], m.lost = nil, errs.ErrWithdrawn
 	if h.Flags == wire.Fault {
-		m.lost = errs.RemoteFault
+		m.lost = errs.ErrRemoteFault
 	}
 	if m.fetch != nil {
 		r.p.transfers.Interrupt(&m.fetch.incoming)
@@ -141,7 +141,7 @@ func (r *receiver) grantCredit() {
 func (r *receiver) stop(cause error) {
 	p, m := r.p, &r.p.e.matcher
 	if p.closer.closing {
-		cause = errs.Closed
+		cause = errs.ErrClosed
 	}
 	r.err = cause
 	whole := r.unmatched.Messages

@@ -49,7 +49,7 @@ func (o *op) receive(status Status, body []byte) {
 	if memory.Copy(o.buf, body) {
 		o.received(status, min(len(o.buf), len(body)), nil)
 	} else {
-		o.received(status, 0, errs.LocalFault)
+		o.received(status, 0, errs.ErrLocalFault)
 	}
 }
 
@@ -57,7 +57,7 @@ func (o *op) receive(status Status, body []byte) {
 func (o *op) received(status Status, length int, cause error) {
 	o.status, o.status.Len = status, length
 	if cause == nil && length < status.Size {
-		cause = fmt.Errorf("%w: it has %d bytes and the buffer %d", errs.Truncated, status.Size, length)
+		cause = fmt.Errorf("%w: it has %d bytes and the buffer %d", errs.ErrTruncated, status.Size, length)
 	}
 	o.finish(cause)
 }

@@ -120,7 +120,7 @@ func (l *loss) takeReport() error {
 	}
 	p := l.p
 	cause = cmp.Or(p.closer.gaveUp, cause, p.err)
-	if errors.Is(p.err, errs.PeerLost) {
+	if errors.Is(p.err, errs.ErrPeerLost) {
 		cause = p.err
 	}
 	return opError("close", p, fmt.Errorf("up to %d messages may not have been delivered: %w", count, cause))
@@ -135,7 +135,7 @@ func (all *losses) takeReports() (reports []error) {
 		reports = append(reports, l.takeReport())
 	}
 	if more > 0 {
-		reports = append(reports, opError("close", nil, fmt.Errorf("messages to %d more peers may not have been delivered: %w", more, errs.PeerLost)))
+		reports = append(reports, opError("close", nil, fmt.Errorf("messages to %d more peers may not have been delivered: %w", more, errs.ErrPeerLost)))
 	}
 	return reports
 }
@@ -152,7 +152,7 @@ func receiptFor(p *Peer, role Role, cause error) receipt {
 	if p == nil || role != Foreground {
 		return receipt{}
 	}
-	ended := p.err != nil && errors.Is(cause, p.err) || p.closer.theyAreClosing && errors.Is(cause, errs.PeerClosed)
+	ended := p.err != nil && errors.Is(cause, p.err) || p.closer.theyAreClosing && errors.Is(cause, errs.ErrPeerClosed)
 	return receipt{loss: &p.loss, ended: ended && !p.closer.closing}
 }
 

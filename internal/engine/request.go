@@ -16,7 +16,7 @@ func (r Request) current() bool { return r.op.generation == r.generation }
 
 func (r Request) pending() bool { return r.current() && r.op.pending }
 
-func errStale() error { return opError("wait", nil, errs.Stale) }
+func errStale() error { return opError("wait", nil, errs.ErrStale) }
 
 func (r Request) wait(ctx context.Context) (Status, error) {
 	c := r.complete(ctx)

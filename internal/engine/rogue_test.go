@@ -57,8 +57,8 @@ func TestCorruptFramesEndThePeerWithTheReason(t *testing.T) {
 		h.inject(c.header, c.body)
 		require.False(t, receive.pending(), want)
 		_, err := receive.op.outcome()
-		assert.ErrorIs(t, err, errs.PeerLost)
-		assert.ErrorIs(t, err, errs.Protocol)
+		assert.ErrorIs(t, err, errs.ErrPeerLost)
+		assert.ErrorIs(t, err, errs.ErrProtocol)
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -100,7 +100,7 @@ func TestARequestOrAnswerOfTheWrongLengthEndsThePeer(t *testing.T) {
 	} {
 		h := connectedSim(t, 1).hosts[0]
 		misbehave(h)
-		assert.ErrorIs(t, h.peer.err, errs.Protocol)
+		assert.ErrorIs(t, h.peer.err, errs.ErrProtocol)
 		assert.ErrorContains(t, h.peer.err, want)
 	}
 }
@@ -208,7 +208,7 @@ func TestAnotherWireVersionIsRefusedAtOnce(t *testing.T) {
 	}
 	_, err := connect.outcome()
 	assert.Positive(t, rewritten)
-	assert.ErrorIs(t, err, errs.Protocol)
+	assert.ErrorIs(t, err, errs.ErrProtocol)
 	assert.ErrorContains(t, err, "wire version 7 and this endpoint 2")
 	assert.NoError(t, acceptor.peer.err)
 }

@@ -221,7 +221,7 @@ func TestCloseReportsWhatADeadPeerNeverReadFromALosslessPath(t *testing.T) {
 		if err := p.loss.takeReport(); read {
 			assert.NoError(t, err)
 		} else {
-			assert.ErrorIs(t, err, errs.PeerLost)
+			assert.ErrorIs(t, err, errs.ErrPeerLost)
 		}
 	}
 }
@@ -231,7 +231,7 @@ func TestFlushAndCloseReportWhatALostPeerNeverAcknowledged(t *testing.T) {
 	p := d.peers[0]
 	d.lossy.wires[0].silent = [2]bool{true, true}
 	require.NoError(t, d.await(t, p.PostSend(0, 0, nil).op))
-	assert.ErrorIs(t, d.await(t, p.out.startFlush()), errs.PeerLost)
+	assert.ErrorIs(t, d.await(t, p.out.startFlush()), errs.ErrPeerLost)
 	assert.ErrorContains(t, p.loss.takeReport(), "up to 1 messages may not have been delivered")
 }
 
@@ -303,7 +303,7 @@ func TestAnIdlePeerIsLostOnlyWhenItsNetworkIs(t *testing.T) {
 	for p.err == nil && d.lossy.now < cutAt+2*timeout {
 		d.step(10 * time.Millisecond)
 	}
-	assert.ErrorIs(t, p.err, errs.PeerLost)
+	assert.ErrorIs(t, p.err, errs.ErrPeerLost)
 	assert.GreaterOrEqual(t, d.lossy.now-cutAt, timeout)
 	assert.Less(t, d.lossy.now-cutAt, timeout+timeout/8+time.Second)
 }
@@ -348,7 +348,7 @@ func TestAnotherProgramOnADeadPeersPortIsNotWaitedFor(t *testing.T) {
 		p.e.progress(true)
 	}
 	assert.Greater(t, resets, 10)
-	assert.ErrorIs(t, p.err, errs.PeerLost)
+	assert.ErrorIs(t, p.err, errs.ErrPeerLost)
 }
 
 func TestOurOwnCloseTellsNobodyOfAFailedSend(t *testing.T) {
@@ -358,8 +358,8 @@ func TestOurOwnCloseTellsNobodyOfAFailedSend(t *testing.T) {
 	d.pass(10 * time.Millisecond)
 	require.False(t, declined.pending())
 	require.NoError(t, d.await(t, p.closer.start()))
-	require.ErrorIs(t, p.Err(), errs.Closed)
-	assert.ErrorIs(t, p.loss.takeReport(), errs.PeerClosed)
+	require.ErrorIs(t, p.Err(), errs.ErrClosed)
+	assert.ErrorIs(t, p.loss.takeReport(), errs.ErrPeerClosed)
 }
 
 func TestAReceiveFromAnyoneSaysWhoseMemoryFaulted(t *testing.T) {
@@ -369,7 +369,7 @@ func TestAReceiveFromAnyoneSaysWhoseMemoryFaulted(t *testing.T) {
 	d.pass(10 * time.Millisecond)
 	require.False(t, receive.pending())
 	status, err := receive.op.outcome()
-	assert.ErrorIs(t, err, errs.Fault)
+	assert.ErrorIs(t, err, errs.ErrFault)
 	assert.ErrorContains(t, err, d.peers[1].String())
 	assert.Equal(t, Status{From: d.peers[1], Tag: 7, Size: len(badMemory)}, status)
 }

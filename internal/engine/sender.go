@@ -116,7 +116,7 @@ func (s *sender) sendSmall(o *op) bool {
 		data = pool.Get(len(data))[:len(data)]
 		defer pool.Put(data)
 		if !memory.Copy(data, o.buf) {
-			s.finish(o, errs.LocalFault)
+			s.finish(o, errs.ErrLocalFault)
 			return true
 		}
 	}
@@ -160,7 +160,7 @@ func (s *sender) noteStall() {
 // refuse fails new sends and accesses. Our own Close stays their cause, whatever follows it.
 func (s *sender) refuse(cause error) {
 	if s.p.closer.closing {
-		cause = errs.Closed
+		cause = errs.ErrClosed
 	}
 	s.err = cause
 	s.p.rma.Initiator.Refuse(cause)
@@ -183,7 +183,7 @@ func (s *sender) startFlush() *op {
 	p, c := s.p, &s.p.closer
 	o := p.e.newOp(flushOp, p, nil)
 	switch {
-	case c.theyAreClosing && !c.closing && s.lastMessage <= c.theyTook && !errors.Is(p.err, errs.PeerLost):
+	case c.theyAreClosing && !c.closing && s.lastMessage <= c.theyTook && !errors.Is(p.err, errs.ErrPeerLost):
 		o.finish(nil)
 	case s.err != nil:
 		o.finish(s.err)

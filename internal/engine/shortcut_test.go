@@ -145,7 +145,7 @@ func TestABundleThatComesTwiceEndsThePeer(t *testing.T) {
 	over.Frame(&head, make([]byte, wire.BundledSize))
 	require.NoError(t, b.Err())
 	over.Frame(&head, make([]byte, wire.BundledSize))
-	assert.ErrorIs(t, b.Err(), errs.Protocol)
+	assert.ErrorIs(t, b.Err(), errs.ErrProtocol)
 }
 
 func TestAPostedReceiveIsPassedOverByAMessageThatItDoesNotMatch(t *testing.T) {
@@ -162,7 +162,7 @@ func TestNoShortCutSendsOnceEitherSideIsClosing(t *testing.T) {
 	b.PostSendSync(0, 1, nil) // which keeps it lingering
 	b.closer.start()
 	r.settle()
-	for p, want := range map[*Peer]error{a: errs.PeerClosed, b: errs.Closed} {
+	for p, want := range map[*Peer]error{a: errs.ErrPeerClosed, b: errs.ErrClosed} {
 		require.NoError(t, p.Err())
 		assert.ErrorIs(t, p.Send(brief(), 0, 2, nil), want)
 		_, err := r.outcome(p.PostSend(0, 2, nil))
@@ -189,7 +189,7 @@ func TestNoShortCutWaitsForAPeerThatHasEnded(t *testing.T) {
 	r.settle()
 	for range 3 { // the first leaves an op to reuse
 		_, err := r.outcome(b.expect(1, nil))
-		assert.ErrorIs(t, err, errs.PeerClosed)
+		assert.ErrorIs(t, err, errs.ErrPeerClosed)
 	}
 }
 
@@ -199,7 +199,7 @@ func TestAnOutcomeGoesToTheFirstWhoWaitsForIt(t *testing.T) {
 	receive.op.awaited = true // as by a Wait that has let go of the lock
 	r.succeed(a.PostSend(0, 1, nil))
 	_, err := r.outcome(receive)
-	assert.ErrorIs(t, err, errs.Stale)
+	assert.ErrorIs(t, err, errs.ErrStale)
 }
 
 // Posts are held back, and acknowledgements put off, only for a background goroutine that looks in soon.

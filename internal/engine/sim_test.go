@@ -294,7 +294,7 @@ func (s *sim) close() {
 
 	s.until("the close", func() bool { return leaver.e.stopped && stayer.peer.err != nil })
 	s.must(leaver.closeErr == nil, fmt.Sprint("Close failed: ", leaver.closeErr))
-	s.must(errors.Is(stayer.peer.err, errs.PeerClosed), fmt.Sprint("the goodbye was lost: ", stayer.peer.err))
+	s.must(errors.Is(stayer.peer.err, errs.ErrPeerClosed), fmt.Sprint("the goodbye was lost: ", stayer.peer.err))
 	s.collect(stayer)
 	s.must(slices.ContainsFunc(stayer.recvs, func(o *simOp) bool { return o.ended && o.err == nil && o.serial == last-1 }),
 		"the last message was lost")

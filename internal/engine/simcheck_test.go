@@ -45,7 +45,7 @@ func (s *sim) outcome(o *simOp) (Status, bool) {
 	case errors.Is(err, context.Canceled):
 		s.cancelled++
 		o.err = err
-	case errors.Is(err, errs.Truncated):
+	case errors.Is(err, errs.ErrTruncated):
 	case err != nil:
 		s.must(s.hosts[0].closing != nil || s.hosts[1].closing != nil, "an operation failed: "+err.Error())
 		o.err = err

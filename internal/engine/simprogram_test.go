@@ -258,20 +258,20 @@ func (s *programs) wait(p *program, o *programOp) {
 		return far.send != o.send && far.space == o.space && far.tag == o.tag && faults(far.buf)
 	})
 	switch {
-	case err == nil || errors.Is(err, errs.Truncated):
+	case err == nil || errors.Is(err, errs.ErrTruncated):
 		s.must(!faults(o.buf) && bytes.HasPrefix(simBytes[o.tag:], o.buf[:status.Len]), "a message is corrupt")
-	case errors.Is(err, errs.PeerLost):
+	case errors.Is(err, errs.ErrPeerLost):
 		p.told = true
 	case errors.Is(err, context.Canceled):
 		s.must(o.cancelled, "a request was cancelled unasked")
-	case errors.Is(err, errs.Fault):
+	case errors.Is(err, errs.ErrFault):
 		s.fired["fault"] = true
 		s.must(faults(o.buf) || partnerFaults, "sound memory was said to fault")
-	case errors.Is(err, errs.PeerClosed):
+	case errors.Is(err, errs.ErrPeerClosed):
 		s.fired["declined"] = true
 		s.must(o.send && o.space == closableSpace && other.spaceClosed, "a send was declined by an open space")
 	default:
-		s.must(errors.Is(err, errs.Closed) && !o.send && o.space == closableSpace && p.spaceClosed, "a request failed: "+err.Error())
+		s.must(errors.Is(err, errs.ErrClosed) && !o.send && o.space == closableSpace && p.spaceClosed, "a request failed: "+err.Error())
 	}
 }
 
@@ -326,7 +326,7 @@ func (s *programs) dropLargeFrames() {
 		return !receive.pending() && a.hasLostItsPeer()
 	})
 	s.fired["large frames dropped"] = true
-	s.must(errors.Is(a.peer.Err(), errs.PeerLost) && errors.Is(b.peer.Err(), errs.PeerLost), "the peer should be lost on both sides")
+	s.must(errors.Is(a.peer.Err(), errs.ErrPeerLost) && errors.Is(b.peer.Err(), errs.ErrPeerLost), "the peer should be lost on both sides")
 }
 
 // finishInOrder receives all that is left. Every send must then end, and no credit stay spent.

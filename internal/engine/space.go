@@ -49,7 +49,7 @@ func (e *Endpoint) CloseSpace(id uint64) {
 	m := &e.matcher
 	delete(m.spaces.ids, id)
 	m.spaces.latest = 0
-	m.failWithin(match.Space(id), errs.Closed)
+	m.failWithin(match.Space(id), errs.ErrClosed)
 	for entry := m.messages.Within(match.Space(id)); entry != nil; entry = m.messages.Within(match.Space(id)) {
 		m.messages.Remove(entry)
 		entry.Value.decline()
@@ -57,7 +57,7 @@ func (e *Endpoint) CloseSpace(id uint64) {
 	for _, p := range e.peers.list {
 		for f := range p.in.allFetches {
 			if f.message.entry.Space == id && f.claim == nil {
-				f.abort(errs.Closed)
+				f.abort(errs.ErrClosed)
 			}
 		}
 	}

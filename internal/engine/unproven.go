@@ -71,7 +71,7 @@ func (u *unproven) drop(c *conn, reason error) {
 	switch {
 	case c.lookup != nil:
 		c.lookup.failed(reason)
-	case errors.Is(reason, errs.Protocol):
+	case errors.Is(reason, errs.ErrProtocol):
 		c.Port.Log.Warn("dropped a stranger's connection", "reason", reason)
 	case c.handshake.Awaits != handshake.Over:
 		c.Port.Log.Debug("dropped a stranger's connection", "reason", reason)

@@ -9,43 +9,43 @@ import (
 
 // Package fabric documents these.
 var (
-	PeerLost   = errors.New("peer lost")
-	PeerClosed = errors.New("peer closed")
-	Truncated  = errors.New("message truncated")
-	Closed     = errors.New("closed")
-	NoProvider = errors.New("no usable provider")
-	Auth       = errors.New("authentication failed")
-	Access     = errors.New("remote access denied")
-	Misaligned = errors.New("misaligned atomic")
-	Fault      = errors.New("bad memory")
-	Protocol   = errors.New("protocol error")
-	Limit      = errors.New("limit reached")
-	Stale      = errors.New("stale: its outcome has been given already")
-	Withdrawn  = errors.New("message withdrawn by its sender")
+	ErrPeerLost   = errors.New("peer lost")
+	ErrPeerClosed = errors.New("peer closed")
+	ErrTruncated  = errors.New("message truncated")
+	ErrClosed     = errors.New("closed")
+	ErrNoProvider = errors.New("no usable provider")
+	ErrAuth       = errors.New("authentication failed")
+	ErrAccess     = errors.New("remote access denied")
+	ErrMisaligned = errors.New("misaligned atomic")
+	ErrFault      = errors.New("bad memory")
+	ErrProtocol   = errors.New("protocol error")
+	ErrLimit      = errors.New("limit reached")
+	ErrStale      = errors.New("stale: its outcome has been given already")
+	ErrWithdrawn  = errors.New("message withdrawn by its sender")
 )
 
-// FaultAdvice names the usual causes of a Fault.
+// FaultAdvice names the usual causes of an ErrFault.
 const FaultAdvice = "is it a mapped file that was truncated, or is read-only?"
 
 // Whose memory faulted.
 var (
-	LocalFault  = fmt.Errorf("%w: the buffer faulted: %s", Fault, FaultAdvice)
-	RemoteFault = fmt.Errorf("%w: the peer's memory faulted: %s", Fault, FaultAdvice)
+	ErrLocalFault  = fmt.Errorf("%w: the buffer faulted: %s", ErrFault, FaultAdvice)
+	ErrRemoteFault = fmt.Errorf("%w: the peer's memory faulted: %s", ErrFault, FaultAdvice)
 )
 
 // Refusals of a handshake that decide whether to dial again.
 var (
-	Retry        = errors.New("it asked us to dial again")
-	SessionEnded = errors.New("it has ended this conversation")
-	Version      = Violation("run the same Weft on both sides")
-	TooManyPeers = fmt.Errorf("%w: it has as many peers as an endpoint may: close some there", Limit)
+	ErrRetry        = errors.New("it asked us to dial again")
+	ErrSessionEnded = errors.New("it has ended this conversation")
+	ErrVersion      = Violation("run the same Weft on both sides")
+	ErrTooManyPeers = fmt.Errorf("%w: it has as many peers as an endpoint may: close some there", ErrLimit)
 )
 
 // Violation says how a peer broke the protocol.
-func Violation(what string) error { return fmt.Errorf("%w: %s", Protocol, what) }
+func Violation(what string) error { return fmt.Errorf("%w: %s", ErrProtocol, what) }
 
 // Lost is the error of a peer that is lost for this reason.
-func Lost(reason error) error { return fmt.Errorf("%w: %w", PeerLost, reason) }
+func Lost(reason error) error { return fmt.Errorf("%w: %w", ErrPeerLost, reason) }
 
 // A List is errors.Join on one line.
 type List []error

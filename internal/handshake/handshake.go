@@ -168,7 +168,7 @@ func (s *Handshake) onWelcome(c Conn, body []byte) error {
 	theirs, err := s.Open(wire.Welcome, s.Credential, body)
 	switch {
 	case errors.Is(err, errUnproven):
-		return fmt.Errorf("%w: it could not prove that it knows the secret", errs.Auth)
+		return fmt.Errorf("%w: it could not prove that it knows the secret", errs.ErrAuth)
 	case err != nil:
 		return errNotWeft
 	}

@@ -28,21 +28,21 @@ const (
 func (r Refusal) Err(version uint64) error {
 	switch r {
 	case WrongVersion:
-		return fmt.Errorf("%w: it speaks wire version %d and this endpoint %d", errs.Version, version, wire.Version)
+		return fmt.Errorf("%w: it speaks wire version %d and this endpoint %d", errs.ErrVersion, version, wire.Version)
 	case WrongEndpoint:
 		return fmt.Errorf("%w: another endpoint has its address", provider.ErrGone)
 	case WrongSecret:
-		return fmt.Errorf("%w: it refused our secret: check the address token, or WEFT_KEY on both sides", errs.Auth)
+		return fmt.Errorf("%w: it refused our secret: check the address token, or WEFT_KEY on both sides", errs.ErrAuth)
 	case NoKey:
-		return fmt.Errorf("%w: it has no shared key: set WEFT_KEY there, or connect with its address token", errs.Auth)
+		return fmt.Errorf("%w: it has no shared key: set WEFT_KEY there, or connect with its address token", errs.ErrAuth)
 	case SessionEnded:
-		return errs.SessionEnded
+		return errs.ErrSessionEnded
 	case Closing:
-		return errs.PeerClosed
+		return errs.ErrPeerClosed
 	case Retry:
-		return errs.Retry
+		return errs.ErrRetry
 	case TooManyPeers:
-		return errs.TooManyPeers
+		return errs.ErrTooManyPeers
 	}
 	return errs.Violation(fmt.Sprintf("it refused us for unknown reason %d", r))
 }

@@ -10,9 +10,9 @@ type Session struct{ Ours, Theirs uint64 }
 func (s Session) CheckWelcome(acceptor Intro) error {
 	switch {
 	case s.Theirs > acceptor.Session:
-		return errs.Retry
+		return errs.ErrRetry
 	case s.SupersededBy(acceptor):
-		return errs.SessionEnded
+		return errs.ErrSessionEnded
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func (a *Access) finish(old uint64, cause error) {
 }
 
 // Faulted implements [bulk.Source].
-func (a *Access) Faulted() { a.Cancel(errs.LocalFault) }
+func (a *Access) Faulted() { a.Cancel(errs.ErrLocalFault) }
 
 // Filled implements [bulk.Target].
 func (a *Access) Filled() {
@@ -113,7 +113,7 @@ func (a *Access) Stopped() {
 	case a.needs == RemoteWrite:
 		in.fence(a.leaseKey())
 	case a.incoming.Faulted():
-		cause = errs.LocalFault
+		cause = errs.ErrLocalFault
 	case cause == nil:
 		cause = in.err
 		in.forgetLease(a.incoming.FailedOn(), a.leaseKey())

@@ -51,11 +51,11 @@ type request struct {
 // CheckBatch says why a batch can never be made, or is nil.
 func CheckBatch(segments []Segment) error {
 	if len(segments) > MaxSegments {
-		return fmt.Errorf("%w: the batch has %d segments and the limit is %d: split it", errs.Limit, len(segments), MaxSegments)
+		return fmt.Errorf("%w: the batch has %d segments and the limit is %d: split it", errs.ErrLimit, len(segments), MaxSegments)
 	}
 	for _, s := range segments {
 		if s.Offset < 0 {
-			return fmt.Errorf("%w: the offset is %d", errs.Access, s.Offset)
+			return fmt.Errorf("%w: the offset is %d", errs.ErrAccess, s.Offset)
 		}
 	}
 	return nil
@@ -107,7 +107,7 @@ func (in *Initiator) Flush() {
 		}
 		kind, flags, body, sound := in.encode(a)
 		if !sound {
-			a.finish(0, errs.LocalFault)
+			a.finish(0, errs.ErrLocalFault)
 			continue
 		}
 		in.waiting.remove(a)
@@ -179,7 +179,7 @@ func (in *Initiator) onResult(h *wire.Header, body []byte) error {
 	switch {
 	case err != nil:
 	case a.needs == RemoteRead && !a.memory.Scatter(0, body):
-		err = errs.LocalFault
+		err = errs.ErrLocalFault
 	case a.needs == RemoteRead, a.needs == RemoteWrite && a.memory.Size > MaxInline:
 		in.borrow(a.leaseKey())
 	}

@@ -55,9 +55,9 @@ func NewRegion(buf []byte, rights Rights) (*Region, error) {
 	case rights == 0 || rights > RemoteRead|RemoteWrite|RemoteAtomic:
 		return nil, errors.New("the access must be one or more of RemoteRead, RemoteWrite and RemoteAtomic")
 	case rights&(RemoteWrite|RemoteAtomic) != 0 && allowed.Read && !allowed.Write:
-		return nil, fmt.Errorf("%w: it is mapped read-only: register it with RemoteRead alone, or map it writable", errs.Fault)
+		return nil, fmt.Errorf("%w: it is mapped read-only: register it with RemoteRead alone, or map it writable", errs.ErrFault)
 	case !allowed.Read && (rights != RemoteWrite || !allowed.Write):
-		return nil, fmt.Errorf("%w: some of it is not mapped, or cannot be read", errs.Fault)
+		return nil, fmt.Errorf("%w: some of it is not mapped, or cannot be read", errs.ErrFault)
 	}
 	r := &Region{buf: buf, rights: rights}
 	rand.Read(r.Key.Secret[:])
@@ -79,7 +79,7 @@ type Domain struct {
 // Add opens a region, and completes its key.
 func (d *Domain) Add(r *Region) error {
 	if d.regions.Len() >= maxRegions {
-		return fmt.Errorf("%w: the endpoint has %d regions: close some, or register fewer and larger ones", errs.Limit, maxRegions)
+		return fmt.Errorf("%w: the endpoint has %d regions: close some, or register fewer and larger ones", errs.ErrLimit, maxRegions)
 	}
 	r.Key.ID = d.regions.Add(r)
 	return nil
@@ -123,16 +123,16 @@ func (s status) err(needed Rights, detail uint64) error {
 	case granted:
 		return nil
 	case wrongKey:
-		return fmt.Errorf("%w: the key is not that of an open region of this peer", errs.Access)
+		return fmt.Errorf("%w: the key is not that of an open region of this peer", errs.ErrAccess)
 	case missingRight:
 		name := map[Rights]string{RemoteRead: "RemoteRead", RemoteWrite: "RemoteWrite", RemoteAtomic: "RemoteAtomic"}[needed]
-		return fmt.Errorf("%w: the region was not registered with %s", errs.Access, name)
+		return fmt.Errorf("%w: the region was not registered with %s", errs.ErrAccess, name)
 	case outOfRange:
-		return fmt.Errorf("%w: the range is outside the region's %d bytes", errs.Access, detail)
+		return fmt.Errorf("%w: the range is outside the region's %d bytes", errs.ErrAccess, detail)
 	case misaligned:
-		return fmt.Errorf("%w: the region's start plus the offset must be a multiple of 8", errs.Misaligned)
+		return fmt.Errorf("%w: the region's start plus the offset must be a multiple of 8", errs.ErrMisaligned)
 	case faulted:
-		return errs.RemoteFault
+		return errs.ErrRemoteFault
 	}
-	return fmt.Errorf("%w: for unknown reason %d", errs.Access, s)
+	return fmt.Errorf("%w: for unknown reason %d", errs.ErrAccess, s)
 }
