@@ -43,6 +43,7 @@ var (
 	connRelease = remote(func(h sinkHandle, key provider.Key) {
 		h.local().conn.(provider.Direct).Release(key)
 		h.t.ok(compare(h.local().exposed, exposedID, exposedSize), "the exposed buffer")
+		scribble(h.local().exposed)
 	})
 	connRead = remote(func(h sinkHandle, key provider.Key, size int) (token uint64) {
 		buf := make([]byte, size)
