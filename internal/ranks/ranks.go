@@ -127,9 +127,6 @@ func (j *Job) Wait() error {
 	return j.err
 }
 
-// Pid returns a rank's process id.
-func (j *Job) Pid(rank int) int { return j.ranks[rank].pid }
-
 // Signal sends a signal to the ranks that are running and to what they started,
 // and reports whether there were any.
 func (j *Job) Signal(signal syscall.Signal) (running bool) {
