@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+
+	"github.com/weft-fabric/weft/internal/bench"
 )
 
 // programs are the commands that take the figures.
@@ -81,12 +83,7 @@ func (p programs) measure(who contender, r row, messages int) (float64, error) {
 }
 
 func weftFigure(output []byte, m metric) (float64, error) {
-	var report struct {
-		Results []struct {
-			Latency float64 `json:"latency_us"`
-			Rate    float64 `json:"messages_per_s"`
-		}
-	}
+	var report struct{ Results []bench.Result }
 	if err := json.Unmarshal(output, &report); err != nil || len(report.Results) != 1 {
 		return 0, fmt.Errorf("not one result: %q", output)
 	}

@@ -31,7 +31,7 @@ func run(args []string, out io.Writer) error {
 
 	switch pair.Side() {
 	case pair.Server:
-		return serve(os.Stdin, out)
+		return serve(os.Stdin, out, *rounds, *scale)
 	case pair.Client:
 		return measure(os.Stdin, out, *rounds, *scale)
 	}

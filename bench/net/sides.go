@@ -3,14 +3,14 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
-	"errors"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
 	"time"
 
 	"github.com/weft-fabric/weft/bench/internal/harness"
+	"github.com/weft-fabric/weft/bench/internal/stats"
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/fabricnet"
 )
@@ -22,59 +22,16 @@ const (
 	timeout = 5 * time.Minute
 )
 
-// A request tells the server which workload comes next, and how many writes of it.
-type request struct{ Workload, Count uint32 }
-
 // serve answers one connection of each kind, until its input ends.
-func serve(serverInput io.Reader, addresses io.Writer) error {
+func serve(serverInput io.Reader, addresses io.Writer, rounds int, scale float64) error {
 	endpoint := harness.Must(fabric.Open(fabric.Config{}))
 	defer endpoint.Close()
 	weft, tcp := harness.Must(fabricnet.Listen(endpoint, service)), harness.Must(net.Listen("tcp", "127.0.0.1:0"))
 	fmt.Fprintln(addresses, endpoint.Addr().Token(), tcp.Addr())
-	for _, listener := range []net.Listener{weft, tcp} {
-		go func() {
-			conn, err := listener.Accept()
-			if err != nil {
-				return // the client reports any failure
-			}
-			defer conn.Close()
-			for buf := make([]byte, mib); err == nil; {
-				err = serveRequest(conn, buf)
-			}
-		}()
-	}
+	go func() {
+		runWorkloads(harness.Must(weft.Accept()), harness.Must(tcp.Accept()), rounds, scale, workload.answer)
+	}()
 	_, err := io.Copy(io.Discard, serverInput)
-	return err
-}
-
-// serveRequest echoes each write of a round trip, or the last byte of a flow.
-func serveRequest(conn net.Conn, buf []byte) error {
-	var o request
-	if err := binary.Read(conn, binary.LittleEndian, &o); err != nil {
-		return err
-	}
-	w := workloads[int(o.Workload)%len(workloads)]
-	buf = buf[:w.write]
-	if w.read == 0 {
-		for range o.Count {
-			if _, err := io.ReadFull(conn, buf); err != nil {
-				return err
-			}
-			if _, err := conn.Write(buf); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	var n int
-	for left := int(o.Count) * w.write; left > 0; left -= n {
-		var err error
-		n, err = conn.Read(buf[:w.read])
-		if err != nil {
-			return err
-		}
-	}
-	_, err := conn.Write(buf[n-1 : n])
 	return err
 }
 
@@ -89,56 +46,61 @@ func measure(addresses io.Reader, out io.Writer, rounds int, scale float64) erro
 	tcp := harness.Must(net.Dial("tcp", hostPort))
 	defer tcp.Close()
 
-	rows := make([]row, len(workloads))
-	for round := range rounds {
-		for i, w := range workloads {
-			for turn := range 2 {
-				conn, figures := weft, &rows[i].weft
-				if (round+turn)%2 == 1 { // neither always goes first
-					conn, figures = tcp, &rows[i].tcp
-				}
-				count := max(1, int(scale*float64(w.count)))
-				_, warmUpErr := timeWrites(conn, i, 1+count/10)
-				elapsed, err := timeWrites(conn, i, count)
-				err = errors.Join(warmUpErr, err)
-				if err != nil {
-					return fmt.Errorf("%s: %w", w.title, err)
-				}
-				*figures = append(*figures, elapsed.Seconds()/float64(count))
-			}
-		}
-	}
+	rows := runWorkloads(weft, tcp, rounds, scale, workload.send)
 	_, err := fmt.Fprint(out, table(rows, weft.(*fabricnet.Conn).Peer().Paths()[0].Provider))
 	return err
 }
 
-// timeWrites times count writes, up to the server's answer to the last.
-func timeWrites(conn net.Conn, workload, count int) (time.Duration, error) {
-	w := workloads[workload]
-	data := bytes.Repeat([]byte{byte(count) | 1}, w.write)
-	answer := make([]byte, w.write)
-	if err := errors.Join(
-		conn.SetDeadline(time.Now().Add(timeout)),
-		binary.Write(conn, binary.LittleEndian, request{uint32(workload), uint32(count)}),
-	); err != nil {
-		return 0, err
+// runWorkloads runs on both sides, which therefore agree on what comes next.
+func runWorkloads(weft, tcp net.Conn, rounds int, scale float64, half func(workload, net.Conn, []byte, int)) (rows []row) {
+	for _, w := range workloads {
+		count, buf := max(1, int(scale*float64(w.count))), make([]byte, 2*w.write)
+		harness.Must(rand.Read(buf)) // so that only an echo matches
+		secondsPerWrite := func(conn net.Conn) func() float64 {
+			return func() float64 {
+				harness.Check(conn.SetDeadline(time.Now().Add(timeout)))
+				half(w, conn, buf, 1+count/10) // to warm up
+				began := time.Now()
+				half(w, conn, buf, count)
+				return time.Since(began).Seconds() / float64(count)
+			}
+		}
+		figures := stats.InTurn(rounds, secondsPerWrite(weft), secondsPerWrite(tcp))
+		rows = append(rows, row{figures[0], figures[1]})
 	}
+	return rows
+}
 
-	began := time.Now()
-	var err error
-	for i := 0; i < count && err == nil; i++ {
-		_, err = conn.Write(data)
-		if err == nil && w.read == 0 {
-			_, err = io.ReadFull(conn, answer)
+// send makes count writes, and waits for the server's answer to the last.
+func (w workload) send(conn net.Conn, buf []byte, count int) {
+	data, answer := buf[:w.write], buf[w.write:]
+	if w.read > 0 {
+		answer = answer[:1]
+	}
+	clear(answer)
+	for i := range count {
+		harness.Must(conn.Write(data))
+		if w.read == 0 || i == count-1 {
+			harness.Must(io.ReadFull(conn, answer))
 		}
 	}
-	if err == nil && w.read > 0 {
-		answer = answer[:1]
-		_, err = io.ReadFull(conn, answer)
+	if !bytes.HasSuffix(data, answer) {
+		harness.Check(fmt.Errorf("%s: the server answered with other bytes", w.title))
 	}
-	elapsed := time.Since(began)
-	if err == nil && !bytes.HasPrefix(data, answer) {
-		err = errors.New("the server answered with other bytes")
+}
+
+// answer echoes each write of a round trip, or the last byte of a flow.
+func (w workload) answer(conn net.Conn, buf []byte, count int) {
+	if w.read == 0 {
+		for range count {
+			harness.Must(io.ReadFull(conn, buf[:w.write]))
+			harness.Must(conn.Write(buf[:w.write]))
+		}
+		return
 	}
-	return elapsed, err
+	var n int
+	for left := count * w.write; left > 0; left -= n {
+		n = harness.Must(conn.Read(buf[:w.read]))
+	}
+	harness.Must(conn.Write(buf[n-1 : n]))
 }

@@ -102,13 +102,7 @@ func (l link) timed(work func()) float64 {
 
 // inTurn returns the median of each measurement.
 func inTurn(rounds int, measurements ...func() float64) (medians []float64) {
-	figures := make([][]float64, len(measurements))
-	for range rounds {
-		for i, measure := range measurements {
-			figures[i] = append(figures[i], measure())
-		}
-	}
-	for _, f := range figures {
+	for _, f := range stats.InTurn(rounds, measurements...) {
 		medians = append(medians, stats.Median(f))
 	}
 	return medians
