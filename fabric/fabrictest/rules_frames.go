@@ -88,7 +88,7 @@ func checkBuffersFree(t *testCase) {
 }
 
 func checkWritable(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
+	t.eachWay(func(_ *testCase, from, to *conn) {
 		for _, size := range []int{from.maxBody(), 1000} {
 			from.fill(size)
 			from.awaitWritable(from.port, to.port)
