@@ -25,8 +25,7 @@ func (s *Stream) ExpectsRun(c *Conn, seq uint32) bool {
 // Step takes frames in a row, the first of which was expected.
 func (s *Stream) Step(count int) { s.inbox.Step(count) }
 
-// IsAcked reports whether an acknowledgement is no news.
-func (s *Stream) IsAcked(low uint32) bool { return low == uint32(s.outbox.Acked()) }
-
-// TryAck takes in an acknowledgement if it is sound and frees no frame.
-func (s *Stream) TryAck(low uint32) bool { return s.outbox.AckPassed(low) }
+// TryAck takes in an acknowledgement if it is no news or, with advance, if it is sound and frees no frame.
+func (s *Stream) TryAck(low uint32, advance bool) bool {
+	return low == uint32(s.outbox.acked) || advance && s.outbox.AckPassed(low)
+}

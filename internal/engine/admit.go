@@ -51,6 +51,9 @@ func (c *conn) establish(rtt time.Duration) {
 	if p.err != nil {
 		return
 	}
+	if p.in.err == nil {
+		p.in.openOn = c.e
+	}
 	if c.ring != nil {
 		p.ring = c
 	}

@@ -18,7 +18,7 @@ func (e *Endpoint) Claim(ctx context.Context, role Role, s Selector) (*Claim, St
 	e.lock()
 	defer e.unlock()
 	claim, o := &Claim{e: e, role: role}, e.newOp(claimOp, s.From, nil)
-	o.claim, o.indirect = claim, true
+	o.claim, o.unusual = claim, true
 	e.matcher.post(o, role, s, ctx.Err())
 	status, err := e.run(ctx, o)
 	return claim, status, err

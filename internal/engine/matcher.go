@@ -4,6 +4,7 @@ import (
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/freelist"
 	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/memory"
 )
 
 // A matcher holds an endpoint's posted receives, waiting messages and probes.
@@ -33,7 +34,7 @@ func (m *matcher) describe(o *op, s Selector) {
 // post starts a receive or a claim, unless it is to fail with refusal.
 func (m *matcher) post(o *op, role Role, s Selector, refusal error) {
 	p := s.From
-	o.role = role
+	o.role, o.unusual = role, o.unusual || !memory.InHeap(o.buf)
 	if p != nil && p.e != m.e {
 		o.peer, refusal = nil, errForeignPeer
 	}

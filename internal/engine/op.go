@@ -49,13 +49,15 @@ type op struct {
 	batch      uint64 // the endpoint's, when it was posted
 	depth      int16  // in the free list
 
-	kind     opKind
-	role     Role
-	pending  bool
-	failed   bool // err is set; these flags spare a small message the later fields' cache lines
-	awaited  bool // its outcome is spoken for, by Wait or Notify
-	asleep   bool
-	indirect bool // queue or claim is set
+	kind    opKind
+	role    Role
+	pending bool
+	awaited bool // its outcome is spoken for, by Wait or Notify
+	asleep  bool
+
+	// unusual keeps the short cuts off it, and them off the later fields' cache lines. It is
+	// set for an error, a queue, a claim, a caller who has slept, or a buffer that could fault.
+	unusual bool
 
 	status Status
 	peer   *Peer // nil for a receive from anyone
@@ -103,7 +105,7 @@ func (o *op) finish(cause error) {
 	if cause != nil {
 		p := cmp.Or(o.peer, o.status.From)
 		unclaimed := o.receipt.unclaimed
-		o.failed, o.err, o.receipt = true, opError(opNames[o.kind], p, cause), receiptFor(p, o.role, cause)
+		o.unusual, o.err, o.receipt = true, opError(opNames[o.kind], p, cause), receiptFor(p, o.role, cause)
 		o.receipt.unclaimed = unclaimed
 	}
 	if o.queue != nil {
@@ -129,7 +131,7 @@ func (o *op) outcome() (Status, error) {
 func (o *op) completion(id uint64) completion { return completion{id, o.status, o.err, o.receipt} }
 
 func (o *op) free() {
-	o.awaited, o.failed, o.indirect, o.err, o.receipt, o.queue = false, false, false, nil, receipt{}, nil
+	o.awaited, o.unusual, o.err, o.receipt, o.queue = false, false, nil, receipt{}, nil
 	o.recycle()
 }
 

@@ -46,7 +46,7 @@ func (r Request) Notify(q *Queue, id uint64) {
 	case !r.current() || o.awaited:
 		q.push(completion{id: id, err: errStale()})
 	case o.pending:
-		o.awaited, o.indirect, o.queue, o.queueID = true, true, q, id
+		o.awaited, o.unusual, o.queue, o.queueID = true, true, q, id
 	default:
 		q.push(o.completion(id))
 		o.free()

@@ -19,6 +19,10 @@ type receiver struct {
 	err    error // why no more can come
 	credit credit.Receiver
 
+	// openOn is the peer's endpoint from when it is connected until err is set, and otherwise
+	// nil. So one comparison tells that a receive may simply wait for it.
+	openOn *Endpoint
+
 	fetches   int
 	announced []*message // by the index of the sender's transfer
 	unmatched Backlog
@@ -143,7 +147,7 @@ func (r *receiver) stop(cause error) {
 	if p.closer.closing {
 		cause = errs.ErrClosed
 	}
-	r.err = cause
+	r.err, r.openOn = cause, nil
 	whole := r.unmatched.Messages
 	for _, announced := range r.announced {
 		if announced != nil {

@@ -108,12 +108,12 @@ func (p *Peer) completedSend(tag uint64, size int) Request {
 
 // PostRecv starts a receive.
 func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
-	if !e.mu.TryLock() {
+	if !memory.InHeap(buf) || !e.mu.TryLock() {
 		return e.PostRecvAs(Foreground, s, buf)
 	}
 	m := &e.matcher
 	if p := s.From; e.backgroundAsleep || e.freeOps == nil || !m.messages.Empty() || e.closing || m.receives.Len() >= maxReceives ||
-		!m.spaces.knownOpen(s.Space) || p != nil && (p.e != e || p.in.err != nil || !p.paths.Connector.Started()) {
+		!m.spaces.knownOpen(s.Space) || p != nil && p.in.openOn != e {
 		e.mu.Release()
 		return e.PostRecvAs(Foreground, s, buf)
 	}
@@ -133,7 +133,7 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 		return r.wait(ctx)
 	}
 	e := o.e
-	if !r.current() || o.pending || o.awaited || o.failed || o.batch == e.batch {
+	if !r.current() || o.pending || o.awaited || o.unusual || o.batch == e.batch {
 		e.mu.Release()
 		return r.wait(ctx)
 	}
@@ -165,9 +165,7 @@ func (c *conn) Frame(head *provider.Head, body []byte) {
 }
 
 // plain reports whether fill would do to finish the op with a message of this size.
-func (o *op) plain(size int) bool {
-	return size <= len(o.buf) && !o.indirect && !o.asleep && memory.InHeap(o.buf)
-}
+func (o *op) plain(size int) bool { return size <= len(o.buf) && !o.unusual }
 
 // fill finishes a receive, and returns where its bytes must be put before unlocking.
 func (o *op) fill(from *Peer, tag uint64, size int) []byte {
@@ -178,12 +176,12 @@ func (o *op) fill(from *Peer, tag uint64, size int) []byte {
 
 // plain reports whether messages of this cost would overtake no fetch, and need no new grant.
 func (r *receiver) plain(cost int) bool {
-	return r.err == nil && r.fetches == 0 && r.credit.Covers(cost)
+	return r.openOn != nil && r.fetches == 0 && r.credit.Covers(cost)
 }
 
 // plainAck takes in an acknowledgement, if it frees no frame and ends no flush.
 func (p *Peer) plainAck(ack uint32) bool {
-	return p.stream.IsAcked(ack) || p.out.flushes.line.Len() == 0 && p.stream.TryAck(ack)
+	return p.stream.TryAck(ack, p.out.flushes.line.Len() == 0)
 }
 
 // arrived accounts for messages that came in sequence.

@@ -40,7 +40,7 @@ type sleeper struct {
 }
 
 func (e *Endpoint) addSleeper(o *op) {
-	o.asleep, o.sleeper = true, sleeper{since: e.loop.Now, earlier: e.lastAsleep}
+	o.asleep, o.unusual, o.sleeper = true, true, sleeper{since: e.loop.Now, earlier: e.lastAsleep}
 	if e.lastAsleep != nil {
 		e.lastAsleep.sleeper.later = o
 	}
