@@ -74,7 +74,8 @@ func (l lane) receive(ctx context.Context, rng *rand.Rand) error {
 		case 0:
 			request := l.to.peer.PostRecv(l.tag, buf)
 			request.Cancel()
-			if status, err = request.Wait(ctx); errors.Is(err, context.Canceled) {
+			status, err = request.Wait(ctx)
+			if errors.Is(err, context.Canceled) {
 				continue
 			}
 		case 1:

@@ -60,7 +60,8 @@ func (s *settings) openLog(providers []string) (*logs, error) {
 	}
 	out := os.Stderr
 	if s.LogFile != "" {
-		if out, err = openLogFile(s.LogFile); err != nil {
+		out, err = openLogFile(s.LogFile)
+		if err != nil {
 			return nil, s.blame(fieldLogFile, fmt.Errorf("%w; name a file that this user can write", err))
 		}
 		l.file = out

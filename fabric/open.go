@@ -61,16 +61,20 @@ type setup struct {
 
 // prepare opens nothing but the log, which its caller must close.
 func prepare(config Config) (s setup, err error) {
-	if s.settings, err = resolve(config, os.Getenv); err != nil {
+	s.settings, err = resolve(config, os.Getenv)
+	if err != nil {
 		return s, err
 	}
-	if s.selection, err = s.selectProviders(); err != nil {
+	s.selection, err = s.selectProviders()
+	if err != nil {
 		return s, err
 	}
-	if s.node, err = s.nodeIdentity(); err != nil {
+	s.node, err = s.nodeIdentity()
+	if err != nil {
 		return s, err
 	}
-	if s.rails, err = s.localRails(net.DefaultResolver.LookupNetIP); err != nil {
+	s.rails, err = s.localRails(net.DefaultResolver.LookupNetIP)
+	if err != nil {
 		return s, err
 	}
 	s.log, err = s.openLog(s.names())

@@ -47,7 +47,8 @@ func scriptLetters(rng *rand.Rand, count int) (sent, received []*letter) {
 		}
 		i := slices.IndexFunc(left, func(l *letter) bool { return l.space == wanted.space && (l.tag^wanted.tag)&^ignore == 0 })
 		l := left[i]
-		if l.ignore, l.room = ignore, len(l.data)+rng.IntN(3); rng.IntN(50) == 0 {
+		l.ignore, l.room = ignore, len(l.data)+rng.IntN(3)
+		if rng.IntN(50) == 0 {
 			l.room /= 2
 		}
 		received, left = append(received, l), slices.Delete(left, i, i+1)
@@ -110,7 +111,8 @@ func (a talker) receiveLetters(ctx context.Context, t *testing.T, rng *rand.Rand
 				t.Fatalf("receive %d got %+v and %v, and not %+v with its bytes", i, status, err, want)
 			}
 		}
-		if blocking = blocking != (rng.IntN(30) == 0); blocking {
+		blocking = blocking != (rng.IntN(30) == 0)
+		if blocking {
 			check(spaces[l.space].Recv(ctx, match, buf))
 		} else {
 			request := spaces[l.space].PostRecv(match, buf)

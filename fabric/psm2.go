@@ -76,7 +76,8 @@ func (c *psmChoice) readDevices(text string) error {
 
 func (c *psmChoice) readMultirail(text string) error {
 	mode, err := parsePSMNumber(text)
-	if c.maxPorts, c.nearOnly = psmMaxRails, mode == 2; mode == 0 {
+	c.maxPorts, c.nearOnly = psmMaxRails, mode == 2
+	if mode == 0 {
 		c.maxPorts = 1
 	}
 	return err

@@ -57,7 +57,8 @@ func (s *settings) selectProviders() (selection, error) {
 	}
 	sel := selection{choices: choices}
 	have := sel.names()
-	if sel.list = parseNameList(s.Provider, have); sel.list.psm {
+	sel.list = parseNameList(s.Provider, have)
+	if sel.list.psm {
 		psm, err := s.readPSM()
 		if err != nil {
 			return selection{}, err

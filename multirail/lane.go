@@ -66,7 +66,8 @@ func (l *Lane) Sent(now time.Duration, n int) {
 		l.busySince = now + l.RTT
 	}
 	if l.filledAt > 0 {
-		if l.leastWindow /= 2; l.inFlight == 0 {
+		l.leastWindow /= 2
+		if l.inFlight == 0 {
 			l.leastWindow = min(2*l.filledAt, maxLeastWindow)
 		}
 		l.filledAt = 0

@@ -40,8 +40,10 @@ func settle(p *Plan, live string) (working []string, dials int, firstAt time.Dur
 	for now := time.Duration(0); now < time.Second; now += time.Millisecond {
 		due, _ := p.Due(now, up)
 		for _, r := range due {
-			if dials++; live == "all" || slices.Contains(strings.Fields(live), name(r)) {
-				if r.Prove(true); len(up) == 0 {
+			dials++
+			if live == "all" || slices.Contains(strings.Fields(live), name(r)) {
+				r.Prove(true)
+				if len(up) == 0 {
 					firstAt = now
 				}
 				up = append(up, r)

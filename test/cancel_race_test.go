@@ -129,7 +129,8 @@ func raceReceive(ctx context.Context, racer *racer, endpoint *fabric.Endpoint, p
 	}
 	arrivals := 0
 	for ; err == nil && status.Tag == racedTag; arrivals++ {
-		if err = lab.CheckPayload(buf[:status.Len], round, racedSize(round)); err == nil {
+		err = lab.CheckPayload(buf[:status.Len], round, racedSize(round))
+		if err == nil {
 			status, err = endpoint.Recv(ctx, either, buf)
 		}
 	}

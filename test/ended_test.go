@@ -28,7 +28,8 @@ var openClients = lab.NewRole("open clients", func(ctx context.Context, _ *lab.R
 	server, err := fabric.ParseAddr(order.Server)
 	for i := 0; err == nil && i < order.Count; i++ {
 		var e *fabric.Endpoint
-		if e, err = fabric.Open(fabric.Config{}); err == nil {
+		e, err = fabric.Open(fabric.Config{})
+		if err == nil {
 			_, err = e.Connect(ctx, server)
 			clients, tokens = append(clients, e), append(tokens, e.Addr().Token())
 		}
@@ -83,7 +84,8 @@ var visit = lab.NewRole("visit", func(ctx context.Context, r *lab.Rank, order cl
 	server, err := fabric.ParseAddr(order.Server)
 	for i := 0; err == nil && i < order.Count; i++ {
 		var peer *fabric.Peer
-		if peer, err = r.Endpoint().Connect(ctx, server); err != nil {
+		peer, err = r.Endpoint().Connect(ctx, server)
+		if err != nil {
 			break
 		}
 		for range order.Messages {

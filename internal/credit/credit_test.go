@@ -24,9 +24,11 @@ func newPair(pool *Pool) *pair { return &pair{sender: NewSender(true), receiver:
 // send reports whether the message went, and whether with its bytes.
 func (p *pair) send(t *testing.T, size int) (sent, eager bool) {
 	cost := Cost(size)
-	if eager = p.sender.CanSend(cost); !eager {
+	eager = p.sender.CanSend(cost)
+	if !eager {
 		require.True(t, p.sender.Tight(), "the sender waits for a grant that is not coming")
-		if cost = Overhead; !p.sender.CanAnnounce() {
+		cost = Overhead
+		if !p.sender.CanAnnounce() {
 			return false, false
 		}
 	}
@@ -46,7 +48,8 @@ func (p *pair) receive() {
 }
 
 func (p *pair) review() {
-	if p.now += time.Microsecond; p.receiver.Low() {
+	p.now += time.Microsecond
+	if p.receiver.Low() {
 		if grant, ok := p.receiver.Review(p.now); ok {
 			p.sender.Receive(grant)
 		}

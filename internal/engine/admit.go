@@ -134,7 +134,7 @@ func (e *Endpoint) peerFor(dialler handshake.Intro, lossless bool) (*Peer, hands
 		session = p.session
 	}
 	switch {
-	case session.Outlives(dialler):
+	case session.Outlives(dialler) || e.peers.over.Includes(dialler):
 		return nil, handshake.SessionEnded
 	case p != nil && p.paths.Connector.HasLossless() && (lossless || session.SupersededBy(dialler)):
 		// Either the dials crossed and ours has won, or the old conversation's last

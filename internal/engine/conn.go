@@ -8,7 +8,6 @@ import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/handshake"
-	"github.com/weft-fabric/weft/internal/ringconn"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -16,8 +15,8 @@ import (
 type conn struct {
 	failover.Conn
 	e    *Endpoint
-	peer *Peer         // nil until it is proven, unless we dialled it
-	ring ringconn.Conn // the provider's side, if it is one
+	peer *Peer    // nil until it is proven, unless we dialled it
+	ring ringConn // the provider's side, if it is one
 
 	handshake *handshake.Handshake // nil once it is established
 	lookup    *lookup              // if it only asks who is there
@@ -32,7 +31,7 @@ func (e *Endpoint) newConn(port *failover.Port, shake *handshake.Handshake) *con
 func (c *conn) attach(driver provider.Conn) {
 	c.Attach(driver)
 	if c.Lossless {
-		c.ring, _ = driver.(ringconn.Conn)
+		c.ring, _ = driver.(ringConn)
 	}
 	if c.Port.Driver != nil {
 		c.e.ports.use(c.Port.Driver)

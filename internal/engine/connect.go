@@ -17,6 +17,7 @@ type directory struct {
 	list     []*Peer               // the same, oldest first
 	ended    map[provider.ID]*Peer // those whose messages are not all received
 	sessions uint64
+	over     handshake.Ended
 }
 
 func (d *directory) add(p *Peer) {
@@ -31,6 +32,9 @@ func (d *directory) remove(p *Peer) {
 	d.list = slices.Delete(d.list, i, i+1)
 	delete(d.live, p.id())
 	p.e.host.Peers--
+	if p.paths.Connector.Connected() {
+		d.over.Add(p.id(), p.session)
+	}
 }
 
 // Peer returns the live peer for a target, which connects on first use. Failing

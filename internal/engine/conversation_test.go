@@ -208,3 +208,30 @@ func TestAMessageThatDiedWithItsSenderFailsOnlyAReceiveFromIt(t *testing.T) {
 		assert.Equal(t, "whole", string(got))
 	}
 }
+
+func TestAProofThatComesAfterItsConversationMakesNoPeer(t *testing.T) {
+	s := newSim(t, 1, func(n *simNet, _ *Config) {
+		n.reorder, n.wires = false, []*simWire{{delay: 50 * time.Microsecond}, {delay: 50 * time.Microsecond}}
+	})
+	client, server := s.hosts[0], s.hosts[1]
+	client.peer.PostSend(0, 1, []byte("left behind"))
+	var late *simFrame
+	var lateConn *simConn
+	s.until("a proof on each rail", func() bool {
+		conns := s.net.hosts[0].conns
+		if len(conns) == 2 && len(conns[1].out) > 0 && wire.Kind(conns[1].out[0].head[0]) == wire.Proof {
+			late, lateConn, conns[1].out = conns[1].out[0], conns[1].other, nil
+		}
+		return late != nil
+	})
+	lateConn.down = true // so that it does not hear the hang-up
+	client.peer.closer.start()
+	client.closing = client.e.newOp(closeOp, nil, nil) // which lets the peer end
+	s.until("the goodbye", func() bool { return server.peer.err != nil })
+
+	lateConn.sink.Frame(&late.head, late.body)
+	p, err := server.e.Peer(address.Target{Address: client.e.Addr()})
+	require.NoError(t, err)
+	assert.Same(t, server.peer, p)
+	assert.Empty(t, server.e.peers.list)
+}

@@ -102,7 +102,8 @@ func (q *Queue) Wait(ctx context.Context, limit int, put func(i int, id uint64, 
 	}
 	e := q.endpoint.Load()
 	if e == nil {
-		if e, err = q.awaitBinding(ctx); err != nil {
+		e, err = q.awaitBinding(ctx)
+		if err != nil {
 			return 0, err
 		}
 	}

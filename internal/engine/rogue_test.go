@@ -197,7 +197,8 @@ func TestAnotherWireVersionIsRefusedAtOnce(t *testing.T) {
 			for _, c := range s.net.hosts[side].conns {
 				for _, f := range c.out {
 					var header wire.Header
-					if header.Decode(&f.head); header.Kind == wire.Hello || header.Kind == wire.Refuse {
+					header.Decode(&f.head)
+					if header.Kind == wire.Hello || header.Kind == wire.Refuse {
 						header.B = 7
 						header.Encode(&f.head)
 						rewritten++

@@ -17,6 +17,20 @@ import (
 // deals with that mostly by helpers that inline, and otherwise ends in the general
 // function. It does nothing that the general one would not.
 
+// A ringConn is a lossless connection over a ring in memory, so quick that the engine's own
+// calls are most of a small message's cost. It is not in package provider, since only shm
+// has shown that its shape is right.
+type ringConn interface {
+	// Room returns the longest body, up to want, that the next Send is sure to take
+	// unless the connection ends first, or zero.
+	Room(want int) int
+
+	// Take returns the frame that Poll would next have passed to the Sink, or a nil
+	// head. With wait, it looks for a microsecond or two. The head and body hold
+	// until the next Take or Poll.
+	Take(wait bool) (head *provider.Head, body []byte)
+}
+
 // undisturbed reports whether lock would have nothing to do but take the mutex. Nor then
 // has unlock, for a caller that does not poll.
 func (e *Endpoint) undisturbed() bool { return !e.backgroundAsleep && e.bundle.to == nil }

@@ -12,7 +12,6 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
-	"github.com/weft-fabric/weft/internal/ringconn"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -226,13 +225,13 @@ func TestNobodySleepsOnPostsThatAreHeldBack(t *testing.T) {
 
 // A interceptor runs a function while the engine has its lock and takes a frame.
 type interceptor struct {
-	ringconn.Conn
+	ringConn
 	during func()
 }
 
 func (m interceptor) Take(wait bool) (*provider.Head, []byte) {
 	m.during()
-	return m.Conn.Take(wait)
+	return m.ringConn.Take(wait)
 }
 
 func TestARecvFromTheRingWakesThoseWhoCameForTheLock(t *testing.T) {

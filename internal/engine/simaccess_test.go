@@ -104,7 +104,8 @@ func (s *sim) collectAccesses(h *simHost) {
 		_, err := b.request.op.outcome()
 		s.must(err == nil || errors.Is(err, context.Canceled), "a write failed")
 		b.reuse()
-		if h.write, h.unknown = nil, err != nil; h.unknown {
+		h.write, h.unknown = nil, err != nil
+		if h.unknown {
 			s.startWrite(h)
 		} else {
 			s.landStraysAt(s.other(h))

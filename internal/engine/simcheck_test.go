@@ -24,7 +24,8 @@ func (s *sim) collect(h *simHost) {
 		if !ok {
 			continue
 		}
-		if o.sum = crc32.ChecksumIEEE(o.buf); o.err != nil {
+		o.sum = crc32.ChecksumIEEE(o.buf)
+		if o.err != nil {
 			continue
 		}
 		sends := s.other(h).sends
@@ -41,7 +42,8 @@ func (s *sim) outcome(o *simOp) (Status, bool) {
 	}
 	status, err := o.request.op.outcome()
 	s.trace = crc32.Update(s.trace, crc32.IEEETable, fmt.Append(nil, s.net.now, status.Len))
-	switch o.ended = true; {
+	o.ended = true
+	switch {
 	case errors.Is(err, context.Canceled):
 		s.cancelled++
 		o.err = err
@@ -104,7 +106,8 @@ func (s *sim) drained() bool {
 			}
 		}
 		for _, o := range from.sends {
-			if done = done && o.ended; o.err == nil && !arrived[o.serial] {
+			done = done && o.ended
+			if o.err == nil && !arrived[o.serial] {
 				owed[o.lane]++
 				done = false
 			}

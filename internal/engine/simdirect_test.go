@@ -73,7 +73,8 @@ type simStray struct {
 
 func (s simStray) land() bool {
 	dst, open := s.to.writable[s.key.ID]
-	if open = open && !s.to.closed; open {
+	open = open && !s.to.closed
+	if open {
 		copy(dst[s.key.Addr:], s.data)
 	}
 	return open
@@ -109,7 +110,8 @@ func (c *simConn) pollReads() {
 		var err error
 		switch {
 		case c.closed || r.recalled:
-			if err = errors.New("flushed"); r.writing {
+			err = errors.New("flushed")
+			if r.writing {
 				c.port.net.strays = append(c.port.net.strays, simStray{c.other, r.key, slices.Clone(r.dst)})
 			}
 		case faults(r.dst):
@@ -123,7 +125,8 @@ func (c *simConn) pollReads() {
 		case r.onTheWire != nil:
 			n := copy(r.dst, r.onTheWire)
 			c.port.net.readBytes += n
-			if r.dst, r.key.Addr, r.onTheWire = r.dst[n:], r.key.Addr+uint64(n), nil; len(r.dst) > 0 {
+			r.dst, r.key.Addr, r.onTheWire = r.dst[n:], r.key.Addr+uint64(n), nil
+			if len(r.dst) > 0 {
 				continue
 			}
 		case !exposed || c.other.closed || r.key.Addr > uint64(len(src)) || len(r.dst) > len(src[r.key.Addr:]):

@@ -140,7 +140,8 @@ func (c *simConn) Lend(head *provider.Head, body []byte, token uint64) bool {
 
 func (c *simConn) take(f *simFrame) bool {
 	const room = 12
-	if c.refused = len(c.out) >= room; c.refused {
+	c.refused = len(c.out) >= room
+	if c.refused {
 		return false
 	}
 	n, w, side := c.port.net, c.wire, c.port.side
@@ -243,13 +244,15 @@ func (c *simConn) receive() (busy bool) {
 			break
 		}
 		if f.at > n.now || f.lent && !c.land(f) {
-			if i++; !n.reorder {
+			i++
+			if !n.reorder {
 				break
 			}
 			continue
 		}
 		from.out = slices.Delete(from.out, i, i+1)
-		if busy = true; f.lent {
+		busy = true
+		if f.lent {
 			c.sink.Landed(&f.head, len(f.body))
 		} else {
 			c.sink.Frame(&f.head, f.body)

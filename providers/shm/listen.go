@@ -105,7 +105,8 @@ func (p *socketNames) connect(id string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if err = unix.Connect(fd, &unix.SockaddrUnix{Name: p.path(id)}); err == nil {
+	err = unix.Connect(fd, &unix.SockaddrUnix{Name: p.path(id)})
+	if err == nil {
 		return fd, nil
 	}
 	sock.Close(fd)

@@ -58,7 +58,8 @@ func (pt *port) listenFirst(at netip.AddrPort, low, high int) error {
 	var err error
 	for _, ip := range ips {
 		var l listener
-		if l, err = pt.listenSomewhere(nic{subnet: netip.PrefixFrom(ip, 0)}, at.Port()); err == nil {
+		l, err = pt.listenSomewhere(nic{subnet: netip.PrefixFrom(ip, 0)}, at.Port())
+		if err == nil {
 			pt.first = netip.AddrPortFrom(ip, l.port)
 			// Only now, so that the port had to be free, and stays closed to other endpoints.
 			return sock.Explain("setsockopt", unix.SetsockoptInt(l.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))

@@ -56,7 +56,8 @@ func (s *datagramSocket) open(hw rdma.Device) (err error) {
 		return err
 	}
 	s.Closers = append(s.Closers, s.queue)
-	if s.qp, err = s.queue.NewQP(rdma.Shape{Datagram: true, Sends: datagramSends, Receives: datagramReceives}); err != nil {
+	s.qp, err = s.queue.NewQP(rdma.Shape{Datagram: true, Sends: datagramSends, Receives: datagramReceives})
+	if err != nil {
 		return err
 	}
 	s.Closers = append(s.Closers, s.qp)

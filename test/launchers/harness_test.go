@@ -34,7 +34,8 @@ func runTests(m *testing.M) int {
 		defer os.RemoveAll(dir)
 		self, err = os.Executable()
 	}
-	if weft = filepath.Join(dir, "weft"); err == nil {
+	weft = filepath.Join(dir, "weft")
+	if err == nil {
 		build := exec.Command("go", "build", "-o", weft, "github.com/weft-fabric/weft/cmd/weft")
 		build.Stderr = os.Stderr
 		err = build.Run()
@@ -64,7 +65,8 @@ func start(t *testing.T, host lab.Host, argv ...string) *run {
 		_ = r.cmd.Wait() // the state tells more
 	}()
 	t.Cleanup(func() {
-		if r.kill(); t.Failed() {
+		r.kill()
+		if t.Failed() {
 			t.Logf("%q printed:\n%s%s", argv, &r.stdout, &r.stderr)
 		}
 	})

@@ -64,7 +64,8 @@ func meetNeighbours(ctx context.Context, g *job.Group) error {
 		return err
 	}
 	for _, rank := range ranks {
-		if report.Paths[rank], err = settledPaths(ctx, g, rank); err != nil {
+		report.Paths[rank], err = settledPaths(ctx, g, rank)
+		if err != nil {
 			return err
 		}
 	}
@@ -119,7 +120,8 @@ func (l layout) check(t *testing.T, lines []string) map[int]meeting {
 		want := map[int][]string{}
 		for _, other := range neighbours(got.Rank, len(l.hostOf)) {
 			here, there := l.hostOf[got.Rank], l.hostOf[other]
-			if want[other] = []string{"shm"}; here != there {
+			want[other] = []string{"shm"}
+			if here != there {
 				want[other] = slices.Repeat([]string{"tcp"}, min(l.rails[here], l.rails[there]))
 			}
 			pairs[want[other][0]]++

@@ -36,7 +36,8 @@ func TestMain(m *testing.M) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	err := parts[os.Args[1]](ctx)
-	if cancel(); err != nil {
+	cancel()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "failed:", err)
 		os.Exit(1)
 	}

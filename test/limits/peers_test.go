@@ -60,7 +60,8 @@ var fillWithPeers = lab.NewTask("fill with peers", func(_ context.Context, r *la
 		if err != nil {
 			return err
 		}
-		if _, err = r.Endpoint().Peer(addr); number >= maxPeers {
+		_, err = r.Endpoint().Peer(addr)
+		if number >= maxPeers {
 			err = isRefusal(err, "65536 peers")
 		}
 		if err != nil {

@@ -78,7 +78,8 @@ var overregister = lab.NewTask("register too much", func(_ context.Context, r *l
 	endpoint, buf := r.Endpoint(), make([]byte, 8)
 	var last *fabric.Region
 	for range maxRegions {
-		if last, err = endpoint.Register(buf, fabric.RemoteRead); err != nil {
+		last, err = endpoint.Register(buf, fabric.RemoteRead)
+		if err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,8 @@ type report struct {
 
 var open = lab.NewRole("soak: open", func(ctx context.Context, _ *lab.Rank, id identity) (_ string, err error) {
 	self.identity, self.conversations, self.lastDown = id, map[int]*conversation{}, map[string]time.Time{}
-	if self.endpoint, err = fabric.Open(fabric.Config{}); err != nil {
+	self.endpoint, err = fabric.Open(fabric.Config{})
+	if err != nil {
 		return "", err
 	}
 	self.pacer.start(id.Cores)

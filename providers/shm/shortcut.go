@@ -3,12 +3,11 @@ package shm
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/cpu"
-	"github.com/weft-fabric/weft/internal/ringconn"
 )
 
-var _ ringconn.Conn = (*conn)(nil)
+// These are the methods of the engine's ringConn, which documents them.
 
-// Room implements [ringconn.Conn].
+// Room returns the longest body, up to want, that the next Send is sure to take.
 func (c *conn) Room(want int) int {
 	if !c.established || c.ended {
 		return 0
@@ -19,7 +18,7 @@ func (c *conn) Room(want int) int {
 // takeSpins is how many times Take looks, which takes a microsecond or two.
 const takeSpins = 4096
 
-// Take implements [ringconn.Conn]. A short frame that was waited for is often
+// Take returns the next frame. A short frame that was waited for is often
 // answered, so the answer's line is fetched while the caller makes it.
 func (c *conn) Take(wait bool) (*provider.Head, []byte) {
 	if !c.established || c.ended || c.hasPending() {
