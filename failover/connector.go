@@ -205,7 +205,7 @@ func (k *Connector) watchFirstContact() {
 	switch deadline := k.startedAt + s.host.PeerTimeout; {
 	case s.task.Now() < deadline:
 		s.task.TickBy(deadline)
-	case k.heldByItsHost():
+	case k.acceptedByKernel():
 		if !k.warned {
 			k.warned = true
 			s.host.Log.Warn("the peer's host has accepted our connection, but the peer has not answered; is it stopped?", "peer", s.Name)

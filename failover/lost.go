@@ -60,8 +60,8 @@ func (s *Paths) routeErrors() error {
 	return reasons
 }
 
-// Lack says what any traffic must wait for, or is empty while a connection works.
-func (s *Paths) Lack() string {
+// WhyNoPath says what any traffic must wait for, or is empty while a connection works.
+func (s *Paths) WhyNoPath() string {
 	const most = 4
 	if s.anyWorking {
 		return ""

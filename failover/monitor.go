@@ -163,7 +163,7 @@ func (m *monitor) watchPeer() {
 	now, timeout := s.task.Now(), s.host.PeerTimeout
 	m.watchdog.Observe(now, slices.ContainsFunc(s.Conns, func(c *Conn) bool { return !c.health.Stuck() }))
 	switch {
-	case !m.watchdog.Lost(now, timeout) || s.Connector.heldByItsHost():
+	case !m.watchdog.Lost(now, timeout) || s.Connector.acceptedByKernel():
 	case m.watchdog.SeemsGone():
 		s.lose("it has exited", s.routeErrors())
 	default:

@@ -22,8 +22,8 @@ const (
 	keepaliveEvery = 250 * time.Millisecond
 
 	// The first probe shows only that the connection was made, and the next that it works.
-	probesToHold = 2
-	timeToHold   = probesToHold * keepaliveEvery
+	probesToTrust = 2
+	timeToTrust   = probesToTrust * keepaliveEvery
 
 	// A connection that is held for a stopped peer may be reset by the network. If that keeps
 	// happening, another program has the peer's port and is dropping idle connections.
@@ -40,22 +40,18 @@ type setup struct {
 	goodProbes int // in a row, since the last answer: the far kernel had taken our bytes
 }
 
-// Reached says that the medium has completed a dial, and reports whether that is news.
-func (k *Connector) Reached(c *Conn) bool {
-	if c.stage != dialling {
-		return false
-	}
+// Reached says that the medium has completed a dial.
+func (k *Connector) Reached(c *Conn) {
 	task := k.paths.task
 	c.route.Reached(task.Now())
 	c.stage, c.deadline = handshaking, task.Now()+keepaliveEvery
 	task.TickBy(c.deadline)
-	return true
 }
 
 // Answered says that the peer's process has answered a dial. It gives the connection its
 // id and returns its route, unless a lossless one that crossed it has won.
 func (k *Connector) Answered(c *Conn) (*multirail.Route, error) {
-	k.discountStop(c, false)
+	k.restartIfStopped(c, false)
 	c.setup.answered, c.setup.goodProbes, k.resets = true, 0, 0
 	if c.Lossless && k.lossless != nil {
 		return nil, errs.ErrRetry
@@ -131,10 +127,10 @@ func (k *Connector) failed(c *Conn, err error) {
 	}
 	switch {
 	case errors.Is(err, errs.ErrRetry) || errors.Is(err, errStuck) || errors.Is(err, errRailGone):
-		k.discountStop(c, errors.Is(err, errs.ErrRetry))
+		k.restartIfStopped(c, errors.Is(err, errs.ErrRetry))
 	case errors.Is(err, provider.ErrGone) || errors.Is(err, errs.ErrProtocol) || k.resets >= maxResets*len(k.plan.Routes()):
 		// Whoever hangs up, or answers with something else, is not a stopped peer.
-	case k.discountStop(c, false):
+	case k.restartIfStopped(c, false):
 		k.resets++
 	}
 	c.Port.Log.Debug("connection failed", "peer", s.Name, "route", c.route.String(), "reason", err)
@@ -184,12 +180,12 @@ func (k *Connector) probe(c *Conn) error {
 		return errNoAnswer
 	case !c.setup.dialled && s.anyWorking && now-c.setup.startedAt >= s.host.PeerTimeout:
 		return errors.New("the handshake was never finished")
-	case c.health.StuckFor(now) >= dialTimeout-timeToHold:
+	case c.health.StuckFor(now) >= dialTimeout-timeToTrust:
 		return errStuck
 	default:
 		c.health.Probe(now, c.stuck())
 		c.setup.goodProbes++
-		if c.health.Stuck() && c.setup.goodProbes <= probesToHold {
+		if c.health.Stuck() && c.setup.goodProbes <= probesToTrust {
 			c.setup.goodProbes = 0
 		}
 		c.keepalive()
@@ -198,11 +194,11 @@ func (k *Connector) probe(c *Conn) error {
 	return nil
 }
 
-// heldByItsHost reports whether the peer's kernel has completed a connection that the
+// acceptedByKernel reports whether the peer's kernel has completed a connection that the
 // peer has yet to serve, as when it is stopped.
-func (k *Connector) heldByItsHost() bool {
+func (k *Connector) acceptedByKernel() bool {
 	return slices.ContainsFunc(k.pending, func(c *Conn) bool {
-		held := c.setup.goodProbes >= probesToHold
+		held := c.setup.goodProbes >= probesToTrust
 		switch {
 		case c.Lossless:
 			return true // its end would be reported
@@ -220,14 +216,14 @@ func (k *Connector) plausible(c *Conn) bool {
 	return c.route.Proven() || c.setup.answered || !k.paths.monitor.watchdog.SeemsGone() && !k.plan.Contradicts(c.route)
 }
 
-// discountStop starts the wait for the peer afresh, if either side was stopped during
+// restartIfStopped starts the wait for the peer afresh, if either side was stopped during
 // a handshake, and reports whether it did.
-func (k *Connector) discountStop(c *Conn, toldToRetry bool) bool {
+func (k *Connector) restartIfStopped(c *Conn, toldToRetry bool) bool {
 	now := k.paths.task.Now()
 	waited := now - c.setup.startedAt
 	// An acceptor whose welcome cannot get through hangs up sooner than this.
-	stuckThere := c.setup.answered && waited < dialTimeout+timeToHold
-	stopped := c.setup.goodProbes >= probesToHold && !stuckThere && k.plausible(c) || (c.Lossless || toldToRetry) && waited >= timeToHold
+	stuckThere := c.setup.answered && waited < dialTimeout+timeToTrust
+	stopped := c.setup.goodProbes >= probesToTrust && !stuckThere && k.plausible(c) || (c.Lossless || toldToRetry) && waited >= timeToTrust
 	if stopped {
 		k.startedAt = now
 		k.paths.monitor.watchdog.Observe(now, true)

@@ -3,10 +3,11 @@ package failover
 // A frame is sent again for one reason: a connection that carried it has been abandoned
 // before it was acknowledged. There is no retransmission timer, since each connection
 // is reliable for as long as it lasts. monitor.go decides when to abandon one.
+// Chunks follow the same decision, through Owner.Abandon.
 
 // abandon has other connections carry whatever this one has not delivered.
 func (s *Paths) abandon(c *Conn) {
-	framesLost := c.carried > s.stream.Safe()
+	framesLost := c.carried > s.stream.Released()
 	if framesLost {
 		s.stream.rewind()
 	}
@@ -29,8 +30,8 @@ func (s *Stream) rewind() {
 	s.task.FlushSoon()
 }
 
-// Resend sends kept frames: those that had to wait, and those after a rewind.
-func (s *Stream) Resend() {
+// SendKept sends kept frames: those that had to wait, and those after a rewind.
+func (s *Stream) SendKept() {
 	c := s.paths.Primary
 	for c != nil && s.outbox.Len() > 0 {
 		f, seq := s.outbox.Peek()

@@ -3,11 +3,11 @@ package failover
 // These let the engine move a small message through the stream with no call: each one
 // inlines. They do nothing that TrySend, OnAck and Arrive would not.
 
-// Passed numbers frames that the caller has itself handed to a lossless connection, while
+// SentLossless numbers frames that the caller has itself handed to a lossless connection, while
 // none was Kept, and returns Next.
-func (s *Stream) Passed(count int) Seq {
+func (s *Stream) SentLossless(count int) Seq {
 	s.ackSent = s.inbox.Next()
-	return s.outbox.Pass(count)
+	return s.outbox.Skip(count)
 }
 
 // Expects reports whether a frame is the next, on the same connection as the last, with
@@ -27,5 +27,5 @@ func (s *Stream) Step(count int) { s.inbox.Step(count) }
 
 // TryAck takes in an acknowledgement if it is no news or, with advance, if it is sound and frees no frame.
 func (s *Stream) TryAck(low uint32, advance bool) bool {
-	return low == uint32(s.outbox.acked) || advance && s.outbox.AckPassed(low)
+	return low == uint32(s.outbox.acked) || advance && s.outbox.AckSkipped(low)
 }

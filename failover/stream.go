@@ -51,8 +51,8 @@ type Stream struct {
 // Next is the number that the next new frame gets.
 func (s *Stream) Next() Seq { return s.outbox.Next() }
 
-// Safe counts the frames that no failure of a connection can lose any more.
-func (s *Stream) Safe() Seq { return s.outbox.Safe() }
+// Released counts the frames that no failure of a connection can lose any more.
+func (s *Stream) Released() Seq { return s.outbox.Released() }
 
 // Acked counts the frames that the peer has acknowledged.
 func (s *Stream) Acked() Seq { return s.outbox.Acked() }
@@ -84,7 +84,7 @@ func (s *Stream) TrySend(h wire.Header, body []byte, flush bool) bool {
 		c.flush()
 	}
 	if c.Lossless {
-		s.outbox.Pass(1)
+		s.outbox.Skip(1)
 	} else {
 		s.keep(h, body)
 		s.sentOn(c)
@@ -98,7 +98,7 @@ func (s *Stream) Send(h wire.Header, body []byte) {
 		return
 	}
 	s.keep(h, body)
-	s.Resend()
+	s.SendKept()
 	s.task.FlushSoon()
 	if s.outbox.Len() > MaxKeptFrames {
 		s.task.TickSoon() // which ends the peer: doing so here would surprise the caller
@@ -126,7 +126,7 @@ func (s *Stream) release(before Seq) {
 
 // OnAck takes in the acknowledgement that every frame carries.
 func (s *Stream) OnAck(low uint32) error {
-	n := s.outbox.Safe().Near(low)
+	n := s.outbox.Released().Near(low)
 	if !s.outbox.Ack(n) {
 		return errs.Violation("it acknowledged a frame that was never sent")
 	}
@@ -196,7 +196,7 @@ func (s *Stream) AcknowledgeNow() {
 // lagging reports whether frames have waited longer than a delayed acknowledgement takes.
 func (s *Stream) lagging() bool {
 	now := s.task.Now()
-	if s.outbox.Safe() >= s.mark {
+	if s.outbox.Released() >= s.mark {
 		s.mark, s.markedAt = s.outbox.Next(), now
 	}
 	return s.outbox.Len() > 0 && now-s.markedAt >= 2*schedule.Tick
@@ -206,10 +206,10 @@ func (s *Stream) lagging() bool {
 // leaving out those that are known to be of another kind.
 func (s *Stream) End(kind wire.Kind, before Seq) (unacknowledged int) {
 	// A lossless connection had these, but the peer may never read them.
-	unacknowledged = int(max(0, min(before, s.outbox.Safe())-s.outbox.Acked()))
+	unacknowledged = int(max(0, min(before, s.outbox.Released())-s.outbox.Acked()))
 	for s.outbox.Len() > 0 {
 		f, _ := s.outbox.Release(s.outbox.Next())
-		if f.Kind == kind && s.outbox.Safe() <= before {
+		if f.Kind == kind && s.outbox.Released() <= before {
 			unacknowledged++
 		}
 		s.pool.Put(f.Body)

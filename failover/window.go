@@ -26,8 +26,8 @@ func (o *outbox[F]) Next() Seq { return o.oldest + Seq(o.kept.Len()) }
 // Len counts the frames kept.
 func (o *outbox[F]) Len() int { return o.kept.Len() }
 
-// Safe counts the frames that no failure of a connection can lose any more.
-func (o *outbox[F]) Safe() Seq { return o.oldest }
+// Released counts the frames that no failure of a connection can lose any more.
+func (o *outbox[F]) Released() Seq { return o.oldest }
 
 // Sent counts the frames that have been sent at least once.
 func (o *outbox[F]) Sent() Seq { return o.sent }
@@ -41,9 +41,9 @@ func (o *outbox[F]) Clear() bool { return o.cursor == o.Next() && o.kept.Len() <
 // Add keeps a new frame.
 func (o *outbox[F]) Add(frame F) { o.kept.Push(frame) }
 
-// Pass numbers n new frames that went by a connection which cannot lose them, and returns
+// Skip numbers n new frames that went by a connection which cannot lose them, and returns
 // Next. The outbox must be empty.
-func (o *outbox[F]) Pass(n int) Seq {
+func (o *outbox[F]) Skip(n int) Seq {
 	next := o.oldest + Seq(n)
 	o.oldest, o.cursor, o.sent = next, next, next
 	return next
@@ -76,9 +76,9 @@ func (o *outbox[F]) Ack(n Seq) bool {
 	return true
 }
 
-// AckPassed takes a sound acknowledgement when no frame is kept, which needs no more
+// AckSkipped takes a sound acknowledgement when no frame is kept, which needs no more
 // thought. Otherwise it does nothing.
-func (o *outbox[F]) AckPassed(low uint32) bool {
+func (o *outbox[F]) AckSkipped(low uint32) bool {
 	behind := Seq(uint32(o.sent) - low)
 	if o.kept.Len() > 0 || behind > o.sent-o.acked {
 		return false

@@ -34,5 +34,11 @@ func (r *ranges) Prefix() int {
 // Len counts the separate runs of bytes.
 func (r *ranges) Len() int { return len(r.spans) }
 
-// Reset forgets every byte, and keeps the memory.
-func (r *ranges) Reset() { r.spans = r.spans[:0] }
+// Reset forgets every byte, and keeps the memory unless it has grown unusually.
+func (r *ranges) Reset() {
+	const maxKept = 256
+	r.spans = r.spans[:0]
+	if cap(r.spans) > maxKept {
+		r.spans = nil
+	}
+}

@@ -6,8 +6,9 @@
 // starts an [Incoming], which reads the bytes directly if it has keys (pull.go), and
 // otherwise asks for them in chunks (push.go).
 //
-// Each piece of a transfer is claimed, copied and then settled. Only the claim and the
-// settling use shared state, and a transfer is not given back while a piece is out.
+// Each piece of a transfer is claimed, copied and then settled. The copy sees only the
+// piece's memory, its connection and a scratch buffer; the queues and tables change only
+// in the other two steps.
 package bulk
 
 import (

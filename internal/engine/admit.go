@@ -15,11 +15,14 @@ import (
 
 // Up implements provider.Sink.
 func (c *conn) Up() {
-	if c.Closed() || c.peer != nil && !c.peer.paths.Connector.Reached(&c.Conn) {
+	if c.Closed() || c.handshake == nil || c.handshake.Awaits != handshake.Start {
 		return
 	}
+	if c.peer != nil {
+		c.peer.paths.Connector.Reached(&c.Conn)
+	}
 	c.e.loop.ReadClock()
-	c.handshake.Start(c, c.e.loop.Now)
+	c.handshake.Begin(c, c.e.loop.Now)
 }
 
 // onHandshake takes a handshake frame, or any frame on a connection that is not yet
@@ -134,7 +137,7 @@ func (e *Endpoint) peerFor(dialler handshake.Intro, lossless bool) (*Peer, hands
 		session = p.session
 	}
 	switch {
-	case session.Outlives(dialler) || e.peers.over.Includes(dialler):
+	case session.IsStale(dialler) || e.peers.over.Includes(dialler):
 		return nil, handshake.SessionEnded
 	case p != nil && p.paths.Connector.HasLossless() && (lossless || session.SupersededBy(dialler)):
 		// Either the dials crossed and ours has won, or the old conversation's last

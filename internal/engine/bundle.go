@@ -70,7 +70,7 @@ func (b *bundle) send() {
 	// It promised room, so if it refuses it is about to go down.
 	c.Blocked, c.Unflushed = !c.Driver.Send(head, b.body[:b.used]), true
 	size := b.used - b.count*wire.BundledSize
-	p.passed(b.count, size, credit.CostOfSmall(b.count, size))
+	p.sentLossless(b.count, size, credit.CostOfSmall(b.count, size))
 }
 
 // onBundle takes in each message of a bundle.
@@ -109,7 +109,7 @@ func firstBundled(body []byte) (tag uint64, payload []byte, ok bool) {
 // only a copy. It returns the rest.
 func (c *conn) unbundle(space uint64, body []byte) []byte {
 	p, rest := c.peer, body
-	if !p.in.plain(credit.CostOfSmall(len(body)/wire.BundledSize, len(body))) {
+	if !p.in.canSkipChecks(credit.CostOfSmall(len(body)/wire.BundledSize, len(body))) {
 		return body
 	}
 	count := 0
@@ -120,7 +120,7 @@ func (c *conn) unbundle(space uint64, body []byte) []byte {
 			break
 		}
 		o := entry.Value
-		if !o.plain(size) {
+		if !o.canFill(size) {
 			break
 		}
 		receives.PopFront()

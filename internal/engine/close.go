@@ -78,7 +78,7 @@ func (c *closer) advance() {
 	p := c.p
 	now, timeout := p.task.Now(), p.e.config.PeerTimeout
 	deadline := c.closingAt + timeout
-	if p.paths.Leaving && p.stream.Safe() >= max(p.in.lastFinished, p.rma.Target.LastResult) {
+	if p.paths.Leaving && p.stream.Released() >= max(p.in.lastFinished, p.rma.Target.LastResult) {
 		deadline = min(deadline, c.goodbyeAt+goodbyeTimeout)
 	}
 	if now >= deadline {

@@ -33,9 +33,7 @@ func (c *conn) attach(driver provider.Conn) {
 	if c.Lossless {
 		c.ring, _ = driver.(ringConn)
 	}
-	if c.Port.Driver != nil {
-		c.e.ports.use(c.Port.Driver)
-	}
+	c.e.ports.use(c.Port)
 }
 
 func (c *conn) dial(local, remote provider.Rail) error {

@@ -168,7 +168,7 @@ func (e *Endpoint) finishClose() error {
 	}
 	e.stopped, e.backgroundAsleep = true, false
 	e.watchers, e.arrivals.peers, e.matcher.freeMessages = nil, nil, freelist.List[message]{}
-	e.dropFreeOps()
+	e.dropFreeLists()
 	e.host.Log.Info("endpoint closed")
 	return errors.Join(failures...)
 }

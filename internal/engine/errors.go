@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -54,4 +55,8 @@ func opError(op string, p *Peer, cause error) error {
 		err.Peer, err.Path = p.paths.Name, p.paths.LastUsed()
 	}
 	return err
+}
+
+func isContextError(err error) bool {
+	return err != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded))
 }

@@ -17,7 +17,7 @@ type fetch struct {
 	incoming bulk.Incoming
 
 	cancelled error // the cause, while the cancellation waits
-	held      bool  // it is among those that a review considers
+	deferred  bool  // it is among those that resolveCancels considers
 	restarted bool  // it was cancelled too late, and has been begun again
 }
 
@@ -71,7 +71,7 @@ func (f *fetch) Stopped() {
 	case f.cancelled != nil && f.claim != nil:
 		f.putBack()
 	case f.cancelled != nil && !f.message.overtaken:
-		f.hold()
+		f.deferCancel()
 	default:
 		f.resume()
 	}
@@ -85,7 +85,7 @@ func (f *fetch) resume() {
 		transfers.Want(&f.incoming)
 		return
 	}
-	f.unhold()
+	f.clearDeferred()
 	f.restarted = true
 	transfers.Pause(&f.incoming)
 	f.readOffer()
@@ -111,7 +111,7 @@ func (f *fetch) rematch() {
 	o, m := f.free()
 	p, status, cause := m.from, m.status(), m.lost
 	m.free()
-	p.in.reviewSoon()
+	p.in.resolveSoon()
 	switch matcher := &p.e.matcher; {
 	case errors.Is(cause, errs.ErrFault):
 		o.received(status, 0, cause)
@@ -127,7 +127,7 @@ func (f *fetch) rematch() {
 // free parts the receive from its message.
 func (f *fetch) free() (*op, *message) {
 	o, m, p := f.op, f.message, f.message.from
-	f.unhold()
+	f.clearDeferred()
 	p.transfers.End(&f.incoming)
 	p.in.fetches--
 	if p.in.fetches == 0 {

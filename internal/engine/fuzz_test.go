@@ -229,7 +229,7 @@ func (r *rogue) forge() {
 		Kind: first + wire.Kind(s.Below(int(last-first)+1)), Flags: uint8(s.Below(8)),
 		Conn: fuzztest.Pick(s, p.paths.Conns...).ID, A: r.number(), B: r.number(),
 		Seq: uint32(int(p.stream.Received()) + fuzztest.Pick(s, 0, 0, 0, 0, 0, 1, 2, -1)),
-		Ack: uint32(fuzztest.Pick(s, p.stream.Safe(), p.stream.Next())),
+		Ack: uint32(fuzztest.Pick(s, p.stream.Released(), p.stream.Next())),
 	}
 	if h.Kind == wire.Message || h.Kind == wire.Announce || h.Kind == wire.Bundle {
 		lane := fuzztest.Pick(s, simLanes[:]...)

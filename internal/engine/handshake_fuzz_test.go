@@ -98,7 +98,7 @@ func (g *forger) answer(c *conn) {
 	}
 	var body []byte
 	switch {
-	case h.Kind == wire.Keepalive && c.peer != nil: // it is still being dialled
+	case h.Kind == handshake.Start:
 		c.Up()
 		return
 	case h.Kind == wire.Hello:

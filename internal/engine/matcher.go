@@ -18,7 +18,7 @@ type matcher struct {
 
 	freeMessages freelist.List[message]
 	freeFetches  freelist.List[fetch]
-	review       review
+	scratch      resolveScratch
 }
 
 // describe fills in what a receive matches, and its place in the order.

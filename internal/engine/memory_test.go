@@ -46,3 +46,20 @@ func TestAnEndedPeerKeepsNoneOfItsOperations(t *testing.T) {
 	assert.Zero(t, h.peer.out.pending)
 	assert.True(t, stale.Done())
 }
+
+func TestAnEndedPeerLeavesNoGrownRecords(t *testing.T) {
+	d := connectedDuo(t, false)
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	segments, before := make([]rma.Segment, 4096), heap()
+	for range 100 {
+		d.peers[0].PostTransfer(true, rma.Key{}, segments).Notify(new(Queue), 0)
+	}
+	require.Greater(t, heap()-before, 10<<20)
+	require.NoError(t, d.await(t, d.peers[0].closer.start()))
+	assert.Less(t, heap()-before, 4<<20)
+}

@@ -147,9 +147,11 @@ func (o *op) recycle() {
 	}
 }
 
-// dropFreeOps forgets the ops kept for reuse, which may point to a peer that has ended.
-// It unlinks them, or one stale Request would keep them all.
-func (e *Endpoint) dropFreeOps() {
+// dropFreeLists forgets the records kept for reuse, which may point to a peer that has
+// ended, or have grown for it. It unlinks the ops, or one stale Request would keep them all.
+func (e *Endpoint) dropFreeLists() {
+	e.announcements, e.matcher.freeFetches = freelist.List[announcement]{}, freelist.List[fetch]{}
+	e.domain.DropFreeLists()
 	for e.freeOps != nil {
 		o := e.reuseOp()
 		o.nextFree, o.peer, o.status, o.entry = nil, nil, Status{}, match.Entry[*op]{}

@@ -93,10 +93,10 @@ func (p *Peer) id() provider.ID { return p.paths.Connector.Addr.ID }
 
 // flush sends all that the peer has ready, most urgent first.
 func (p *Peer) flush() {
-	if p.in.reviewDue {
-		p.in.reviewIfCheap()
+	if p.in.resolveDue {
+		p.in.resolveIfCheap()
 	}
-	p.stream.Resend()
+	p.stream.SendKept()
 	p.out.sendQueued()
 	p.rma.Initiator.Flush()
 	p.transfers.Flush()
@@ -109,8 +109,8 @@ func (p *Peer) flush() {
 // tick runs the peer's timers.
 func (p *Peer) tick() {
 	p.task.Due = schedule.Never
-	if p.in.reviewDue {
-		p.in.review()
+	if p.in.resolveDue {
+		p.in.resolveCancels()
 	}
 	p.paths.Tick()
 	if p.closer.closing {
@@ -160,7 +160,7 @@ func (p *Peer) end(cause error) {
 	if p.in.unmatched.Messages > 0 {
 		e.peers.ended[p.id()] = p
 	}
-	e.dropFreeOps()
+	e.dropFreeLists()
 	e.totals.Add(p.paths.Counts())
 	p.loss.end(unconfirmed)
 
@@ -192,9 +192,9 @@ func (p *Peer) remains() int {
 // peerEvents is a Peer as the parts below see it: their failover.Owner and schedule.Flusher.
 type peerEvents Peer
 
-func (v *peerEvents) Flush(work bool) {
+func (v *peerEvents) Flush(full bool) {
 	switch p := (*Peer)(v); {
-	case !work:
+	case !full:
 		p.paths.Flush()
 	case p.err == nil:
 		p.flush()

@@ -67,7 +67,7 @@ type pendingList []Pending
 func (l *pendingList) add(entry Pending, reason string) {
 	entry.WaitsFor = reason
 	if entry.Peer != nil {
-		entry.WaitsFor = cmp.Or(entry.Peer.paths.Lack(), reason)
+		entry.WaitsFor = cmp.Or(entry.Peer.paths.WhyNoPath(), reason)
 	}
 	*l = append(*l, entry)
 }
@@ -109,7 +109,7 @@ func (l *pendingList) addPeer(p *Peer) {
 		}
 	}
 	l.addAll(&p.out.queued, p.out.whySendsWait())
-	p.rma.Initiator.Unsent(func(a *rma.Access, waitsFor string) { l.add(describeAccess(a), waitsFor) })
+	p.rma.Initiator.VisitWaiting(func(a *rma.Access, waitsFor string) { l.add(describeAccess(a), waitsFor) })
 	l.addAll(&p.out.flushes, "the peer to acknowledge; is it stopped?")
 	l.addAll(&p.connects, "the handshake")
 	l.addAll(&p.closer.waiters, "the peer to take what was sent")

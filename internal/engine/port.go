@@ -22,14 +22,15 @@ type poller interface {
 // ports are what an endpoint polls.
 type ports struct {
 	all          []poller
-	used         []poller // those that have had a connection, and so are worth a quick poll
+	used         []poller         // those that have had a connection, and so are worth a quick poll
+	usedPorts    []*failover.Port // the same, in a form that can be compared
 	railsChanged bool
 	self         *selfPort
 }
 
-func (ps *ports) use(port poller) {
-	if !slices.Contains(ps.used, port) {
-		ps.used = append(ps.used, port)
+func (ps *ports) use(port *failover.Port) {
+	if port.Driver != nil && !slices.Contains(ps.usedPorts, port) {
+		ps.usedPorts, ps.used = append(ps.usedPorts, port), append(ps.used, port.Driver)
 	}
 }
 

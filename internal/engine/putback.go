@@ -11,9 +11,9 @@ import (
 // message has gone to a receive that would have taken this one, since that would break
 // their order. While that other receive is itself fetching, it may yet be cancelled too.
 
-// maxPromptReview bounds the transfers that each cancellation may cost a look at. With
+// maxPromptResolve bounds the transfers that each cancellation may cost a look at. With
 // more, cancellations wait for the next tick and share the look.
-const maxPromptReview = 256
+const maxPromptResolve = 256
 
 func (f *fetch) putBack() {
 	p, claim, cause := f.message.from, f.claim, f.cancelled
@@ -27,49 +27,49 @@ func (f *fetch) putBack() {
 	o.failReceive(cause)
 }
 
-// hold lists a cancelled fetch for review.
-func (f *fetch) hold() {
+// deferCancel leaves a cancelled fetch to resolveCancels.
+func (f *fetch) deferCancel() {
 	r := &f.message.from.in
-	if !f.held {
-		f.held = true
-		r.held++
+	if !f.deferred {
+		f.deferred = true
+		r.deferredCancels++
 	}
-	r.reviewSoon()
+	r.resolveSoon()
 }
 
-func (f *fetch) unhold() {
-	if f.held {
-		f.held = false
-		f.message.from.in.held--
+func (f *fetch) clearDeferred() {
+	if f.deferred {
+		f.deferred = false
+		f.message.from.in.deferredCancels--
 	}
 }
 
-func (r *receiver) reviewSoon() {
-	if r.held > 0 {
-		r.reviewDue = true
+func (r *receiver) resolveSoon() {
+	if r.deferredCancels > 0 {
+		r.resolveDue = true
 		r.p.task.FlushSoon()
 		r.p.task.TickSoon()
 	}
 }
 
-func (r *receiver) reviewIfCheap() {
-	if incoming, _ := r.p.transfers.Len(); incoming <= maxPromptReview {
-		r.review()
+func (r *receiver) resolveIfCheap() {
+	if incoming, _ := r.p.transfers.Len(); incoming <= maxPromptResolve {
+		r.resolveCancels()
 	}
 }
 
-// A review is the scratch memory of receiver.review.
-type review struct {
+// resolveScratch is the memory that resolveCancels reuses.
+type resolveScratch struct {
 	fetches []*fetch
 	staying match.History
 }
 
-// review goes from the latest message to the earliest to find the held fetches that
+// resolveCancels goes from the latest message to the earliest to find the cancelled fetches that
 // nothing overtakes, and then puts their messages back in order.
-func (r *receiver) review() {
-	r.reviewDue = false
+func (r *receiver) resolveCancels() {
+	r.resolveDue = false
 	r.markOvertaken()
-	v := &r.p.e.matcher.review
+	v := &r.p.e.matcher.scratch
 	for f := range r.allFetches {
 		if f.claim == nil {
 			v.fetches = append(v.fetches, f)
@@ -77,7 +77,7 @@ func (r *receiver) review() {
 	}
 	slices.SortFunc(v.fetches, func(a, b *fetch) int { return cmp.Compare(a.message.entry.Order, b.message.entry.Order) })
 	for i, f := range slices.Backward(v.fetches) {
-		entry, stopped := &f.message.entry, f.held && !f.incoming.Copying()
+		entry, stopped := &f.message.entry, f.deferred && !f.incoming.Copying()
 		if stopped && !f.message.overtaken && !v.staying.Overtook(entry.Envelope, entry.Order) {
 			continue
 		}

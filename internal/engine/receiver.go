@@ -31,9 +31,9 @@ type receiver struct {
 	lastFinished failover.Seq // follows the last frame that completes one of the peer's sends
 
 	// See putback.go.
-	taken     match.History // by receives that have ended, while earlier messages are being fetched
-	held      int           // cancelled fetches that wait for a review, or that one has left waiting
-	reviewDue bool
+	taken           match.History // by receives that have ended, while earlier messages are being fetched
+	deferredCancels int           // cancelled fetches that resolveCancels has yet to put back
+	resolveDue      bool
 }
 
 // onMessage takes in a message that came with its bytes.

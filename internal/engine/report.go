@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -81,7 +80,7 @@ func (l *loss) update(change func()) {
 
 // add counts an op that is about to fail, if it had something to deliver.
 func (l *loss) add(o *op, cause error) {
-	if !o.counted || errors.Is(cause, context.Canceled) || errors.Is(cause, context.DeadlineExceeded) {
+	if !o.counted || isContextError(cause) {
 		return
 	}
 	closing := l.p.closer.closing

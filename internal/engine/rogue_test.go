@@ -30,7 +30,7 @@ func connectedSim(t *testing.T, seed uint64) *sim {
 func (h *simHost) inject(header wire.Header, body []byte) {
 	var head provider.Head
 	header.Seq += uint32(h.peer.stream.Received())
-	header.Ack += uint32(h.peer.stream.Safe())
+	header.Ack += uint32(h.peer.stream.Released())
 	header.Encode(&head)
 	sinkOf(h.peer.paths.Conns[0]).Frame(&head, body)
 }

@@ -25,6 +25,7 @@ import (
 type losslessPort struct {
 	*simPort
 	cannotDial bool
+	_          []int // a Port need not be comparable
 }
 
 func (p losslessPort) Name() string { return "lossless" }
@@ -63,7 +64,7 @@ func newDuo(t *testing.T, seed uint64, firstCannotDialLossless bool) *duo {
 		var err error
 		d.ends[side], err = open(Config{
 			Providers: []Candidate{
-				{Provider: losslessPort{d.lossless.hosts[side], side == 0 && firstCannotDialLossless}, Log: log},
+				{Provider: losslessPort{simPort: d.lossless.hosts[side], cannotDial: side == 0 && firstCannotDialLossless}, Log: log},
 				{Provider: d.lossy.hosts[side], Log: log},
 			},
 			PeerTimeout: 30 * time.Second, Linger: 20 * time.Millisecond, UnmatchedBudget: 8 << 20, Log: log,
@@ -382,4 +383,20 @@ func TestAPeerWithNoFloorMayNotSendItsBytes(t *testing.T) {
 	h.peer.in.credit = credit.NewReceiver(h.e.budget)
 	h.inject(wire.Header{Kind: wire.Message}, []byte("unasked"))
 	assert.ErrorIs(t, h.peer.err, errOverspent)
+}
+
+func TestAnySendThatIsReceivedKeepsCloseLingering(t *testing.T) {
+	d := newDuo(t, 1, false)
+	p, linger := d.peers[0], d.ends[0].config.Linger
+	require.NoError(t, d.await(t, p.startConnect(p.paths.Connector.Addr.Secret)))
+	for _, role := range []Role{Expendable, Expendable, Expendable, Foreground} {
+		p.PostSendAs(role, 0, 0, nil, true)
+	}
+	closed := p.closer.start()
+	for range 4 {
+		d.pass(linger / 2)
+		d.ends[1].PostRecv(Selector{}, nil)
+	}
+	require.NoError(t, d.await(t, closed))
+	assert.NoError(t, p.loss.takeReport())
 }

@@ -27,8 +27,7 @@ type selfFrame struct {
 func (e *Endpoint) connectSelf(p *Peer) {
 	if e.ports.self == nil {
 		e.ports.self = &selfPort{e: e}
-		e.ports.all = append(e.ports.all, e.ports.self)
-		e.ports.use(e.ports.self)
+		e.ports.all, e.ports.used = append(e.ports.all, e.ports.self), append(e.ports.used, e.ports.self)
 	}
 	traits := provider.Traits{Class: provider.Memory, MaxBody: bufpool.MaxSize, Lossless: true}
 	c := e.newConn(&failover.Port{Name: "self", Traits: traits, Log: e.host.Log}, nil)

@@ -55,7 +55,8 @@ func (s *sender) finish(o *op, cause error) {
 	if cause != nil {
 		o.status.Len, o.value = 0, 0
 		s.p.loss.add(o, cause)
-	} else if o.counted {
+	}
+	if o.kind != readOp && !isContextError(cause) {
 		s.completedAt = s.p.task.Now()
 	}
 	o.finish(cause)

@@ -41,11 +41,11 @@ func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
 	if ctx.Err() != nil || !memory.InHeap(data) || !e.mu.TryLock() {
 		return p.send(ctx, space, tag, data)
 	}
-	if c := p.paths.Primary; e.undisturbed() && p.out.idle() && p.canPass(len(data)) {
-		wire.EncodeMessage(&e.host.Head, uint32(p.stream.Safe()), uint32(p.stream.Received()), space, tag)
+	if c := p.paths.Primary; e.undisturbed() && p.out.idle() && p.canSendLossless(len(data)) {
+		wire.EncodeMessage(&e.host.Head, uint32(p.stream.Released()), uint32(p.stream.Received()), space, tag)
 		if c.Driver.Send(&e.host.Head, data) {
 			c.Driver.Flush()
-			p.passed(1, len(data), credit.Cost(len(data)))
+			p.sentLossless(1, len(data), credit.Cost(len(data)))
 			e.mu.Unlock()
 			return nil
 		}
@@ -55,15 +55,15 @@ func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
 	return p.send(ctx, space, tag, data)
 }
 
-// canPass reports whether a message can go with its bytes now, and no copy be kept.
-func (p *Peer) canPass(size int) bool {
+// canSendLossless reports whether a message can go with its bytes now, and no copy be kept.
+func (p *Peer) canSendLossless(size int) bool {
 	c := p.paths.Primary
 	return c != nil && c.Lossless && !c.Blocked && p.stream.Kept() == 0 && size <= p.paths.EagerLimit && p.out.credit.Ample()
 }
 
-// passed accounts for such messages.
-func (p *Peer) passed(count, size, cost int) {
-	p.out.lastMessage = p.stream.Passed(count)
+// sentLossless accounts for such messages.
+func (p *Peer) sentLossless(count, size, cost int) {
+	p.out.lastMessage = p.stream.SentLossless(count)
 	p.out.credit.Spend(cost)
 	p.paths.Primary.Counts.Sent(count, size)
 }
@@ -98,7 +98,7 @@ func (p *Peer) postLossless(locked bool, space, tag uint64, data []byte) Request
 		b.seal()
 	}
 	switch {
-	case e.freeOps == nil || !takes && (e.backgroundAsleep || !p.out.idle() || !p.canPass(len(data))):
+	case e.freeOps == nil || !takes && (e.backgroundAsleep || !p.out.idle() || !p.canSendLossless(len(data))):
 		e.mu.Unlock()
 		return p.PostSendAs(Foreground, space, tag, data, false)
 	case takes || p.task.Dirty && b.open(p, space, len(data)):
@@ -167,8 +167,8 @@ func (c *conn) Frame(head *provider.Head, body []byte) {
 	}
 	seq, ack, space, tag := wire.DecodeMessage(head)
 	o, cost, envelope := entry.Value, credit.Cost(len(body)), match.Envelope{Space: space, Tag: tag, Source: p.session.Ours}
-	if !entry.Matches(envelope) || !receives.Unclaimed(envelope) || !o.plain(len(body)) || len(body) > bufpool.MaxSize ||
-		!p.in.plain(cost) || !p.stream.Expects(&c.Conn, seq) || !p.plainAck(ack) {
+	if !entry.Matches(envelope) || !receives.Unclaimed(envelope) || !o.canFill(len(body)) || len(body) > bufpool.MaxSize ||
+		!p.in.canSkipChecks(cost) || !p.stream.Expects(&c.Conn, seq) || !p.tryAck(ack) {
 		c.onFrame(head, body)
 		return
 	}
@@ -178,8 +178,8 @@ func (c *conn) Frame(head *provider.Head, body []byte) {
 	copy(o.fill(p, tag, len(body)), body)
 }
 
-// plain reports whether fill would do to finish the op with a message of this size.
-func (o *op) plain(size int) bool { return size <= len(o.buf) && !o.unusual }
+// canFill reports whether fill would do to finish the op with a message of this size.
+func (o *op) canFill(size int) bool { return size <= len(o.buf) && !o.unusual }
 
 // fill finishes a receive, and returns where its bytes must be put before unlocking.
 func (o *op) fill(from *Peer, tag uint64, size int) []byte {
@@ -188,13 +188,13 @@ func (o *op) fill(from *Peer, tag uint64, size int) []byte {
 	return buf
 }
 
-// plain reports whether messages of this cost would overtake no fetch, and need no new grant.
-func (r *receiver) plain(cost int) bool {
+// canSkipChecks reports whether messages of this cost would overtake no fetch, and need no new grant.
+func (r *receiver) canSkipChecks(cost int) bool {
 	return r.openOn != nil && r.fetches == 0 && r.credit.Covers(cost)
 }
 
-// plainAck takes in an acknowledgement, if it frees no frame and ends no flush.
-func (p *Peer) plainAck(ack uint32) bool {
+// tryAck takes in an acknowledgement, if it frees no frame and ends no flush.
+func (p *Peer) tryAck(ack uint32) bool {
 	return p.stream.TryAck(ack, p.out.flushes.line.Len() == 0)
 }
 
@@ -219,7 +219,7 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 		next := wire.MessageStart(uint32(p.stream.Received()))
 		head, body := c.ring.Take(true)
 		if head != nil {
-			if ack, ok := wire.IsMessageFor(head, next, s.Space, s.Tag); ok && len(body) <= min(len(buf), bufpool.MaxSize) && p.plainAck(ack) {
+			if ack, ok := wire.IsMessageFor(head, next, s.Space, s.Tag); ok && len(body) <= min(len(buf), bufpool.MaxSize) && p.tryAck(ack) {
 				c.arrived(1, len(body), credit.Cost(len(body)))
 				if !cpu.CopyWords(buf[:len(body)], body) {
 					copy(buf, body)
@@ -243,7 +243,7 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 // look at any other, should the tag agree.
 func (c *conn) nextIsFor(s Selector, size int) bool {
 	p, m, pattern := c.peer, &c.e.matcher, s.pattern()
-	return p.in.plain(credit.Cost(min(size, bufpool.MaxSize))) && p.stream.Expects(&c.Conn, uint32(p.stream.Received())) &&
+	return p.in.canSkipChecks(credit.Cost(min(size, bufpool.MaxSize))) && p.stream.Expects(&c.Conn, uint32(p.stream.Received())) &&
 		m.spaces.knownOpen(s.Space) && m.messages.Find(&pattern) == nil && !m.receives.Claims(pattern.Envelope)
 }
 

@@ -82,7 +82,7 @@ func (s *sim) checkInvariants(h *simHost) {
 	s.must(counted == queued, "the backlog is miscounted")
 
 	if far := s.other(h).peer; far.err == nil {
-		s.must(p.stream.Safe() <= far.stream.Received() && far.stream.Received() <= p.stream.Next(), "a frame was released before it arrived")
+		s.must(p.stream.Released() <= far.stream.Received() && far.stream.Received() <= p.stream.Next(), "a frame was released before it arrived")
 		s.must(far.paths.Counts().MessagesReceived <= p.paths.Counts().MessagesSent, "a message was counted twice")
 	}
 	s.failovers += p.paths.Counts().Failovers

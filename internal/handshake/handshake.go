@@ -44,8 +44,11 @@ type Conn interface {
 // A Stage is the frame that a Handshake waits for.
 type Stage = wire.Kind
 
-// Over is the Stage of an acceptor that has had the last word, and waits for the hang-up.
-const Over Stage = 0
+// Two stages wait for no frame.
+const (
+	Start Stage = 255 // a dialler that waits for its connection
+	Over  Stage = 0   // an acceptor that has had the last word, and waits for the hang-up
+)
 
 // A Handshake is one end of the exchange.
 type Handshake struct {
@@ -59,14 +62,14 @@ type Handshake struct {
 	log       *slog.Logger
 }
 
-// Dial prepares to call a known endpoint. The call begins with Start.
+// Dial prepares to call a known endpoint. The call starts with Begin.
 func Dial(from provider.ID, to address.Address) *Handshake {
-	return &Handshake{Exchange: Exchange{From: from, To: to.ID}, Credential: to.Secret[:], Awaits: Over}
+	return &Handshake{Exchange: Exchange{From: from, To: to.ID}, Credential: to.Secret[:], Awaits: Start}
 }
 
 // Lookup prepares to ask who is at a host and port.
 func Lookup(from provider.ID, sharedKey string) *Handshake {
-	return &Handshake{Exchange: Exchange{From: from}, Credential: []byte(sharedKey), Awaits: Over}
+	return &Handshake{Exchange: Exchange{From: from}, Credential: []byte(sharedKey), Awaits: Start}
 }
 
 // Accept prepares to answer a call. An empty key refuses lookups.
@@ -74,8 +77,8 @@ func Accept(self address.Address, sharedKey string, log *slog.Logger) *Handshake
 	return &Handshake{Exchange: Exchange{To: self.ID}, Credential: self.Secret[:], sharedKey: []byte(sharedKey), Awaits: wire.Hello, log: log}
 }
 
-// Start sends the dialler's first frame.
-func (s *Handshake) Start(c Conn, now time.Duration) {
+// Begin sends the dialler's first frame.
+func (s *Handshake) Begin(c Conn, now time.Duration) {
 	s.Awaits, s.sentAt = wire.Challenge, now
 	c.Post(wire.Header{Kind: wire.Hello, A: wire.Magic, B: wire.Version}, s.Hello())
 }
@@ -90,7 +93,7 @@ func (s *Handshake) OnFrame(c Conn, h *wire.Header, body []byte, now time.Durati
 		return true, nil
 	case h.Kind == wire.Refuse && (s.Awaits == wire.Challenge || s.Awaits == wire.Welcome):
 		return false, Refusal(h.A).Err(h.B)
-	case h.Kind != s.Awaits:
+	case h.Kind != s.Awaits || s.Awaits == Start:
 		return false, errNotWeft
 	case h.Kind == wire.Hello:
 		return false, s.onHello(c, h, body, now)

@@ -21,9 +21,9 @@ func (s Session) CheckWelcome(acceptor Intro) error {
 	return nil
 }
 
-// Outlives reports whether a dialler asks for a conversation that has ended. The zero
+// IsStale reports whether a dialler asks for a conversation that has ended. The zero
 // Session stands for none.
-func (s Session) Outlives(dialler Intro) bool {
+func (s Session) IsStale(dialler Intro) bool {
 	return dialler.Yours != 0 && dialler.Yours != s.Ours || dialler.Session < s.Theirs
 }
 

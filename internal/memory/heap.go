@@ -11,7 +11,8 @@ import (
 )
 
 // This file only compares addresses, and never turns one back into a pointer. It relies
-// on Go reserving its heap in whole, aligned arenas, and never unmapping one.
+// on Go reserving its heap in whole, aligned arenas, and never unmapping one. Anonymous
+// memory that a program maps right at the end of the heap, in whole arenas, passes for heap.
 
 const (
 	arenaSize = 64 << 20
@@ -54,15 +55,22 @@ func Safe(b []byte) bool {
 	return InHeap(b)
 }
 
-// measureHeap follows the private, writable memory with no file that runs on from the anchor.
+// measureHeap follows the private, writable memory with no file that runs on from the
+// anchor. Part of an arena counts only if the rest is reserved, as Go's is.
 func measureHeap() {
-	end := uint64(address(anchor))
+	end, reserved := uint64(address(anchor)), false
 	for m := range mappings {
-		if m.start <= end && end < m.end && m.anonymous && m.Write {
-			end = m.end
-		} else if m.start > end {
+		if m.end <= end {
+			continue
+		}
+		if m.start > end || !m.anonymous || !m.Write {
+			reserved = m.start == end && m.anonymous && !m.Read
 			break
 		}
+		end = m.end
+	}
+	if !reserved {
+		end &^= arenaSize - 1
 	}
 	if size := uintptr(end) - heapStart; size > heapSize.Load() {
 		heapSize.Store(size)

@@ -210,8 +210,8 @@ func (in *Initiator) Abandon(cause error) {
 // Request returns whoever waits for the access.
 func (a *Access) Request() Request { return a.request }
 
-// Unsent visits the accesses that have no transfer under way, and says what each waits for.
-func (in *Initiator) Unsent(visit func(a *Access, waitsFor string)) {
+// VisitWaiting visits the accesses that have no transfer under way, and says what each waits for.
+func (in *Initiator) VisitWaiting(visit func(a *Access, waitsFor string)) {
 	for r := range in.requests.All() {
 		if a := r.access; a != nil && a.incoming.ID() == 0 && !a.outgoing.Wanted() {
 			visit(a, "the peer to answer")

@@ -88,6 +88,11 @@ func (d *Domain) Add(r *Region) error {
 // Remove refuses new accesses to a region. Each Target must then stop serving it.
 func (d *Domain) Remove(r *Region) { d.regions.Remove(r.Key.ID) }
 
+// DropFreeLists forgets the records kept for reuse.
+func (d *Domain) DropFreeLists() {
+	d.accesses, d.served = freelist.List[Access]{}, freelist.List[served]{}
+}
+
 // A status is the target's answer to an access. The numbers are on the wire.
 type status uint8
 

@@ -42,8 +42,9 @@ func (l *Loop) ReadClock() {
 	l.Now = now
 }
 
-// A Flusher sends what is ready. Without work, only its connections need a flush.
-type Flusher interface{ Flush(work bool) }
+// A Flusher sends what is ready. Unless full is set, it need only push out the frames
+// that the providers have already.
+type Flusher interface{ Flush(full bool) }
 
 // A Task is one peer's place in a Loop.
 type Task struct {
@@ -52,7 +53,7 @@ type Task struct {
 	Due     time.Duration
 
 	Dirty bool // it is in the Loop's list
-	work  bool
+	full  bool // and for more than MarkDirty
 }
 
 // Now is the Loop's last reading of the clock.
@@ -66,7 +67,7 @@ func (t *Task) ExactNow() time.Duration {
 
 // FlushSoon asks for a flush at the end of this pass, or in the caller's next wait.
 func (t *Task) FlushSoon() {
-	t.work = true
+	t.full = true
 	t.MarkDirty()
 }
 
@@ -80,9 +81,9 @@ func (t *Task) MarkDirty() {
 
 // Flush serves a task that the Loop listed.
 func (t *Task) Flush() {
-	work := t.work
-	t.Dirty, t.work = false, false
-	t.Flusher.Flush(work)
+	full := t.full
+	t.Dirty, t.full = false, false
+	t.Flusher.Flush(full)
 }
 
 // TickBy makes sure that the task's timers are looked at by then.
