@@ -57,11 +57,29 @@ func (p *process) labelOf(addr fabric.Addr) string {
 	return ""
 }
 
+// nameRanksIn adds world ranks to the peers in the endpoint's reports of loss.
+func (p *process) nameRanksIn(err error) {
+	switch err := err.(type) { //nolint:errorlint // it must reach every report, not the first
+	case interface{ Unwrap() []error }:
+		for _, report := range err.Unwrap() {
+			p.nameRanksIn(report)
+		}
+	case *fabric.OpError:
+		for rank := range p.addrs.size() {
+			if addr, _ := p.addrs.addr(rank); addr.String() == err.Peer { // a bad token matches nothing
+				err.Peer = fmt.Sprintf("%s (%s)", err.Peer, p.labelOf(addr))
+				return
+			}
+		}
+	}
+}
+
 func (p *process) close() (err error) {
 	p.closed.Do(func() {
 		p.world.stop()
 		p.end()
 		err = p.ep.Close()
+		p.nameRanksIn(err)
 		<-p.notices.stopped
 		p.naming.Lock()
 		err = errors.Join(err, p.session.close())

@@ -22,13 +22,14 @@ func (p *process) publish(ctx context.Context, name string) (*publication, error
 	}
 	token := p.ep.Addr().Token()
 	alive := func(token string) bool { return p.isAlive(ctx, token) }
-	file, err := p.nameDir().Publish(name, token, alive)
-	published := &publication{file: file, name: name}
-	if err == nil {
-		err = published.addTo(p.names, token, alive)
-		if err != nil {
-			published.withdraw()
-		}
+	// The launcher is asked first. Taking a deleted file only to give it up would cost its holder the name.
+	var holder string
+	if p.names != nil {
+		holder = lookUpIn(p.names, name)
+	}
+	file, err := (*namedir.Publication)(nil), ErrNameInUse
+	if holder == "" || !alive(holder) {
+		file, err = p.nameDir().Publish(name, token, alive)
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -36,6 +37,8 @@ func (p *process) publish(ctx context.Context, name string) (*publication, error
 	case err != nil:
 		return nil, err
 	}
+	published := &publication{file: file, name: name}
+	published.addTo(p.names, token, holder != "")
 	return published, nil
 }
 
@@ -71,21 +74,13 @@ func (p *process) isAlive(ctx context.Context, token string) bool {
 }
 
 // addTo publishes with the launcher too, if it is willing.
-func (p *publication) addTo(names launcher.Names, token string, alive func(string) bool) error {
-	if names == nil {
-		return nil
-	}
-	if holder := lookUpIn(names, p.name); holder != "" {
-		if alive(holder) {
-			return ErrNameInUse
-		}
+func (p *publication) addTo(names launcher.Names, token string, stale bool) {
+	if stale {
 		askLauncher(func(ctx context.Context) error { return names.Unpublish(ctx, p.name) })
 	}
-	granted := askLauncher(func(ctx context.Context) error { return names.Publish(ctx, p.name, token) })
-	if granted {
+	if names != nil && askLauncher(func(ctx context.Context) error { return names.Publish(ctx, p.name, token) }) {
 		p.launcher = names
 	}
-	return nil
 }
 
 // withdraw may be called on nil.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -44,14 +45,14 @@ var loseMessage = newPart("lose a message", func(ctx context.Context, world *job
 	}
 	err = errors.Join(freeze(pid[0]), pair.Send(ctx, 1, 0, nil), syscall.Kill(pid[0], syscall.SIGKILL))
 	<-victim.Done()
-	err = errors.Join(err, pair.Close(), expect(world.Close(), fabric.ErrPeerLost))
-	fmt.Println(err)
+	errPair, report := pair.Close(), world.Close()
+	fmt.Println(errors.Join(err, errPair, expect(report, fabric.ErrPeerLost)), strings.Contains(fmt.Sprint(report), "(world rank 1)"))
 	return nil
 })
 
 func TestCloseReportsALossAfterAnotherGroupHasClosed(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, j jobtest.Job) {
 		j.Ranks, j.KeepGoing = 2, true
-		assert.Equal(t, []string{"<nil>"}, linesAfterKill(t, j.Start(t, loseMessage)))
+		assert.Equal(t, []string{"<nil> true"}, linesAfterKill(t, j.Start(t, loseMessage)))
 	})
 }

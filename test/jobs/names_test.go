@@ -2,11 +2,13 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -81,5 +83,43 @@ func TestHolderIsToldThatAnotherJobHasTakenItsName(t *testing.T) {
 		assert.Equal(t, []string{"in use", "in use"}, first.Lines())
 		assert.Equal(t, []string{"met 2", "met 2"}, j.Run(t, meet, "connect"))
 		assert.Equal(t, []string{"met 2", "met 2"}, second.Lines())
+	})
+}
+
+var contestAName = newPart("contest a name", func(ctx context.Context, world *job.Group, args []string) error {
+	pid, dir := []int{os.Getpid()}, namedir.Dir(args[0])
+	if err := world.Broadcast(ctx, 0, job.Bytes(pid)); err != nil {
+		return err
+	}
+	if world.Rank() == 0 {
+		_, err := world.Self().Accept(ctx, "contested")
+		return err
+	}
+	// A file is restored only once the launcher has the name too.
+	awaitFile := func() {
+		for entry, err := dir.Lookup("contested"); err != nil || !entry.Held; entry, err = dir.Lookup("contested") {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	awaitFile()
+	if err := os.Rename(dir.Path(), dir.Path()+".old"); err != nil {
+		return err
+	}
+	awaitFile()
+	if err := errors.Join(freeze(pid[0]), os.RemoveAll(dir.Path())); err != nil {
+		return err
+	}
+	time.AfterFunc(500*time.Millisecond, func() { _ = syscall.Kill(pid[0], syscall.SIGCONT) })
+	_, err := world.Self().Accept(ctx, "contested")
+	fmt.Println(errors.Is(err, job.ErrNameInUse))
+	_, err = world.Self().Connect(ctx, "contested")
+	return err
+})
+
+func TestHolderKeepsANameThatTheLauncherKnowsIsItsOwn(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, j jobtest.Job) {
+		j, dir := withNameDir(t, j)
+		j.Ranks = 2
+		assert.Equal(t, []string{"true"}, j.Run(t, contestAName, dir.Path()))
 	})
 }
