@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/bench/internal/harness"
-	"github.com/weft-fabric/weft/internal/bytesize"
+	"github.com/weft-fabric/weft/internal/setting/bytesize"
 )
 
 // A contender is a library under test, by its name in the peer script.

@@ -8,7 +8,7 @@ import (
 	"os/exec"
 	"strconv"
 
-	"github.com/weft-fabric/weft/internal/bench"
+	"github.com/weft-fabric/weft/internal/cli/bench"
 )
 
 // programs are the commands that take the figures.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/bench/internal/stats"
-	"github.com/weft-fabric/weft/internal/chart"
+	"github.com/weft-fabric/weft/internal/cli/chart"
 )
 
 var (

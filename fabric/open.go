@@ -10,7 +10,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/engine"
-	"github.com/weft-fabric/weft/internal/node"
+	"github.com/weft-fabric/weft/internal/sys/node"
 )
 
 // Open starts an endpoint on every selected provider that works here. Fields of

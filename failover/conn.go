@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/wire"
 	"github.com/weft-fabric/weft/multirail"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
 )
 
 // A Host is our own end, which all of an endpoint's peers share.

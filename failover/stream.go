@@ -3,7 +3,7 @@ package failover
 import (
 	"time"
 
-	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/schedule"
 	"github.com/weft-fabric/weft/internal/wire"

@@ -1,6 +1,6 @@
 package failover
 
-import "github.com/weft-fabric/weft/internal/fifo"
+import "github.com/weft-fabric/weft/internal/container/fifo"
 
 // A Seq numbers a frame, from zero. The wire carries its low 32 bits.
 type Seq int64

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weft-fabric/weft/internal/ranks"
+	"github.com/weft-fabric/weft/internal/launch/ranks"
 )
 
 // childExitTimeout is how long spawned ranks have to end once their parent has closed.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // Every collective starts with the exchanges of a barrier, which also carry small

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/namedir"
+	"github.com/weft-fabric/weft/internal/launch/namedir"
 )
 
 // The causes that a program may want to tell apart, beside those of package fabric.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/fuzztest"
+	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 )
 
 // FuzzSideInfo checks that another job's address table is refused or can be used.

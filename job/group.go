@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
 )
 
 // A Group is a set of ranks, with messages and collectives that no other group

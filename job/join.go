@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
 	"github.com/weft-fabric/weft/internal/setting"
 )
 

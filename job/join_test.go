@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/launcher"
-	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
+	"github.com/weft-fabric/weft/internal/testutil/testenv"
 )
 
 var joinFabric = fabric.Config{Provider: "shm,tcp", TCPInterface: "lo", Key: "a key"}

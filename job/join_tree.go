@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
 )
 
 // Ranks learn each other's addresses along a binomial tree over the fabric. The

@@ -8,8 +8,8 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/internal/launcher"
-	"github.com/weft-fabric/weft/internal/namedir"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
+	"github.com/weft-fabric/weft/internal/launch/namedir"
 )
 
 // A name stands for the address of the rank 0 that accepts under it. It goes in the

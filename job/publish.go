@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/launcher"
-	"github.com/weft-fabric/weft/internal/namedir"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
+	"github.com/weft-fabric/weft/internal/launch/namedir"
 )
 
 // A publication is a name that this process holds.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 const sharedKey = "WEFT_KEY=a key that the test's processes share"

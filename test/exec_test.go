@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // fixedBuffer has the same address in this program and in the one that it executes.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 func TestAnUnmatchedMessageHoldsUpNoOtherTag(t *testing.T) { onMedia(t, between(checkOvertaking)) }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // Segments are in no file system that can fill up, but a limit on files binds them.

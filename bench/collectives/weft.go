@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/bench/internal/harness"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/sys/topology"
 	"github.com/weft-fabric/weft/job"
 )
 

@@ -5,7 +5,7 @@
 // lat prints half a round trip in microseconds. bw keeps a window of messages in
 // flight, all from one buffer into one buffer, and prints messages a second. With
 // rotate, buffers go round more memory than the cache holds, and the receiver reads
-// them. The loops match those of internal/bench.
+// them. The loops match those of internal/cli/bench.
 #define _GNU_SOURCE
 #include <sched.h>
 #include <signal.h>

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/bench/internal/stats"
-	"github.com/weft-fabric/weft/internal/bench"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/cli/bench"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 const (

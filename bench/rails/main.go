@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // An experiment yields one or more rows of the table.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/bench/internal/stats"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // striping compares Weft on rails of these rates, in Mbit/s, with their sum and

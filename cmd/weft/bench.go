@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/bench"
-	"github.com/weft-fabric/weft/internal/bytesize"
-	"github.com/weft-fabric/weft/internal/progress"
+	"github.com/weft-fabric/weft/internal/cli/bench"
+	"github.com/weft-fabric/weft/internal/cli/progress"
+	"github.com/weft-fabric/weft/internal/setting/bytesize"
 )
 
 // Hidden flags.

@@ -6,8 +6,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/weft-fabric/weft/internal/bench"
-	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/cli/bench"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
 	"github.com/weft-fabric/weft/job"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/bench"
+	"github.com/weft-fabric/weft/internal/cli/bench"
 )
 
 func startBenchJob(t *testing.T, ranks string, flags ...string) *process {

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/bench"
-	"github.com/weft-fabric/weft/internal/bytesize"
+	"github.com/weft-fabric/weft/internal/cli/bench"
+	"github.com/weft-fabric/weft/internal/setting/bytesize"
 )
 
 // A benchTable prints each size's row as soon as it is known.

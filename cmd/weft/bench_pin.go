@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/internal/bench"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/cli/bench"
+	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
 const noCPU = -1

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/bench"
-	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/internal/cli/bench"
+	"github.com/weft-fabric/weft/internal/testutil/testenv"
 )
 
 func TestBenchPrintsEverySizeByDefault(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/fabrictest"
-	"github.com/weft-fabric/weft/internal/tether"
+	"github.com/weft-fabric/weft/internal/sys/childconn"
 )
 
 type conformCommand struct {
@@ -107,7 +107,7 @@ func (c *conformCommand) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	if c.child != "" {
-		conn, err := tether.ToParent()
+		conn, err := childconn.ToParent()
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/fabricnet"
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/launcher"
+	"github.com/weft-fabric/weft/internal/launch/launcher"
 )
 
 // Two hosts talk over a control endpoint, whose handshake refuses whoever lacks the

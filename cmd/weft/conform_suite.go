@@ -10,8 +10,8 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/fabrictest"
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/progress"
-	"github.com/weft-fabric/weft/internal/tether"
+	"github.com/weft-fabric/weft/internal/cli/progress"
+	"github.com/weft-fabric/weft/internal/sys/childconn"
 )
 
 // A farProcess is serving one provider's suite.
@@ -29,7 +29,7 @@ func (c *conformCommand) startChild(ctx context.Context, name string) (farProces
 		cmd.Args = append(cmd.Args, "--provider="+c.provider)
 	}
 	cmd.Stderr = os.Stderr
-	child, err := tether.Start(cmd)
+	child, err := childconn.Start(cmd)
 	if err != nil {
 		return farProcess{}, fmt.Errorf("start the far process: %w", err)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/internal/testutil/testenv"
 )
 
 // someRules are quick, and of each kind: alone, on bare ports, and on endpoints.

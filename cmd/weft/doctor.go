@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/doctor"
+	"github.com/weft-fabric/weft/internal/cli/doctor"
 )
 
 type doctorCommand struct {

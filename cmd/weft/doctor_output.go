@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/internal/doctor"
-	"github.com/weft-fabric/weft/internal/progress"
+	"github.com/weft-fabric/weft/internal/cli/doctor"
+	"github.com/weft-fabric/weft/internal/cli/progress"
 )
 
 type doctorReport struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/doctor"
+	"github.com/weft-fabric/weft/internal/cli/doctor"
 )
 
 // diagnosis waits for a doctor's JSON, and checks that its exit status agrees.

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/node"
+	"github.com/weft-fabric/weft/internal/sys/node"
 	"github.com/weft-fabric/weft/job"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/internal/testutil/testenv"
 )
 
 const timeout = time.Minute

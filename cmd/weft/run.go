@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/weft-fabric/weft/internal/ranks"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/launch/ranks"
+	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
 // A shell's statuses for a program that it cannot start.

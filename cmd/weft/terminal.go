@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/weft-fabric/weft/internal/progress"
+	"github.com/weft-fabric/weft/internal/cli/progress"
 )
 
 // showStatus tells a terminal what the command is doing, until done is called.

@@ -5,7 +5,7 @@ package main
 import (
 	"testing"
 
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // Each job has a rank on each host, so the four meet by both shm and tcp.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/weft-fabric/weft/internal/jobtest"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/jobtest"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 func TestMain(m *testing.M) { jobtest.Main(m, main) }

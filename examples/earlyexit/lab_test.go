@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/weft-fabric/weft/internal/jobtest"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/jobtest"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 var runs = flag.Int("runs", 4, "how many times to start 128 ranks on this host")

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/jobtest"
+	"github.com/weft-fabric/weft/internal/testutil/jobtest"
 )
 
 func TestMain(m *testing.M) { jobtest.Main(m, main) }

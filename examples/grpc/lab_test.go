@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // conversing keeps one gRPC stream busy until it is cancelled, and then ends it

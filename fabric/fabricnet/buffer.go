@@ -3,8 +3,8 @@ package fabricnet
 import (
 	"sync"
 
-	"github.com/weft-fabric/weft/internal/fifo"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/container/fifo"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 type page [maxData]byte

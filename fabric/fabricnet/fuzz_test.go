@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/fuzztest"
+	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 )
 
 func FuzzTag(f *testing.F) {

@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 )
 
 // maxBacklog is Linux's default for sockets.

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/lab"
-	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
+	"github.com/weft-fabric/weft/internal/testutil/testenv"
 )
 
 func TestServicesAreSeparate(t *testing.T) {

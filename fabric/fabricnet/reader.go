@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // maxPendingControl is far more messages than a correct writer can leave unreceived.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // A writer is the sending half of a stream. It receives the other end's control messages

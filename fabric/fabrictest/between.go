@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/node"
+	"github.com/weft-fabric/weft/internal/sys/node"
 )
 
 // Between puts one end of each rule in another process, perhaps on another host,

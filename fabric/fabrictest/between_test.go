@@ -18,7 +18,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/fabrictest"
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/tether"
+	"github.com/weft-fabric/weft/internal/sys/childconn"
 	"github.com/weft-fabric/weft/providers/shm"
 	"github.com/weft-fabric/weft/providers/tcp"
 )
@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	flaws := farFlaws()
-	conn, err := tether.ToParent()
+	conn, err := childconn.ToParent()
 	if err == nil {
 		err = fabrictest.Serve(&flaws[slices.IndexFunc(flaws, func(f flaw) bool { return f.name == name })].brokenProvider, conn)
 	}
@@ -101,7 +101,7 @@ func (f flaw) check(t *testing.T, options ...fabrictest.Option) iter.Seq[fabrict
 	require.NoError(t, err)
 	cmd := exec.Command(self)
 	cmd.Env, cmd.Stderr = append(os.Environ(), flawVariable+"="+f.name), os.Stderr
-	child, err := tether.Start(cmd)
+	child, err := childconn.Start(cmd)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = child.Wait(0) }) // it may be in any state
 	return fabrictest.Check(f.brokenProvider.Provider, append(options, fabrictest.Between(child.Conn), fabrictest.Only(f.rule))...)

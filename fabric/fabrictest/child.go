@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/tether"
+	"github.com/weft-fabric/weft/internal/sys/childconn"
 )
 
 // BetweenProcesses makes [Run] start the far process of [Between] by itself.
@@ -26,7 +26,7 @@ func BetweenProcesses() Option { return func(s *suite) { s.wantsChild = true } }
 const childVariable = "FABRICTEST_FAR"
 
 func serveParent(t *testing.T, p provider.Provider) {
-	conn, err := tether.ToParent()
+	conn, err := childconn.ToParent()
 	if err == nil {
 		err = Serve(p, conn)
 	}
@@ -51,7 +51,7 @@ func (s *suite) startChild(t *testing.T) {
 	cmd := exec.Command(self, "-test.run="+strings.Join(levels, "/"))
 	cmd.Env = append(os.Environ(), childVariable+"=1")
 	cmd.Stdout, cmd.Stderr = &output, &output
-	child, err := tether.Start(cmd)
+	child, err := childconn.Start(cmd)
 	if err != nil {
 		t.Fatalf("start the far process: %v", err)
 	}

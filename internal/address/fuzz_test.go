@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/fuzztest"
+	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 )
 
 // FuzzCard gives each input a true checksum, which FuzzParse would never guess.

@@ -3,7 +3,7 @@ package bulk
 import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/errs"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 

@@ -3,7 +3,7 @@ package bulk
 import (
 	"sort"
 
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // A Layout is the memory that a transfer sends or fills, seen as one run of bytes.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
-	"github.com/weft-fabric/weft/internal/fifo"
-	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/container/fifo"
+	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/wire"
 	"github.com/weft-fabric/weft/multirail"
 )

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/failover"
-	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/container/fifo"
+	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/schedule"
-	"github.com/weft-fabric/weft/internal/slots"
 )
 
 // MaxOutgoing is how many transfers may be offered to one peer at once.

@@ -12,7 +12,7 @@ package credit
 import (
 	"time"
 
-	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
 )
 
 const (

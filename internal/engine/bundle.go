@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"github.com/weft-fabric/weft/internal/cpu"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/sys/cpu"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 

@@ -10,13 +10,13 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
-	"github.com/weft-fabric/weft/internal/freelist"
-	"github.com/weft-fabric/weft/internal/lock"
 	"github.com/weft-fabric/weft/internal/rma"
 	"github.com/weft-fabric/weft/internal/schedule"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/sys/lock"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // An Endpoint is the state behind a fabric.Endpoint.

@@ -14,10 +14,10 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/credit"
-	"github.com/weft-fabric/weft/internal/fuzztest"
 	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/rma"
 	"github.com/weft-fabric/weft/internal/schedule"
+	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 

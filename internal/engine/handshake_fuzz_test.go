@@ -13,9 +13,9 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/internal/fuzztest"
 	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/schedule"
+	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -97,15 +97,15 @@ func (g *forger) answer(c *conn) {
 		h.Kind, h.A = fuzztest.Pick(s, wire.Refuse, wire.Ready, wire.Goodbye, wire.Retire, wire.Ping), uint64(s.Below(12))
 	}
 	var body []byte
-	switch {
-	case h.Kind == handshake.Start:
+	switch h.Kind {
+	case handshake.Start:
 		c.Up()
 		return
-	case h.Kind == wire.Hello:
+	case wire.Hello:
 		body = (&handshake.Exchange{From: g.addr.ID, To: g.victim.host.Addr.ID}).Hello()
-	case h.Kind == wire.Challenge:
+	case wire.Challenge:
 		body = new(handshake.Exchange).Challenge()
-	case h.Kind == wire.Proof || h.Kind == wire.Welcome:
+	case wire.Proof, wire.Welcome:
 		body = c.handshake.Seal(h.Kind, c.handshake.Credential, g.intro())
 	}
 	var head provider.Head

@@ -1,10 +1,10 @@
 package engine
 
 import (
+	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/errs"
-	"github.com/weft-fabric/weft/internal/freelist"
 	"github.com/weft-fabric/weft/internal/match"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // A matcher holds an endpoint's posted receives, waiting messages and probes.

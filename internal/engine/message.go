@@ -1,8 +1,8 @@
 package engine
 
 import (
+	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/match"
-	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/weft-fabric/weft/internal/freelist"
+	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/match"
 )
 

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 )
 
 // An opQueue is a queue of operations. One that ends elsewhere, as by

@@ -4,12 +4,12 @@ import (
 	"cmp"
 
 	"github.com/weft-fabric/weft/failover"
-	"github.com/weft-fabric/weft/internal/bufpool"
 	"github.com/weft-fabric/weft/internal/bulk"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
+	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
-	"github.com/weft-fabric/weft/internal/slots"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 

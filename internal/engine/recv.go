@@ -6,7 +6,7 @@ import (
 
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // A Selector says which messages a receive takes.

@@ -3,9 +3,9 @@ package engine
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
-	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/credit"
-	"github.com/weft-fabric/weft/internal/fifo"
 )
 
 const selfQueue = 64

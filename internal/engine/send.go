@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // send is the general form of Send.

@@ -4,11 +4,11 @@ import (
 	"context"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/bufpool"
-	"github.com/weft-fabric/weft/internal/cpu"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/match"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/cpu"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 

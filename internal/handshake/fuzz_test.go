@@ -7,7 +7,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/internal/fuzztest"
+	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 

@@ -2,8 +2,8 @@ package handshake
 
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/errs"
-	"github.com/weft-fabric/weft/internal/fifo"
 )
 
 // A Session numbers each side of one conversation, so that a reconnection is never

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // An AtomicOp is what to do to a word. The numbers are on the wire.

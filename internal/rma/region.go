@@ -12,10 +12,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/weft-fabric/weft/internal/container/freelist"
+	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/errs"
-	"github.com/weft-fabric/weft/internal/freelist"
-	"github.com/weft-fabric/weft/internal/memory"
-	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weft-fabric/weft/internal/bytesize"
+	"github.com/weft-fabric/weft/internal/setting/bytesize"
 )
 
 // A Kind is a type of setting: how it is written, and which values make sense.

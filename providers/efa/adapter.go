@@ -6,7 +6,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // An EFA device has one port, with one GID. The port always claims to be active.
@@ -59,7 +59,7 @@ func (a *adapter) query() (err error) {
 }
 
 func (a *adapter) maxPacket() int { return min(a.maxMessage, bufferSize) }
-func (a *adapter) maxBody() int   { return min(a.maxPacket()-headerSize-kit.FrameHeader, maxBody) }
+func (a *adapter) maxBody() int   { return min(a.maxPacket()-headerSize-common.FrameHeader, maxBody) }
 
 // direct is which of reading and writing memory the device offers, from either side.
 func (a *adapter) direct() rdma.Abilities {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/weft-fabric/weft/fabric/fabrictest"
-	"github.com/weft-fabric/weft/internal/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
 	"github.com/weft-fabric/weft/providers/efa"
 )
 

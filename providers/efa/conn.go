@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 var errClosed = errors.New("the connection was closed")
@@ -40,19 +40,19 @@ type conn struct {
 	stage     stage
 	abandoned bool // nothing more is posted
 
-	pendingControl kind   // a packet without frames, which goes first
-	refused        bool   // a frame, so that Writable is due
-	kit.WaitEntry         // in the device's waiters
-	answers        uint32 // the handle's, when Stuck was last called
-	unsent         fifo.Queue[packetBuffer]
-	share          kit.Share
-	sends          int // in flight
-	pieces         int // of transfers, in flight
+	pendingControl   kind   // a packet without frames, which goes first
+	refused          bool   // a frame, so that Writable is due
+	common.WaitEntry        // in the device's waiters
+	answers          uint32 // the handle's, when Stuck was last called
+	unsent           fifo.Queue[packetBuffer]
+	share            common.Share
+	sends            int // in flight
+	pieces           int // of transfers, in flight
 	backoff
 
-	kit.Exposures
-	direct    rdma.Abilities // to read and to write, if both devices have them
-	transfers *kit.Transfers // nil until the first
+	common.Exposures
+	direct    rdma.Abilities    // to read and to write, if both devices have them
+	transfers *common.Transfers // nil until the first
 }
 
 func (d *device) newConn(id sessionID, remote address) (*conn, error) {
@@ -66,7 +66,7 @@ func (d *device) newConn(id sessionID, remote address) (*conn, error) {
 }
 
 func (c *conn) deliver(data []byte) {
-	if err := kit.DeliverFrames(c.sink, data, maxBody, &c.err); err != nil {
+	if err := common.DeliverFrames(c.sink, data, maxBody, &c.err); err != nil {
 		c.fail(err)
 	}
 }

@@ -11,13 +11,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/weft-fabric/weft/internal/efatest"
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 )
 
 func TestCost(t *testing.T) {
 	efatest.New(t, efatest.Options{}).AddInstance(1).Enter()
-	kittest.CheckCost(t, Provider{})
+	rdmatest.CheckCost(t, Provider{})
 }
 
 func TestAThousandIdlePeersCostAHandleForEachDeviceAndARecordEach(t *testing.T) {
@@ -25,14 +25,14 @@ func TestAThousandIdlePeersCostAHandleForEachDeviceAndARecordEach(t *testing.T) 
 	network := efatest.New(t, efatest.Options{Timeout: time.Minute})
 	hub := newHost(t, network)
 	alone := hub.nic.Counters()
-	var peers []*kittest.Host
+	var peers []*rdmatest.Host
 	for range instances {
 		network.AddInstance(1).Enter()
 		for range each {
-			peers = append(peers, kittest.Open(t, Provider{}, nil))
+			peers = append(peers, rdmatest.Open(t, Provider{}, nil))
 		}
 	}
-	bytes := kittest.ConnectIdlePeers(t, hub.Host, peers)
+	bytes := rdmatest.ConnectIdlePeers(t, hub.Host, peers)
 	got := hub.nic.Counters()
 	t.Logf("with %d peers: %d bytes registered (%d with none), %d queue pair, %d handles, %d bytes in Go for each end, of which the conn is %d",
 		len(peers), got.RegisteredBytes, alone.RegisteredBytes, got.QueuePairs, got.Handles, bytes, unsafe.Sizeof(conn{}))
@@ -42,7 +42,7 @@ func TestAThousandIdlePeersCostAHandleForEachDeviceAndARecordEach(t *testing.T) 
 	assert.Less(t, bytes, 1536, "this counts the scratch space that each peer's port grows on first use")
 
 	for _, c := range hub.device().conns {
-		c.sink.(*kittest.End).Close()
+		c.sink.(*rdmatest.End).Close()
 	}
 	hub.Await("every connection to be forgotten", func() bool { return len(hub.device().conns) == 0 })
 	assert.Zero(t, hub.nic.Counters().Handles)

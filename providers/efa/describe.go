@@ -5,7 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // DeviceInfo describes an EFA device.
@@ -48,9 +48,9 @@ func (info *DeviceInfo) fill() error {
 		return err
 	}
 	info.GID, info.MaxMessage = netip.AddrFrom16(a.gid), a.maxMessage
-	info.Rate, info.Counters = kit.Rate(a.name, onlyPort), kit.Counters(a.name, onlyPort)
+	info.Rate, info.Counters = common.Rate(a.name, onlyPort), common.Counters(a.name, onlyPort)
 	info.RDMARead, info.RDMAWrite, info.LimitsRetries = a.Has(rdma.CanRead), a.Has(rdma.CanWrite), a.Has(rdma.CanLimitRetries)
-	queue, err := a.hw.NewQueue(kit.PollBatch, 0) // only trying tells whether it has a channel
+	queue, err := a.hw.NewQueue(common.PollBatch, 0) // only trying tells whether it has a channel
 	if err == nil {
 		info.CompletionEvents = queue.FD() >= 0
 		err = queue.Close()

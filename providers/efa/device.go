@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/bufpool"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
+	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
-	"github.com/weft-fabric/weft/internal/slots"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/rdma/common"
+	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
 // These buffers come to 3 MiB, however many peers there are.
@@ -32,13 +32,13 @@ type device struct {
 	port    *port
 	rail    provider.Rail
 	address address
-	pool    *kit.Pool
+	pool    *common.Pool
 	queue   rdma.Queue
 	srd     rdma.SRD // nil once it is closed
-	owned   kit.Closers
+	owned   common.Closers
 
-	poller      kit.Poller
-	registrar   kit.Registrar
+	poller      common.Poller
+	registrar   common.Registrar
 	activePolls int  // how many more quick polls look here
 	failed      bool // nothing more is posted or polled
 	warned      [highestFault + 1]bool
@@ -49,10 +49,10 @@ type device struct {
 
 	ops     slots.Table[operation] // by the id of their work
 	maxOps  int
-	waiters kit.WaitQueue // resumed at the end of each busy poll
-	batch   []rdma.Work   // scratch for posting
+	waiters common.WaitQueue // resumed at the end of each busy poll
+	batch   []rdma.Work      // scratch for posting
 
-	unreported []kit.Piece // those that completed during Close
+	unreported []common.Piece // those that completed during Close
 
 	backingOff []*conn
 	nextRetry  time.Time    // the earliest of theirs
@@ -65,7 +65,7 @@ type operation struct {
 	conn         *conn
 	kind         kind // nothing for a piece
 	packetBuffer packetBuffer
-	piece        kit.Piece
+	piece        common.Piece
 }
 
 func (p *port) addDevice(name string) error {
@@ -74,21 +74,21 @@ func (p *port) addDevice(name string) error {
 		return err
 	}
 	d := &device{
-		adapter: a, port: p, owned: kit.Closers{a.hw}, registrar: kit.Registrar{Device: a.hw, Log: p.log},
+		adapter: a, port: p, owned: common.Closers{a.hw}, registrar: common.Registrar{Device: a.hw, Log: p.log},
 		conns: map[sessionID]*conn{}, handles: map[gid]*handle{}, maxOps: min(maxOps, int(a.Sends)),
 	}
 	if err := d.open(); err != nil {
 		return errors.Join(err, d.close())
 	}
 	d.address = address{Nonce: p.nonce, GID: a.gid, QP: d.srd.Number()}
-	d.rail = provider.Rail{Device: name, Addr: string(kit.Encode(version, d.address)), Far: topology.FarRDMADevice(name)}
+	d.rail = provider.Rail{Device: name, Addr: string(common.Encode(version, d.address)), Far: topology.FarRDMADevice(name)}
 	p.devices, p.rails, p.maxBody = append(p.devices, d), append(p.rails, d.rail), min(p.maxBody, a.maxBody())
 	return nil
 }
 
 func (d *device) open() (err error) {
 	receives := min(receiveBuffers, int(d.Receives))
-	d.pool, err = kit.NewPool(d.hw, receives, sendBuffers, bufferSize)
+	d.pool, err = common.NewPool(d.hw, receives, sendBuffers, bufferSize)
 	if err != nil {
 		return err
 	}
@@ -108,13 +108,13 @@ func (d *device) open() (err error) {
 	if err != nil {
 		return err
 	}
-	events, err := kit.WatchEvents(d.hw, func(rdma.Event) {}, func(err error) { d.port.calls.Post(func() { d.lose(err) }) })
+	events, err := common.WatchEvents(d.hw, func(rdma.Event) {}, func(err error) { d.port.calls.Post(func() { d.lose(err) }) })
 	if err != nil {
 		return err
 	}
 	d.owned = append(d.owned, events)
-	d.poller = kit.NewPoller(d.queue, completions, d.serve, d.fail)
-	for b := range kit.Buffer(receives) {
+	d.poller = common.NewPoller(d.queue, completions, d.serve, d.fail)
+	for b := range common.Buffer(receives) {
 		d.repost(b)
 	}
 	d.poller.Fetch() // a peer may dial before the first Poll
@@ -148,7 +148,7 @@ func (d *device) close() error {
 }
 
 // A receive's id is its buffer. The ids of operations are all higher.
-func (d *device) repost(b kit.Buffer) { d.poller.Repost(d.pool.Work(uint64(b), b, bufferSize)) }
+func (d *device) repost(b common.Buffer) { d.poller.Repost(d.pool.Work(uint64(b), b, bufferSize)) }
 
 // poll serves one batch. Freed says that buffers may have been freed already.
 func (d *device) poll(thorough, freed bool) (busy bool) {
@@ -172,7 +172,7 @@ func (d *device) serve(done *rdma.Completion) {
 		d.finish(done.ID, f)
 		return
 	}
-	b := kit.Buffer(done.ID)
+	b := common.Buffer(done.ID)
 	if f == noFault && !d.port.closing {
 		d.receive(d.pool.Bytes(b)[:done.Len])
 	}

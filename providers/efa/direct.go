@@ -5,7 +5,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 const (
@@ -51,10 +51,10 @@ func (c *conn) transfer(op rdma.Op, needs rdma.Abilities, buf []byte, key provid
 		return
 	}
 	if c.transfers == nil {
-		c.transfers = kit.NewTransfers(&d.registrar, d.pool.ShareIn(&c.handle.buffers), &d.port.calls, c.sink, int(d.MaxRDMA))
+		c.transfers = common.NewTransfers(&d.registrar, d.pool.ShareIn(&c.handle.buffers), &d.port.calls, c.sink, int(d.MaxRDMA))
 	}
 	c.transfers.Add(op, buf, key, token)
-	if c.pieces == 0 || len(buf) > kit.MaxBounced {
+	if c.pieces == 0 || len(buf) > common.MaxBounced {
 		c.Flush()
 	} else {
 		c.device.waiters.Add(c) // so that a run of small ones is posted together
@@ -80,7 +80,7 @@ func (c *conn) startTransfers() {
 	}
 }
 
-func (c *conn) transferred(piece kit.Piece, f fault) {
+func (c *conn) transferred(piece common.Piece, f fault) {
 	c.pieces--
 	switch {
 	case c.device.port.closing: // outside Poll, so the sink must not be called

@@ -19,8 +19,8 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/rdma/common"
+	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
 // maxDevices leaves room in an endpoint's address for tcp to stand by, on instances
@@ -38,7 +38,7 @@ func (Provider) Name() string { return "efa" }
 
 // Devices lists this machine's EFA devices in order, without loading any library.
 func Devices() []string {
-	return slices.DeleteFunc(rdma.Names(), func(name string) bool { return !kit.IsEFA(name) })
+	return slices.DeleteFunc(rdma.Names(), func(name string) bool { return !common.IsEFA(name) })
 }
 
 var errNoDevice = errors.New("there is no EFA device: launch an instance of a type that has EFA, with an EFA network interface, and load the efa driver")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 func TestChoose(t *testing.T) {
@@ -68,10 +68,10 @@ func FuzzHeader(f *testing.F) {
 }
 
 func FuzzAddress(f *testing.F) {
-	f.Add(kit.Encode(version, address{Nonce: 1, GID: gid{2}, QP: 3}))
+	f.Add(common.Encode(version, address{Nonce: 1, GID: gid{2}, QP: 3}))
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		if a, err := kit.Decode[address](version, encoded); err == nil {
-			require.Equal(t, encoded, kit.Encode(version, a))
+		if a, err := common.Decode[address](version, encoded); err == nil {
+			require.Equal(t, encoded, common.Encode(version, a))
 		}
 	})
 }

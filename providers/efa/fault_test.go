@@ -18,15 +18,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/efatest"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/rdma/common"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 )
 
 func TestStoppedPeersHoldNoBuffersAndLoseNothing(t *testing.T) {
 	p := newPair(t, efatest.Options{Seed: 1})
 	// Between them, these would take every buffer if they kept what came back.
-	var from, to []*kittest.End
+	var from, to []*rdmatest.End
 	for range 40 {
 		dialled, accepted := p.a.Connect(p.b.Host)
 		from, to = append(from, dialled), append(to, accepted)
@@ -103,7 +103,7 @@ func TestSecurityGroupAdviceOutlivesTheDialThatMetIt(t *testing.T) {
 	instance.Enter()
 	instance.Block()
 	var log strings.Builder
-	near := kittest.Open(t, Provider{}, slog.New(slog.NewTextHandler(&log, nil)))
+	near := rdmatest.Open(t, Provider{}, slog.New(slog.NewTextHandler(&log, nil)))
 
 	near.Call(far.Rails()[0]).Close() // as the engine does when it tires of waiting
 	nic := instance.Devices[0]
@@ -119,7 +119,7 @@ func TestASuccessorSaysThatItsPredecessorIsGone(t *testing.T) {
 	p.b.nic.Cut() // so that no disconnect is heard, as with a kill
 	p.b.Shutdown()
 	p.b.nic.Mend()
-	successor := kittest.Open(t, Provider{}, nil)
+	successor := rdmatest.Open(t, Provider{}, nil)
 	require.Equal(t, number, successor.Port.(*port).devices[0].address.QP)
 
 	require.True(t, send(p.from, nil))
@@ -132,7 +132,7 @@ func TestASuccessorSaysThatItsPredecessorIsGone(t *testing.T) {
 
 func TestAnAddressOfNobodyIsRefusedWithAdvice(t *testing.T) {
 	h := newHost(t, efatest.New(t, efatest.Options{}))
-	remote := provider.Rail{Addr: string(kit.Encode(version, address{GID: gid{0xfe, 0x80, 15: 99}}))}
+	remote := provider.Rail{Addr: string(common.Encode(version, address{GID: gid{0xfe, 0x80, 15: 99}}))}
 	_, err := h.Dial(h.Rails()[0], remote, nil)
 	assert.ErrorContains(t, err, "same VPC")
 }
@@ -167,7 +167,7 @@ func TestOpenFailsCleanlyAtEachCall(t *testing.T) {
 		efatest.CreateChannel, efatest.CreateCQ, efatest.CreateQP, efatest.ModifyQP,
 	} {
 		nic.Refuse(call, 0, syscall.EIO)
-		_, err := Provider{}.Open(new(kittest.Host), provider.Options{Log: slog.New(slog.DiscardHandler)})
+		_, err := Provider{}.Open(new(rdmatest.Host), provider.Options{Log: slog.New(slog.DiscardHandler)})
 		require.ErrorContains(t, err, "efa_0", fmt.Sprint("call ", call))
 		got := nic.Counters()
 		assert.Equal(t, i+1, got.Refused)
@@ -206,7 +206,7 @@ func TestAWriteComesFromReadOnlyMemoryAndAStaleOneFailsAlone(t *testing.T) {
 		p.a.Await("CopyDone, with no help from the owner", func() bool { return p.from.Reads > done })
 		return p.from.ReadErr
 	}
-	for _, size := range []int{1, maxBody + 1, kit.MaxBounced, kit.MaxBounced + 1, len(src)} {
+	for _, size := range []int{1, maxBody + 1, common.MaxBounced, common.MaxBounced + 1, len(src)} {
 		require.NoError(t, write(size))
 		require.True(t, bytes.Equal(src[:size], dst[:size]), "%d bytes", size)
 	}

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // A handle is the address handle for one remote device. Every connection to any
@@ -21,7 +21,7 @@ import (
 type handle struct {
 	rdma.Handle
 	users      int
-	buffers    kit.Group
+	buffers    common.Group
 	ops        int
 	answers    uint32 // counts the operations that the device has answered
 	responsive bool   // since the handle was made, or an operation last timed out

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/rdma/common"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 const (
@@ -31,7 +31,7 @@ type port struct {
 	host         provider.Host
 	log          *slog.Logger
 	nonce        uint64
-	calls        kit.CallQueue
+	calls        common.CallQueue
 	epoll        sock.Epoll
 	wakeTimer    *time.Timer // wakes the engine
 	pollInterval time.Duration
@@ -69,7 +69,7 @@ func (p *port) dropRail(rail provider.Rail) {
 }
 
 func (p *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
-	to, err := kit.Decode[address](version, []byte(remote.Addr))
+	to, err := common.Decode[address](version, []byte(remote.Addr))
 	if err != nil {
 		return nil, fmt.Errorf("the peer's EFA address is unusable: %w", err)
 	}

@@ -3,7 +3,7 @@ package efa
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // sendDepth is how many sends a conn may have posted. Later frames gather in its
@@ -12,7 +12,7 @@ const sendDepth = 16
 
 // A packetBuffer is one packet in a registered buffer.
 type packetBuffer struct {
-	buffer kit.Buffer
+	buffer common.Buffer
 	size   int32
 }
 
@@ -25,7 +25,7 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	if n := c.unsent.Len(); n > 0 {
 		last = c.unsent.At(n - 1)
 	}
-	if last == nil || int(last.size)+kit.FrameHeader+len(body) > d.maxPacket() {
+	if last == nil || int(last.size)+common.FrameHeader+len(body) > d.maxPacket() {
 		if !c.hasRoom() {
 			c.refused = true
 			c.Flush()
@@ -34,7 +34,7 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 		c.unsent.Push(c.pack(frames))
 		last = c.unsent.At(c.unsent.Len() - 1)
 	}
-	last.size += int32(kit.PutFrame(d.pool.Bytes(last.buffer)[last.size:], head, body))
+	last.size += int32(common.PutFrame(d.pool.Bytes(last.buffer)[last.size:], head, body))
 	return true
 }
 
@@ -121,7 +121,7 @@ func (c *conn) sent(o *operation, f fault) {
 	c.share.Put(o.packetBuffer.buffer)
 }
 
-// Resume implements [kit.Waiter].
+// Resume implements [common.Waiter].
 func (c *conn) Resume() {
 	c.Flush()
 	if c.refused && c.err == nil && !c.abandoned && c.hasRoom() {

@@ -10,14 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/efatest"
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 )
 
 // ranks is how many processes a large instance runs, and more than there are send buffers.
 const ranks = 192
 
-func (p pair) connectMany(n int) (ends []*kittest.End) {
+func (p pair) connectMany(n int) (ends []*rdmatest.End) {
 	for range n {
 		dialled, _ := p.a.Connect(p.b.Host)
 		ends = append(ends, dialled)
@@ -70,7 +70,7 @@ func TestDialsToSilentDevicesStarveNoOther(t *testing.T) {
 	instance := p.network.AddInstance(maxDevices)
 	instance.Enter()
 	instance.Block()
-	for _, rail := range kittest.Open(t, Provider{}, nil).Rails() {
+	for _, rail := range rdmatest.Open(t, Provider{}, nil).Rails() {
 		for range ranks {
 			p.a.Call(rail)
 		}
@@ -82,7 +82,7 @@ func TestOneTimeoutEndsEveryDialToTheDevice(t *testing.T) {
 	p := newPair(t, efatest.Options{})
 	other := newHost(t, p.network)
 	other.nic.Cut()
-	var last *kittest.End
+	var last *rdmatest.End
 	for range ranks {
 		last = p.a.Call(other.Rails()[0])
 	}
@@ -113,7 +113,7 @@ func TestUnknownSendersThatTakeNoAnswerCostABoundedAmount(t *testing.T) {
 			rail := h.Rails()[0]
 			if predecessor {
 				h.Shutdown()
-				h.Host = kittest.Open(t, Provider{}, nil)
+				h.Host = rdmatest.Open(t, Provider{}, nil)
 			}
 			h.nic.Delay(time.Hour) // so that no answer finishes
 			for range dials {
@@ -123,7 +123,7 @@ func TestUnknownSendersThatTakeNoAnswerCostABoundedAmount(t *testing.T) {
 			h.Await("the limit to be reached", func() bool { return len(h.device().conns) >= most && !h.Poll(true) })
 			for _, c := range h.device().conns {
 				if c.stage == open {
-					c.sink.(*kittest.End).Close() // as the engine does to its oldest pending handshakes
+					c.sink.(*rdmatest.End).Close() // as the engine does to its oldest pending handshakes
 				}
 			}
 			assert.Equal(t, most, len(h.device().conns))

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/efatest"
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
 
@@ -22,14 +22,14 @@ func TestMain(m *testing.M) {
 
 // A host is a port on an instance of its own, which has one device.
 type host struct {
-	*kittest.Host
+	*rdmatest.Host
 	nic *efatest.Device
 }
 
 func newHost(t testing.TB, network *efatest.Network) host {
 	instance := network.AddInstance(1)
 	instance.Enter()
-	return host{kittest.Open(t, Provider{}, nil), instance.Devices[0]}
+	return host{rdmatest.Open(t, Provider{}, nil), instance.Devices[0]}
 }
 
 func (h host) device() *device { return h.Port.(*port).devices[0] }
@@ -38,7 +38,7 @@ func (h host) device() *device { return h.Port.(*port).devices[0] }
 type pair struct {
 	network  *efatest.Network
 	a, b     host
-	from, to *kittest.End
+	from, to *rdmatest.End
 }
 
 func newPair(t testing.TB, options efatest.Options) (p pair) {
@@ -54,7 +54,7 @@ func (p pair) await(what string, holds func() bool) { p.a.Await(what, holds, p.b
 var anyHead = new(provider.Head)
 
 // send offers one frame, in a packet of its own.
-func send(e *kittest.End, body []byte) bool {
+func send(e *rdmatest.End, body []byte) bool {
 	defer e.Flush()
 	return e.Send(anyHead, body)
 }
@@ -81,7 +81,7 @@ func TestVerbsLeavesEFADevicesAlone(t *testing.T) {
 
 func TestThirtyTwoDevicesLeaveRoomForTCP(t *testing.T) {
 	efatest.New(t, efatest.Options{}).AddInstance(32).Enter()
-	assert.Len(t, kittest.Open(t, Provider{}, nil).Rails(), 16)
+	assert.Len(t, rdmatest.Open(t, Provider{}, nil).Rails(), 16)
 }
 
 // Such a library makes a queue with a completion channel, and refuses only to arm it.

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/cpu"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/sys/cpu"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 var errHungUp = fmt.Errorf("%w: it exited or hung up", provider.ErrGone)

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/fuzztest"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/sys/sock"
+	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 )
 
 // A checker is a Sink that compares frames with those that were sent.

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // Each side sends one hello over the socket: the magic, the version of the

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/fifo"
-	"github.com/weft-fabric/weft/internal/memory"
+	"github.com/weft-fabric/weft/internal/container/fifo"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // stopCheckInterval is how long a sender may hold a chunk before we ask whether it is stopped.

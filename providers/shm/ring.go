@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/cpu"
+	"github.com/weft-fabric/weft/internal/sys/cpu"
 )
 
 // A record in a ring starts on a line: a word, the head, and the body if it is

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // Provider opens shared-memory ports. The zero value serves one user's processes

@@ -2,7 +2,7 @@ package shm
 
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/cpu"
+	"github.com/weft-fabric/weft/internal/sys/cpu"
 )
 
 // These are the methods of the engine's ringConn, which documents them.

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 func (pt *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {

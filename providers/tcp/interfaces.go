@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/subnet"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/sys/subnet"
+	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
 // A nic is one address of a running interface.

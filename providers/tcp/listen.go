@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/sock"
-	"github.com/weft-fabric/weft/internal/subnet"
+	"github.com/weft-fabric/weft/internal/sys/sock"
+	"github.com/weft-fabric/weft/internal/sys/subnet"
 )
 
 const (

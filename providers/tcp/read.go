@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/memory"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/sys/memory"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // A read that finishes a lent body takes only this much more. What follows is

@@ -12,8 +12,8 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/bufpool"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // Provider opens TCP ports. The zero value uses every interface and any free port.

@@ -12,8 +12,8 @@ import (
 	"strconv"
 
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/rdma/common"
+	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
 // maxGIDIndex is the highest that an address handle can name.
@@ -53,7 +53,7 @@ func openAdapters() ([]*adapter, error) {
 	if len(names) == 0 {
 		return nil, errors.New("there is no RDMA device: load the adapter's driver, and check that `rdma link` lists it")
 	}
-	names = slices.DeleteFunc(names, kit.IsEFA)
+	names = slices.DeleteFunc(names, common.IsEFA)
 	if len(names) == 0 {
 		return nil, errors.New("every RDMA device here is an EFA device, which the efa provider drives")
 	}
@@ -140,11 +140,11 @@ func (g gidEntry) ip() netip.Addr { return netip.AddrFrom16(g.Value).Unmap() }
 func netdevOf(device string, port int) string {
 	netdevs, _ := os.ReadDir(filepath.Join(rdma.ClassDir(), device, "device/net")) // a software device has none
 	for _, netdev := range netdevs {
-		if kit.Attribute(device, "device/net", netdev.Name(), "dev_port") == strconv.Itoa(port-1) {
+		if common.Attribute(device, "device/net", netdev.Name(), "dev_port") == strconv.Itoa(port-1) {
 			return netdev.Name()
 		}
 	}
-	return kit.Attribute(device, "parent")
+	return common.Attribute(device, "parent")
 }
 
 func (s portState) name() string { return s.device + ":" + strconv.Itoa(s.number) }

@@ -2,9 +2,9 @@ package verbs
 
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // sendDepth is how many sends a conn may have posted. Later frames gather in its
@@ -27,26 +27,26 @@ type conn struct {
 	inline  int
 	err     error // set once it is down or closed
 
-	unsent        fifo.Queue[packetBuffer]
-	posted        fifo.Queue[postedSend]
-	unsignalled   int       // how many of the latest sends asked for no completion
-	share         kit.Share // the buffers in both
-	refused       bool
-	kit.WaitEntry // in the device's waiters
+	unsent           fifo.Queue[packetBuffer]
+	posted           fifo.Queue[postedSend]
+	unsignalled      int          // how many of the latest sends asked for no completion
+	share            common.Share // the buffers in both
+	refused          bool
+	common.WaitEntry // in the device's waiters
 
-	kit.Exposures
+	common.Exposures
 	reader *reader
 }
 
 // A packetBuffer is the frames for one send.
 type packetBuffer struct {
-	buffer kit.Buffer
+	buffer common.Buffer
 	size   int
 }
 
 // A postedSend is a send that has been posted.
 type postedSend struct {
-	buffer      kit.Buffer
+	buffer      common.Buffer
 	unsignalled bool
 }
 
@@ -62,7 +62,7 @@ func (c *conn) ready() {
 	d.conns[c.qp] = c
 	if c.sink != nil && c.err == nil {
 		// An empty send tells the acceptor that we can receive.
-		c.unsent.Push(packetBuffer{buffer: kit.NoBuffer})
+		c.unsent.Push(packetBuffer{buffer: common.NoBuffer})
 		c.Flush()
 		c.sink.Up()
 	}
@@ -76,7 +76,7 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 	if n := c.unsent.Len(); n > 0 {
 		last = c.unsent.At(n - 1)
 	}
-	if last == nil || last.buffer == kit.NoBuffer || last.size+kit.FrameHeader+len(body) > bufferSize {
+	if last == nil || last.buffer == common.NoBuffer || last.size+common.FrameHeader+len(body) > bufferSize {
 		if !c.share.HasRoom() {
 			c.refused = true
 			c.device.waiters.Add(c)
@@ -86,7 +86,7 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 		c.unsent.Push(packetBuffer{buffer: c.share.Take()})
 		last = c.unsent.At(c.unsent.Len() - 1)
 	}
-	last.size += kit.PutFrame(c.device.pool.Bytes(last.buffer)[last.size:], head, body)
+	last.size += common.PutFrame(c.device.pool.Bytes(last.buffer)[last.size:], head, body)
 	return true
 }
 
@@ -99,11 +99,11 @@ func (c *conn) Flush() {
 	for c.unsent.Len() > 0 && c.posted.Len() < sendDepth && d.inFlight < maxWork {
 		p := c.unsent.Pop()
 		work := d.pool.Work(c.id, p.buffer, p.size)
-		if p.buffer != kit.NoBuffer && p.size <= c.inline {
+		if p.buffer != common.NoBuffer && p.size <= c.inline {
 			// Nothing can take the buffer before Post has copied it.
 			work.Op = c.inlineOp()
 			c.share.Put(p.buffer)
-			p.buffer = kit.NoBuffer
+			p.buffer = common.NoBuffer
 		}
 		d.batch = append(d.batch, work)
 		d.inFlight++
@@ -133,7 +133,7 @@ func (c *conn) inlineOp() rdma.Op {
 	return rdma.SendInline
 }
 
-// Resume implements [kit.Waiter].
+// Resume implements [common.Waiter].
 func (c *conn) Resume() {
 	c.Flush()
 	switch {
@@ -166,7 +166,7 @@ func (c *conn) receive(data []byte) {
 		close(c.session.confirmed)
 		c.sink = c.device.port.host.Accept(c)
 	}
-	if err := kit.DeliverFrames(c.sink, data, maxBody, &c.err); err != nil {
+	if err := common.DeliverFrames(c.sink, data, maxBody, &c.err); err != nil {
 		c.failed(err)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 	datagramSize     = 256 // the least MTU
 	datagramReceives = 127
 	datagramSends    = 16
-	outgoing         = kit.Buffer(datagramReceives)
+	outgoing         = common.Buffer(datagramReceives)
 	routingHeader    = 40 // precedes every datagram that is received
 
 	// A send needs no answer to complete, so only a dead device takes this long.
@@ -24,9 +24,9 @@ const (
 
 // A datagramSocket is an unreliable queue pair, and a goroutine that reads it.
 type datagramSocket struct {
-	kit.Closers
+	common.Closers
 	port    int
-	pool    *kit.Pool
+	pool    *common.Pool
 	queue   rdma.Queue
 	qp      rdma.QP
 	deliver func([]byte) // must not block, or keep the bytes
@@ -45,7 +45,7 @@ func newDatagramSocket(hw rdma.Device, port int, deliver func([]byte)) (*datagra
 }
 
 func (s *datagramSocket) open(hw rdma.Device) (err error) {
-	s.pool, err = kit.NewPool(hw, datagramReceives+1, 0, datagramSize)
+	s.pool, err = common.NewPool(hw, datagramReceives+1, 0, datagramSize)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (s *datagramSocket) open(hw rdma.Device) (err error) {
 	if err := s.restart(); err != nil {
 		return err
 	}
-	reader, err := kit.Watch(s.queue.FD(), s.serve)
+	reader, err := common.Watch(s.queue.FD(), s.serve)
 	if err == nil {
 		s.Closers = append(s.Closers, reader)
 	}
@@ -81,13 +81,13 @@ func (s *datagramSocket) restart() error {
 		return err
 	}
 	receives := make([]rdma.Work, datagramReceives)
-	for b := range kit.Buffer(datagramReceives) {
+	for b := range common.Buffer(datagramReceives) {
 		receives[b] = s.work(b, datagramSize)
 	}
 	return s.qp.PostReceives(receives)
 }
 
-func (s *datagramSocket) work(b kit.Buffer, n int) rdma.Work {
+func (s *datagramSocket) work(b common.Buffer, n int) rdma.Work {
 	return s.pool.Work(s.epoch<<32|uint64(b), b, n)
 }
 
@@ -96,7 +96,7 @@ func (s *datagramSocket) serve() (more bool) {
 	if err := s.queue.Arm(); err != nil {
 		return false
 	}
-	polled := make([]rdma.Completion, kit.PollBatch)
+	polled := make([]rdma.Completion, common.PollBatch)
 	for {
 		n, err := s.queue.Poll(nil, polled)
 		if n == 0 {
@@ -115,7 +115,7 @@ func (s *datagramSocket) serve() (more bool) {
 
 // complete reports whether the queue pair still works.
 func (s *datagramSocket) complete(done rdma.Completion) bool {
-	b := kit.Buffer(uint32(done.ID))
+	b := common.Buffer(uint32(done.ID))
 	if b == outgoing || done.Status != 0 {
 		select {
 		case s.sent <- struct{}{}:

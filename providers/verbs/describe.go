@@ -3,7 +3,7 @@ package verbs
 import (
 	"net/netip"
 
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // DeviceInfo describes an RDMA device.
@@ -59,8 +59,8 @@ func Describe() ([]DeviceInfo, error) {
 func (s portState) describe() PortInfo {
 	info := PortInfo{
 		Number: s.number, State: s.State.String(), LinkLayer: "InfiniBand", MTU: s.MTU.Bytes(),
-		Rate: kit.Rate(s.device, s.number),
-		LID:  s.LID, Interface: s.netdev, Far: s.far, Counters: kit.Counters(s.device, s.number),
+		Rate: common.Rate(s.device, s.number),
+		LID:  s.LID, Interface: s.netdev, Far: s.far, Counters: common.Counters(s.device, s.number),
 	}
 	if s.Ethernet {
 		info.LinkLayer = "Ethernet"

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
-	"github.com/weft-fabric/weft/internal/slots"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // These buffers come to 3 MiB, so that two devices fit the usual memlock limit of
@@ -48,9 +48,9 @@ type device struct {
 	name     string
 	hw       rdma.Device
 	queue    rdma.Queue
-	pool     *kit.Pool
+	pool     *common.Pool
 	managers []*manager
-	owned    kit.Closers
+	owned    common.Closers
 
 	ctx     context.Context // ends when the device is lost or closed
 	cancel  context.CancelCauseFunc
@@ -58,20 +58,20 @@ type device struct {
 
 	// The rest belongs to Poll.
 	lost      bool
-	poller    kit.Poller
-	registrar kit.Registrar
+	poller    common.Poller
+	registrar common.Registrar
 	users     slots.Table[user] // by the id of their work
 	conns     map[uint32]*conn  // by queue pair number
 	inFlight  int
-	waiters   kit.WaitQueue // resumed at the end of each busy poll
-	batch     []rdma.Work   // scratch for posting
+	waiters   common.WaitQueue // resumed at the end of each busy poll
+	batch     []rdma.Work      // scratch for posting
 }
 
 // addDevice takes over an adapter.
 func (p *port) addDevice(a *adapter, ports []selection) error {
 	d := &device{
-		port: p, name: a.name, hw: a.hw, owned: kit.Closers{a.hw},
-		conns: map[uint32]*conn{}, registrar: kit.Registrar{Device: a.hw, Log: p.log},
+		port: p, name: a.name, hw: a.hw, owned: common.Closers{a.hw},
+		conns: map[uint32]*conn{}, registrar: common.Registrar{Device: a.hw, Log: p.log},
 	}
 	a.hw = nil
 	d.ctx, d.cancel = context.WithCancelCause(p.ctx)
@@ -84,7 +84,7 @@ func (p *port) addDevice(a *adapter, ports []selection) error {
 }
 
 func (d *device) open(ports []selection) (err error) {
-	d.pool, err = kit.NewPool(d.hw, receiveBuffers, sendBuffers, bufferSize)
+	d.pool, err = common.NewPool(d.hw, receiveBuffers, sendBuffers, bufferSize)
 	if err != nil {
 		return err
 	}
@@ -93,11 +93,11 @@ func (d *device) open(ports []selection) (err error) {
 	if errors.Is(err, errors.ErrUnsupported) {
 		return fmt.Errorf("it or its driver has no shared receive queues, which verbs needs (%w): use tcp", err)
 	} else if err != nil {
-		return kit.ExplainLocking(err, completions*64)
+		return common.ExplainLocking(err, completions*64)
 	}
 	d.owned = append(d.owned, d.queue)
-	d.poller = kit.NewPoller(d.queue, completions, d.serve, d.lose)
-	for b := range kit.Buffer(receiveBuffers) {
+	d.poller = common.NewPoller(d.queue, completions, d.serve, d.lose)
+	for b := range common.Buffer(receiveBuffers) {
 		d.repost(b)
 	}
 	for _, selected := range ports {
@@ -107,7 +107,7 @@ func (d *device) open(ports []selection) (err error) {
 		}
 		d.managers, d.owned = append(d.managers, x), append(d.owned, x)
 	}
-	events, err := kit.WatchEvents(d.hw, d.serveEvent, func(err error) { d.port.calls.Post(func() { d.lose(err) }) })
+	events, err := common.WatchEvents(d.hw, d.serveEvent, func(err error) { d.port.calls.Post(func() { d.lose(err) }) })
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (d *device) close() error {
 }
 
 // A receive's id is its buffer. The ids of users are all higher.
-func (d *device) repost(b kit.Buffer) {
+func (d *device) repost(b common.Buffer) {
 	d.poller.Repost(d.pool.Work(uint64(b), b, bufferSize))
 }
 
@@ -156,7 +156,7 @@ func (d *device) serve(done *rdma.Completion) {
 		d.port.calls.Run()
 		c = d.conns[done.QP]
 	}
-	b := kit.Buffer(done.ID)
+	b := common.Buffer(done.ID)
 	switch {
 	case c == nil:
 	case done.Status != 0:

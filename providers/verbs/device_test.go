@@ -12,13 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 )
 
 var onePort = Provider{MaxPorts: 1}
 
 func TestReusedQueuePairNumberMeansGone(t *testing.T) {
-	s := kittest.Open(t, Provider{}, nil)
+	s := rdmatest.Open(t, Provider{}, nil)
 	rail := s.Rails()[0]
 	predecessor, err := decode[address]([]byte(rail.Addr))
 	require.NoError(t, err)
@@ -41,13 +41,13 @@ func TestDescribeShowsEveryRail(t *testing.T) {
 			}
 		}
 	}
-	require.Len(t, kittest.Open(t, Provider{}, nil).Rails(), usable)
+	require.Len(t, rdmatest.Open(t, Provider{}, nil).Rails(), usable)
 }
 
-func TestCost(t *testing.T) { kittest.CheckCost(t, onePort) }
+func TestCost(t *testing.T) { rdmatest.CheckCost(t, onePort) }
 
 func TestFewSmallSendsAreSignalled(t *testing.T) {
-	a, b := kittest.Open(t, onePort, nil), kittest.Open(t, onePort, nil)
+	a, b := rdmatest.Open(t, onePort, nil), rdmatest.Open(t, onePort, nil)
 	from, to := a.Connect(b)
 	c := from.Conn.(*conn)
 	if c.inline < 64 {
@@ -78,17 +78,17 @@ func pinnedKiB(t *testing.T) int {
 
 func TestIdlePeersTakeNoBuffers(t *testing.T) {
 	before := pinnedKiB(t)
-	hub := kittest.Open(t, onePort, nil)
+	hub := rdmatest.Open(t, onePort, nil)
 	alone := pinnedKiB(t) - before
 	require.Positive(t, alone)
-	peers := make([]*kittest.Host, 32)
+	peers := make([]*rdmatest.Host, 32)
 	for i := range peers {
-		peers[i] = kittest.Open(t, onePort, nil)
+		peers[i] = rdmatest.Open(t, onePort, nil)
 	}
 	before = pinnedKiB(t)
-	kittest.ConnectIdlePeers(t, hub, peers[:1])
+	rdmatest.ConnectIdlePeers(t, hub, peers[:1])
 	withOne := pinnedKiB(t) - before
-	each := kittest.ConnectIdlePeers(t, hub, peers[1:])
+	each := rdmatest.ConnectIdlePeers(t, hub, peers[1:])
 	withAll := pinnedKiB(t) - before
 	t.Logf("an endpoint pins %d KiB; 1 connection adds %d KiB and %d add %d KiB; each end takes %d bytes in Go", alone, withOne, len(peers), withAll, each)
 	// An adapter pins each queue pair's own ring, though Soft-RoCE does not.

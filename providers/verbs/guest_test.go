@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 )
 
 func TestPortGoesAndReturns(t *testing.T) {
 	link, err := netlink.LinkByName("rail0")
 	require.NoError(t, err)
-	s := kittest.Open(t, Provider{}, nil)
+	s := rdmatest.Open(t, Provider{}, nil)
 	first := s.Rails()[0]
 	require.Equal(t, "198.18.0.1/24", first.Subnet.String())
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 )
 
 // weftInfo runs the command that scripts/test-rdma builds beside this test.
@@ -22,7 +22,7 @@ func weftInfo(t *testing.T, flags ...string) string {
 }
 
 func TestInfoShowsPortsRatesGIDsAndCounters(t *testing.T) {
-	a, b := kittest.Open(t, onePort, nil), kittest.Open(t, onePort, nil)
+	a, b := rdmatest.Open(t, onePort, nil), rdmatest.Open(t, onePort, nil)
 	a.Connect(b) // so that there is something to count
 	link, err := netlink.LinkByName("rail1")
 	require.NoError(t, err)

@@ -2,7 +2,7 @@ package verbs
 
 import (
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // version starts every address and datagram. It covers the layout of frames too.
@@ -49,6 +49,8 @@ func (o qpInfo) valid() bool {
 	return o.QP <= mask24 && o.PSN <= mask24 && o.MTU >= rdma.MTU256 && o.MTU <= rdma.MTU4096
 }
 
-func encode[T address | message](value T) []byte { return kit.Encode(version, value) }
+func encode[T address | message](value T) []byte { return common.Encode(version, value) }
 
-func decode[T address | message](encoded []byte) (T, error) { return kit.Decode[T](version, encoded) }
+func decode[T address | message](encoded []byte) (T, error) {
+	return common.Decode[T](version, encoded)
+}

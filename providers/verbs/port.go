@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
-	"github.com/weft-fabric/weft/internal/sock"
+	"github.com/weft-fabric/weft/internal/rdma/common"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 var errClosed = errors.New("the connection was closed")
@@ -25,7 +25,7 @@ type port struct {
 	log         *slog.Logger
 	nonce       uint64
 	gidIndex    *int
-	calls       kit.CallQueue
+	calls       common.CallQueue
 	closedPeers closedPeers
 
 	ctx      context.Context // ends with Close

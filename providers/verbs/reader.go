@@ -2,9 +2,9 @@ package verbs
 
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/fifo"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 const readDepth = 16
@@ -19,16 +19,16 @@ type reader struct {
 	id      uint64 // in the device's users, once ready
 	err     error
 
-	reads         *kit.Transfers
-	posted        fifo.Queue[kit.Piece]
-	kit.WaitEntry // in the device's waiters
+	reads            *common.Transfers
+	posted           fifo.Queue[common.Piece]
+	common.WaitEntry // in the device's waiters
 }
 
 func newReader(c *conn) *reader {
 	parent := c.session
 	s := parent.manager.newSession(parent.ctx, parent.local, newSessionID(), parent.remote)
 	d := c.device
-	r := &reader{session: s, device: d, reads: kit.NewTransfers(&d.registrar, d.pool.Share(), &d.port.calls, c.sink, int(s.local.port.MaxMessage))}
+	r := &reader{session: s, device: d, reads: common.NewTransfers(&d.registrar, d.pool.Share(), &d.port.calls, c.sink, int(s.local.port.MaxMessage))}
 	s.user, s.parent = r, parent.id.other()
 	s.start(s.dial)
 	return r
@@ -41,14 +41,14 @@ func (r *reader) ready() {
 
 func (r *reader) add(dst []byte, key provider.Key, token uint64) {
 	r.reads.Add(rdma.Read, dst, key, token)
-	if r.posted.Len() == 0 || len(dst) > kit.MaxBounced {
+	if r.posted.Len() == 0 || len(dst) > common.MaxBounced {
 		r.post()
 	} else {
 		r.device.waiters.Add(r) // so that a run of small reads is posted together
 	}
 }
 
-// Resume implements [kit.Waiter].
+// Resume implements [common.Waiter].
 func (r *reader) Resume() { r.post() }
 
 func (r *reader) post() {

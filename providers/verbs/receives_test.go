@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 )
 
 func TestMessagesCutShortLoseNoReceiveBuffer(t *testing.T) {
-	sender, receiver := kittest.Open(t, Provider{}, nil), kittest.Open(t, Provider{}, nil)
+	sender, receiver := rdmatest.Open(t, Provider{}, nil), rdmatest.Open(t, Provider{}, nil)
 	head, body := new(provider.Head), make([]byte, maxBody)
 	for range 40 {
 		dialled, accepted := sender.Connect(receiver)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 const (
@@ -133,7 +133,7 @@ func (s *session) makeQP() (err error) {
 	}
 	s.qp, err = s.device.queue.NewQP(shape)
 	if err != nil {
-		return kit.ExplainLocking(err, int(shape.Sends)*(wantInline+64))
+		return common.ExplainLocking(err, int(shape.Sends)*(wantInline+64))
 	}
 	s.device.drained.Store(s.qp.Number(), s.drained)
 	s.qpInfo = qpInfo{

@@ -9,8 +9,8 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/kit"
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/rdma/common"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 )
 
 type fakeDevice struct{ rdma.Device }
@@ -38,14 +38,14 @@ func (q *strictQP) Post(work []rdma.Work) error {
 }
 
 func newFakeDevice(t *testing.T, buffers int) *device {
-	pool, err := kit.NewPool(fakeDevice{}, 0, buffers, bufferSize)
+	pool, err := common.NewPool(fakeDevice{}, 0, buffers, bufferSize)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, pool.Close()) })
 	return &device{pool: pool}
 }
 
 func newStrictConn(d *device) *conn {
-	c := newConn(&session{device: d, qp: new(strictQP)}, new(kittest.End))
+	c := newConn(&session{device: d, qp: new(strictQP)}, new(rdmatest.End))
 	c.inline = wantInline
 	return c
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/lab"
-	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
+	"github.com/weft-fabric/weft/internal/testutil/testenv"
 )
 
 // program is the real command, which TestMain builds.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/doctor"
-	"github.com/weft-fabric/weft/internal/lab"
-	"github.com/weft-fabric/weft/internal/testenv"
+	"github.com/weft-fabric/weft/internal/cli/doctor"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
+	"github.com/weft-fabric/weft/internal/testutil/testenv"
 )
 
 // weft is the command, which TestMain builds unless it is there already.

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/doctor"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/cli/doctor"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // hosts are a and b of scripts/lab, and mid, the switches and routers between them.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
 )
 
 // The command is built as it ships, and knows nothing of the stand-in.

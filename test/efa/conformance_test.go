@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/fabrictest"
-	"github.com/weft-fabric/weft/internal/efatest"
-	"github.com/weft-fabric/weft/internal/lab"
-	"github.com/weft-fabric/weft/internal/tether"
+	"github.com/weft-fabric/weft/internal/sys/childconn"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 	"github.com/weft-fabric/weft/providers/efa"
 )
 
@@ -26,7 +26,7 @@ func serveConformance() {
 	if os.Getenv(farVariable) == "" {
 		return
 	}
-	conn, err := tether.ToParent()
+	conn, err := childconn.ToParent()
 	if err == nil {
 		err = fabrictest.Serve(efa.Provider{}, conn)
 	}
@@ -43,7 +43,7 @@ func startFar(t *testing.T, instance *efatest.Instance) fabrictest.Option {
 	require.NoError(t, err)
 	cmd := exec.Command(self)
 	cmd.Env, cmd.Stderr = append(append(os.Environ(), instance.Env()...), farVariable+"=1"), os.Stderr
-	child, err := tether.Start(cmd)
+	child, err := childconn.Start(cmd)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, child.Wait(lab.Patience)) })
 	return fabrictest.Between(child.Conn)

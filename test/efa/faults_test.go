@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/efatest"
-	"github.com/weft-fabric/weft/internal/lab"
-	"github.com/weft-fabric/weft/internal/rdma/kit/kittest"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
+	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 	"github.com/weft-fabric/weft/providers/efa"
 )
 
@@ -33,7 +33,7 @@ func TestADeviceThatCannotBeOpenedIsExplainedAndLeftOut(t *testing.T) {
 		instance.Enter()
 		instance.Devices[0].RefuseAll(mishap.call, mishap.errno)
 		var log strings.Builder
-		s := kittest.Open(t, efa.Provider{}, slog.New(slog.NewTextHandler(&log, nil)))
+		s := rdmatest.Open(t, efa.Provider{}, slog.New(slog.NewTextHandler(&log, nil)))
 		require.Len(t, s.Rails(), 1)
 		assert.Equal(t, "efa_1", s.Rails()[0].Device)
 		assert.Contains(t, log.String(), mishap.want)
@@ -67,16 +67,16 @@ func TestMemoryThatCannotBeRegisteredIsSentInstead(t *testing.T) {
 
 // Two stations are ports on instances of their own, which this test polls by hand.
 type rawHosts struct {
-	a, b       *kittest.Host
+	a, b       *rdmatest.Host
 	aNIC, bNIC *efatest.Device
 }
 
 func newRawHosts(t *testing.T, profile efatest.Profile) rawHosts {
 	network := newNetwork(t, profile)
-	open := func() (*kittest.Host, *efatest.Device) {
+	open := func() (*rdmatest.Host, *efatest.Device) {
 		instance := network.AddInstance(1)
 		instance.Enter()
-		return kittest.Open(t, efa.Provider{}, nil), instance.Devices[0]
+		return rdmatest.Open(t, efa.Provider{}, nil), instance.Devices[0]
 	}
 	var s rawHosts
 	s.a, s.aNIC = open()
@@ -84,7 +84,7 @@ func newRawHosts(t *testing.T, profile efatest.Profile) rawHosts {
 	return s
 }
 
-func sendFrame(from *kittest.End, size int) bool {
+func sendFrame(from *rdmatest.End, size int) bool {
 	defer from.Flush()
 	return from.Send(new(provider.Head), make([]byte, size))
 }

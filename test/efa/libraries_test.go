@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/efatest"
-	"github.com/weft-fabric/weft/internal/lab"
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/testutil/efatest"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // loadLibraries resolves every symbol, and returns the files that were mapped.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/jobtest"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/jobtest"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 	"github.com/weft-fabric/weft/job"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/jobtest"
-	"github.com/weft-fabric/weft/internal/ranks"
+	"github.com/weft-fabric/weft/internal/launch/ranks"
+	"github.com/weft-fabric/weft/internal/testutil/jobtest"
 	"github.com/weft-fabric/weft/job"
 )
 

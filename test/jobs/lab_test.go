@@ -5,8 +5,8 @@ package jobs
 import (
 	"testing"
 
-	"github.com/weft-fabric/weft/internal/jobtest"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/jobtest"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 func TestOverTwoHostsWithTwoRails(t *testing.T) {

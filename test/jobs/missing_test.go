@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/weft-fabric/weft/internal/jobtest"
+	"github.com/weft-fabric/weft/internal/testutil/jobtest"
 	"github.com/weft-fabric/weft/job"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/jobtest"
-	"github.com/weft-fabric/weft/internal/lab"
-	"github.com/weft-fabric/weft/internal/namedir"
+	"github.com/weft-fabric/weft/internal/launch/namedir"
+	"github.com/weft-fabric/weft/internal/testutil/jobtest"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 	"github.com/weft-fabric/weft/job"
 )
 

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/lab"
-	"github.com/weft-fabric/weft/internal/ranks"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/launch/ranks"
+	"github.com/weft-fabric/weft/internal/sys/topology"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 func TestNineHundredAndSixtyRanksOnTwentyHosts(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // Debian's names, which do not depend on which MPI is the default. The variables
@@ -106,7 +106,7 @@ func TestOpenMPI(t *testing.T) {
 }
 
 func TestPMIxABI(t *testing.T) {
-	out, err := exec.Command("sh", "-c", "cc -fsyntax-only $(pkg-config --cflags pmix) ../../internal/pmix/testdata/abi.c").CombinedOutput()
+	out, err := exec.Command("sh", "-c", "cc -fsyntax-only $(pkg-config --cflags pmix) ../../internal/launch/pmix/testdata/abi.c").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // An injector applies faults to a fleet, and counts them by kind.

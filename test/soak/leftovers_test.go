@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // Together the visits offer more than a rank's budget and what ended peers may add to it.

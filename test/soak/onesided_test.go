@@ -9,7 +9,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // Each side of a conversation owns a region, which only the other uses: a word

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/lab"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
 // streamSizes are the most that one burst of each stream holds.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weft-fabric/weft/internal/ranks"
+	"github.com/weft-fabric/weft/internal/launch/ranks"
 )
 
 // Check ends the process on an error, and so any other side too.

@@ -8,7 +8,7 @@ import (
 	"os/exec"
 
 	"github.com/weft-fabric/weft/bench/internal/harness"
-	"github.com/weft-fabric/weft/internal/topology"
+	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
 const sideVariable = "BENCH_SIDE"

@@ -1,0 +1,25 @@
+package common
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// Encode writes a version, and then a struct of fixed size.
+func Encode[T any](version byte, value T) []byte {
+	encoded, _ := binary.Append([]byte{version}, binary.LittleEndian, value) // its size is fixed
+	return encoded
+}
+
+// Decode reads what Encode wrote.
+func Decode[T any](version byte, encoded []byte) (value T, err error) {
+	if len(encoded) != 1+binary.Size(value) {
+		return value, errors.New("it is malformed")
+	}
+	if encoded[0] != version {
+		return value, fmt.Errorf("it has version %d, and ours is %d: run the same release of Weft on both sides", encoded[0], version)
+	}
+	_, err = binary.Decode(encoded[1:], binary.LittleEndian, &value)
+	return value, err
+}

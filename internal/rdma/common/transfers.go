@@ -1,0 +1,189 @@
+package common
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/container/fifo"
+	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/sys/memory"
+)
+
+const (
+	// MaxBounced is the size up to which copying a transfer through the pool costs less
+	// than registering its buffer.
+	MaxBounced = 64 << 10
+
+	// maxPiece keeps short what a recall must wait for.
+	maxPiece = 1 << 20
+
+	maxSpare = 256
+)
+
+var errRecalled = errors.New("the transfer was recalled")
+
+// Transfers cuts one connection's direct reads and writes into pieces for its provider
+// to post, and reports each once its pieces have completed, in any order.
+type Transfers struct {
+	registrar *Registrar
+	share     Share
+	calls     *CallQueue
+	sink      provider.Sink
+	maxPiece  int
+
+	queued fifo.Queue[*transfer] // not wholly posted
+	spare  []*transfer
+}
+
+type transfer struct {
+	op     rdma.Op
+	buf    []byte
+	key    provider.Key
+	token  uint64
+	region rdma.Region // nil if it goes through the pool
+	next   int         // the offset of the first byte not posted
+	pieces int         // in flight
+	err    error
+}
+
+// A Piece is the part of a transfer that one request moves.
+type Piece struct {
+	transfer *transfer
+	buf      []byte
+	bounce   Buffer
+}
+
+// NewTransfers is for a device that moves at most limit bytes at once.
+func NewTransfers(registrar *Registrar, share Share, calls *CallQueue, sink provider.Sink, limit int) *Transfers {
+	return &Transfers{registrar: registrar, share: share, calls: calls, sink: sink, maxPiece: min(limit, maxPiece)}
+}
+
+// Add queues an [rdma.Read] or an [rdma.Write].
+func (t *Transfers) Add(op rdma.Op, buf []byte, key provider.Key, token uint64) {
+	var x *transfer
+	if last := len(t.spare) - 1; last >= 0 {
+		x, t.spare = t.spare[last], t.spare[:last]
+	} else {
+		x = new(transfer)
+	}
+	*x = transfer{op: op, buf: buf, key: key, token: token}
+	t.queued.Push(x)
+}
+
+// Waiting reports whether any piece has yet to be cut.
+func (t *Transfers) Waiting() bool { return t.queued.Len() > 0 }
+
+// Cut counts the next piece as posted and returns its request, which lacks an id.
+// It fails if there is none, or no buffer for it.
+func (t *Transfers) Cut() (work rdma.Work, piece Piece, ok bool) {
+	if !t.Waiting() {
+		return work, piece, false
+	}
+	x := *t.queued.At(0)
+	if x.next == 0 && x.region == nil && len(x.buf) > MaxBounced {
+		x.region = t.registrar.register(x.buf, x.access())
+	}
+	size, bounce := min(len(x.buf)-x.next, t.maxPiece), NoBuffer
+	switch pool := t.share.pool; {
+	case x.region != nil:
+		work = rdma.Work{Addr: x.region.Addr() + uint64(x.next), Len: uint32(size), LocalKey: x.region.LocalKey()}
+	case t.share.HasRoom():
+		size, bounce = min(size, pool.size&^4095), t.share.Take()
+		work = pool.Work(0, bounce, size)
+		if faulted := x.op == rdma.Write && !memory.Copy(pool.Bytes(bounce), x.buf[x.next:][:size]); faulted {
+			// Only a completion may end the transfer, so the piece goes with no bytes.
+			work.Len, x.err = 0, unix.EFAULT
+		}
+	default:
+		return work, piece, false
+	}
+	work.Op, work.RemoteAddr, work.RemoteKey = x.op, x.key.Addr+uint64(x.next), uint32(x.key.ID)
+	piece = Piece{x, x.buf[x.next:][:size], bounce}
+	x.pieces++
+	x.next += size
+	if x.next == len(x.buf) {
+		t.queued.Pop()
+	}
+	return work, piece, true
+}
+
+// Complete ends a piece that the device has finished with. It belongs in Poll.
+func (t *Transfers) Complete(p Piece, err error) {
+	x := p.transfer
+	if x.err == nil {
+		x.err = err
+	}
+	if p.bounce != NoBuffer && x.err == nil && x.op == rdma.Read {
+		if ok := memory.Copy(p.buf, t.share.pool.Bytes(p.bounce)); !ok {
+			x.err = unix.EFAULT
+		}
+	}
+	if x.err != nil && x.next < len(x.buf) {
+		x.next = len(x.buf)
+		t.queued.Pop() // only the first can be partly posted
+	}
+	t.share.Put(p.bounce)
+	x.pieces--
+	if x.pieces == 0 && x.next == len(x.buf) {
+		t.finish(x)
+	}
+}
+
+func (t *Transfers) finish(x *transfer) {
+	x.deregister()
+	token, err := x.token, x.err
+	*x = transfer{}
+	if len(t.spare) < maxSpare {
+		t.spare = append(t.spare, x)
+	}
+	t.sink.CopyDone(token, err)
+}
+
+// abandon posts no more of a transfer that has left the queue. It ends with its last
+// piece, or else at the next Poll.
+func (t *Transfers) abandon(x *transfer, err error) {
+	x.next, x.err = len(x.buf), err
+	if x.pieces == 0 {
+		x.deregister()
+		t.calls.Post(func() { t.finish(x) })
+	}
+}
+
+// Recall leaves posted pieces to finish, which needs the peer's device but not its process.
+func (t *Transfers) Recall(token uint64) {
+	for range t.queued.Len() {
+		if x := t.queued.Pop(); x.token == token {
+			t.abandon(x, errRecalled)
+		} else {
+			t.queued.Push(x)
+		}
+	}
+}
+
+// Fail ends every transfer that is not wholly posted.
+func (t *Transfers) Fail(err error) {
+	for t.Waiting() {
+		t.abandon(t.queued.Pop(), err)
+	}
+}
+
+// Drop is for a port that closes with the piece's transfer unfinished, after its queue
+// pair has been destroyed.
+func (p Piece) Drop() { p.transfer.deregister() }
+
+// access lets a write's source be memory that is mapped read-only.
+func (x *transfer) access() rdma.Access {
+	if x.op == rdma.Write {
+		return 0
+	}
+	return rdma.LocalWrite
+}
+
+func (x *transfer) deregister() {
+	if x.region != nil {
+		_ = x.region.Close() // access ends either way
+		x.region = nil
+	}
+}
