@@ -97,9 +97,12 @@ func (s *Stream) Send(h wire.Header, body []byte) {
 	if s.ended {
 		return
 	}
+	s.task.FlushSoon()
+	if s.TrySend(h, body, false) {
+		return
+	}
 	s.keep(h, body)
 	s.SendKept()
-	s.task.FlushSoon()
 	if s.outbox.Len() > MaxKeptFrames {
 		s.task.TickSoon() // which ends the peer: doing so here would surprise the caller
 	}

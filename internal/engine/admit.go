@@ -61,8 +61,8 @@ func (c *conn) establish(rtt time.Duration) {
 		p.ring = c
 	}
 	p.connects.finishAll(nil)
-	if p.cameToUs && !p.arrived {
-		p.arrived = true
+	if p.cameToUs && !p.offered {
+		p.offered = true
 		p.paths.Connector.ShareDialling()
 		c.e.arrivals.add(p)
 	}

@@ -24,11 +24,12 @@ type Endpoint struct {
 	mu lock.Mutex
 
 	scheduler
-	loop    schedule.Loop
-	batch   uint64 // counts the times that held-back posts have been flushed
-	freeOps *op
-	matcher matcher
-	closing bool
+	loop      schedule.Loop
+	batch     uint64 // counts the times that held-back posts have been flushed
+	freeOps   *op
+	freeCount int
+	matcher   matcher
+	closing   bool
 
 	config Config
 	ports  ports

@@ -24,11 +24,11 @@ type matcher struct {
 // describe fills in what a receive matches, and its place in the order.
 func (m *matcher) describe(o *op, s Selector) {
 	m.order++
-	entry := &o.entry
-	entry.Space, entry.Tag, entry.Ignore, entry.Source, entry.Order = s.Space, s.Tag, s.Ignore, match.AnySource, m.order
+	entry, source := &o.entry, uint64(match.AnySource)
 	if s.From != nil {
-		entry.Source = s.From.session.Ours
+		source = s.From.session.Ours
 	}
+	entry.Space, entry.Tag, entry.Ignore, entry.Source, entry.Order = s.Space, s.Tag, s.Ignore, source, m.order
 }
 
 // post starts a receive or a claim, unless it is to fail with refusal.

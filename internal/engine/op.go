@@ -47,7 +47,6 @@ type op struct {
 	nextFree   *op
 	generation uint64 // rises when the op is freed, which makes its Requests stale
 	batch      uint64 // the endpoint's, when it was posted
-	depth      int16  // in the free list
 
 	kind    opKind
 	role    Role
@@ -94,6 +93,7 @@ func (e *Endpoint) newOp(kind opKind, peer *Peer, buf []byte) *op {
 func (e *Endpoint) reuseOp() *op {
 	o := e.freeOps
 	e.freeOps = o.nextFree
+	e.freeCount--
 	return o
 }
 
@@ -138,12 +138,9 @@ func (o *op) free() {
 // recycle is free for an op that nobody has had to wait for, and that succeeded.
 func (o *op) recycle() {
 	o.generation++
-	next, depth := o.e.freeOps, int16(0)
-	if next != nil {
-		depth = next.depth + 1
-	}
-	if depth < freelist.Max {
-		o.nextFree, o.depth, o.e.freeOps = next, depth, o
+	if e := o.e; e.freeCount < freelist.Max {
+		o.nextFree, e.freeOps = e.freeOps, o
+		e.freeCount++
 	}
 }
 

@@ -38,7 +38,7 @@ type Peer struct {
 
 	connects opQueue
 	cameToUs bool // it connected to us of its own accord
-	arrived  bool // and has been offered to Accept
+	offered  bool // and has been offered to Accept
 	done     chan struct{}
 }
 

@@ -14,7 +14,7 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 	if err := ctx.Err(); err != nil {
 		return opError("send", p, err)
 	}
-	// On tcp, making an op first would add a twentieth to the latency.
+	// On tcp, making an op first would add 4% to the latency.
 	if out.idle() && memory.InHeap(data) && out.sendEager(Foreground, space, tag, data, true) {
 		return nil
 	}

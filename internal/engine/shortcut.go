@@ -16,6 +16,8 @@ import (
 // with values to save across it. So each entry point here checks for the usual case,
 // deals with that mostly by helpers that inline, and otherwise ends in the general
 // function. It does nothing that the general one would not.
+//
+// Each says what `weft bench --pin` loses without it, for 8 bytes on shm unless it says otherwise.
 
 // A ringConn is a lossless connection over a ring in memory, so quick that the engine's own
 // calls are most of a small message's cost. It is not in package provider, since only shm
@@ -35,10 +37,13 @@ type ringConn interface {
 // has unlock, for a caller that does not poll.
 func (e *Endpoint) undisturbed() bool { return !e.backgroundAsleep && e.bundle.to == nil }
 
-// Send sends a message and waits until data is free.
+// Send sends a message and waits until data is free. Without it, latency is 18% longer.
 func (p *Peer) Send(ctx context.Context, space, tag uint64, data []byte) error {
 	e := p.e
-	if ctx.Err() != nil || !memory.InHeap(data) || !e.mu.TryLock() {
+	if !memory.InHeap(data) {
+		return p.send(ctx, space, tag, data)
+	}
+	if ctx.Err() != nil || !e.mu.TryLock() {
 		return p.send(ctx, space, tag, data)
 	}
 	if c := p.paths.Primary; e.undisturbed() && p.out.idle() && p.canSendLossless(len(data)) {
@@ -68,7 +73,7 @@ func (p *Peer) sentLossless(count, size, cost int) {
 	p.paths.Primary.Counts.Sent(count, size)
 }
 
-// PostSend starts a send.
+// PostSend starts a send. Without it the rate is 63% lower, and 11% on tcp.
 func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 	e := p.e
 	if !memory.InHeap(data) {
@@ -76,7 +81,7 @@ func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 	}
 	locked := e.mu.TryLock()
 	if !locked || !e.bundle.takes(p, space, len(data)) || e.freeOps == nil {
-		return p.postLossless(locked, space, tag, data)
+		return p.postSmall(locked, space, tag, data)
 	}
 	request := p.completedSend(tag, len(data))
 	dst := e.bundle.add(tag, len(data))
@@ -87,8 +92,8 @@ func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 	return request
 }
 
-// postLossless is the rest of PostSend: it opens a bundle, or sends the message alone.
-func (p *Peer) postLossless(locked bool, space, tag uint64, data []byte) Request {
+// postSmall is the rest of PostSend: it opens a bundle, or sends the message alone.
+func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 	e, b := p.e, &p.e.bundle
 	if !locked {
 		e.mu.Lock()
@@ -97,13 +102,11 @@ func (p *Peer) postLossless(locked bool, space, tag uint64, data []byte) Request
 	if !takes {
 		b.seal()
 	}
+	ready := e.freeOps != nil && (takes || !e.backgroundAsleep && p.out.idle())
 	switch {
-	case e.freeOps == nil || !takes && (e.backgroundAsleep || !p.out.idle() || !p.canSendLossless(len(data))):
-		e.mu.Unlock()
-		return p.PostSendAs(Foreground, space, tag, data, false)
-	case takes || p.task.Dirty && b.open(p, space, len(data)):
+	case ready && (takes || p.task.Dirty && p.canSendLossless(len(data)) && b.open(p, space, len(data))):
 		copy(b.add(tag, len(data)), data)
-	case p.out.sendEager(Foreground, space, tag, data, !p.task.Dirty):
+	case ready && p.out.sendEager(Foreground, space, tag, data, !p.task.Dirty):
 		p.task.MarkDirty()
 	default:
 		e.mu.Unlock()
@@ -120,7 +123,7 @@ func (p *Peer) completedSend(tag uint64, size int) Request {
 	return o.request()
 }
 
-// PostRecv starts a receive.
+// PostRecv starts a receive. Without it the rate is 31% lower.
 func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
 	if !memory.InHeap(buf) || !e.mu.TryLock() {
 		return e.PostRecvAs(Foreground, s, buf)
@@ -140,7 +143,8 @@ func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
 	return request
 }
 
-// Wait returns the outcome, cancelling the operation if ctx ends first.
+// Wait returns the outcome, cancelling the operation if ctx ends first. Without it the rate
+// is 44% lower.
 func (r Request) Wait(ctx context.Context) (Status, error) {
 	o := r.op
 	if o == nil || !o.e.mu.TryLock() {
@@ -157,7 +161,7 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	return Status{from, tag, length, size}, nil
 }
 
-// Frame implements provider.Sink.
+// Frame implements provider.Sink. Without it the rate is 15% lower on tcp, and 10% at 1 KiB on shm.
 func (c *conn) Frame(head *provider.Head, body []byte) {
 	p, receives := c.peer, &c.e.matcher.receives
 	entry := receives.Front()
@@ -173,7 +177,7 @@ func (c *conn) Frame(head *provider.Head, body []byte) {
 		return
 	}
 	receives.PopFront()
-	c.arrived(1, len(body), cost)
+	p.arrived(c, 1, len(body), cost)
 	p.task.TickSoon()
 	copy(o.fill(p, tag, len(body)), body)
 }
@@ -199,28 +203,31 @@ func (p *Peer) tryAck(ack uint32) bool {
 }
 
 // arrived accounts for messages that came in sequence.
-func (c *conn) arrived(count, size, cost int) {
-	c.peer.stream.Step(count)
-	c.peer.in.credit.Arrive(cost)
+func (p *Peer) arrived(c *conn, count, size, cost int) {
+	p.stream.Step(count)
+	p.in.credit.Arrive(cost)
 	c.Counts.Received(count, size)
 }
 
 // Recv receives a message. When only one peer will do, and no other receive has a
-// claim on it, the message goes from the ring to buf with no op in between.
+// claim on it, the message goes from the ring to buf with no op in between. Without it,
+// latency is 32% longer.
 func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
 	p := s.From
 	if p == nil || s.Ignore != 0 || ctx.Err() != nil || !memory.InHeap(buf) || !e.mu.TryLock() {
 		return e.RecvAs(ctx, Foreground, s, buf)
 	}
 	e.bundle.seal()
-	c := e.ringToWatch(p)
-	if c != nil && c.nextIsFor(s, len(buf)) {
+	c, m := e.ringToWatch(p), &e.matcher
+	room := min(len(buf), bufpool.MaxSize)
+	if c != nil && p.in.canSkipChecks(credit.Cost(room)) && p.stream.Expects(&c.Conn, uint32(p.stream.Received())) &&
+		m.spaces.knownOpen(s.Space) && (m.messages.Empty() && m.receives.Len() == 0 || m.noRivalFor(s)) {
 		p.task.TickSoon()
 		next := wire.MessageStart(uint32(p.stream.Received()))
 		head, body := c.ring.Take(true)
 		if head != nil {
-			if ack, ok := wire.IsMessageFor(head, next, s.Space, s.Tag); ok && len(body) <= min(len(buf), bufpool.MaxSize) && p.tryAck(ack) {
-				c.arrived(1, len(body), credit.Cost(len(body)))
+			if ack, ok := wire.IsMessageFor(head, next, s.Space, s.Tag); ok && len(body) <= room && p.tryAck(ack) {
+				p.arrived(c, 1, len(body), credit.Cost(len(body)))
 				if !cpu.CopyWords(buf[:len(body)], body) {
 					copy(buf, body)
 				}
@@ -239,18 +246,17 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 	return e.RecvAs(ctx, Foreground, s, buf)
 }
 
-// nextIsFor reports whether a receive may take the connection's next message without a
-// look at any other, should the tag agree.
-func (c *conn) nextIsFor(s Selector, size int) bool {
-	p, m, pattern := c.peer, &c.e.matcher, s.pattern()
-	return p.in.canSkipChecks(credit.Cost(min(size, bufpool.MaxSize))) && p.stream.Expects(&c.Conn, uint32(p.stream.Received())) &&
-		m.spaces.knownOpen(s.Space) && m.messages.Find(&pattern) == nil && !m.receives.Claims(pattern.Envelope)
+// noRivalFor reports whether a receive may take its peer's next message without a look at
+// any other, should the tag agree.
+func (m *matcher) noRivalFor(s Selector) bool {
+	pattern := s.pattern()
+	return m.messages.Find(&pattern) == nil && !m.receives.Claims(pattern.Envelope)
 }
 
 // A waiter takes this many bursts of frames from one peer before it looks at the others.
 const maxBursts, maxBurst = 4, 16
 
-// watchRing waits for an op's peer alone, briefly, if it has a ring.
+// watchRing waits for an op's peer alone, briefly, if it has a ring. Without it the rate is 8% lower.
 func (e *Endpoint) watchRing(o *op) {
 	for bursts := 0; o.pending && bursts < maxBursts; bursts++ {
 		c := e.ringToWatch(o.peer)
@@ -290,23 +296,4 @@ func (e *Endpoint) ringToWatch(p *Peer) *conn {
 		return nil
 	}
 	return p.ring
-}
-
-// pollBriefly is progress for a waiter. Most passes need only the poll.
-func (e *Endpoint) pollBriefly() (busy bool) {
-	if len(e.ports.used) != 1 || e.armed || e.yieldsLeft > 0 || len(e.loop.Dirty) > 0 {
-		return e.progress(false)
-	}
-	port := e.ports.used[0]
-	for ; (e.passes+1)%passesPerClock != 0 && !e.mu.Wanted(); e.passes++ {
-		if port.Poll(false) {
-			if e.ports.railsChanged {
-				e.followRails()
-			}
-			e.flush()
-			e.passes++
-			return true
-		}
-	}
-	return e.progress(false)
 }

@@ -92,7 +92,7 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 				break
 			}
 		}
-		if e.pollBriefly() {
+		if e.progress(false) {
 			idle = 0
 		}
 		if !o.pending || e.passes%passesPerClock != 0 && yieldAfter > 0 {

@@ -24,6 +24,8 @@ func (op AtomicOp) applyTo(b []byte, operand, expected uint64) (old uint64, resu
 	switch {
 	case uintptr(word)%8 != 0:
 		return 0, misaligned
+	case memory.InHeap(b):
+		return op.apply((*atomic.Uint64)(word), operand, expected), granted
 	case memory.Try(func() { old = op.apply((*atomic.Uint64)(word), operand, expected) }):
 		return old, granted
 	}

@@ -111,10 +111,8 @@ func (t *traffic) sendWindow(ctx context.Context) error {
 		}
 		requests[i] = peer.PostSend(tagData, buf)
 	}
-	for _, request := range requests {
-		if _, err := request.Wait(ctx); err != nil {
-			return err
-		}
+	if err := waitAll(ctx, requests); err != nil {
+		return err
 	}
 	_, err := reply.Wait(ctx)
 	return err
@@ -128,17 +126,37 @@ func (t *traffic) receiveWindow(ctx context.Context) error {
 	for i, buf := range t.window {
 		requests[i] = peer.PostRecv(tagData, buf)
 	}
-	for i, request := range requests {
+	wait := waitAll
+	if t.verifier != nil {
+		wait = t.waitAndVerify
+	}
+	if err := wait(ctx, requests); err != nil {
+		return err
+	}
+	if t.rotation != nil {
+		t.rotation.read(t.window...)
+	}
+	return peer.Send(ctx, tagData, t.reply)
+}
+
+func waitAll(ctx context.Context, requests []fabric.Request) error {
+	for _, request := range requests {
+		if _, err := request.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *traffic) waitAndVerify(ctx context.Context, receives []fabric.Request) error {
+	for i, request := range receives {
 		status, err := request.Wait(ctx)
-		if err == nil && t.verifier != nil {
+		if err == nil {
 			err = t.verifier.check(t.window[i][:status.Len])
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if t.rotation != nil {
-		t.rotation.read(t.window...)
-	}
-	return peer.Send(ctx, tagData, t.reply)
+	return nil
 }
