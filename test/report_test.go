@@ -44,7 +44,7 @@ var habits = map[string]habit{
 		return func() bool { return isLost(peer.Recv(ended, 9, nil)) }
 	},
 	"a library's receive": func(ctx context.Context, e *fabric.Endpoint, peer *fabric.Peer) func() bool {
-		return func() bool { return !isLost(e.Space("").Background().Recv(ctx, fabric.Match{From: peer}, nil)) }
+		return func() bool { return !isLost(e.Space("").Background().Recv(ctx, fabric.Match{From: peer, Tag: 9}, nil)) }
 	},
 	"told by a receive": func(ctx context.Context, _ *fabric.Endpoint, peer *fabric.Peer) func() bool {
 		request := peer.PostRecv(9, nil)
