@@ -114,7 +114,7 @@ func TestLeftoversAreBoundedAndLockNobodyOut(t *testing.T) {
 	const budget = mib
 	orders := []clientsOrder{{Count: 300, Messages: 40, Size: 4 * kib}}
 	if inFull {
-		orders = append(orders, clientsOrder{Count: 6500, Messages: 1, Size: 8})
+		orders = append(orders, clientsOrder{Count: (budget + credit.MaxOverdraft) / (4 * kib), Messages: 1, Size: 8}) // each is charged more than that
 	}
 	onMedia(t, func(t *testing.T, host lab.Host) {
 		host = host.With("FI_LOG_LEVEL=", "WEFT_LINGER=1ms", fmt.Sprint("WEFT_UNMATCHED_BUDGET=", budget))
