@@ -183,6 +183,9 @@ func (s *Paths) Describe() []PathInfo {
 	return infos
 }
 
+// Listed is how many paths Describe lists.
+func (s *Paths) Listed() int { return len(s.history.list) }
+
 // Counts sums up every path that there has been.
 func (s *Paths) Counts() Counts {
 	counts := s.history.dropped

@@ -186,7 +186,7 @@ func (p *Peer) release() {
 // remains is an upper bound on the memory that the peer takes once it is released.
 func (p *Peer) remains() int {
 	const peerSize, pathSize, railSize = 3 << 10, 1 << 10, 256
-	return peerSize + len(p.paths.Describe())*pathSize + len(p.paths.Connector.Addr.Rails)*railSize + 4*len(p.err.Error())
+	return peerSize + p.paths.Listed()*pathSize + len(p.paths.Connector.Addr.Rails)*railSize + 4*len(p.err.Error())
 }
 
 // peerEvents is a Peer as the parts below see it: their failover.Owner and schedule.Flusher.
