@@ -21,14 +21,18 @@ import (
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
+func seededScript(seed byte, length int) []byte {
+	script := make([]byte, length)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(script)
+	return script
+}
+
 // FuzzEndpoint has a busy endpoint's peer send frames in a senseless order. Whatever
 // comes of that, memory stays bounded, no buffer is touched without the right to,
 // every operation ends and Close returns.
 func FuzzEndpoint(f *testing.F) {
 	for seed := range byte(32) {
-		script := make([]byte, 200)
-		_, _ = rand.NewChaCha8([32]byte{seed}).Read(script)
-		f.Add(seed, seed%3 == 0, script)
+		f.Add(seed, seed%3 == 0, seededScript(seed, 200))
 	}
 	f.Fuzz(func(t *testing.T, seed byte, lossless bool, script []byte) {
 		const mostSteps = 200

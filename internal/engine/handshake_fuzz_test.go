@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -23,9 +22,7 @@ import (
 // dialler and as the acceptor. Every operation ends, and Close returns.
 func FuzzHandshakes(f *testing.F) {
 	for seed := range byte(32) {
-		script := make([]byte, 400)
-		_, _ = rand.NewChaCha8([32]byte{seed}).Read(script)
-		f.Add(seed, script)
+		f.Add(seed, seededScript(seed, 400))
 	}
 	f.Fuzz(func(t *testing.T, seed byte, script []byte) {
 		const mostSteps = 200
