@@ -58,7 +58,7 @@ func (h *health) Ping(now time.Duration) { h.pinging, h.pingedAt = true, now }
 // Pinging reports whether a ping is unanswered.
 func (h *health) Pinging() bool { return h.pinging }
 
-// Pong records the answer. Skip it on to the peer's other connections with Overtake.
+// Pong records the answer. Pass it on to the peer's other connections with Overtake.
 func (h *health) Pong(now time.Duration) {
 	if !h.pinging {
 		return
