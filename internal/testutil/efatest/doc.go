@@ -24,7 +24,8 @@
 // close.
 //
 // UD queue pairs, unsolicited writes, wide work entries and GPU memory are not
-// modelled. Nor is the limit on locked memory, for which see [Device.Refuse].
+// modelled, nor are most calls that package rdma never makes. Nor is the limit on
+// locked memory, for which see [Device.Refuse].
 package efatest
 
 // T is the part of [testing.TB] that the stand-in needs.

@@ -63,8 +63,7 @@ struct send_entry {
 
 struct receive_entry {
 	uint64_t id;
-	uint32_t count;
-	struct range local[MAX_RECV_SGE];
+	struct range local;
 };
 
 struct completion {

@@ -69,9 +69,13 @@ void replace_cq(struct end *end, struct ibv_cq *cq) {
 }
 
 struct ibv_ah *handle_to(const struct end *from, const struct end *to) {
-	struct ibv_ah_attr attr = {.port_num = 1, .is_global = 1};
-	EXPECT(ibv_query_gid(to->context, 1, 0, &attr.grh.dgid), 0);
-	return ibv_create_ah(from->pd, &attr);
+	struct ibv_gid_entry entry;
+	EXPECT(ibv_query_gid_table(to->context, &entry, 1, 0), 1);
+	return ibv_create_ah(from->pd, &(struct ibv_ah_attr){.port_num = 1, .is_global = 1, .grh.dgid = entry.gid});
+}
+
+struct ibv_mr *region(struct ibv_pd *pd, void *addr, size_t length, unsigned access) {
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
 static void open_end(struct end *end, struct ibv_device *device) {
@@ -82,7 +86,7 @@ static void open_end(struct end *end, struct ibv_device *device) {
 	unsigned access = IBV_ACCESS_LOCAL_WRITE;
 	if (has(EFADV_DEVICE_ATTR_CAPS_RDMA_READ)) access |= IBV_ACCESS_REMOTE_READ;
 	if (has(CAPS_WRITE)) access |= IBV_ACCESS_REMOTE_WRITE;
-	EXPECT(!(end->mr = ibv_reg_mr(end->pd, end->memory, MEMORY, access)), false);
+	EXPECT(!(end->mr = region(end->pd, end->memory, MEMORY, access)), false);
 	replace_cq(end, ibv_create_cq(end->context, 2 * DEPTH, NULL, NULL, 0));
 }
 

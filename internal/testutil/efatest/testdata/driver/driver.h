@@ -52,6 +52,7 @@ void make_ready(struct ibv_qp *, uint32_t qkey, int rnr_retry); // a negative co
 void replace_qp(struct end *, uint32_t qkey, int rnr_retry);
 void replace_cq(struct end *, struct ibv_cq *);
 struct ibv_ah *handle_to(const struct end *from, const struct end *to);
+struct ibv_mr *region(struct ibv_pd *, void *addr, size_t length, unsigned access);
 void close_end(struct end *);
 
 struct ibv_sge span(const struct end *, size_t offset, uint32_t length);

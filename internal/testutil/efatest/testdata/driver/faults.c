@@ -124,7 +124,7 @@ SCENE(region_in_use_by_receive) {
 
 SCENE(region_unmapped) {
 	a.memory = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	a.mr = ibv_reg_mr(a.pd, a.memory, 4096, 0);
+	a.mr = region(a.pd, a.memory, 4096, 0);
 	munmap(a.memory, 4096);
 	send_and_wait();
 }

@@ -99,7 +99,7 @@ SCENE(errors) {
 	fails(send_from(&a, 0, small), 9, IBV_WC_REM_INV_RD_REQ_ERR);
 	a.qpn--;
 
-	struct ibv_mr *closed = ibv_reg_mr(b.pd, b.memory, 8, IBV_ACCESS_LOCAL_WRITE), *fixed = ibv_reg_mr(a.pd, a.memory, 8, 0);
+	struct ibv_mr *closed = region(b.pd, b.memory, 8, IBV_ACCESS_LOCAL_WRITE), *fixed = region(a.pd, a.memory, 8, 0);
 	fails(read_into(&a, small, closed->rkey, b.memory), 7, IBV_WC_REM_ACCESS_ERR);
 	fails(read_into(&a, small, b.mr->rkey + 9, b.memory), 7, IBV_WC_REM_ACCESS_ERR);
 	fails(read_into(&a, small, b.mr->rkey, b.memory + MEMORY - 7), 7, IBV_WC_REM_ACCESS_ERR);
@@ -145,8 +145,9 @@ SCENE(senders) {
 	replace_cq(&b, ibv_cq_ex_to_cq(cq));
 	EXPECT(cq->read_byte_len, NULL);
 	struct efadv_ah_attr handle;
-	union ibv_gid got, want;
-	EXPECT(efadv_query_ah(b.ah, &handle, sizeof handle) || ibv_query_gid(a.context, 1, 0, &want), 0);
+	union ibv_gid got;
+	struct ibv_gid_entry want;
+	EXPECT(efadv_query_ah(b.ah, &handle, sizeof handle) || ibv_query_gid_table(a.context, &want, 1, 0) != 1, 0);
 	for (int known = 1; known >= 0; known--) {
 		if (!known) EXPECT(ibv_destroy_ah(b.ah), 0);
 		EXPECT(receive(&b, 0, span(&b, 0, 8)) || send_from(&a, 0, span(&a, 0, 8)), 0);
@@ -157,7 +158,7 @@ SCENE(senders) {
 		EXPECT(ibv_next_poll(cq), ENOENT);
 		ibv_end_poll(cq);
 	}
-	EXPECT(memcmp(&got, &want, sizeof got), 0);
+	EXPECT(memcmp(&got, &want.gid, sizeof got), 0);
 }
 
 SCENE(poison_and_leftovers) {

@@ -42,17 +42,6 @@ struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 	return efa->driver_qp_type == EFADV_QP_DRIVER_TYPE_SRD ? standin_create_qp(context, attr) : refuse(EOPNOTSUPP);
 }
 
-struct ibv_qp *efadv_create_driver_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint32_t type) {
-	struct ibv_qp_init_attr_ex extended = {
-		.qp_context = attr->qp_context, .send_cq = attr->send_cq, .recv_cq = attr->recv_cq, .srq = attr->srq, .cap = attr->cap,
-		.qp_type = attr->qp_type, .sq_sig_all = attr->sq_sig_all, .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd,
-	};
-	struct efadv_qp_init_attr efa = {.driver_qp_type = type};
-	struct ibv_qp *qp = efadv_create_qp_ex(pd->context, &extended, &efa, sizeof efa);
-	if (qp) attr->cap = extended.cap;
-	return qp;
-}
-
 int efadv_query_ah(struct ibv_ah *ah, struct efadv_ah_attr *attr, uint32_t size) {
 	if (size < offsetof(struct efadv_ah_attr, reserved)) return EINVAL;
 	memset(attr, 0, size);

@@ -6,9 +6,7 @@
 #include "library.h"
 
 static int check_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr) {
-	uint32_t mask = since(context, CQ_FLAGS_SINCE) ? IBV_CQ_INIT_ATTR_MASK_FLAGS : 0;
-	if (attr->comp_mask & ~mask || attr->wc_flags & ~IBV_WC_STANDARD_FLAGS) return EOPNOTSUPP;
-	if (attr->comp_mask && attr->flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) return EOPNOTSUPP;
+	if (attr->comp_mask || attr->wc_flags & ~IBV_WC_STANDARD_FLAGS) return EOPNOTSUPP;
 	if (attr->channel && since(context, NOTIFIES_SINCE) && !can(context, CAN_NOTIFY)) return EOPNOTSUPP;
 	if (attr->cqe < 1 || attr->cqe > MAX_CQ_DEPTH || attr->comp_vector >= (uint32_t)context->num_comp_vectors) return EINVAL;
 	return attr->channel && attr->channel->context != context ? EINVAL : 0;

@@ -70,10 +70,6 @@ int ibv_query_port(struct ibv_context *context, uint8_t number, struct _compat_i
 	return query_port(context, number, (struct ibv_port_attr *)attr, offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
-static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr) {
-	return standin_create_cq(context, attr, false);
-}
-
 struct ibv_context *ibv_open_device(struct ibv_device *ibv) {
 	struct device *device = (struct device *)ibv;
 	struct reply reply;
@@ -91,7 +87,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *ibv) {
 	*context = (struct context){
 		.profile = reply.profile,
 		.socket = socket,
-		.verbs = {.sz = sizeof context->verbs, .query_port = query_port, .create_cq_ex = create_cq_ex},
+		.verbs = {.sz = sizeof context->verbs, .query_port = query_port},
 	};
 	context->verbs.context = (struct ibv_context){
 		.device = ibv, .cmd_fd = socket, .async_fd = events[0], .num_comp_vectors = 1, .abi_compat = __VERBS_ABI_IS_EXTENDED,
@@ -122,21 +118,10 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr) 
 	return call(context, (struct command){.call = QUERY_DEVICE}, NULL);
 }
 
-int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry, uint32_t flags, size_t size) {
-	if (port != 1 || index != 0 || flags || size < sizeof *entry) return EINVAL;
-	*entry = (struct ibv_gid_entry){.port_num = 1, .gid_type = IBV_GID_TYPE_IB};
-	gid_of(((struct device *)context->device)->index, entry->gid.raw);
-	return call(context, (struct command){.call = QUERY_GID}, NULL);
-}
-
 ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t room, uint32_t flags, size_t size) {
-	int error = room ? _ibv_query_gid_ex(context, 1, 0, entries, flags, size) : EINVAL;
+	if (!room || flags || size < sizeof *entries) return -EINVAL;
+	*entries = (struct ibv_gid_entry){.port_num = 1, .gid_type = IBV_GID_TYPE_IB};
+	gid_of(((struct device *)context->device)->index, entries->gid.raw);
+	int error = call(context, (struct command){.call = QUERY_GID}, NULL);
 	return error ? -error : 1;
-}
-
-int ibv_query_gid(struct ibv_context *context, uint8_t port, int index, union ibv_gid *gid) {
-	struct ibv_gid_entry entry;
-	if ((errno = ibv_query_gid_ex(context, port, index, &entry, 0))) return -1;
-	*gid = entry.gid;
-	return 0;
 }

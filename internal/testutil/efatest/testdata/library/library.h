@@ -10,9 +10,8 @@
 
 #include "../abi.h"
 
-// These are macros over the functions that this library defines.
+// This is a macro over the function that this library defines.
 #undef ibv_query_port
-#undef ibv_reg_mr
 
 #define CONTAINER(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
@@ -25,7 +24,6 @@ enum {
 	UNKNOWN_PEER_SINCE = 52,
 	UNREACHABLE_SINCE = 55,
 	CLAMPS_RECEIVES_SINCE = 57,
-	CQ_FLAGS_SINCE = 60,
 	FEATURE_MISMATCH_SINCE = 62,
 	CURRENT = 65,
 };

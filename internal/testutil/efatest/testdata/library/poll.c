@@ -104,15 +104,8 @@ static struct ibv_wc current(struct ibv_cq_ex *ex) {
 	return describe((struct cq *)ex);
 }
 
-static enum ibv_wc_opcode read_opcode(struct ibv_cq_ex *ex) { return current(ex).opcode; }
-static uint32_t read_vendor_err(struct ibv_cq_ex *ex) { return current(ex).vendor_err; }
-static unsigned read_wc_flags(struct ibv_cq_ex *ex) { return current(ex).wc_flags; }
-static uint32_t read_byte_len(struct ibv_cq_ex *ex) { return current(ex).byte_len; }
-static __be32 read_imm_data(struct ibv_cq_ex *ex) { return current(ex).imm_data; }
-static uint32_t read_qp_num(struct ibv_cq_ex *ex) { return current(ex).qp_num; }
 static uint32_t read_src_qp(struct ibv_cq_ex *ex) { return current(ex).src_qp; }
 static uint32_t read_slid(struct ibv_cq_ex *ex) { return current(ex).slid; }
-static uint8_t read_zero(struct ibv_cq_ex *ex) { return 0; }
 
 static int read_sgid(struct efadv_cq *efadv, union ibv_gid *gid) {
 	struct cq *cq = CONTAINER(efadv, struct cq, efadv);
@@ -121,21 +114,13 @@ static int read_sgid(struct efadv_cq *efadv, union ibv_gid *gid) {
 	return 0;
 }
 
-// Readers that were not asked for stay NULL.
+// Readers that were not asked for, or are not modelled, stay NULL.
 void offer_readers(struct cq *cq, uint64_t fields, bool with_sgid) {
 	struct ibv_cq_ex *ex = &cq->ex;
 	ex->start_poll = start_poll;
 	ex->next_poll = next_poll;
 	ex->end_poll = end_poll;
-	ex->read_opcode = read_opcode;
-	ex->read_vendor_err = read_vendor_err;
-	ex->read_wc_flags = read_wc_flags;
-	if (fields & IBV_WC_EX_WITH_BYTE_LEN) ex->read_byte_len = read_byte_len;
-	if (fields & IBV_WC_EX_WITH_IMM) ex->read_imm_data = read_imm_data;
-	if (fields & IBV_WC_EX_WITH_QP_NUM) ex->read_qp_num = read_qp_num;
 	if (fields & IBV_WC_EX_WITH_SRC_QP) ex->read_src_qp = read_src_qp;
 	if (fields & IBV_WC_EX_WITH_SLID) ex->read_slid = read_slid;
-	if (fields & IBV_WC_EX_WITH_SL) ex->read_sl = read_zero;
-	if (fields & IBV_WC_EX_WITH_DLID_PATH_BITS) ex->read_dlid_path_bits = read_zero;
 	if (with_sgid) cq->efadv.wc_read_sgid = read_sgid;
 }

@@ -35,10 +35,6 @@ static void build(struct ibv_qp_ex *ex, struct send_entry request) {
 
 static void wr_send(struct ibv_qp_ex *ex) { build(ex, (struct send_entry){.operation = SEND}); }
 
-static void wr_send_imm(struct ibv_qp_ex *ex, __be32 immediate) {
-	build(ex, (struct send_entry){.operation = SEND, .has_immediate = true, .immediate = immediate});
-}
-
 static void wr_read(struct ibv_qp_ex *ex, uint32_t key, uint64_t addr) {
 	build(ex, (struct send_entry){.operation = READ, .remote = {.addr = addr, .key = key}});
 }
@@ -78,19 +74,14 @@ static void append_inline(struct qp *qp, const void *data, size_t length) {
 	request->is_inline = true;
 }
 
-// start_inline forgets the data of an earlier setter, as the real library does.
-static void start_inline(struct qp *qp) {
+// set_inline forgets the data of an earlier setter, as the real library does.
+static void set_inline(struct ibv_qp_ex *ex, void *data, size_t length) {
+	struct qp *qp = (struct qp *)ex;
 	if (qp->batch_error) return;
 	newest(qp)->count = 0;
 	if (newest(qp)->operation != SEND) qp->batch_error = EINVAL;
+	append_inline(qp, data, length);
 }
-
-static void set_inline_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_data_buf *list) {
-	start_inline((struct qp *)ex);
-	for (size_t i = 0; i < count; i++) append_inline((struct qp *)ex, list[i].addr, list[i].length);
-}
-
-static void set_inline(struct ibv_qp_ex *ex, void *data, size_t length) { set_inline_list(ex, 1, &(struct ibv_data_buf){data, length}); }
 
 static void set_address(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey) {
 	struct qp *qp = (struct qp *)ex;
@@ -131,7 +122,7 @@ static int wr_complete(struct ibv_qp_ex *ex) {
 	return error;
 }
 
-// Builders that were not asked for stay NULL.
+// Builders that were not asked for, or are not modelled, stay NULL.
 void offer_builders(struct qp *qp, uint64_t operations) {
 	struct ibv_qp_ex *ex = &qp->ex;
 	ex->wr_start = wr_start;
@@ -141,9 +132,7 @@ void offer_builders(struct qp *qp, uint64_t operations) {
 	ex->wr_set_sge = set_sge;
 	ex->wr_set_sge_list = set_sge_list;
 	ex->wr_set_inline_data = set_inline;
-	ex->wr_set_inline_data_list = set_inline_list;
 	if (operations & IBV_QP_EX_WITH_SEND) ex->wr_send = wr_send;
-	if (operations & IBV_QP_EX_WITH_SEND_WITH_IMM) ex->wr_send_imm = wr_send_imm;
 	if (operations & IBV_QP_EX_WITH_RDMA_READ) ex->wr_rdma_read = wr_read;
 	if (operations & IBV_QP_EX_WITH_RDMA_WRITE) ex->wr_rdma_write = wr_write;
 	if (operations & IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM) ex->wr_rdma_write_imm = wr_write_imm;
@@ -179,15 +168,11 @@ static int post_one_receive(struct qp *qp, const struct ibv_recv_wr *wr) {
 	struct ibv_qp *ibv = &qp->ex.qp_base;
 	if (ibv->state == IBV_QPS_RESET || ibv->state == IBV_QPS_ERR || (uint32_t)wr->num_sge > qp->cap.max_recv_sge) return EINVAL;
 	if (qp->rings->receives_posted - qp->receives_polled == qp->cap.max_recv_wr) return ENOMEM;
-	if (wr->num_sge == 0) violation("a receive has no buffer, so the real device would never hear of it");
+	if (wr->num_sge != 1) violation("a receive has no buffer, or several");
 
-	struct receive_entry *receive = receive_at(qp->rings, qp->rings->receives_posted);
-	*receive = (struct receive_entry){.id = wr->wr_id, .count = wr->num_sge};
-	for (int i = 0; i < wr->num_sge; i++) {
-		struct range *range = &receive->local[i];
-		*range = range_of(&wr->sg_list[i]);
-		if (range->length > UINT16_MAX) range->length = since(ibv->context, CLAMPS_RECEIVES_SINCE) ? UINT16_MAX : (uint16_t)range->length;
-	}
+	struct range local = range_of(wr->sg_list);
+	if (local.length > UINT16_MAX) local.length = since(ibv->context, CLAMPS_RECEIVES_SINCE) ? UINT16_MAX : (uint16_t)local.length;
+	*receive_at(qp->rings, qp->rings->receives_posted) = (struct receive_entry){wr->wr_id, local};
 	qp->rings->receives_posted++;
 	return 0;
 }

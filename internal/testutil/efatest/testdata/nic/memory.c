@@ -46,7 +46,7 @@ static bool uses_key(struct qp *qp, uint32_t key) {
 		if (!work->request.is_inline && names_key(work->request.local, work->request.count, key)) return true;
 	if (qp->state == IBV_QPS_ERR) return false;
 	for (uint32_t i = qp->receives_taken; i != qp->rings->receives_posted; i++)
-		if (names_key(receive_at(qp->rings, i)->local, receive_at(qp->rings, i)->count, key)) return true;
+		if (receive_at(qp->rings, i)->local.key == key) return true;
 	return false;
 }
 

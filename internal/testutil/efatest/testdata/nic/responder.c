@@ -21,23 +21,18 @@ static struct completion *take_receive(struct qp *target, const struct work *wor
 	return &notice->result;
 }
 
-static enum status scatter(struct qp *target, const struct receive_entry *receive, uint8_t *from, uint32_t left) {
-	for (uint32_t i = 0; i < receive->count; i++) {
-		uint32_t part = left < receive->local[i].length ? left : receive->local[i].length;
-		uint64_t addr;
-		if (!locate(target, receive->local[i], IBV_ACCESS_LOCAL_WRITE, &addr)) return BAD_LKEY;
-		if (!dma_write(target->owner, addr, from, part)) return FLUSHED;
-		from += part;
-		left -= part;
-	}
-	return left ? TOO_LONG : OK;
+static enum status fill(struct qp *target, struct range into, const struct work *work) {
+	uint64_t addr;
+	if (!locate(target, into, IBV_ACCESS_LOCAL_WRITE, &addr)) return BAD_LKEY;
+	if (!dma_write(target->owner, addr, work->payload, work->length < into.length ? work->length : into.length)) return FLUSHED;
+	return work->length > into.length ? TOO_LONG : OK;
 }
 
 static enum status accept_send(struct qp *target, const struct work *work) {
 	struct receive_entry receive;
 	struct completion *result = take_receive(target, work, &receive);
 	if (!result) return NOT_READY;
-	switch (result->status = scatter(target, &receive, work->payload, work->length)) {
+	switch (result->status = fill(target, receive.local, work)) {
 	case OK: return OK;
 	case TOO_LONG: return RECEIVE_TOO_SHORT;
 	case FLUSHED: return BAD_QPN; // its program has just died
