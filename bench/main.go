@@ -6,7 +6,6 @@
 package main
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -17,19 +16,17 @@ import (
 	"github.com/weft-fabric/weft/bench/internal/harness"
 )
 
-func main() { harness.Check(run()) }
-
 var allParts = []string{"headline", "rotating", "sizes", "programs"}
 
 type options struct {
-	programs
-	media  []string
-	rounds int
-	scale  float64
-	charts string
+	weft, peer string // the commands that take the figures
+	media      []string
+	rounds     int
+	scale      float64
+	charts     string
 }
 
-func run() error {
+func main() {
 	var o options
 	flag.StringVar(&o.weft, "weft", "bin/weft", "the weft `command`")
 	flag.StringVar(&o.peer, "peer", "bench/peers/peer", "the `script` that runs the others")
@@ -39,53 +36,33 @@ func run() error {
 	media := flag.String("media", strings.Join(allMedia, ","), "the media to measure")
 	parts := flag.String("parts", strings.Join(allParts, ","), "the tables to make")
 	names := flag.String("cases", "", "make one table instead, of some of "+strings.Join(caseNames(), ","))
-	if err := harness.Parse(flag.CommandLine, os.Args[1:], "rounds", "scale"); err != nil {
-		return err
-	}
+	harness.Check(harness.Parse(flag.CommandLine, os.Args[1:], "rounds", "scale"))
 	o.media = harness.Must(harness.Choose("medium", *media, allMedia))
 	if *names != "" {
-		return o.compare(harness.Must(chooseCases(*names)))
+		fmt.Print(table(o.measureCases(harness.Must(chooseCases(*names)))))
+		return
 	}
 	for _, part := range harness.Must(harness.Choose("part", *parts, allParts)) {
 		fmt.Printf("\n## %s\n\n", part)
-		if err := o.measurePart(part); err != nil {
-			return err
-		}
+		o.measurePart(part)
 	}
-	return nil
 }
 
-func (o options) measurePart(part string) error {
+func (o options) measurePart(part string) {
 	switch part {
 	case "headline":
-		return o.compare(headline)
+		fmt.Print(table(o.measureCases(headline)))
 	case "rotating":
-		return o.compare(rotating)
+		fmt.Print(table(o.measureCases(rotating)))
 	case "sizes":
-		return o.compareSizes()
+		rows := o.measureCases(sweep())
+		fmt.Print(sizeTable(rows))
+		for _, medium := range o.media {
+			harness.Check(os.WriteFile(filepath.Join(o.charts, medium+".svg"), sizeChart(rows, medium).SVG(), 0o666))
+		}
+	case "programs":
+		cmd := exec.Command("go", "run", "./bench/programs", "-media", strings.Join(o.media, ","))
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		harness.Check(cmd.Run())
 	}
-	cmd := exec.Command("go", "run", "./bench/programs", "-media", strings.Join(o.media, ","))
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	return cmd.Run()
-}
-
-func (o options) compare(cases []benchCase) error {
-	rows := rowsOf(o.media, cases)
-	if err := o.fill(rows, o.rounds, o.scale); err != nil {
-		return err
-	}
-	_, err := fmt.Print(table(rows))
-	return err
-}
-
-func (o options) compareSizes() error {
-	rows := rowsOf(o.media, sweep())
-	if err := o.fill(rows, o.rounds, o.scale); err != nil {
-		return err
-	}
-	_, err := fmt.Print(sizeTable(rows))
-	for _, medium := range o.media {
-		err = errors.Join(err, os.WriteFile(filepath.Join(o.charts, medium+".svg"), sizeChart(rows, medium).SVG(), 0o666))
-	}
-	return err
 }

@@ -28,57 +28,48 @@ type row struct {
 	figures [2][]float64
 }
 
-// A contender returns the microseconds that one collective takes.
-type contender func(r *row, least time.Duration) (float64, error)
-
 func main() {
 	if len(os.Args) == 4 && os.Args[1] == rankVerb {
-		runRank(harness.Must(strconv.Atoi(os.Args[2])), harness.Must(strconv.ParseFloat(os.Args[3], 64)))
+		runRank(harness.Must(strconv.Atoi(os.Args[2])), harness.Figure(os.Args[3]))
 		return
 	}
-	harness.Check(compare())
-}
-
-func compare() error {
 	cache, _ := os.UserCacheDir() // without one, the default is relative
 	prefix := flag.String("mpich", filepath.Join(cache, "weft-mpich"), "the `prefix` at which MPICH is, or is to be installed")
 	rounds := flag.Int("rounds", 5, "how many times to take each figure")
 	least := flag.Duration("time", 200*time.Millisecond, "the least time over which to take a figure")
 	counts := flag.String("ranks", "2,8", "the numbers of ranks to measure")
 	harness.Check(harness.Parse(flag.CommandLine, os.Args[1:], "rounds", "time"))
-	rows := harness.Must(rowsFor(*counts))
-	theirs := harness.Must(buildMPICH(*prefix))
-	defer theirs.remove()
+	rows, theirs := rowsFor(*counts), buildMPICH(*prefix)
 
-	contenders := [2]contender{measureWeft, theirs.measure}
+	contenders := [2]func(*row, time.Duration) float64{measureWeft, theirs.measure}
 	for round := range *rounds {
 		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, *rounds)
 		for _, r := range rows {
 			for turn := range contenders {
 				who := (round + turn) % len(contenders) // nobody always goes first
-				figure, err := contenders[who](r, *least)
-				if err != nil {
-					return fmt.Errorf("%s on %d ranks: %w", r.title(), r.ranks, err)
-				}
-				r.figures[who] = append(r.figures[who], figure)
+				r.figures[who] = append(r.figures[who], contenders[who](r, *least))
 			}
 		}
 	}
-	_, err := fmt.Print(table(rows))
-	return err
+	fmt.Println("| Ranks | Collective | Weft, µs | MPICH, µs | Weft ÷ MPICH |\n|--:|---|--:|--:|--:|")
+	for _, r := range rows {
+		ours, theirs := stats.Median(r.figures[0]), stats.Median(r.figures[1])
+		fmt.Printf("| %d | %s | %.2f | %.2f | %.3g× |\n", r.ranks, r.title(), ours, theirs, ours/theirs)
+	}
+	fmt.Println("\nMedians. Weft is ahead where the ratio is below 1.")
 }
 
-func rowsFor(counts string) (rows []*row, err error) {
+func rowsFor(counts string) (rows []*row) {
 	for word := range strings.SplitSeq(counts, ",") {
 		count, err := strconv.Atoi(strings.TrimSpace(word))
 		if err != nil || count < 2 {
-			return nil, fmt.Errorf("-ranks takes numbers from 2 up, not %q", word)
+			harness.Check(fmt.Errorf("-ranks takes numbers from 2 up, not %q", word))
 		}
 		for _, bytes := range []int{0, 8, 1 << 20} {
 			rows = append(rows, &row{ranks: count, bytes: bytes})
 		}
 	}
-	return rows, nil
+	return rows
 }
 
 func (r *row) title() string {
@@ -89,15 +80,4 @@ func (r *row) title() string {
 		return fmt.Sprintf("allreduce of %d bytes", r.bytes)
 	}
 	return fmt.Sprintf("allreduce of %d MiB", r.bytes>>20)
-}
-
-func table(rows []*row) string {
-	var text strings.Builder
-	text.WriteString("| Ranks | Collective | Weft, µs | MPICH, µs | Weft ÷ MPICH |\n|--:|---|--:|--:|--:|\n")
-	for _, r := range rows {
-		ours, theirs := stats.Median(r.figures[0]), stats.Median(r.figures[1])
-		fmt.Fprintf(&text, "| %d | %s | %.2f | %.2f | %.3g× |\n", r.ranks, r.title(), ours, theirs, ours/theirs)
-	}
-	text.WriteString("\nMedians. Weft is ahead where the ratio is below 1.\n")
-	return text.String()
 }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weft-fabric/weft/bench/internal/harness"
 )
 
 const mpichPackage = "mpich=5.0.2"
@@ -20,40 +22,22 @@ var loopInC string
 // mpich is the C loop, built against an installation of MPICH.
 type mpich struct{ launcher, program string }
 
-func buildMPICH(prefix string) (*mpich, error) {
+// buildMPICH installs MPICH if need be, and puts the program in bin.
+func buildMPICH(prefix string) mpich {
 	launcher, lib := filepath.Join(prefix, "bin", "mpiexec.hydra"), filepath.Join(prefix, "lib")
 	if _, err := os.Stat(launcher); err != nil {
-		if err := runToStderr(exec.Command("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", mpichPackage)); err != nil {
-			return nil, fmt.Errorf("%s has no MPICH, and installing it failed: %w", prefix, err)
-		}
+		harness.Output(exec.Command("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", mpichPackage))
 	}
-	dir, err := os.MkdirTemp("", "weft-collectives-")
-	if err != nil {
-		return nil, err
-	}
-	m := &mpich{launcher, filepath.Join(dir, "loop")}
-	gcc := exec.Command("gcc", "-O2", "-Wall", "-Wextra", "-o", m.program, "-x", "c", "-",
+	program := harness.Must(filepath.Abs("bin/mpi-loop"))
+	harness.Check(os.MkdirAll(filepath.Dir(program), 0o777))
+	gcc := exec.Command("gcc", "-O2", "-Wall", "-Wextra", "-o", program, "-x", "c", "-",
 		"-I", filepath.Join(prefix, "include"), "-L", lib, "-Wl,-rpath,"+lib, "-lmpi")
 	gcc.Stdin = strings.NewReader(loopInC)
-	if err := runToStderr(gcc); err != nil {
-		m.remove()
-		return nil, err
-	}
-	return m, nil
+	harness.Output(gcc)
+	return mpich{launcher, program}
 }
 
-// runToStderr keeps a command's output out of the table.
-func runToStderr(cmd *exec.Cmd) error {
-	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("%s: %w", cmd.Args[0], err)
-	}
-	return nil
-}
-
-func (m *mpich) remove() { os.RemoveAll(filepath.Dir(m.program)) }
-
-func (m *mpich) measure(r *row, least time.Duration) (float64, error) {
+func (m mpich) measure(r *row, least time.Duration) float64 {
 	args := []string{"-launcher", "fork", "-hosts", "localhost", "-iface", "lo", "-n", strconv.Itoa(r.ranks)}
 	if cpus := r.cpus(); cpus != nil {
 		list := strings.ReplaceAll(strings.Trim(fmt.Sprint(cpus), "[]"), " ", ",")
@@ -62,10 +46,6 @@ func (m *mpich) measure(r *row, least time.Duration) (float64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, m.launcher, append(append(args, m.program), r.arguments(least)...)...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "UCX_NET_DEVICES=lo", "FI_TCP_IFACE=lo"), os.Stderr
-	output, err := cmd.Output()
-	if err != nil {
-		return 0, fmt.Errorf("%v: %w", cmd, err)
-	}
-	return strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
+	cmd.Env = append(os.Environ(), "UCX_NET_DEVICES=lo", "FI_TCP_IFACE=lo")
+	return harness.Figure(harness.Output(cmd))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weft-fabric/weft/bench/internal/harness"
@@ -33,12 +32,8 @@ func (r *row) cpus() []int {
 	return allowed[:r.ranks]
 }
 
-func measureWeft(r *row, least time.Duration) (float64, error) {
-	output, err := harness.RunRanks(r.ranks, r.cpus(), append([]string{rankVerb}, r.arguments(least)...)...)
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseFloat(strings.TrimSpace(output), 64)
+func measureWeft(r *row, least time.Duration) float64 {
+	return harness.Figure(harness.RunRanks(r.ranks, r.cpus(), append([]string{rankVerb}, r.arguments(least)...)...))
 }
 
 func runRank(bytes int, least float64) {

@@ -17,17 +17,17 @@ import (
 
 // A study is some lines of the table. Both sides run it.
 type study struct {
-	name             string
-	pinned, unpinned bool
-	run              func(*side)
+	name string
+	pin  []bool // one for each run
+	run  func(*side)
 }
 
 var studies = []study{
-	{"tails", false, true, tails},
-	{"goroutines", true, true, goroutines},
-	{"clutter", true, false, clutter},
-	{"overlap", true, true, overlap},
-	{"scaling", false, true, scaling},
+	{"tails", []bool{false}, tails},
+	{"goroutines", []bool{true, false}, goroutines},
+	{"clutter", []bool{true}, clutter},
+	{"overlap", []bool{true, false}, overlap},
+	{"scaling", []bool{false}, scaling},
 }
 
 func main() { harness.Check(run(os.Args[1:], os.Stdout)) }
@@ -49,21 +49,13 @@ func run(args []string, out io.Writer) error {
 	fmt.Fprint(out, "| Medium | Cores | Case | Figure | Against | Ratio |\n|---|---|---|--:|--:|--:|\n")
 	for _, name := range harness.Must(harness.Choose("study", *chosen, names)) {
 		for medium := range strings.SplitSeq(*media, ",") {
-			if err := launch(studies[slices.Index(names, name)], medium, *scale, out); err != nil {
-				return fmt.Errorf("%s on %s: %w", name, medium, err)
+			args := []string{"-studies", name, "-media", medium, "-scale", fmt.Sprint(*scale)}
+			for _, pin := range studies[slices.Index(names, name)].pin {
+				if err := pair.Launch(args, pin, out); err != nil {
+					return fmt.Errorf("%s on %s: %w", name, medium, err)
+				}
 			}
 		}
 	}
 	return nil
-}
-
-func launch(s study, medium string, scale float64, out io.Writer) (err error) {
-	args := []string{"-studies", s.name, "-media", medium, "-scale", fmt.Sprint(scale)}
-	if s.pinned {
-		err = pair.Launch(args, true, out)
-	}
-	if s.unpinned && err == nil {
-		err = pair.Launch(args, false, out)
-	}
-	return err
 }

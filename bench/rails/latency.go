@@ -19,8 +19,12 @@ const (
 
 // latency compares a pair of processes that has two rails with one that has one.
 func latency(t *runner) []row {
-	network, cores := lab.NewNetwork(t, "max", "max"), t.twoCores()
-	hostA, hostB := network.A.Under("taskset", "-c", cores[0]), network.B.Under("taskset", "-c", cores[1])
+	first, second, err := bench.FirstCPUs()
+	if err != nil || first == second {
+		t.Fatalf("measuring latency needs two cores")
+	}
+	network := lab.NewNetwork(t, "max", "max")
+	hostA, hostB := network.A.Under("taskset", "-c", strconv.Itoa(first)), network.B.Under("taskset", "-c", strconv.Itoa(second))
 	const firstRail = "WEFT_RAILS=rail0"
 	oneA, oneB := t.connect(hostA.With(firstRail), hostB.With(firstRail), 1)
 	twoA, twoB := t.connect(hostA, hostB, 2)
@@ -34,14 +38,6 @@ func latency(t *runner) []row {
 	}
 	return []row{{"8-byte latency, two rails against one", "within 5%", fmt.Sprintf(
 		"%.2f µs against %.2f µs: %+.1f%%", stats.Median(two), stats.Median(one), 100*(stats.Median(two)/stats.Median(one)-1))}}
-}
-
-func (t *runner) twoCores() []string {
-	first, second, err := bench.FirstCPUs()
-	if err != nil || first == second {
-		t.Fatalf("measuring latency needs two cores")
-	}
-	return []string{strconv.Itoa(first), strconv.Itoa(second)}
 }
 
 func oneWayMicros(a, b *lab.Process) float64 {

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
@@ -47,14 +48,8 @@ func main() {
 	rows := flag.String("rows", strings.Join(all, ","), "the experiments to run")
 	flag.IntVar(&s.rounds, "rounds", 5, "measurements behind each median")
 	flag.DurationVar(&s.span, "span", 1500*time.Millisecond, "length of each measurement of bandwidth")
-	flag.Parse()
-
-	chosen := strings.Split(*rows, ",")
-	unknown := func(name string) bool { return !slices.Contains(all, name) }
-	if slices.ContainsFunc(chosen, unknown) || s.rounds < 1 || s.span <= 0 || flag.NArg() > 0 {
-		flag.Usage()
-		os.Exit(2)
-	}
+	harness.Check(harness.Parse(flag.CommandLine, os.Args[1:], "rounds", "span"))
+	chosen := harness.Must(harness.Choose("experiment", *rows, all))
 	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ok := report(interrupted, os.Stdout, chosen, s)
 	stop()
@@ -75,7 +70,7 @@ func report(ctx context.Context, out io.Writer, chosen []string, s settings) boo
 		if !slices.Contains(chosen, e.name) || ctx.Err() != nil {
 			continue
 		}
-		t := &runner{settings: s, interrupted: ctx.Done()}
+		t := &runner{settings: s, ctx: ctx}
 		for _, r := range t.run(e) {
 			printRow(r)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -60,22 +61,19 @@ var plainSink = lab.NewRole("plain sink", func(_ context.Context, r *lab.Rank, r
 
 // plainSource writes on every rail until the sink hangs up.
 var plainSource = lab.NewTask("plain source", func(_ context.Context, _ *lab.Rank, rails int) error {
-	hungUp := make(chan struct{}, rails)
+	var writers sync.WaitGroup
 	for rail := range rails {
 		conn, err := net.Dial("tcp", fmt.Sprintf("198.18.%d.2%s", rail, plainPort))
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
-		go func() {
+		writers.Go(func() {
 			for err := error(nil); err == nil; {
 				_, err = conn.Write(lab.Payload(rail, mib))
 			}
-			hungUp <- struct{}{}
-		}()
+		})
 	}
-	for range rails {
-		<-hungUp
-	}
+	writers.Wait()
 	return nil
 })

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weft-fabric/weft/internal/testutil/lab"
@@ -20,7 +22,7 @@ type settings struct {
 // the lab needs.
 type runner struct {
 	settings
-	interrupted <-chan struct{}
+	ctx context.Context // ends on an interrupt
 
 	cleanups        []func()
 	failed          bool
@@ -39,12 +41,9 @@ func (t *runner) run(e experiment) []row {
 
 // isolate returns even after a call of runtime.Goexit in f.
 func isolate(f func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		f()
-	}()
-	<-done
+	var running sync.WaitGroup
+	running.Go(f)
+	running.Wait()
 }
 
 func (t *runner) Helper()          {}
@@ -67,10 +66,8 @@ func (t *runner) Fatalf(format string, args ...any) {
 func (t *runner) eachRound() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for round := 0; round < t.rounds && yield(round); round++ {
-			select {
-			case <-t.interrupted:
+			if t.ctx.Err() != nil {
 				t.Fatalf("interrupted")
-			default:
 			}
 		}
 	}

@@ -36,39 +36,26 @@ func main() {
 		runRank()
 		return
 	}
-	harness.Check(measureAll())
-}
-
-func measureAll() error {
 	if len(os.Args) < 2 {
-		return errors.New("give the sizes of job to time, such as 100 1000")
+		harness.Check(errors.New("give the sizes of job to time, such as 100 1000"))
 	}
 	fmt.Println("| Ranks | All started | All joined | Ring and barrier done | All exited | CPU a rank | Own memory, median | Most |")
 	fmt.Println("|---|---|---|---|---|---|---|---|")
 	for _, text := range os.Args[1:] {
-		size, err := strconv.Atoi(text)
-		if err != nil {
-			return fmt.Errorf("%q is not a number of ranks", text)
-		}
-		if err := measure(size); err != nil {
-			return err
-		}
+		measure(harness.Must(strconv.Atoi(text)))
 	}
-	return nil
 }
 
-func measure(size int) error {
+func measure(size int) {
 	start, cpuBefore := time.Now(), childrenCPU()
-	out := harness.Must(harness.RunRanks(size, nil, rankArgument))
+	out := harness.RunRanks(size, nil, rankArgument)
 	total, cpu := time.Since(start), childrenCPU()-cpuBefore
 
 	var began, joined, passed time.Duration
 	var own []int
 	for reports := json.NewDecoder(strings.NewReader(out)); len(own) < size; {
 		var r report
-		if err := reports.Decode(&r); err != nil {
-			return fmt.Errorf("after %d ranks' reports: %w", len(own), err)
-		}
+		harness.Check(reports.Decode(&r))
 		began, joined, passed = max(began, r.Began.Sub(start)), max(joined, r.Joined.Sub(start)), max(passed, r.Passed.Sub(start))
 		own = append(own, r.OwnKB)
 	}
@@ -76,7 +63,6 @@ func measure(size int) error {
 	fmt.Printf("| %d | %.2f s | %.2f s | %.2f s | %.2f s | %.1f ms | %.1f MB | %.1f MB |\n",
 		size, began.Seconds(), joined.Seconds(), passed.Seconds(), total.Seconds(),
 		cpu.Seconds()*1e3/float64(size), megabytes(own[size/2]), megabytes(own[size-1]))
-	return nil
 }
 
 func megabytes(kB int) float64 { return float64(kB) * 1024 / 1e6 }

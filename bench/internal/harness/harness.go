@@ -1,13 +1,15 @@
 // Package harness has what the benchmark programs share: ending on an error, checking
-// their flags, and starting themselves as the ranks of a job.
+// their flags, and running other programs or themselves as the ranks of a job.
 package harness
 
 import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weft-fabric/weft/internal/launch/ranks"
@@ -54,16 +56,27 @@ func Choose(what, list string, all []string) ([]string, error) {
 	return chosen, nil
 }
 
+// Output runs a command that must succeed, and returns what it printed.
+func Output(cmd *exec.Cmd) string {
+	cmd.Stderr = os.Stderr
+	output, err := cmd.Output()
+	if err != nil {
+		Check(fmt.Errorf("%v: %w", cmd, err))
+	}
+	return string(output)
+}
+
+// Figure reads output that is one number.
+func Figure(output string) float64 { return Must(strconv.ParseFloat(strings.TrimSpace(output), 64)) }
+
 // RunRanks runs this program as a job, and returns what it printed. Each rank gets one of
 // cpus, unless that is nil.
-func RunRanks(count int, cpus []int, args ...string) (string, error) {
+func RunRanks(count int, cpus []int, args ...string) string {
 	var output strings.Builder
-	job, err := ranks.Start(ranks.Spec{
+	job := Must(ranks.Start(ranks.Spec{
 		Count: count, Program: Must(os.Executable()), Args: args, Env: append(os.Environ(), "FI_TCP_IFACE=lo"),
 		CPUs: slices.Collect(slices.Chunk(cpus, 1)), Stdout: &output, Stderr: os.Stderr,
-	})
-	if err == nil {
-		err = job.Wait()
-	}
-	return output.String(), err
+	}))
+	Check(job.Wait())
+	return output.String()
 }
