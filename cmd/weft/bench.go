@@ -35,7 +35,7 @@ type benchCommand struct {
 	cpuProfile  string
 	child       bool
 	joinTimeout time.Duration // --wait, if it was given
-	otherCPU    int           // noCPU until --pin has taken effect
+	otherCPU    []int         // nil until --pin has taken effect
 }
 
 func newBenchCommand() *cobra.Command {
@@ -54,7 +54,10 @@ func newBenchCommand() *cobra.Command {
 			"  srun --mpi=pmi2 -N 2 -n 2 weft bench            # as a job\n" +
 			"  weft bench --listen /shared/addr                # on one host\n" +
 			"  weft bench bw --size 1M --connect /shared/addr  # on another",
-		ValidArgsFunction: completeTest,
+		ValidArgs: []string{
+			"lat\tlatency", "bw\tbandwidth and message rate",
+			"read\tone-sided reads", "write\tone-sided writes", "atomic\tremote fetch-and-add",
+		},
 		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(cmd *cobra.Command, args []string) error {
 			return c.parse(cmd.Flags(), args)
 		}),
@@ -73,21 +76,11 @@ func newBenchCommand() *cobra.Command {
 	c.addFlags(flags)
 	flags.StringVar(&c.cpuProfile, flagCPUProfile, "", "write a CPU profile to `FILE`, and the child's to FILE.peer")
 	flags.BoolVar(&c.child, flagChild, false, "be the receiving side, and read the parent's address from standard input")
-	flags.IntVar(&c.otherCPU, flagOtherCPU, noCPU, "this process is pinned, and the other side gets this CPU")
+	flags.IntSliceVar(&c.otherCPU, flagOtherCPU, nil, "this process is pinned, and the other side gets this CPU")
 	for _, name := range []string{flagCPUProfile, flagChild, flagOtherCPU} {
 		flags.Lookup(name).Hidden = true
 	}
 	return cmd
-}
-
-func completeTest(_ *cobra.Command, args []string, _ string) (tests []string, _ cobra.ShellCompDirective) {
-	if len(args) == 0 {
-		tests = []string{
-			"lat\tlatency", "bw\tbandwidth and message rate",
-			"read\tone-sided reads", "write\tone-sided writes", "atomic\tremote fetch-and-add",
-		}
-	}
-	return tests, cobra.ShellCompDirectiveNoFileComp
 }
 
 func (c *benchCommand) parse(flags *pflag.FlagSet, args []string) error {
@@ -123,7 +116,7 @@ func (c *benchCommand) run(ctx context.Context, out io.Writer) (err error) {
 		if err := c.checkChartFile(); err != nil {
 			return err
 		}
-		if c.pin && c.otherCPU == noCPU {
+		if c.pin && c.otherCPU == nil {
 			return c.restartPinned()
 		}
 	}

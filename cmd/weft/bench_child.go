@@ -19,7 +19,12 @@ import (
 func (c *benchCommand) measureWithChild(ctx context.Context, endpoint *fabric.Endpoint, out io.Writer) error {
 	childCtx, kill := context.WithCancel(ctx)
 	defer kill()
-	child := c.childCommand(childCtx, endpoint.Addr())
+	child := childOf(childCtx, "bench", "--"+flagChild)
+	if c.cpuProfile != "" {
+		child.Args = append(child.Args, "--"+flagCPUProfile+"="+c.cpuProfile+".peer")
+	}
+	// The token is a secret, and any user can read a command line.
+	child.Stdin, child.Stderr = strings.NewReader(endpoint.Addr().Token()), os.Stderr
 	running, exited := context.WithCancel(ctx)
 	outcome := make(chan error, 1)
 	go func() {
@@ -49,26 +54,11 @@ func (c *benchCommand) measureWithChild(ctx context.Context, endpoint *fabric.En
 	return nil
 }
 
-func (c *benchCommand) childCommand(ctx context.Context, parent fabric.Addr) *exec.Cmd {
-	child := childOf(ctx, "bench", "--"+flagChild)
-	if c.cpuProfile != "" {
-		child.Args = append(child.Args, "--"+flagCPUProfile+"="+c.cpuProfile+".peer")
-	}
-	// The token is a secret, and any user can read a command line.
-	child.Stdin = strings.NewReader(parent.Token())
-	child.Stderr = os.Stderr
-	return child
-}
-
 // runOnOwnThread never unlocks its goroutine's thread, because a child gets
 // Pdeathsig when the thread that started it ends.
-func runOnOwnThread(child *exec.Cmd, cpu int) error {
+func runOnOwnThread(child *exec.Cmd, cpus []int) error {
 	runtime.LockOSThread()
-	start := child.Start
-	if cpu != noCPU {
-		start = func() error { return topology.StartOn([]int{cpu}, child.Start) }
-	}
-	if err := start(); err != nil {
+	if err := topology.StartOn(cpus, child.Start); err != nil {
 		return err
 	}
 	return child.Wait()

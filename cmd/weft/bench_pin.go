@@ -15,8 +15,6 @@ import (
 	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
-const noCPU = -1
-
 // restartPinned runs this command afresh on one CPU, and returns only if it
 // cannot. The Go runtime sizes itself and starts threads before main, so pinning
 // any later would leave part of the process free.

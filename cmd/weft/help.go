@@ -1,11 +1,6 @@
 package main
 
-import (
-	"fmt"
-	"strings"
-
-	"github.com/spf13/cobra"
-)
+import "github.com/spf13/cobra"
 
 // usageTemplate differs from cobra's in wrapping flags to 80 columns, and in
 // leaving out --help, which its reader has found.
@@ -35,7 +30,11 @@ Run '{{.CommandPath}} COMMAND --help' for more.
 `
 
 // newHelpCommand replaces cobra's, for which an unknown topic is a success.
-func newHelpCommand() *cobra.Command {
+func newHelpCommand(commands []*cobra.Command) *cobra.Command {
+	var topics []string
+	for _, c := range commands {
+		topics = append(topics, cobra.CompletionWithDesc(c.Name(), c.Short))
+	}
 	var topic *cobra.Command
 	return &cobra.Command{
 		Use:   "help [COMMAND]",
@@ -44,14 +43,7 @@ func newHelpCommand() *cobra.Command {
 			topic, _, err = cmd.Root().Find(args)
 			return err
 		}),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-			for _, c := range cmd.Root().Commands() {
-				if c.IsAvailableCommand() && len(args) == 0 && strings.HasPrefix(c.Name(), typed) {
-					names = append(names, fmt.Sprintf("%s\t%s", c.Name(), c.Short))
-				}
-			}
-			return names, cobra.ShellCompDirectiveNoFileComp
-		},
-		RunE: func(*cobra.Command, []string) error { return topic.Help() },
+		ValidArgs: topics,
+		RunE:      func(*cobra.Command, []string) error { return topic.Help() },
 	}
 }

@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
+	"net/netip"
 	"strings"
 	"text/tabwriter"
 
@@ -29,10 +29,10 @@ type providerReport struct {
 }
 
 type railReport struct {
-	Device string `json:"device"`
-	Subnet string `json:"subnet,omitempty"`
-	Scope  string `json:"scope"`
-	Far    bool   `json:"far,omitempty"`
+	Device string       `json:"device"`
+	Subnet netip.Prefix `json:"subnet,omitzero"`
+	Scope  string       `json:"scope"`
+	Far    bool         `json:"far,omitempty"`
 }
 
 var scopeNames = map[provider.Scope]string{provider.Network: "network", provider.Loopback: "loopback", provider.Node: "node"}
@@ -46,7 +46,7 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 		}
 		if withRails {
 			for _, rail := range p.Rails {
-				entry.Rails = append(entry.Rails, railReportOf(rail))
+				entry.Rails = append(entry.Rails, railReport{rail.Device, rail.Subnet, scopeNames[rail.Scope], rail.Far})
 			}
 		}
 		if withRails && p.Selected && p.Name == (verbs.Provider{}).Name() {
@@ -59,14 +59,6 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 			}
 		}
 		report.Providers = append(report.Providers, entry)
-	}
-	return report
-}
-
-func railReportOf(rail provider.Rail) railReport {
-	report := railReport{Device: rail.Device, Scope: scopeNames[rail.Scope], Far: rail.Far}
-	if rail.Subnet.IsValid() {
-		report.Subnet = rail.Subnet.String()
 	}
 	return report
 }
@@ -84,11 +76,14 @@ func (r hostReport) String() string {
 			fmt.Fprintf(table, "    %s\n", p.status())
 		}
 		for _, rail := range p.Rails {
-			reach := rail.Scope
+			subnet, reach := "-", rail.Scope
+			if rail.Subnet.IsValid() {
+				subnet = rail.Subnet.String()
+			}
 			if rail.Far {
 				reach += ", on another NUMA node"
 			}
-			fmt.Fprintf(table, "    device: %s\t%s\t%s\n", rail.Device, cmp.Or(rail.Subnet, "-"), reach)
+			fmt.Fprintf(table, "    device: %s\t%s\t%s\n", rail.Device, subnet, reach)
 		}
 		for _, device := range p.Devices {
 			describeRDMADevice(table, device)

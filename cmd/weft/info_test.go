@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,7 +26,7 @@ func TestInfoOfOneProviderAsJSON(t *testing.T) {
 	require.Len(t, report.Providers, 1)
 	assert.Equal(t, "tcp", report.Providers[0].Name)
 	assert.True(t, report.Providers[0].Available)
-	assert.Contains(t, report.Providers[0].Rails, railReport{Device: "lo", Subnet: "127.0.0.1/8", Scope: "loopback"})
+	assert.Contains(t, report.Providers[0].Rails, railReport{Device: "lo", Subnet: netip.MustParsePrefix("127.0.0.1/8"), Scope: "loopback"})
 }
 
 func TestInfoOfAProviderThatWeLack(t *testing.T) {

@@ -75,9 +75,9 @@ func newRootCommand() *cobra.Command {
 	root.Flags().Bool("version", false, "print the version")
 	root.PersistentFlags().BoolP("help", "h", false, "print this help")
 	root.SetUsageTemplate(usageTemplate)
-	root.SetHelpCommand(newHelpCommand())
 	root.AddCommand(newInfoCommand(), newDoctorCommand(), newBenchCommand(), newConformCommand(), newRunCommand(),
 		newCompletionCommand(), newVersionCommand())
+	root.SetHelpCommand(newHelpCommand(root.Commands()))
 	completeValues(root)
 	return root
 }

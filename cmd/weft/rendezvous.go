@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"strconv"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 )
+
+const redialInterval = 100 * time.Millisecond
 
 // A rendezvous holds the flags by which a command finds its other side, on another host.
 type rendezvous struct {
@@ -53,13 +56,48 @@ func (m *rendezvous) config() (config fabric.Config) {
 func (m *rendezvous) findPeer(ctx context.Context, endpoint *fabric.Endpoint) (*fabric.Peer, error) {
 	switch {
 	case isHostPort(m.listen):
-		return acceptAtPort(ctx, endpoint, m.listen, m.wait)
+		return accept(ctx, endpoint, m.listen, m.wait)
 	case isHostPort(m.connect):
 		return connectToPort(ctx, endpoint, m.connect, m.wait)
 	case m.listen != "":
 		return acceptThroughFile(ctx, endpoint, m.listen, m.wait)
 	}
 	return connectThroughFile(ctx, endpoint, m.connect, m.wait)
+}
+
+// accept waits for the other side, which finds this one at a file or a port.
+func accept(ctx context.Context, endpoint *fabric.Endpoint, at string, wait time.Duration) (*fabric.Peer, error) {
+	defer showStatus("waiting for the other side to connect to " + at)()
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	peer, err := endpoint.Accept(ctx)
+	switch {
+	case !errors.Is(err, context.DeadlineExceeded):
+		return peer, err
+	case isHostPort(at):
+		return nil, fmt.Errorf("nobody connected to %q within %v; give the other side --connect and the same WEFT_KEY, or raise --wait", at, wait)
+	}
+	return nil, fmt.Errorf("nobody connected within %v; give the other side --connect %q, or raise --wait", wait, at)
+}
+
+// connectToPort does not take a refusal as final, since either side may start first.
+func connectToPort(ctx context.Context, endpoint *fabric.Endpoint, at string, wait time.Duration) (*fabric.Peer, error) {
+	addr, err := fabric.ParseAddr(at)
+	if err != nil {
+		return nil, fmt.Errorf("--connect: %w", err)
+	}
+	defer showStatus("waiting for the other side to listen at " + at)()
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for ; ; time.Sleep(redialInterval) {
+		peer, err := endpoint.Connect(ctx, addr)
+		switch {
+		case errors.Is(err, context.DeadlineExceeded):
+			return nil, fmt.Errorf("nobody answered at %q within %v; start the other side with --listen, or raise --wait", at, wait)
+		case !errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrAuth) || errors.Is(err, fabric.ErrProtocol):
+			return peer, err
+		}
+	}
 }
 
 // isHostPort tells an address from the name of a file. ./a:1 is a file.

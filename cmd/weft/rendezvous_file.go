@@ -40,15 +40,9 @@ func acceptThroughFile(ctx context.Context, endpoint *fabric.Endpoint, name stri
 			_ = os.Remove(name) // one left behind is only stale
 		}
 	}()
-	defer showStatus(fmt.Sprintf("waiting for the other side to run with --connect %s", name))()
-	ctx, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	peer, err := endpoint.Accept(ctx)
+	peer, err := accept(ctx, endpoint, name, wait)
 	if status, interrupted := errors.AsType[exitStatus](context.Cause(ctx)); interrupted {
 		return nil, status
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("nobody connected within %v; give the other side --connect %q, or raise --wait", wait, name)
 	}
 	return peer, err
 }
@@ -80,15 +74,12 @@ func writePrivately(name, text string) error {
 	if err != nil {
 		return err
 	}
+	defer os.Remove(temp.Name()) // unless it has been renamed
 	_, err = temp.WriteString(text)
-	err = errors.Join(err, temp.Close())
-	if err == nil {
-		err = os.Rename(temp.Name(), name)
+	if err := errors.Join(err, temp.Close()); err != nil {
+		return err
 	}
-	if err != nil {
-		return errors.Join(err, os.Remove(temp.Name()))
-	}
-	return nil
+	return os.Rename(temp.Name(), name)
 }
 
 // connectThroughFile waits for an address to appear in a file, and connects to it.
