@@ -143,11 +143,7 @@ func Probe(ctx context.Context, in io.Reader, out, log io.Writer) (err error) {
 	if err != nil {
 		return fmt.Errorf("read the other probe's address: %w", err)
 	}
-	addr, err := fabric.ParseAddr(token)
-	if err != nil {
-		return err
-	}
-	peer, err := endpoint.Connect(ctx, addr)
+	peer, err := dial(ctx, endpoint, token)
 	if err != nil {
 		return err
 	}

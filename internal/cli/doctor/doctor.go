@@ -7,6 +7,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
@@ -105,4 +106,12 @@ func (c check) explain(severity Severity, message, otherwise string) Finding {
 		text, mend = text[:at[0]], text[at[0]+len("; "):]
 	}
 	return Finding{string(c), severity, text, mend}
+}
+
+// withoutOp strips the name of the library's operation from an error.
+func withoutOp(err error) error {
+	if op, ok := errors.AsType[*fabric.OpError](err); ok {
+		return op.Err
+	}
+	return err
 }

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"math"
 	"strings"
@@ -96,7 +95,7 @@ func tryPair(ctx context.Context, endpoint *fabric.Endpoint, token string) EchoR
 	peer, err := dial(ctx, endpoint, token)
 	if err != nil {
 		// With one path, the error ends with its name in brackets and then what happened on it.
-		reasons := strings.Split(err.Error(), "): ")
+		reasons := strings.Split(withoutOp(err).Error(), "): ")
 		return EchoResult{Problem: reasons[len(reasons)-1]}
 	}
 	result := EchoResult{Connected: true}
@@ -122,9 +121,5 @@ func dial(ctx context.Context, endpoint *fabric.Endpoint, token string) (*fabric
 	if err != nil {
 		return nil, err
 	}
-	peer, err := endpoint.Connect(ctx, addr)
-	if op, ok := errors.AsType[*fabric.OpError](err); ok {
-		err = op.Err
-	}
-	return peer, err
+	return endpoint.Connect(ctx, addr)
 }

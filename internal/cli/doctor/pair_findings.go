@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -100,7 +99,11 @@ func unreachable(p Pair, severity Severity) Finding {
 }
 
 func packetSizes(p Pair) (findings []Finding) {
-	if t := cmp.Or(lossy(p.Outbound), lossy(p.Inbound)); t.Lost > 0 {
+	t := p.Outbound
+	if t.Lost == 0 {
+		t = p.Inbound
+	}
+	if t.Lost > 0 {
 		findings = append(findings, checkMTU.found(Error, "%v drops large packets: a message of %d bytes arrives, and one of %d does not", p, t.Carried, t.Lost).
 			mend("raise the MTU of each switch and router between to %d, or lower that of both interfaces to %d", min(p.Local.MTU, p.Remote.MTU), safeMTU(t)))
 	}
@@ -109,13 +112,6 @@ func packetSizes(p Pair) (findings []Finding) {
 			mend("give both interfaces the same: ip link set DEVICE mtu N"))
 	}
 	return findings
-}
-
-func lossy(t EchoResult) EchoResult {
-	if t.Lost == 0 {
-		return EchoResult{}
-	}
-	return t
 }
 
 // safeMTU is Ethernet's own if the result fits that, and otherwise one that surely passed.

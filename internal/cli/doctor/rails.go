@@ -60,7 +60,7 @@ func linkOf(rail Rail) (mtu, speed int) {
 	devices, _ := verbs.Describe()
 	for _, device := range devices {
 		for _, port := range device.Ports {
-			if rail.Device == portName(device, port) {
+			if rail.Device == fmt.Sprintf("%s:%d", device.Name, port.Number) {
 				return port.MTU, 0
 			}
 		}

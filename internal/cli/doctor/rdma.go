@@ -2,10 +2,8 @@ package doctor
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
@@ -31,24 +29,36 @@ func rdma(info fabric.Info, rails []Rail) []Finding {
 	if len(working) == 0 {
 		portSeverity = Warning
 	}
-	adapters := adaptersOf(info)
-	for _, a := range adapters {
-		if a.problem != "" {
-			findings = append(findings, unusable(Warning, a.name+" is unusable: "+a.problem))
+	present := map[string]bool{} // the selected providers that have a device
+	addDevice := func(provider, name, problem string) {
+		present[provider] = true
+		if problem != "" {
+			findings = append(findings, unusable(Warning, name+" is unusable: "+problem))
 		}
-		for _, port := range a.ports {
-			if port.Problem != "" {
-				findings = append(findings, unusable(portSeverity, port.Problem))
+	}
+	if selected(info, "efa") {
+		for _, device := range efa.Describe() {
+			addDevice("efa", device.Name, device.Problem)
+		}
+	}
+	if selected(info, "verbs") {
+		devices, _ := verbs.Describe() // it fails only if there are none
+		for _, device := range devices {
+			addDevice("verbs", device.Name, device.Problem)
+			for _, port := range device.Ports {
+				if port.Problem != "" {
+					findings = append(findings, unusable(portSeverity, port.Problem))
+				}
 			}
 		}
 	}
-	if len(adapters) == 0 {
+	if len(present) == 0 {
 		return findings
 	}
 	if len(working) == 0 && Count(findings, Warning) == 0 {
 		// The hardware works, so a setting or a limit is in the way.
 		for _, p := range info.Providers {
-			if p.Err != nil && slices.ContainsFunc(adapters, func(a adapter) bool { return a.provider == p.Name }) {
+			if p.Err != nil && present[p.Name] {
 				findings = append(findings, unusable(Warning, p.Name+" is unused: "+p.Err.Error()))
 			}
 		}
@@ -56,35 +66,8 @@ func rdma(info fabric.Info, rails []Rail) []Finding {
 	return append(checkRDMA.orOK(findings, "%s", strings.Join(working, ", ")), memlock())
 }
 
-type adapter struct {
-	provider, name, problem string
-	ports                   []verbs.PortInfo
-}
-
-// adaptersOf lists the devices of the selected providers.
-func adaptersOf(info fabric.Info) (adapters []adapter) {
-	if selected(info, "efa") {
-		for _, device := range efa.Describe() {
-			adapters = append(adapters, adapter{"efa", device.Name, device.Problem, nil})
-		}
-	}
-	if selected(info, "verbs") {
-		devices, _ := verbs.Describe() // it fails only if there are none
-		for _, device := range devices {
-			if !slices.Contains(efa.Devices(), device.Name) {
-				adapters = append(adapters, adapter{"verbs", device.Name, device.Problem, device.Ports})
-			}
-		}
-	}
-	return adapters
-}
-
 func unusable(severity Severity, reason string) Finding {
 	return checkRDMA.explain(severity, reason, "remove that cause; weft info shows each device and port")
-}
-
-func portName(device verbs.DeviceInfo, port verbs.PortInfo) string {
-	return fmt.Sprintf("%s:%d", device.Name, port.Number)
 }
 
 // driverless finds adapters on the PCI bus that the kernel has made no RDMA device of.

@@ -18,10 +18,7 @@ var foreignPrefixes = []string{"FI_", "PSM2_", "PSM3_", "HFI_"}
 // It never shows the value of an unknown variable, which may be a misnamed key.
 func settings(inspectErr error) []Finding {
 	var findings []Finding
-	if op, ok := errors.AsType[*fabric.OpError](inspectErr); ok {
-		inspectErr = op.Err
-	}
-	if err := errors.Join(inspectErr, job.CheckSettings()); err != nil {
+	if err := errors.Join(withoutOp(inspectErr), job.CheckSettings()); err != nil {
 		for line := range strings.Lines(err.Error()) {
 			findings = append(findings, checkSettings.explain(Error, line, "correct or unset it; weft info -e describes every variable"))
 		}
