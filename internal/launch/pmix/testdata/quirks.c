@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define free(value) // no value here is malloc's
-#include "../shim.c"
+#include "../shim.h"
 
 enum { SHORT_VALUE = 24, COMPRESSED_STRING = 42, COMPRESS_OVER = 4096 };
 
