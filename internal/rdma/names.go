@@ -1,31 +1,22 @@
 package rdma
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
-
-	"github.com/Mellanox/rdmamap"
 )
 
 // ClassDir is where the kernel lists RDMA devices. SYSFS_PATH moves it, as it does
 // for rdma-core itself.
 func ClassDir() string {
-	if root := os.Getenv("SYSFS_PATH"); root != "" {
-		return filepath.Join(root, "class/infiniband")
-	}
-	return rdmamap.RdmaClassDir
+	return filepath.Join(cmp.Or(os.Getenv("SYSFS_PATH"), "/sys"), "class/infiniband")
 }
 
 // Names lists the devices in order, without loading any library.
-func Names() []string {
-	if ClassDir() == rdmamap.RdmaClassDir {
-		return slices.Sorted(slices.Values(rdmamap.GetRdmaDeviceList()))
-	}
+func Names() (names []string) {
 	entries, _ := os.ReadDir(ClassDir()) // a kernel without RDMA has no such directory
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
+	for _, entry := range entries {
+		names = append(names, entry.Name())
 	}
 	return names
 }
