@@ -106,13 +106,7 @@ func (c *call) failAs(failedMember int, why cause, err error) {
 }
 
 // failArgument fails a call whose own arguments are wrong.
-func (c *call) failArgument(format string, args ...int) {
-	values := make([]any, len(args))
-	for i, arg := range args {
-		values[i] = arg
-	}
-	c.fail(c.me, fmt.Errorf(format, values...))
-}
+func (c *call) failArgument(format string, args ...any) { c.fail(c.me, fmt.Errorf(format, args...)) }
 
 func (c *call) checkRoot(root int) {
 	if root < 0 || root >= c.size {

@@ -173,7 +173,7 @@ func TestClosingAGroupEndsItsOperationsAndNoOthers(t *testing.T) {
 func waitingIn(g *Group) int {
 	g.waiters.mu.Lock()
 	defer g.waiters.mu.Unlock()
-	return len(g.waiters.slots) - len(g.waiters.free)
+	return g.waiters.table.Len()
 }
 
 func TestGroupsComeAndGoWithoutPilingUp(t *testing.T) {

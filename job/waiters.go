@@ -4,13 +4,13 @@ import (
 	"sync"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/container/slots"
 )
 
 // waiters are the sends and receives that callers are waiting for.
 type waiters struct {
-	mu    sync.Mutex // guards the rest
-	slots []waiter
-	free  []int
+	mu    sync.Mutex // guards table
+	table slots.Table[waiter]
 }
 
 type waiter struct {
@@ -18,30 +18,23 @@ type waiter struct {
 	member  int
 }
 
-func (w *waiters) add(entry waiter) (slot int) {
+func (w *waiters) add(entry waiter) (id uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	last := len(w.free) - 1
-	if last < 0 {
-		w.slots = append(w.slots, entry)
-		return len(w.slots) - 1
-	}
-	slot, w.free = w.free[last], w.free[:last]
-	w.slots[slot] = entry
-	return slot
+	return w.table.Add(entry)
 }
 
-func (w *waiters) remove(slot int) {
+func (w *waiters) remove(id uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.slots[slot], w.free = waiter{}, append(w.free, slot)
+	w.table.Remove(id)
 }
 
 // cancel cancels the operations with a member or, for noMember, all of them.
 func (w *waiters) cancel(member int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, entry := range w.slots {
+	for entry := range w.table.All() {
 		if member == noMember || entry.member == member {
 			entry.request.Cancel()
 		}
