@@ -13,9 +13,9 @@ type Runtime struct {
 	space fabric.Space
 	queue fabric.Queue
 
-	tasks   []task   // by the id that the queue reports
-	freeIDs []uint64 // of tasks that have ended
-	err     error    // why it stopped
+	tasks  map[uint64]task // by the id that the queue reports
+	lastID uint64
+	err    error // why it stopped
 }
 
 type task struct {
@@ -28,7 +28,7 @@ type Callback func(fabric.Status)
 
 // NewRuntime makes a runtime that talks to those of the same name on other endpoints.
 func NewRuntime(endpoint *fabric.Endpoint, name string) *Runtime {
-	return &Runtime{space: endpoint.Space("example/runtime/" + name)}
+	return &Runtime{space: endpoint.Space("example/runtime/" + name), tasks: map[uint64]task{}}
 }
 
 // Send starts a send, which owns data until it ends.
@@ -42,17 +42,13 @@ func (r *Runtime) Recv(m fabric.Match, buf []byte, then Callback) {
 }
 
 func (r *Runtime) track(request fabric.Request, then Callback) {
-	if len(r.freeIDs) == 0 {
-		r.freeIDs, r.tasks = append(r.freeIDs, uint64(len(r.tasks))), append(r.tasks, task{})
-	}
-	last := len(r.freeIDs) - 1
-	id := r.freeIDs[last]
-	r.freeIDs, r.tasks[id] = r.freeIDs[:last], task{request, then}
-	request.Notify(&r.queue, id)
+	r.lastID++
+	r.tasks[r.lastID] = task{request, then}
+	request.Notify(&r.queue, r.lastID)
 }
 
 // Pending counts the operations that have not ended.
-func (r *Runtime) Pending() int { return len(r.tasks) - len(r.freeIDs) }
+func (r *Runtime) Pending() int { return len(r.tasks) }
 
 // Run runs callbacks until no operation is left. If one fails or ctx ends, it
 // cancels the rest and returns the error, once every buffer is free.
@@ -78,7 +74,7 @@ func (r *Runtime) Run(ctx context.Context) error {
 
 func (r *Runtime) finish(c fabric.Completion) {
 	then := r.tasks[c.ID].then
-	r.tasks[c.ID], r.freeIDs = task{}, append(r.freeIDs, c.ID)
+	delete(r.tasks, c.ID)
 	if c.Err != nil {
 		r.stop(c.Err)
 	} else if r.err == nil {
@@ -92,6 +88,6 @@ func (r *Runtime) stop(cause error) {
 	}
 	r.err = cause
 	for _, t := range r.tasks {
-		t.request.Cancel() // which does nothing to a free id's zero Request
+		t.request.Cancel()
 	}
 }
