@@ -50,7 +50,7 @@ func Serve(p provider.Provider, conn io.ReadWriteCloser) error {
 }
 
 // protocolVersion changes with any remote function, or any rule that runs in the far process.
-const protocolVersion = 2
+const protocolVersion = 3
 
 // startTimeout is how long the other process may take to start.
 const startTimeout = time.Minute
@@ -82,8 +82,12 @@ func (s *suite) startControl() (mismatch <-chan error) {
 	return refused
 }
 
-// connect greets the far process. The first rule reports a failure.
-func (s *suite) connect() {
+// connect greets the far process, if there is one, and leave tells it that the suite
+// has ended. The first rule reports a failure.
+func (s *suite) connect() (leave func()) {
+	if s.conn == nil {
+		return func() {}
+	}
 	s.startControl()
 	var theirs hello
 	ours, err := s.hello()
@@ -96,6 +100,7 @@ func (s *suite) connect() {
 	if err != nil {
 		s.control.close(err)
 	}
+	return s.control.leave
 }
 
 // Hello replies even to a process that does not match, so that both can say why.
@@ -134,12 +139,6 @@ func (s *suite) agree(ours, theirs hello) error {
 }
 
 func (s *suite) silenceLimit() time.Duration { return max(s.deadline, 3*time.Second) }
-
-// leave tells the far process that the suite has ended.
-func (s *suite) leave() {
-	s.control.leave()
-	_ = s.conn.Close() // nothing more is wanted of it
-}
 
 // inBoth runs a check while the far process has a test case to match this one.
 func (t *testCase) inBoth(check func(*testCase)) {

@@ -2,7 +2,6 @@ package fabrictest
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"os"
 	"os/exec"
@@ -57,7 +56,7 @@ func (s *suite) startChild(t *testing.T) {
 	}
 	s.conn = child.Conn
 	t.Cleanup(func() {
-		cutShort := !errors.Is(context.Cause(s.control.ctx), errGoodbye)
+		cutShort := !errors.Is(s.control.err(), errGoodbye)
 		if err := child.Wait(s.silenceLimit()); err != nil || cutShort {
 			t.Errorf("the far process ended with %v, and wrote:\n%s", cmd.ProcessState, &output)
 		}

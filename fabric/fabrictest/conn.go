@@ -19,13 +19,16 @@ type connState struct {
 	Up, Refused      bool
 	Down             error
 	Sent             int
-	Arrived, Highest int // how many frames have, and the highest of their numbers
+	Arrived, Highest int  // how many frames have, and the highest of their numbers
+	Lender, Direct   bool // the Conn has these interfaces
 }
 
 var (
 	connStateOf = remote(func(h sinkHandle) connState {
 		s := h.local()
-		return connState{s.up, s.refused, portable(s.down), s.sent, len(s.arrivals), s.highest}
+		_, lender := s.conn.(provider.Lender)
+		_, direct := s.conn.(provider.Direct)
+		return connState{s.up, s.refused, portable(s.down), s.sent, len(s.arrivals), s.highest, lender, direct}
 	})
 	connArrivals = remote(func(h sinkHandle) []int { return h.local().arrivals })
 	connSend     = remote(func(h sinkHandle, sizes []int) int { return h.local().trySend(sizes...) })
@@ -38,6 +41,12 @@ func (c *conn) arrivals() []int                  { return connArrivals(c.sinkHan
 func (c *conn) trySend(sizes ...int) (taken int) { return connSend(c.sinkHandle, sizes) }
 func (c *conn) flush()                           { connFlush(c.sinkHandle) }
 func (c *conn) close()                           { connClose(c.sinkHandle) }
+
+// sendNow tries one frame, and flushes.
+func (c *conn) sendNow(size int) {
+	c.trySend(size)
+	c.flush()
+}
 
 // alive is state, for a connection that must not go down.
 func (c *conn) alive() connState {
@@ -113,16 +122,3 @@ func (t *testCase) connect(from, to *port) (dialled, accepted *conn) {
 
 // connection connects two new ports. The accepted end is in the far process.
 func (t *testCase) connection() (dialled, accepted *conn) { return t.connect(t.openPorts()) }
-
-// eachWay runs check on two new connections: from the dialled end to the accepted
-// one, and the reverse.
-func (t *testCase) eachWay(check func(t *testCase, from, to *conn)) {
-	t.subtest("from the dialled end", func(t *testCase) {
-		dialled, accepted := t.connection()
-		check(t, dialled, accepted)
-	})
-	t.subtest("from the accepted end", func(t *testCase) {
-		dialled, accepted := t.connection()
-		check(t, accepted, dialled)
-	})
-}

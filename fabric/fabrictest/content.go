@@ -1,87 +1,59 @@
 package fabrictest
 
-import (
-	"bytes"
-	"encoding/binary"
-	"errors"
-)
+import "errors"
 
 // content is a buffer in a call between the processes. Nearly all buffers are zeros
 // or slices of the noise, which both processes have, so only a description is sent
 // and the bulk goes by the provider alone.
-//
-// The description is a length and then runs, each with a source, a length and perhaps bytes.
-type content []byte
+type content []run
 
-// The sources of a run.
-const (
-	fromLiteral = iota
-	fromZeros
-	fromNoise // plus the offset
-)
+// A run is part of a buffer: literal bytes, a number of zeros, or a slice of the noise.
+type run struct {
+	Literal                   []byte
+	Zeros, NoiseAt, NoiseSize uint32
+}
 
 // shortestRun is enough to hold a whole word of noise.
 const shortestRun = 16
 
 var zeros [4096]byte
 
-func (c content) GobEncode() ([]byte, error) {
-	packed := binary.AppendUvarint(nil, uint64(len(c)))
-	for len(c) > 0 {
-		source, n := c.firstRun()
-		packed = binary.AppendUvarint(binary.AppendUvarint(packed, uint64(source)), uint64(n))
-		if source == fromLiteral {
-			packed = append(packed, c[:n]...)
-		}
-		c = c[n:]
+func contentOf(buf []byte) (c content) {
+	for len(buf) > 0 {
+		r := firstRun(buf)
+		c, buf = append(c, r), buf[r.size():]
 	}
-	return packed, nil
+	return c
 }
 
-func (c content) firstRun() (source, n int) {
-	if len(c) < shortestRun {
-		return fromLiteral, len(c)
+func firstRun(buf []byte) run {
+	if len(buf) < shortestRun {
+		return run{Literal: buf}
 	}
-	if offset, ok := findInNoise(c); ok {
-		if n := commonPrefix(c, noise()[offset:]); n > 0 {
-			return fromNoise + offset, n
-		}
+	if offset, ok := findInNoise(buf); ok && buf[0] == noise()[offset] {
+		return run{NoiseAt: uint32(offset), NoiseSize: uint32(commonPrefix(buf, noise()[offset:]))}
 	}
+	n := 0
 	for more := len(zeros); more == len(zeros); n += more {
-		more = commonPrefix(c[n:], zeros[:])
+		more = commonPrefix(buf[n:], zeros[:])
 	}
 	if n > 0 {
-		return fromZeros, n
+		return run{Zeros: uint32(n)}
 	}
-	return fromLiteral, shortestRun
+	return run{Literal: buf[:shortestRun]}
 }
 
-var errBadContent = errors.New("a buffer's description is damaged")
+func (r run) size() int { return len(r.Literal) + int(r.Zeros) + int(r.NoiseSize) }
 
-func (c *content) GobDecode(packed []byte) error {
-	in := bytes.NewBuffer(packed)
-	size, err := binary.ReadUvarint(in)
-	if err != nil || size > 2*maxPayload {
-		return errBadContent
-	}
-	*c = make(content, size)
-	for rest := *c; len(rest) > 0; {
-		source, _ := binary.ReadUvarint(in) // if that fails, so does the next
-		n, err := binary.ReadUvarint(in)
-		if err != nil || n == 0 || n > uint64(len(rest)) {
-			return errBadContent
+func (c content) bytes() ([]byte, error) {
+	buf := []byte{}
+	for _, r := range c {
+		if len(buf)+r.size() > 2*maxPayload || int(r.NoiseAt)+int(r.NoiseSize) > noiseSize {
+			return nil, errors.New("a buffer's description is damaged")
 		}
-		run := rest[:n]
-		switch {
-		case source == fromLiteral && len(run) <= in.Len():
-			copy(run, in.Next(len(run)))
-		case source == fromZeros:
-		case source >= fromNoise && source-fromNoise <= noiseSize && source-fromNoise+n <= noiseSize:
-			copy(run, noise()[source-fromNoise:])
-		default:
-			return errBadContent
-		}
-		rest = rest[n:]
+		buf = append(buf, r.Literal...)
+		buf = append(buf, make([]byte, r.Zeros)...)
+		buf = append(buf, noise()[r.NoiseAt:][:r.NoiseSize]...)
 	}
-	return nil
+	return buf, nil
 }

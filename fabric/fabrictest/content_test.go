@@ -2,6 +2,8 @@ package fabrictest
 
 import (
 	"bytes"
+	"encoding/gob"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -9,13 +11,21 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func repack(t *testing.T, original content) (packedSize int) {
-	packed, err := original.GobEncode()
+// repack returns the size of the description, not counting gob's definition of its type.
+func repack(t *testing.T, original []byte) (packedSize int) {
+	var packed bytes.Buffer
+	encoder, decoder := gob.NewEncoder(&packed), gob.NewDecoder(&packed)
+	var c content
+	require.NoError(t, encoder.Encode(c))
+	require.NoError(t, decoder.Decode(&c))
+
+	require.NoError(t, encoder.Encode(contentOf(original)))
+	packedSize = packed.Len()
+	require.NoError(t, decoder.Decode(&c))
+	got, err := c.bytes()
 	require.NoError(t, err)
-	var got content
-	require.NoError(t, got.GobDecode(packed))
 	require.True(t, bytes.Equal(original, got), "%d bytes came back changed", len(original))
-	return len(packed)
+	return packedSize
 }
 
 func TestPayloadsTravelAsDescriptions(t *testing.T) {
@@ -36,15 +46,13 @@ func TestContentKeepsEveryFlaw(t *testing.T) {
 }
 
 func FuzzContent(f *testing.F) {
-	packed, _ := content(payload(1, 100)).GobEncode() // it never fails
-	f.Add(packed)
-	f.Add(packed[:len(packed)-1])
-	f.Add(bytes.Repeat([]byte{0xff}, 30))
-	f.Fuzz(func(t *testing.T, data []byte) {
+	f.Add(payload(1, 100), uint32(5), uint32(3), uint32(100))
+	f.Add([]byte{}, uint32(math.MaxUint32), uint32(0), uint32(0))
+	f.Add(bytes.Repeat([]byte{0xff}, 30), uint32(0), uint32(noiseSize), uint32(1))
+	f.Fuzz(func(t *testing.T, data []byte, zeros, noiseAt, noiseSize uint32) {
 		repack(t, data)
-		var c content
-		if c.GobDecode(data) == nil {
-			repack(t, c)
+		if buf, err := (content{{data, zeros, noiseAt, noiseSize}}).bytes(); err == nil {
+			repack(t, buf)
 		}
 	})
 }

@@ -2,7 +2,6 @@ package fabrictest
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -89,14 +88,12 @@ func (c *control) onTick(f func()) {
 // err says why the connection has ended, or is nil.
 func (c *control) err() error { return context.Cause(c.ctx) }
 
-// cause replaces the error of a failed call with the reason for it, if that is known.
-func (c *control) cause(err error) error { return cmp.Or(c.err(), err) }
-
 // leave says goodbye. The other process may hang up before that write returns.
 func (c *control) leave() {
 	c.leaving.Store(true)
 	c.send(recordGoodbye, nil)
 	c.fail(errGoodbye)
+	_ = c.conn.Close() // nothing more is wanted of it
 }
 
 func (c *control) close(err error) {

@@ -57,19 +57,11 @@ func (where process) open(settings ...setting) *endpoint {
 	t.ok(err, "Open")
 	p := &endpoint{handle: opened.Endpoint, addr: t.parseAddr(opened.Token), traits: opened.Traits, rails: opened.Rails}
 	p.space = p.Space("")
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.endpoints = append(t.endpoints, p)
-	t.cleanup(t.closeEndpoints)
-	t.onFailure(func() string { return "the log of " + p.addr.String() + " ends:\n" + logTail(p.handle) })
+	t.evidence = append(t.evidence, func() string { return "the log of " + p.addr.String() + " ends:\n" + logTail(p.handle) })
 	return p
-}
-
-// closeEndpoints closes them together, since after a failure one alone would linger over
-// sends that the other will never receive. The rules that care have closed them already.
-func (t *testCase) closeEndpoints() {
-	for _, p := range t.endpoints {
-		t.spawn(func() { _ = p.Close() })
-	}
-	t.endpoints = nil
 }
 
 func (t *testCase) parseAddr(token string) fabric.Addr {
@@ -200,8 +192,7 @@ func (t *testCase) waitAll(sends ...request) {
 }
 
 func (t *testCase) waitFor(r request, want error, what string) {
-	_, err := r.Wait(t.ctx)
-	t.is(err, want, what)
+	t.is(errOf(r.Wait(t.ctx)), want, what)
 }
 
 // deliver sends one message, and sees it arrive.
@@ -224,6 +215,13 @@ func (t *testCase) roundTrip(a, b *endpoint) {
 	}
 }
 
+// requireAllReceived checks that neither endpoint has a message waiting, or on its way.
+func (t *testCase) requireAllReceived(a, b *endpoint) {
+	t.roundTrip(a, b)
+	a.requireNoMessage()
+	b.requireNoMessage()
+}
+
 // eagerLimit is the longest message that travels without waiting for its receive.
 func (p *endpoint) eagerLimit() int {
 	limit := min(p.traits.MaxBody, 64<<10)
@@ -235,11 +233,9 @@ func (p *endpoint) eagerLimit() int {
 
 // lossTimeout makes a peer's end noticeable in time on RDMA, where only the peer
 // timeout can tell of it.
-func (t *testCase) lossTimeout() setting {
-	return func(t *testCase, c *endpointConfig) {
-		if t.traits().Class == provider.RDMA {
-			c.PeerTimeout = min(t.deadline, defaultDeadline) / 4
-		}
+func lossTimeout(t *testCase, c *endpointConfig) {
+	if t.traits().Class == provider.RDMA {
+		c.PeerTimeout = min(t.deadline, defaultDeadline) / 4
 	}
 }
 

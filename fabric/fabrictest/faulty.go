@@ -3,6 +3,7 @@ package fabrictest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -157,14 +158,11 @@ func (f *Faulty) rail(device string) *faultyRail {
 	return f.rails[device]
 }
 
-func (f *Faulty) railsNamed(device string) (rails []*faultyRail) {
+func (f *Faulty) railsNamed(device string) []*faultyRail {
 	if device != AnyRail {
-		return append(rails, f.rail(device))
+		return []*faultyRail{f.rail(device)}
 	}
-	for _, rail := range f.rails {
-		rails = append(rails, rail)
-	}
-	return rails
+	return slices.Collect(maps.Values(f.rails))
 }
 
 // fireDue fires the triggers that were waiting for the rail's next frame.

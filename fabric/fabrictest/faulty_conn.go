@@ -35,14 +35,14 @@ type heldFrame struct {
 	token uint64
 }
 
-func (c *faultyConn) state() linkState { return c.port.network.state(c.link) }
+func (c *faultyConn) update(event linkEvent) linkState { return c.port.network.update(c.link, event) }
 
 func (c *faultyConn) Send(head *provider.Head, body []byte) bool {
 	return c.take(&heldFrame{head: *head, body: body})
 }
 
 func (c *faultyConn) take(frame *heldFrame) (taken bool) {
-	w := c.port.network.admit(c.link)
+	w := c.update(frameOffered)
 	// Nothing may overtake a held frame, even once the rail is mended.
 	if w.Broken == nil && !w.SendHeld && c.ended == nil && len(c.held) == 0 {
 		taken = c.transmit(frame)
@@ -52,7 +52,7 @@ func (c *faultyConn) take(frame *heldFrame) (taken bool) {
 		c.held = append(c.held, *frame)
 	}
 	if !taken {
-		c.port.network.uncount(c.link)
+		c.update(frameRefused)
 		c.refused = true
 		return false
 	}
@@ -75,7 +75,7 @@ func (c *faultyConn) Flush() {
 }
 
 func (c *faultyConn) Stuck() bool {
-	if c.unacked && c.state().silent() {
+	if c.unacked && c.update(noEvent).silent() {
 		return true
 	}
 	prober, ok := c.inner.(provider.Prober)
@@ -84,7 +84,7 @@ func (c *faultyConn) Stuck() bool {
 
 func (c *faultyConn) Close() {
 	if c.link.Link != 0 && !c.closed {
-		c.port.network.dropLink(c.link)
+		c.update(endClosed)
 	}
 	c.closed, c.held = true, nil
 	c.hangUp()
@@ -114,7 +114,7 @@ func (c *faultyConn) poll() {
 	if !c.live() {
 		return
 	}
-	w := c.state()
+	w := c.update(noEvent)
 	switch {
 	case w.Broken != nil:
 		c.goDown(w.Broken)
@@ -173,7 +173,7 @@ func (c *faultyConn) release() {
 // acceptHello takes the first frame of an accepted connection.
 func (c *faultyConn) acceptHello(hello *provider.Head) {
 	link := linkEnd{c.port.number, binary.LittleEndian.Uint64(hello[:])}
-	wanted := c.port.network.answerLink(link)
+	wanted := c.port.network.update(link, helloArrived).Answered
 	if !wanted {
 		c.ended = errors.New("dialled from outside this Faulty")
 	} else {

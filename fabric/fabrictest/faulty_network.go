@@ -11,16 +11,19 @@ type network interface {
 	downAmong(devices []string) (down []string)
 
 	newLink(port int, local, remote string) (link uint64, err error)
-	// answerLink completes the link that a hello names, if it is still wanted.
-	answerLink(linkEnd) bool
-	dropLink(linkEnd)
-
-	state(linkEnd) linkState
-	// admit fires what was waiting for the link's next frame, and counts that frame.
-	admit(linkEnd) linkState
-	// uncount takes back a frame that was refused.
-	uncount(linkEnd)
+	// update applies an event at one end of a link, and returns the new state.
+	update(linkEnd, linkEvent) linkState
 }
+
+type linkEvent uint8
+
+const (
+	noEvent      linkEvent = iota
+	helloArrived           // the state is zero if the link is no longer wanted
+	frameOffered           // fires what was waiting for this frame, and counts it
+	frameRefused           // takes that count back
+	endClosed
+)
 
 // A linkEnd is a link as one of its ports sees it.
 type linkEnd struct {
@@ -88,39 +91,37 @@ func (f *Faulty) newLink(port int, local, _ string) (uint64, error) {
 	return f.lastLink, nil
 }
 
-func (f *Faulty) answerLink(e linkEnd) bool {
+func (f *Faulty) update(e linkEnd, event linkEvent) linkState {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	l := f.links[e.Link]
-	if l == nil || l.answered || f.ports[e.Port].crashed {
-		return false
+	switch event {
+	case helloArrived:
+		if l == nil || l.answered || f.ports[e.Port].crashed {
+			return linkState{}
+		}
+		l.acceptor, l.answered, l.ends = e.Port, true, 2
+		f.ports[l.dialler].signal()
+	case frameOffered:
+		f.fireDue(l.rail)
+		f.frames++
+		l.rail.frames++
+	case frameRefused:
+		f.frames--
+		l.rail.frames--
+	case endClosed:
+		l.ends--
+		if l.ends == 0 {
+			delete(f.links, e.Link)
+		}
 	}
-	l.acceptor, l.answered, l.ends = e.Port, true, 2
-	f.ports[l.dialler].signal()
-	return true
-}
-
-func (f *Faulty) dropLink(e linkEnd) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	l := f.links[e.Link]
-	l.ends--
-	if l.ends == 0 {
-		delete(f.links, e.Link)
-	}
-}
-
-func (f *Faulty) state(e linkEnd) linkState {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.stateAt(e)
+	return f.stateAt(l, e.Port)
 }
 
 // stateAt needs mu held.
-func (f *Faulty) stateAt(e linkEnd) (w linkState) {
-	l := f.links[e.Link]
+func (f *Faulty) stateAt(l *link, port int) (w linkState) {
 	switch {
-	case f.ports[e.Port].crashed:
+	case f.ports[port].crashed:
 		w.Broken = errCrashed
 	case l.breaks != l.rail.breaks:
 		w.Broken = l.rail.brokenBy
@@ -130,27 +131,10 @@ func (f *Faulty) stateAt(e linkEnd) (w linkState) {
 	case !l.answered: // a dial needs both directions
 		w.SendHeld = l.rail.forward || l.rail.backward
 		w.RecvHeld = w.SendHeld
-	case e.Port == min(l.dialler, l.acceptor):
+	case port == min(l.dialler, l.acceptor):
 		w.SendHeld, w.RecvHeld = l.rail.forward, l.rail.backward
 	default:
 		w.SendHeld, w.RecvHeld = l.rail.backward, l.rail.forward
 	}
 	return w
-}
-
-func (f *Faulty) admit(e linkEnd) linkState {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	rail := f.links[e.Link].rail
-	f.fireDue(rail)
-	f.frames++
-	rail.frames++
-	return f.stateAt(e)
-}
-
-func (f *Faulty) uncount(e linkEnd) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.frames--
-	f.links[e.Link].rail.frames--
 }

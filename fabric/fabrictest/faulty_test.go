@@ -53,8 +53,7 @@ func TestResetStrikesAtItsFrameAndRail(t *testing.T) {
 		second.transfer(first, 8)
 		t.require(f.Fired() == 0 && f.Frames() == 8, "%d faults fired in %d frames", f.Fired(), f.Frames())
 
-		first.trySend(8)
-		first.flush()
+		first.sendNow(8)
 		first.awaitDown(a, b)
 		second.awaitDown(a, b)
 		t.require(f.Fired() == 1 && len(second.arrivals()) == 2, "%d faults fired, and %d frames arrived", f.Fired(), len(second.arrivals()))

@@ -64,19 +64,11 @@ func (now resources) since(before resources) string {
 var (
 	setGCPercent    = remote(func(_ process, percent int) int { return debug.SetGCPercent(percent) })
 	listResources   = remote(func(p process) resources { return p.t.resources() })
-	listInheritable = remote(func(p process) resources {
-		held := resources{}
-		for fd, file := range p.t.descriptors() {
-			if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
-				held[fmt.Sprintf("descriptor %d (%s)", fd, file)] = ""
-			}
-		}
-		return held
-	})
+	listInheritable = remote(func(p process) resources { return p.t.descriptors(unix.FD_CLOEXEC) })
 )
 
 func (t *testCase) resources() resources {
-	held := resources{}
+	held := t.descriptors(0)
 	// The far process has two new goroutines for each call: this one, which is listed
 	// first, and the one that waits for it.
 	for _, stack := range strings.Split(allStacks(), "\n\n")[1:] {
@@ -84,9 +76,6 @@ func (t *testCase) resources() resources {
 		if !strings.Contains(detail, "fabrictest.service.Call(") {
 			held[name] = "[" + detail
 		}
-	}
-	for fd, file := range t.descriptors() {
-		held[fmt.Sprintf("descriptor %d (%s)", fd, file)] = ""
 	}
 	maps, err := os.ReadFile("/proc/self/maps")
 	t.ok(err, "listing mappings")
@@ -99,19 +88,21 @@ func (t *testCase) resources() resources {
 	return held
 }
 
-// descriptors gives what each open descriptor refers to.
-func (t *testCase) descriptors() map[int]string {
+// descriptors lists those that are open, and have none of these flags.
+func (t *testCase) descriptors(without int) resources {
 	entries, err := os.ReadDir("/proc/self/fd")
 	t.ok(err, "listing descriptors")
-	open := map[int]string{}
+	held := resources{}
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
+		file, readErr := os.Readlink("/proc/self/fd/" + entry.Name())
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 		// The one that listed the directory has gone by now.
-		if file, err := os.Readlink("/proc/self/fd/" + entry.Name()); err == nil {
-			open[fd] = file
+		if readErr == nil && err == nil && flags&without == 0 {
+			held[fmt.Sprintf("descriptor %d (%s)", fd, file)] = ""
 		}
 	}
-	return open
+	return held
 }
 
 func allStacks() string {

@@ -47,12 +47,16 @@ type monitor struct {
 	provider.Provider
 	traits provider.Traits
 	rails  []provider.Rail // at the start
+	frames *logBuffer      // records incoming frames, unless nil
 
 	dials, polls atomic.Int64
 	paused       sync.RWMutex // held to stop the endpoint, as a debugger would
 }
 
 func (s *monitor) Open(host provider.Host, options provider.Options) (provider.Port, error) {
+	if s.frames != nil {
+		host = recordingHost{host, s.frames}
+	}
 	port, err := s.Provider.Open(host, options)
 	if err != nil {
 		return nil, err

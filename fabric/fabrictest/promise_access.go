@@ -93,8 +93,7 @@ func checkLargestBatch(t *testCase) {
 	}
 	x := t.openRegion(2 * len(segments))
 	for _, r := range []request{x.postReads(segments...), x.postWrites(segments...)} {
-		_, err := r.Wait(t.ctx)
-		t.explains(err, "split it", "a batch over the limit")
+		t.explains(errOf(r.Wait(t.ctx)), "split it", "a batch over the limit")
 	}
 	t.ok(compare(data, 1, len(data)), "the buffers of a refused batch")
 	x.intact()
@@ -170,10 +169,10 @@ func checkAtomics(t *testCase) {
 			x.intact()
 		}
 	}
-	leaves(1<<64 - 1)(peer.Swap(t.ctx, x.Key(), at, 1<<64-1))
-	leaves(2)(peer.FetchAdd(t.ctx, x.Key(), at, 3))
-	leaves(2)(peer.CompareAndSwap(t.ctx, x.Key(), at, 1, 9))
-	leaves(9)(peer.CompareAndSwap(t.ctx, x.Key(), at, 2, 9))
+	leaves(1<<64 - 1)(peer.Swap(t.ctx, x.key, at, 1<<64-1))
+	leaves(2)(peer.FetchAdd(t.ctx, x.key, at, 3))
+	leaves(2)(peer.CompareAndSwap(t.ctx, x.key, at, 1, 9))
+	leaves(9)(peer.CompareAndSwap(t.ctx, x.key, at, 2, 9))
 }
 
 // Several goroutines update three words. Each word must pass through every number up
@@ -237,7 +236,7 @@ func checkSelfAccess(t *testCase) {
 	x.accessEverySize()
 	x.roundTripBatch([]fabric.Segment{segment(large, payload(1, large)), segment(3, payload(2, small))})
 	t.ok(x.Close(), "Region.Close")
-	x.refusesAll(x.Key(), 0, "key")
+	x.refusesAll(x.key, 0, "key")
 }
 
 func checkAccessStriping(t *testCase) {

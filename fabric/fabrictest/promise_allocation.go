@@ -40,11 +40,10 @@ var repeatMessages = remote(func(p peer, size int, first bool) {
 	t.requireNoAllocs(peer, size, func() {
 		if first {
 			t.ok(peer.Send(t.ctx, 1, buf), "Send")
-			_, err := peer.Recv(t.ctx, 1, buf)
-			t.ok(err, "Recv")
+			t.ok(errOf(peer.Recv(t.ctx, 1, buf)), "Recv")
 		} else {
-			t.finish(peer.PostRecv(1, buf), "a posted receive")
-			t.finish(peer.PostSend(1, buf), "a posted send")
+			t.ok(errOf(peer.PostRecv(1, buf).Wait(t.ctx)), "a posted receive")
+			t.ok(errOf(peer.PostSend(1, buf).Wait(t.ctx)), "a posted send")
 		}
 	})
 })
@@ -53,7 +52,7 @@ func checkAccessAllocation(t *testCase) {
 	t.needNoAllocation()
 	x := t.openRegion(large)
 	for _, size := range []int{8, large} {
-		t.together(2, func(i int) { repeatAccesses([]peer{x.user.peer, x.owner.peer}[i], x.Key(), size, i == 0) })
+		t.together(2, func(i int) { repeatAccesses([]peer{x.user.peer, x.owner.peer}[i], x.key, size, i == 0) })
 	}
 }
 
@@ -68,17 +67,11 @@ var repeatAccesses = remote(func(p peer, key fabric.Key, size int, first bool) {
 		}
 		t.ok(peer.Read(t.ctx, key, 0, buf), "Read")
 		t.ok(peer.Write(t.ctx, key, 0, buf), "Write")
-		t.finish(peer.PostRead(key, batch...), "a posted read")
-		t.finish(peer.PostWrite(key, batch...), "a posted write")
-		_, err := peer.FetchAdd(t.ctx, key, 0, 0)
-		t.ok(err, "FetchAdd")
+		t.ok(errOf(peer.PostRead(key, batch...).Wait(t.ctx)), "a posted read")
+		t.ok(errOf(peer.PostWrite(key, batch...).Wait(t.ctx)), "a posted write")
+		t.ok(errOf(peer.FetchAdd(t.ctx, key, 0, 0)), "FetchAdd")
 	})
 })
-
-func (t *testCase) finish(r fabric.Request, what string) {
-	_, err := r.Wait(t.ctx)
-	t.ok(err, what)
-}
 
 // requireNoAllocs repeats an exchange in rounds until each side has had a clean one. The
 // first rounds warm the pools, and the runtime allocates now and then.

@@ -17,9 +17,9 @@ import (
 // Promise 6: nothing a peer does crashes this process. Promise 8: only
 // those with the secret can connect.
 var authRules = []rule{
-	{"guard/wrong-secret", "A wrong secret gives ErrAuth, and delivers nothing.", checkWrongSecret},
-	{"guard/secret-unseen", "The secret is in no frame, log, error or name.", checkSecretUnseen},
-	{"guard/strangers", "Strangers that send junk or nothing are dropped, and disturb no peer.", checkUnauthenticated},
+	{"guard/wrong-secret", "A wrong secret gives ErrAuth, and delivers nothing.", onPair(checkWrongSecret)},
+	{"guard/secret-unseen", "The secret is in no frame, log, error or name.", onPair(checkSecretUnseen, recordFrames)},
+	{"guard/strangers", "Strangers that send junk or nothing are dropped, and disturb no peer.", onPair(checkUnauthenticated)},
 }
 
 func (t *testCase) decodeAddr(p *endpoint) address.Address {
@@ -35,19 +35,16 @@ func (t *testCase) withWrongSecret(p *endpoint) fabric.Addr {
 	return t.parseAddr(addr.Token())
 }
 
-func checkWrongSecret(t *testCase) {
-	a, b := t.pair()
+func checkWrongSecret(t *testCase, a, b *endpoint) {
 	unauthorized := t.open()
-	_, err := unauthorized.Connect(t.ctx, t.withWrongSecret(b))
-	t.is(err, fabric.ErrAuth, "Connect")
+	t.is(errOf(unauthorized.Connect(t.ctx, t.withWrongSecret(b))), fabric.ErrAuth, "Connect")
 
 	lazy, err := unauthorized.Peer(t.withWrongSecret(b))
 	t.ok(err, "Peer")
 	unauthorized.PostSend(lazy, 1, payload(1, small))
 	lazy.awaitEnd("the lazy peer to end")
 	t.is(lazy.Err(), fabric.ErrAuth, "Err")
-	t.roundTrip(a, b)
-	b.requireNoMessage()
+	t.requireAllReceived(a, b)
 
 	// It can still connect with the right secret, and Accept skips the refused attempts.
 	t.deliver(unauthorized, unauthorized.connectTo(b), 2, small)
@@ -55,16 +52,7 @@ func checkWrongSecret(t *testCase) {
 
 func recordFrames(_ *testCase, c *endpointConfig) { c.RecordFrames = true }
 
-// A frameRecorder logs every frame that reaches a Conn which it accepted.
-type frameRecorder struct {
-	provider.Provider
-	frames *logBuffer
-}
-
-func (w frameRecorder) Open(host provider.Host, options provider.Options) (provider.Port, error) {
-	return w.Provider.Open(recordingHost{host, w.frames}, options)
-}
-
+// A recordingHost logs every frame that reaches a Conn which it accepted.
 type recordingHost struct {
 	provider.Host
 	frames *logBuffer
@@ -84,8 +72,7 @@ func (s recordingSink) Frame(head *provider.Head, body []byte) {
 	s.Sink.Frame(head, body)
 }
 
-func checkSecretUnseen(t *testCase) {
-	a, b := t.pair(recordFrames)
+func checkSecretUnseen(t *testCase, a, b *endpoint) {
 	t.roundTrip(a, b)
 	unauthorized := t.open()
 	_, refusal := unauthorized.Connect(t.ctx, t.withWrongSecret(b))
@@ -118,8 +105,7 @@ func (p *port) dialEndpoint(target *endpoint) *conn {
 	return c
 }
 
-func checkUnauthenticated(t *testCase) {
-	a, b := t.pair()
+func checkUnauthenticated(t *testCase, a, b *endpoint) {
 	rawPort, err := t.near().tryOpenPort(t.decodeAddr(b).Node, nil)
 	t.ok(err, "Open")
 	rawPort.dialEndpoint(b) // and send nothing

@@ -4,9 +4,9 @@ import "slices"
 
 // Promise 5: memory is bounded.
 var budgetRules = []rule{
-	{"budget/sender-waits", "Past the budget, which counts overhead, the sender waits and the log says so once.", checkSenderWaits},
-	{"budget/overtaking", "A message that is awaited overtakes those that filled the budget.", checkOvertaking},
-	{"budget/flooder", "One flooding peer starves no other.", checkFlooder},
+	{"budget/sender-waits", "Past the budget, which counts overhead, the sender waits and the log says so once.", onPair(checkSenderWaits, tightBudget)},
+	{"budget/overtaking", "A message that is awaited overtakes those that filled the budget.", onPair(checkOvertaking, tightBudget)},
+	{"budget/flooder", "One flooding peer starves no other.", onPair(checkFlooder, tightBudget)},
 }
 
 const (
@@ -33,13 +33,11 @@ func (t *testCase) flood(from, to *endpoint, size int) (sends []request) {
 
 func (t *testCase) drain(to *endpoint, sends []request, size int) {
 	// Posted together, since each announced message takes a round trip to fetch.
-	series := seriesOf(1, slices.Repeat([]int{size}, len(sends)))
-	awaitSeries(postSeries(to.space, to.peer, series), series)
+	recvSeries(to.space, to.peer, seriesOf(1, slices.Repeat([]int{size}, len(sends))), len(sends))
 	t.waitAll(sends...)
 }
 
-func checkSenderWaits(t *testCase) {
-	a, b := t.pair(tightBudget)
+func checkSenderWaits(t *testCase, a, b *endpoint) {
 	for _, size := range []int{min(a.eagerLimit(), 1024), 0} {
 		sends := t.flood(a, b, size)
 		for id := range 10 {
@@ -57,8 +55,7 @@ func checkSenderWaits(t *testCase) {
 	t.require(b.budgetWarnings() == 1, "the log warned %d times", b.budgetWarnings())
 }
 
-func checkOvertaking(t *testCase) {
-	a, b := t.pair(tightBudget)
+func checkOvertaking(t *testCase, a, b *endpoint) {
 	size := min(a.eagerLimit(), 4096)
 	if size < 8*messageOverhead {
 		t.skipf("MaxEager is so low that headers fill the budget as fast as payloads")
@@ -69,8 +66,7 @@ func checkOvertaking(t *testCase) {
 	t.drain(b, sends, size)
 }
 
-func checkFlooder(t *testCase) {
-	flooder, b := t.pair(tightBudget)
+func checkFlooder(t *testCase, flooder, b *endpoint) {
 	sends := t.flood(flooder, b, small)
 
 	c := t.open()

@@ -8,17 +8,16 @@ import (
 
 // Promise 2: your buffer is yours when the operation ends.
 var cancelRules = []rule{
-	{"cancel/waiting-receive", "A cancelled receive consumes no message, and its buffer is left alone.", checkCancelWaitingReceive},
-	{"cancel/waiting-send", "A send that is cancelled before its receive never arrives.", checkCancelWaitingSend},
-	{"cancel/context", "A blocking call ends with its context, and does nothing if that has ended already.", checkContext},
-	{"cancel/receive-race", "A receive that is cancelled as it completes has one outcome, and loses nothing.", checkCancelReceiveRace},
-	{"cancel/send-race", "A send that is cancelled as it completes arrives whole or not at all.", checkCancelSendRace},
-	{"cancel/keeps-order", "Cancelling a matched receive never reorders messages.", checkCancelKeepsOrder},
-	{"cancel/stopped-peer", "Cancelling needs no help from the peer.", checkCancelStoppedPeer},
+	{"cancel/waiting-receive", "A cancelled receive consumes no message, and its buffer is left alone.", onPair(checkCancelWaitingReceive)},
+	{"cancel/waiting-send", "A send that is cancelled before its receive never arrives.", onPair(checkCancelWaitingSend)},
+	{"cancel/context", "A blocking call ends with its context, and does nothing if that has ended already.", onPair(checkContext)},
+	{"cancel/receive-race", "A receive that is cancelled as it completes has one outcome, and loses nothing.", onPair(checkCancelReceiveRace)},
+	{"cancel/send-race", "A send that is cancelled as it completes arrives whole or not at all.", onPair(checkCancelSendRace)},
+	{"cancel/keeps-order", "Cancelling a matched receive never reorders messages.", onPair(checkCancelKeepsOrder)},
+	{"cancel/stopped-peer", "Cancelling needs no help from the peer.", onPair(checkCancelStoppedPeer)},
 }
 
-func checkCancelWaitingReceive(t *testCase) {
-	b, a := t.pair()
+func checkCancelWaitingReceive(t *testCase, b, a *endpoint) {
 	for id, size := range []int{small, large} {
 		receive := b.expect(1, size)
 		receive.Cancel()
@@ -31,41 +30,33 @@ func checkCancelWaitingReceive(t *testCase) {
 	}
 }
 
-func checkCancelWaitingSend(t *testCase) {
-	a, b := t.pair()
+func checkCancelWaitingSend(t *testCase, a, b *endpoint) {
 	for id, size := range []int{small, large} {
 		send := a.PostSendSync(a.peer, 1, payload(id, size))
 		b.awaitMessage(1)
 		send.Cancel()
 		t.waitFor(send, context.Canceled, "a cancelled send")
-		t.roundTrip(a, b)
-		b.requireNoMessage()
+		t.requireAllReceived(a, b)
 	}
 	t.deliver(a, b, 2, large)
 }
 
-func checkContext(t *testCase) {
-	a, b := t.pair()
+func checkContext(t *testCase, a, b *endpoint) {
 	soon := func() context.Context {
 		ctx, cancel := context.WithTimeout(t.ctx, 2*time.Millisecond)
 		t.cleanup(cancel)
 		return ctx
 	}
-	_, err := b.Recv(soon(), match{From: b.peer, Tag: 1}, nil)
-	t.is(err, context.DeadlineExceeded, "a Recv that timed out")
-	_, err = b.Claim(soon(), anything)
-	t.is(err, context.DeadlineExceeded, "a Claim that timed out")
-	_, err = b.Accept(soon())
-	t.is(err, context.DeadlineExceeded, "an Accept that timed out")
-	_, err = b.expect(1, small).Wait(soon())
-	t.is(err, context.DeadlineExceeded, "a Wait that timed out")
+	t.is(errOf(b.Recv(soon(), match{From: b.peer, Tag: 1}, nil)), context.DeadlineExceeded, "a Recv that timed out")
+	t.is(errOf(b.Claim(soon(), anything)), context.DeadlineExceeded, "a Claim that timed out")
+	t.is(errOf(b.Accept(soon())), context.DeadlineExceeded, "an Accept that timed out")
+	t.is(errOf(b.expect(1, small).Wait(soon())), context.DeadlineExceeded, "a Wait that timed out")
 	t.is(a.Send(soon(), a.peer, 1, payload(1, large)), context.DeadlineExceeded, "a Send that timed out")
 	t.is(a.Send(t.ended(), a.peer, 1, payload(2, small)), context.Canceled, "a Send that came too late")
 
 	a.send(1, 3, small)
 	t.roundTrip(a, b)
-	_, err = b.Recv(t.ended(), match{From: b.peer, Tag: 1}, make([]byte, small))
-	t.is(err, context.Canceled, "a Recv that came too late")
+	t.is(errOf(b.Recv(t.ended(), match{From: b.peer, Tag: 1}, make([]byte, small))), context.Canceled, "a Recv that came too late")
 	b.recv(1, 3, small)
 	b.requireNoMessage()
 }
@@ -93,8 +84,7 @@ func (t *testCase) cancel(r request) (got status, completed bool) {
 	return got, err == nil
 }
 
-func checkCancelReceiveRace(t *testCase) {
-	b, a := t.pair()
+func checkCancelReceiveRace(t *testCase, b, a *endpoint) {
 	for id := range t.repeats(races) {
 		size := raceSize(id)
 		receive, send := b.expect(1, size), a.post(1, id, size)
@@ -108,14 +98,12 @@ func checkCancelReceiveRace(t *testCase) {
 			b.recv(1, id, size)
 		}
 		t.waitAll(send)
-		t.roundTrip(a, b)
+		t.requireAllReceived(a, b)
 		t.require(scribbled(receive.buf), "a buffer of %d bytes was written after its receive had ended", size)
-		b.requireNoMessage()
 	}
 }
 
-func checkCancelSendRace(t *testCase) {
-	a, b := t.pair()
+func checkCancelSendRace(t *testCase, a, b *endpoint) {
 	const markerSize = 9
 	for id := range t.repeats(races) {
 		size := raceSize(id)
@@ -135,14 +123,12 @@ func checkCancelSendRace(t *testCase) {
 			scribble(receive.buf)
 			b.recv(1, id, markerSize)
 		}
-		t.roundTrip(a, b)
+		t.requireAllReceived(a, b)
 		t.require(scribbled(receive.buf), "a buffer of %d bytes was written after its receive had ended", size)
-		b.requireNoMessage()
 	}
 }
 
-func checkCancelKeepsOrder(t *testCase) {
-	b, a := t.pair()
+func checkCancelKeepsOrder(t *testCase, b, a *endpoint) {
 	for round := range t.repeats(races / 4) {
 		sends := []request{a.post(1, round, 1<<20), a.post(1, round+1, small)}
 		t.roundTrip(a, b)
@@ -163,8 +149,7 @@ func (p *endpoint) whileStopped(f func()) {
 	f()
 }
 
-func checkCancelStoppedPeer(t *testCase) {
-	a, b := t.pair()
+func checkCancelStoppedPeer(t *testCase, a, b *endpoint) {
 	const size = 8 << 20
 
 	send := a.post(1, 1, size)

@@ -5,15 +5,14 @@ import (
 )
 
 var connectRules = []rule{
-	{"connect/one-peer", "There is one live Peer for each remote endpoint, whichever side connected.", checkOnePeer},
+	{"connect/one-peer", "There is one live Peer for each remote endpoint, whichever side connected.", onPair(checkOnePeer)},
 	{"connect/lazy", "A connection is made on first use, and Accept is optional.", checkLazy},
 	{"connect/crossing", "Endpoints that send their first messages at once lose nothing.", checkCrossing},
 	{"connect/closed-endpoint", "Connecting to an endpoint that has closed gives ErrPeerLost.", checkConnectClosed},
-	{"connect/afresh", "Connecting after a peer has ended starts a new conversation.", checkReconnect},
+	{"connect/afresh", "Connecting after a peer has ended starts a new conversation.", onPair(checkReconnect)},
 }
 
-func checkOnePeer(t *testCase) {
-	a, b := t.pair()
+func checkOnePeer(t *testCase, a, b *endpoint) {
 	again, err := a.Connect(t.ctx, t.parseAddr(b.Addr().Token()))
 	t.ok(err, "a second Connect")
 	t.require(again == a.peer && a.lazyPeer(b).peer == a.peer, "one endpoint has two Peers")
@@ -70,17 +69,15 @@ func checkCrossing(t *testCase) {
 }
 
 func checkConnectClosed(t *testCase) {
-	a, b, c := t.open(t.lossTimeout()), t.openFar(), t.openFar()
+	a, b, c := t.open(lossTimeout), t.openFar(), t.openFar()
 	t.ok(b.Close(), "Close")
 	t.ok(c.Close(), "Close")
 	lazy := a.PostSendSync(a.lazyPeer(c).peer, 1, nil)
-	_, err := a.Connect(t.ctx, b.Addr())
-	t.is(err, fabric.ErrPeerLost, "Connect")
+	t.is(errOf(a.Connect(t.ctx, b.Addr())), fabric.ErrPeerLost, "Connect")
 	t.waitFor(lazy, fabric.ErrPeerLost, "the first send to a lazy peer")
 }
 
-func checkReconnect(t *testCase) {
-	a, b := t.pair()
+func checkReconnect(t *testCase, a, b *endpoint) {
 	for round := range 4 {
 		t.deliver(a, b, round, large)
 		b.send(1, round, small) // never received
@@ -95,8 +92,7 @@ func checkReconnect(t *testCase) {
 			b.peer, a.peer = t.connectEndpoints(b, a)
 		}
 		t.require(a.peer != oldA && b.peer != oldB, "a Peer that had ended was used again")
-		t.roundTrip(a, b)
-		a.requireNoMessage()
+		t.requireAllReceived(a, b)
 		t.is(oldA.Err(), fabric.ErrClosed, "Err of the old Peer")
 	}
 }

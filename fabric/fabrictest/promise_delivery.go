@@ -9,14 +9,14 @@ import (
 
 // Promise 1: once, whole, in order.
 var deliveryRules = []rule{
-	{"delivery/sizes", "A message of any length arrives whole, whether it or its receive comes first.", checkSizes},
-	{"delivery/empty", "Nil and empty messages each use one receive, and keep their place.", checkEmpty},
-	{"delivery/order", "Messages from one peer match receives in the order posted.", checkOrder},
-	{"delivery/both-ways", "Two peers can stream at each other at once.", checkBothWays},
-	{"delivery/truncation", "A longer message fills the buffer, gives ErrTruncated and is consumed.", checkTruncation},
+	{"delivery/sizes", "A message of any length arrives whole, whether it or its receive comes first.", onPair(checkSizes)},
+	{"delivery/empty", "Nil and empty messages each use one receive, and keep their place.", onPair(checkEmpty)},
+	{"delivery/order", "Messages from one peer match receives in the order posted.", onPair(checkOrder)},
+	{"delivery/both-ways", "Two peers can stream at each other at once.", onPair(checkBothWays)},
+	{"delivery/truncation", "A longer message fills the buffer, gives ErrTruncated and is consumed.", onPair(checkTruncation)},
 	{"delivery/self", "An endpoint can send to itself.", checkSelf},
-	{"delivery/sync", "A synchronous send completes only once it is matched.", checkSync},
-	{"delivery/flush", "After Flush, the peer holds every send that had completed.", checkFlush},
+	{"delivery/sync", "A synchronous send completes only once it is matched.", onPair(checkSync)},
+	{"delivery/flush", "After Flush, the peer holds every send that had completed.", onPair(checkFlush)},
 }
 
 // boundarySizes lists the lengths at which a message changes protocol.
@@ -31,8 +31,7 @@ func (p *endpoint) boundarySizes() []int {
 	return slices.Compact(sizes)
 }
 
-func checkSizes(t *testCase) {
-	a, b := t.pair()
+func checkSizes(t *testCase, a, b *endpoint) {
 	for id, size := range a.boundarySizes() {
 		receive := b.expect(1, size)
 		a.send(1, id, size)
@@ -44,13 +43,10 @@ func checkSizes(t *testCase) {
 		got, want := t.wait(send, describe("sending", id, size)), status{From: b.peer, Tag: 2, Len: size, Size: size}
 		t.require(got == want, "a send gave %+v, want %+v", got, want)
 	}
-	t.roundTrip(a, b)
-	a.requireNoMessage()
-	b.requireNoMessage()
+	t.requireAllReceived(a, b)
 }
 
-func checkEmpty(t *testCase) {
-	a, b := t.pair()
+func checkEmpty(t *testCase, a, b *endpoint) {
 	sends := []request{
 		a.PostSend(a.peer, 1, nil), a.post(1, 1, small), a.PostSend(a.peer, 1, []byte{}),
 		a.post(1, 2, large), a.PostSendSync(a.peer, 1, nil),
@@ -66,21 +62,17 @@ func checkEmpty(t *testCase) {
 	b.requireNoMessage()
 }
 
-func checkOrder(t *testCase) {
-	a, b := t.pair()
+func checkOrder(t *testCase, a, b *endpoint) {
 	t.stream(a, b, 1, t.mixedSizes(1000, large))
-	t.roundTrip(a, b)
-	b.requireNoMessage()
+	t.requireAllReceived(a, b)
 }
 
-func checkBothWays(t *testCase) {
-	a, b := t.pair()
+func checkBothWays(t *testCase, a, b *endpoint) {
 	endpoints, sizes := []*endpoint{a, b}, t.mixedSizes(200, 1<<20)
 	t.together(2, func(i int) { t.stream(endpoints[i], endpoints[1-i], 1, sizes) })
 }
 
-func checkTruncation(t *testCase) {
-	b, a := t.pair()
+func checkTruncation(t *testCase, b, a *endpoint) {
 	for id, size := range []int{1, small, a.eagerLimit(), large, 2 << 20} {
 		for _, room := range []int{0, size / 2, size - 1} {
 			for _, early := range []bool{false, true} {
@@ -105,8 +97,7 @@ func checkTruncation(t *testCase) {
 			}
 		}
 	}
-	t.roundTrip(a, b)
-	b.requireNoMessage()
+	t.requireAllReceived(a, b)
 }
 
 func checkSelf(t *testCase) {
@@ -125,8 +116,7 @@ func checkSelf(t *testCase) {
 	t.ok(a.Close(), "Close")
 }
 
-func checkSync(t *testCase) {
-	a, b := t.pair()
+func checkSync(t *testCase, a, b *endpoint) {
 	for id, size := range []int{0, small, large} {
 		send := a.PostSendSync(a.peer, 1, payload(id, size))
 		b.awaitMessage(1)
@@ -137,8 +127,7 @@ func checkSync(t *testCase) {
 	}
 }
 
-func checkFlush(t *testCase) {
-	a, b := t.pair()
+func checkFlush(t *testCase, a, b *endpoint) {
 	a.flush() // with nothing to wait for
 	for round := range t.repeats(20) {
 		const burst = 30

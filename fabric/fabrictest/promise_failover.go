@@ -220,8 +220,7 @@ func checkOutage(t *testCase) {
 			}
 			faulty.Mend(AnyRail)
 			t.await("the stream to resume", streamed)
-			t.roundTrip(a, b)
-			b.requireNoMessage()
+			t.requireAllReceived(a, b)
 		})
 	})
 }

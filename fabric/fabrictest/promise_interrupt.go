@@ -3,17 +3,18 @@ package fabrictest
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/weft-fabric/weft/fabric"
 )
 
 // Promises 2 to 4, for one-sided operations that are cut short.
 var interruptRules = []rule{
-	{"access/region-close", "Nothing reads or writes a region after its Close returns.", checkRegionClose},
-	{"access/cancel", "A cancelled access leaves its buffer alone, and the peer usable.", checkCancelAccess},
-	{"access/cancel-stopped", "Cancelling an access needs no help from the owner.", checkCancelAccessStopped},
-	{"access/owner-closes", "The owner's Close ends every access, and frees its memory.", checkAccessOwnerCloses},
-	{"access/user-closes", "Close ends every pending access, and a write that succeeds has been made.", checkAccessUserCloses},
+	{"access/region-close", "Nothing reads or writes a region after its Close returns.", onPair(checkRegionClose)},
+	{"access/cancel", "A cancelled access leaves its buffer alone, and the peer usable.", eachLease(burstSize, checkCancelAccess)},
+	{"access/cancel-stopped", "Cancelling an access needs no help from the owner.", eachLease(burstSize, checkCancelAccessStopped)},
+	{"access/owner-closes", "The owner's Close ends every access, and frees its memory.", eachLease(burstSize, checkAccessOwnerCloses)},
+	{"access/user-closes", "Close ends every pending access, and a write that succeeds has been made.", eachLease(burstSize, checkAccessUserCloses)},
 	{"access/owner-crashes", "A peer's death ends every access to it.", checkOwnerCrashes},
 }
 
@@ -48,10 +49,7 @@ func (x *testRegion) burst() *burst {
 func (b *burst) ends(allowed ...error) (interrupted int) {
 	for i, r := range b.requests {
 		_, err := r.Wait(b.t.ctx)
-		isAllowed := err == nil
-		for _, want := range allowed {
-			isAllowed = isAllowed || errors.Is(err, want)
-		}
+		isAllowed := err == nil || slices.ContainsFunc(allowed, func(want error) bool { return errors.Is(err, want) })
 		b.t.require(isAllowed, "an access gave %v, want success or one of %q", err, allowed)
 		if isRead := i%2 == 0; err != nil {
 			interrupted++
@@ -76,8 +74,7 @@ func (b *burst) requireUntouched() {
 	}
 }
 
-func checkRegionClose(t *testCase) {
-	a, b := t.pair()
+func checkRegionClose(t *testCase, a, b *endpoint) {
 	for round, interrupted := 0, 0; round < 8 || interrupted == 0; round++ {
 		t.inTime("Close to interrupt an access")
 		x := t.register(a, b, burstSize, allRights)
@@ -90,79 +87,70 @@ func checkRegionClose(t *testCase) {
 		accesses := x.burst()
 		t.ok(x.Close(), "Region.Close")
 		x.fill(scribbleID)
-		t.is(x.peer().Read(t.ctx, x.Key(), 0, make([]byte, large)), fabric.ErrAccess, "a read after Close")
+		t.is(x.peer().Read(t.ctx, x.key, 0, make([]byte, large)), fabric.ErrAccess, "a read after Close")
 		interrupted += accesses.ends(fabric.ErrAccess)
 		scribble(x.want)
-		x.refusesAll(x.Key(), 0, "key")
+		x.refusesAll(x.key, 0, "key")
 		accesses.requireUntouched()
 		t.ok(x.Close(), "a second Region.Close")
 	}
 }
 
-func checkCancelAccess(t *testCase) {
-	t.eachLease(burstSize, func(t *testCase, x *testRegion) {
-		_, err := x.peer().FetchAdd(t.ended(), x.Key(), 0, 1)
-		t.is(err, context.Canceled, "a FetchAdd that came too late")
-		t.is(x.peer().Write(t.ended(), x.Key(), 0, payload(1, small)), context.Canceled, "a Write that came too late")
-		for id, interrupted := 0, 0; id < 6 || interrupted == 0; id++ {
-			t.inTime("Cancel to interrupt an access")
-			accesses := x.burst()
-			interrupted += accesses.cancel()
-			// No cancelled write may land on top of a later one.
-			x.write(burstSize/2, id+2, burstSize/2)
-			x.intact()
-			accesses.requireUntouched()
-		}
-	})
-}
-
-func checkCancelAccessStopped(t *testCase) {
-	t.eachLease(burstSize, func(t *testCase, x *testRegion) {
-		var accesses *burst
-		x.owner.whileStopped(func() {
-			accesses = x.burst()
-			t.require(accesses.cancel() > 0 || x.writesDirectly, "every write completed while the owner was stopped")
-		})
-		x.settle()
-		// A cancelled write may have been made, but never from its reused buffer.
-		const half = burstSize / 2
-		t.require(isMixOf(x.memory()[half:], noiseFor(exposedID, burstSize)[half:], noiseFor(1, half)), "a buffer was read after its write had ended")
-		x.settle()
-		x.write(burstSize/2, 2, burstSize/2)
+func checkCancelAccess(t *testCase, x *testRegion) {
+	t.is(errOf(x.peer().FetchAdd(t.ended(), x.key, 0, 1)), context.Canceled, "a FetchAdd that came too late")
+	t.is(x.peer().Write(t.ended(), x.key, 0, payload(1, small)), context.Canceled, "a Write that came too late")
+	for id, interrupted := 0, 0; id < 6 || interrupted == 0; id++ {
+		t.inTime("Cancel to interrupt an access")
+		accesses := x.burst()
+		interrupted += accesses.cancel()
+		// No cancelled write may land on top of a later one.
+		x.write(burstSize/2, id+2, burstSize/2)
 		x.intact()
 		accesses.requireUntouched()
-	})
+	}
 }
 
-func checkAccessOwnerCloses(t *testCase) {
-	t.eachLease(burstSize, func(t *testCase, x *testRegion) {
-		accesses := x.burst()
-		t.ok(x.owner.Close(), "Close")
-		x.fill(scribbleID)
-		accesses.ends(fabric.ErrPeerClosed, fabric.ErrAccess)
-		x.user.peer.awaitEnd("the peer to end")
-		t.is(x.peer().Read(t.ctx, x.Key(), 0, make([]byte, 8)), fabric.ErrPeerClosed, "a read of a closed peer")
-		t.require(scribbled(x.memory()), "the region was written after Close")
-		accesses.requireUntouched()
+func checkCancelAccessStopped(t *testCase, x *testRegion) {
+	var accesses *burst
+	x.owner.whileStopped(func() {
+		accesses = x.burst()
+		t.require(accesses.cancel() > 0 || x.writesDirectly, "every write completed while the owner was stopped")
 	})
+	x.settle()
+	// A cancelled write may have been made, but never from its reused buffer.
+	const half = burstSize / 2
+	t.require(isMixOf(x.memory()[half:], noiseFor(exposedID, burstSize)[half:], noiseFor(1, half)), "a buffer was read after its write had ended")
+	x.settle()
+	x.write(burstSize/2, 2, burstSize/2)
+	x.intact()
+	accesses.requireUntouched()
 }
 
-func checkAccessUserCloses(t *testCase) {
-	t.eachLease(burstSize, func(t *testCase, x *testRegion) {
-		accesses := x.burst()
-		t.ok(x.user.Close(), "Close")
-		accesses.ends(fabric.ErrClosed)
-		x.owner.peer.awaitEnd("the peer to end")
-		t.ok(x.Close(), "Region.Close")
-		t.ok(compare(x.memory()[burstSize/2:], 1, burstSize/2), "what was written before Close")
-		accesses.requireUntouched()
-	})
+func checkAccessOwnerCloses(t *testCase, x *testRegion) {
+	accesses := x.burst()
+	t.ok(x.owner.Close(), "Close")
+	x.fill(scribbleID)
+	accesses.ends(fabric.ErrPeerClosed, fabric.ErrAccess)
+	x.user.peer.awaitEnd("the peer to end")
+	t.is(x.peer().Read(t.ctx, x.key, 0, make([]byte, 8)), fabric.ErrPeerClosed, "a read of a closed peer")
+	t.require(scribbled(x.memory()), "the region was written after Close")
+	accesses.requireUntouched()
+}
+
+func checkAccessUserCloses(t *testCase, x *testRegion) {
+	accesses := x.burst()
+	t.ok(x.user.Close(), "Close")
+	accesses.ends(fabric.ErrClosed)
+	x.owner.peer.awaitEnd("the peer to end")
+	t.ok(x.Close(), "Region.Close")
+	t.ok(compare(x.memory()[burstSize/2:], 1, burstSize/2), "what was written before Close")
+	accesses.requireUntouched()
 }
 
 func checkOwnerCrashes(t *testCase) {
 	faulty := NewFaulty(t.provider)
 	faulty.allowLossless = true
-	x := t.openRegion(burstSize, over(faulty), t.lossTimeout())
+	x := t.openRegion(burstSize, over(faulty), lossTimeout)
 	var accesses *burst
 	x.owner.whileStopped(func() {
 		accesses = x.burst()
@@ -170,7 +158,6 @@ func checkOwnerCrashes(t *testCase) {
 	})
 	_ = x.owner.Close() // only stops the listener, since no goodbye gets out
 	t.require(accesses.ends(fabric.ErrPeerLost) > 0, "the crash interrupted nothing")
-	_, err := x.peer().FetchAdd(t.ctx, x.Key(), 0, 1)
-	t.is(err, fabric.ErrPeerLost, "an atomic on a dead peer")
+	t.is(errOf(x.peer().FetchAdd(t.ctx, x.key, 0, 1)), fabric.ErrPeerLost, "an atomic on a dead peer")
 	accesses.requireUntouched()
 }

@@ -17,7 +17,7 @@ var lifetimeRules = []rule{
 	{"close/delivers", "Close delivers what was sent, with no barrier first.", checkCloseDelivers},
 	{"close/reports", "Close reports what it could not deliver.", checkCloseReports},
 	{"close/crossing", "Two peers that close at once both finish, even with sends that nobody wants.", checkCloseCrossing},
-	{"close/ends-calls", "Close ends every pending call with ErrClosed, and fails later ones.", checkCloseEndsCalls},
+	{"close/ends-calls", "Close ends every pending call with ErrClosed, and fails later ones.", onPair(checkCloseEndsCalls)},
 	{"close/frees", "Close frees every goroutine, descriptor and mapping.", checkCloseFrees},
 }
 
@@ -73,7 +73,7 @@ func checkPeerLost(t *testCase) {
 	t.survives(fabric.ErrPeerLost, func(b *endpoint) {
 		faulty.crash(1)
 		_ = b.Close() // only stops the listener, since no goodbye gets out
-	}, over(faulty), t.lossTimeout())
+	}, over(faulty), lossTimeout)
 }
 
 func checkPeerStopped(t *testCase) {
@@ -91,7 +91,7 @@ func checkPeerStopped(t *testCase) {
 			t.failf("the peer was given up: %v", a.peer.Err())
 		}
 	})
-	recvSeries(b.space, b.peer, seriesOf(1, sizes))
+	recvSeries(b.space, b.peer, seriesOf(1, sizes), streamWindow)
 	t.waitAll(sends...)
 	t.roundTrip(a, b)
 }
@@ -113,7 +113,7 @@ func checkCloseDelivers(t *testCase) {
 			a.post(1, id, size)
 		}
 		t.ok(a.Close(), "Close")
-		recvSeries(b.space, b.peer, seriesOf(1, slices.Repeat([]int{size}, n)))
+		recvSeries(b.space, b.peer, seriesOf(1, slices.Repeat([]int{size}, n)), streamWindow)
 		t.waitFor(b.expect(1, small).request, fabric.ErrPeerClosed, "one more receive")
 	})
 	t.subtest("with large sends pending", func(t *testCase) {
@@ -163,8 +163,7 @@ func checkCloseCrossing(t *testCase) {
 	}
 }
 
-func checkCloseEndsCalls(t *testCase) {
-	a, b := t.pair()
+func checkCloseEndsCalls(t *testCase, a, b *endpoint) {
 	calls := map[string]func() error{
 		"Recv":      func() error { _, err := a.Recv(t.ctx, anything, nil); return err },
 		"Peer.Recv": func() error { _, err := a.Recv(t.ctx, match{From: a.peer, Tag: 1}, nil); return err },
@@ -185,14 +184,13 @@ func checkCloseEndsCalls(t *testCase) {
 	}
 	t.is(a.Send(t.ctx, a.peer, 1, nil), fabric.ErrClosed, "a later Send")
 	t.waitFor(a.post(1, 1, large), fabric.ErrClosed, "a later PostSend")
-	_, err := a.Connect(t.ctx, b.Addr())
-	t.is(err, fabric.ErrClosed, "a later Connect")
+	t.is(errOf(a.Connect(t.ctx, b.Addr())), fabric.ErrClosed, "a later Connect")
 }
 
 func checkCloseFrees(t *testCase) {
 	t.requireNoLeaks(func(t *testCase) {
 		// The last peer may close before the first dial reaches it.
-		a, b := t.pair(linger(time.Millisecond), t.lossTimeout())
+		a, b := t.pair(linger(time.Millisecond), lossTimeout)
 		t.stream(a, b, 1, t.mixedSizes(50, 1<<20))
 		a.local().WatchPaths(t.ctx)
 		a.expect(2, large)

@@ -2,26 +2,26 @@ package fabrictest
 
 import (
 	"context"
+	"slices"
 
 	"github.com/weft-fabric/weft/fabric"
 )
 
 var matchRules = []rule{
-	{"match/tags", "All 64 bits of a tag count, and an unmatched message holds up no other tag.", checkTags},
-	{"match/wildcards", "A wildcard takes the oldest message, and a message the oldest receive.", checkWildcards},
-	{"match/sources", "A receive for one peer never takes another's message.", checkSources},
-	{"match/peek", "Peek describes the oldest waiting message, and leaves it.", checkPeek},
-	{"match/claim", "A claimed message gives its size first, and no other receive sees it.", checkClaim},
-	{"match/discard", "To its sender, a discarded message has been received.", checkDiscard},
-	{"match/withdrawn", "A claimed message whose send was cancelled gives ErrWithdrawn.", checkWithdrawn},
-	{"match/spaces", "A message matches only receives in its own space.", checkSpaces},
-	{"match/ten-thousand", "Ten thousand receives may be posted, or messages wait.", checkTenThousand},
+	{"match/tags", "All 64 bits of a tag count, and an unmatched message holds up no other tag.", onPair(checkTags)},
+	{"match/wildcards", "A wildcard takes the oldest message, and a message the oldest receive.", onPair(checkWildcards)},
+	{"match/sources", "A receive for one peer never takes another's message.", onPair(checkSources)},
+	{"match/peek", "Peek describes the oldest waiting message, and leaves it.", onPair(checkPeek)},
+	{"match/claim", "A claimed message gives its size first, and no other receive sees it.", onPair(checkClaim)},
+	{"match/discard", "To its sender, a discarded message has been received.", onPair(checkDiscard)},
+	{"match/withdrawn", "A claimed message whose send was cancelled gives ErrWithdrawn.", onPair(checkWithdrawn)},
+	{"match/spaces", "A message matches only receives in its own space.", onPair(checkSpaces)},
+	{"match/ten-thousand", "Ten thousand receives may be posted, or messages wait.", onPair(checkTenThousand)},
 }
 
 var anything = match{Ignore: fabric.AnyTag}
 
-func checkTags(t *testCase) {
-	a, b := t.pair()
+func checkTags(t *testCase, a, b *endpoint) {
 	stalled := a.post(3, 99, 2<<20)
 	tags := []fabric.Tag{0, fabric.AnyTag}
 	for bit := range 64 {
@@ -37,8 +37,7 @@ func checkTags(t *testCase) {
 	t.waitAll(stalled)
 }
 
-func checkWildcards(t *testCase) {
-	a, b := t.pair()
+func checkWildcards(t *testCase, a, b *endpoint) {
 	family := match{Tag: 0x1ff, Ignore: 0xff} // the ignored bits of Tag do not count
 
 	sends := []request{a.post(0x201, 1, small), a.post(0x102, 2, large), a.post(0x101, 3, small), a.post(0x101, 4, small)}
@@ -61,8 +60,7 @@ func checkWildcards(t *testCase) {
 	}
 }
 
-func checkSources(t *testCase) {
-	a, fromA := t.pair()
+func checkSources(t *testCase, a, fromA *endpoint) {
 	c := t.open()
 	fromC := c.connectTo(fromA)
 
@@ -78,8 +76,7 @@ func checkSources(t *testCase) {
 	fromC.expectMatch(anything, small).requireMessage(1, 3, small)
 }
 
-func checkPeek(t *testCase) {
-	a, b := t.pair()
+func checkPeek(t *testCase, a, b *endpoint) {
 	b.requireNoMessage()
 	sends := []request{a.post(1, 1, large), a.post(2, 2, small)}
 	b.awaitMessage(2)
@@ -111,8 +108,7 @@ func (t *testCase) ended() context.Context {
 	return ctx
 }
 
-func checkClaim(t *testCase) {
-	a, b := t.pair()
+func checkClaim(t *testCase, a, b *endpoint) {
 	for id, size := range []int{0, small, large} {
 		sends := []request{a.post(1, id, size), a.post(1, 9, 100)}
 		m := b.claim(1, size)
@@ -120,19 +116,16 @@ func checkClaim(t *testCase) {
 		b.requireNoMessage()
 
 		buf := make([]byte, m.Len)
-		_, err := m.Recv(t.ended(), buf)
-		t.is(err, context.Canceled, "receiving a claimed message too late")
+		t.is(errOf(m.Recv(t.ended(), buf)), context.Canceled, "receiving a claimed message too late")
 		status, err := m.Recv(t.ctx, buf)
 		t.ok(err, "receiving a claimed message")
 		t.ok(compare(buf[:status.Len], id, size), "a claimed message")
-		_, err = m.Recv(t.ctx, buf)
-		t.is(err, fabric.ErrStale, "receiving a claimed message again")
+		t.is(errOf(m.Recv(t.ctx, buf)), fabric.ErrStale, "receiving a claimed message again")
 		t.waitAll(sends...)
 	}
 }
 
-func checkDiscard(t *testCase) {
-	a, b := t.pair()
+func checkDiscard(t *testCase, a, b *endpoint) {
 	for id, size := range []int{0, small, large} {
 		for _, post := range []func(peer, fabric.Tag, []byte) request{a.PostSend, a.PostSendSync} {
 			send := post(a.peer, 1, payload(id, size))
@@ -140,24 +133,20 @@ func checkDiscard(t *testCase) {
 			t.waitAll(send)
 		}
 	}
-	t.roundTrip(a, b)
-	b.requireNoMessage()
+	t.requireAllReceived(a, b)
 }
 
-func checkWithdrawn(t *testCase) {
-	a, b := t.pair()
+func checkWithdrawn(t *testCase, a, b *endpoint) {
 	send := a.post(1, 1, large)
 	m := b.claim(1, large)
 	send.Cancel()
 	t.waitFor(send, context.Canceled, "a cancelled send")
 	t.roundTrip(a, b)
-	_, err := m.Recv(t.ctx, make([]byte, large))
-	t.is(err, fabric.ErrWithdrawn, "receiving a withdrawn message")
+	t.is(errOf(m.Recv(t.ctx, make([]byte, large))), fabric.ErrWithdrawn, "receiving a withdrawn message")
 	t.deliver(a, b, 2, large)
 }
 
-func checkSpaces(t *testCase) {
-	a, b := t.pair()
+func checkSpaces(t *testCase, a, b *endpoint) {
 	wildcard := b.expectMatch(anything, small)
 	sends := []request{
 		a.Space("red").PostSend(a.peer, 1, payload(1, small)),
@@ -172,8 +161,7 @@ func checkSpaces(t *testCase) {
 		m, err := b.Space(space).Claim(t.ctx, anything)
 		t.ok(err, "Claim")
 		buf := make([]byte, m.Len)
-		_, err = m.Recv(t.ctx, buf)
-		t.ok(err, "receiving in space "+space)
+		t.ok(errOf(m.Recv(t.ctx, buf)), "receiving in space "+space)
 		t.ok(compare(buf, id, []int{1: small, 2: large}[id]), "the message in space "+space)
 	}
 	t.waitAll(sends...)
@@ -181,23 +169,20 @@ func checkSpaces(t *testCase) {
 	wildcard.requireMessage(1, 3, small)
 }
 
-func checkTenThousand(t *testCase) {
-	a, b := t.pair()
+func checkTenThousand(t *testCase, b, a *endpoint) {
 	const n, size = 10_000, 8
-	sendAll := func() (sends []request) {
-		for id := n - 1; id >= 0; id-- {
-			sends = append(sends, a.post(fabric.Tag(id), id, size))
-		}
-		return sends
+	series, receives := make([]messageSpec, n), make([]postedRecv, n)
+	// The receives go in the opposite order to the sends, so each match is with the newest.
+	for id := range slices.Backward(series) {
+		series[id], receives[id] = messageSpec{fabric.Tag(id), size}, b.expect(fabric.Tag(id), size)
 	}
-	series := make([]messageSpec, n)
-	for id := range series {
-		series[id] = messageSpec{fabric.Tag(id), size}
+	sendSeries(a.space, a.peer, series, n)
+	for id, receive := range receives {
+		receive.requireMessage(fabric.Tag(id), id, size)
 	}
-	receives := postSeries(b.space, b.peer, series)
-	t.waitAll(sendAll()...)
-	awaitSeries(receives, series)
 
-	t.waitAll(sendAll()...)
-	recvSeries(b.space, b.peer, series)
+	sendSeries(a.space, a.peer, series, n)
+	for id := range slices.Backward(series) {
+		b.recv(fabric.Tag(id), id, size)
+	}
 }

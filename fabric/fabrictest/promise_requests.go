@@ -7,26 +7,23 @@ import (
 )
 
 var requestRules = []rule{
-	{"request/done", "Polling Done is enough to finish a request.", checkDone},
-	{"request/stale", "A stale request gives ErrStale, and never touches another operation.", checkStale},
-	{"request/queue", "A Queue gives each outcome once, and its Wait cancels nothing.", checkQueue},
-	{"request/queue-closed", "A Queue gives what Close ended, and then ErrClosed.", checkQueueClosed},
+	{"request/done", "Polling Done is enough to finish a request.", onPair(checkDone)},
+	{"request/stale", "A stale request gives ErrStale, and never touches another operation.", onPair(checkStale)},
+	{"request/queue", "A Queue gives each outcome once, and its Wait cancels nothing.", onPair(checkQueue)},
+	{"request/queue-closed", "A Queue gives what Close ended, and then ErrClosed.", onPair(checkQueueClosed)},
 }
 
-func checkDone(t *testCase) {
-	a, b := t.pair()
+func checkDone(t *testCase, a, b *endpoint) {
 	receive := b.expect(1, large)
 	t.require(!receive.Done(), "a receive was done before anything was sent")
 	send := a.post(1, 1, large)
 	t.eventually("both requests to be done", func() bool { return receive.Done() && send.Done() })
-	_, err := send.Wait(t.ended())
-	t.ok(err, "waiting too late for a send that was done")
+	t.ok(errOf(send.Wait(t.ended())), "waiting too late for a send that was done")
 	receive.Cancel() // too late as well
 	receive.requireMessage(1, 1, large)
 }
 
-func checkStale(t *testCase) {
-	a, b := t.pair()
+func checkStale(t *testCase, a, b *endpoint) {
 	old := b.expect(1, small)
 	a.send(1, 1, small)
 	old.requireMessage(1, 1, small)
@@ -59,8 +56,7 @@ func (t *testCase) collect(q *fabric.Queue, n int) map[uint64]fabric.Completion 
 	return outcomes
 }
 
-func checkQueue(t *testCase) {
-	b, a := t.pair()
+func checkQueue(t *testCase, b, a *endpoint) {
 	var q fabric.Queue
 	sizes := t.mixedSizes(50, large)
 	n := uint64(len(sizes))
@@ -69,8 +65,7 @@ func checkQueue(t *testCase) {
 		receives = append(receives, b.expect(1, size))
 		receives[id].Notify(&q, uint64(id))
 	}
-	_, err := q.Wait(t.ended(), make([]fabric.Completion, 1))
-	t.is(err, context.Canceled, "Queue.Wait with nothing to give")
+	t.is(errOf(q.Wait(t.ended(), make([]fabric.Completion, 1))), context.Canceled, "Queue.Wait with nothing to give")
 
 	// These sends belong to another endpoint than the queue does.
 	c := t.open().lazyPeer(a)
@@ -96,12 +91,10 @@ func checkQueue(t *testCase) {
 	t.waitFor(receives[0].request, fabric.ErrStale, "waiting for a request that a Queue has given")
 }
 
-func checkQueueClosed(t *testCase) {
-	b, _ := t.pair()
+func checkQueueClosed(t *testCase, b, _ *endpoint) {
 	var q fabric.Queue
 	b.expect(1, small).Notify(&q, 1)
 	t.ok(b.Close(), "Close")
 	t.is(t.collect(&q, 1)[1].Err, fabric.ErrClosed, "a receive that was pending at Close")
-	_, err := q.Wait(t.ctx, make([]fabric.Completion, 1))
-	t.is(err, fabric.ErrClosed, "Queue.Wait after Close")
+	t.is(errOf(q.Wait(t.ctx, make([]fabric.Completion, 1))), fabric.ErrClosed, "Queue.Wait after Close")
 }

@@ -10,7 +10,7 @@ import (
 var resourceRules = []rule{
 	{"guest/goroutines", "Any number of goroutines may share an endpoint.", checkGoroutines},
 	{"guest/background", "Progress goes on while the program makes no call.", checkBackground},
-	{"guest/sleeps", "Waiting spins briefly, then sleeps.", checkSleeps},
+	{"guest/sleeps", "Waiting spins briefly, then sleeps.", onPair(checkSleeps)},
 	{"guest/no-allocation", "Once warm, a message allocates nothing.", checkNoAllocation},
 }
 
@@ -61,8 +61,7 @@ func checkBackground(t *testCase) {
 	t.waitAll(sends...)
 }
 
-func checkSleeps(t *testCase) {
-	a, b := t.pair()
+func checkSleeps(t *testCase, a, b *endpoint) {
 	t.deliver(a, b, 1, large)
 	received := t.spawn(func() { b.recv(1, 2, small) })
 	polls := func() int64 { return countPolls(a.handle) + countPolls(b.handle) }

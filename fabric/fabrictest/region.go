@@ -57,8 +57,7 @@ func (t *testCase) tryRegister(user, owner *endpoint, r registration) (*testRegi
 	return &testRegion{t: t, user: user, owner: owner, region: region, key: key, want: payload(exposedID, r.Size)}, err
 }
 
-func (x *testRegion) Key() fabric.Key { return x.key }
-func (x *testRegion) Close() error    { return closeRegion(x.region) }
+func (x *testRegion) Close() error { return closeRegion(x.region) }
 
 // peer is the owner as the user sees it. A user that makes accesses is in this process.
 func (x *testRegion) peer() *fabric.Peer { return x.user.peer.local() }
@@ -99,7 +98,7 @@ func (x *testRegion) postWrites(segments ...fabric.Segment) request {
 
 func (x *testRegion) read(offset, size int) {
 	buf := make([]byte, size+slack)
-	x.t.ok(x.peer().Read(x.t.ctx, x.Key(), int64(offset), buf[:size]), fmt.Sprintf("reading %d bytes", size))
+	x.t.ok(x.peer().Read(x.t.ctx, x.key, int64(offset), buf[:size]), fmt.Sprintf("reading %d bytes", size))
 	x.matches(offset, buf[:size])
 	x.t.require(bytes.Equal(buf[size:], make([]byte, slack)), "a read of %d bytes wrote beyond its buffer", size)
 }
@@ -107,14 +106,14 @@ func (x *testRegion) read(offset, size int) {
 func (x *testRegion) write(offset, id, size int) {
 	data := payload(id, size)
 	copy(x.want[offset:], data)
-	x.t.ok(x.peer().Write(x.t.ctx, x.Key(), int64(offset), data), fmt.Sprintf("writing %d bytes", size))
+	x.t.ok(x.peer().Write(x.t.ctx, x.key, int64(offset), data), fmt.Sprintf("writing %d bytes", size))
 	scribble(data)
 }
 
 // add checks that a fetch-add finds the word as the accesses so far have left it.
 func (x *testRegion) add(offset int, delta uint64) {
 	want := binary.NativeEndian.Uint64(x.want[offset:])
-	old, err := x.peer().FetchAdd(x.t.ctx, x.Key(), int64(offset), delta)
+	old, err := x.peer().FetchAdd(x.t.ctx, x.key, int64(offset), delta)
 	x.t.ok(err, "FetchAdd")
 	x.t.require(old == want, "FetchAdd found %#x, want %#x", old, want)
 	binary.NativeEndian.PutUint64(x.want[offset:], want+delta)
@@ -136,31 +135,16 @@ func (x *testRegion) intact() {
 }
 
 // lease makes later reads direct, where the provider can do that.
-func (x *testRegion) lease() {
+func (x *testRegion) lease() *testRegion {
 	x.read(0, 1)
 	x.settle()
+	return x
 }
 
 // leaseWriting does the same for writes.
-func (x *testRegion) leaseWriting() {
+func (x *testRegion) leaseWriting() *testRegion {
 	x.write(0, 99, 5000)
 	x.settle()
 	x.writesDirectly = true
-}
-
-// eachLease runs check on a new region, on one that has been read before, and on one
-// that has been written, if that makes a difference.
-func (t *testCase) eachLease(size int, check func(*testCase, *testRegion)) {
-	after := func(label string, prepare func(*testRegion)) {
-		t.subtest(label, func(t *testCase) {
-			x := t.openRegion(size)
-			prepare(x)
-			check(t, x)
-		})
-	}
-	after("first access", func(*testRegion) {})
-	after("after a read", (*testRegion).lease)
-	if t.writesDirectly() {
-		after("after a write", (*testRegion).leaseWriting)
-	}
+	return x
 }

@@ -20,7 +20,7 @@ type bufferQueue struct {
 }
 
 // release returns what the operation left in buf.
-func (t *testCase) release(buf released) content {
+func (t *testCase) release(buf released) []byte {
 	left := bytes.Clone(buf)
 	scribble(buf)
 	q := &t.released

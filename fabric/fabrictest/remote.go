@@ -1,6 +1,7 @@
 package fabrictest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -61,7 +62,7 @@ func (t *testCase) call(function string, args []reflect.Value) (results []any, e
 	err = t.control.client.Call("Suite.Call", callRequest{t.number, function, t.encode(args)}, &reply)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("lost the far process: %w", t.control.cause(err))
+		return nil, fmt.Errorf("lost the far process: %w", cmp.Or(t.control.err(), err))
 	case reply.Failure != "":
 		return reply.Results, errors.New("in the far process: " + reply.Failure)
 	}
@@ -88,6 +89,6 @@ func (v service) Call(request callRequest, reply *callReply) error {
 	}
 	// In a goroutine of its own, which a failure ends.
 	<-t.spawn(func() { reply.Results = t.encode(fn.Call(t.decode(request.Args, fn.Type().Ins()))) })
-	reply.Failure = t.failureSoFar()
+	reply.Failure, _ = t.verdict()
 	return nil
 }

@@ -43,9 +43,9 @@ func (t *testCase) encode(values []reflect.Value) []any {
 		case context.Context:
 			encoded[i] = t.encodeContext(v)
 		case []byte:
-			encoded[i] = content(v)
+			encoded[i] = contentOf(v)
 		case released:
-			encoded[i] = t.release(v)
+			encoded[i] = contentOf(t.release(v))
 		default:
 			encoded[i] = v
 		}
@@ -62,8 +62,12 @@ func (t *testCase) decode(encoded []any, types iter.Seq[reflect.Type]) (values [
 			case nil:
 			case remoteContext:
 				value.Set(reflect.ValueOf(t.decodeContext(v)))
+			case content:
+				buf, err := v.bytes()
+				t.ok(err, "a call between the processes")
+				value.SetBytes(buf)
 			default:
-				value.Set(reflect.ValueOf(v).Convert(typ))
+				value.Set(reflect.ValueOf(v))
 			}
 		}
 		t.bindHandles(value)

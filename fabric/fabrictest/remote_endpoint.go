@@ -12,8 +12,8 @@ import (
 // A localEndpoint is the part of an endpoint that is in its own process.
 type localEndpoint struct {
 	*fabric.Endpoint
-	monitor     *monitor
-	log, frames logBuffer
+	monitor *monitor
+	log     logBuffer
 }
 
 type endpointConfig struct {
@@ -40,7 +40,7 @@ var openEndpoint = remote(func(p process, c endpointConfig) (_ openedEndpoint, e
 	case c.Faulty.id != 0:
 		e.monitor.Provider = c.Faulty.local()
 	case c.RecordFrames:
-		e.monitor.Provider = frameRecorder{inner, &e.frames}
+		e.monitor.frames = new(logBuffer)
 	}
 	e.Endpoint, err = fabric.Open(fabric.Config{
 		Provider:        inner.Name(),
@@ -85,7 +85,7 @@ var (
 
 	logTail        = bestEffort(func(e handle[*localEndpoint]) string { return e.local().log.read().tail() })
 	readLog        = remote(func(e handle[*localEndpoint]) lines { return e.local().log.read() })
-	readFrames     = remote(func(e handle[*localEndpoint]) lines { return e.local().frames.read() })
+	readFrames     = remote(func(e handle[*localEndpoint]) lines { return e.local().monitor.frames.read() })
 	countPolls     = remote(func(e handle[*localEndpoint]) int64 { return e.local().monitor.polls.Load() })
 	pauseEndpoint  = remote(func(e handle[*localEndpoint]) { e.local().monitor.paused.Lock() })
 	resumeEndpoint = remote(func(e handle[*localEndpoint]) { e.local().monitor.paused.Unlock() })

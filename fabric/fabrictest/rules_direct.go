@@ -7,13 +7,13 @@ import (
 )
 
 var directRules = []rule{
-	{"direct/read", "Read fills its buffer from the start of what was exposed, and one CopyDone follows.", checkRead},
+	{"direct/read", "Read fills its buffer from the start of what was exposed, and one CopyDone follows.", eachWay(checkRead)},
 	{"direct/offset", "Read honours a key whose Addr has been advanced.", checkReadAtOffset},
 	{"direct/wake", "A Read finishes while both engines sleep.", checkReadAsleep},
-	{"direct/revoke", "No read succeeds with bytes written after Revoke.", checkRevoke},
-	{"direct/owner-closes", "Close revokes every key.", checkOwnerCloses},
-	{"direct/reader-closes", "CopyDone follows even after Close, and nothing touches the buffer afterwards.", checkReaderCloses},
-	{"direct/recall", "Recall brings CopyDone even if the peer is stopped, and nothing touches the buffer afterwards.", checkRecall},
+	{"direct/revoke", "No read succeeds with bytes written after Revoke.", duringRead(checkRevoke)},
+	{"direct/owner-closes", "Close revokes every key.", duringRead(checkOwnerCloses)},
+	{"direct/reader-closes", "CopyDone follows even after Close, and nothing touches the buffer afterwards.", duringRead(checkReaderCloses)},
+	{"direct/recall", "Recall brings CopyDone even if the peer is stopped, and nothing touches the buffer afterwards.", duringRead(checkRecall)},
 }
 
 const (
@@ -30,10 +30,6 @@ type exposure struct {
 }
 
 var (
-	connIsDirect = remote(func(h sinkHandle) bool {
-		_, is := h.local().conn.(provider.Direct)
-		return is
-	})
 	connExpose = remote(func(h sinkHandle) (buf []byte, key provider.Key, ok bool) {
 		s := h.local()
 		s.exposed = payload(exposedID, exposedSize)
@@ -66,7 +62,7 @@ var (
 )
 
 func (t *testCase) expose(owner, user *conn) *exposure {
-	if !connIsDirect(owner.sinkHandle) || !connIsDirect(user.sinkHandle) {
+	if !owner.state().Direct || !user.state().Direct {
 		t.skipf("the Conn is not Direct")
 	}
 	// The engine exchanges a handshake before it exposes, so a provider may probe meanwhile.
@@ -78,6 +74,8 @@ func (t *testCase) expose(owner, user *conn) *exposure {
 	}
 	return &exposure{t, owner, user, buf, key}
 }
+
+func (t *testCase) readable() *exposure { return t.expose(t.connection()) }
 
 func (x *exposure) read(size int) (token uint64) { return connRead(x.user.sinkHandle, x.key, size) }
 
@@ -112,16 +110,14 @@ func (x *exposure) readAll(sizes ...int) {
 	}
 }
 
-func checkRead(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
-		x := t.expose(from, to)
-		x.readAll(1, 4097, exposedSize, 1<<20+1)
-		connRelease(from.sinkHandle, x.key)
-	})
+func checkRead(t *testCase, from, to *conn) {
+	x := t.expose(from, to)
+	x.readAll(1, 4097, exposedSize, 1<<20+1)
+	connRelease(from.sinkHandle, x.key)
 }
 
 func checkReadAtOffset(t *testCase) {
-	x := t.expose(t.connection())
+	x := t.readable()
 	start := x.key.Addr
 	for _, part := range []struct{ offset, size int }{{1, 8}, {4099, 2<<20 + 1}, {exposedSize - 1, 1}} {
 		x.key.Addr = start + uint64(part.offset)
@@ -132,60 +128,33 @@ func checkReadAtOffset(t *testCase) {
 }
 
 func checkReadAsleep(t *testCase) {
-	x := t.expose(t.connection())
+	x := t.readable()
 	t.awaitIdle(x.owner.port, x.user.port)
 	x.readAll(exposedSize)
 }
 
-// interrupt runs check at several points in a read, each on a new connection.
-func (t *testCase) interrupt(check func(x *exposure, token uint64)) {
-	t.atSeveralPoints(func(t *testCase) *exposure { return t.expose(t.connection()) }, (*exposure).read, check)
+func checkRevoke(t *testCase, x *exposure, token uint64) {
+	x.revoke()
+	scribble(x.buf)
+	x.finish(token, x.user.port, x.owner.port)
+	x.finish(x.read(4096), x.user.port, x.owner.port)
+
+	// What is exposed afterwards can be read as usual.
+	t.expose(x.owner, x.user).readAll(4096)
 }
 
-func (t *testCase) atSeveralPoints(expose func(*testCase) *exposure, start func(*exposure, int) uint64, check func(*exposure, uint64)) {
-	for _, polls := range []int{0, 1, 3} {
-		t.subtest("", func(t *testCase) {
-			x := expose(t)
-			token := start(x, exposedSize)
-			for range polls { // it gets some way, with the owner's help if that gives any
-				x.user.port.poll()
-				x.owner.port.poll()
-			}
-			check(x, token)
-		})
-	}
+func checkOwnerCloses(_ *testCase, x *exposure, token uint64) {
+	x.owner.close()
+	scribble(x.buf)
+	x.finish(token, x.user.port, x.owner.port)
 }
 
-func checkRevoke(t *testCase) {
-	t.interrupt(func(x *exposure, token uint64) {
-		x.revoke()
-		scribble(x.buf)
-		x.finish(token, x.user.port, x.owner.port)
-		x.finish(x.read(4096), x.user.port, x.owner.port)
-
-		// What is exposed afterwards can be read as usual.
-		x.t.expose(x.owner, x.user).readAll(4096)
-	})
+func checkReaderCloses(_ *testCase, x *exposure, token uint64) {
+	x.user.close()
+	x.finish(token, x.user.port)
 }
 
-func checkOwnerCloses(t *testCase) {
-	t.interrupt(func(x *exposure, token uint64) {
-		x.owner.close()
-		scribble(x.buf)
-		x.finish(token, x.user.port, x.owner.port)
-	})
-}
-
-func checkReaderCloses(t *testCase) {
-	t.interrupt(func(x *exposure, token uint64) {
-		x.user.close()
-		x.finish(token, x.user.port)
-	})
-}
-
-func checkRecall(t *testCase) {
-	t.interrupt(func(x *exposure, token uint64) {
-		recallCopy(x.user.sinkHandle, token)
-		x.finish(token, x.user.port)
-	})
+func checkRecall(_ *testCase, x *exposure, token uint64) {
+	recallCopy(x.user.sinkHandle, token)
+	x.finish(token, x.user.port)
 }

@@ -8,14 +8,14 @@ import (
 )
 
 var frameRules = []rule{
-	{"frames/unchanged", "A frame arrives whole and unchanged, from an empty body to MaxBody.", checkUnchanged},
-	{"frames/any-head", "Providers do not look inside a head.", checkAnyHead},
-	{"frames/buffers-free", "Head and body are the caller's again when Send returns.", checkBuffersFree},
-	{"frames/writable", "A Conn with no room takes nothing, and Writable follows.", checkWritable},
-	{"frames/exactly-once", "Each frame that was taken arrives once.", checkExactlyOnce},
-	{"frames/from-callback", "The engine may send from inside a call to its Sink.", checkSendFromCallback},
-	{"frames/many-conns", "Connections between the same two ports keep their frames apart.", checkManyConns},
-	{"lossless/order", "A lossless Conn keeps its frames in order.", checkLosslessOrder},
+	{"frames/unchanged", "A frame arrives whole and unchanged, from an empty body to MaxBody.", eachWay(checkUnchanged)},
+	{"frames/any-head", "Providers do not look inside a head.", onConn(checkAnyHead)},
+	{"frames/buffers-free", "Head and body are the caller's again when Send returns.", onConn(checkBuffersFree)},
+	{"frames/writable", "A Conn with no room takes nothing, and Writable follows.", eachWay(checkWritable)},
+	{"frames/exactly-once", "Each frame that was taken arrives once.", eachWay(checkExactlyOnce)},
+	{"frames/from-callback", "The engine may send from inside a call to its Sink.", onConn(checkSendFromCallback)},
+	{"frames/many-conns", "Connections between the same two ports keep their frames apart.", onPorts(checkManyConns)},
+	{"lossless/order", "A lossless Conn keeps its frames in order.", eachWay(checkLosslessOrder)},
 }
 
 // edgeSizes lists the sizes around each power of two, up to and including limit.
@@ -36,16 +36,14 @@ func (t *testCase) mixedSizes(n, limit int) []int {
 	return sizes
 }
 
-func checkUnchanged(t *testCase) {
-	t.eachWay(func(_ *testCase, from, to *conn) {
-		// Every small size, since those are packed in with the head.
-		for size := range 130 {
-			from.transfer(to, size)
-		}
-		for _, size := range edgeSizes(from.maxBody()) {
-			from.transfer(to, size)
-		}
-	})
+func checkUnchanged(_ *testCase, from, to *conn) {
+	// Every small size, since those are packed in with the head.
+	for size := range 130 {
+		from.transfer(to, size)
+	}
+	for _, size := range edgeSizes(from.maxBody()) {
+		from.transfer(to, size)
+	}
 }
 
 func uniformFrame(fill byte, size int) (*provider.Head, []byte) {
@@ -63,8 +61,7 @@ var expectUniformFrame = remote(func(h sinkHandle, fill byte, size int) {
 	}
 })
 
-func checkAnyHead(t *testCase) {
-	from, to := t.connection()
+func checkAnyHead(t *testCase, from, to *conn) {
 	sender := from.local()
 	for _, fill := range []byte{0x00, 0xff, 0x01, 0x80} {
 		for _, size := range []int{0, 200} {
@@ -76,8 +73,7 @@ func checkAnyHead(t *testCase) {
 	}
 }
 
-func checkBuffersFree(t *testCase) {
-	from, to := t.connection()
+func checkBuffersFree(_ *testCase, from, to *conn) {
 	from.transfer(to, edgeSizes(from.maxBody())...)
 	// With a full queue, a provider might keep a reference to the rest of a frame.
 	from.fill(from.maxBody())
@@ -87,24 +83,20 @@ func checkBuffersFree(t *testCase) {
 	from.deliver(to)
 }
 
-func checkWritable(t *testCase) {
-	t.eachWay(func(_ *testCase, from, to *conn) {
-		for _, size := range []int{from.maxBody(), 1000} {
-			from.fill(size)
-			from.awaitWritable(from.port, to.port)
-			from.transfer(to, size)
-		}
-	})
+func checkWritable(_ *testCase, from, to *conn) {
+	for _, size := range []int{from.maxBody(), 1000} {
+		from.fill(size)
+		from.awaitWritable(from.port, to.port)
+		from.transfer(to, size)
+	}
 }
 
-func checkExactlyOnce(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
-		// Batches of every length, so that a ring wraps at every kind of place.
-		for batch := range 50 {
-			from.transfer(to, t.mixedSizes(batch, min(from.maxBody(), 64<<10))...)
-		}
-		t.pollBriefly(from.port, to.port)
-	})
+func checkExactlyOnce(t *testCase, from, to *conn) {
+	// Batches of every length, so that a ring wraps at every kind of place.
+	for batch := range 50 {
+		from.transfer(to, t.mixedSizes(batch, min(from.maxBody(), 64<<10))...)
+	}
+	t.pollBriefly(from.port, to.port)
 }
 
 // answerFrames has a connection send a frame from inside each Frame, up to a limit.
@@ -118,8 +110,7 @@ var answerFrames = remote(func(h sinkHandle, limit int) {
 	}
 })
 
-func checkSendFromCallback(t *testCase) {
-	a, b := t.connection()
+func checkSendFromCallback(t *testCase, a, b *conn) {
 	const exchanges = 200
 	answerFrames(a.sinkHandle, exchanges)
 	answerFrames(b.sinkHandle, exchanges)
@@ -127,8 +118,7 @@ func checkSendFromCallback(t *testCase) {
 	t.drive("frames sent from inside Frame", func() bool { return a.state().Arrived == exchanges }, a.port, b.port)
 }
 
-func checkManyConns(t *testCase) {
-	a, b := t.openPorts()
+func checkManyConns(t *testCase, a, b *port) {
 	// More than a word of bits or a small batch of events can cover.
 	const count = 70
 	var conns []*conn
@@ -162,12 +152,10 @@ func (p *port) mustBeLossless() {
 	}
 }
 
-func checkLosslessOrder(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
-		from.port.mustBeLossless()
-		from.transfer(to, t.mixedSizes(500, min(from.maxBody(), 64<<10))...)
-		for i, number := range to.arrivals() {
-			t.require(number == i, "frame %d arrived in place of frame %d", number, i)
-		}
-	})
+func checkLosslessOrder(t *testCase, from, to *conn) {
+	from.port.mustBeLossless()
+	from.transfer(to, t.mixedSizes(500, min(from.maxBody(), 64<<10))...)
+	for i, number := range to.arrivals() {
+		t.require(number == i, "frame %d arrived in place of frame %d", number, i)
+	}
 }

@@ -8,10 +8,10 @@ import (
 )
 
 var hangUpRules = []rule{
-	{"conn/down", "When one side closes a Conn, the other gets Down, and nothing after it.", checkDown},
-	{"conn/down-when-full", "Down follows a refusal if Writable cannot.", checkDownWhenFull},
-	{"conn/not-gone", "A Conn that a living endpoint closes is no evidence that the endpoint has ended.", checkNotGone},
-	{"conn/silent-after-close", "No event reaches the Sink of a closed Conn, and other Conns carry on.", checkSilentAfterClose},
+	{"conn/down", "When one side closes a Conn, the other gets Down, and nothing after it.", eachWay(checkDown)},
+	{"conn/down-when-full", "Down follows a refusal if Writable cannot.", eachWay(checkDownWhenFull)},
+	{"conn/not-gone", "A Conn that a living endpoint closes is no evidence that the endpoint has ended.", eachWay(checkNotGone)},
+	{"conn/silent-after-close", "No event reaches the Sink of a closed Conn, and other Conns carry on.", eachWay(checkSilentAfterClose)},
 	{"lossless/close", "A lossless Conn delivers all that Send took, even if the sender closes next.", checkLosslessClose},
 	{"port/close-frees", "Closing a Port frees every goroutine, descriptor and mapping.", checkPortFrees},
 	{"port/close-on-exec", "No descriptor is inherited by a child process.", checkCloseOnExec},
@@ -21,63 +21,52 @@ func (e *conn) awaitDown(ports ...*port) {
 	e.t.drive("Down after the other side closed", func() bool { return e.state().Down != nil }, ports...)
 }
 
-func checkDown(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
-		from.transfer(to, 8)
-		from.trySend(8) // may be lost, but must not come after Down
-		from.flush()
-		from.close()
-		to.trySend(8) // the other side cannot know yet
-		to.flush()
-		to.awaitDown(from.port, to.port)
-		t.pollBriefly(from.port, to.port)
-	})
+func checkDown(t *testCase, from, to *conn) {
+	from.transfer(to, 8)
+	from.sendNow(8) // may be lost, but must not come after Down
+	from.close()
+	to.sendNow(8) // the other side cannot know yet
+	to.awaitDown(from.port, to.port)
+	t.pollBriefly(from.port, to.port)
 }
 
-func checkDownWhenFull(t *testCase) {
-	t.eachWay(func(_ *testCase, from, to *conn) {
-		from.fill(from.maxBody())
-		to.close()
-		from.awaitDown(from.port, to.port)
-	})
+func checkDownWhenFull(_ *testCase, from, to *conn) {
+	from.fill(from.maxBody())
+	to.close()
+	from.awaitDown(from.port, to.port)
 }
 
-func checkNotGone(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
-		if from.port.traits.Lossless {
-			t.skipf("a lossless connection ends only with its peer")
-		}
-		from.close()
-		to.awaitDown(from.port, to.port)
-		t.require(!errors.Is(to.state().Down, provider.ErrGone), "Down wraps ErrGone: %v", to.state().Down)
-	})
+func checkNotGone(t *testCase, from, to *conn) {
+	if from.port.traits.Lossless {
+		t.skipf("a lossless connection ends only with its peer")
+	}
+	from.close()
+	to.awaitDown(from.port, to.port)
+	t.require(!errors.Is(to.state().Down, provider.ErrGone), "Down wraps ErrGone: %v", to.state().Down)
 }
 
-func checkSilentAfterClose(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
-		otherFrom, otherTo := t.connect(from.port, to.port)
-		// Leaves the closed Conn with frames to deliver and a Writable to give.
-		to.fill(to.maxBody())
-		from.trySend(8)
-		from.flush()
-		from.port.poll()
-		to.close()
-		t.pollBriefly(from.port, to.port)
-		otherFrom.transfer(otherTo, 8)
-		otherTo.transfer(otherFrom, 8)
-	})
+func checkSilentAfterClose(t *testCase, from, to *conn) {
+	otherFrom, otherTo := t.connect(from.port, to.port)
+	// Leaves the closed Conn with frames to deliver and a Writable to give.
+	to.fill(to.maxBody())
+	from.sendNow(8)
+	from.port.poll()
+	to.close()
+	t.pollBriefly(from.port, to.port)
+	otherFrom.transfer(otherTo, 8)
+	otherTo.transfer(otherFrom, 8)
 }
 
 func checkLosslessClose(t *testCase) {
 	for _, size := range []int{8, 4000} {
-		t.eachWay(func(t *testCase, from, to *conn) {
+		eachWay(func(t *testCase, from, to *conn) {
 			from.port.mustBeLossless()
 			from.fill(size)
 			from.port.close()
 			to.awaitDown(to.port)
 			t.require(to.state().Arrived == from.state().Sent, "Down came after %d of %d frames", to.state().Arrived, from.state().Sent)
 			t.require(slices.IsSorted(to.arrivals()), "the last frames arrived out of order")
-		})
+		})(t)
 	}
 }
 

@@ -3,17 +3,13 @@ package fabrictest
 import "github.com/weft-fabric/weft/fabric/provider"
 
 var lendRules = []rule{
-	{"lend/lands", "A lent frame of up to MaxLent lands whole, where the latest Landing said.", checkLands},
-	{"lend/discard", "A nil Landing discards that body, and disturbs no other frame.", checkLandingDiscard},
-	{"lend/reclaim", "After Reclaim, the Conn reads no body with that token, and still delivers it.", checkReclaim},
-	{"lend/close", "After Close, the Conn reads no lent body.", checkLendClose},
+	{"lend/lands", "A lent frame of up to MaxLent lands whole, where the latest Landing said.", eachWay(checkLands)},
+	{"lend/discard", "A nil Landing discards that body, and disturbs no other frame.", onConn(checkLandingDiscard)},
+	{"lend/reclaim", "After Reclaim, the Conn reads no body with that token, and still delivers it.", eachWay(checkReclaim)},
+	{"lend/close", "After Close, the Conn reads no lent body.", onConn(checkLendClose)},
 }
 
 var (
-	connIsLender = remote(func(h sinkHandle) bool {
-		_, is := h.local().conn.(provider.Lender)
-		return is
-	})
 	connLend    = remote(func(h sinkHandle, size int, token uint64) bool { return h.local().tryLend(size, token) })
 	connReclaim = remote(func(h sinkHandle, token uint64) {
 		h.local().conn.(provider.Lender).Reclaim(token)
@@ -27,7 +23,7 @@ func (c *conn) maxLent() int {
 	if limit == 0 {
 		c.t.skipf("MaxLent is zero")
 	}
-	c.t.require(connIsLender(c.sinkHandle), "MaxLent is %d, but the Conn is not a Lender", limit)
+	c.t.require(c.state().Lender, "MaxLent is %d, but the Conn is not a Lender", limit)
 	return min(limit, maxPayload)
 }
 
@@ -52,11 +48,9 @@ func (c *conn) fillWithLoans() {
 	c.flush()
 }
 
-func checkLands(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
-		from.lendAll(to, edgeSizes(from.maxLent()))
-		t.pollBriefly(from.port, to.port)
-	})
+func checkLands(t *testCase, from, to *conn) {
+	from.lendAll(to, edgeSizes(from.maxLent()))
+	t.pollBriefly(from.port, to.port)
 }
 
 // discardSome lets a third of the lent frames land, discards a third, and discards a third part-way.
@@ -68,27 +62,23 @@ var discardSome = remote(func(h sinkHandle) {
 	}
 })
 
-func checkLandingDiscard(t *testCase) {
-	from, to := t.connection()
+func checkLandingDiscard(_ *testCase, from, to *conn) {
 	discardSome(to.sinkHandle)
 	from.lendAll(to, edgeSizes(min(from.maxLent(), 1<<20)))
 }
 
-func checkReclaim(t *testCase) {
-	t.eachWay(func(_ *testCase, from, to *conn) {
-		from.fillWithLoans()
-		connReclaim(from.sinkHandle, 1)
-		connReclaim(from.sinkHandle, 1)
-		connReclaim(from.sinkHandle, 99) // never lent
-		to.port.poll()
-		from.port.poll()
-		connReclaim(from.sinkHandle, 2)
-		from.deliver(to)
-	})
+func checkReclaim(_ *testCase, from, to *conn) {
+	from.fillWithLoans()
+	connReclaim(from.sinkHandle, 1)
+	connReclaim(from.sinkHandle, 1)
+	connReclaim(from.sinkHandle, 99) // never lent
+	to.port.poll()
+	from.port.poll()
+	connReclaim(from.sinkHandle, 2)
+	from.deliver(to)
 }
 
-func checkLendClose(t *testCase) {
-	from, to := t.connection()
+func checkLendClose(_ *testCase, from, to *conn) {
 	from.fillWithLoans()
 	from.close() // which scribbles on the loans
 	to.awaitDown(from.port, to.port)

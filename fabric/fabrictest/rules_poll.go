@@ -10,12 +10,12 @@ import (
 
 var pollRules = []rule{
 	{"poll/only-inside", "A provider calls its Host and its Sinks only from inside Poll.", checkOnlyInsidePoll},
-	{"poll/bounded", "Poll does a bounded amount of work, however fast frames come.", checkPollBounded},
-	{"poll/idle", "A Port with nothing to do says so, and lets the engine sleep.", checkIdle},
-	{"wake/every-event", "After Arm, any new work makes the descriptor readable or calls Wake.", checkWakes},
-	{"wake/work-before-arm", "Work that came before Arm is not slept through.", checkWorkBeforeArm},
-	{"wake/race", "No wake-up is lost when a frame races with Arm.", checkWakeRace},
-	{"prober/slow-peer", "A peer that answers but has no room is not stuck.", checkSlowPeerNotStuck},
+	{"poll/bounded", "Poll does a bounded amount of work, however fast frames come.", onConn(checkPollBounded)},
+	{"poll/idle", "A Port with nothing to do says so, and lets the engine sleep.", onConn(checkIdle)},
+	{"wake/every-event", "After Arm, any new work makes the descriptor readable or calls Wake.", onPorts(checkWakes)},
+	{"wake/work-before-arm", "Work that came before Arm is not slept through.", eachWay(checkWorkBeforeArm)},
+	{"wake/race", "No wake-up is lost when a frame races with Arm.", onConn(checkWakeRace)},
+	{"prober/slow-peer", "A peer that answers but has no room is not stuck.", onConn(checkSlowPeerNotStuck)},
 }
 
 // Every rule enforces this one. Here each call that might cause a callback is
@@ -39,8 +39,7 @@ func checkOnlyInsidePoll(t *testCase) {
 	from.deliver(to)
 	from.close()
 	pause()
-	to.trySend(0)
-	to.flush()
+	to.sendNow(0)
 	b.arm()
 	pause()
 }
@@ -63,8 +62,7 @@ var (
 	askForMore = remote(func(to, from sinkHandle) { to.local().onFrame = func() { sendAnother(from) } })
 )
 
-func checkPollBounded(t *testCase) {
-	from, to := t.connection()
+func checkPollBounded(t *testCase, from, to *conn) {
 	askForMore(to.sinkHandle, from.sinkHandle)
 	sendAnother(from.sinkHandle)
 	t.drive("a frame", func() bool { return to.state().Arrived > 0 }, from.port, to.port)
@@ -82,8 +80,7 @@ func (t *testCase) awaitIdle(ports ...*port) {
 	}, ports...)
 }
 
-func checkIdle(t *testCase) {
-	from, to := t.connection()
+func checkIdle(t *testCase, from, to *conn) {
 	from.transfer(to, 8, from.maxBody())
 	t.drive("Poll to say that it is not busy", func() bool {
 		return !from.port.poll() && !to.port.poll()
@@ -91,8 +88,7 @@ func checkIdle(t *testCase) {
 	t.awaitIdle(from.port, to.port)
 }
 
-func checkWakes(t *testCase) {
-	a, b := t.openPorts()
+func checkWakes(t *testCase, a, b *port) {
 	t.awaitIdle(a, b)
 	t.label += "asleep: "
 	dialled, accepted := t.connect(a, b)
@@ -112,25 +108,22 @@ func checkWakes(t *testCase) {
 	t.drive("Down", func() bool { return accepted.state().Down != nil }, a, b)
 }
 
-func checkWorkBeforeArm(t *testCase) {
-	t.eachWay(func(t *testCase, from, to *conn) {
-		t.label += "asleep: "
-		t.awaitIdle(from.port, to.port)
-		// The longer bursts outlast one Poll, which leaves work queued inside the Port.
-		for _, burst := range []int{1, 10, 1000} {
-			to.port.poll()
-			if !from.state().Refused {
-				from.trySend(slices.Repeat([]int{8}, burst)...)
-			}
-			from.flush()
-			to.port.arm()
-			from.deliver(to)
+func checkWorkBeforeArm(t *testCase, from, to *conn) {
+	t.label += "asleep: "
+	t.awaitIdle(from.port, to.port)
+	// The longer bursts outlast one Poll, which leaves work queued inside the Port.
+	for _, burst := range []int{1, 10, 1000} {
+		to.port.poll()
+		if !from.state().Refused {
+			from.trySend(slices.Repeat([]int{8}, burst)...)
 		}
-	})
+		from.flush()
+		to.port.arm()
+		from.deliver(to)
+	}
 }
 
-func checkWakeRace(t *testCase) {
-	a, b := t.connection()
+func checkWakeRace(t *testCase, a, b *conn) {
 	conns, exchanges := []*conn{a, b}, t.repeats(1000)
 	t.together(len(conns), func(i int) {
 		e := conns[i]
@@ -147,8 +140,7 @@ func checkWakeRace(t *testCase) {
 	})
 }
 
-func checkSlowPeerNotStuck(t *testCase) {
-	from, _ := t.connection()
+func checkSlowPeerNotStuck(t *testCase, from, _ *conn) {
 	prober, ok := from.local().conn.(provider.Prober)
 	if !ok {
 		t.skipf("the Conn is not a Prober")

@@ -21,10 +21,10 @@ var portRules = []rule{
 }
 
 var dialRules = []rule{
-	{"dial/up", "A dial gives Up on one side and Accept on the other, and both may then send.", checkDialUp},
-	{"dial/junk", "A remote Addr may hold anything: Dial fails, or Down follows.", checkDialJunk},
-	{"dial/closed-port", "A dial to a Port that has closed fails, and with ErrGone unless the class is RDMA.", checkDialClosed},
-	{"dial/abandoned", "A Conn that is closed before Up has no events, and leaves the Port working.", checkDialAbandoned},
+	{"dial/up", "A dial gives Up on one side and Accept on the other, and both may then send.", onPorts(checkDialUp)},
+	{"dial/junk", "A remote Addr may hold anything: Dial fails, or Down follows.", onPorts(checkDialJunk)},
+	{"dial/closed-port", "A dial to a Port that has closed fails, and with ErrGone unless the class is RDMA.", onPorts(checkDialClosed)},
+	{"dial/abandoned", "A Conn that is closed before Up has no events, and leaves the Port working.", onPorts(checkDialAbandoned)},
 	{"dial/resolver", "A Resolver's rail can be dialled from the zero Rail.", checkResolver},
 }
 
@@ -82,8 +82,7 @@ var sendOnAccept = remote(func(h hostHandle) {
 	}
 })
 
-func checkDialUp(t *testCase) {
-	a, b := t.openPorts()
+func checkDialUp(t *testCase, a, b *port) {
 	sendOnAccept(b.hostHandle)
 	dialled, accepted := t.connect(a, b)
 	accepted.transfer(dialled, 8) // after Writable, if the first was refused
@@ -102,8 +101,7 @@ func (e *conn) fails(what string, others ...*port) error {
 	return e.state().Down
 }
 
-func checkDialJunk(t *testCase) {
-	a, b := t.openPorts()
+func checkDialJunk(t *testCase, a, b *port) {
 	local, remote := a.route(b)
 	// None is as long as a packed IP address, with or without a port, so that no
 	// provider takes it for some real host's.
@@ -115,16 +113,14 @@ func checkDialJunk(t *testCase) {
 	dialled.transfer(accepted, 8)
 }
 
-func checkDialClosed(t *testCase) {
-	a, b := t.openPorts()
+func checkDialClosed(t *testCase, a, b *port) {
 	local, remote := a.route(b)
 	b.close()
 	err := a.dial(local, remote).fails("a closed port")
 	t.require(errors.Is(err, provider.ErrGone) || a.traits.Class == provider.RDMA, "the error does not wrap ErrGone: %v", err)
 }
 
-func checkDialAbandoned(t *testCase) {
-	a, b := t.openPorts()
+func checkDialAbandoned(t *testCase, a, b *port) {
 	for polls := range 4 {
 		e := a.dial(a.route(b))
 		t.ok(e.state().Down, "Dial")

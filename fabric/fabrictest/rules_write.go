@@ -10,8 +10,8 @@ import (
 var writeRules = []rule{
 	{"write/lands", "Write places exactly its bytes, at any offset, before CopyDone.", checkWriteLands},
 	{"write/keys", "A key for reading cannot write, and one for writing cannot read.", checkWriteKeys},
-	{"write/revoke", "No byte lands after Revoke, and the key names no other memory.", checkWriteRevoke},
-	{"write/owner-closes", "No byte lands after the owner's Close.", checkWriteOwnerCloses},
+	{"write/revoke", "No byte lands after Revoke, and the key names no other memory.", duringWrite(checkWriteRevoke)},
+	{"write/owner-closes", "No byte lands after the owner's Close.", duringWrite(checkWriteOwnerCloses)},
 	{"write/recall", "Recall or Close brings CopyDone without the peer, and nothing lands that the source held later.", checkWriteRecall},
 }
 
@@ -64,8 +64,7 @@ func (x *exposure) settle(token uint64) (succeeded bool) {
 func checkWriteLands(t *testCase) {
 	x, want := t.writable(), make([]byte, exposedSize)
 	for _, part := range []struct{ offset, size int }{{1, 8}, {exposedSize - 1, 1}, {4099, 4097}, {1<<20 + 1, 2<<20 + 1}, {0, exposedSize}} {
-		_, err := x.awaitCopy(connWrite(x.user.sinkHandle, x.key, part.offset, part.size), x.user.port, x.owner.port)
-		t.ok(err, "writing memory that ExposeWritable had accepted")
+		t.ok(errOf(x.awaitCopy(connWrite(x.user.sinkHandle, x.key, part.offset, part.size), x.user.port, x.owner.port)), "writing memory that ExposeWritable had accepted")
 		copy(want[part.offset:], noiseFor(exposedID, exposedSize)[part.offset:][:part.size])
 		t.require(bytes.Equal(x.buf, want), "after a write of %d bytes at %d, byte %d is wrong", part.size, part.offset, commonPrefix(x.buf, want))
 	}
@@ -78,41 +77,32 @@ func checkWriteKeys(t *testCase) {
 		succeeded := x.settle(x.read(4096))
 		t.require(!succeeded, "a key for writing could read")
 	})
-	x := t.expose(t.connection())
+	x := t.readable()
 	succeeded := x.settle(x.write(4096))
 	t.require(!succeeded, "a key for reading could write")
 }
 
-// interruptWrite runs check at several points in a write, each on a new connection.
-func (t *testCase) interruptWrite(check func(x *exposure, token uint64)) {
-	t.atSeveralPoints((*testCase).writable, (*exposure).write, check)
+func checkWriteRevoke(t *testCase, x *exposure, token uint64) {
+	x.revoke()
+	scribble(x.buf)
+	x.settle(token)
+	next, ok := t.exposeWritable(x.owner, x.user)
+	t.require(ok, "ExposeWritable declines after a Revoke")
+	succeeded := x.settle(x.write(4096))
+	t.require(scribbled(x.buf), "a write landed after Revoke")
+	t.require(!succeeded && bytes.Equal(next.buf[:4096], zeros[:]), "a revoked key could write")
 }
 
-func checkWriteRevoke(t *testCase) {
-	t.interruptWrite(func(x *exposure, token uint64) {
-		x.revoke()
-		scribble(x.buf)
-		x.settle(token)
-		next, ok := x.t.exposeWritable(x.owner, x.user)
-		t.require(ok, "ExposeWritable declines after a Revoke")
-		succeeded := x.settle(x.write(4096))
-		t.require(scribbled(x.buf), "a write landed after Revoke")
-		t.require(!succeeded && bytes.Equal(next.buf[:4096], zeros[:]), "a revoked key could write")
-	})
-}
-
-func checkWriteOwnerCloses(t *testCase) {
-	t.interruptWrite(func(x *exposure, token uint64) {
-		x.owner.close()
-		scribble(x.buf)
-		x.settle(token)
-		t.require(scribbled(x.buf), "a write landed after Close")
-	})
+func checkWriteOwnerCloses(t *testCase, x *exposure, token uint64) {
+	x.owner.close()
+	scribble(x.buf)
+	x.settle(token)
+	t.require(scribbled(x.buf), "a write landed after Close")
 }
 
 func checkWriteRecall(t *testCase) {
 	for _, closes := range []bool{false, true} {
-		t.interruptWrite(func(x *exposure, token uint64) {
+		duringWrite(func(t *testCase, x *exposure, token uint64) {
 			if closes {
 				x.user.close()
 			} else {
@@ -122,6 +112,6 @@ func checkWriteRecall(t *testCase) {
 			x.settle(token)                        // with the source scribbled on by now
 			x.revoke()
 			t.require(isMixOf(x.buf, noiseFor(exposedID, exposedSize), make([]byte, exposedSize)), "the source was read after CopyDone")
-		})
+		})(t)
 	}
 }

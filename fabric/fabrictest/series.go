@@ -23,55 +23,39 @@ func seriesOf(tag fabric.Tag, sizes []int) []messageSpec {
 const streamWindow = 24
 
 // pipeline starts each message's operation, and finishes it once a window more have started.
-func pipeline[T any](series []messageSpec, start func(id int, m messageSpec) T, finish func(op T, id int, m messageSpec)) {
-	ops := make([]T, len(series))
-	for id := range len(series) + streamWindow {
+func pipeline(series []messageSpec, window int, start func(id int, m messageSpec) (finish func())) {
+	finish := make([]func(), len(series))
+	for id := range len(series) + window {
 		if id < len(series) {
-			ops[id] = start(id, series[id])
+			finish[id] = start(id, series[id])
 		}
-		if oldest := id - streamWindow; oldest >= 0 {
-			finish(ops[oldest], oldest, series[oldest])
+		if id >= window {
+			finish[id-window]()
 		}
 	}
 }
 
 var (
-	sendSeries = remote(func(s space, to peer, series []messageSpec) {
-		pipeline(series,
-			func(id int, m messageSpec) request { return s.PostSend(to, m.Tag, payload(id, m.Size)) },
-			func(send request, _ int, _ messageSpec) { s.t.waitAll(send) })
+	sendSeries = remote(func(s space, to peer, series []messageSpec, window int) {
+		pipeline(series, window, func(id int, m messageSpec) func() {
+			send := s.PostSend(to, m.Tag, payload(id, m.Size))
+			return func() { s.t.waitAll(send) }
+		})
 	})
 	// recvSeries checks that the next messages with their tags are these.
-	recvSeries = remote(func(s space, from peer, series []messageSpec) {
-		pipeline(series,
-			func(_ int, m messageSpec) postedRecv {
-				return s.expectFrom(from, match{From: from, Tag: m.Tag}, m.Size)
-			},
-			func(r postedRecv, id int, m messageSpec) { r.requireMessage(m.Tag, id, m.Size) })
-	})
-	// postSeries posts a receive for every message, and awaitSeries checks them.
-	postSeries = remote(func(s space, from peer, series []messageSpec) handle[*[]postedRecv] {
-		var receives []postedRecv
-		for _, m := range series {
-			receives = append(receives, s.expectFrom(from, match{From: from, Tag: m.Tag}, m.Size))
-		}
-		return store(s.t, &receives)
-	})
-	awaitSeries = remote(func(receives handle[*[]postedRecv], series []messageSpec) {
-		for id, r := range *receives.local() {
-			r.requireMessage(series[id].Tag, id, series[id].Size)
-		}
+	recvSeries = remote(func(s space, from peer, series []messageSpec, window int) {
+		pipeline(series, window, func(id int, m messageSpec) func() {
+			receive := s.expectFrom(from, match{From: from, Tag: m.Tag}, m.Size)
+			return func() { receive.requireMessage(m.Tag, id, m.Size) }
+		})
 	})
 )
 
 // stream sends messages of these sizes under one tag, with several sends and
 // several receives under way at a time.
 func (t *testCase) stream(from, to *endpoint, tag fabric.Tag, sizes []int) {
-	t.together(2, func(side int) {
-		if side == 0 {
-			sendSeries(from.space, from.peer, seriesOf(tag, sizes))
-		} else {
-			recvSeries(to.space, to.peer, seriesOf(tag, sizes))
-		}
-	})
+	sent := t.spawn(func() { sendSeries(from.space, from.peer, seriesOf(tag, sizes), streamWindow) })
+	recvSeries(to.space, to.peer, seriesOf(tag, sizes), streamWindow)
+	<-sent
+	t.exitIfDecided()
 }

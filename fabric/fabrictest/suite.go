@@ -48,7 +48,7 @@ func Run(t *testing.T, p provider.Provider, options ...Option) {
 		}
 		s.startChild(t)
 	}
-	defer s.begin()()
+	defer s.connect()()
 	for _, r := range s.rules() {
 		t.Run(r.name, func(t *testing.T) {
 			switch result := s.check(r); {
@@ -69,7 +69,7 @@ func Check(p provider.Provider, options ...Option) iter.Seq[Result] {
 			yield(Result{Rule: "options", Err: errors.New("BetweenProcesses needs Run; give Check the option Between")})
 			return
 		}
-		defer s.begin()()
+		defer s.connect()()
 		for _, r := range s.rules() {
 			if !yield(s.check(r)) {
 				return
@@ -158,15 +158,6 @@ func (s *suite) repeats(n int) int {
 		return n / 3
 	}
 	return n
-}
-
-// begin connects to the far process, if there is one.
-func (s *suite) begin() (end func()) {
-	if s.conn == nil {
-		return func() {}
-	}
-	s.connect()
-	return s.leave
 }
 
 func (s *suite) selected() []rule {

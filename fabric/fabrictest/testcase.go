@@ -25,7 +25,7 @@ type testCase struct {
 	spawned   sync.WaitGroup
 	cleanups  []func()
 	endpoints []*endpoint
-	evidence  []func() string // guarded by mu
+	evidence  []func() string // goes in the report, should this subtest fail; guarded by mu
 }
 
 // A caseState is shared by a test case and its subtests.
@@ -71,9 +71,8 @@ func (s *suite) try(check func(*testCase)) (failure, skipped string, crossed boo
 	case <-time.After(s.deadline + grace):
 		t.flagf("a call has not returned, long after the deadline:\n%s", t.stacks())
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.failure, t.skipped, t.crossed.Load()
+	failure, skipped = t.verdict()
+	return failure, skipped, t.crossed.Load()
 }
 
 func (t *testCase) stacks() string {
@@ -93,6 +92,12 @@ func (t *testCase) subtest(label string, check func(*testCase)) {
 	}
 	sub.spawn(func() { check(sub) })
 	sub.spawned.Wait()
+	// Together, since after a failure one alone would linger over sends that the other
+	// will never receive. The rules that care have closed them already.
+	for _, p := range sub.endpoints {
+		sub.spawn(func() { _ = p.Close() })
+	}
+	sub.spawned.Wait()
 	for _, cleanup := range slices.Backward(sub.cleanups) {
 		sub.spawn(cleanup)
 		sub.spawned.Wait()
@@ -103,13 +108,11 @@ func (t *testCase) subtest(label string, check func(*testCase)) {
 // spawn runs f in a goroutine, which the test case awaits before it cleans up.
 func (t *testCase) spawn(f func()) (done <-chan struct{}) {
 	finished := make(chan struct{})
-	t.spawned.Add(1)
-	go func() {
-		defer t.spawned.Done()
+	t.spawned.Go(func() {
 		defer close(finished)
 		defer t.catchPanic()
 		f()
-	}()
+	})
 	return finished
 }
 
@@ -135,13 +138,6 @@ func (t *testCase) together(n int, f func(i int)) {
 // cleanup is for the test case's first goroutine only.
 func (t *testCase) cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
 
-// onFailure adds evidence to the report, should this subtest fail.
-func (t *testCase) onFailure(describe func() string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.evidence = append(t.evidence, describe)
-}
-
 // flagf fails the test case but returns, as a provider's callback must. Only the first
 // failure is kept, since the others follow from it.
 func (t *testCase) flagf(format string, args ...any) {
@@ -163,10 +159,10 @@ func (t *testCase) flagf(format string, args ...any) {
 	}
 }
 
-func (t *testCase) failureSoFar() string {
+func (t *testCase) verdict() (failure, skipped string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.failure
+	return t.failure, t.skipped
 }
 
 func (t *testCase) failf(format string, args ...any) {
@@ -183,10 +179,7 @@ func (t *testCase) skipf(format string, args ...any) {
 }
 
 func (t *testCase) exitIfDecided() {
-	t.mu.Lock()
-	decided := t.failure != "" || t.skipped != ""
-	t.mu.Unlock()
-	if decided {
+	if failure, skipped := t.verdict(); failure != "" || skipped != "" {
 		runtime.Goexit()
 	}
 }
@@ -208,6 +201,9 @@ func (t *testCase) is(err, want error, what string) {
 		t.failf("%s gave %v, want %q", what, err, want)
 	}
 }
+
+// errOf drops the first result of a call.
+func errOf[T any](_ T, err error) error { return err }
 
 // inTime fails the test case if it is too late to go on waiting.
 func (t *testCase) inTime(awaited string) {
