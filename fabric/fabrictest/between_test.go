@@ -114,8 +114,10 @@ func TestSuiteCatchesFlawsInTheFarProcess(t *testing.T) {
 		}
 		t.Run(f.name, func(t *testing.T) {
 			var options []fabrictest.Option
-			if f.needsDeadline() || f.name == "leaks" || f.name == "blocks" {
+			if f.needsDeadline() || f.name == "leaks" {
 				options = append(options, fabrictest.Deadline(3*time.Second))
+			} else if f.name == "blocks" { // at its first call, so any deadline will do
+				options = append(options, fabrictest.Deadline(time.Millisecond))
 			}
 			if f.needsDeadline() || f.name == "blocks" {
 				t.Parallel() // only those that count nothing in this process

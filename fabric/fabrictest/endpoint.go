@@ -70,8 +70,6 @@ func (t *testCase) parseAddr(token string) fabric.Addr {
 	return addr
 }
 
-func (p *endpoint) log() lines { return readLog(p.handle) }
-
 // pair returns an endpoint in each process. The near one has connected to the far one.
 // A rule makes the side whose timing matters the near one, since a call to the far
 // process takes as long as a message.

@@ -11,35 +11,25 @@ import (
 
 // A logBuffer keeps an endpoint's log.
 type logBuffer struct {
-	mu    sync.Mutex
-	lines lines
+	mu   sync.Mutex // guards text
+	text strings.Builder
 }
 
 func (l *logBuffer) Write(line []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lines = append(l.lines, string(line))
-	return len(line), nil
+	return l.text.Write(line)
 }
 
-func (l *logBuffer) read() lines {
+func (l *logBuffer) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Clone(l.lines)
+	return l.text.String()
 }
 
-type lines []string
-
-func (l lines) tail() string { return strings.Join(l[max(0, len(l)-12):], "") }
-
-// count gives the number of lines that hold all of the words.
-func (l lines) count(words ...string) (n int) {
-	for _, line := range l {
-		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(line, word) }) {
-			n++
-		}
-	}
-	return n
+func (l *logBuffer) tail() string {
+	lines := slices.Collect(strings.Lines(l.String()))
+	return strings.Join(lines[max(0, len(lines)-12):], "")
 }
 
 // A monitor counts one endpoint's calls to its Port, and can block its Poll.

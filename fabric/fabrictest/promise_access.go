@@ -106,7 +106,7 @@ func checkFresh(t *testCase) {
 		x.read(0, large)
 		x.read(8, 8)
 		x.settle()
-		x.fill(id)
+		fillRegion(x.region, id)
 		copy(x.want, noiseFor(id, large))
 		x.settle()
 		x.read(8, 8)

@@ -80,8 +80,8 @@ func checkSecretUnseen(t *testCase, a, b *endpoint) {
 	a.peer.awaitEnd("Done")
 	seen := readFrames(b.handle)
 	t.require(len(seen) > 0, "the recorder saw no frame")
-	seen = append(seen, fmt.Sprintf("%v %+v %s %v %v %+v", b.Addr(), b.Addr(), a.peer.local(), refusal, a.peer.Err(), a.peer.Paths()))
-	logs := slices.Concat(a.log(), b.log(), unauthorized.log())
+	seen += fmt.Sprintf("%v %+v %s %v %v %+v", b.Addr(), b.Addr(), a.peer.local(), refusal, a.peer.Err(), a.peer.Paths())
+	logs := readLog(a.handle) + readLog(b.handle) + readLog(unauthorized.handle)
 
 	secret := t.decodeAddr(b).Secret
 	_, token, _ := strings.Cut(b.Addr().Token(), ":")
@@ -90,8 +90,8 @@ func checkSecretUnseen(t *testCase, a, b *endpoint) {
 		string(secret[1:]), hex.EncodeToString(secret[1:]), base64.RawURLEncoding.EncodeToString(secret[:15]),
 		strings.Trim(fmt.Sprintf("%d", secret[1:]), "[]"), token[secretInToken:][:20],
 	} {
-		t.require(seen.count(form) == 0, "a frame, an error or a name shows the secret")
-		t.require(logs.count(form) == 0, "a log shows the secret")
+		t.require(!strings.Contains(seen, form), "a frame, an error or a name shows the secret")
+		t.require(!strings.Contains(logs, form), "a log shows the secret")
 	}
 }
 

@@ -1,6 +1,9 @@
 package fabrictest
 
-import "slices"
+import (
+	"regexp"
+	"slices"
+)
 
 // Promise 5: memory is bounded.
 var budgetRules = []rule{
@@ -17,7 +20,9 @@ const (
 
 func tightBudget(_ *testCase, c *endpointConfig) { c.UnmatchedBudget = sharedBudget }
 
-func (p *endpoint) budgetWarnings() int { return p.log().count("level=WARN", "budget") }
+func (p *endpoint) budgetWarnings() int {
+	return len(regexp.MustCompile("level=WARN.*budget").FindAllString(readLog(p.handle), -1))
+}
 
 // flood posts twice what the budget can hold, and returns once to has noticed.
 func (t *testCase) flood(from, to *endpoint, size int) (sends []request) {

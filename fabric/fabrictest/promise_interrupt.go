@@ -86,7 +86,7 @@ func checkRegionClose(t *testCase, a, b *endpoint) {
 		}
 		accesses := x.burst()
 		t.ok(x.Close(), "Region.Close")
-		x.fill(scribbleID)
+		fillRegion(x.region, scribbleID)
 		t.is(x.peer().Read(t.ctx, x.key, 0, make([]byte, large)), fabric.ErrAccess, "a read after Close")
 		interrupted += accesses.ends(fabric.ErrAccess)
 		scribble(x.want)
@@ -129,7 +129,7 @@ func checkCancelAccessStopped(t *testCase, x *testRegion) {
 func checkAccessOwnerCloses(t *testCase, x *testRegion) {
 	accesses := x.burst()
 	t.ok(x.owner.Close(), "Close")
-	x.fill(scribbleID)
+	fillRegion(x.region, scribbleID)
 	accesses.ends(fabric.ErrPeerClosed, fabric.ErrAccess)
 	x.user.peer.awaitEnd("the peer to end")
 	t.is(x.peer().Read(t.ctx, x.key, 0, make([]byte, 8)), fabric.ErrPeerClosed, "a read of a closed peer")

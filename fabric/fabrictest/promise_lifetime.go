@@ -43,7 +43,7 @@ func (t *testCase) survives(want error, end func(b *endpoint), settings ...setti
 		_, err := r.Wait(t.ctx)
 		t.is(err, want, "a pending operation")
 		opErr, ok := errors.AsType[*fabric.OpError](err)
-		t.require(ok && opErr.Op != "" && opErr.Peer == a.peer.name(), "the error does not name the operation and the peer: %#v", err)
+		t.require(ok && opErr.Op != "" && opErr.Peer == peerName(a.peer), "the error does not name the operation and the peer: %#v", err)
 	}
 	a.recv(1, 1, small)
 	a.recv(1, 2, small)
@@ -87,7 +87,7 @@ func checkPeerStopped(t *testCase) {
 		}
 		pause, cancel := context.WithTimeout(t.ctx, timeout*3/2)
 		defer cancel()
-		if a.peer.endsWithin(pause) {
+		if peerEnds(a.peer, pause) {
 			t.failf("the peer was given up: %v", a.peer.Err())
 		}
 	})

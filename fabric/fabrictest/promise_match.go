@@ -97,7 +97,7 @@ func (p *endpoint) claim(tag fabric.Tag, size int) message {
 	m, err := p.Claim(p.t.ctx, match{Tag: tag})
 	p.t.ok(err, "Claim")
 	want := status{From: p.peer, Tag: tag, Len: size, Size: size}
-	p.t.require(m.status == want, "Claim gave %+v, want %+v", m.status, want)
+	p.t.require(m.Status == want, "Claim gave %+v, want %+v", m.Status, want)
 	return m
 }
 
@@ -115,7 +115,7 @@ func checkClaim(t *testCase, a, b *endpoint) {
 		b.recv(1, 9, 100)
 		b.requireNoMessage()
 
-		buf := make([]byte, m.Len)
+		buf := make([]byte, m.Status.Len)
 		t.is(errOf(m.Recv(t.ended(), buf)), context.Canceled, "receiving a claimed message too late")
 		status, err := m.Recv(t.ctx, buf)
 		t.ok(err, "receiving a claimed message")
@@ -160,7 +160,7 @@ func checkSpaces(t *testCase, a, b *endpoint) {
 	for id, space := range map[int]string{1: "red", 2: "blue"} {
 		m, err := b.Space(space).Claim(t.ctx, anything)
 		t.ok(err, "Claim")
-		buf := make([]byte, m.Len)
+		buf := make([]byte, m.Status.Len)
 		t.ok(errOf(m.Recv(t.ctx, buf)), "receiving in space "+space)
 		t.ok(compare(buf, id, []int{1: small, 2: large}[id]), "the message in space "+space)
 	}
@@ -169,7 +169,7 @@ func checkSpaces(t *testCase, a, b *endpoint) {
 	wildcard.requireMessage(1, 3, small)
 }
 
-func checkTenThousand(t *testCase, b, a *endpoint) {
+func checkTenThousand(_ *testCase, b, a *endpoint) {
 	const n, size = 10_000, 8
 	series, receives := make([]messageSpec, n), make([]postedRecv, n)
 	// The receives go in the opposite order to the sends, so each match is with the newest.

@@ -43,7 +43,8 @@ var (
 	})
 	closeRegion = remote(func(r handle[*localRegion]) error { return r.local().Close() })
 	viewRegion  = remote(func(r handle[*localRegion]) []byte { return r.local().memory })
-	fillRegion  = remote(func(r handle[*localRegion], id int) { copy(r.local().memory, noiseFor(id, len(r.local().memory))) })
+	// fillRegion has the owner overwrite the region with a payload.
+	fillRegion = remote(func(r handle[*localRegion], id int) { copy(r.local().memory, noiseFor(id, len(r.local().memory))) })
 )
 
 func (t *testCase) register(user, owner *endpoint, size int, rights fabric.Access) *testRegion {
@@ -64,9 +65,6 @@ func (x *testRegion) peer() *fabric.Peer { return x.user.peer.local() }
 
 // memory is what the owner would find in the region now.
 func (x *testRegion) memory() []byte { return viewRegion(x.region) }
-
-// fill has the owner overwrite the region with this payload.
-func (x *testRegion) fill(id int) { fillRegion(x.region, id) }
 
 // openRegion returns a region with every right, between two new endpoints. The owner
 // is in the far process.

@@ -83,9 +83,9 @@ var (
 		return e.t.peerOf(e.local().Connect(ctx, e.t.parseAddr(token)))
 	})
 
-	logTail        = bestEffort(func(e handle[*localEndpoint]) string { return e.local().log.read().tail() })
-	readLog        = remote(func(e handle[*localEndpoint]) lines { return e.local().log.read() })
-	readFrames     = remote(func(e handle[*localEndpoint]) lines { return e.local().monitor.frames.read() })
+	logTail        = bestEffort(func(e handle[*localEndpoint]) string { return e.local().log.tail() })
+	readLog        = remote(func(e handle[*localEndpoint]) string { return e.local().log.String() })
+	readFrames     = remote(func(e handle[*localEndpoint]) string { return e.local().monitor.frames.String() })
 	countPolls     = remote(func(e handle[*localEndpoint]) int64 { return e.local().monitor.polls.Load() })
 	pauseEndpoint  = remote(func(e handle[*localEndpoint]) { e.local().monitor.paused.Lock() })
 	resumeEndpoint = remote(func(e handle[*localEndpoint]) { e.local().monitor.paused.Unlock() })

@@ -11,18 +11,14 @@ type peer struct{ handle[*fabric.Peer] }
 
 func (t *testCase) peerOf(p *fabric.Peer, err error) (peer, error) { return peer{store(t, p)}, err }
 
-func (p peer) name() string                    { return peerName(p) }
 func (p peer) Addr() fabric.Addr               { return p.t.parseAddr(peerToken(p)) }
 func (p peer) Paths() []fabric.PathInfo        { return peerPaths(p) }
 func (p peer) Flush(ctx context.Context) error { return peerFlush(p, ctx) }
 func (p peer) Err() error                      { return peerErr(p) }
 func (p peer) Close() error                    { return peerClose(p) }
 
-// endsWithin says whether Done is closed before ctx ends.
-func (p peer) endsWithin(ctx context.Context) bool { return peerEnds(p, ctx) }
-
 func (p peer) awaitEnd(what string) {
-	p.t.require(p.endsWithin(p.t.ctx), "gave up waiting for %s", what)
+	p.t.require(peerEnds(p, p.t.ctx), "gave up waiting for %s", what)
 }
 
 var (
@@ -38,6 +34,7 @@ var (
 		}
 		return paths
 	})
+	// peerEnds says whether Done is closed before ctx ends.
 	peerEnds = remote(func(p peer, ctx context.Context) bool {
 		select {
 		case <-p.local().Done():

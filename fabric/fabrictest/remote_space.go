@@ -19,8 +19,8 @@ type (
 		Len, Size int
 	}
 	message struct {
-		status
-		claimed handle[*fabric.Message]
+		Status  status
+		Claimed handle[*fabric.Message]
 	}
 	request struct {
 		handle[*localRequest]
@@ -55,8 +55,7 @@ func (p process) copyBack(buf []byte, left released) {
 }
 
 func (s space) Send(ctx context.Context, to peer, tag fabric.Tag, data []byte) error {
-	_, err := spaceSend(s, ctx, to, tag, data)
-	return err
+	return errOf(spaceSend(s, ctx, to, tag, data))
 }
 
 func (s space) PostSend(to peer, tag fabric.Tag, data []byte) request {
@@ -78,18 +77,15 @@ func (s space) PostRecv(m match, buf []byte) request {
 }
 func (s space) Peek(m match) (status, bool) { return spacePeek(s, m) }
 
-func (s space) Claim(ctx context.Context, m match) (found message, err error) {
-	found.status, found.claimed, err = spaceClaim(s, ctx, m)
-	return found, err
-}
+func (s space) Claim(ctx context.Context, m match) (message, error) { return spaceClaim(s, ctx, m) }
 
 func (m message) Recv(ctx context.Context, buf []byte) (status, error) {
-	got, left, err := messageRecv(m.claimed, ctx, buf)
-	m.claimed.copyBack(buf, left)
+	got, left, err := messageRecv(m.Claimed, ctx, buf)
+	m.Claimed.copyBack(buf, left)
 	return got, err
 }
 
-func (m message) Discard() { messageDiscard(m.claimed) }
+func (m message) Discard() { messageDiscard(m.Claimed) }
 
 func (r request) Wait(ctx context.Context) (status, error) {
 	got, left, err := requestWait(r, ctx)
@@ -124,12 +120,12 @@ var (
 		got, ok := s.local().Peek(m.local())
 		return s.t.statusOf(got), ok
 	})
-	spaceClaim = remote(func(s space, ctx context.Context, m match) (got status, _ handle[*fabric.Message], _ error) {
+	spaceClaim = remote(func(s space, ctx context.Context, m match) (message, error) {
 		claimed, err := s.local().Claim(ctx, m.local())
-		if err == nil {
-			got = s.t.statusOf(claimed.Status)
+		if err != nil {
+			return message{}, err
 		}
-		return got, store(s.t, claimed), err
+		return message{s.t.statusOf(claimed.Status), store(s.t, claimed)}, nil
 	})
 
 	messageDiscard = remote(func(m handle[*fabric.Message]) { m.local().Discard() })

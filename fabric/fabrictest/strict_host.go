@@ -3,7 +3,9 @@ package fabrictest
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"log/slog"
+	"os"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -36,13 +38,12 @@ type strictHost struct {
 func openStrictHost(t *testCase, node provider.ID, rails []string) (*strictHost, error) {
 	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	t.ok(err, "eventfd")
-	h := &strictHost{waker: waker{fd: fd}, t: t, armedFD: -1}
+	h := &strictHost{waker: waker{fd, os.NewFile(uintptr(fd), "eventfd")}, t: t, armedFD: -1}
 	options := provider.Options{Node: node, Log: slog.New(slog.DiscardHandler), Rails: rails}
 	_, _ = rand.Read(options.Endpoint[:]) // it never fails
 	h.port, err = t.provider.Open(h, options)
 	if err != nil {
-		h.waker.close()
-		return nil, err
+		return nil, errors.Join(err, h.file.Close())
 	}
 	return h, nil
 }
@@ -52,7 +53,7 @@ func (h *strictHost) close() {
 		return
 	}
 	h.closed = true
-	defer h.waker.close()
+	defer h.file.Close()
 	for _, s := range h.sinks {
 		s.close()
 	}
