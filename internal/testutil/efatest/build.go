@@ -17,17 +17,14 @@ import (
 //go:embed testdata/abi.h testdata/nic testdata/library testdata/efadv
 var sources embed.FS
 
-// buildScript runs in a copy of the sources. The directory old holds an older libefa.
+// buildScript runs in a copy of the sources.
 const buildScript = `set -e
 cc="$CC -O2 -g -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter"
 shared="$cc -fPIC -shared -Wl,--no-undefined -pthread"
 cd testdata
-mkdir ../old
 $cc -o ../nic nic/*.c
 $shared -o ../libibverbs.so.1 -Wl,-soname,libibverbs.so.1,--version-script=library/versions.map library/*.c
-efa="$shared -Wl,-soname,libefa.so.1,--version-script=efadv/versions.map,--undefined-version efadv/efadv.c ../libibverbs.so.1"
-$efa -o ../libefa.so.1
-$efa -o ../old/libefa.so.1 -DBEFORE_EFA_1_2
+$shared -o ../libefa.so.1 -Wl,-soname,libefa.so.1,--version-script=efadv/versions.map efadv/efadv.c ../libibverbs.so.1
 `
 
 // Init makes this process load the stand-in in place of rdma-core. Call it first in

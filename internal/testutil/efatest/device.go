@@ -75,7 +75,6 @@ type Counters struct {
 	Dropped       int // its attempts that the network lost
 	Garbled       int // its sends that Garble changed
 	Orphans       int // its requests that arrived after their queue pair had ended
-	StaleKeys     int // requests that came with an earlier queue pair's qkey
 	ReusedNumbers int // queue pairs that got an earlier one's number
 	Doorbells     int // at most one for each batch posted
 	Interrupts    int // events on completion channels

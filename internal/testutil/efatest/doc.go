@@ -23,9 +23,9 @@
 // or address handle freed while in use, unacknowledged events, or objects left at
 // close.
 //
-// UD queue pairs, unsolicited writes, wide work entries and GPU memory are not
-// modelled, nor are most calls that package rdma never makes. Nor is the limit on
-// locked memory, for which see [Device.Refuse].
+// It has the calls that package rdma makes of an EFA device, and no others. So there are
+// no UD queue pairs, ibv_post_send, extended polling, inline or immediate data, lists of
+// ranges or GPU memory. Nor is there a limit on locked memory, for which see [Device.Refuse].
 package efatest
 
 // T is the part of [testing.TB] that the stand-in needs.

@@ -35,8 +35,7 @@ func buildDriver() error {
 	if err != nil {
 		return err
 	}
-	// Binding is lazy so that the driver starts on a libefa that lacks some symbols.
-	const command = `$0 -O1 -D_GNU_SOURCE -Wall -Wl,-z,lazy -o "$1" testdata/driver/*.c "$2"/libefa.so.1 "$2"/libibverbs.so.1 -ldl`
+	const command = `$0 -O1 -D_GNU_SOURCE -Wall -o "$1" testdata/driver/*.c "$2"/libefa.so.1 "$2"/libibverbs.so.1 -ldl`
 	if out, err := exec.Command("sh", "-c", command, compiler(), driver, lib).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}

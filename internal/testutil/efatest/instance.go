@@ -9,11 +9,8 @@ import (
 	"strings"
 )
 
-// These match abi.h and the releases of rdma-core.
-const (
-	maxDevices      = 32
-	firstWithEFA1_2 = 43
-)
+// maxDevices matches abi.h.
+const maxDevices = 32
 
 // An Instance is a machine with EFA devices. Any number of processes may be on it.
 type Instance struct {
@@ -48,12 +45,8 @@ func (n *Network) AddInstance(devices int) *Instance {
 // Env returns the settings that put any program on the instance.
 func (in *Instance) Env() []string {
 	n := in.network
-	path := n.lib
-	if n.profile.Release < firstWithEFA1_2 {
-		path = filepath.Join(n.lib, "old") + ":" + path
-	}
 	return []string{
-		"LD_LIBRARY_PATH=" + path, "SYSFS_PATH=" + in.sysfs(),
+		"LD_LIBRARY_PATH=" + n.lib, "SYSFS_PATH=" + in.sysfs(),
 		builtVariable + "=" + n.lib, networkVariable + "=" + n.dir, instanceVariable + "=" + in.index,
 	}
 }

@@ -30,11 +30,6 @@ type Options struct {
 
 	// Timeout is how long a device resends to a silent peer; by default, 200 ms.
 	Timeout time.Duration
-
-	// SilentStaleKeys makes a send succeed, and vanish, if its qkey is that of an
-	// earlier queue pair of the same number. By default it fails with [BadQPN].
-	// Which of the two hardware does is not documented.
-	SilentStaleKeys bool
 }
 
 // A Network is a set of instances whose devices reach each other. It ends with its
@@ -62,7 +57,7 @@ func New(t T, options Options) *Network {
 
 	nic := exec.Command(filepath.Join(lib, "nic"), strings.Fields(fmt.Sprintln(
 		n.profile.capabilities(), n.profile.MaxRDMA, n.profile.Release,
-		options.Seed, cmp.Or(options.Timeout, 200*time.Millisecond).Nanoseconds(), bit(options.SilentStaleKeys)))...)
+		options.Seed, cmp.Or(options.Timeout, 200*time.Millisecond).Nanoseconds()))...)
 	nic.Dir, nic.Stderr = dir, os.Stderr
 	n.orders, err = nic.StdinPipe()
 	must(t, err)

@@ -4,11 +4,10 @@ package efatest
 type Profile struct {
 	Name string
 
-	// What the device can do. An old release hides Write and SGID.
-	Read, Write, RNRRetry, SGID, Channels bool
+	// What the device can do. An old release hides Write.
+	Read, Write, RNRRetry, Channels bool
 
-	// Release is that of rdma-core: 32, 41, 44 or 65. Before 43, the libefa of a process
-	// started with [Instance.Env] lacks the symbols of EFA_1.2. Before 38, any queue takes a
+	// Release is that of rdma-core: 32, 41, 44 or 65. Before 38, any queue takes a
 	// completion channel, and none can be armed.
 	Release int
 
@@ -24,13 +23,13 @@ var (
 	Gen0 = Profile{Name: "gen0", Release: 41}
 
 	// Gen1 reads, a little at a time so that long reads must be split.
-	Gen1 = Profile{Name: "gen1", Read: true, RNRRetry: true, SGID: true, Release: 65, MaxRDMA: 192 << 10}
+	Gen1 = Profile{Name: "gen1", Read: true, RNRRetry: true, Release: 65, MaxRDMA: 192 << 10}
 
 	// Gen2 has everything.
-	Gen2 = Profile{Name: "gen2", Read: true, Write: true, RNRRetry: true, SGID: true, Channels: true, Release: 65, MaxRDMA: 1 << 30}
+	Gen2 = Profile{Name: "gen2", Read: true, Write: true, RNRRetry: true, Channels: true, Release: 65, MaxRDMA: 1 << 30}
 
 	// Gen2Debian is Gen2 under Debian 12's library, which cannot write.
-	Gen2Debian = Profile{Name: "gen2-debian", Read: true, Write: true, RNRRetry: true, SGID: true, Channels: true, Release: 44, MaxRDMA: 1 << 30}
+	Gen2Debian = Profile{Name: "gen2-debian", Read: true, Write: true, RNRRetry: true, Channels: true, Release: 44, MaxRDMA: 1 << 30}
 
 	// Profiles lists them all.
 	Profiles = []Profile{Gen0, Gen1, Gen2, Gen2Debian}
@@ -38,7 +37,7 @@ var (
 
 // capabilities gives the bits of enum capability in abi.h.
 func (p Profile) capabilities() int {
-	return bit(p.Read) | bit(p.RNRRetry)<<1 | bit(p.SGID)<<2 | bit(p.Write)<<3 | bit(p.Channels)<<16
+	return bit(p.Read) | bit(p.RNRRetry)<<1 | bit(p.Write)<<3 | bit(p.Channels)<<16
 }
 
 func bit(set bool) int {

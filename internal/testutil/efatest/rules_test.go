@@ -27,7 +27,6 @@ func TestCallsFailAsOnHardware(t *testing.T) {
 		"errors":                  {Gen1},
 		"old_statuses":            {Gen2Debian},
 		"rdma":                    {Gen2},
-		"senders":                 {Gen1, Gen2Debian},
 		"poison_and_leftovers":    {Gen2},
 		"late_touch":              {Gen2},
 	} {
@@ -41,10 +40,10 @@ func TestCallsFailAsOnHardware(t *testing.T) {
 
 func TestProfilesDiffer(t *testing.T) {
 	for profile, want := range map[Profile]string{
-		Gen0:       "caps 0 channels 0 EFA_1.2 0",
-		Gen1:       "caps 7 channels 0 EFA_1.2 1",
-		Gen2:       "caps 15 channels 1 EFA_1.2 1",
-		Gen2Debian: "caps 7 channels 1 EFA_1.2 1",
+		Gen0:       "caps 0 channels 0",
+		Gen1:       "caps 3 channels 0",
+		Gen2:       "caps 11 channels 1",
+		Gen2Debian: "caps 3 channels 1",
 	} {
 		assert.Equal(t, want, startDriver(t, newInstance(t, Options{Profile: profile}), "describe").end(), profile.Name)
 	}
@@ -52,7 +51,7 @@ func TestProfilesDiffer(t *testing.T) {
 
 func TestMisuseAborts(t *testing.T) {
 	for name, want := range map[string]string{
-		"wrong_qkey":               "was never that of queue pair",
+		"wrong_qkey":               "is not that of queue pair",
 		"privileged_qkey":          "privileged",
 		"no_address":               "no address",
 		"overrun":                  "overran",
@@ -104,15 +103,6 @@ func TestSilenceIsUnreachableAndThenUnresponsive(t *testing.T) {
 		count := from.Counters()
 		assert.Equal(t, []int{2, 2}, []int{count.Errors[Unresponsive], count.Errors[Unreachable]})
 		assert.Positive(t, count.Dropped)
-	}
-}
-
-func TestAStaleKeyFailsOrVanishes(t *testing.T) {
-	for silent, want := range map[bool]string{false: "9", true: "0"} {
-		node := newInstance(t, Options{SilentStaleKeys: silent})
-		assert.Equal(t, want, startDriver(t, node, "stale_key").end())
-		assert.Equal(t, 1, node.Devices[1].Counters().StaleKeys)
-		assert.Zero(t, node.Devices[1].Counters().Receives)
 	}
 }
 

@@ -14,7 +14,6 @@ enum {
 	MAX_MESSAGE = 8928,
 	MAX_INLINE = 32,
 	MAX_SEND_SGE = 2,
-	MAX_RDMA_SGE = 1,
 	MAX_RECV_SGE = 3,
 	MIN_SEND_DEPTH = 32,
 	MAX_SEND_DEPTH = 4096,
@@ -24,13 +23,13 @@ enum {
 	MAX_REGIONS = 1 << 18,
 	MAX_DEVICES = 32, // of one instance
 	ENDLESS_RNR_RETRY = 7,
-	UNKNOWN_SENDER = 0xffff,
+	NO_HANDLE = 0xffff,
 };
 
 #define MAX_REGION_SIZE (UINT64_C(96) << 30)
 
-// The first four are efadv's bits.
-enum capability { CAN_READ = 1, CAN_LIMIT_RNR = 2, CAN_NAME_SENDER = 4, CAN_WRITE = 8, CAN_NOTIFY = 1 << 16 };
+// All but the last are efadv's bits.
+enum capability { CAN_READ = 1, CAN_LIMIT_RNR = 2, CAN_WRITE = 8, CAN_NOTIFY = 1 << 16 };
 
 struct profile {
 	uint32_t capabilities, max_rdma;
@@ -54,11 +53,10 @@ struct range {
 struct send_entry {
 	uint64_t id;
 	enum operation operation;
-	bool has_immediate, is_inline, addressed;
+	bool addressed;
 	uint16_t handle, qpn;
-	uint32_t qkey, immediate, count; // of ranges, or of inline bytes
-	struct range local[MAX_SEND_SGE], remote;
-	uint8_t data[MAX_INLINE];
+	uint32_t qkey;
+	struct range local, remote;
 };
 
 struct receive_entry {
@@ -71,10 +69,8 @@ struct completion {
 	uint32_t owner; // the queue pair's serial, since its number is reused
 	enum status status;
 	enum operation operation;
-	bool received, has_immediate;
-	uint16_t sender_handle, sender_qpn;
-	uint32_t length, immediate;
-	uint8_t sender_gid[16];
+	bool received;
+	uint32_t length;
 };
 
 // The send entries follow this, and then the receive entries.

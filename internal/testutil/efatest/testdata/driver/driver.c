@@ -29,7 +29,7 @@ bool has(uint32_t capability) { return a.limits.device_caps & capability; }
 struct ibv_qp_init_attr_ex shape(const struct end *end) {
 	uint64_t operations = IBV_QP_EX_WITH_SEND;
 	if (has(EFADV_DEVICE_ATTR_CAPS_RDMA_READ)) operations |= IBV_QP_EX_WITH_RDMA_READ;
-	if (has(CAPS_WRITE)) operations |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+	if (has(CAPS_WRITE)) operations |= IBV_QP_EX_WITH_RDMA_WRITE;
 	return (struct ibv_qp_init_attr_ex){
 		.send_cq = end->cq, .recv_cq = end->cq, .cap = {DEPTH, DEPTH, 2, 1, 32}, .qp_type = IBV_QPT_DRIVER,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS, .pd = end->pd, .send_ops_flags = operations,
@@ -128,14 +128,14 @@ int complete(struct end *end) {
 int send_from(struct end *end, uint64_t id, struct ibv_sge sge) {
 	start(end, id);
 	ibv_wr_send(end->ex);
-	ibv_wr_set_sge_list(end->ex, 1, &sge);
+	ibv_wr_set_sge(end->ex, sge.lkey, sge.addr, sge.length);
 	return complete(end);
 }
 
 int read_into(struct end *end, struct ibv_sge sge, uint32_t rkey, const void *remote) {
 	start(end, 0);
 	ibv_wr_rdma_read(end->ex, rkey, (uintptr_t)remote);
-	ibv_wr_set_sge_list(end->ex, 1, &sge);
+	ibv_wr_set_sge(end->ex, sge.lkey, sge.addr, sge.length);
 	return complete(end);
 }
 

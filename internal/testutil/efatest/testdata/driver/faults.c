@@ -23,12 +23,6 @@ SCENE(late_touch) {
 	EXPECT(b.memory[0], 'r');
 }
 
-SCENE(stale_key) {
-	replace_qp(&b, QKEY + 1, -1);
-	EXPECT(receive(&b, 0, span(&b, 0, 8)) || send_from(&a, 0, span(&a, 0, 8)), 0);
-	fprintf(stderr, "%u", await(&a).vendor_err);
-}
-
 SCENE(removal) {
 	struct ibv_async_event event;
 	pause_for_test();

@@ -12,7 +12,7 @@ SCENE(layouts_and_versions) {
 	EXPECT(dlvsym(verbs, "ibv_alloc_pd", "IBVERBS_1.1"), ibv_alloc_pd);
 	EXPECT(dlvsym(verbs, "ibv_alloc_pd", "IBVERBS_1.0"), NULL);
 	EXPECT(dlvsym(verbs, "ibv_create_comp_channel", "IBVERBS_1.1"), NULL);
-	EXPECT(dlvsym(efa, "efadv_query_ah", "EFA_1.1"), efadv_query_ah);
+	EXPECT(dlvsym(efa, "efadv_query_device", "EFA_1.1"), efadv_query_device);
 	EXPECT(verbs_get_ctx(a.context)->sz, sizeof(struct verbs_context));
 	EXPECT(a.context->device->transport_type, IBV_TRANSPORT_UNSPECIFIED);
 
@@ -31,8 +31,7 @@ SCENE(layouts_and_versions) {
 SCENE(describe) {
 	bool channels = ibv_create_cq(a.context, 1, NULL, ibv_create_comp_channel(a.context), 0);
 	EXPECT(channels || errno == EOPNOTSUPP, true);
-	bool newer = dlvsym(RTLD_DEFAULT, "efadv_create_cq", "EFA_1.2");
-	fprintf(stderr, "caps %u channels %d EFA_1.2 %d", a.limits.device_caps, channels, newer);
+	fprintf(stderr, "caps %u channels %d", a.limits.device_caps, channels);
 }
 
 #define SHAPE_REFUSED(change, error) \
@@ -63,7 +62,7 @@ SCENE(creation) {
 	struct ibv_qp_ex *ex = ibv_qp_to_qp_ex(create_qp(&a, &attr));
 	EXPECT(attr.cap.max_send_wr, 128);
 	EXPECT(attr.cap.max_recv_wr, 16 / 3);
-	EXPECT(ex->wr_send && !ex->wr_send_imm && !ex->wr_rdma_read && !ex->wr_rdma_write, true);
+	EXPECT(ex->wr_send && !ex->wr_rdma_read && !ex->wr_rdma_write, true);
 	attr.comp_mask = IBV_QP_INIT_ATTR_PD;
 	EXPECT(ibv_qp_to_qp_ex(create_qp(&a, &attr)), NULL);
 }
@@ -114,13 +113,7 @@ SCENE(registration) {
 SCENE(address_handles) {
 	REFUSED(ibv_create_ah(a.pd, &(struct ibv_ah_attr){.port_num = 1, .is_global = 1, .grh.dgid.raw = {0xfe, 0x80}}), EINVAL);
 	REFUSED(ibv_create_ah(a.pd, &(struct ibv_ah_attr){.port_num = 1}), EINVAL);
-	struct efadv_ah_attr first, second, own;
-	struct ibv_ah *twin = handle_to(&a, &b);
-	EXPECT(efadv_query_ah(a.ah, &first, sizeof first), 0);
-	EXPECT(efadv_query_ah(twin, &second, sizeof second), 0);
-	EXPECT(efadv_query_ah(handle_to(&a, &a), &own, sizeof own), 0);
-	EXPECT(first.ahn == second.ahn && first.ahn != own.ahn, true);
-	EXPECT(ibv_destroy_ah(twin), 0);
+	EXPECT(ibv_destroy_ah(handle_to(&a, &b)), 0); // it shares its number with a.ah
 	exchange();
 }
 

@@ -2,24 +2,16 @@
 
 #include "driver.h"
 
-static int post_classic(enum ibv_wr_opcode opcode, unsigned flags, int ranges, uint32_t length) {
-	struct ibv_sge list[3] = {span(&a, 0, length), span(&a, 0, length), span(&a, 0, length)};
-	struct ibv_send_wr wr = {.sg_list = list, .num_sge = ranges, .opcode = opcode, .send_flags = flags, .wr.ud = {a.ah, a.qpn, a.qkey}}, *bad;
-	return ibv_post_send(a.qp, &wr, &bad);
+static int send_with_flags(unsigned flags) {
+	start(&a, 0);
+	a.ex->wr_flags = flags;
+	ibv_wr_send(a.ex);
+	return complete(&a);
 }
 
 SCENE(sending) {
-	EXPECT(post_classic(IBV_WR_SEND, 0, 1, 8), EINVAL);
-	EXPECT(post_classic(IBV_WR_SEND, IBV_SEND_SIGNALED | IBV_SEND_FENCE, 1, 8), EINVAL);
-	EXPECT(post_classic(IBV_WR_SEND, IBV_SEND_SIGNALED, 3, 8), EINVAL);
-	EXPECT(post_classic(IBV_WR_SEND, IBV_SEND_SIGNALED | IBV_SEND_INLINE, 3, 11), EINVAL);
-	EXPECT(post_classic(IBV_WR_RDMA_READ, IBV_SEND_SIGNALED, 1, 8), EINVAL);
-	if (has(EFADV_DEVICE_ATTR_CAPS_RDMA_READ)) {
-		start(&a, 1);
-		ibv_wr_rdma_read(a.ex, b.mr->rkey, (uintptr_t)b.memory);
-		ibv_wr_set_inline_data(a.ex, a.memory, 8);
-		EXPECT(complete(&a), EINVAL);
-	}
+	EXPECT(send_with_flags(0), EINVAL);
+	EXPECT(send_with_flags(IBV_SEND_SIGNALED | IBV_SEND_FENCE), EINVAL);
 
 	// The second request is unsignalled, and takes the first with it.
 	start(&a, 1);
@@ -35,13 +27,13 @@ SCENE(sending) {
 	start(&a, 2);
 	ibv_wr_send(a.ex);
 	a.ex->wr_id = 3;
-	ibv_wr_set_inline_data(a.ex, "inline", 7);
+	ibv_wr_set_sge(a.ex, a.mr->lkey, (uintptr_t)memcpy(a.memory, "sample", 7), 7);
 	EXPECT(complete(&a), 0);
 	EXPECT(await(&a).wr_id, 2);
 	EXPECT(await(&b).byte_len, 7);
-	EXPECT(strcmp((char *)b.memory, "inline"), 0);
+	EXPECT(strcmp((char *)b.memory, "sample"), 0);
 
-	for (int i = 0; i < DEPTH; i++) EXPECT(receive(&b, 0, span(&b, 0, 16)) || post_classic(IBV_WR_SEND, IBV_SEND_SIGNALED, 2, 8), 0);
+	for (int i = 0; i < DEPTH; i++) EXPECT(receive(&b, 0, span(&b, 0, 16)) || send_from(&a, 0, span(&a, 0, 16)), 0);
 	for (int i = 0; i < DEPTH; i++) EXPECT(await(&b).byte_len, 16);
 	EXPECT(send_from(&a, 0, span(&a, 0, 8)), ENOMEM);
 	await(&a);
@@ -127,38 +119,12 @@ SCENE(rdma) {
 	EXPECT(memcmp(a.memory, b.memory, MEMORY - 1) == 0 && a.memory[MEMORY - 1] == 0, true);
 
 	memset(a.memory, 'w', MEMORY);
-	EXPECT(receive(&b, 5, span(&b, 0, 0)), 0);
 	start(&a, 0);
-	ibv_wr_rdma_write_imm(a.ex, b.mr->rkey, (uintptr_t)b.memory, 42);
+	ibv_wr_rdma_write(a.ex, b.mr->rkey, (uintptr_t)b.memory);
 	ibv_wr_set_sge(a.ex, a.mr->lkey, (uintptr_t)a.memory, MEMORY);
 	EXPECT(complete(&a), 0);
 	EXPECT(await(&a).opcode, IBV_WC_RDMA_WRITE);
-	wc = await(&b);
-	EXPECT(wc.wr_id == 5 && wc.opcode == IBV_WC_RECV_RDMA_WITH_IMM && wc.imm_data == 42 && wc.byte_len == MEMORY, true);
 	EXPECT(memcmp(a.memory, b.memory, MEMORY), 0);
-}
-
-SCENE(senders) {
-	struct ibv_cq_init_attr_ex attr = {.cqe = DEPTH, .wc_flags = IBV_WC_EX_WITH_SLID | IBV_WC_EX_WITH_SRC_QP};
-	struct efadv_cq_init_attr efa = {.wc_flags = EFADV_WC_EX_WITH_SGID};
-	struct ibv_cq_ex *cq = efadv_create_cq(b.context, &attr, &efa, sizeof efa);
-	replace_cq(&b, ibv_cq_ex_to_cq(cq));
-	EXPECT(cq->read_byte_len, NULL);
-	struct efadv_ah_attr handle;
-	union ibv_gid got;
-	struct ibv_gid_entry want;
-	EXPECT(efadv_query_ah(b.ah, &handle, sizeof handle) || ibv_query_gid_table(a.context, &want, 1, 0) != 1, 0);
-	for (int known = 1; known >= 0; known--) {
-		if (!known) EXPECT(ibv_destroy_ah(b.ah), 0);
-		EXPECT(receive(&b, 0, span(&b, 0, 8)) || send_from(&a, 0, span(&a, 0, 8)), 0);
-		while (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}) == ENOENT) usleep(100);
-		EXPECT(ibv_wc_read_src_qp(cq), a.qp->qp_num);
-		EXPECT(ibv_wc_read_slid(cq), known ? handle.ahn : 0xffff);
-		EXPECT(efadv_wc_read_sgid(efadv_cq_from_ibv_cq_ex(cq), &got), known ? -ENOENT : 0);
-		EXPECT(ibv_next_poll(cq), ENOENT);
-		ibv_end_poll(cq);
-	}
-	EXPECT(memcmp(&got, &want.gid, sizeof got), 0);
 }
 
 SCENE(poison_and_leftovers) {

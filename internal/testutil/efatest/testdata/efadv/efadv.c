@@ -5,7 +5,6 @@
 
 // Where fields end, in bytes, since the installed header may have other names for them.
 enum { QP_TYPE_END = 12, QP_RESERVED = 15, QP_ATTR_END = 16 };
-enum { CQ_FLAGS_END = 16 };
 enum { INLINE_END = 22, WIDE_INLINE_END = 24, CAPS_END = 28, RDMA_END = 32 };
 
 static bool zero_from(const void *attr, size_t start, size_t end) {
@@ -18,7 +17,6 @@ int efadv_query_device(struct ibv_context *context, struct efadv_device_attr *at
 	if (size < (since(context, CURRENT) ? WIDE_INLINE_END : INLINE_END)) return EINVAL;
 	struct profile *profile = &context_of(context)->profile;
 	uint32_t shown = CAN_LIMIT_RNR;
-	if (since(context, NAMES_SENDERS_SINCE)) shown |= CAN_NAME_SENDER;
 	if (size >= RDMA_END) shown |= CAN_READ | (since(context, WRITES_SINCE) ? CAN_WRITE : 0);
 	memset(attr, 0, size);
 	attr->max_sq_wr = MAX_SEND_DEPTH;
@@ -41,20 +39,3 @@ struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 	}
 	return efa->driver_qp_type == EFADV_QP_DRIVER_TYPE_SRD ? standin_create_qp(context, attr) : refuse(EOPNOTSUPP);
 }
-
-int efadv_query_ah(struct ibv_ah *ah, struct efadv_ah_attr *attr, uint32_t size) {
-	if (size < offsetof(struct efadv_ah_attr, reserved)) return EINVAL;
-	memset(attr, 0, size);
-	attr->ahn = ((struct ah *)ah)->number;
-	return 0;
-}
-
-#ifndef BEFORE_EFA_1_2
-struct ibv_cq_ex *efadv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr, struct efadv_cq_init_attr *efa, uint32_t size) {
-	if (size < CQ_FLAGS_END || efa->comp_mask || !zero_from(efa, CQ_FLAGS_END, size)) return refuse(EINVAL);
-	if (efa->wc_flags & ~(can(context, CAN_NAME_SENDER) ? EFADV_WC_EX_WITH_SGID : 0)) return refuse(EOPNOTSUPP);
-	return standin_create_cq(context, attr, efa->wc_flags);
-}
-
-struct efadv_cq *efadv_cq_from_ibv_cq_ex(struct ibv_cq_ex *cq) { return &((struct cq *)cq)->efadv; }
-#endif

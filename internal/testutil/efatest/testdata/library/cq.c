@@ -5,43 +5,31 @@
 
 #include "library.h"
 
-static int check_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr) {
-	if (attr->comp_mask || attr->wc_flags & ~IBV_WC_STANDARD_FLAGS) return EOPNOTSUPP;
-	if (attr->channel && since(context, NOTIFIES_SINCE) && !can(context, CAN_NOTIFY)) return EOPNOTSUPP;
-	if (attr->cqe < 1 || attr->cqe > MAX_CQ_DEPTH || attr->comp_vector >= (uint32_t)context->num_comp_vectors) return EINVAL;
-	return attr->channel && attr->channel->context != context ? EINVAL : 0;
-}
-
-struct ibv_cq_ex *standin_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr, bool with_sgid) {
-	int fd, error = check_cq(context, attr);
-	if (error) return refuse(error);
-	attr->cqe = power_of_two(attr->cqe);
-	struct completion_ring *ring = share(completion_ring_size(attr->cqe), &fd);
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, void *cq_context, struct ibv_comp_channel *events, int vector) {
+	if (events && since(context, NOTIFIES_SINCE) && !can(context, CAN_NOTIFY)) return refuse(EOPNOTSUPP);
+	if (depth < 1 || depth > MAX_CQ_DEPTH || vector != 0 || (events && events->context != context)) return refuse(EINVAL);
+	depth = power_of_two(depth);
+	int fd;
+	struct completion_ring *ring = share(completion_ring_size(depth), &fd);
 	if (!ring) return NULL;
-	ring->depth = attr->cqe;
+	ring->depth = depth;
 
 	struct cq *cq = calloc(1, sizeof *cq);
-	struct channel *channel = (struct channel *)attr->channel;
+	struct channel *channel = (struct channel *)events;
 	struct reply reply;
-	error = call_with(context, (struct command){.call = CREATE_CQ, .cookie = (uintptr_t)cq}, &reply, fd, channel ? channel->signal : -1);
+	int error = call_with(context, (struct command){.call = CREATE_CQ, .cookie = (uintptr_t)cq}, &reply, fd, channel ? channel->signal : -1);
 	close(fd);
 	if (error) {
-		munmap(ring, completion_ring_size(attr->cqe));
+		munmap(ring, completion_ring_size(depth));
 		free(cq);
 		return refuse(error);
 	}
-	cq->ibv = (struct ibv_cq){.context = context, .channel = attr->channel, .cq_context = attr->cq_context, .handle = reply.object, .cqe = attr->cqe};
+	cq->ibv = (struct ibv_cq){.context = context, .channel = events, .cq_context = cq_context, .handle = reply.object, .cqe = depth};
 	cq->ring = ring;
 	init_lock(&cq->lock);
-	offer_readers(cq, attr->wc_flags, with_sgid);
 	if (channel) channel->users++;
 	context_of(context)->objects++;
-	return &cq->ex;
-}
-
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, void *cq_context, struct ibv_comp_channel *channel, int vector) {
-	struct ibv_cq_init_attr_ex attr = {.cqe = depth, .cq_context = cq_context, .channel = channel, .comp_vector = vector};
-	return (struct ibv_cq *)standin_create_cq(context, &attr, false);
+	return &cq->ibv;
 }
 
 int ibv_destroy_cq(struct ibv_cq *ibv) {

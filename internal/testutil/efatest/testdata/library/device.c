@@ -91,7 +91,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *ibv) {
 	};
 	context->verbs.context = (struct ibv_context){
 		.device = ibv, .cmd_fd = socket, .async_fd = events[0], .num_comp_vectors = 1, .abi_compat = __VERBS_ABI_IS_EXTENDED,
-		.ops = {.poll_cq = poll_cq, .req_notify_cq = arm_cq, .post_send = post_send, .post_recv = post_recv},
+		.ops = {.poll_cq = poll_cq, .req_notify_cq = arm_cq, .post_recv = post_recv},
 	};
 	init_lock(&context->calling);
 	init_lock(&context->listing);
@@ -112,8 +112,8 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr) 
 	*attr = (struct ibv_device_attr){
 		.fw_ver = "0.0.0.0", .vendor_id = AMAZON, .vendor_part_id = 0xefa0 + can(context, CAN_READ) + can(context, CAN_WRITE),
 		.max_mr_size = MAX_REGION_SIZE, .page_size_cap = 0xfffff000, .max_mr = MAX_REGIONS, .max_pd = MAX_QPS,
-		.max_qp = MAX_QPS, .max_qp_wr = MAX_SEND_DEPTH, .max_sge = MAX_SEND_SGE, .max_sge_rd = MAX_RDMA_SGE,
-		.max_cq = 2 * MAX_QPS, .max_cqe = MAX_CQ_DEPTH, .max_ah = UNKNOWN_SENDER, .max_pkeys = 1, .phys_port_cnt = 1,
+		.max_qp = MAX_QPS, .max_qp_wr = MAX_SEND_DEPTH, .max_sge = MAX_SEND_SGE, .max_sge_rd = 1,
+		.max_cq = 2 * MAX_QPS, .max_cqe = MAX_CQ_DEPTH, .max_ah = NO_HANDLE, .max_pkeys = 1, .phys_port_cnt = 1,
 	};
 	return call(context, (struct command){.call = QUERY_DEVICE}, NULL);
 }

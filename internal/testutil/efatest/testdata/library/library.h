@@ -18,7 +18,6 @@
 // Releases of rdma-core that changed what programs see.
 enum {
 	NOTIFIES_SINCE = 38,
-	NAMES_SENDERS_SINCE = 43,
 	WRITES_SINCE = 46,
 	BAD_RKEY_SINCE = 52,
 	UNKNOWN_PEER_SINCE = 52,
@@ -63,16 +62,9 @@ struct channel {
 };
 
 struct cq {
-	union {
-		struct ibv_cq ibv;
-		struct ibv_cq_ex ex;
-	};
-	struct efadv_cq efadv;
-	void *efadv_growth[4]; // newer headers look here for calls that this device lacks
+	struct ibv_cq ibv;
 	pthread_mutex_t lock;
 	struct completion_ring *ring;
-	struct completion current;
-	struct qp *current_qp; // until its slot is freed
 	_Atomic int users, unacknowledged;
 	_Atomic uint32_t events_read;
 };
@@ -122,12 +114,10 @@ _Noreturn void violation(const char *what);
 void forget_events(struct channel *, struct cq *);
 
 // cq.c
-struct ibv_cq_ex *standin_create_cq(struct ibv_context *, struct ibv_cq_init_attr_ex *, bool with_sgid);
 int arm_cq(struct ibv_cq *, int solicited_only);
 
 // poll.c
 int poll_cq(struct ibv_cq *, int room, struct ibv_wc *);
-void offer_readers(struct cq *, uint64_t fields, bool with_sgid);
 
 // qp.c
 struct ibv_qp *standin_create_qp(struct ibv_context *, struct ibv_qp_init_attr_ex *);
@@ -137,6 +127,5 @@ struct qp *qp_by_serial(struct ibv_context *, uint32_t serial);
 void check_qkey(uint32_t);
 
 // post.c
-int post_send(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **bad);
 int post_recv(struct ibv_qp *, struct ibv_recv_wr *, struct ibv_recv_wr **bad);
 void offer_builders(struct qp *, uint64_t operations);

@@ -77,11 +77,11 @@ void *share(size_t size, int *fd) {
 void init_lock(pthread_mutex_t *mutex) { *mutex = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP; }
 
 void lock(pthread_mutex_t *mutex) {
-	if (pthread_mutex_lock(mutex)) violation("a batch or a poll was started inside another");
+	if (pthread_mutex_lock(mutex)) violation("a batch was started inside another");
 }
 
 void unlock(pthread_mutex_t *mutex) {
-	if (pthread_mutex_unlock(mutex)) violation("a batch or a poll was ended that this thread had not started");
+	if (pthread_mutex_unlock(mutex)) violation("a batch was ended that this thread had not started");
 }
 
 void violation(const char *what) {

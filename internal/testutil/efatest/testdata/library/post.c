@@ -5,8 +5,6 @@
 
 enum { KEY_BITS = 0xffffff };
 
-static struct range range_of(const struct ibv_sge *sge) { return (struct range){sge->addr, sge->length, sge->lkey & KEY_BITS}; }
-
 static struct send_entry *newest(struct qp *qp) {
 	if (!qp->building) violation("a request was given data or an address before it was begun");
 	return send_at(qp->rings, qp->rings->sends_posted + qp->building - 1);
@@ -16,21 +14,18 @@ static int check_send(struct qp *qp, unsigned flags) {
 	enum ibv_qp_state state = qp->ex.qp_base.state;
 	if (state != IBV_QPS_RTS && state != IBV_QPS_SQD) return EINVAL;
 	if (!(flags & IBV_SEND_SIGNALED) && !qp->signals_all) return EINVAL;
-	if (flags & ~(IBV_SEND_SIGNALED | IBV_SEND_INLINE)) return EINVAL;
+	if (flags & ~IBV_SEND_SIGNALED) return EINVAL;
 	if (qp->rings->sends_posted + qp->building - qp->sends_polled == qp->cap.max_send_wr) return ENOMEM;
 	return qp->rings->refusal ? atomic_exchange(&qp->rings->refusal, 0) : 0;
 }
 
-static void begin(struct qp *qp, unsigned flags, struct send_entry request) {
-	if (qp->batch_error || (qp->batch_error = check_send(qp, flags))) return;
-	qp->building++;
-	*newest(qp) = request;
-}
-
 // build reads the id and the flags now, so setting them afterwards is too late.
 static void build(struct ibv_qp_ex *ex, struct send_entry request) {
+	struct qp *qp = (struct qp *)ex;
+	if (qp->batch_error || (qp->batch_error = check_send(qp, ex->wr_flags))) return;
 	request.id = ex->wr_id;
-	begin((struct qp *)ex, ex->wr_flags, request);
+	qp->building++;
+	*newest(qp) = request;
 }
 
 static void wr_send(struct ibv_qp_ex *ex) { build(ex, (struct send_entry){.operation = SEND}); }
@@ -43,44 +38,11 @@ static void wr_write(struct ibv_qp_ex *ex, uint32_t key, uint64_t addr) {
 	build(ex, (struct send_entry){.operation = WRITE, .remote = {.addr = addr, .key = key}});
 }
 
-static void wr_write_imm(struct ibv_qp_ex *ex, uint32_t key, uint64_t addr, __be32 immediate) {
-	build(ex, (struct send_entry){.operation = WRITE, .remote = {.addr = addr, .key = key}, .has_immediate = true, .immediate = immediate});
-}
-
-static void set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list) {
-	struct qp *qp = (struct qp *)ex;
-	if (qp->batch_error) return;
-	struct send_entry *request = newest(qp);
-	if (count > (request->operation == SEND ? qp->cap.max_send_sge : MAX_RDMA_SGE)) {
-		qp->batch_error = EINVAL;
-		return;
-	}
-	for (request->count = 0; request->count < count; request->count++) request->local[request->count] = range_of(list++);
-}
-
 static void set_sge(struct ibv_qp_ex *ex, uint32_t key, uint64_t addr, uint32_t length) {
-	set_sge_list(ex, 1, &(struct ibv_sge){addr, length, key});
-}
-
-static void append_inline(struct qp *qp, const void *data, size_t length) {
-	if (qp->batch_error) return;
-	struct send_entry *request = newest(qp);
-	if (length > qp->cap.max_inline_data - request->count) {
-		qp->batch_error = EINVAL;
-		return;
-	}
-	if (length) memcpy(request->data + request->count, data, length);
-	request->count += length;
-	request->is_inline = true;
-}
-
-// set_inline forgets the data of an earlier setter, as the real library does.
-static void set_inline(struct ibv_qp_ex *ex, void *data, size_t length) {
 	struct qp *qp = (struct qp *)ex;
 	if (qp->batch_error) return;
-	newest(qp)->count = 0;
-	if (newest(qp)->operation != SEND) qp->batch_error = EINVAL;
-	append_inline(qp, data, length);
+	if (newest(qp)->operation == SEND && qp->cap.max_send_sge == 0) qp->batch_error = EINVAL;
+	newest(qp)->local = (struct range){addr, length, key & KEY_BITS};
 }
 
 static void set_address(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey) {
@@ -101,12 +63,6 @@ static void wr_start(struct ibv_qp_ex *ex) {
 	qp->batch_error = 0;
 }
 
-static void wr_abort(struct ibv_qp_ex *ex) {
-	struct qp *qp = (struct qp *)ex;
-	qp->building = 0;
-	unlock(&qp->sending);
-}
-
 static void publish(struct qp *qp) {
 	for (uint32_t i = 0; i < qp->building; i++)
 		if (!send_at(qp->rings, qp->rings->sends_posted + i)->addressed) violation("a request has no address");
@@ -118,7 +74,8 @@ static int wr_complete(struct ibv_qp_ex *ex) {
 	struct qp *qp = (struct qp *)ex;
 	int error = qp->batch_error;
 	if (!error) publish(qp);
-	wr_abort(ex);
+	qp->building = 0;
+	unlock(&qp->sending);
 	return error;
 }
 
@@ -127,41 +84,11 @@ void offer_builders(struct qp *qp, uint64_t operations) {
 	struct ibv_qp_ex *ex = &qp->ex;
 	ex->wr_start = wr_start;
 	ex->wr_complete = wr_complete;
-	ex->wr_abort = wr_abort;
 	ex->wr_set_ud_addr = set_address;
 	ex->wr_set_sge = set_sge;
-	ex->wr_set_sge_list = set_sge_list;
-	ex->wr_set_inline_data = set_inline;
 	if (operations & IBV_QP_EX_WITH_SEND) ex->wr_send = wr_send;
 	if (operations & IBV_QP_EX_WITH_RDMA_READ) ex->wr_rdma_read = wr_read;
 	if (operations & IBV_QP_EX_WITH_RDMA_WRITE) ex->wr_rdma_write = wr_write;
-	if (operations & IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM) ex->wr_rdma_write_imm = wr_write_imm;
-}
-
-static int build_classic(struct qp *qp, const struct ibv_send_wr *wr) {
-	bool with_immediate = wr->opcode == IBV_WR_SEND_WITH_IMM;
-	begin(qp, wr->send_flags, (struct send_entry){.id = wr->wr_id, .has_immediate = with_immediate, .immediate = wr->imm_data});
-	if (qp->batch_error) return qp->batch_error;
-	if (wr->opcode != IBV_WR_SEND && !with_immediate) qp->batch_error = EINVAL;
-	if (wr->send_flags & IBV_SEND_INLINE)
-		for (int i = 0; i < wr->num_sge; i++) append_inline(qp, (void *)wr->sg_list[i].addr, wr->sg_list[i].length);
-	else
-		set_sge_list(&qp->ex, wr->num_sge, wr->sg_list);
-	set_address(&qp->ex, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
-	if (qp->batch_error) qp->building--;
-	return qp->batch_error;
-}
-
-// Unlike a batch, a chain keeps the requests before the bad one.
-int post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad) {
-	struct qp *qp = (struct qp *)ibv;
-	int error = 0;
-	wr_start(&qp->ex);
-	while (wr && !(error = build_classic(qp, wr))) wr = wr->next;
-	if (error) *bad = wr;
-	publish(qp);
-	wr_abort(&qp->ex);
-	return error;
 }
 
 static int post_one_receive(struct qp *qp, const struct ibv_recv_wr *wr) {
@@ -170,7 +97,7 @@ static int post_one_receive(struct qp *qp, const struct ibv_recv_wr *wr) {
 	if (qp->rings->receives_posted - qp->receives_polled == qp->cap.max_recv_wr) return ENOMEM;
 	if (wr->num_sge != 1) violation("a receive has no buffer, or several");
 
-	struct range local = range_of(wr->sg_list);
+	struct range local = {wr->sg_list->addr, wr->sg_list->length, wr->sg_list->lkey & KEY_BITS};
 	if (local.length > UINT16_MAX) local.length = since(ibv->context, CLAMPS_RECEIVES_SINCE) ? UINT16_MAX : (uint16_t)local.length;
 	*receive_at(qp->rings, qp->rings->receives_posted) = (struct receive_entry){wr->wr_id, local};
 	qp->rings->receives_posted++;

@@ -17,7 +17,7 @@ static uint16_t find(const struct client *client, uint32_t domain, const struct 
 		const struct handle *handle = client->handles.slots[i];
 		if (handle && handle->target == target && handle->domain == domain) return i;
 	}
-	return UNKNOWN_SENDER;
+	return NO_HANDLE;
 }
 
 uint16_t handle_for(const struct qp *qp, const struct device *target) { return find(qp->owner, qp->domain, target); }
@@ -25,7 +25,7 @@ uint16_t handle_for(const struct qp *qp, const struct device *target) { return f
 int add_handle(struct client *client, const struct command *command, struct reply *reply) {
 	struct device *target = device_at(command->gid);
 	if (!target) return EINVAL;
-	if ((reply->object = find(client, command->domain, target)) == UNKNOWN_SENDER) {
+	if ((reply->object = find(client, command->domain, target)) == NO_HANDLE) {
 		struct handle *handle = allocate(sizeof *handle);
 		*handle = (struct handle){.domain = command->domain, .target = target};
 		reply->object = table_add(&client->handles, handle);

@@ -1,6 +1,6 @@
 // The NIC's event loop. It runs in the network's directory until its input ends.
 //
-//	nic CAPABILITIES MAX_RDMA RELEASE SEED TIMEOUT_NS SILENT_STALE_KEYS
+//	nic CAPABILITIES MAX_RDMA RELEASE SEED TIMEOUT_NS
 
 #include <err.h>
 #include <signal.h>
@@ -70,12 +70,11 @@ static int await(struct epoll_event *events, int64_t sleep) {
 }
 
 int main(int argc, char **argv) {
-	if (argc != 7) errx(2, "package efatest starts this program");
+	if (argc != 6) errx(2, "package efatest starts this program");
 	settings = (struct settings){
 		.profile = {atoi(argv[1]), atoi(argv[2]), atoi(argv[3])},
 		.seed = strtoull(argv[4], NULL, 10),
 		.timeout = atoll(argv[5]),
-		.silent_stale_keys = atoi(argv[6]),
 	};
 	set_up();
 	for (;;) {

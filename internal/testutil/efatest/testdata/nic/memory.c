@@ -34,16 +34,10 @@ static void free_region(struct region *region) {
 	free(region);
 }
 
-static bool names_key(const struct range *ranges, uint32_t count, uint32_t key) {
-	while (count--)
-		if (ranges[count].key == key) return true;
-	return false;
-}
-
 static bool uses_key(struct qp *qp, uint32_t key) {
 	struct work *work;
 	TAILQ_FOREACH(work, &qp->works, link)
-		if (!work->request.is_inline && names_key(work->request.local, work->request.count, key)) return true;
+		if (work->request.local.key == key) return true;
 	if (qp->state == IBV_QPS_ERR) return false;
 	for (uint32_t i = qp->receives_taken; i != qp->rings->receives_posted; i++)
 		if (receive_at(qp->rings, i)->local.key == key) return true;

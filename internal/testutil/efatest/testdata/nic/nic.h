@@ -15,7 +15,6 @@ extern struct settings {
 	struct profile profile;
 	uint64_t seed;
 	int64_t timeout; // for a peer that does not answer
-	bool silent_stale_keys;
 } settings;
 
 // A table gives out the lowest free index, so numbers are reused promptly.
@@ -26,21 +25,14 @@ struct table {
 
 // The fields are those of Counters in device.go.
 #define COUNTERS(X) \
-	X(Sends) X(Reads) X(Writes) X(Bytes) X(Receives) X(Reordered) X(NotReady) X(Dropped) X(StaleKeys) X(Orphans) \
+	X(Sends) X(Reads) X(Writes) X(Bytes) X(Receives) X(Reordered) X(NotReady) X(Dropped) X(Orphans) \
 	X(Doorbells) X(Interrupts) X(Refused) X(Registrations) X(RegisteredBytes) X(Regions) X(Handles) X(QueuePairs) \
 	X(ReusedNumbers) X(Departures) X(Garbled)
-
-// A past_key is a qkey that some queue pair of this number has had.
-struct past_key {
-	uint32_t qpn, qkey;
-	SLIST_ENTRY(past_key) link;
-};
 
 struct device {
 	uint32_t index;
 	struct table qps, regions;
 	uint32_t qps_ever; // every lower number has been used
-	SLIST_HEAD(, past_key) past_keys;
 	LIST_HEAD(, client) clients;
 
 	bool cut, blocked, removed;
@@ -112,7 +104,7 @@ struct work {
 
 	struct send_entry request;
 	struct device *source, *target;
-	uint32_t position, source_qpn, length, refusals, first_piece, pieces_moved;
+	uint32_t position, length, refusals, first_piece, pieces_moved;
 	uint8_t *payload;
 };
 
@@ -163,7 +155,6 @@ int change_qp(struct qp *, const struct command *);
 int remove_cq(struct cq *);
 int remove_qp(struct qp *);
 bool notify(int pipe, const void *event, size_t size);
-bool ever_had_key(const struct qp *, uint32_t qkey);
 struct work *new_work(struct qp *);
 void take_sends(struct qp *);
 void finish(struct work *);

@@ -127,24 +127,12 @@ void halt(struct qp *qp) {
 	take_sends(qp);
 }
 
-bool ever_had_key(const struct qp *qp, uint32_t qkey) {
-	struct past_key *past;
-	SLIST_FOREACH(past, &qp->owner->device->past_keys, link)
-		if (past->qpn == qp->number && past->qkey == qkey) return true;
-	return false;
-}
-
 int change_qp(struct qp *qp, const struct command *command) {
 	enum ibv_qp_state state = command->change.state;
 	if (qp->state == IBV_QPS_ERR && state != IBV_QPS_ERR && state != IBV_QPS_RESET) return EINVAL;
 	qp->state = state;
 	qp->qkey = command->change.qkey;
 	qp->rnr_retry = command->change.rnr_retry;
-	if (!ever_had_key(qp, qp->qkey)) {
-		struct past_key *past = allocate(sizeof *past);
-		*past = (struct past_key){.qpn = qp->number, .qkey = qp->qkey};
-		SLIST_INSERT_HEAD(&qp->owner->device->past_keys, past, link);
-	}
 	take_sends(qp);
 	return 0;
 }

@@ -23,28 +23,22 @@ static void conclude(struct work *work, enum status status) {
 
 static struct handle *handle_of(const struct work *work) { return table_get(&work->qp->owner->handles, work->request.handle); }
 
-static enum status measure(struct work *work) {
-	const struct send_entry *request = &work->request;
-	uint64_t length = request->is_inline ? request->count : 0, addr;
-	for (uint32_t i = 0; !request->is_inline && i < request->count; i++) {
-		if (!locate(work->qp, request->local[i], request->operation == READ ? IBV_ACCESS_LOCAL_WRITE : 0, &addr)) return BAD_LKEY;
-		length += request->local[i].length;
-	}
-	if (request->operation != SEND && request->count != 1) return UNSUPPORTED;
-	work->length = length;
-	return length > (request->operation == SEND ? MAX_MESSAGE : settings.profile.max_rdma) ? TOO_LONG : OK;
-}
-
-// gather reads what fits one packet, which then needs nothing more of its program.
+// gather checks the request's buffer. It reads what fits one packet, which then needs
+// nothing more of its program.
 static enum status gather(struct work *work) {
 	const struct send_entry *request = &work->request;
-	uint8_t *into = work->payload = allocate(work->length);
-	if (request->is_inline) memcpy(into, request->data, work->length);
-	for (uint32_t i = 0; !request->is_inline && i < request->count; into += request->local[i++].length) {
-		uint64_t addr;
-		if (!locate(work->qp, request->local[i], 0, &addr) || !dma_read(work->qp->owner, addr, into, request->local[i].length)) return BAD_LKEY;
+	struct device *source = work->source;
+	uint64_t addr;
+	if (!locate(work->qp, request->local, request->operation == READ ? IBV_ACCESS_LOCAL_WRITE : 0, &addr)) return BAD_LKEY;
+	work->length = request->local.length;
+	if (work->length > (request->operation == SEND ? MAX_MESSAGE : settings.profile.max_rdma)) return TOO_LONG;
+	if (source->failure.count > 0) {
+		source->failure.count--;
+		return source->failure.status;
 	}
-	return OK;
+	if (request->operation == READ || work->length > MAX_MESSAGE) return OK;
+	work->payload = allocate(work->length);
+	return dma_read(work->qp->owner, addr, work->payload, work->length) ? OK : BAD_LKEY;
 }
 
 static void garble(struct work *work) {
@@ -64,17 +58,11 @@ static int64_t wait_for_wire(struct device *device, int64_t length) {
 static void depart(struct work *work) {
 	struct device *source = work->source = work->qp->owner->device;
 	struct handle *handle = handle_of(work);
-	enum status status = handle && handle->domain == work->qp->domain ? measure(work) : BAD_AH;
-	if (!status && source->failure.count > 0) {
-		source->failure.count--;
-		status = source->failure.status;
-	}
-	if (!status && work->request.operation != READ && work->length <= MAX_MESSAGE) status = gather(work);
+	enum status status = handle && handle->domain == work->qp->domain ? gather(work) : BAD_AH;
 	if (status) return conclude(work, status);
 	garble(work);
 	source->count.Departures++;
 	work->target = handle->target;
-	work->source_qpn = work->qp->number;
 	schedule(work, ARRIVING, wait_for_wire(source, work->length) + work->latency + jitter());
 }
 

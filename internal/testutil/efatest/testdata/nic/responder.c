@@ -5,22 +5,6 @@
 // RDMA moves a piece at a time, from a seeded start, so it can be seen half done.
 enum { PIECE = 128 << 10 };
 
-// take_receive starts the completion of the oldest posted receive.
-static struct completion *take_receive(struct qp *target, const struct work *work, struct receive_entry *receive) {
-	if (target->receives_taken == target->rings->receives_posted) return NULL;
-	*receive = *receive_at(target->rings, target->receives_taken++);
-	target->owner->device->count.Receives++;
-	struct work *notice = new_work(target);
-	notice->result = (struct completion){
-		.id = receive->id, .received = true, .operation = work->request.operation, .length = work->length,
-		.has_immediate = work->request.has_immediate, .immediate = work->request.immediate,
-		.sender_handle = handle_for(target, work->source), .sender_qpn = work->source_qpn,
-	};
-	gid_of(work->source->index, notice->result.sender_gid);
-	schedule(notice, REPORTING, jitter());
-	return &notice->result;
-}
-
 static enum status fill(struct qp *target, struct range into, const struct work *work) {
 	uint64_t addr;
 	if (!locate(target, into, IBV_ACCESS_LOCAL_WRITE, &addr)) return BAD_LKEY;
@@ -28,11 +12,15 @@ static enum status fill(struct qp *target, struct range into, const struct work 
 	return work->length > into.length ? TOO_LONG : OK;
 }
 
+// accept_send uses the oldest posted receive.
 static enum status accept_send(struct qp *target, const struct work *work) {
-	struct receive_entry receive;
-	struct completion *result = take_receive(target, work, &receive);
-	if (!result) return NOT_READY;
-	switch (result->status = fill(target, receive.local, work)) {
+	if (target->receives_taken == target->rings->receives_posted) return NOT_READY;
+	struct receive_entry receive = *receive_at(target->rings, target->receives_taken++);
+	target->owner->device->count.Receives++;
+	struct work *notice = new_work(target);
+	notice->result = (struct completion){.id = receive.id, .received = true, .length = work->length, .status = fill(target, receive.local, work)};
+	schedule(notice, REPORTING, jitter());
+	switch (notice->result.status) {
 	case OK: return OK;
 	case TOO_LONG: return RECEIVE_TOO_SHORT;
 	case FLUSHED: return BAD_QPN; // its program has just died
@@ -49,7 +37,7 @@ static enum status move_piece(struct qp *target, struct work *work, uint32_t off
 	remote.length = work->length;
 	if (!locate(target, remote, reading ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE, &there)) return BAD_RKEY;
 	if (work->payload) return dma_write(target->owner, there, work->payload, length) ? OK : BAD_QPN;
-	if (!locate(work->qp, work->request.local[0], 0, &here)) return BAD_LKEY;
+	if (!locate(work->qp, work->request.local, 0, &here)) return BAD_LKEY;
 	struct client *requester = work->qp->owner, *responder = target->owner;
 	bool moved = reading
 		? dma_read(responder, there + offset, buffer, length) && dma_write(requester, here + offset, buffer, length)
@@ -58,29 +46,21 @@ static enum status move_piece(struct qp *target, struct work *work, uint32_t off
 }
 
 static enum status serve_rdma(struct qp *target, struct work *work, bool *more) {
-	if (handle_for(target, work->source) == UNKNOWN_SENDER) return UNKNOWN_PEER;
+	if (handle_for(target, work->source) == NO_HANDLE) return UNKNOWN_PEER;
 	uint32_t pieces = work->length ? (work->length - 1) / PIECE + 1 : 1;
 	if (work->pieces_moved == 0) work->first_piece = random_below(pieces);
-	if (work->pieces_moved < pieces) {
-		enum status status = move_piece(target, work, (work->first_piece + work->pieces_moved++) % pieces * PIECE);
-		if (status || (*more = work->pieces_moved < pieces)) return status;
-	}
-	struct receive_entry unused;
-	return !work->request.has_immediate || take_receive(target, work, &unused) ? OK : NOT_READY;
-}
-
-// A qkey that an earlier queue pair of this number had is only late news.
-static enum status refuse_key(struct qp *target, struct work *work) {
-	if (work->qp && !ever_had_key(target, work->request.qkey))
-		violation(work->qp->owner, "qkey %#x was never that of queue pair %u", work->request.qkey, target->number);
-	work->target->count.StaleKeys++;
-	return settings.silent_stale_keys && work->request.operation == SEND ? OK : BAD_QPN;
+	enum status status = move_piece(target, work, (work->first_piece + work->pieces_moved++) % pieces * PIECE);
+	*more = !status && work->pieces_moved < pieces;
+	return status;
 }
 
 // respond sets more if the request needs another turn.
 enum status respond(struct work *work, bool *more) {
 	struct qp *target = table_get(&work->target->qps, work->request.qpn);
 	if (!target || target->state < IBV_QPS_RTR || target->state == IBV_QPS_ERR) return BAD_QPN;
-	if (target->qkey != work->request.qkey) return refuse_key(target, work);
+	if (target->qkey != work->request.qkey) {
+		if (work->qp) violation(work->qp->owner, "qkey %#x is not that of queue pair %u", work->request.qkey, target->number);
+		return BAD_QPN;
+	}
 	return work->request.operation == SEND ? accept_send(target, work) : serve_rdma(target, work, more);
 }
