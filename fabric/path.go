@@ -37,6 +37,10 @@ type PathInfo struct {
 	Resends                        uint64
 	Failovers                      int
 
+	// Flows counts the connections that the path has for large transfers, beside its own.
+	// They come as more of them raise its rate, and go when they are idle.
+	Flows int
+
 	RTT time.Duration // the least measured lately; zero if unknown
 	Err error         // why it last stopped working
 }
@@ -45,7 +49,7 @@ func pathInfoOf(p failover.PathInfo) PathInfo {
 	return PathInfo{
 		Provider: p.Provider, Device: p.Device, RemoteDevice: p.RemoteDevice, State: PathState(p.State),
 		BytesSent: p.BytesSent, BytesReceived: p.BytesReceived, MessagesSent: p.MessagesSent, MessagesReceived: p.MessagesReceived,
-		Resends: p.Resends, Failovers: p.Failovers, RTT: p.RTT, Err: p.Err,
+		Resends: p.Resends, Failovers: p.Failovers, Flows: p.Flows, RTT: p.RTT, Err: p.Err,
 	}
 }
 

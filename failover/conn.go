@@ -57,9 +57,16 @@ type Conn struct {
 	establishedAt time.Duration
 	carried       Seq // follows the last sequenced frame sent on it
 
-	// Whoever moves bulk data keeps these up to date.
-	SendLane, CopyLane multirail.Lane
-	Chunks, Copies     int // in flight
+	flows  *flowSet // a main connection's, once it has carried a chunk
+	flowOf *flowSet // nil unless it is a flow
+	usedAt time.Duration
+
+	sendLane multirail.Lane
+	chunks   int // in flight
+
+	// Whoever makes direct copies keeps these up to date.
+	CopyLane multirail.Lane
+	Copies   int // in flight
 }
 
 // Init prepares a connection that is about to be dialled or accepted.
@@ -88,7 +95,7 @@ func (c *Conn) Closed() bool { return c.stage == closed }
 func (c *Conn) Working() bool { return c.stage == established && !c.health.Suspect() && !c.retiring }
 
 // RTT is its shortest recent round trip.
-func (c *Conn) RTT() time.Duration { return c.health.RTT() }
+func (c *Conn) RTT() time.Duration { return c.Main().health.RTT() }
 
 // Send hands a frame to the provider, if there is room.
 func (c *Conn) Send(h *wire.Header, body []byte) bool {
@@ -116,8 +123,10 @@ func (c *Conn) took(ok bool, body []byte) bool {
 	}
 	c.Unflushed = true
 	if c.stage == established {
-		c.stream.ackSent = c.stream.Received()
 		c.Counts.BytesSent += uint64(len(body))
+	}
+	if c.stage == established && c.flowOf == nil {
+		c.stream.ackSent = c.stream.Received()
 	}
 	return true
 }

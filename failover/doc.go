@@ -10,6 +10,7 @@
 // the peer late, since that is final (monitor.go and lost.go).
 //
 // A path is a local device paired with one of the peer's. A [Conn] is one connection on it.
+// One that has much bulk data to carry gets more connections for that, called flows (flows.go).
 //
 // Nothing here takes a lock, and time comes from a [schedule.Task].
 package failover

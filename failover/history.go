@@ -53,8 +53,9 @@ func (c *Counts) Received(messages, bytes int) {
 type PathInfo struct {
 	Provider, Device, RemoteDevice, State string
 	Counts
-	RTT time.Duration
-	Err error
+	Flows int
+	RTT   time.Duration
+	Err   error
 }
 
 // A path is the history of all connections between two devices.
@@ -67,10 +68,16 @@ type path struct {
 	holdDown multirail.Backoff
 }
 
-func (p *path) info() PathInfo {
+func (h *history) describe(p *path) PathInfo {
+	flows := 0
+	for c := range h.paths.AllConns {
+		if c.path == p && c.flowOf != nil {
+			flows++
+		}
+	}
 	return PathInfo{
 		Provider: p.route.Provider, Device: p.route.Local.Device, RemoteDevice: p.route.Remote.Device, State: p.state,
-		Counts: p.Counts, RTT: p.rtt, Err: p.err,
+		Counts: p.Counts, Flows: flows, RTT: p.rtt, Err: p.err,
 	}
 }
 
@@ -140,7 +147,7 @@ func (h *history) update() {
 		default:
 			s.host.Log.Info("path "+p.state, "peer", s.Name, "path", p.route.String())
 		}
-		s.owner.Changed(p.info())
+		s.owner.Changed(h.describe(p))
 	}
 }
 
@@ -178,7 +185,7 @@ func (s *Paths) Describe() []PathInfo {
 	})
 	infos := make([]PathInfo, len(list))
 	for i, p := range list {
-		infos[i] = p.info()
+		infos[i] = s.history.describe(p)
 	}
 	return infos
 }

@@ -22,8 +22,10 @@ type Host struct {
 
 	PeerTimeout time.Duration
 	MaxRails    int // zero: no cap
+	MaxFlows    int // to all peers
 	Log         *slog.Logger
 
+	flows   int
 	closed  []provider.Conn // for CloseConns
 	Buffers bufpool.Pool
 	body    [provider.MinBody]byte

@@ -54,7 +54,7 @@ func (m *monitor) tick() {
 	busy := s.stream.Kept() > 0 || incoming > 0
 	doubt := s.stream.lagging() || len(s.Conns) > 1 && incoming > 0 || m.watchdog.SeemsGone()
 	for _, c := range s.Conns {
-		doubt = doubt || c.health.Pinging() || c.health.Suspect() || c.Chunks > 0
+		doubt = doubt || c.health.Pinging() || c.health.Suspect() || c.sendingChunks()
 		idle = idle && !c.retiring && (c.prober != nil || c.Lossless)
 	}
 	if idle && !busy && !doubt && len(s.Conns) > 0 {
@@ -187,7 +187,7 @@ func (m *monitor) onPong(c *Conn) {
 	task := m.paths.task
 	now := task.ExactNow()
 	c.health.Pong(now)
-	for _, other := range m.paths.Conns {
+	for other := range m.paths.AllConns {
 		if other != c {
 			other.health.Overtake(now, &c.health)
 		}
@@ -212,7 +212,7 @@ func (m *monitor) suspect(c *Conn, reason error) {
 		c.path.fail(reason)
 	}
 	c.health.MarkSuspect(now, c.path.holdDown.Fail(now))
-	c.SendLane.Slow()
+	c.sendLane.Slow()
 	m.paths.choose()
 	m.paths.Connector.dialSoon()
 }

@@ -79,11 +79,11 @@ func (s *Paths) ByID(id uint16) *Conn {
 func (s *Paths) Flush() {
 	for _, c := range s.Conns {
 		c.flush()
+		for _, flow := range c.flowList() {
+			flow.flush()
+		}
 	}
 }
-
-// ChunkDelivered records progress of the bulk data.
-func (s *Paths) ChunkDelivered() { s.monitor.chunks.Progress() }
 
 // OnFrame takes an unsequenced frame about the connections themselves.
 func (s *Paths) OnFrame(c *Conn, h *wire.Header) error {
@@ -98,6 +98,8 @@ func (s *Paths) OnFrame(c *Conn, h *wire.Header) error {
 	case wire.Retire:
 		c.retiring = true
 		s.Fail(c, errRetired)
+	case wire.Flows:
+		c.onFlows(h)
 	case wire.Stalled:
 		s.lose("it gave up sending to us", errOnlySmallFrames)
 	default:
@@ -114,19 +116,26 @@ func (s *Paths) Tick() {
 	}
 	k := &s.Connector
 	k.watchPending()
-	if s.stream.ackSent != s.stream.Received() {
-		s.stream.AcknowledgeNow()
-	}
+	s.stream.tick()
 	if !s.ended && k.connected && (k.lossless == nil || !k.lossless.Established()) {
 		s.monitor.tick()
 	}
 	k.tick()
+	for _, c := range s.Conns {
+		if c.flows != nil {
+			c.flows.tick()
+		}
+	}
 }
 
 // Fail carries on without a connection, at whatever stage it is.
 func (s *Paths) Fail(c *Conn, err error) {
 	was := c.stage
 	if was == closed {
+		return
+	}
+	if c.flowOf != nil {
+		c.flowOf.fail(c, err)
 		return
 	}
 	c.Close()
@@ -164,6 +173,7 @@ func (s *Paths) tellSuspect(c *Conn) {
 // Close closes every connection to a peer that has ended.
 func (s *Paths) Close() {
 	for _, c := range slices.Concat(s.Conns, s.Connector.pending) {
+		c.closeFlows()
 		c.Close()
 	}
 	s.ended, s.Primary, s.Active, s.Conns = true, nil, nil, nil

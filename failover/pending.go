@@ -42,6 +42,10 @@ type setup struct {
 
 // Reached says that the medium has completed a dial.
 func (k *Connector) Reached(c *Conn) {
+	if c.flowOf != nil {
+		c.stage = handshaking
+		return
+	}
 	task := k.paths.task
 	c.route.Reached(task.Now())
 	c.stage, c.deadline = handshaking, task.Now()+keepaliveEvery
@@ -51,6 +55,9 @@ func (k *Connector) Reached(c *Conn) {
 // Answered says that the peer's process has answered a dial. It gives the connection its
 // id and returns its route, unless a lossless one that crossed it has won.
 func (k *Connector) Answered(c *Conn) (*multirail.Route, error) {
+	if c.flowOf != nil {
+		return c.route, nil
+	}
 	k.restartIfStopped(c, false)
 	c.setup.answered, c.setup.goodProbes, k.resets = true, 0, 0
 	if c.Lossless && k.lossless != nil {
@@ -91,6 +98,10 @@ func (k *Connector) Accept(c *Conn, id uint16, local, remote provider.Rail) {
 
 // Establish puts a connection to use once its handshake is over. It may end the conversation instead.
 func (k *Connector) Establish(c *Conn, rtt time.Duration) {
+	if c.flowOf != nil {
+		c.flowOf.establish(c)
+		return
+	}
 	s := k.paths
 	now := s.task.Now()
 	k.pending, s.Conns = without(k.pending, c), append(s.Conns, c)
@@ -99,7 +110,7 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	c.path = s.history.pathFor(c.route)
 	c.Counts = &c.path.Counts
 	if c.Counts.Failovers > 0 {
-		c.SendLane.Slow()
+		c.sendLane.Slow()
 	}
 	if c.Lossless {
 		k.lossless = c

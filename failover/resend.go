@@ -3,7 +3,7 @@ package failover
 // A frame is sent again for one reason: a connection that carried it has been abandoned
 // before it was acknowledged. There is no retransmission timer, since each connection
 // is reliable for as long as it lasts. monitor.go decides when to abandon one.
-// Chunks follow the same decision, through Owner.Abandon.
+// Chunks follow the same decision, through Owner.Abandon. flows.go decides it for a flow alone.
 
 // abandon has other connections carry whatever this one has not delivered.
 func (s *Paths) abandon(c *Conn) {
@@ -12,7 +12,8 @@ func (s *Paths) abandon(c *Conn) {
 		s.stream.rewind()
 	}
 	c.carried = 0
-	chunksLost := s.owner.Abandon(c)
+	chunksLost := c.closeFlows()
+	chunksLost = s.owner.Abandon(c) || chunksLost
 	if c.retiring {
 		return
 	}

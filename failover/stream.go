@@ -34,7 +34,8 @@ type Stream struct {
 	outbox  outbox[Frame]
 	inbox   inbox[Frame]
 	ackSent Seq
-	heardOn *Conn // where acknowledgements are best sent
+	heardOn *Conn         // where acknowledgements are best sent
+	sentAt  time.Duration // when a kept frame last carried one
 
 	paths *Paths
 	task  *schedule.Task
@@ -115,7 +116,7 @@ func (s *Stream) keep(h wire.Header, body []byte) {
 
 func (s *Stream) sentOn(c *Conn) {
 	s.outbox.Advance()
-	c.carried = s.outbox.Next()
+	c.carried, s.sentAt = s.outbox.Next(), s.task.Now()
 	s.task.TickSoon()
 }
 
@@ -182,6 +183,18 @@ func (s *Stream) Acknowledge() {
 		s.AcknowledgeNow()
 	}
 	s.task.TickSoon()
+}
+
+// tick sends an acknowledgement that has found no frame to ride on for a whole Tick. In a steady
+// exchange that never happens, which saves the peer a wake-up.
+func (s *Stream) tick() {
+	switch due := s.sentAt + schedule.Tick; {
+	case s.ackSent == s.inbox.Next():
+	case s.task.Now() < due:
+		s.task.TickBy(due)
+	default:
+		s.AcknowledgeNow()
+	}
 }
 
 // AcknowledgeNow does not wait for a frame to ride on.

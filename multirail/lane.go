@@ -89,6 +89,11 @@ func (l *Lane) Acked(now time.Duration, n int) {
 	l.inFlight -= n
 }
 
+// Sibling returns a lane for another flow on the same path, which starts from this one's rate.
+func (l *Lane) Sibling() Lane {
+	return Lane{seconds: chunkTime.Seconds(), bytes: l.rate() * chunkTime.Seconds(), measuredAt: l.measuredAt}
+}
+
 // Slow makes the lane start from the smallest chunks, as it has just failed.
 func (l *Lane) Slow() {
 	l.seconds, l.bytes, l.filledAt, l.leastWindow = chunkTime.Seconds(), MinChunk/16, 0, 0

@@ -3,7 +3,8 @@
 //
 // A [Plan] lists every [Route] that might work and says when to dial each. Only
 // a handshake proves one: subnets are a hint. A [Lane] learns a path's real speed,
-// and [Assign] shares out bytes so that all lanes finish together.
+// and [Assign] shares out bytes so that all lanes finish together. A [FlowCount]
+// learns how many connections a path needs.
 //
 // Nothing here does I/O, takes a lock or reads a clock: events and the time go
 // in, and decisions come out. Programs use it through package fabric, and what it

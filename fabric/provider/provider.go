@@ -13,6 +13,7 @@
 // lock, and none of them may block. A provider calls its [Host] and its [Sink]s
 // only from inside [Port.Poll]; [Host.Wake] is the one exception. From inside
 // such a call the engine may use any Conn, but it never closes one or dials.
+// Slow work can leave that lock as a [Job].
 package provider
 
 import (
@@ -106,6 +107,10 @@ type Traits struct {
 	// MaxLent is the largest body that [Lender.Lend] takes. Zero means that the
 	// Conns do not lend.
 	MaxLent int
+
+	// MaxFlows is the most connections for bulk data that may be worth opening on one
+	// path, beside the one for frames. Zero means that one connection does as well as many.
+	MaxFlows int
 
 	// Lossless says that a connection ends only when its peer does, keeps its
 	// frames in order, and delivers all that Send took even if the sender closes

@@ -10,12 +10,12 @@ import (
 // MaxRanges bounds the memory that scattered chunks can cost a transfer.
 const MaxRanges = 1 << 16
 
-// A Target owns an Incoming. It is called only while no direct copy is under way, and may End the transfer.
+// A Target owns an Incoming. It is called only while no copy or job is under way, and may End the transfer.
 type Target interface {
 	// Filled says that every byte has come.
 	Filled()
 
-	// Stopped follows an Interrupt, a fault or a direct copy that failed. Chunks still
+	// Stopped follows an Interrupt, a fault, paging in, or a direct copy that failed. Chunks still
 	// come if they were wanted; otherwise nothing happens until the Target acts.
 	Stopped()
 }
@@ -28,19 +28,22 @@ type Incoming struct {
 	Reverse bool           // copy our memory to theirs instead, which needs keys
 
 	Target Target
+	t      *Transfers
 	memory *Layout
 	id     uint64
 
 	wanted  bool // chunks may come
 	pulling bool // direct copies are still to be started
-	copying int  // direct copies under way
+	copying int  // direct copies and jobs under way
 	copied  int  // bytes
 	arrived ranges
 	timed   bool // by the tuner
 
-	aborted  bool
-	faulted  bool
-	failedOn *failover.Conn
+	interrupted bool // until it is wanted again
+	aborted     bool
+	faulted     bool
+	failures    int // the peer's, when it began
+	failedOn    *failover.Conn
 }
 
 // ID is the transfer's name on the wire, or zero if it has not started.
@@ -49,11 +52,11 @@ func (x *Incoming) ID() uint64 { return x.id }
 // Wanted reports whether chunks have been asked for.
 func (x *Incoming) Wanted() bool { return x.wanted }
 
-// Copying reports whether a direct copy is under way, or still to start.
+// Copying reports whether a copy is under way, or still to start.
 func (x *Incoming) Copying() bool { return x.pulling || x.copying > 0 }
 
-// Stopping reports whether it has been interrupted, and waits for a direct copy to stop.
-func (x *Incoming) Stopping() bool { return !x.pulling && x.copying > 0 }
+// Stopping reports whether it has been interrupted, and waits for a copy to stop.
+func (x *Incoming) Stopping() bool { return x.interrupted && x.copying > 0 }
 
 // Size is the length of its memory.
 func (x *Incoming) Size() int { return x.memory.Size }
@@ -73,7 +76,7 @@ func (x *Incoming) Missing() int { return x.memory.Size - max(x.copied, x.arrive
 // Start fills memory from the peer's: by reading it if there are keys, and otherwise by
 // asking for chunks.
 func (t *Transfers) Start(x *Incoming, target Target, memory *Layout) {
-	x.id, x.Target, x.memory = t.incoming.Add(x), target, memory
+	t.begin(x, target, memory)
 	switch {
 	case memory.Size == 0:
 		t.filled(x)
@@ -84,27 +87,49 @@ func (t *Transfers) Start(x *Incoming, target Target, memory *Layout) {
 	}
 }
 
-// Expect fills memory with chunks that the caller will ask for itself.
-func (t *Transfers) Expect(x *Incoming, target Target, memory *Layout) {
-	x.id, x.Target, x.memory, x.wanted = t.incoming.Add(x), target, memory, true
+func (t *Transfers) begin(x *Incoming, target Target, memory *Layout) {
+	x.id, x.Target, x.t, x.memory, x.failures = t.incoming.Add(x), target, t, memory, t.failures
 }
 
-// Want asks for the bytes in chunks, unless that has been done.
+// Expect fills memory, which is Present, with chunks that the caller will ask for itself.
+func (t *Transfers) Expect(x *Incoming, target Target, memory *Layout) {
+	t.begin(x, target, memory)
+	x.wanted = true
+}
+
+// Want asks for the bytes in chunks, unless that has been done. Memory that is not Present is
+// paged in instead, and then the Target is Stopped.
 func (t *Transfers) Want(x *Incoming) {
-	if !x.wanted {
+	x.interrupted = false
+	switch {
+	case x.wanted:
+	case !x.memory.Present(x.memory.Size, true):
+		t.pageIncoming(x)
+	default:
 		x.wanted = true
 		t.stream.Send(wire.Header{Kind: wire.Want, A: x.Theirs, B: x.id}, wire.AppendLength(t.host.Scratch(), x.memory.Size))
 		t.task.TickSoon()
 	}
 }
 
-// Interrupt stops the direct copies. Stopped follows once the memory is safe from them,
+// Interrupt stops the direct copies and jobs. Stopped follows once the memory is safe from them,
 // unless they fill it first.
 func (t *Transfers) Interrupt(x *Incoming) {
-	x.pulling = false
+	x.pulling, x.interrupted = false, true
 	if x.copying > 0 {
-		t.puller.recall(x) // the last CopyDone comes back here
+		t.puller.recall(x)
 	} else {
+		x.Target.Stopped()
+	}
+}
+
+// settle tells the Target what it waits for, once no copy is under way.
+func (x *Incoming) settle() {
+	switch {
+	case x.copying > 0:
+	case x.Missing() == 0:
+		x.t.filled(x)
+	case x.interrupted:
 		x.Target.Stopped()
 	}
 }
@@ -123,7 +148,7 @@ func (t *Transfers) Pause(x *Incoming) {
 	t.End(x)
 }
 
-// End forgets a transfer that has no direct copy under way. Chunks for it go nowhere from now on.
+// End forgets a transfer that has no copy under way. Chunks for it go nowhere from now on.
 func (t *Transfers) End(x *Incoming) {
 	t.incoming.Remove(x.id)
 	if t.tuner.sampling() && (t.incoming.Len() == 0 || t.tuner.full()) {
@@ -162,7 +187,7 @@ func (t *Transfers) filled(x *Incoming) {
 // from a connection that stalled, for a transfer that has ended.
 func (t *Transfers) targetOf(h *wire.Header, size int) (*Incoming, error) {
 	x, ok := t.incoming.Get(h.A)
-	if !ok || x.aborted {
+	if !ok || x.aborted || x.Missing() == 0 {
 		return nil, nil
 	}
 	if length := x.memory.Size; !x.wanted || size == 0 || size > length || h.B > uint64(length-size) || x.arrived.Len() > MaxRanges {
@@ -181,7 +206,8 @@ func (t *Transfers) Landing(h *wire.Header, size, offset int) ([]byte, error) {
 	if len(dst) < size {
 		return nil, errs.Violation("it lent a chunk that spans segments")
 	}
-	if offset == 0 && !memory.Writable(dst[:size]) {
+	// Its fault may be what ended a connection. Touching it beside a job could undo that job's copy.
+	if offset == 0 && x.failures != t.failures && x.copying == 0 && !memory.Writable(dst[:size]) {
 		t.fault(x)
 		return nil, nil
 	}
@@ -191,7 +217,7 @@ func (t *Transfers) Landing(h *wire.Header, size, offset int) ([]byte, error) {
 // OnChunk takes in a chunk. Its body is nil if it was lent, and is in place.
 func (t *Transfers) OnChunk(c *failover.Conn, h *wire.Header, size int, body []byte) error {
 	if !c.Lossless {
-		c.Post(wire.Header{Kind: wire.ChunkAck, A: h.A, B: h.B}, nil)
+		c.AcknowledgeChunk(h)
 	}
 	x, err := t.targetOf(h, size)
 	if x == nil {
@@ -202,8 +228,8 @@ func (t *Transfers) OnChunk(c *failover.Conn, h *wire.Header, size int, body []b
 		return nil
 	}
 	x.arrived.Add(int(h.B), int(h.B)+size)
-	if x.arrived.Prefix() == x.memory.Size {
-		t.filled(x)
+	if x.Missing() == 0 {
+		x.settle()
 	}
 	return nil
 }

@@ -11,6 +11,8 @@ import (
 type Layout struct {
 	Pieces []Piece
 	Size   int
+
+	present int // see Present
 }
 
 // A Piece is one buffer of a Layout.
@@ -23,6 +25,9 @@ type Piece struct {
 // Add appends a piece.
 func (l *Layout) Add(buf []byte, remote int) {
 	l.Pieces = append(l.Pieces, Piece{buf, remote, l.Size})
+	if l.present == l.Size && memory.Safe(buf) {
+		l.present += len(buf)
+	}
 	l.Size += len(buf)
 }
 
@@ -30,7 +35,7 @@ func (l *Layout) Add(buf []byte, remote int) {
 func (l *Layout) Reset() {
 	const maxKept = 8192 // pieces, so that one huge batch does not cost memory for ever
 	clear(l.Pieces)
-	l.Pieces, l.Size = l.Pieces[:0], 0
+	l.Pieces, l.Size, l.present = l.Pieces[:0], 0, 0
 	if cap(l.Pieces) > maxKept {
 		l.Pieces = nil
 	}

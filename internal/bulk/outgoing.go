@@ -20,6 +20,10 @@ type Outgoing struct {
 	theirs uint64         // the other side's id, while it wants chunks
 	keys   []wire.ConnKey // by which the memory can be read
 	lent   bool           // to a provider
+	loan   *Loan          // nil unless a job has read it
+
+	length, queued int  // of the bytes that are wanted; of those, that the pusher has had
+	paging         bool // a job is bringing in the next
 }
 
 // ID is the transfer's name on the wire, or zero if it is not offered.
@@ -89,9 +93,10 @@ func (t *Transfers) OnPause(h *wire.Header) {
 	}
 }
 
-// Withdraw makes offered memory its owner's again. Unless the peer has finished with it,
-// reads that are under way are made to fail. It does nothing to a transfer that is not offered.
-func (t *Transfers) Withdraw(x *Outgoing, finished bool) {
+// Withdraw makes offered memory its owner's again: now, or when the Loan that it returns has
+// ended. Unless the peer has finished with it, reads that are under way are made to fail. It
+// does nothing to a transfer that is not offered.
+func (t *Transfers) Withdraw(x *Outgoing, finished bool) *Loan {
 	for _, k := range x.keys {
 		switch c := t.paths.ByID(k.Conn); {
 		case c == nil || c.Direct == nil: // closing it revoked the key
@@ -101,11 +106,17 @@ func (t *Transfers) Withdraw(x *Outgoing, finished bool) {
 			c.Direct.Revoke(k.Key)
 		}
 	}
-	for _, c := range t.paths.Conns {
+	for c := range t.paths.AllConns {
 		if x.lent && c.Lender != nil {
 			c.Lender.Reclaim(x.id)
 		}
 	}
 	t.outgoing.Remove(x.id)
+	loan := x.loan
 	*x = Outgoing{keys: x.keys[:0]}
+	if loan != nil && loan.jobs == 0 {
+		loan.free()
+		return nil
+	}
+	return loan
 }

@@ -17,13 +17,15 @@ const (
 	minCopy, maxCopy = 256 << 10, 16 << 20
 
 	maxCopies = 256 // on one connection
+
+	// smallCopy is the most that goes ahead of the queue, as a small frame would.
+	smallCopy = 4 << 10
 )
 
 // A puller fills transfers by direct copies, over every connection that has a key. The
 // provider makes each copy, and says when it is done.
 type puller struct {
-	t     *Transfers
-	total *int
+	t *Transfers
 
 	queue   fifo.Queue[span]
 	backlog int // bytes in it
@@ -44,6 +46,13 @@ type directCopy struct {
 
 func (p *puller) start(x *Incoming) {
 	x.pulling = true
+	if x.memory.Size <= smallCopy && len(x.memory.Pieces) == 1 {
+		p.nextConn(x)
+		if len(p.keyed) > 0 && p.keyed[0].Copies < 2*maxCopies {
+			p.startCopy(x, p.keyed[0], 0, smallCopy)
+			return
+		}
+	}
 	p.queue.Push(span{target: x.id, length: x.memory.Size})
 	p.backlog += x.memory.Size
 	p.run()
@@ -110,7 +119,7 @@ func (p *puller) startCopy(x *Incoming, c *failover.Conn, position, size int) in
 	p.copies.Set(token, directCopy{x, c, token, len(local)})
 	x.copying++
 	c.Copies++
-	*p.total++
+	p.t.shared.Copies++
 	if !c.Lossless {
 		c.CopyLane.Sent(p.t.task.ExactNow(), len(local))
 		p.t.task.TickSoon()
@@ -134,7 +143,7 @@ func (t *Transfers) OnCopyDone(token uint64, err error) {
 	x, c := done.transfer, done.conn
 	x.copying--
 	c.Copies--
-	*p.total--
+	t.shared.Copies--
 	if !c.Lossless {
 		c.CopyLane.Acked(t.task.ExactNow(), done.length)
 	}
@@ -146,11 +155,10 @@ func (t *Transfers) OnCopyDone(token uint64, err error) {
 	} else if x.pulling {
 		x.failedOn = c
 	}
-	switch {
-	case x.copied == x.memory.Size:
-		t.filled(x)
-	case x.pulling && err != nil, !x.pulling && x.copying == 0:
+	if x.pulling && err != nil {
 		t.Interrupt(x)
+	} else {
+		x.settle()
 	}
 }
 

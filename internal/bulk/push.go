@@ -28,24 +28,41 @@ type pusher struct {
 	backlog      int              // bytes in both
 
 	inFlight map[*failover.Conn][]span
-	lanes    []*multirail.Lane // scratch for nextConn
+
+	carriers []*failover.Conn // scratch for nextConn
+	lanes    []*multirail.Lane
 }
 
 // A chunk is a span that has been given to a connection.
 type chunk struct {
 	span
-	conn *failover.Conn
-	from *Layout
+	conn   *failover.Conn
+	from   *Layout
+	resent bool
 }
 
 // start sends the first length bytes of a transfer.
 func (p *pusher) start(x *Outgoing, theirs uint64, length int) error {
-	x.theirs = theirs
+	x.theirs, x.length, x.queued = theirs, length, 0
 	if p.fresh.Len() > 2*MaxOutgoing {
 		return errs.Violation("it keeps asking for bytes and takes none")
 	}
-	p.enqueue(&p.fresh, span{source: x.id, target: theirs, length: length})
+	p.queuePresent(x)
 	return nil
+}
+
+// queuePresent queues the wanted bytes that are in memory, and has the next paged in.
+func (p *pusher) queuePresent(x *Outgoing) {
+	if !x.Wanted() {
+		return
+	}
+	if !x.memory.Present(x.length, false) && !x.paging {
+		p.t.pageOutgoing(x)
+	}
+	if end := min(x.memory.present, x.length); end > x.queued {
+		p.enqueue(&p.fresh, span{source: x.id, target: x.theirs, offset: x.queued, length: end - x.queued})
+		x.queued = end
+	}
 }
 
 func (p *pusher) enqueue(q *fifo.Queue[span], s span) {
@@ -73,11 +90,11 @@ func (p *pusher) run() {
 			p.consume(q, s.length)
 			continue
 		}
-		c, size := p.nextConn()
+		c, size := p.nextConn(x)
 		if c == nil {
 			return
 		}
-		next := chunk{s, c, x.memory}
+		next := chunk{s, c, x.memory, q == &p.again}
 		next.length = min(size, s.length)
 		switch n, lent, sound := next.send(&t.host.Buffers); {
 		case !sound:
@@ -97,23 +114,29 @@ func (p *pusher) consume(q *fifo.Queue[span], n int) {
 }
 
 // nextConn picks the connection and the size for a chunk. It returns nil to wait.
-func (p *pusher) nextConn() (*failover.Conn, int) {
+func (p *pusher) nextConn(x *Outgoing) (*failover.Conn, int) {
 	active := p.t.paths.Active
 	if c := active[0]; c.Lossless && c.Blocked {
 		return nil, 0
 	} else if c.Lossless {
 		return c, max(copiedChunk, c.Port.Traits.MaxLent)
 	}
-	p.lanes = p.lanes[:0]
+	p.carriers, p.lanes = p.carriers[:0], p.lanes[:0]
 	for _, c := range active {
-		c.SendLane.RTT, c.SendLane.Blocked = c.RTT(), c.Blocked || c.Chunks >= failover.MaxChunks
-		p.lanes = append(p.lanes, &c.SendLane)
+		if x.length <= multirail.MinChunk { // as good as a small frame, so it must not wait behind others
+			p.carriers = append(p.carriers, c)
+		} else {
+			p.carriers = append(p.carriers, c.Carriers()...)
+		}
+	}
+	for _, c := range p.carriers {
+		p.lanes = append(p.lanes, c.Lane())
 	}
 	i, size := multirail.Assign(p.lanes, p.backlog)
 	if i < 0 {
 		return nil, 0
 	}
-	return active[i], size
+	return p.carriers[i], size
 }
 
 // send is the copy: it hands the provider as much of the chunk as one frame holds, and
@@ -133,7 +156,7 @@ func (k *chunk) send(pool *bufpool.Pool) (n int, lent, sound bool) {
 		pool.Put(body)
 	case c.Lender != nil:
 		body, lent = body[:min(len(body), k.length, traits.MaxLent)], true
-		sound = memory.Readable(body)
+		sound = !k.resent || memory.Readable(body) // its fault may be what ended the last connection
 		taken = sound && c.Lend(&h, body, k.source)
 	default:
 		body, sound = body[:min(len(body), k.length, traits.MaxBody)], true
@@ -149,7 +172,7 @@ func (k *chunk) send(pool *bufpool.Pool) (n int, lent, sound bool) {
 func (p *pusher) settle(k chunk, q *fifo.Queue[span]) {
 	c := k.conn
 	p.consume(q, k.length)
-	if q == &p.again {
+	if k.resent {
 		c.Counts.Resends++
 	}
 	if c.Lossless {
@@ -159,23 +182,25 @@ func (p *pusher) settle(k chunk, q *fifo.Queue[span]) {
 		p.inFlight = make(map[*failover.Conn][]span)
 	}
 	p.inFlight[c] = append(p.inFlight[c], k.span)
-	c.Chunks++
-	c.SendLane.Sent(p.t.task.Now(), k.length)
-	p.t.task.TickSoon()
+	c.ChunkSent(k.length, p.backlog)
 }
 
 // OnChunkAck takes the acknowledgement of one chunk.
 func (t *Transfers) OnChunkAck(c *failover.Conn, h *wire.Header) error {
+	if h.Conn != 0 {
+		c = c.Flow(h.Conn)
+	}
+	if c == nil {
+		return nil // the flow has closed, and its chunks have been queued again
+	}
 	spans := t.pusher.inFlight[c]
 	i := slices.IndexFunc(spans, func(s span) bool { return s.target == h.A && uint64(s.offset) == h.B })
 	if i < 0 {
 		return errs.Violation("it acknowledged a chunk that was never sent")
 	}
-	t.MovedAt = t.task.ExactNow()
-	c.SendLane.Acked(t.MovedAt, spans[i].length)
-	c.Chunks--
+	c.ChunkAcked(spans[i].length)
+	t.MovedAt = t.task.Now()
 	t.pusher.inFlight[c] = slices.Delete(spans, i, i+1)
-	t.paths.ChunkDelivered()
 	t.task.FlushSoon()
 	return nil
 }
@@ -191,6 +216,7 @@ func (t *Transfers) Abandon(c *failover.Conn) (requeued bool) {
 		}
 	}
 	if c.Closed() {
+		t.failures++
 		delete(p.inFlight, c)
 		delete(t.puller.unreported, c)
 	}

@@ -6,9 +6,8 @@
 // starts an [Incoming], which reads the bytes directly if it has keys (pull.go), and
 // otherwise asks for them in chunks (push.go).
 //
-// Each piece of a transfer is claimed, copied and then settled. The copy sees only the
-// piece's memory, its connection and a scratch buffer; the queues and tables change only
-// in the other two steps.
+// A provider copies the bytes in jobs, which run without the lock and hold their transfer's
+// memory meanwhile (hold.go). Memory that is slow to come is paged in by jobs too (paging.go).
 package bulk
 
 import (
@@ -17,6 +16,7 @@ import (
 
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/container/fifo"
+	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/schedule"
 )
@@ -24,8 +24,17 @@ import (
 // MaxOutgoing is how many transfers may be offered to one peer at once.
 const MaxOutgoing = 1 << 18
 
+// Shared is what all of an endpoint's Transfers have in common.
+type Shared struct {
+	Copies int // direct ones, whose buffers a provider holds
+
+	loans  freelist.List[Loan]
+	pagers freelist.List[pager]
+}
+
 // Transfers are those with one peer.
 type Transfers struct {
+	shared *Shared
 	host   *failover.Host
 	stream *failover.Stream
 	paths  *failover.Paths
@@ -36,16 +45,16 @@ type Transfers struct {
 	pusher   pusher
 	puller   puller
 	tuner    tuner
+	failures int // of connections
 
 	// MovedAt is when the peer last took some of our bytes.
 	MovedAt time.Duration
 }
 
-// Init prepares the transfers. The count, which an endpoint's peers share, follows the
-// direct copies whose buffers a provider holds.
-func (t *Transfers) Init(host *failover.Host, stream *failover.Stream, paths *failover.Paths, task *schedule.Task, copies *int) {
-	t.host, t.stream, t.paths, t.task = host, stream, paths, task
-	t.pusher.t, t.puller.t, t.puller.total = t, t, copies
+// Init prepares the transfers.
+func (t *Transfers) Init(shared *Shared, host *failover.Host, stream *failover.Stream, paths *failover.Paths, task *schedule.Task) {
+	t.shared, t.host, t.stream, t.paths, t.task = shared, host, stream, paths, task
+	t.pusher.t, t.puller.t = t, t
 }
 
 // Len counts the transfers each way.
@@ -78,12 +87,12 @@ func (t *Transfers) Backlog() (counted, queued int) {
 	return t.pusher.backlog, queued
 }
 
-// Release frees what the transfers of an ended peer grew to hold, except for direct
+// Release frees what the transfers of an ended peer grew to hold, except for
 // copies that have yet to stop.
 func (t *Transfers) Release() {
 	t.outgoing, t.pusher = slots.Table[*Outgoing]{}, pusher{t: t}
 	if t.incoming.Len() == 0 {
-		t.incoming, t.puller = slots.Table[*Incoming]{}, puller{t: t, total: t.puller.total}
+		t.incoming, t.puller = slots.Table[*Incoming]{}, puller{t: t}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/rma"
 )
@@ -126,9 +127,9 @@ type (
 	accessOwner rma.Access
 )
 
-func (a *accessOp) Complete(old uint64, err error) {
+func (a *accessOp) Complete(old uint64, err error, loan *bulk.Loan) {
 	a.value = old
-	a.peer.out.finish((*op)(a), err)
+	a.peer.out.finishAfter(loan, (*op)(a), err)
 }
 
 func (a *accessOwner) cancel(_ *op, cause error) { (*rma.Access)(a).Cancel(cause) }

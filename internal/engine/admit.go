@@ -51,7 +51,7 @@ func (c *conn) establish(rtt time.Duration) {
 	p := c.peer
 	c.handshake = nil
 	p.paths.Connector.Establish(&c.Conn, rtt)
-	if p.err != nil {
+	if p.err != nil || c.IsFlow() {
 		return
 	}
 	if p.in.err == nil {
@@ -77,6 +77,9 @@ func (c *conn) Introduce() (handshake.Intro, error) {
 	route, err := c.peer.paths.Connector.Answered(&c.Conn)
 	if err == nil {
 		intro.Conn = c.ID
+		if c.IsFlow() {
+			intro.FlowOf = c.Main().ID
+		}
 		intro.Local, intro.Remote = address.Rail{Provider: c.Port.Name, Rail: route.Local}, address.Rail{Provider: c.Port.Name, Rail: route.Remote}
 	}
 	return intro, err
@@ -87,6 +90,9 @@ func (c *conn) Admit(dialler handshake.Intro, lookup bool) (handshake.Intro, han
 	if lookup {
 		return c.intro(), handshake.Admitted
 	}
+	if dialler.FlowOf != 0 {
+		return c.admitFlow(dialler)
+	}
 	p, refusal := c.e.peerFor(dialler, c.Lossless)
 	if p == nil {
 		return handshake.Intro{}, refusal
@@ -95,6 +101,17 @@ func (c *conn) Admit(dialler handshake.Intro, lookup bool) (handshake.Intro, han
 	c.peer, p.cameToUs = p, p.cameToUs || dialler.Yours == 0
 	c.learn(dialler)
 	p.paths.Connector.Accept(&c.Conn, dialler.Conn, dialler.Remote.Rail, dialler.Local.Rail)
+	return c.intro(), handshake.Admitted
+}
+
+func (c *conn) admitFlow(dialler handshake.Intro) (handshake.Intro, handshake.Refusal) {
+	p := c.e.peers.live[dialler.Addr.ID]
+	if p == nil || p.session != (handshake.Session{Ours: dialler.Yours, Theirs: dialler.Session}) ||
+		!p.paths.AcceptFlow(&c.Conn, dialler.Conn, dialler.FlowOf) {
+		return handshake.Intro{}, handshake.Retry
+	}
+	c.e.unproven.remove(c)
+	c.peer = p
 	return c.intro(), handshake.Admitted
 }
 

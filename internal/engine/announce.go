@@ -68,9 +68,9 @@ func (a *announcement) Faulted() { a.cancel(a.op, errs.ErrLocalFault) }
 // end finishes the send. Unless the peer has finished with its bytes, they are taken back.
 func (a *announcement) end(finished bool, cause error) {
 	o, p := a.op, a.op.peer
-	p.transfers.Withdraw(&a.outgoing, finished)
+	loan := p.transfers.Withdraw(&a.outgoing, finished)
 	a.memory.Reset()
 	a.op = nil
 	p.e.announcements.Put(a)
-	p.out.finish(o, cause)
+	p.out.finishAfter(loan, o, cause)
 }

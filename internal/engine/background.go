@@ -1,10 +1,14 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/weft-fabric/weft/internal/schedule"
+)
 
 const (
 	// While callers are polling, the background goroutine looks in only this often. It
-	// bounds how long posts are held back, and how soon it notices that they have left.
+	// bounds how long posts and jobs are held back, and how soon it notices that they have left.
 	checkEvery = time.Millisecond
 
 	// Arming the providers each time that a caller leaves would slow a busy
@@ -20,18 +24,17 @@ const (
 	handOverPasses = 4
 )
 
-// runBackground is the endpoint's one goroutine. It makes progress when no caller does.
+// runBackground is the endpoint's one lasting goroutine. It makes progress when no caller does.
 func (e *Endpoint) runBackground() {
 	defer close(e.backgroundDone)
 	e.lock()
 	for !e.stopped {
-		e.backgroundAsleep = e.pollInBackground()
-		if e.backgroundAsleep {
-			e.unattended = true
-			e.waiter.WakeIn(e.loop.Due - e.loop.Now)
+		if armed := e.pollInBackground(); armed {
+			e.sleepUntilDue()
 		} else {
 			e.waiter.WakeIn(checkEvery)
 		}
+		e.workers.dispatch()
 		e.mu.Unlock()
 		e.waiter.Wait()
 		e.lock()
@@ -52,26 +55,43 @@ func (e *Endpoint) pollInBackground() bool {
 	for thorough, yieldAt := true, loop.Now+yieldEvery; !e.stopped; {
 		busy := e.progress(thorough)
 		if busy {
-			if loop.Now-e.backgroundBusyAt < maxSpin && e.yieldsLeft == 0 {
+			if loop.Now-e.backgroundBusyAt < e.spin.most+wakeLatency && e.yieldsLeft == 0 {
 				spinUntil = loop.Now + backgroundSpin
 			}
 			e.backgroundBusyAt = loop.Now
 		}
 		callerPolled := e.callerPolled
 		e.callerPolled = false
-		if e.spinning || e.waking > 0 || callerPolled && !e.hasUrgentSleeper() {
+		callerIsDue := e.waking > 0 || callerPolled && !e.hasUrgentSleeper()
+		if e.spinning || callerIsDue && !e.spin.sparse() {
 			break
 		}
-		thorough = !busy && loop.Now >= spinUntil
+		thorough = callerIsDue || loop.Unfinished > 0 || !busy && loop.Now >= spinUntil
 		if thorough && e.arm() {
 			return true
 		}
-		if e.mu.Wanted() || !busy && loop.Now >= yieldAt {
+		if e.mu.Wanted() || loop.Jobs.Len() > 0 || !busy && loop.Now >= yieldAt {
 			e.yieldLock(false) // spinning is only for a core that has nothing else to do
 			yieldAt = loop.Now + yieldEvery
 		}
 	}
 	return false
+}
+
+// sleepUntilDue leaves the background goroutine asleep, with the providers armed, until a timer.
+func (e *Endpoint) sleepUntilDue() {
+	if !e.backgroundAsleep || e.wakeAt != e.loop.Due {
+		e.waiter.WakeIn(e.loop.Due - e.loop.Now)
+	}
+	e.backgroundAsleep, e.unattended, e.wakeAt = true, true, e.loop.Due
+}
+
+// lookInSoon undoes that.
+func (e *Endpoint) lookInSoon() {
+	if e.backgroundAsleep {
+		e.backgroundAsleep = false
+		e.waiter.WakeIn(checkEvery)
+	}
 }
 
 func (e *Endpoint) hasUrgentSleeper() bool {
@@ -100,24 +120,54 @@ func (e *Endpoint) arm() bool {
 	return true
 }
 
+// pollUntilArmed is a worker's turn at polling. It ends early if there is another job.
+func (e *Endpoint) pollUntilArmed() {
+	for !e.stopped && !e.spinning {
+		busy := e.progress(false)
+		if e.loop.Jobs.Len() > 0 || !busy && e.arm() {
+			return
+		}
+		if e.mu.Wanted() {
+			e.yieldLock(false)
+		}
+		if !busy {
+			e.loop.NextThorough = 0 // it has work that a quick poll does not find
+		}
+	}
+}
+
 // handOver passes the endpoint from a caller that is leaving to the background goroutine.
 func (e *Endpoint) handOver() {
 	if e.stopped {
 		return
 	}
-	if e.backgroundAsleep {
-		e.backgroundAsleep = false
-		e.waiter.WakeIn(checkEvery)
-	}
-	e.unattended = e.hasUrgentSleeper()
-	if e.armed || e.spinning {
+	loop := &e.loop
+	if e.spin.sparse() && e.armed && len(loop.Dirty) == 0 && loop.Jobs.Len() == 0 {
+		e.sleepUntilDue() // since looking in would cost a wake-up for each message
 		return
 	}
-	for passes := 0; e.waking == 0 && e.hasUrgentSleeper() && !e.arm(); passes++ {
+	e.lookInSoon()
+	e.unattended = e.hasUrgentSleeper()
+	if e.spinning {
+		return
+	}
+	for passes := 0; !e.armed && e.waking == 0 && e.unattended && !e.arm(); passes++ {
 		if passes == handOverPasses {
 			e.waiter.Wake()
-			return
+			break
 		}
 		e.progress(passes > 0)
+	}
+	if e.unattended {
+		e.workers.dispatch()
+	}
+}
+
+// tickEarly runs the timers that are nearly due, for a caller who is awake anyway. Those that
+// only keep watch on traffic then never need a wake-up of their own.
+func (e *Endpoint) tickEarly() {
+	if horizon := e.loop.Now + schedule.Tick/2; e.loop.Due < horizon {
+		e.runTimers(horizon)
+		e.flush()
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/handshake"
+	"github.com/weft-fabric/weft/internal/schedule"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -52,7 +54,7 @@ func (c *conn) onFrame(head *provider.Head, body []byte) {
 		return
 	}
 	p := c.peer
-	err := p.onAck(h.Ack)
+	err := cmp.Or(c.CheckFrame(&h), p.onAck(h.Ack))
 	switch {
 	case err != nil:
 	case h.Kind == wire.Bundle:
@@ -139,6 +141,7 @@ func (c *conn) Landing(head *provider.Head, size, offset int) []byte {
 	if !c.lentChunk(head, &h) {
 		return nil
 	}
+	c.ChunkArriving()
 	dst, err := c.peer.transfers.Landing(&h, size, offset)
 	c.peer.check(err)
 	return dst
@@ -161,6 +164,26 @@ func (c *conn) lentChunk(head *provider.Head, h *wire.Header) bool {
 		return false
 	}
 	return c.Established() || c.onHandshake(h, nil)
+}
+
+// Offload implements provider.Offloader.
+func (c *conn) Offload(job provider.Job) bool {
+	if c.Established() {
+		c.peer.task.Offload(schedule.Job{Work: job})
+	}
+	return c.Established()
+}
+
+// OffloadLent implements provider.Offloader.
+func (c *conn) OffloadLent(job provider.Job, token uint64) bool {
+	return c.Established() && c.peer.transfers.OffloadLent(job, token)
+}
+
+// OffloadLanding implements provider.Offloader.
+func (c *conn) OffloadLanding(job provider.Job, head *provider.Head) bool {
+	var h wire.Header
+	h.Decode(head)
+	return c.Established() && c.peer.transfers.OffloadLanding(job, &h)
 }
 
 // CopyDone implements provider.Sink.

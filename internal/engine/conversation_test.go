@@ -94,8 +94,8 @@ func TestEitherSideMayStartAfreshAtAnyMoment(t *testing.T) {
 		}
 		(&talk{t: t, seed: seed, ends: [2]*Endpoint{s.hosts[0].e, s.hosts[1].e}}).run(func(by time.Duration) {
 			s.net.now += by
-			s.hosts[0].e.progress(true)
-			s.hosts[1].e.progress(true)
+			s.hosts[0].e.step()
+			s.hosts[1].e.step()
 		})
 		d := newDuo(t, seed, seed%3 == 0)
 		(&talk{t: t, seed: seed, ends: d.ends}).run(d.step)

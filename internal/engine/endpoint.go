@@ -10,6 +10,7 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
@@ -35,7 +36,7 @@ type Endpoint struct {
 	ports  ports
 	budget *credit.Pool
 	domain rma.Domain
-	copies int // direct ones, whose buffers a provider still holds
+	bulk   bulk.Shared
 
 	peers    directory
 	unproven unproven
@@ -51,8 +52,9 @@ type Endpoint struct {
 	drained             opQueue
 	closed              chan struct{}
 
-	bundle bundle
-	host   failover.Host
+	workers workers
+	bundle  bundle
+	host    failover.Host
 }
 
 // Open starts an endpoint on every candidate that works.
@@ -76,7 +78,7 @@ func Open(config Config) (*Endpoint, error) {
 // open leaves it to the caller to make progress, so that a simulation can.
 func open(config Config, id provider.ID, waiter *sock.Waiter, clock func() time.Duration) (*Endpoint, error) {
 	e := &Endpoint{
-		scheduler: scheduler{waiter: waiter, spinFor: minSpin, backgroundDone: make(chan struct{})},
+		scheduler: scheduler{waiter: waiter, spin: newSpinBudget(), backgroundDone: make(chan struct{})},
 		loop:      schedule.Loop{Clock: clock},
 		batch:     1,
 		config:    config,
@@ -85,9 +87,10 @@ func open(config Config, id provider.ID, waiter *sock.Waiter, clock func() time.
 		closed:    make(chan struct{}),
 	}
 	e.mu.Init()
-	e.matcher.e, e.unproven.e = e, e
+	e.matcher.e, e.unproven.e, e.workers.e = e, e, e
 	host := &e.host
 	host.Addr, host.PeerTimeout, host.MaxRails = address.Address{ID: id, Node: config.Node}, config.PeerTimeout, config.MaxRails
+	host.MaxFlows = maxFlows()
 	rand.Read(host.Addr.Secret[:])
 	host.Log = config.Log.With("endpoint", host.Addr.String())
 	if err := e.openPorts(); err != nil {
@@ -137,6 +140,7 @@ func (e *Endpoint) Close() (first bool, err error) {
 
 	e.waiter.Wake()
 	<-e.backgroundDone
+	e.workers.ended.Wait()
 	e.waiter.Close()
 	close(e.closed)
 	return true, err
@@ -168,6 +172,7 @@ func (e *Endpoint) finishClose() error {
 		failures = append(failures, opError("close", nil, err))
 	}
 	e.stopped, e.backgroundAsleep = true, false
+	e.workers.stop()
 	e.watchers, e.arrivals.peers, e.matcher.freeMessages = nil, nil, freelist.List[message]{}
 	e.dropFreeLists()
 	e.host.Log.Info("endpoint closed")

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/weft-fabric/weft/internal/errs"
 )
 
@@ -15,6 +17,13 @@ const (
 	maxReceives = 1 << 20 // that wait for a message
 	maxOutgoing = 1 << 20 // pending sends and accesses, for each peer
 )
+
+// maxFlows leaves most of the process's descriptors to peers, and to the program.
+func maxFlows() int {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // it cannot fail
+	return int(min(4096, limit.Cur/8))
+}
 
 var (
 	errTooManyPeers    = fmt.Errorf("%w: the endpoint has %d peers: close some, or spread them over more endpoints", errs.ErrLimit, maxPeers)

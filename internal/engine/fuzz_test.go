@@ -200,7 +200,7 @@ func (r *rogue) pass(d time.Duration, hosts ...*simHost) {
 		n.now += d
 	}
 	for _, h := range hosts {
-		h.e.progress(true)
+		h.e.step()
 	}
 }
 

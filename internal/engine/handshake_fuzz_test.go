@@ -80,7 +80,7 @@ func (g *forger) act() {
 
 func (g *forger) pass(d time.Duration) {
 	g.lossy.now, g.lossless.now = g.lossy.now+d, g.lossless.now+d
-	g.victim.progress(true)
+	g.victim.step()
 }
 
 // answer mostly sends the frame that the connection waits for, so that handshakes get far.

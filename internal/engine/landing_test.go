@@ -113,7 +113,7 @@ func TestACancelledWaitReturnsOnlyOnceAReadHasLanded(t *testing.T) {
 	late := d.holdUpRead(t)
 
 	// With no background goroutine, the waiter must never sleep, and its looks at the clock move it on.
-	e.spinFor, e.loop.Clock = time.Hour, func() time.Duration {
+	e.spin.now, e.loop.Clock = time.Hour, func() time.Duration {
 		d.lossy.now += 20 * time.Microsecond
 		return d.lossy.now
 	}
@@ -128,7 +128,7 @@ func TestCancellingRecallsAReadThatHasStalled(t *testing.T) {
 	d.lossy.wires[0].perByte = time.Microsecond
 	d.peers[0].PostSend(0, 0, ones())
 	receive := d.ends[1].PostRecv(Selector{}, make([]byte, landingSize))
-	for d.ends[1].copies == 0 {
+	for d.ends[1].bulk.Copies == 0 {
 		d.step(20 * time.Microsecond)
 	}
 	receive.Cancel()

@@ -43,7 +43,7 @@ func (e *Endpoint) Pending() []Pending {
 	list.addAll(&e.arrivals.acceptors, "a peer to connect")
 	list.addAll(&e.queueWaits, "a request in its queue to end")
 	list.addAll(&e.lookups, "the host and port to answer")
-	list.addAll(&e.closingRegions, "a direct copy into the region to stop")
+	list.addAll(&e.closingRegions, "a copy that uses the region to stop")
 	list.addAll(&e.drained, "every peer to close")
 	return list
 }
@@ -90,7 +90,7 @@ func (l *pendingList) addPeer(p *Peer) {
 			entry = describeAccess(target)
 		}
 		if x.Stopping() {
-			reason = "the direct copy to stop, since it was cancelled"
+			reason = "a copy to stop, since it was cancelled"
 		}
 		l.add(entry, reason)
 	}

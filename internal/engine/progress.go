@@ -41,16 +41,19 @@ func (e *Endpoint) progress(thorough bool) (busy bool) {
 	}
 	// Timers follow a thorough poll, so that they judge by all that has arrived.
 	if thorough && loop.Now >= loop.Due {
-		e.runTimers()
+		e.runTimers(loop.Now)
 	}
 	e.flush()
 	return busy || len(loop.Dirty) > 0
 }
 
-// poll is one pass for a caller that does not wait.
-func (e *Endpoint) poll() {
+// poll is one pass for a caller that does not wait. Its op may be nil.
+func (e *Endpoint) poll(o *op) {
 	e.progress(false)
 	e.callerPolled = true
+	if e.loop.Jobs.Len() > 0 && (o == nil || !e.help(o)) {
+		e.yieldLock(false) // or a caller who polls in a loop could keep the only core from the workers
+	}
 }
 
 // flush sends what has been held back, and closes what has been given up.
@@ -71,16 +74,17 @@ func (e *Endpoint) finishPass() {
 	if e.host.HasConnsToClose() {
 		e.host.CloseConns()
 	}
-	if e.closing && len(e.peers.list) == 0 && e.copies == 0 {
+	if e.closing && len(e.peers.list) == 0 && e.bulk.Copies == 0 && e.loop.Unfinished == 0 {
 		e.drained.finishAll(nil)
 	}
 }
 
-func (e *Endpoint) runTimers() {
+// runTimers ticks the peers that are due by a time. A tick that is early does no harm.
+func (e *Endpoint) runTimers(by time.Duration) {
 	loop := &e.loop
 	loop.Due = loop.Now + longestSleep
 	for _, p := range slices.Backward(e.peers.list) { // since one may end and leave the list
-		if loop.Now >= p.task.Due {
+		if by >= p.task.Due {
 			p.tick()
 		}
 		loop.Due = min(loop.Due, p.task.Due)

@@ -81,7 +81,7 @@ func (r *rig) settle() {
 func stepAlone(e *Endpoint) (busy bool) {
 	e.lock()
 	defer e.unlock()
-	return e.progress(true)
+	return e.step()
 }
 
 // outcome is Wait, for a request that must end with no help from the clock.

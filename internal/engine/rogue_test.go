@@ -168,14 +168,14 @@ func TestSenselessFrames(t *testing.T) {
 			}
 			s.net.now += 100 * time.Microsecond
 			for _, h := range s.hosts {
-				h.e.progress(true)
+				h.e.step()
 			}
 		}
 		closed := h.e.startClose()
 		for start := s.net.now; closed.pending; s.net.now += 20 * time.Millisecond {
 			require.LessOrEqual(t, s.net.now-start, 2*h.e.config.PeerTimeout, "seed %d: Close hangs", seed)
-			h.e.progress(true)
-			s.hosts[1].e.progress(true)
+			h.e.step()
+			s.hosts[1].e.step()
 		}
 		for _, o := range append(h.sends, h.recvs...) {
 			require.False(t, o.request.pending(), "seed %d", seed)
@@ -193,7 +193,7 @@ func TestAnotherWireVersionIsRefusedAtOnce(t *testing.T) {
 		require.Less(t, s.net.now, dialler.e.config.PeerTimeout/10, "the refusal should be quick")
 		s.net.now += time.Millisecond
 		for side, h := range s.hosts {
-			h.e.progress(true)
+			h.e.step()
 			for _, c := range s.net.hosts[side].conns {
 				for _, f := range c.out {
 					var header wire.Header

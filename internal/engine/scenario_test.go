@@ -94,7 +94,7 @@ func (d *duo) step(by time.Duration) {
 	d.lossy.now += by
 	d.lossless.now += by
 	for _, e := range d.ends {
-		e.progress(true)
+		e.step()
 	}
 }
 
@@ -191,7 +191,7 @@ func TestAStoppedPeerIsNotLostEvenIfItsConnectionIs(t *testing.T) {
 		d.lossy.hosts[0].conns[0].reset = reset
 		send := p.PostSendSync(0, 0, nil)
 		for end := d.lossy.now + 2*p.e.config.PeerTimeout; d.lossy.now < end; d.lossy.now += 20 * time.Millisecond {
-			p.e.progress(true)
+			p.e.step()
 		}
 		require.Equal(t, reset, len(p.paths.Conns) == 0)
 		d.ends[1].PostRecv(Selector{}, nil)
@@ -346,7 +346,7 @@ func TestAnotherProgramOnADeadPeersPortIsNotWaitedFor(t *testing.T) {
 				resets++
 			}
 		}
-		p.e.progress(true)
+		p.e.step()
 	}
 	assert.Greater(t, resets, 10)
 	assert.ErrorIs(t, p.err, errs.ErrPeerLost)

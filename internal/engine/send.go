@@ -15,7 +15,10 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 		return opError("send", p, err)
 	}
 	// On tcp, making an op first would add 4% to the latency.
-	if out.idle() && memory.InHeap(data) && out.sendEager(Foreground, space, tag, data, true) {
+	if out.idle() && memory.InHeap(data) && out.sendEager(Foreground, space, tag, data, !e.batching()) {
+		if e.batching() {
+			p.task.MarkDirty()
+		}
 		return nil
 	}
 	_, err := e.run(ctx, out.post(Foreground, space, tag, data, false))

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/sys/memory"
@@ -47,7 +48,10 @@ func (s *sender) newOp(kind opKind, role Role, buf []byte) (*op, error) {
 }
 
 // finish ends an op from newOp. Its result is filled in beforehand, so a failure takes that back.
-func (s *sender) finish(o *op, cause error) {
+func (s *sender) finish(o *op, cause error) { s.finishAfter(nil, o, cause) }
+
+// finishAfter is finish, except that the op's caller waits for the end of any loan of its buffer.
+func (s *sender) finishAfter(loan *bulk.Loan, o *op, cause error) {
 	s.pending--
 	if o.role == Expendable {
 		s.expendable--
@@ -59,8 +63,20 @@ func (s *sender) finish(o *op, cause error) {
 	if o.kind != readOp && !isContextError(cause) {
 		s.completedAt = s.p.task.Now()
 	}
-	o.finish(cause)
+	if loan == nil {
+		o.finish(cause)
+		return
+	}
+	o.owner, o.err = (*lentOp)(o), cause
+	loan.Notify((*lentOp)(o))
 }
+
+// A lentOp has its outcome, and waits only for a job to let go of its buffer.
+type lentOp op
+
+func (*lentOp) cancel(*op, error) {}
+
+func (o *lentOp) LoanEnded() { (*op)(o).finish(o.err) }
 
 // post starts a send.
 func (s *sender) post(role Role, space, tag uint64, data []byte, sync bool) *op {

@@ -292,7 +292,7 @@ func (e *Endpoint) ringToWatch(p *Peer) *conn {
 		e.passes++
 		e.flush()
 	}
-	if e.waking > 0 || len(e.loop.Dirty) > 0 {
+	if e.waking > 0 || len(e.loop.Dirty)|e.loop.Unfinished != 0 {
 		return nil
 	}
 	return p.ring

@@ -39,7 +39,7 @@ func seedRange() (first, last uint64) {
 // checks their invariants after every step.
 func TestSimulation(t *testing.T) {
 	first, last := seedRange()
-	var hurt, failedOver, cancelled, pulled, written, strayed uint64
+	var hurt, failedOver, cancelled, pulled, written, strayed, offloaded, flowsHurt uint64
 	for seed := first; seed <= last; seed++ {
 		s := newSim(t, seed)
 		s.run()
@@ -48,11 +48,15 @@ func TestSimulation(t *testing.T) {
 		cancelled += uint64(min(1, s.cancelled))
 		pulled += uint64(min(1, s.net.readBytes))
 		written += uint64(min(1, s.net.writtenBytes))
+		offloaded += uint64(min(1, s.net.jobs))
+		flowsHurt += uint64(min(1, s.net.flowFaults))
 		strayed += uint64(min(1, s.net.strayCount))
 	}
 	if count := last - first + 1; count > 1 {
 		t.Logf("of %d schedules, faults hit traffic in %d, paths failed over in %d, cancellations won in %d", count, hurt, failedOver, cancelled)
 		assert.Greater(t, written, count/10, "direct writes")
+		assert.Greater(t, offloaded, count/5, "copies in jobs")
+		assert.Greater(t, flowsHurt, count/20, "faults of one flow")
 		assert.Greater(t, strayed, count/100, "writes that came late")
 		assert.Greater(t, min(hurt, failedOver, cancelled, 2*pulled), count/2, "too few faults fired")
 	}
@@ -92,6 +96,7 @@ type simHost struct {
 	stoppedUntil time.Duration
 	closing      *op
 	closeErr     error
+	workers      simWorkers
 	simAccesses
 }
 
@@ -124,6 +129,7 @@ func newSim(t *testing.T, seed uint64, adjust ...func(*simNet, *Config)) *sim {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	s := &sim{t: t, seed: seed, rng: rng, log: slog.New(slog.DiscardHandler)}
 	s.net = &simNet{rng: rng, lends: rng.IntN(2) == 0, reorder: rng.IntN(2) == 0, direct: rng.IntN(2) == 0}
+	s.net.offloads, s.net.flows = rng.IntN(4) > 0, rng.IntN(4)
 	if *simSeed != 0 {
 		s.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: s.stamp}))
 	}
@@ -255,6 +261,7 @@ func (s *sim) step() {
 			continue
 		}
 		h.e.progress(true)
+		h.workers.step(h.e, s.rng)
 		s.collect(h)
 		s.collectAccesses(h)
 		s.checkInvariants(h)

@@ -22,14 +22,19 @@ type simNet struct {
 	reorder bool
 	direct  bool
 
+	offloads bool // its copies of lent bodies
+	flows    int  // at most, on a path
+
 	lossless bool // as shared memory is
 	largest  int  // if not zero, a longer body never arrives, and blocks those behind it
 
-	readBytes    int // by direct reads
-	writtenBytes int // by direct writes
-	strays       []simStray
-	strayCount   int // that have come late
-	casualties   int // frames and dials that a fault has destroyed or held up
+	readBytes        int // by direct reads
+	writtenBytes     int // by direct writes
+	strays           []simStray
+	strayCount       int // that have come late
+	jobs, flowFaults int
+	misused          bool // a job has read a buffer whose operation had ended
+	casualties       int  // frames and dials that a fault has destroyed or held up
 }
 
 type simWire struct {
@@ -58,7 +63,7 @@ func (p *simPort) Open(host provider.Host, _ provider.Options) (provider.Port, e
 }
 
 func (p *simPort) Traits() provider.Traits {
-	traits := provider.Traits{Class: provider.Socket, MaxBody: provider.MinBody}
+	traits := provider.Traits{Class: provider.Socket, MaxBody: provider.MinBody, MaxFlows: p.net.flows}
 	if p.net.lossless {
 		traits.Class, traits.Lossless = provider.Memory, true
 	}
@@ -112,6 +117,7 @@ type simFrame struct {
 	lent   bool
 	token  uint64
 	placed int
+	inJob  bool
 	at     time.Duration
 }
 
@@ -124,7 +130,7 @@ type simConn struct {
 	simDirect
 
 	dead, closed, refused, down bool
-	reset                       bool
+	reset, stalled              bool
 }
 
 // passes reports whether the wire works both ways, as acknowledgements need.
@@ -135,7 +141,12 @@ func (c *simConn) Send(head *provider.Head, body []byte) bool {
 }
 
 func (c *simConn) Lend(head *provider.Head, body []byte, token uint64) bool {
-	return c.take(&simFrame{head: *head, body: body, lent: true, token: token})
+	f := &simFrame{head: *head, body: body, lent: true, token: token}
+	taken := c.take(f)
+	if taken {
+		c.offloadLent(f)
+	}
+	return taken
 }
 
 func (c *simConn) take(f *simFrame) bool {
@@ -233,7 +244,7 @@ func (c *simConn) connect() bool {
 
 func (c *simConn) receive() (busy bool) {
 	n, from := c.port.net, c.other
-	if c.wire.down || c.wire.silent[from.port.side] {
+	if c.wire.down || c.wire.silent[from.port.side] || c.stalled {
 		n.casualties += len(from.out)
 		return false
 	}
@@ -243,7 +254,7 @@ func (c *simConn) receive() (busy bool) {
 			n.casualties++
 			break
 		}
-		if f.at > n.now || f.lent && !c.land(f) {
+		if f.at > n.now || f.inJob || f.lent && !c.land(f) {
 			i++
 			if !n.reorder {
 				break
@@ -264,7 +275,14 @@ func (c *simConn) receive() (busy bool) {
 // land places some of a lent body, so that a fault can strike in the middle of one.
 func (c *simConn) land(f *simFrame) (whole bool) {
 	end := min(len(f.body), f.placed+1+c.port.net.rng.IntN(3*len(f.body)))
-	copy(c.sink.Landing(&f.head, len(f.body), f.placed), f.body[f.placed:end])
+	if f.placed == end {
+		return true
+	}
+	dst := c.sink.Landing(&f.head, len(f.body), f.placed)
+	if c.offloadLanding(f, dst, end) {
+		return false
+	}
+	copy(dst, f.body[f.placed:end])
 	f.placed = end
 	return end == len(f.body)
 }
@@ -274,7 +292,7 @@ func (n *simNet) strike() string {
 	i := n.rng.IntN(len(n.wires))
 	w := n.wires[i]
 	var what string
-	switch n.rng.IntN(9) {
+	switch n.rng.IntN(10) {
 	case 0:
 		what = "reset"
 		for _, c := range n.hosts[n.rng.IntN(2)].conns {
@@ -294,11 +312,26 @@ func (n *simNet) strike() string {
 		what, w.perByte = "crawl", 20*time.Microsecond
 	case 5:
 		what, w.delay = "delay", time.Duration(n.rng.IntN(80))*time.Millisecond
+	case 6:
+		what = n.strikeFlow(w)
 	default:
 		what = "mend"
 		n.mend(w)
 	}
 	return fmt.Sprint(what, " on rail", i)
+}
+
+// strikeFlow resets one flow, or stalls it for good with no word from the kernel.
+func (n *simNet) strikeFlow(w *simWire) string {
+	for _, c := range n.hosts[n.rng.IntN(2)].conns {
+		if sink, ok := c.sink.(*conn); ok && c.wire == w && c.other != nil && sink.IsFlow() && !c.closed {
+			c.reset = n.rng.IntN(2) == 0
+			c.stalled = !c.reset
+			n.flowFaults++
+			return "a flow's failure"
+		}
+	}
+	return "nothing"
 }
 
 func (n *simNet) setDown(w *simWire, down bool) {

@@ -129,7 +129,7 @@ func (s *programs) pass(d time.Duration) {
 		s.net.now += min(end-s.net.now, 25*time.Millisecond, max(d/16, 100*time.Microsecond))
 		for _, p := range s.sides {
 			if !p.stopped && !p.e.stopped {
-				p.e.progress(true)
+				p.e.step()
 			}
 		}
 	}

@@ -11,7 +11,7 @@ func (e *Endpoint) sleep(ctx context.Context, o *op) {
 		o.wake = make(chan struct{}, 1)
 	}
 	e.addSleeper(o)
-	start, spun := e.loop.Now, !e.spinning
+	start, worked, spun := e.loop.Now, e.workers.busyFor, !e.spinning && e.waking == 0
 	e.unlock()
 	select {
 	case <-o.wake:
@@ -26,10 +26,11 @@ func (e *Endpoint) sleep(ctx context.Context, o *op) {
 	if len(o.wake) > 0 {
 		<-o.wake
 	}
-	if spun && e.loop.Now-start < maxSpin {
-		e.spinFor = min(2*e.spinFor, maxSpin)
-	} else if spun {
-		e.spinFor = max(e.spinFor/2, minSpin)
+	if e.waking == batchingCallers-1 {
+		e.flush()
+	}
+	if spun {
+		e.spin.slept(e.loop.Now - start - (e.workers.busyFor - worked))
 	}
 }
 

@@ -11,9 +11,13 @@ import (
 )
 
 const (
-	// A waiter spins for a time between these, which grows while sleeps turn out
-	// short and shrinks while they turn out long.
-	minSpin, maxSpin = 50 * time.Microsecond, 500 * time.Microsecond
+	// While this many callers have been woken and are about to run, frames are held back
+	// to share a system call with theirs. Eight goroutines that each trade a message make
+	// one call in place of eight.
+	batchingCallers = 2
+
+	// A spinning waiter steps down after this long, if the traffic is for other callers.
+	stepDownAfter = 50 * time.Microsecond
 
 	// A spinning waiter offers its core to others this often.
 	yieldEvery = 40 * time.Microsecond
@@ -41,7 +45,8 @@ type scheduler struct {
 	lastAsleep *op // the latest caller to fall asleep on a pending operation
 	waking     int // callers woken, and not yet back under the lock
 
-	spinFor time.Duration
+	spin   spinBudget
+	wakeAt time.Duration // the background goroutine's deadline, while it is asleep
 
 	// When a yield is what lets the answer come, the peer shares our core, and the next
 	// yieldsLeft waits yield without spinning first. Each such run is longer than the last.
@@ -54,14 +59,18 @@ type scheduler struct {
 // await returns once the operation has ended, cancelling it if ctx ends first.
 // It lets go of the lock meanwhile.
 func (e *Endpoint) await(ctx context.Context, o *op) {
-	e.flush()
+	if !e.batching() {
+		e.flush()
+	}
 	o.awaited = true
 	if o.peer != nil {
 		e.watchRing(o)
 	}
 	for o.pending {
-		if !e.spinning {
-			e.spin(ctx, o)
+		if e.spin.sparse() {
+			e.tickEarly()
+		} else if !e.spinning && !e.batching() {
+			e.pollFor(ctx, o)
 		}
 		if o.pending && ctx.Err() == nil {
 			e.sleep(ctx, o)
@@ -73,7 +82,11 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 	}
 }
 
-func (e *Endpoint) spin(ctx context.Context, o *op) {
+// batching reports whether a caller who is yet to run will flush.
+func (e *Endpoint) batching() bool { return e.waking >= batchingCallers }
+
+// pollFor spins until the op ends, or that stops being worth while.
+func (e *Endpoint) pollFor(ctx context.Context, o *op) {
 	loop := &e.loop
 	e.spinning = true
 	yieldAfter := yieldEvery
@@ -83,7 +96,7 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 	}
 	var idleSince, yieldAt time.Duration
 	for idle, began := 0, loop.Now; o.pending; {
-		if e.waking > 0 && loop.Now-began > minSpin {
+		if e.waking > 0 && (e.batching() || loop.Now-began > stepDownAfter) {
 			break // the traffic is for another caller, who is better off spinning for itself
 		}
 		if e.waking > 0 || e.mu.Wanted() {
@@ -95,6 +108,13 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 		if e.progress(false) {
 			idle = 0
 		}
+		if o.pending && loop.Jobs.Len() > 0 {
+			e.spinning = false
+			if helped := e.help(o); !helped || e.spinning || ctx.Err() != nil {
+				return
+			}
+			e.spinning, idle = true, 0
+		}
 		if !o.pending || e.passes%passesPerClock != 0 && yieldAfter > 0 {
 			continue
 		}
@@ -102,7 +122,7 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 		if idle == 1 {
 			idleSince, yieldAt = loop.Now, loop.Now+yieldAfter
 		}
-		if ctx.Err() != nil || loop.Now-idleSince > e.spinFor {
+		if ctx.Err() != nil || loop.Now-idleSince > e.spin.now {
 			break
 		}
 		if loop.Now >= yieldAt {
@@ -110,12 +130,16 @@ func (e *Endpoint) spin(ctx context.Context, o *op) {
 			yieldAt = loop.Now + yieldAfter
 		}
 	}
+	if !o.pending {
+		e.spin.paid()
+	}
 	e.spinning, e.callerPolled = false, true
 }
 
 // yieldLock lets other goroutines use the endpoint and, with core, other processes run.
 // The caller is still polling, so it does not hand over.
 func (e *Endpoint) yieldLock(core bool) {
+	e.workers.dispatch()
 	e.mu.Unlock()
 	runtime.Gosched()
 	if core {

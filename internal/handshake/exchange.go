@@ -78,13 +78,14 @@ type Intro struct {
 
 	// The dialler names the connection and its two ends.
 	Conn          uint16
+	FlowOf        uint16 // the connection that it is a flow of, or zero
 	Local, Remote address.Rail
 }
 
 // Seal returns the body of a Proof or a Welcome.
 func (x *Exchange) Seal(kind wire.Kind, credential []byte, in Intro) []byte {
 	b := in.Addr.Append(nil)
-	for _, n := range []uint64{in.Generation, uint64(in.MaxRails), in.Session, in.Yours, uint64(in.Conn)} {
+	for _, n := range []uint64{in.Generation, uint64(in.MaxRails), in.Session, in.Yours, uint64(in.Conn), uint64(in.FlowOf)} {
 		b = binary.LittleEndian.AppendUint64(b, n)
 	}
 	var noFloor byte
@@ -104,7 +105,7 @@ func (x *Exchange) Open(kind wire.Kind, credential, body []byte) (Intro, error) 
 	r := wire.NewReader(b)
 	in := Intro{
 		Addr: address.Read(&r), Generation: r.Uint64(), MaxRails: r.Length(),
-		Session: r.Uint64(), Yours: r.Uint64(), Conn: uint16(r.Uint64()), NoFloor: r.Byte() != 0,
+		Session: r.Uint64(), Yours: r.Uint64(), Conn: uint16(r.Uint64()), FlowOf: uint16(r.Uint64()), NoFloor: r.Byte() != 0,
 	}
 	ends := address.ReadRails(&r)
 	if !r.Done() || len(ends) != 2 || !x.sentBy(kind, in.Addr.ID) {

@@ -22,7 +22,8 @@ type Atomic struct {
 // A Request is whoever waits for an Access.
 type Request interface {
 	// Complete gives the outcome, once, and an atomic's old value. The Access is reused afterwards.
-	Complete(old uint64, err error)
+	// Its buffers are free now or, if there is a loan, when that ends.
+	Complete(old uint64, err error, loan *bulk.Loan)
 }
 
 // An Access is one of our reads, writes or atomics.
@@ -83,8 +84,9 @@ func (a *Access) finish(old uint64, cause error) {
 	if a.incoming.ID() != 0 {
 		s.transfers.End(&a.incoming)
 	}
+	var loan *bulk.Loan
 	if a.outgoing.ID() != 0 {
-		s.transfers.Withdraw(&a.outgoing, a.id == 0)
+		loan = s.transfers.Withdraw(&a.outgoing, a.id == 0)
 	}
 	if in.err != nil {
 		s.task.FlushSoon() // a Close may be waiting for it
@@ -92,7 +94,7 @@ func (a *Access) finish(old uint64, cause error) {
 	a.memory.Reset()
 	a.initiator, a.request, a.id, a.cancelled = nil, nil, 0, nil
 	s.domain.accesses.Put(a)
-	request.Complete(old, cause)
+	request.Complete(old, cause, loan)
 }
 
 // Faulted implements [bulk.Source].
@@ -122,7 +124,7 @@ func (a *Access) Stopped() {
 		a.finish(0, cause)
 		return
 	}
-	// Its lease did not hold, so ask the target.
+	// Its lease did not hold, or its memory has been paged in, so ask the target.
 	in.s.transfers.End(&a.incoming)
 	in.waiting.push(a)
 	in.s.task.FlushSoon()

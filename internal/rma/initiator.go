@@ -105,6 +105,11 @@ func (in *Initiator) Flush() {
 			a.finish(0, in.err)
 			continue
 		}
+		if a.needs == RemoteRead && !a.inline() && !a.memory.Present(a.memory.Size, true) {
+			in.waiting.remove(a)
+			in.s.transfers.PageIn(&a.incoming, a, &a.memory)
+			continue
+		}
 		kind, flags, body, sound := in.encode(a)
 		if !sound {
 			a.finish(0, errs.ErrLocalFault)

@@ -67,6 +67,18 @@ func NewRegion(buf []byte, rights Rights) (*Region, error) {
 // InUse reports whether an access to the region is being served.
 func (r *Region) InUse() bool { return r.users > 0 }
 
+func (r *Region) release() {
+	r.users--
+	if r.users == 0 && r.OnIdle != nil {
+		r.OnIdle()
+	}
+}
+
+// lentRegion is a Region as a bulk.Borrower.
+type lentRegion Region
+
+func (r *lentRegion) LoanEnded() { (*Region)(r).release() }
+
 func (r *Region) part(x wire.Extent) []byte { return r.buf[x.Offset:][:x.Length] }
 
 // A Domain is an endpoint's regions, and its records for reuse. The zero value is empty.

@@ -265,10 +265,11 @@ func (v *served) Stopped() {
 
 func (v *served) end(result status) {
 	t, region := v.target, v.region
+	var loan *bulk.Loan
 	if v.incoming.ID() != 0 {
 		t.s.transfers.End(&v.incoming)
 	} else {
-		t.s.transfers.Withdraw(&v.outgoing, true)
+		loan = t.s.transfers.Withdraw(&v.outgoing, true)
 	}
 	t.answer(v.id, result, 0, nil)
 	delete(t.serving, v.id)
@@ -276,8 +277,9 @@ func (v *served) end(result status) {
 	v.memory.Reset()
 	v.target, v.region = nil, nil
 	t.s.domain.served.Put(v)
-	region.users--
-	if region.users == 0 && region.OnIdle != nil {
-		region.OnIdle()
+	if loan != nil {
+		loan.Notify((*lentRegion)(region))
+	} else {
+		region.release()
 	}
 }

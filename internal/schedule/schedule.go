@@ -1,11 +1,13 @@
 // Package schedule is how the parts of the protocol learn the time, and ask to be called
-// again: at the end of this pass of progress, or by a deadline. The engine supplies the
+// again: at the end of this pass of progress, by a deadline, or after a job. The engine supplies the
 // clock and makes the calls, so a simulation can drive every part.
 package schedule
 
 import (
 	"math"
 	"time"
+
+	"github.com/weft-fabric/weft/internal/container/fifo"
 )
 
 const (
@@ -29,6 +31,9 @@ type Loop struct {
 	Due          time.Duration // the earliest timer
 	NextThorough time.Duration // when every provider and timer is next to be looked at
 	Dirty        []*Task       // those that need a flush
+
+	Jobs       fifo.Queue[Job] // those that nobody has begun to run
+	Unfinished int             // jobs, here or running
 }
 
 // ReadClock brings Now up to date.

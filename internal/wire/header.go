@@ -36,11 +36,12 @@ const (
 	Ping                      //
 	Pong                      //
 	Chunk                     // A: the receiver's transfer, B: offset; body: payload
-	ChunkAck                  // A and B as in the Chunk
+	ChunkAck                  // A and B as in the Chunk; Conn: the flow that it came on, or zero
 	Suspect                   // Conn: another connection, which the sender has stopped using
 	Pulled                    // A: more bytes that were read directly over this connection
 	Retire                    // this connection is redundant: close it
 	Stalled                   // the sender gives up, since only its small frames arrive
+	Flows                     // A: how many flows this connection's dialler should give it
 )
 
 // Sequenced frames, which take effect once and in order whichever connection they take.

@@ -108,7 +108,7 @@ func (c *conn) ringDoorbell() {
 }
 
 // hasPending reports whether there may be more to do than to receive.
-func (c *conn) hasPending() bool { return c.refused || len(c.exposed) > 0 || c.pulling() }
+func (c *conn) hasPending() bool { return c.refused || len(c.exposed) > 0 || c.pulling() || c.closed }
 
 func (c *conn) servePending() (busy bool) {
 	if !c.established {
@@ -124,11 +124,14 @@ func (c *conn) servePending() (busy bool) {
 	if c.pulling() {
 		busy = c.pull() || busy
 	}
-	if c.closed && !c.pulling() {
+	if c.closed && !c.copying() {
 		c.free()
 	}
 	return busy
 }
+
+// copying reports whether direct copies still need the shared memory.
+func (c *conn) copying() bool { return c.pulling() || c.pushJob.copy != nil }
 
 // hasWork reports whether poll would find any.
 func (c *conn) hasWork() bool {
@@ -136,7 +139,7 @@ func (c *conn) hasWork() bool {
 		return false
 	}
 	f, ready := c.in.next()
-	return !c.ended && (ready || !c.in.idle(f)) || c.refused && c.canUnblock() || c.openCopy() != nil || c.canAdvance()
+	return c.closed && !c.copying() || !c.ended && (ready || !c.in.idle(f)) || c.refused && c.canUnblock() || c.openCopy() != nil || c.canAdvance()
 }
 
 // receive delivers the next record. It looks no further, since that would cost a
@@ -228,7 +231,7 @@ func (c *conn) Close() {
 	}
 	// Unlike close, this is not put off by a child that holds a copy until it execs.
 	_ = unix.Shutdown(c.fd, unix.SHUT_WR) // it fails only if there is no socket yet
-	if !c.pulling() {
+	if !c.copying() {
 		c.free()
 		return
 	}

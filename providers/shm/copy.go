@@ -8,7 +8,7 @@ const (
 	// Both sides copy a share of anything that makes two of these.
 	minChunk = 8 << 10
 
-	// maxChunk bounds how long one copy holds an endpoint's lock.
+	// maxChunk bounds how long a cancellation, or a small read, waits for a copy.
 	maxChunk = 256 << 10
 
 	countBits = 20

@@ -19,7 +19,7 @@ import (
 // referenced, by a pull or by the exposed map, until the peer can no longer use
 // it; such a buffer has escaped to the heap, which Go does not move.
 //
-// The calls bypass Go's scheduler, and are bounded by a chunk's length.
+// The calls tell Go's scheduler, since either process's pages may be slow to come.
 
 // A process is the other side of a connection, as the kernel names it to us.
 type process struct {
@@ -41,7 +41,7 @@ func (p process) read(dst []byte, from uint64) error {
 	var cookie uint64
 	local := [2]unix.Iovec{{Base: (*byte)(unsafe.Pointer(&cookie)), Len: 8}, {Base: unsafe.SliceData(dst), Len: uint64(len(dst))}}
 	remote := [2]remoteIovec{{p.cookieAt, 8}, {from, uint64(len(dst))}}
-	n, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.pid),
+	n, _, errno := unix.Syscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.pid),
 		uintptr(unsafe.Pointer(&local)), 2, uintptr(unsafe.Pointer(&remote)), 2, 0)
 	switch {
 	case errno != 0:
@@ -59,7 +59,7 @@ func (p process) read(dst []byte, from uint64) error {
 // is that of the guard page unless the pid still names the program that made the copy.
 func (p process) write(j *sharedCopy, src []byte) (int, unix.Errno) {
 	local := [2]unix.Iovec{{Base: unsafe.SliceData(src), Len: 1}, {Base: unsafe.SliceData(src), Len: uint64(len(src))}}
-	n, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_WRITEV, uintptr(p.pid),
+	n, _, errno := unix.Syscall6(unix.SYS_PROCESS_VM_WRITEV, uintptr(p.pid),
 		uintptr(unsafe.Pointer(&local)), 2, uintptr(unsafe.Pointer(&j.guardBase)), 2, 0)
 	return int(n) - 1, errno
 }

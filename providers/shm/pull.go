@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/container/fifo"
-	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // stopCheckInterval is how long a sender may hold a chunk before we ask whether it is stopped.
@@ -42,6 +39,8 @@ type puller struct {
 	canShare bool // we could tell if the sender were stopped while it writes
 
 	queued  fifo.Queue[read]
+	small   fifo.Queue[read] // these go first
+	job     readJob
 	recalls bool // some of the queued reads have been recalled
 
 	// A ring of reads under way, each with the copy of the same index.
@@ -50,11 +49,17 @@ type puller struct {
 	serial     uint32
 }
 
-func (p *puller) pulling() bool { return p.len > 0 || p.queued.Len() > 0 }
+func (p *puller) pulling() bool {
+	return p.len > 0 || p.queued.Len() > 0 || p.small.Len() > 0 || p.job.read != nil
+}
 
 // Read implements [provider.Direct].
 func (c *conn) Read(dst []byte, key provider.Key, token uint64) {
-	c.queued.Push(read{dst: dst, key: key, token: token})
+	if r := (read{dst: dst, key: key, token: token}); len(dst) < minChunk {
+		c.small.Push(r)
+	} else {
+		c.queued.Push(r)
+	}
 	c.port.schedule(c)
 }
 
@@ -69,34 +74,42 @@ func (c *conn) recall(chosen func(*read) bool) {
 			r.err = errRecalled
 		}
 	}
-	for i := range c.queued.Len() {
-		if r := c.queued.At(i); chosen(r) {
-			r.err, c.recalls = errRecalled, true
+	for _, q := range [...]*fifo.Queue[read]{&c.queued, &c.small} {
+		for i := range q.Len() {
+			if r := q.At(i); chosen(r) {
+				r.err, c.recalls = errRecalled, true
+			}
 		}
 	}
 	c.port.schedule(c)
 }
 
-// pull copies at most one chunk, and ends the reads that are over.
+// pull starts to copy at most one chunk, and ends the reads that are over.
 func (c *conn) pull() (busy bool) {
 	if c.recalls {
-		c.dropRecalled()
+		c.recalls = false
+		c.dropRecalled(&c.queued)
+		c.dropRecalled(&c.small)
 		busy = true
 	}
 	for c.len < maxCopies && c.queued.Len() > 0 {
 		c.begin(c.queued.Pop())
 	}
-	copied := false
+	copied := c.job.read == nil && c.small.Len() > 0
+	if copied {
+		c.job.small = c.small.Pop()
+		c.readChunk(&c.job.small, c.job.small.dst, 0)
+	}
 	for n := range c.len {
 		i := (c.first + n) % maxCopies
 		r, j := &c.reads[i], &c.in.copies[i]
 		if r.dst == nil {
 			continue
 		}
-		if !copied && r.err == nil {
+		if !copied && c.job.read == nil && r.err == nil {
 			copied = c.copyChunk(r, j)
 		}
-		if c.finished(r, j) {
+		if c.job.read != r && c.finished(r, j) {
 			token, err := r.token, r.err
 			*r, busy = read{}, true
 			c.sink.CopyDone(token, err)
@@ -108,11 +121,10 @@ func (c *conn) pull() (busy bool) {
 	return busy || copied
 }
 
-func (c *conn) dropRecalled() {
-	c.recalls = false
-	for range c.queued.Len() {
-		if r := c.queued.Pop(); r.err == nil {
-			c.queued.Push(r)
+func (c *conn) dropRecalled(q *fifo.Queue[read]) {
+	for range q.Len() {
+		if r := q.Pop(); r.err == nil {
+			q.Push(r)
 		} else {
 			c.sink.CopyDone(r.token, r.err)
 		}
@@ -125,10 +137,7 @@ func (c *conn) begin(r read) {
 	c.serial = (c.serial + 1) & serialMask
 	r.serial, r.chunk = c.serial, chunkSize(len(r.dst), backlogged || !c.canShare)
 	r.chunks = (len(r.dst) + r.chunk - 1) / r.chunk
-	if r.err == nil && !c.canPull {
-		r.err = errCannotPull
-	}
-	r.shared = c.canShare && r.err == nil && (backlogged && len(r.dst) >= minChunk || r.chunks > 1)
+	r.shared = c.canPull && c.canShare && r.err == nil && (backlogged && len(r.dst) >= minChunk || r.chunks > 1)
 	if r.shared {
 		j := &c.in.copies[i]
 		j.guardBase.Store(guardPage())
@@ -163,22 +172,7 @@ func (c *conn) copyChunk(r *read, j *sharedCopy) bool {
 	}
 	dst, offset := piece(r.dst, r.chunk, r.done)
 	r.done++
-	epoch := uint32(r.key.ID >> 32)
-	if c.in.epoch.Load() != epoch {
-		r.err = errRevoked
-		return true
-	}
-	r.err = c.process.read(dst, r.key.Addr+offset)
-	// An addition, as a load could be satisfied before the copy's own loads.
-	if c.in.epoch.Add(0) != epoch {
-		r.err = errRevoked
-	}
-	if r.err != nil {
-		memory.Try(func() { clear(dst) }) // it may be what the sender put in its buffer afterwards
-	}
-	if errors.Is(r.err, unix.EPERM) || errors.Is(r.err, unix.ENOSYS) {
-		c.cannotPull(r.err)
-	}
+	c.readChunk(r, dst, offset)
 	return true
 }
 
@@ -232,6 +226,9 @@ func (c *conn) awaitPusher(r *read, j *sharedCopy, s copyState) {
 func (c *conn) canAdvance() bool {
 	if c.recalls || c.len < maxCopies && c.queued.Len() > 0 {
 		return true
+	}
+	if c.job.read != nil || c.small.Len() > 0 {
+		return c.job.read == nil
 	}
 	for i := range c.reads {
 		if r := &c.reads[i]; r.dst != nil {

@@ -1,8 +1,6 @@
 package shm
 
 import (
-	"golang.org/x/sys/unix"
-
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
@@ -13,6 +11,7 @@ type pusher struct {
 	epoch   uint32
 	keys    uint32
 	canPush bool
+	pushJob writeJob
 }
 
 // Expose implements [provider.Direct].
@@ -41,6 +40,7 @@ func (c *conn) Revoke(key provider.Key) {
 }
 
 func (c *conn) revokeAll() {
+	c.pushJob.revoke()
 	c.epoch++
 	c.out.epoch.Swap(c.epoch) // not a store, which later writes to the buffers could overtake
 	clear(c.exposed)
@@ -48,7 +48,7 @@ func (c *conn) revokeAll() {
 
 // openCopy returns a copy that has a chunk for us, or nil.
 func (c *conn) openCopy() *sharedCopy {
-	if !c.canPush || c.ended || len(c.exposed) == 0 {
+	if !c.canPush || c.ended || c.pushJob.copy != nil || len(c.exposed) == 0 {
 		return nil
 	}
 	for i := range c.out.copies {
@@ -60,7 +60,7 @@ func (c *conn) openCopy() *sharedCopy {
 	return nil
 }
 
-// push writes one chunk into the receiver's buffer, if it has shared a copy.
+// push starts to write one chunk into the receiver's buffer, if it has shared a copy.
 func (c *conn) push() bool {
 	j := c.openCopy()
 	if j == nil {
@@ -79,31 +79,15 @@ func (c *conn) push() bool {
 	}
 	src, offset := piece(buf[start:][:size], int(chunk), s.back-1)
 
-	// The iovec is filled before the claim. A receiver that closes the copy and then
-	// empties the iovec thus either precedes the claim, or overwrites these stores.
-	j.remoteBase.Store(dst + offset)
-	j.remoteLen.Store(uint64(len(src)))
-	claimed := s
-	claimed.back, claimed.pushing = s.back-1, true
-	if won := j.change(s, claimed); !won {
-		return true
-	}
-	c.finishChunk(j, s.serial, c.writeChunk(j, src))
-	c.ringDoorbell()
+	w := &c.pushJob
+	w.conn, w.copy, w.state, w.src, w.dst, w.errno = c, j, s, src, dst+offset, 0
+	c.run(w)
 	return true
-}
-
-func (c *conn) writeChunk(j *sharedCopy, src []byte) bool {
-	n, errno := c.process.write(j, src)
-	if errno != 0 && errno != unix.EFAULT { // bad memory spoils only this copy
-		c.canPush = false
-	}
-	return errno == 0 && n == len(src)
 }
 
 // finishChunk ends a claim, and gives the chunk back if it was not written. The
 // receiver changes the state at most once a chunk, so a few tries are plenty.
-func (c *conn) finishChunk(j *sharedCopy, serial uint32, written bool) {
+func (j *sharedCopy) finishChunk(serial uint32, written bool) {
 	for range maxCount {
 		s := j.load()
 		if s.serial != serial || !s.pushing {

@@ -18,13 +18,38 @@ type conn struct {
 	fd   int
 	sink provider.Sink
 
+	offloader provider.Offloader // the sink, if it is one
+	jobs      *jobs              // nil until it has had a lent body
+
+	watched    uint32 // the events that epoll reports
 	connecting bool
 	down       bool
+	closed     bool
 	lastBusy   uint64 // the port's epoch
 	progress   progress
 
 	reader
 	writer
+}
+
+func (c *conn) attach(sink provider.Sink) {
+	c.sink = sink
+	c.offloader, _ = sink.(provider.Offloader)
+}
+
+// watch has epoll report what the connection can act on.
+func (c *conn) watch() {
+	var events uint32
+	if !c.reading {
+		events |= unix.EPOLLIN
+	}
+	if c.full && !c.writing {
+		events |= unix.EPOLLOUT
+	}
+	if events != c.watched && !c.down {
+		c.watched = events
+		c.port.poller.Watch(c.fd, events)
+	}
 }
 
 // ready serves an event from epoll.
@@ -38,6 +63,8 @@ func (c *conn) ready(events uint32) {
 	}
 	if received := events&^unix.EPOLLOUT != 0 && c.read(); received {
 		c.port.noteTraffic(c)
+	} else if c.reading || c.writing {
+		c.watch() // only now, since most jobs end before anyone polls
 	}
 }
 
@@ -52,13 +79,14 @@ func (c *conn) connected() {
 		c.fail(connectError(err))
 		return
 	}
-	c.port.poller.Watch(c.fd, unix.EPOLLIN)
+	c.watch()
 	c.Stuck() // to see the window while it is surely open
 	c.sink.Up()
 }
 
 func (c *conn) fail(err error) {
 	c.down = true
+	c.setLanding(false)
 	c.discardOutput()
 	c.port.poller.Mute(c.fd)
 	c.sink.Down(err)
@@ -71,13 +99,24 @@ func (c *conn) Close() {
 	if c.connecting {
 		pt.waiting--
 	}
-	c.down, c.connecting = true, false
+	c.down, c.closed, c.connecting = true, true, false
+	c.setLanding(false)
 	c.discardOutput()
 	pt.buffers.Put(c.body)
 	pt.active = slices.DeleteFunc(pt.active, func(other *conn) bool { return other == c })
 	pt.conns--
 	_ = unix.SetsockoptLinger(c.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
-	pt.poller.Drop(c.fd)
+	if c.reading || c.writing {
+		pt.poller.Mute(c.fd)
+	}
+	c.dropIfUnused()
+}
+
+// dropIfUnused closes the socket of a closed connection, unless a job has its number.
+func (c *conn) dropIfUnused() {
+	if c.closed && !c.reading && !c.writing {
+		c.port.poller.Drop(c.fd)
+	}
 }
 
 // shutDownReading makes the socket readable, so that Poll reports its end.

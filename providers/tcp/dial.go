@@ -25,7 +25,8 @@ func (pt *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.
 		sock.Close(fd)
 		return nil, err
 	}
-	c := &conn{port: pt, fd: fd, sink: sink, connecting: true}
+	c := &conn{port: pt, fd: fd, connecting: true}
+	c.attach(sink)
 	if err := pt.add(c, unix.EPOLLOUT); err != nil {
 		return nil, err
 	}
@@ -68,13 +69,14 @@ func (pt *port) accept(fd int) {
 		return
 	}
 	c.Stuck() // to see the window while it is surely open
-	c.sink = pt.host.Accept(c)
+	c.attach(pt.host.Accept(c))
 }
 
 func (pt *port) add(c *conn, events uint32) error {
 	if err := pt.poller.Add(c.fd, events, c.ready); err != nil {
 		return err
 	}
+	c.watched = events
 	pt.conns++
 	return nil
 }

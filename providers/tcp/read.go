@@ -11,7 +11,7 @@ import (
 	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
-// A read that finishes a lent body takes only this much more. What follows is
+// A read that finishes or follows a lent body takes only this much more. What follows is
 // likely another, and is better read straight into its own buffer.
 const afterLent = 512
 
@@ -21,29 +21,39 @@ var errHungUp = fmt.Errorf("%w: it hung up", provider.ErrGone)
 type reader struct {
 	prefix     [prefixSize]byte
 	prefixLen  int
-	size, have int // of the body
-	isLent     bool
+	size, have int    // of the body
+	isLent     bool   // this frame is, or between frames the last was
+	landing    bool   // it is within a lent body, so only epoll says when to read
+	reading    bool   // in a job
 	body       []byte // unless it is lent
 }
 
 func (r *reader) head() *provider.Head { return (*provider.Head)(r.prefix[4:]) }
 
-// read makes one system call, and reports whether it brought anything.
+// read makes one system call or starts a job for it, and reports whether that was any use.
 func (c *conn) read() bool {
-	if c.down {
+	if c.down || c.reading {
 		return false
+	}
+	input, direct := c.port.input, c.destination()
+	if c.isLent && len(direct) >= minJob && c.offloadRead(direct) {
+		return true
+	}
+	if c.isLent && (direct != nil || c.prefixLen < prefixSize) {
+		input = input[:afterLent]
 	}
 	var n int
 	var errno unix.Errno
-	input, direct := c.port.input, c.destination()
 	if direct == nil {
 		n, errno = sock.Recv(c.fd, input)
 	} else {
-		if c.isLent {
-			input = input[:afterLent]
-		}
 		n, errno = sock.Recv2(c.fd, direct, input)
 	}
+	return c.received(n, errno, len(direct), input)
+}
+
+// received takes in the result of reading into a body's place, which had this much room, and then input.
+func (c *conn) received(n int, errno unix.Errno, room int, input []byte) bool {
 	if errno == unix.EAGAIN {
 		return false
 	}
@@ -51,12 +61,23 @@ func (c *conn) read() bool {
 		c.fail(c.endError(errno))
 		return true
 	}
-	placed := min(n, len(direct))
+	placed := min(n, room)
 	if placed > 0 {
 		c.advance(placed)
 	}
 	c.parse(input[:n-placed])
+	c.setLanding(c.isLent && c.prefixLen == prefixSize && !c.down)
+	if c.landing && n == room+afterLent {
+		c.read() // it has a new head, so the body is likely here too
+	}
 	return true
+}
+
+func (c *conn) setLanding(landing bool) {
+	if landing != c.landing {
+		c.landing = landing
+		c.port.countWaiting(landing)
+	}
 }
 
 func (c *conn) endError(errno unix.Errno) error {
@@ -88,7 +109,7 @@ func (c *conn) parse(input []byte) {
 			if size := binary.LittleEndian.Uint32(input); size <= maxBody && prefixSize+int(size) <= len(input) {
 				end := prefixSize + int(size)
 				c.sink.Frame((*provider.Head)(input[4:]), input[prefixSize:end])
-				input = input[end:]
+				input, c.isLent = input[end:], false
 				continue
 			}
 		}

@@ -36,6 +36,9 @@ const (
 	maxBody = 64 << 10
 	maxLent = 1 << 20
 
+	// maxFlows at the 5 Gbit/s to which clouds hold a flow make 160 Gbit/s.
+	maxFlows = 32
+
 	// Up to maxActive busy connections are read directly, which saves a system call
 	// on each message. One is inactive after this many thorough polls with no traffic.
 	maxActive = 2
@@ -58,7 +61,7 @@ type port struct {
 	active     []*conn
 	epoch      uint64 // counts thorough polls
 	sinceEpoll int    // quick polls since epoll was asked
-	waiting    int    // connections that only epoll can unblock
+	waiting    int    // times that a connection waits for epoll: to connect, for room, or for the rest of a lent body
 
 	input   []byte // every connection reads through this
 	buffers bufpool.Pool
@@ -104,7 +107,7 @@ func (pt *port) start(p Provider, rails []string) error {
 }
 
 func (pt *port) Traits() provider.Traits {
-	return provider.Traits{Class: provider.Socket, MaxBody: maxBody, MaxLent: maxLent}
+	return provider.Traits{Class: provider.Socket, MaxBody: maxBody, MaxLent: maxLent, MaxFlows: maxFlows}
 }
 
 func (pt *port) Rails() []provider.Rail { return pt.rails }
@@ -117,7 +120,7 @@ func (pt *port) RailAt(at netip.AddrPort) provider.Rail {
 
 func (pt *port) Poll(thorough bool) (busy bool) {
 	for _, c := range pt.active {
-		if received := c.read(); received {
+		if received := !c.landing && c.read(); received {
 			c.lastBusy, busy = pt.epoch, true
 		}
 	}
@@ -159,4 +162,12 @@ func (pt *port) Close() error {
 	pt.scans.Wait()
 	pt.poller.Close()
 	return nil
+}
+
+func (pt *port) countWaiting(more bool) {
+	if more {
+		pt.waiting++
+	} else {
+		pt.waiting--
+	}
 }

@@ -29,6 +29,7 @@ type writer struct {
 	begun, corked bool // since the last Flush: it has written; the kernel holds a segment back
 
 	full     bool // until epoll says otherwise
+	writing  bool // in a job, which has output and lent
 	refused  bool
 	writeErr unix.Errno
 }
@@ -56,13 +57,19 @@ func (c *conn) Lend(head *provider.Head, body []byte, token uint64) bool {
 		return false
 	}
 	c.lent, c.token = body, token
-	c.writeMore()
+	if !c.offloadWrite() {
+		c.writeMore()
+	}
 	return true
 }
 
 // Reclaim implements [provider.Lender].
 func (c *conn) Reclaim(token uint64) {
 	if c.token != token || len(c.lent) == 0 {
+		return
+	}
+	if c.writing {
+		c.jobs.write.reclaimed = true
 		return
 	}
 	if ok := memory.Try(func() { c.output, c.lent = append(c.output, c.lent...), nil }); !ok {
@@ -78,7 +85,7 @@ func (c *conn) failWrite(errno unix.Errno) {
 }
 
 func (c *conn) begin(head *provider.Head, word uint32) bool {
-	if c.full || c.down || c.writeErr != 0 {
+	if c.full || c.writing || c.down || c.writeErr != 0 {
 		c.refused = true
 		return false
 	}
@@ -91,6 +98,9 @@ func (c *conn) begin(head *provider.Head, word uint32) bool {
 
 func (c *conn) Flush() {
 	c.begun = false
+	if c.writing {
+		return
+	}
 	if len(c.output) > 0 && !c.full {
 		c.write(0)
 	} else if c.corked && !c.down {
@@ -120,7 +130,12 @@ func (c *conn) write(flags uintptr) {
 	} else {
 		n, errno = sock.Send2(c.fd, pending, c.lent, flags)
 	}
-	switch {
+	c.wrote(n, errno)
+}
+
+// wrote takes in the result of writing output and then lent.
+func (c *conn) wrote(n int, errno unix.Errno) {
+	switch pending := c.output[c.written:]; {
 	case errno != 0 && errno != unix.EAGAIN:
 		c.failWrite(errno)
 	case n == len(pending)+len(c.lent):
@@ -133,10 +148,13 @@ func (c *conn) write(flags uintptr) {
 }
 
 func (c *conn) resume() {
-	if !c.full {
-		return
+	if c.full && !c.writing && !c.offloadWrite() {
+		c.write(0)
+		c.unblock()
 	}
-	c.write(0)
+}
+
+func (c *conn) unblock() {
 	if !c.full && c.refused && c.writeErr == 0 {
 		c.refused = false
 		c.sink.Writable()
@@ -145,7 +163,7 @@ func (c *conn) resume() {
 
 // discardOutput passes the buffer on, so that idle connections hold none.
 func (c *conn) discardOutput() {
-	if c.output != nil && len(c.port.outputs) < maxSpareOutputs {
+	if c.output != nil && !c.writing && len(c.port.outputs) < maxSpareOutputs {
 		c.port.outputs = append(c.port.outputs, c.output[:0])
 	}
 	c.output, c.written, c.lent = nil, 0, nil
@@ -153,13 +171,9 @@ func (c *conn) discardOutput() {
 }
 
 func (c *conn) setFull(full bool) {
-	switch {
-	case full && !c.full:
-		c.port.waiting++
-		c.port.poller.Watch(c.fd, unix.EPOLLIN|unix.EPOLLOUT)
-	case c.full && !full:
-		c.port.waiting--
-		c.port.poller.Watch(c.fd, unix.EPOLLIN)
+	if full != c.full {
+		c.full = full
+		c.port.countWaiting(full)
+		c.watch()
 	}
-	c.full = full
 }

@@ -23,9 +23,5 @@ func (e Epoll) Modify(fd int, events uint32) { _ = e.control(unix.EPOLL_CTL_MOD,
 // Remove stops watching fd, if it was added.
 func (e Epoll) Remove(fd int) { _ = e.control(unix.EPOLL_CTL_DEL, fd, 0) }
 
-func (e Epoll) control(op, fd int, events uint32) error {
-	return unix.EpollCtl(int(e), op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
-}
-
 // Close closes the Epoll, but not the descriptors in it.
 func (e Epoll) Close() error { return unix.Close(int(e)) }

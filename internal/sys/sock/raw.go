@@ -50,8 +50,16 @@ func message(call uintptr, fd int, a, b []byte, flags uintptr) (int, unix.Errno)
 func (e Epoll) poll(events []unix.EpollEvent) int {
 	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(e),
 		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
-	count, _ := result(n, errno) // after EINTR, the next poll finds the same events
+	count, _ := result(n, errno) // with no timeout, a signal cannot interrupt it
 	return count
+}
+
+func (e Epoll) control(op, fd int, events uint32) error {
+	event := unix.EpollEvent{Events: events, Fd: int32(fd)}
+	if _, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(e), uintptr(op), uintptr(fd), uintptr(unsafe.Pointer(&event)), 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 func result(n uintptr, errno unix.Errno) (int, unix.Errno) {

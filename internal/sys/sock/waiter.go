@@ -1,7 +1,6 @@
 package sock
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -98,9 +97,8 @@ func (w *Waiter) Wait() {
 }
 
 func (w *Waiter) collectEvents(fd uintptr) bool {
-	n, err := unix.EpollWait(int(fd), w.events[:], 0)
-	w.fired = max(n, 0)
-	return n > 0 || errors.Is(err, unix.EINTR)
+	w.fired = Epoll(fd).poll(w.events[:])
+	return w.fired > 0
 }
 
 // ClearFired forgets the watches that fired during Wait, so that Watch renews them.

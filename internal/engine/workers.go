@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/schedule"
+)
+
+const (
+	// A worker ends after this long with no job.
+	workerIdle = 500 * time.Millisecond
+
+	// maxWorkers bounds the threads that jobs which wait for pages can take.
+	maxWorkers = 1024
+)
+
+// workers are the goroutines that run jobs. A caller runs those of its own transfer's peer, so
+// workers are needed only for more at once, or while no such caller waits. The background
+// goroutine runs none, so that there is always someone to poll.
+//
+// One is started at a time, and it starts the next if there is still a queue. So their number
+// follows the cores that are free, and the jobs that are waiting for memory.
+type workers struct {
+	e        *Endpoint
+	count    int
+	idle     []chan struct{} // the latest last
+	starting bool            // one has been woken, and has yet to look at the queue
+	busyFor  time.Duration   // in all
+	ended    sync.WaitGroup
+}
+
+// dispatch makes sure that a worker is on its way to any queued job.
+func (w *workers) dispatch() {
+	if w.starting || w.e.loop.Jobs.Len() == 0 {
+		return
+	}
+	if last := len(w.idle) - 1; last >= 0 {
+		w.idle[last] <- struct{}{}
+		w.idle, w.starting = w.idle[:last], true
+	} else if w.count < maxWorkers {
+		w.count, w.starting = w.count+1, true
+		w.ended.Go(w.run)
+	}
+}
+
+func (w *workers) run() {
+	e, wake, timer := w.e, make(chan struct{}, 1), time.NewTimer(workerIdle)
+	defer timer.Stop()
+	e.lock()
+	defer e.unlock()
+	for woken := true; woken && !e.stopped; woken = w.sleep(wake, timer) {
+		w.starting = false
+		w.work()
+	}
+	w.count--
+}
+
+// work runs jobs, and polls for more, until there is none or a caller can take over.
+func (w *workers) work() {
+	e := w.e
+	for e.loop.Jobs.Len() > 0 {
+		start := e.loop.Now
+		e.runJob(e.loop.Jobs.Pop())
+		w.busyFor += e.loop.Now - start
+		if e.spinning {
+			return
+		}
+		e.pollUntilArmed()
+	}
+}
+
+func (w *workers) sleep(wake chan struct{}, timer *time.Timer) (woken bool) {
+	if w.e.stopped {
+		return false
+	}
+	w.idle = append(w.idle, wake)
+	w.e.unlock()
+	timer.Reset(workerIdle)
+	select {
+	case <-wake:
+	case <-timer.C:
+	}
+	w.e.lock()
+	if i := slices.Index(w.idle, wake); i >= 0 {
+		w.idle = slices.Delete(w.idle, i, i+1)
+		return false
+	}
+	if len(wake) > 0 {
+		<-wake
+	}
+	return true
+}
+
+// stop ends the idle workers of an endpoint that has stopped.
+func (w *workers) stop() {
+	for _, wake := range w.idle {
+		wake <- struct{}{}
+	}
+	w.idle = nil
+}
+
+// runJob lets go of the lock for a job. The background goroutine looks in meanwhile, in
+// case the job takes long.
+func (e *Endpoint) runJob(j schedule.Job) {
+	e.workers.dispatch()
+	if !e.armed {
+		e.lookInSoon()
+	}
+	e.mu.Unlock()
+	j.Work.Run()
+	e.lock()
+	e.loop.ReadClock()
+	e.loop.Finish(j)
+	e.flush()
+}
+
+// help runs the next job if it is for the peer with which the op has a transfer, and reports
+// whether it did. Any other could keep its caller waiting for a stranger's memory.
+func (e *Endpoint) help(o *op) bool {
+	p := o.peer
+	if f, fetching := o.owner.(*fetch); fetching {
+		p = f.message.from
+	}
+	if j := e.loop.Jobs.At(0); o.owner == nil || j.Waits || j.Task != &p.task {
+		e.workers.dispatch()
+		return false
+	}
+	e.callerPolled = true
+	e.runJob(e.loop.Jobs.Pop())
+	return true
+}

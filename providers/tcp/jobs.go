@@ -1,0 +1,101 @@
+package tcp
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/internal/sys/sock"
+)
+
+// minJob is the least of a lent body that is worth copying without the engine's lock.
+const minJob = 16 << 10
+
+// jobs are the system calls that move a connection's lent bodies, one each way at a time.
+// Run uses only the job's own fields and the descriptor, which stays open until Done.
+type jobs struct {
+	read  readJob
+	write writeJob
+}
+
+func (c *conn) makeJobs() *jobs {
+	if c.jobs == nil {
+		c.jobs = &jobs{readJob{conn: c}, writeJob{conn: c}}
+	}
+	return c.jobs
+}
+
+type readJob struct {
+	conn  *conn
+	dst   []byte
+	after [afterLent]byte
+
+	n     int
+	errno unix.Errno
+}
+
+func (c *conn) offloadRead(dst []byte) bool {
+	j := &c.makeJobs().read
+	if c.offloader != nil && c.offloader.OffloadLanding(j, c.head()) {
+		c.reading, j.dst = true, dst
+	}
+	return c.reading
+}
+
+// Run reads on while more keeps coming. The end of the stream is found again by the next read.
+func (j *readJob) Run() {
+	j.n, j.errno = sock.Recv2(j.conn.fd, j.dst, j.after[:])
+	for n := j.n; n > 0 && j.n < len(j.dst); j.n += n {
+		var errno unix.Errno
+		n, errno = sock.Recv2(j.conn.fd, j.dst[j.n:], j.after[:])
+		if errno != 0 && errno != unix.EAGAIN {
+			j.n, j.errno = 0, errno // the kernel tells of a reset only once
+		}
+	}
+}
+
+func (j *readJob) Done() {
+	c, room := j.conn, len(j.dst)
+	c.reading, j.dst = false, nil
+	if !c.down {
+		c.received(j.n, j.errno, room, j.after[:])
+		if !c.reading {
+			c.watch()
+		}
+	}
+	c.dropIfUnused()
+}
+
+type writeJob struct {
+	conn          *conn
+	pending, lent []byte
+	reclaimed     bool // not for Run
+
+	n     int
+	errno unix.Errno
+}
+
+func (c *conn) offloadWrite() bool {
+	if len(c.lent) < minJob || c.offloader == nil {
+		return false
+	}
+	j := &c.makeJobs().write
+	if c.offloader.OffloadLent(j, c.token) {
+		c.writing, c.corked, j.pending, j.lent = true, false, c.output[c.written:], c.lent
+	}
+	return c.writing
+}
+
+func (j *writeJob) Run() { j.n, j.errno = sock.Send2(j.conn.fd, j.pending, j.lent, 0) }
+
+func (j *writeJob) Done() {
+	c, reclaimed := j.conn, j.reclaimed
+	c.writing, j.pending, j.lent, j.reclaimed = false, nil, nil, false
+	if !c.down {
+		c.wrote(j.n, j.errno)
+		if reclaimed {
+			c.Reclaim(c.token)
+		}
+		c.watch()
+		c.unblock()
+	}
+	c.dropIfUnused()
+}
