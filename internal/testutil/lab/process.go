@@ -37,10 +37,16 @@ var processCount atomic.Int64
 
 // Spawn starts a process that has no endpoint yet.
 func (h Host) Spawn() *Process {
+	h.t.Helper()
+	program, err := os.Executable()
+	must(h.t, err)
+	return h.SpawnProgram(program)
+}
+
+// SpawnProgram is Spawn for another program that calls [Serve]. Roles are found by name.
+func (h Host) SpawnProgram(program string) *Process {
 	t := h.t
 	t.Helper()
-	program, err := os.Executable()
-	must(t, err)
 	log, err := os.CreateTemp("", "weft-lab-log-")
 	must(t, err)
 	must(t, os.Remove(log.Name()))

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric"
 )
@@ -15,6 +16,8 @@ type Rank struct {
 
 // rankState is what the roles of one process share.
 type rankState struct {
+	received atomic.Int64
+
 	mu       sync.Mutex // guards the rest
 	endpoint *fabric.Endpoint
 	peers    map[string]*fabric.Peer // by token
