@@ -1,0 +1,93 @@
+package main
+
+import (
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/weft-fabric/weft/internal/testutil/lab"
+)
+
+const kib, mib = 1 << 10, 1 << 20
+
+var cases = []struct {
+	name, title string
+	measure     func(*runner)
+}{
+	{"capped", "1 MiB messages on a NIC that caps each flow", capped},
+	{"veth", "1 MiB messages on an unshaped link", veth},
+	{"streams", "16 streams of calls with 1 MiB replies", manyStreams(16, mib, gigabytesPerSecond)},
+	{"calls", "200 streams of calls with 4 KiB replies", manyStreams(200, 4*kib, callsPerSecond)},
+	{"window", "one stream of 32 KiB writes, with a 10 ms round trip", window},
+	{"striped", "one stream of 32 KiB writes, on two rails of 1 Gbit/s", striped},
+	{"cpu", "1,000 calls a second, of 64 bytes each way", serverCPU},
+	{"fault", "64-byte reads while another peer's read waits 1 s for a page", fault},
+	{"behind", "64-byte reads behind batches of 64 reads of 1 MiB", behind},
+	{"idle", "an endpoint with idle tcp peers", idle},
+	{"grpc", "200 gRPC calls at once, with 1 MiB replies", grpcCalls},
+}
+
+var bulk = []metric{gigabytesPerSecond, cpuPerGigabyte}
+
+func capped(t *runner) {
+	network, l := lab.NewNetwork(t, "max"), load{Streams: 1, Size: mib}
+	network.CapFlows(0, t.flowCap)
+	t.compareTraffic(bulk,
+		t.weft("messages", network.A, network.B, messages, l),
+		t.tcp("16 sockets", network, load{Streams: 16, Size: mib}),
+		t.tcp("1 socket", network, l))
+}
+
+func veth(t *runner) {
+	network, l := lab.NewNetwork(t, "max"), load{Streams: 1, Size: mib}
+	t.compareTraffic(bulk, t.weft("messages", network.A, network.B, messages, l), t.tcp("1 socket", network, l))
+}
+
+// manyStreams has fabricnet on one host too, since that is where Unix sockets are an alternative.
+func manyStreams(count, size int, rate metric) func(*runner) {
+	return func(t *runner) {
+		network, l := lab.NewNetwork(t, "max"), load{Streams: count, Size: size, Calls: true}
+		oneHost := network.Within(network.A)
+		t.compareTraffic([]metric{rate, cpuPerGigabyte},
+			t.weft("fabricnet", network.A, network.B, streams, l),
+			t.weft("fabricnet-shm", oneHost, oneHost, streams, l),
+			t.tcp("TCP", network, l),
+			t.plain("Unix", oneHost, oneHost, l.at("unix", filepath.Join(t.tempDir(), "socket"))))
+	}
+}
+
+func window(t *runner) {
+	network := lab.NewNetwork(t)
+	network.Add(0, "max", lab.Delayed(5*time.Millisecond))
+	smallWrites(t, network, "TCP")
+}
+
+func striped(t *runner) { smallWrites(t, lab.NewNetwork(t, "1gbit", "1gbit"), "TCP on one rail") }
+
+func smallWrites(t *runner, network *lab.Network, baseline string) {
+	l := load{Streams: 1, Size: 32 * kib}
+	t.compareTraffic(bulk, t.weft("fabricnet", network.A, network.B, streams, l), t.tcp(baseline, network, l))
+}
+
+func serverCPU(t *runner) {
+	network, l := lab.NewNetwork(t, "max"), load{Streams: 1, Size: requestSize, Calls: true, Interval: time.Millisecond}
+	t.compareTraffic([]metric{serverCPUPerCall, callsPerSecond},
+		t.weft("messages", network.A, network.B, messageCalls, l),
+		t.weft("fabricnet", network.A, network.B, streams, l),
+		t.tcp("TCP", network, l))
+}
+
+// grpcCalls runs a program from the example's module, since Weft's does not require gRPC.
+func grpcCalls(t *runner) {
+	program, module := filepath.Join(t.tempDir(), "grpc"), filepath.Join(lab.Script(t, "lab"), "../../examples/grpc")
+	out, err := exec.Command("go", "build", "-C", module, "-buildvcs=false", "-o", program, "./bench").CombinedOutput()
+	if err != nil {
+		t.Fatalf("building the gRPC program: %v: %s", err, out)
+	}
+	network, l := lab.NewNetwork(t, "max"), load{Streams: 200, Size: mib, Calls: true}
+	roles := streams
+	roles.program = program
+	t.compareTraffic(bulk,
+		t.weft("fabricnet", network.A, network.B, roles, l),
+		t.newPair("TCP", network.A, network.B, roles, l.at("tcp", tcpAddress)))
+}
