@@ -57,8 +57,10 @@ func manyStreams(count, size int, rate metric) func(*runner) {
 }
 
 func window(t *runner) {
+	const roundTrip = 10 * time.Millisecond
 	network := lab.NewNetwork(t)
-	network.Add(0, "max", lab.Delayed(5*time.Millisecond))
+	network.Add(0, "max", lab.Delayed(roundTrip/2))
+	t.warmup += 50 * roundTrip // for TCP's slow start
 	smallWrites(t, network, "TCP")
 }
 
@@ -85,6 +87,7 @@ func grpcCalls(t *runner) {
 		t.Fatalf("building the gRPC program: %v: %s", err, out)
 	}
 	network, l := lab.NewNetwork(t, "max"), load{Streams: 200, Size: mib, Calls: true}
+	t.seconds *= 2 // the calls start and end together, and a round must hold several sets of them
 	roles := streams
 	roles.program = program
 	t.compareTraffic(bulk,

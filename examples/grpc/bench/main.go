@@ -37,13 +37,11 @@ const weftNetwork, service = "weft", "grpc"
 
 // call keeps the calls going on one connection until it is cancelled, and returns their number.
 func call(stop context.Context, r *lab.Rank, l load) (int64, error) {
-	dial := func(ctx context.Context, _ string) (net.Conn, error) {
-		if l.Network == weftNetwork {
-			return fabricnet.Dial(ctx, r.Endpoint(), r.Peer(l.Address).Addr(), service)
-		}
-		return new(net.Dialer).DialContext(ctx, l.Network, l.Address)
+	dialer := func(ctx context.Context, _ string) (net.Conn, error) {
+		conn, err := dial(ctx, r, l)
+		return countingConn{conn, r}, err
 	}
-	conn, err := grpc.NewClient("passthrough:///bench", grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient("passthrough:///bench", grpc.WithContextDialer(dialer), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return 0, err
 	}
@@ -54,10 +52,8 @@ func call(stop context.Context, r *lab.Rank, l load) (int64, error) {
 	var started, running sync.WaitGroup
 	errs := make([]error, l.Streams)
 	once := func() (*pb.SimpleResponse, error) {
-		response, err := client.UnaryCall(context.Background(), request)
 		calls.Add(1)
-		r.CountReceived(len(response.GetPayload().GetBody()))
-		return response, err
+		return client.UnaryCall(context.Background(), request)
 	}
 	started.Add(l.Streams)
 	for i := range errs {
@@ -77,6 +73,26 @@ func call(stop context.Context, r *lab.Rank, l load) (int64, error) {
 	r.Step()
 	running.Wait()
 	return calls.Load(), errors.Join(errs...)
+}
+
+func dial(ctx context.Context, r *lab.Rank, l load) (net.Conn, error) {
+	if l.Network == weftNetwork {
+		return fabricnet.Dial(ctx, r.Endpoint(), r.Peer(l.Address).Addr(), service)
+	}
+	return new(net.Dialer).DialContext(ctx, l.Network, l.Address)
+}
+
+// A countingConn counts bytes as they arrive. The replies share the connection evenly
+// and so end together, which makes a count of whole replies too coarse.
+type countingConn struct {
+	net.Conn
+	rank *lab.Rank
+}
+
+func (c countingConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.rank.CountReceived(n)
+	return n, err
 }
 
 // serve answers until it is cancelled, and returns the number of calls.
