@@ -16,7 +16,7 @@ import (
 	"github.com/weft-fabric/weft/bench/internal/harness"
 )
 
-var allParts = []string{"headline", "rotating", "sizes", "programs"}
+var allParts = []string{"headline", "rotating", "sizes", "programs", "hosts"} // the last needs root
 
 type options struct {
 	weft, peer string // the commands that take the figures
@@ -61,8 +61,14 @@ func (o options) measurePart(part string) {
 			harness.Check(os.WriteFile(filepath.Join(o.charts, medium+".svg"), sizeChart(rows, medium).SVG(), 0o666))
 		}
 	case "programs":
-		cmd := exec.Command("go", "run", "./bench/programs", "-media", strings.Join(o.media, ","))
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		harness.Check(cmd.Run())
+		goRun("./bench/programs", "-media", strings.Join(o.media, ","))
+	case "hosts":
+		goRun("./bench/hosts")
 	}
+}
+
+func goRun(args ...string) {
+	cmd := exec.Command("go", append([]string{"run"}, args...)...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	harness.Check(cmd.Run())
 }

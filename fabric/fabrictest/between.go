@@ -50,7 +50,7 @@ func Serve(p provider.Provider, conn io.ReadWriteCloser) error {
 }
 
 // protocolVersion changes with any remote function, or any rule that runs in the far process.
-const protocolVersion = 3
+const protocolVersion = 2
 
 // startTimeout is how long the other process may take to start.
 const startTimeout = time.Minute
