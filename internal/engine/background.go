@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"time"
-
-	"github.com/weft-fabric/weft/internal/schedule"
-)
+import "time"
 
 const (
 	// While callers are polling, the background goroutine looks in only this often. It
@@ -32,13 +28,17 @@ func (e *Endpoint) runBackground() {
 		if armed := e.pollInBackground(); armed {
 			e.sleepUntilDue()
 		} else {
+			e.wakeAt = 0
 			e.waiter.WakeIn(checkEvery)
 		}
 		e.workers.dispatch()
 		e.mu.Unlock()
-		e.waiter.Wait()
+		expired := e.waiter.Wait()
 		e.lock()
 		e.waiter.ClearFired()
+		if expired {
+			e.wakeAt = 0
+		}
 	}
 	e.mu.Unlock()
 }
@@ -78,9 +78,9 @@ func (e *Endpoint) pollInBackground() bool {
 	return false
 }
 
-// sleepUntilDue leaves the background goroutine asleep, with the providers armed, until a timer.
+// sleepUntilDue leaves the background goroutine asleep until a timer.
 func (e *Endpoint) sleepUntilDue() {
-	if !e.backgroundAsleep || e.wakeAt != e.loop.Due {
+	if e.wakeAt != e.loop.Due {
 		e.waiter.WakeIn(e.loop.Due - e.loop.Now)
 	}
 	e.backgroundAsleep, e.unattended, e.wakeAt = true, true, e.loop.Due
@@ -89,19 +89,24 @@ func (e *Endpoint) sleepUntilDue() {
 // lookInSoon undoes that.
 func (e *Endpoint) lookInSoon() {
 	if e.backgroundAsleep {
-		e.backgroundAsleep = false
+		e.backgroundAsleep, e.wakeAt = false, 0
 		e.waiter.WakeIn(checkEvery)
 	}
 }
 
 func (e *Endpoint) hasUrgentSleeper() bool {
-	return e.lastAsleep != nil && e.loop.Now-e.lastAsleep.sleeper.since < urgentFor
+	return e.lastAsleep != nil && e.loop.Now-e.lastAsleep.sleeper.since < urgentFor ||
+		e.sparse.sleeper != nil && e.loop.Now-e.sparse.wokeAt < urgentFor
 }
 
-// arm asks the providers to wake the background goroutine. It fails if there is work to do.
+// arm asks the providers to wake the background goroutine, or a caller who sleeps on them. It fails if there is work to do.
 func (e *Endpoint) arm() bool {
 	if len(e.loop.Dirty) > 0 {
 		return false
+	}
+	waiter := e.waiter
+	if e.sparse.sleeper != nil {
+		waiter = e.sparse.waiter
 	}
 	for _, port := range e.ports.all {
 		fd, idle := port.Arm()
@@ -111,12 +116,12 @@ func (e *Endpoint) arm() bool {
 		if fd < 0 {
 			continue
 		}
-		if err := e.waiter.Watch(fd); err != nil {
+		if err := waiter.Watch(fd); err != nil {
 			e.host.Log.Debug("cannot sleep on a provider; polling it instead", "reason", err)
 			e.loop.Due = min(e.loop.Due, e.loop.Now+checkEvery)
 		}
 	}
-	e.armed = true
+	e.armed, e.sparse.expected = true, false
 	return true
 }
 
@@ -141,9 +146,8 @@ func (e *Endpoint) handOver() {
 	if e.stopped {
 		return
 	}
-	loop := &e.loop
-	if e.spin.sparse() && e.armed && len(loop.Dirty) == 0 && loop.Jobs.Len() == 0 {
-		e.sleepUntilDue() // since looking in would cost a wake-up for each message
+	if e.leaveAsleep() {
+		e.sleepUntilDue()
 		return
 	}
 	e.lookInSoon()
@@ -160,14 +164,5 @@ func (e *Endpoint) handOver() {
 	}
 	if e.unattended {
 		e.workers.dispatch()
-	}
-}
-
-// tickEarly runs the timers that are nearly due, for a caller who is awake anyway. Those that
-// only keep watch on traffic then never need a wake-up of their own.
-func (e *Endpoint) tickEarly() {
-	if horizon := e.loop.Now + schedule.Tick/2; e.loop.Due < horizon {
-		e.runTimers(horizon)
-		e.flush()
 	}
 }

@@ -142,6 +142,7 @@ func (e *Endpoint) Close() (first bool, err error) {
 	<-e.backgroundDone
 	e.workers.ended.Wait()
 	e.waiter.Close()
+	e.sparse.close()
 	close(e.closed)
 	return true, err
 }

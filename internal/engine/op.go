@@ -115,6 +115,8 @@ func (o *op) finish(cause error) {
 		o.e.removeSleeper(o)
 		o.e.waking++
 		o.wake <- struct{}{}
+	} else if o == o.e.sparse.sleeper {
+		o.e.sparse.waiter.Wake()
 	}
 }
 

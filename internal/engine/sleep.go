@@ -23,6 +23,7 @@ func (e *Endpoint) sleep(ctx context.Context, o *op) {
 		return
 	}
 	e.waking--
+	e.sparse.wokeAt = e.loop.Now
 	if len(o.wake) > 0 {
 		<-o.wake
 	}

@@ -13,19 +13,23 @@ const (
 
 	// wakeLatency is how much longer a wait lasts if both sides sleep.
 	wakeLatency = 100 * time.Microsecond
+
+	// Spinning resumes after this many short waits in a row. Sparse traffic often comes in pairs.
+	waitsToResume = 3
 )
 
 // A spinBudget learns how long a waiter should poll before it sleeps. That is not at all
 // while messages come far apart.
 type spinBudget struct {
-	now, most time.Duration
+	now, most  time.Duration
+	shortWaits int // in a row
 }
 
 func newSpinBudget() spinBudget {
 	if cpu.HasQuota() { // so no core is free
-		return spinBudget{leastSpin, leastSpin}
+		return spinBudget{now: leastSpin, most: leastSpin}
 	}
-	return spinBudget{mostSpin, mostSpin}
+	return spinBudget{now: mostSpin, most: mostSpin}
 }
 
 // sparse reports whether waiters sleep at once.
@@ -33,8 +37,14 @@ func (b *spinBudget) sparse() bool { return b.now == 0 }
 
 // slept learns from a waiter that spun in vain, and for how long nothing was then done.
 func (b *spinBudget) slept(d time.Duration) {
+	short := b.now+d < b.most+wakeLatency
+	b.shortWaits++
+	if !short {
+		b.shortWaits = 0
+	}
 	switch {
-	case b.now+d < b.most+wakeLatency:
+	case short && b.sparse() && b.shortWaits < waitsToResume:
+	case short:
 		b.now = min(max(2*b.now, leastSpin), b.most)
 	case b.now > leastSpin:
 		b.now /= 2

@@ -46,7 +46,8 @@ type scheduler struct {
 	waking     int // callers woken, and not yet back under the lock
 
 	spin   spinBudget
-	wakeAt time.Duration // the background goroutine's deadline, while it is asleep
+	sparse sparseSleep
+	wakeAt time.Duration // the background goroutine's deadline if that is a timer's, or else zero
 
 	// When a yield is what lets the answer come, the peer shares our core, and the next
 	// yieldsLeft waits yield without spinning first. Each such run is longer than the last.
@@ -72,7 +73,11 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 		} else if !e.spinning && !e.batching() {
 			e.pollFor(ctx, o)
 		}
-		if o.pending && ctx.Err() == nil {
+		switch {
+		case !o.pending || ctx.Err() != nil:
+		case e.canSleepOnProviders(ctx):
+			e.sleepOnProviders(o)
+		default:
 			e.sleep(ctx, o)
 		}
 		if o.pending && ctx.Err() != nil {

@@ -64,6 +64,7 @@ func (w *workers) work() {
 		start := e.loop.Now
 		e.runJob(e.loop.Jobs.Pop())
 		w.busyFor += e.loop.Now - start
+		e.flush()
 		if e.spinning {
 			return
 		}
@@ -113,7 +114,6 @@ func (e *Endpoint) runJob(j schedule.Job) {
 	e.lock()
 	e.loop.ReadClock()
 	e.loop.Finish(j)
-	e.flush()
 }
 
 // help runs the next job if it is for the peer with which the op has a transfer, and reports
@@ -129,5 +129,9 @@ func (e *Endpoint) help(o *op) bool {
 	}
 	e.callerPolled = true
 	e.runJob(e.loop.Jobs.Pop())
+	// With more to come, the answers can share a system call with the caller's next post.
+	if incoming, _ := p.transfers.Len(); incoming == 0 || e.spinning || e.armed {
+		e.flush()
+	}
 	return true
 }

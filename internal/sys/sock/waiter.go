@@ -91,9 +91,9 @@ func (w *Waiter) Wake() {
 var increment = [8]byte{1}
 
 // Wait blocks until a watch fires, the deadline passes or Wake is called. Call ClearFired next.
-func (w *Waiter) Wait() {
+func (w *Waiter) Wait() (expired bool) {
 	w.fired = 0
-	_ = w.raw.Read(w.collect) // the error only tells the deadline from the others
+	return w.raw.Read(w.collect) != nil
 }
 
 func (w *Waiter) collectEvents(fd uintptr) bool {
