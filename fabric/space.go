@@ -2,8 +2,6 @@ package fabric
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 
 	"github.com/weft-fabric/weft/internal/engine"
@@ -55,8 +53,7 @@ func (e *Endpoint) OpenSpace(name string) Space {
 }
 
 func (e *Endpoint) space(name string, kind uint64) Space {
-	sum := sha256.Sum256([]byte(name))
-	id := binary.LittleEndian.Uint64(sum[:])&^engine.SpaceKindMask | kind
+	id := engine.SpaceID(name, kind)
 	e.labels.addSpace(id, name)
 	return Space{engine: e.engine, id: id}
 }

@@ -62,7 +62,7 @@ func (c *Conn) ChunkAcked(bytes int) {
 
 // AcknowledgeChunk answers a chunk that has come on this connection.
 func (c *Conn) AcknowledgeChunk(chunk *wire.Header) {
-	ack := wire.Header{Kind: wire.ChunkAck, A: chunk.A, B: chunk.B}
+	ack := wire.Header{Kind: wire.ChunkAck, Flags: chunk.Flags, A: chunk.A, B: chunk.B}
 	if c.flowOf != nil {
 		ack.Conn = c.ID
 	}

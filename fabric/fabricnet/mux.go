@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft-fabric/weft/fabric"
 )
@@ -15,6 +16,7 @@ type mux struct {
 	endpoint *fabric.Endpoint
 	name     string
 	started  sync.Once
+	growth   atomic.Int64 // of all receive windows
 
 	mu        sync.Mutex // guards both maps
 	listeners map[string]*listener

@@ -6,29 +6,20 @@ import (
 	"fmt"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/container/block"
+	"github.com/weft-fabric/weft/internal/engine"
 )
 
 // version is the first byte of a request to open a stream. That request and its
 // answer keep their form in every version, so that a mismatch can be reported.
-const version = 1
-
-// window is how many unread bytes a stream is sure to hold. Two ends may each
-// write this much before either reads.
-const window = 256 << 10
+const version = 2
 
 const (
-	// A reader returns credit in steps, so a writer starts with one step more than window.
-	grantStep   = 128 << 10
-	firstCredit = window + grantStep
+	// maxData is the most that is written as one small message.
+	maxData = 32 << 10
 
-	// maxData is the most that shm sends without waiting for a receive. Every
-	// blocked Read needs this much room.
-	maxData = 16 << 10
-
-	// A direct transfer costs two round trips. That pays for a Write of minBulk
-	// into a buffer of minRoom.
-	minBulk, minRoom = 256 << 10, 128 << 10
-	maxBulk          = 4 << 20
+	// maxMessage is the most that is written as one message of any kind.
+	maxMessage = block.MaxSize
 
 	maxService = 255
 
@@ -37,20 +28,24 @@ const (
 )
 
 // spaces are where streams keep their messages. Errors in them may reach only this package's
-// goroutines, so none but those of writes counts as telling the program of a loss.
+// goroutines, so none counts as telling the program of a loss.
 type spaces struct {
 	hellos  fabric.Space // empty messages that start a session
 	opens   fabric.Space // the version and a service, tagged with the new stream's id
 	streams fabric.Space // all else, under the tags of streamID.tag
-	writes  fabric.Space // streams again, for sends whose error Write returns
 	control fabric.Space // streams again, for sends that hold none of the program's bytes
 }
 
+const streamsName = "weft/net/streams"
+
+// streamsSpace is that space as the engine knows it, for the calls that only streams make.
+var streamsSpace = engine.SpaceID(streamsName, engine.NamedSpace)
+
 func spacesOf(e *fabric.Endpoint) spaces {
-	streams := e.Space("weft/net/streams")
+	streams := e.Space(streamsName)
 	return spaces{
 		hellos: e.Space("weft/net/hellos").Expendable(), opens: e.Space("weft/net/opens").Expendable(),
-		streams: streams.Background(), writes: streams, control: streams.Expendable(),
+		streams: streams.Background(), control: streams.Expendable(),
 	}
 }
 
@@ -72,18 +67,14 @@ const (
 	kindAccepted kind = iota
 	kindRefused       // its argument is a refusal
 	kindData          // bytes that the writer had credit for
-	kindOffer         // the writer has much to send, and asks how much room there is
-	kindBulk          // bytes that need no credit, right after an offer that found room
 	kindEnd
 	kindReset
 )
 
 // These go to a stream's writer, and have no body.
 const (
-	kindGrant      kind = forWriter + iota // its argument is credit
-	kindLargeGrant                         // the same, from a reader with a buffer of minRoom or more
-	kindRoom                               // answers an offer with a size, or with zero
-	kindStop                               // nobody will read any more
+	kindGrant kind = forWriter + iota // its argument is credit
+	kindStop                          // nobody will read any more
 )
 
 const forWriter = 8

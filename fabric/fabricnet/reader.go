@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/engine"
 	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
@@ -30,17 +31,15 @@ type reader struct {
 	unread         buffer
 	end            error // what follows the unread bytes, once that is known
 	next           int   // the number of the message to come
-	credit         int   // that the writer has, or will have
-	freed          int   // credit that reading has freed; below zero while bulk is unread
-	bulkRoom       int   // room that the next message may take
-	largeRead      bool  // a Read since the last grant had minRoom
+	window         receiveWindow
 	pendingControl []fabric.Request
 	stopped        bool
 }
 
 func (r *reader) init(c *Conn) {
 	r.conn, r.match = c, match(c.session.peer, c.id.tag(kindData, 0))
-	r.semaphore, r.credit = make(chan struct{}, 1), firstCredit
+	r.semaphore = make(chan struct{}, 1)
+	r.window = receiveWindow{size: firstCredit, credit: firstCredit, growth: &c.session.mux.growth}
 	r.deadline.init()
 }
 
@@ -86,10 +85,13 @@ func (r *reader) read(p []byte) (n int, err error) {
 			}
 		case r.end != nil:
 			err = r.end
-		default:
+		case !r.stopped:
+			r.window.readerWaits()
+			r.sendCredit()
 			n = r.receive(ctx, p)
 		}
-		r.returnCredit(n, len(p))
+		r.window.consume(n, r.conn.session)
+		r.sendCredit()
 		if n == 0 && ctx.Err() != nil {
 			r.unlockAfterTimeout()
 		} else {
@@ -113,72 +115,44 @@ func (r *reader) unlockAfterTimeout() {
 	}()
 }
 
-// receive waits for one message. It returns how many of its bytes went to p, and
-// keeps the rest.
+// receive waits for one message and acts on it. It returns how many bytes of the stream went
+// to p, and keeps any others.
 func (r *reader) receive(ctx context.Context, p []byte) int {
-	need := max(maxData, r.bulkRoom)
-	if len(p) >= need && r.canReceiveInto(p) {
-		return r.receiveInto(ctx, p, len(p))
+	if !memory.Safe(p) {
+		p = nil // since a fault there would lose the message
 	}
-	spare := pages.Get().(*page)
-	buf := spare[:]
-	if need > len(buf) {
-		buf = make([]byte, need) // the Read that answered the offer has timed out, or p is bad
-	}
-	data := buf[:r.receiveInto(ctx, buf, len(p))]
-	n := min(len(p), len(data))
-	copied := memory.Copy(p, data)
-	if !copied {
-		n = 0 // read finds the fault again, and reports it
-	}
-	r.unread.write(data[n:])
-	pages.Put(spare)
-	return n
-}
-
-// canReceiveInto reports whether a message may go straight to p. A fault there would lose it, so
-// memory that can fault is used only for a bulk, which repays checking it first.
-func (r *reader) canReceiveInto(p []byte) bool {
-	return memory.Safe(p) || r.bulkRoom > 0 && memory.Writable(p[:max(maxData, r.bulkRoom)])
-}
-
-// receiveInto waits for one message and acts on it, for a Read with this much
-// room. It returns how many bytes of the stream it has put in landing.
-func (r *reader) receiveInto(ctx context.Context, buf []byte, room int) int {
-	status, err := r.conn.session.streams.Recv(ctx, r.match, buf)
-	if err != nil && !errors.Is(err, fabric.ErrTruncated) {
-		switch {
-		case interrupted(ctx, err):
-		case !errors.Is(err, fabric.ErrFault):
-			r.end = err
-		case !memory.Writable(buf): // if not, the fault failed the Write, which sent nothing
-			r.conn.abort(err)
+	m, peer := r.match, r.conn.session.inner()
+	status, data, err := peer.RecvWhole(ctx, engine.Background, engine.Selector{From: peer, Space: streamsSpace, Tag: uint64(m.Tag), Ignore: uint64(m.Ignore)}, p)
+	switch {
+	case err == nil || errors.Is(err, fabric.ErrTruncated):
+		if isData := r.onMessage(fabric.Tag(status.Tag), status.Size); !isData {
+			data.Free()
+		} else if data == nil {
+			return status.Size
+		} else {
+			r.unread.add(data)
 		}
-		return 0
+	case !interrupted(ctx, err) && !errors.Is(err, fabric.ErrFault): // a fault failed the Write, which sent nothing
+		r.end = err
 	}
-	_, k, number := parseTag(status.Tag)
+	return 0
+}
+
+// onMessage reports whether a message holds the stream's next bytes.
+func (r *reader) onMessage(tag fabric.Tag, size int) bool {
+	_, k, number := parseTag(tag)
 	if number == (r.next-1)&argumentMask {
-		return 0 // see writer.send
+		return false // see writer.send
 	}
 	if number != r.next&argumentMask {
 		r.conn.abort(protocolError("skipped a message"))
-		return 0
+		return false
 	}
-	bulkRoom := r.bulkRoom
-	r.next, r.bulkRoom = r.next+1, 0
-
-	switch size := status.Size; {
-	case k == kindData && size <= min(r.credit, maxData):
-		r.credit -= size
-		return size
-	case k == kindBulk && size <= bulkRoom:
-		r.freed -= size
-		return size
-	case k == kindOffer:
-		if room >= minRoom {
-			r.bulkRoom = min(room, maxBulk)
-		}
-		r.sendControl(kindRoom, r.bulkRoom)
+	r.next++
+	switch {
+	case k == kindData && size <= min(r.window.credit, maxMessage):
+		r.window.credit -= size
+		return true
 	case k == kindEnd:
 		r.end = io.EOF
 	case k == kindReset:
@@ -186,21 +160,13 @@ func (r *reader) receiveInto(ctx context.Context, buf []byte, room int) int {
 	default:
 		r.conn.abort(protocolError("sent more than it may, or something unknown"))
 	}
-	return 0
+	return false
 }
 
-// returnCredit frees credit for n bytes, which a Read with this much room has taken.
-func (r *reader) returnCredit(n, room int) {
-	r.freed, r.largeRead = r.freed+n, r.largeRead || room >= minRoom
-	if r.freed < grantStep || r.end != nil {
-		return
+func (r *reader) sendCredit() {
+	if n := r.window.grant(); n > 0 && r.end == nil {
+		r.sendControl(kindGrant, n)
 	}
-	k := kindGrant
-	if r.largeRead {
-		k = kindLargeGrant
-	}
-	r.sendControl(k, r.freed)
-	r.credit, r.freed, r.largeRead = r.credit+r.freed, 0, false
 }
 
 // sendControl sends to the other end's writer, without waiting.
@@ -244,5 +210,6 @@ func (r *reader) close(cause error) {
 	if !r.stopped && r.end == nil {
 		r.conn.post(kindStop, 0, nil)
 	}
+	r.window.close()
 	r.stopped, r.unread, r.pendingControl = true, buffer{}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/engine"
 )
 
 const (
@@ -33,6 +34,8 @@ type session struct {
 	conns  map[streamID]*Conn
 	nextID streamID
 }
+
+func (s *session) inner() *engine.Peer { return (*engine.Peer)(s.peer) }
 
 // report returns an error that is on its way to the program. If that is the peer's end,
 // closing the endpoint need not repeat it.

@@ -6,9 +6,25 @@ import (
 	"errors"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/engine"
 	"github.com/weft-fabric/weft/internal/sys/memory"
+)
+
+const (
+	// A Write of minLent or more is sent from the caller's memory, and so waits for its bytes
+	// to arrive. That costs less than a copy only while the round trip is short.
+	minLent   = 256 << 10
+	shortTrip = 250 * time.Microsecond
+
+	// A writer that has sent minStriped more than has been granted back is ahead of its reader,
+	// or of the path. Its Writes of minAppended or more then join into large messages.
+	minStriped, minAppended = 2 * grantStep, 8 << 10
+
+	// maxAppend bounds one copy, which holds the endpoint's lock.
+	maxAppend = 64 << 10
 )
 
 // A writer is the sending half of a stream. It receives the other end's control messages
@@ -18,25 +34,26 @@ type writer struct {
 	match    fabric.Match
 	deadline ioDeadline
 
-	mu         sync.Mutex // held for a whole Write; guards the next four
-	next       int        // the number of the message to send
-	afterOffer int        // the number of the only message that may use the offer's answer
-	dataSize   int
-	ended      bool
+	mu       sync.Mutex // held for a whole Write; guards the next five
+	out      engine.StreamWriter
+	next     int // the number of the message to send
+	dataSize int
+	lossless bool
+	ended    bool
 
 	// controlMu guards receiving with match, and the fields below. It is free during a send,
 	// which may be waiting for the drain goroutines to make room.
-	controlMu   sync.Mutex
-	credit      int
-	shouldOffer bool // an offer is likely to find room
-	offering    bool // and one is unanswered
-	bulkRoom    int
+	controlMu sync.Mutex
+	credit    int
+	window    int // the most credit that it has had
 }
 
 func (w *writer) init(c *Conn) {
+	peer := c.session.inner()
 	w.conn, w.match = c, match(c.session.peer, c.id.tag(kindGrant, 0))
-	w.credit, w.shouldOffer = firstCredit, true
-	w.dataSize = min(maxData, cmp.Or(c.session.peer.EagerLimit(), maxData)) // zero until a path is chosen
+	w.out, w.credit, w.window = engine.StreamWriter{Peer: peer, Space: streamsSpace}, firstCredit, firstCredit
+	w.dataSize = min(maxData, cmp.Or(peer.EagerLimit(), maxData)) // zero until a path is chosen
+	_, w.lossless = peer.RoundTrip()
 	w.deadline.init()
 }
 
@@ -48,39 +65,58 @@ func (w *writer) write(p []byte) (written int, err error) {
 		if err != nil || len(p) == 0 {
 			return written, err
 		}
-		k, n, err := w.reserve(ctx, len(p)-written)
-		if n > 0 {
-			err = w.send(ctx, k, p[written:written+n])
-		}
-		if err != nil && !interrupted(ctx, err) {
-			return written, err
-		}
+		n, err := w.writeSome(ctx, p[written:], len(p))
 		written += n
 		if written == len(p) {
 			return written, nil
 		}
+		if err != nil && !interrupted(ctx, err) {
+			return written, err
+		}
 	}
 }
 
-// reserve waits until some of this many bytes may be sent, and says how.
-func (w *writer) reserve(ctx context.Context, length int) (kind, int, error) {
+// writeSome sends the start of what is left of a Write of this length.
+func (w *writer) writeSome(ctx context.Context, p []byte, length int) (n int, err error) {
+	credit, ahead, err := w.awaitCredit(ctx, len(p))
+	if err != nil {
+		return 0, err
+	}
+	n = min(len(p), credit, maxMessage)
+	switch {
+	case n >= minLent && w.onShortPath():
+		err = w.send(ctx, p[:n])
+	case !w.lossless && (length >= minLent || ahead >= minStriped && length >= minAppended):
+		n = min(n, maxAppend)
+		err = w.append(p[:n])
+	default:
+		n = min(n, w.dataSize)
+		err = w.send(ctx, p[:n])
+	}
+	if err != nil {
+		return 0, err
+	}
 	w.controlMu.Lock()
 	defer w.controlMu.Unlock()
-	for {
-		bulkRoom := w.bulkRoom
-		w.bulkRoom = 0
-		switch {
-		case bulkRoom > 0 && w.next == w.afterOffer:
-			return kindBulk, min(length, bulkRoom), nil
-		case length >= minBulk && w.offering: // wait for the answer
-		case length >= minBulk && w.shouldOffer:
-			w.post(kindOffer, nil)
-			w.offering, w.afterOffer = true, w.next
-		case w.credit > 0:
-			n := min(length, w.credit, w.dataSize)
-			w.credit -= n
-			return kindData, n, nil
-		}
+	w.credit -= n
+	return n, nil
+}
+
+func (w *writer) onShortPath() bool {
+	if w.lossless {
+		return true
+	}
+	rtt, _ := w.out.Peer.RoundTrip()
+	return rtt < shortTrip
+}
+
+// awaitCredit returns how much may be sent, and how far the writer is ahead of the grants.
+func (w *writer) awaitCredit(ctx context.Context, want int) (credit, ahead int, err error) {
+	w.controlMu.Lock()
+	defer w.controlMu.Unlock()
+	for w.credit < want && w.takeControl() {
+	}
+	for w.credit <= 0 {
 		status, err := w.conn.session.streams.Recv(ctx, w.match, nil)
 		if err != nil && !errors.Is(err, fabric.ErrTruncated) {
 			return 0, 0, err
@@ -90,14 +126,24 @@ func (w *writer) reserve(ctx context.Context, length int) (kind, int, error) {
 			return 0, 0, ctx.Err()
 		}
 	}
+	return w.credit, w.window - w.credit, nil
+}
+
+func (w *writer) tag() uint64 { return uint64(w.conn.id.otherEnd().tag(kindData, w.next)) }
+
+func (w *writer) append(data []byte) error {
+	joined, err := w.out.Append(w.tag(), data)
+	if err == nil && !joined {
+		w.next++
+	}
+	return err
 }
 
 // send commits data to the stream, even if ctx ends. A cancelled send may or may
 // not arrive, and Write must give a true count. So a copy follows it under the
 // same number, which the reader drops if it has the original.
-func (w *writer) send(ctx context.Context, k kind, data []byte) error {
-	c := w.conn
-	err := c.session.writes.Send(ctx, c.session.peer, c.id.otherEnd().tag(k, w.next), data)
+func (w *writer) send(ctx context.Context, data []byte) error {
+	err := w.out.Send(ctx, w.tag(), data)
 	switch {
 	case err == nil:
 		w.next++
@@ -105,32 +151,42 @@ func (w *writer) send(ctx context.Context, k kind, data []byte) error {
 		clone := make([]byte, len(data))
 		copied := memory.Copy(clone, data)
 		if !copied { // so nothing can settle whether the original arrives
-			c.abort(fabric.ErrFault)
+			w.conn.abort(fabric.ErrFault)
 			return fabric.ErrFault
 		}
-		w.post(k, clone)
-	case errors.Is(err, fabric.ErrFault) && k == kindData:
-		w.controlMu.Lock()
-		w.credit += len(data)
-		w.controlMu.Unlock()
+		w.post(kindData, clone)
+		return nil
 	}
 	return err
 }
 
 func (w *writer) post(k kind, data []byte) {
+	w.out.Uncork()
 	w.conn.post(k, w.next, data)
 	w.next++
 }
 
-// handleControl acts on a message from the other end's reader.
+// takeControl acts on a waiting message from the other end's reader, and reports whether there was one.
+func (w *writer) takeControl() bool {
+	streams := w.conn.session.streams
+	_, waiting := streams.Peek(w.match)
+	if !waiting {
+		return false
+	}
+	status, waiting := takeWaiting(streams, w.match)
+	if waiting {
+		w.handleControl(status)
+	}
+	return waiting
+}
+
 func (w *writer) handleControl(status fabric.Status) {
 	switch _, k, size := parseTag(status.Tag); {
 	case status.Size > 0:
 		w.conn.abort(protocolError("sent bytes against the flow"))
-	case (k == kindGrant || k == kindLargeGrant) && w.credit+size <= firstCredit:
-		w.credit, w.shouldOffer = w.credit+size, k == kindLargeGrant
-	case k == kindRoom && w.offering && size <= maxBulk:
-		w.offering, w.bulkRoom, w.shouldOffer = false, size, size > 0
+	case k == kindGrant && w.credit+size <= maxCredit+maxMessage: // a send under way is not yet counted
+		w.credit += size
+		w.window = max(w.window, w.credit)
 	case k == kindStop:
 		w.deadline.close(syscall.EPIPE)
 	default:
@@ -144,9 +200,7 @@ func (w *writer) drain() bool {
 		return false
 	}
 	defer w.controlMu.Unlock()
-	if status, ok := takeWaiting(w.conn.session.streams, w.match); ok {
-		w.handleControl(status)
-	}
+	w.takeControl()
 	return true
 }
 

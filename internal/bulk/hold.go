@@ -70,10 +70,13 @@ func (t *Transfers) OffloadLent(job provider.Job, token uint64) bool {
 // OffloadLanding implements that method of [provider.Offloader]. It takes no job for a
 // transfer that is interrupted, which overlapping jobs could otherwise keep from stopping.
 func (t *Transfers) OffloadLanding(job provider.Job, h *wire.Header) bool {
-	x, ok := t.incoming.Get(h.A)
-	if !ok || x.interrupted {
+	switch x := t.named(h); {
+	case x == nil: // it is early, and has a place of its own
+		t.task.Offload(schedule.Job{Work: job})
+	case x.interrupted:
 		return false
+	default:
+		t.task.Offload(schedule.Job{Work: job, Hold: x.hold()})
 	}
-	t.task.Offload(schedule.Job{Work: job, Hold: x.hold()})
 	return true
 }

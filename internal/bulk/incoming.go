@@ -82,7 +82,7 @@ func (t *Transfers) Start(x *Incoming, target Target, memory *Layout) {
 		t.filled(x)
 	case len(x.Keys) > 0:
 		t.puller.start(x)
-	default:
+	case !t.takeUnasked(x):
 		t.Want(x)
 	}
 }
@@ -140,6 +140,13 @@ func (t *Transfers) Abort(x *Incoming) {
 	t.Interrupt(x)
 }
 
+// Drop is Abort for a transfer whose offer stands, and may be started again at once.
+func (t *Transfers) Drop(x *Incoming) {
+	t.unasked.forget(x)
+	t.stream.Send(wire.Header{Kind: wire.Pause, A: x.Theirs}, nil)
+	t.Abort(x)
+}
+
 // Pause ends a transfer whose offer stands, so that it can be started again.
 func (t *Transfers) Pause(x *Incoming) {
 	if x.wanted {
@@ -151,6 +158,7 @@ func (t *Transfers) Pause(x *Incoming) {
 // End forgets a transfer that has no copy under way. Chunks for it go nowhere from now on.
 func (t *Transfers) End(x *Incoming) {
 	t.incoming.Remove(x.id)
+	t.unasked.forget(x)
 	if t.tuner.sampling() && (t.incoming.Len() == 0 || t.tuner.full()) {
 		t.tuner.end(t.task.ExactNow())
 	}
@@ -183,11 +191,19 @@ func (t *Transfers) filled(x *Incoming) {
 	x.Target.Filled()
 }
 
+func (t *Transfers) named(chunk *wire.Header) *Incoming {
+	if chunk.Flags == wire.Unasked {
+		return t.unasked.targets[chunk.A]
+	}
+	x, _ := t.incoming.Get(chunk.A)
+	return x
+}
+
 // targetOf returns the transfer that a chunk is for, or nil if the chunk is too late:
 // from a connection that stalled, for a transfer that has ended.
 func (t *Transfers) targetOf(h *wire.Header, size int) (*Incoming, error) {
-	x, ok := t.incoming.Get(h.A)
-	if !ok || x.aborted || x.Missing() == 0 {
+	x := t.named(h)
+	if x == nil || x.aborted || x.Missing() == 0 {
 		return nil, nil
 	}
 	if length := x.memory.Size; !x.wanted || size == 0 || size > length || h.B > uint64(length-size) || x.arrived.Len() > MaxRanges {
@@ -197,7 +213,10 @@ func (t *Transfers) targetOf(h *wire.Header, size int) (*Incoming, error) {
 }
 
 // Landing returns where a lent chunk goes from offset on, or nil to discard it.
-func (t *Transfers) Landing(h *wire.Header, size, offset int) ([]byte, error) {
+func (t *Transfers) Landing(c *failover.Conn, h *wire.Header, size, offset int) ([]byte, error) {
+	if k := t.earlyPlace(c, h, size, offset == 0); k != nil {
+		return k.data.Bytes[offset:], nil
+	}
 	x, err := t.targetOf(h, size)
 	if x == nil {
 		return nil, err
@@ -219,6 +238,14 @@ func (t *Transfers) OnChunk(c *failover.Conn, h *wire.Header, size int, body []b
 	if !c.Lossless {
 		c.AcknowledgeChunk(h)
 	}
+	if k := t.earlyPlace(c, h, size, body != nil); k != nil {
+		copy(k.data.Bytes, body)
+		return t.onEarly(k)
+	}
+	return t.place(h, size, body)
+}
+
+func (t *Transfers) place(h *wire.Header, size int, body []byte) error {
 	x, err := t.targetOf(h, size)
 	if x == nil {
 		return err

@@ -22,8 +22,9 @@ type Outgoing struct {
 	lent   bool           // to a provider
 	loan   *Loan          // nil unless a job has read it
 
-	length, queued int  // of the bytes that are wanted; of those, that the pusher has had
-	paging         bool // a job is bringing in the next
+	offeredIn      uint32 // the number of that frame, if the chunks go unasked
+	length, queued int    // of the bytes that are wanted; of those, that the pusher has had
+	paging         bool   // a job is bringing in the next
 }
 
 // ID is the transfer's name on the wire, or zero if it is not offered.
@@ -51,12 +52,12 @@ func (t *Transfers) Find(id uint64) *Outgoing {
 	return x
 }
 
-// Offer makes memory available to the peer: to read over any active connection that can,
-// and otherwise to ask for. The caller sends the result.
-func (t *Transfers) Offer(x *Outgoing, source Source, memory *Layout) wire.Offer {
+// Offer makes memory available to the peer: with direct, to read over any active connection
+// that can, and otherwise to ask for. The caller sends the result.
+func (t *Transfers) Offer(x *Outgoing, source Source, memory *Layout, direct bool) wire.Offer {
 	x.id, x.Source, x.memory = t.outgoing.Add(x), source, memory
 	for _, c := range t.paths.Active {
-		if c.Direct == nil || len(memory.Pieces) > 1 || memory.Size <= t.paths.EagerLimit || len(x.keys) == wire.MaxKeys {
+		if !direct || c.Direct == nil || len(memory.Pieces) > 1 || memory.Size <= t.paths.EagerLimit || len(x.keys) == wire.MaxKeys {
 			continue
 		}
 		if key, ok := c.Direct.Expose(memory.Pieces[0].Buf); ok {
@@ -80,7 +81,7 @@ func (t *Transfers) OnWant(h *wire.Header, body []byte) error {
 	}
 	r := wire.NewReader(body)
 	length := r.Length()
-	if !r.Done() || length == 0 || length > x.memory.Size || h.B == 0 || x.theirs != 0 {
+	if !r.Done() || length == 0 || length > x.memory.Size || h.B == 0 || h.B == unaskedTarget || x.Wanted() && x.theirs != unaskedTarget {
 		return errs.Violation("it asked for bytes that were not offered")
 	}
 	return t.pusher.start(x, h.B, length)

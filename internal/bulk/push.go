@@ -26,6 +26,7 @@ type pusher struct {
 
 	again, fresh fifo.Queue[span] // what a failed connection may have lost goes first
 	backlog      int              // bytes in both
+	unasked      int              // of those
 
 	inFlight map[*failover.Conn][]span
 
@@ -37,7 +38,7 @@ type pusher struct {
 type chunk struct {
 	span
 	conn   *failover.Conn
-	from   *Layout
+	from   *Outgoing
 	resent bool
 }
 
@@ -68,6 +69,9 @@ func (p *pusher) queuePresent(x *Outgoing) {
 func (p *pusher) enqueue(q *fifo.Queue[span], s span) {
 	q.Push(s)
 	p.backlog += s.length
+	if s.target == unaskedTarget {
+		p.unasked += s.length
+	}
 	p.t.task.FlushSoon()
 }
 
@@ -94,7 +98,7 @@ func (p *pusher) run() {
 		if c == nil {
 			return
 		}
-		next := chunk{s, c, x.memory, q == &p.again}
+		next := chunk{s, c, x, q == &p.again}
 		next.length = min(size, s.length)
 		switch n, lent, sound := next.send(&t.host.Buffers); {
 		case !sound:
@@ -108,6 +112,9 @@ func (p *pusher) run() {
 
 func (p *pusher) consume(q *fifo.Queue[span], n int) {
 	p.backlog -= n
+	if q.At(0).target == unaskedTarget {
+		p.unasked -= n
+	}
 	if q.At(0).advance(n) {
 		q.Pop()
 	}
@@ -144,14 +151,17 @@ func (p *pusher) nextConn(x *Outgoing) (*failover.Conn, int) {
 func (k *chunk) send(pool *bufpool.Pool) (n int, lent, sound bool) {
 	c, traits := k.conn, &k.conn.Port.Traits
 	h := wire.Header{Kind: wire.Chunk, A: k.target, B: uint64(k.offset)}
-	body, _ := k.from.at(k.offset)
+	if k.target == unaskedTarget {
+		h.Flags, h.A, h.Seq = wire.Unasked, k.source, k.from.offeredIn
+	}
+	body, _ := k.from.memory.at(k.offset)
 	var taken bool
 	switch {
 	case len(body) < min(k.length, multirail.MinChunk) || c.Lender == nil && !memory.Safe(body):
 		// Small pieces share a frame, and Send is spared memory that could fault.
 		size := min(k.length, traits.MaxBody, bufpool.MaxSize)
 		body = pool.Get(size)[:size]
-		sound = k.from.Gather(body, k.offset)
+		sound = k.from.memory.Gather(body, k.offset)
 		taken = sound && c.Send(&h, body)
 		pool.Put(body)
 	case c.Lender != nil:
@@ -194,7 +204,7 @@ func (t *Transfers) OnChunkAck(c *failover.Conn, h *wire.Header) error {
 		return nil // the flow has closed, and its chunks have been queued again
 	}
 	spans := t.pusher.inFlight[c]
-	i := slices.IndexFunc(spans, func(s span) bool { return s.target == h.A && uint64(s.offset) == h.B })
+	i := slices.IndexFunc(spans, func(s span) bool { return s.names(h) })
 	if i < 0 {
 		return errs.Violation("it acknowledged a chunk that was never sent")
 	}
@@ -217,6 +227,7 @@ func (t *Transfers) Abandon(c *failover.Conn) (requeued bool) {
 	}
 	if c.Closed() {
 		t.failures++
+		t.dropEarly(func(k earlyChunk) bool { return k.conn == c })
 		delete(p.inFlight, c)
 		delete(t.puller.unreported, c)
 	}

@@ -18,7 +18,9 @@ import (
 	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/container/slots"
+	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/schedule"
+	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // MaxOutgoing is how many transfers may be offered to one peer at once.
@@ -26,6 +28,7 @@ const MaxOutgoing = 1 << 18
 
 // Shared is what all of an endpoint's Transfers have in common.
 type Shared struct {
+	Budget *credit.Pool
 	Copies int // direct ones, whose buffers a provider holds
 
 	loans  freelist.List[Loan]
@@ -44,6 +47,7 @@ type Transfers struct {
 	incoming slots.Table[*Incoming]
 	pusher   pusher
 	puller   puller
+	unasked  unasked
 	tuner    tuner
 	failures int // of connections
 
@@ -90,6 +94,8 @@ func (t *Transfers) Backlog() (counted, queued int) {
 // Release frees what the transfers of an ended peer grew to hold, except for
 // copies that have yet to stop.
 func (t *Transfers) Release() {
+	t.dropEarly(func(earlyChunk) bool { return true })
+	t.unasked = unasked{}
 	t.outgoing, t.pusher = slots.Table[*Outgoing]{}, pusher{t: t}
 	if t.incoming.Len() == 0 {
 		t.incoming, t.puller = slots.Table[*Incoming]{}, puller{t: t}
@@ -101,6 +107,14 @@ type span struct {
 	source, target uint64 // the two sides' ids for the transfer
 	offset, length int
 	requeued       bool // it is in flight on a suspect connection, and also going by another
+}
+
+// names reports whether a ChunkAck is for a chunk that was this span.
+func (s *span) names(h *wire.Header) bool {
+	if h.Flags == wire.Unasked {
+		return s.target == unaskedTarget && s.source == h.A && uint64(s.offset) == h.B
+	}
+	return s.target == h.A && uint64(s.offset) == h.B
 }
 
 // advance takes n bytes off the front, and reports whether none is left.

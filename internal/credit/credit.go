@@ -99,6 +99,18 @@ func NewPool(size int) *Pool { return &Pool{size: int64(size)} }
 // Lent is how much of the pool is held or promised.
 func (p *Pool) Lent() int { return int(p.lent) }
 
+// Take borrows n bytes for no one peer's credit, if that leaves a quarter of the pool for those.
+func (p *Pool) Take(n int) bool {
+	fits := p.lent+int64(n) <= p.size-p.size/4
+	if fits {
+		p.lent += int64(n)
+	}
+	return fits
+}
+
+// Return undoes Take.
+func (p *Pool) Return(n int) { p.lent -= int64(n) }
+
 // Overdrawn reports whether peers that have ended left so much behind that no
 // new peer should be given a floor.
 func (p *Pool) Overdrawn() bool { return p.lent > p.size+MaxOverdraft }

@@ -27,8 +27,15 @@ func (s *sender) announce(o *op) bool {
 	a := p.e.announcements.Get()
 	a.op, o.owner = o, a
 	a.memory.Add(o.buf, 0)
-	offer := p.transfers.Offer(&a.outgoing, a, &a.memory)
-	p.stream.Send(wire.Header{Kind: wire.Announce, A: o.entry.Space, B: o.entry.Tag}, offer.Append(p.e.host.Scratch()))
+	offer := p.transfers.Offer(&a.outgoing, a, &a.memory, o.mode != sendCopy) // a block is not worth registering
+	h := wire.Header{Kind: wire.Announce, A: o.entry.Space, B: o.entry.Tag}
+	if o.mode >= sendUnasked && len(o.buf) > 0 {
+		h.Flags = wire.Unasked
+	}
+	p.stream.Send(h, offer.Append(p.e.host.Scratch()))
+	if h.Flags == wire.Unasked && len(offer.Keys) == 0 {
+		p.transfers.SendUnasked(&a.outgoing)
+	}
 	return true
 }
 

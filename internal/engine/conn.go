@@ -142,7 +142,7 @@ func (c *conn) Landing(head *provider.Head, size, offset int) []byte {
 		return nil
 	}
 	c.ChunkArriving()
-	dst, err := c.peer.transfers.Landing(&h, size, offset)
+	dst, err := c.peer.transfers.Landing(&c.Conn, &h, size, offset)
 	c.peer.check(err)
 	return dst
 }

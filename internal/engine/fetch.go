@@ -4,15 +4,18 @@ import (
 	"errors"
 
 	"github.com/weft-fabric/weft/internal/bulk"
+	"github.com/weft-fabric/weft/internal/container/block"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // A fetch brings an announced message into the receive that it has matched.
 type fetch struct {
-	op       *op
+	peer     *Peer
+	op       *op // nil while it is staging
 	message  *message
-	claim    *Claim // that held the message, and takes it back if the fetch is cancelled
+	block    *block.Block // that it fills, in place of the op's buffer
+	claim    *Claim       // that held the message, and takes it back if the fetch is cancelled
 	memory   bulk.Layout
 	incoming bulk.Incoming
 
@@ -22,11 +25,35 @@ type fetch struct {
 }
 
 func (m *message) startFetch(o *op, held *Claim) {
-	p := m.from
-	f := p.e.matcher.freeFetches.Get()
-	f.op, f.message, f.claim, o.owner, m.fetch = o, m, held, f, f
-	f.memory.Add(o.buf[:min(m.size, len(o.buf))], 0)
-	p.in.fetches++
+	if !o.whole {
+		m.unstage()
+	}
+	f := m.fetch
+	staging := f != nil
+	if !staging {
+		f = m.newFetch()
+	}
+	f.op, f.claim, o.owner = o, held, f
+	m.from.in.fetches++
+	switch {
+	case staging:
+	case o.needsBlock(m.size):
+		f.block = block.Get(m.size)
+		f.start(f.block.Bytes)
+	default:
+		f.start(o.buf[:min(m.size, len(o.buf))])
+	}
+}
+
+func (m *message) newFetch() *fetch {
+	m.fetch = m.from.e.matcher.freeFetches.Get()
+	m.fetch.peer, m.fetch.message = m.from, m
+	return m.fetch
+}
+
+func (f *fetch) start(buf []byte) {
+	p := f.peer
+	f.memory.Add(buf, 0)
 	f.readOffer()
 	if p.ring != nil {
 		p.transfers.Tune(&f.incoming, f.memory.Size)
@@ -46,22 +73,31 @@ func (f *fetch) readOffer() {
 func (f *fetch) cancel(_ *op, cause error) {
 	if !f.restarted && !f.incoming.Aborted() {
 		f.cancelled = cause
-		f.message.from.transfers.Interrupt(&f.incoming)
+		f.peer.transfers.Interrupt(&f.incoming)
 	}
 }
 
 // abort fails the receive, and the send too.
 func (f *fetch) abort(cause error) {
 	f.cancelled = cause
-	f.message.from.transfers.Abort(&f.incoming)
+	f.peer.transfers.Abort(&f.incoming)
 }
 
 // Filled implements bulk.Target.
-func (f *fetch) Filled() { f.consume(f.memory.Size, 0, nil) }
+func (f *fetch) Filled() {
+	if f.op == nil {
+		f.staged()
+		return
+	}
+	f.op.block, f.block = f.block, nil
+	f.consume(f.memory.Size, 0, nil)
+}
 
 // Stopped implements bulk.Target.
 func (f *fetch) Stopped() {
 	switch {
+	case f.op == nil:
+		f.stagingStopped()
 	case f.message.lost != nil:
 		f.rematch()
 	case f.incoming.Faulted():
@@ -80,7 +116,7 @@ func (f *fetch) Stopped() {
 // resume carries on with a fetch that was interrupted and cannot end. One that is
 // cancelled reads directly if it can, which needs no help from a sender that may be stopped.
 func (f *fetch) resume() {
-	transfers := &f.message.from.transfers
+	transfers := &f.peer.transfers
 	if f.cancelled == nil || f.message.body == nil || f.restarted {
 		transfers.Want(&f.incoming)
 		return
@@ -94,7 +130,7 @@ func (f *fetch) resume() {
 
 // consume ends the receive and its message, and tells the sender how.
 func (f *fetch) consume(length int, flags uint8, cause error) {
-	r := &f.message.from.in
+	r := &f.peer.in
 	if f.claim == nil && r.fetches > 1 {
 		r.noteTaken(f.op, f.message.entry.Envelope, f.message.entry.Order)
 	}
@@ -126,24 +162,31 @@ func (f *fetch) rematch() {
 
 // free parts the receive from its message.
 func (f *fetch) free() (*op, *message) {
-	o, m, p := f.op, f.message, f.message.from
+	o, m, p := f.op, f.message, f.peer
 	f.clearDeferred()
-	p.transfers.End(&f.incoming)
 	p.in.fetches--
 	if p.in.fetches == 0 {
 		p.in.taken.Clear()
 	}
-	f.memory.Reset()
 	o.owner, m.fetch = nil, nil
-	f.op, f.message, f.claim, f.cancelled, f.restarted = nil, nil, nil, nil, false
-	p.e.matcher.freeFetches.Put(f)
+	m.unreserve()
+	f.recycle()
 	return o, m
 }
 
-// allFetches visits the peer's fetches. They may end meanwhile.
+func (f *fetch) recycle() {
+	p := f.peer
+	p.transfers.End(&f.incoming)
+	f.memory.Reset()
+	f.block.Free()
+	f.peer, f.op, f.message, f.block, f.claim, f.cancelled, f.restarted = nil, nil, nil, nil, nil, nil, false
+	p.e.matcher.freeFetches.Put(f)
+}
+
+// allFetches visits the peer's fetches that have an op. They may end meanwhile.
 func (r *receiver) allFetches(yield func(*fetch) bool) {
 	for x := range r.p.transfers.Incoming() {
-		if f, ours := x.Target.(*fetch); ours && !yield(f) {
+		if f, ours := x.Target.(*fetch); ours && f.op != nil && !yield(f) {
 			return
 		}
 	}

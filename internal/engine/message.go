@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/weft-fabric/weft/internal/container/block"
 	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/wire"
@@ -19,6 +20,10 @@ type message struct {
 	lost      error  // why its bytes will never come
 	fetch     *fetch // that is bringing them
 	overtaken bool   // meanwhile, so it cannot be put back
+
+	// See staging.go.
+	block    *block.Block // its bytes, in place of body
+	reserved bool         // room for that, in the budget
 
 	cost int32
 }
@@ -39,6 +44,9 @@ func (m *message) free() {
 	if i := slots.Index(m.transfer); m.transfer != 0 && i < len(r.announced) && r.announced[i] == m {
 		r.announced[i] = nil
 	}
+	m.unstage()
+	m.unreserve()
+	m.block.Free()
 	e.host.Buffers.Put(m.body)
 	r.credit.Release(cost)
 	r.unmatched.add(-1, cost)
@@ -46,7 +54,7 @@ func (m *message) free() {
 	if p.err != nil && r.unmatched.Messages == 0 && e.peers.ended[p.id()] == p {
 		delete(e.peers.ended, p.id())
 	}
-	m.from, m.body, m.transfer, m.lost, m.overtaken = nil, nil, 0, nil, false
+	m.from, m.body, m.block, m.transfer, m.lost, m.overtaken = nil, nil, nil, 0, nil, false
 	e.matcher.freeMessages.Put(m)
 	r.grantCredit()
 }
@@ -78,6 +86,13 @@ func (m *message) deliver(o *op, held *Claim) {
 		o.finish(nil)
 	case m.transfer != 0:
 		m.startFetch(o, held)
+	case m.block != nil && o.whole:
+		o.block, m.block = m.block, nil
+		o.received(m.status(), m.size, nil)
+		m.free()
+	case m.block != nil:
+		o.receive(m.status(), m.block.Bytes)
+		m.free()
 	default:
 		o.receive(m.status(), m.body)
 		m.free()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/weft-fabric/weft/internal/container/block"
 	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/match"
 )
@@ -26,6 +27,16 @@ const (
 )
 
 var opNames = [...]string{"send", "read", "write", "atomic", "receive", "claim", "flush", "connect", "accept", "wait", "close"}
+
+// A sendMode says when a send's bytes go.
+type sendMode uint8
+
+const (
+	sendPlain   sendMode = iota // small ones at once, and large ones when they are asked for
+	sendSync                    // only when they are asked for
+	sendUnasked                 // at once
+	sendCopy                    // at once, from the op's block; nobody waits for it
+)
 
 // Status describes a message that was sent or received.
 type Status struct {
@@ -65,9 +76,12 @@ type op struct {
 
 	owner   owner  // nil while it only waits, for a message or an event
 	claim   *Claim // that it fills in, in place of receiving
-	sync    bool   // a send that must wait for its receive
-	counted bool   // its failure would add to the peer's loss
-	value   uint64 // an atomic's result, or the frames that a flush waits for
+	mode    sendMode
+	corked  bool         // a send that more may be appended to
+	whole   bool         // a receive that may take its message in a block
+	block   *block.Block // a send's own copy, or such a receive's result
+	counted bool         // its failure would add to the peer's loss
+	value   uint64       // an atomic's result, or the frames that a flush waits for
 
 	err     error
 	receipt receipt
@@ -108,7 +122,11 @@ func (o *op) finish(cause error) {
 		o.unusual, o.err, o.receipt = true, opError(opNames[o.kind], p, cause), receiptFor(p, o.role, cause)
 		o.receipt.unclaimed = unclaimed
 	}
-	if o.queue != nil {
+	if o.mode == sendCopy {
+		o.block.Free()
+		o.block, o.mode, o.corked = nil, sendPlain, false
+		o.free()
+	} else if o.queue != nil {
 		o.queue.push(o.completion(o.queueID))
 		o.free()
 	} else if o.asleep {

@@ -100,6 +100,10 @@ func (p *Peer) flush() {
 	p.out.sendQueued()
 	p.rma.Initiator.Flush()
 	p.transfers.Flush()
+	if p.out.corked.line.Len() > 0 && !p.transfers.UnaskedBacklog() {
+		p.out.uncork()
+		p.transfers.Flush()
+	}
 	if p.closer.closing && p.err == nil {
 		p.closer.advance()
 	}
@@ -177,7 +181,7 @@ func (p *Peer) end(cause error) {
 // release frees what an ended peer grew to hold, since Accept or the program may keep it
 // for long. It waits for the end of the pass, as end's callers may be using these.
 func (p *Peer) release() {
-	p.out.queued, p.out.flushes, p.connects, p.closer.waiters = opQueue{}, opQueue{}, opQueue{}, opQueue{}
+	p.out.queued, p.out.corked, p.out.flushes, p.connects, p.closer.waiters = opQueue{}, opQueue{}, opQueue{}, opQueue{}, opQueue{}
 	p.in.taken = match.History{}
 	p.transfers.Release()
 	p.rma.Release()

@@ -85,6 +85,9 @@ func (l *pendingList) addPeer(p *Peer) {
 		entry, reason := Pending{Kind: "serve", Peer: p, Len: x.Size()}, fmt.Sprintf("the last %d bytes", x.Missing())
 		switch target := x.Target.(type) {
 		case *fetch:
+			if target.op == nil {
+				continue // it is listed as a message
+			}
 			entry = tagged("receive", p, target.message.entry.Pattern, len(target.op.buf))
 		case *rma.Access:
 			entry = describeAccess(target)
@@ -108,6 +111,7 @@ func (l *pendingList) addPeer(p *Peer) {
 			l.add(entry, "the peer to receive it")
 		}
 	}
+	l.addAll(&p.out.corked, "earlier bytes of a stream to leave")
 	l.addAll(&p.out.queued, p.out.whySendsWait())
 	p.rma.Initiator.VisitWaiting(func(a *rma.Access, waitsFor string) { l.add(describeAccess(a), waitsFor) })
 	l.addAll(&p.out.flushes, "the peer to acknowledge; is it stopped?")

@@ -16,7 +16,7 @@ import (
 const maxPromptResolve = 256
 
 func (f *fetch) putBack() {
-	p, claim, cause := f.message.from, f.claim, f.cancelled
+	p, claim, cause := f.peer, f.claim, f.cancelled
 	p.transfers.Pause(&f.incoming)
 	o, m := f.free()
 	if claim != nil {
@@ -29,7 +29,7 @@ func (f *fetch) putBack() {
 
 // deferCancel leaves a cancelled fetch to resolveCancels.
 func (f *fetch) deferCancel() {
-	r := &f.message.from.in
+	r := &f.peer.in
 	if !f.deferred {
 		f.deferred = true
 		r.deferredCancels++
@@ -40,7 +40,7 @@ func (f *fetch) deferCancel() {
 func (f *fetch) clearDeferred() {
 	if f.deferred {
 		f.deferred = false
-		f.message.from.in.deferredCancels--
+		f.peer.in.deferredCancels--
 	}
 }
 

@@ -91,7 +91,15 @@ func (r *receiver) onAnnounce(h *wire.Header, body []byte) error {
 		r.announced = append(r.announced, nil)
 	}
 	r.announced[i] = arrived
-	e.matcher.offer(arrived, e.matcher.receives.Take(envelope))
+	receive := e.matcher.receives.Take(envelope)
+	if h.Flags == wire.Unasked && len(offer.Keys) == 0 {
+		r.p.transfers.BeginUnasked(offer)
+		defer r.p.transfers.EndUnasked()
+	}
+	if h.Flags == wire.Unasked && receive == nil {
+		arrived.stage()
+	}
+	e.matcher.offer(arrived, receive)
 	r.grantCredit()
 	return nil
 }
@@ -106,6 +114,7 @@ func (r *receiver) onWithdraw(h *wire.Header) {
 	if h.Flags == wire.Fault {
 		m.lost = errs.ErrRemoteFault
 	}
+	m.unstage()
 	if m.fetch != nil {
 		r.p.transfers.Interrupt(&m.fetch.incoming)
 	} else if m.entry.Queued() {

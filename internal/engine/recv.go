@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/weft-fabric/weft/internal/container/block"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/sys/memory"
@@ -46,6 +47,10 @@ func (e *Endpoint) PostRecvAs(role Role, s Selector, buf []byte) Request {
 
 // receive finishes a receive with a message that came with its bytes.
 func (o *op) receive(status Status, body []byte) {
+	if o.needsBlock(len(body)) {
+		o.block = block.Get(len(body))
+		o.buf = o.block.Bytes
+	}
 	if memory.Copy(o.buf, body) {
 		o.received(status, min(len(o.buf), len(body)), nil)
 	} else {

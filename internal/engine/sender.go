@@ -19,6 +19,8 @@ type sender struct {
 	credit credit.Sender
 	queued opQueue // sends that wait for a connection, for room on it, or for credit
 
+	corked opQueue // see StreamWriter.Append
+
 	lastMessage failover.Seq // follows the last frame whose send has completed
 	flushes     opQueue
 
@@ -80,9 +82,21 @@ func (o *lentOp) LoanEnded() { (*op)(o).finish(o.err) }
 
 // post starts a send.
 func (s *sender) post(role Role, space, tag uint64, data []byte, sync bool) *op {
+	o, refusal := s.newSend(role, space, tag, data)
+	if sync {
+		o.mode = sendSync
+	}
+	return s.submit(o, refusal)
+}
+
+func (s *sender) newSend(role Role, space, tag uint64, data []byte) (*op, error) {
 	o, refusal := s.newOp(sendOp, role, data)
-	o.entry.Space, o.entry.Tag, o.sync = space, tag, sync
+	o.entry.Space, o.entry.Tag, o.mode = space, tag, sendPlain
 	o.status = Status{From: s.p, Tag: tag, Len: len(data), Size: len(data)}
+	return o, refusal
+}
+
+func (s *sender) submit(o *op, refusal error) *op {
 	switch {
 	case refusal != nil:
 		s.finish(o, refusal)
@@ -112,7 +126,7 @@ func (s *sender) sendQueued() {
 
 // start sends or announces a message, and reports whether it could.
 func (s *sender) start(o *op) bool {
-	small := !o.sync && len(o.buf) <= s.p.paths.EagerLimit
+	small := o.mode != sendSync && o.mode != sendCopy && len(o.buf) <= s.p.paths.EagerLimit
 	switch {
 	case s.p.paths.Primary == nil:
 	case small && s.credit.CanSend(credit.Cost(len(o.buf))):
@@ -191,8 +205,10 @@ func (s *sender) abandon(cause error) {
 			a.end(false, cause)
 		}
 	}
-	for o := s.queued.front(); o != nil; o = s.queued.front() {
-		s.finish(o, cause)
+	for _, q := range []*opQueue{&s.queued, &s.corked} {
+		for o := q.front(); o != nil; o = q.front() {
+			s.finish(o, cause)
+		}
 	}
 }
 

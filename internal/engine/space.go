@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
 )
@@ -62,4 +65,10 @@ func (e *Endpoint) CloseSpace(id uint64) {
 		}
 	}
 	e.flush()
+}
+
+// SpaceID names a space of one kind.
+func SpaceID(name string, kind uint64) uint64 {
+	sum := sha256.Sum256([]byte(name))
+	return binary.LittleEndian.Uint64(sum[:])&^SpaceKindMask | kind
 }

@@ -121,7 +121,7 @@ func (e *Endpoint) runJob(j schedule.Job) {
 func (e *Endpoint) help(o *op) bool {
 	p := o.peer
 	if f, fetching := o.owner.(*fetch); fetching {
-		p = f.message.from
+		p = f.peer
 	}
 	if j := e.loop.Jobs.At(0); o.owner == nil || j.Waits || j.Task != &p.task {
 		e.workers.dispatch()

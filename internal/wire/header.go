@@ -97,6 +97,10 @@ const (
 	Declined = 2 // its space is not open
 )
 
+// Unasked is the flag on an Announce whose bytes need not wait for a receive, and follow it unless it
+// has keys. On their Chunks and ChunkAcks, it says that A is the sender's transfer, and Seq the Announce's.
+const Unasked = 1
+
 // Writing is the flag on a frame about a lease for writing, rather than reading.
 const Writing = 1
 
