@@ -53,6 +53,7 @@ type Conn struct {
 
 	health        health
 	retiring      bool
+	keptAlive     bool          // by the medium
 	deadline      time.Duration // for the stage that it is in, or for retiring
 	establishedAt time.Duration
 	carried       Seq // follows the last sequenced frame sent on it
@@ -187,6 +188,16 @@ func (c *Conn) keepalive() {
 	if !c.Blocked {
 		c.Post(wire.Header{Kind: wire.Keepalive}, nil)
 	}
+}
+
+// delegateKeepalives leaves them to the medium if they are rare enough for its clock, and
+// reports whether it has.
+func (c *Conn) delegateKeepalives(period time.Duration) bool {
+	if medium, ok := c.Driver.(provider.KeepAliver); ok && !c.keptAlive && period >= leastDelegated {
+		c.keptAlive = medium.KeepAlive(period)
+		c.Post(wire.Header{Kind: wire.Crowded, A: uint64(period)}, nil)
+	}
+	return c.keptAlive && period >= leastDelegated
 }
 
 // hasLocalRail reports whether our end still exists. A well-known address is left to

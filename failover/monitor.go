@@ -17,6 +17,9 @@ const (
 
 	// idlePerPeer slows the heartbeats of an endpoint with many idle peers.
 	idlePerPeer = 250 * time.Millisecond
+
+	// Heartbeats this far apart are left to a medium that can make them.
+	leastDelegated = 2 * time.Second
 )
 
 var (
@@ -34,6 +37,7 @@ type monitor struct {
 	frames, chunks stall
 
 	heartbeatAt       time.Duration
+	askedPeriod       time.Duration // by the peer, between idle heartbeats
 	framesAtHeartbeat Seq
 	answeredAt        time.Duration // when a ping last came back, or there was nothing to wait for
 	probeAt           time.Duration // when to see whether the keepalives got through; zero once seen
@@ -89,12 +93,16 @@ func (m *monitor) tick() {
 
 // nextHeartbeat is the same for all of an endpoint's peers, so that it wakes once for them.
 func (m *monitor) nextHeartbeat(idle bool) time.Duration {
+	period := m.period(idle)
+	return (m.paths.task.Now()/period + 1) * period
+}
+
+func (m *monitor) period(idle bool) time.Duration {
 	host, period := m.paths.host, time.Second
 	if idle {
-		period = max(period, idlePerPeer*time.Duration(host.Peers))
+		period = max(period, idlePerPeer*time.Duration(host.Peers), m.askedPeriod)
 	}
-	period = min(period, host.PeerTimeout/8)
-	return (m.paths.task.Now()/period + 1) * period
+	return min(period, host.PeerTimeout/8)
 }
 
 // watchIdle sends keepalives, which only the far kernel need answer, and reports whether
@@ -108,10 +116,13 @@ func (m *monitor) watchIdle(heartbeat bool) (stuck bool) {
 	switch {
 	case heartbeat:
 		for _, c := range s.Conns {
-			c.stuck() // so that the next answer is about the keepalive alone
+			wasStuck := c.stuck() // so that the next answer is about the keepalive alone
+			if c.delegateKeepalives(m.period(true)) && !wasStuck {
+				continue
+			}
 			c.keepalive()
+			m.probeAt = now + min(keepaliveEvery, (m.heartbeatAt-now)/2)
 		}
-		m.probeAt = now + min(keepaliveEvery, (m.heartbeatAt-now)/2)
 	case m.probeAt != 0 && now >= m.probeAt:
 		m.probeAt = 0
 		return slices.ContainsFunc(s.Conns, (*Conn).stuck)

@@ -98,6 +98,8 @@ func (s *Paths) OnFrame(c *Conn, h *wire.Header) error {
 	case wire.Retire:
 		c.retiring = true
 		s.Fail(c, errRetired)
+	case wire.Crowded:
+		s.monitor.askedPeriod = time.Duration(h.A)
 	case wire.Flows:
 		c.onFlows(h)
 	case wire.Stalled:

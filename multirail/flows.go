@@ -11,7 +11,7 @@ const (
 
 	// Twice the flows are worth having if they raise the rate by more than noise does. Half
 	// are enough if they lose less than that, with a margin so that the count does not swing.
-	worthDoubling, worthHalving = 1.3, 0.88
+	worthDoubling, worthHalving = 1.15, 0.95
 
 	// Trials that change nothing come ever more rarely, since each can cost half of the rate.
 	firstPause, longestPause = 250 * time.Millisecond, 16 * time.Second

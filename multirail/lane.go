@@ -35,6 +35,10 @@ type Lane struct {
 	// RTT is the path's round trip when it is idle.
 	RTT time.Duration
 
+	// Flow says that no ping or small frame waits behind its chunks. So they can be longer,
+	// and enough can be in flight to cover the round trips that mend a loss.
+	Flow bool
+
 	// Blocked says that the path can take nothing just now.
 	Blocked bool
 
@@ -91,7 +95,7 @@ func (l *Lane) Acked(now time.Duration, n int) {
 
 // Sibling returns a lane for another flow on the same path, which starts from this one's rate.
 func (l *Lane) Sibling() Lane {
-	return Lane{seconds: chunkTime.Seconds(), bytes: l.rate() * chunkTime.Seconds(), measuredAt: l.measuredAt}
+	return Lane{Flow: true, seconds: chunkTime.Seconds(), bytes: l.rate() * chunkTime.Seconds(), measuredAt: l.measuredAt}
 }
 
 // Slow makes the lane start from the smallest chunks, as it has just failed.
@@ -100,7 +104,11 @@ func (l *Lane) Slow() {
 }
 
 func (l *Lane) hasRoom() bool {
-	window := l.rate() * (2*l.RTT + queueTime).Seconds()
+	trips := 2 * l.RTT
+	if l.Flow {
+		trips *= 3
+	}
+	window := l.rate() * (trips + queueTime).Seconds()
 	if float64(l.inFlight) >= min(max(window, 2*MinChunk, float64(l.leastWindow)), maxInFlight) {
 		l.filledAt = l.inFlight
 		return false
@@ -108,7 +116,13 @@ func (l *Lane) hasRoom() bool {
 	return !l.Blocked
 }
 
-func (l *Lane) chunk() int { return max(MinChunk, int(l.rate()*chunkTime.Seconds())) }
+func (l *Lane) chunk() int {
+	size := int(l.rate() * chunkTime.Seconds())
+	if l.Flow {
+		size *= 4
+	}
+	return max(MinChunk, size)
+}
 
 // finish is how many seconds from now n more bytes would be acknowledged.
 func (l *Lane) finish(n int) float64 { return l.RTT.Seconds() + float64(l.inFlight+n)/l.rate() }

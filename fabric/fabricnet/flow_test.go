@@ -16,7 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/fabric/fabrictest"
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/testutil/lab"
+	"github.com/weft-fabric/weft/providers/tcp"
 )
 
 // tight leaves each peer only its floor of unmatched messages, so that sends wait.
@@ -127,49 +130,92 @@ func TestThousandsOfStreamsAtOnce(t *testing.T) {
 }
 
 func TestALargeWriteGoesStraightToAWaitingReader(t *testing.T) {
-	betweenEndpoints(t, func(t *testing.T, r rig) {
-		a, b := r.pair()
-		data, got := noise(mib), make([]byte, mib)
-		reading := start(b.Read, got)
-		lab.Await(t, "a waiting reader", func() bool { return len(b.reader.semaphore) == 1 })
-		write(t, a, data)
-		require.Equal(t, outcome{n: mib}, <-reading, "one Read takes it all, which is more than a window")
-		assert.True(t, bytes.Equal(data, got))
+	a, b := newRig(t, onShm).pair()
+	data, got := noise(mib), make([]byte, mib)
+	reading := start(b.Read, got)
+	awaitCredit(t, a, waitingCredit)
+	write(t, a, data)
+	require.Equal(t, outcome{n: mib}, <-reading, "one Read takes it all, which is more than the first window")
+	assert.True(t, bytes.Equal(data, got))
+}
+
+func awaitCredit(t *testing.T, c *Conn, want int) {
+	lab.Await(t, "credit", func() bool {
+		c.writer.controlMu.Lock()
+		defer c.writer.controlMu.Unlock()
+		return c.writer.credit == want
 	})
 }
 
-// The reader here promises room and then does not come for the bytes, so the
-// deadline finds them in the middle of a send.
+// Only the writer's frames get through, so nothing can be asked of the reader.
+func TestAWriteToAWaitingReaderNeedsNoAnswer(t *testing.T) {
+	for _, size := range []int{1, 100 * kib, 500 * kib} {
+		faulty := fabrictest.NewFaulty(tcp.Provider{Interface: "lo"})
+		a, b := newRig(t, fabric.Config{Providers: []provider.Provider{faulty}}).pair()
+		data, got := noise(size), make([]byte, size)
+		reading := start(func(p []byte) (int, error) { return io.ReadFull(b, p) }, got)
+		awaitCredit(t, a, waitingCredit)
+		device := a.Peer().Paths()[0].Device
+		faulty.Inject(fabrictest.SilenceBackward, device)
+		writing := start(a.Write, data)
+		require.NoError(t, (<-reading).err)
+		assert.True(t, bytes.Equal(data, got))
+		assert.Equal(t, 1, faulty.Fired())
+		faulty.Mend(device)
+		require.NoError(t, (<-writing).err)
+	}
+}
+
+func TestSmallWritesJoinIntoLargeMessagesOnceTheWriterIsAhead(t *testing.T) {
+	a, b := newRig(t, fabric.Config{Provider: "tcp"}).pair()
+	const writes, size = 1024, 16 * kib
+	data := noise(writes * size)
+	writing := start(func(p []byte) (int, error) {
+		for piece := range slices.Chunk(p, size) {
+			if _, err := a.Write(piece); err != nil {
+				return 0, err
+			}
+		}
+		return 0, a.Close()
+	}, data)
+	lab.Await(t, "a full window", func() bool { return unread(b) == firstCredit })
+	expect(t, b, data)
+	expectEOF(t, b)
+	require.NoError(t, (<-writing).err)
+	assert.Less(t, a.writer.next, writes, "messages")
+	require.NoError(t, b.Close())
+	assert.Zero(t, b.session.mux.growth.Load())
+}
+
+// With no budget to stage it, and a reader that does not come for it, the deadline finds the
+// message in the middle of a send.
 func TestAWriteThatTimesOutInMidSendDeliversWhatItCounted(t *testing.T) {
-	betweenEndpoints(t, func(t *testing.T, r rig) {
-		a, b := r.pair()
-		data := noise(2 * mib)
-		buf := bytes.Clone(data)
-		b.reader.lock(t.Context())
-		writing := start(a.Write, buf)
-		require.Zero(t, b.reader.receive(t.Context(), make([]byte, mib)))
-		_, err := b.session.streams.Probe(t.Context(), b.reader.match)
-		require.NoError(t, err)
+	a, b := newRig(t, tight("shm")).pair()
+	data := noise(2 * mib)
+	buf := bytes.Clone(data)
+	b.reader.lock(t.Context())
+	writing := start(a.Write, buf)
+	_, err := b.session.streams.Probe(t.Context(), b.reader.match)
+	require.NoError(t, err)
 
-		require.NoError(t, a.SetWriteDeadline(time.Now()))
-		written := <-writing
-		assertTimeout(t, written.err)
-		require.Equal(t, mib, written.n)
-		clear(buf)
-		require.NoError(t, a.Close())
+	require.NoError(t, a.SetWriteDeadline(time.Now()))
+	written := <-writing
+	assertTimeout(t, written.err)
+	require.Equal(t, firstCredit, written.n)
+	clear(buf)
+	require.NoError(t, a.Close())
 
-		b.reader.unlock()
-		got, err := io.ReadAll(b)
-		require.NoError(t, err)
-		assert.True(t, bytes.Equal(data[:mib], got))
-	})
+	b.reader.unlock()
+	got, err := io.ReadAll(b)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(data[:firstCredit], got))
 }
 
 // A cancelled fetch starts again from nothing. Counting the bytes shows that, even
 // on a machine where some Read would get through in the end.
 func TestReadsWithShortDeadlinesGetThroughALargeWrite(t *testing.T) {
 	a, b := newRig(t, fabric.Config{Provider: "tcp"}).pair()
-	data, buf := noise(4*maxBulk), make([]byte, maxBulk)
+	data, buf := noise(4*maxMessage), make([]byte, maxMessage)
 	start(a.Write, data)
 	timeouts := 0
 	for rest, giveUp := data, never(); len(rest) > 0; {
@@ -194,7 +240,7 @@ func TestCountsStayTrueUnderRandomDeadlines(t *testing.T) {
 	if testing.Short() {
 		data = data[:8*mib]
 	}
-	sizes := []int{1, 1000, maxData, maxData + 1, minRoom, minBulk, mib, maxBulk + 1}
+	sizes := []int{1, 1000, maxData, maxData + 1, maxAppend, minLent, mib, maxMessage + 1}
 	for name, config := range map[string]fabric.Config{
 		"shm": onShm, "tcp": {Provider: "tcp"}, "tight shm": tight("shm"), "tight tcp": tight("tcp"),
 		"shm without direct copies": {Provider: "shm", ShmDisableCMA: true},

@@ -22,9 +22,9 @@ func FuzzTag(f *testing.F) {
 // FuzzStream sends any messages to a stream that echoes. It holds no more than its
 // window, another stream carries on, and no message is left waiting.
 func FuzzStream(f *testing.F) {
-	f.Add([]byte{byte(kindData), 0, 2, byte(kindOffer), 0, 0, byte(kindBulk), 0, 4, byte(kindEnd), 0, 0})
-	f.Add([]byte{byte(kindLargeGrant), 4, 0, byte(kindRoom), 5, 0, byte(kindStop), 2, 1})
-	zeros := make([]byte, minRoom+1)
+	f.Add([]byte{byte(kindData), 0, 2, byte(kindData), 0, 5, byte(kindEnd), 0, 0})
+	f.Add([]byte{byte(kindGrant), 4, 0, byte(kindStop), 2, 1})
+	zeros := make([]byte, maxAppend+1)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		fuzztest.LimitAllocation(t, 32<<20)
 		r := newRig(t, onShm)
@@ -33,19 +33,19 @@ func FuzzStream(f *testing.F) {
 		echoed := make(chan struct{})
 		go func() {
 			defer close(echoed)
-			_, _ = io.CopyBuffer(victim, victim, make([]byte, minRoom))
+			_, _ = io.CopyBuffer(victim, victim, make([]byte, maxAppend))
 		}()
 		s := fuzztest.Script(input[:min(len(input), 120)])
 		for i := 0; len(s) > 0; i++ {
-			k, argument := kind(s.Below(16)), fuzztest.Pick(&s, i, i-1, 0, 1, grantStep, minRoom, argumentMask)
-			faulty.post(k, argument, zeros[:fuzztest.Pick(&s, 0, 1, maxData, maxData+1, minRoom, minRoom+1)])
+			k, argument := kind(s.Below(16)), fuzztest.Pick(&s, i, i-1, 0, 1, grantStep, maxAppend, argumentMask)
+			faulty.post(k, argument, zeros[:fuzztest.Pick(&s, 0, 1, maxData, maxData+1, maxAppend, maxAppend+1)])
 		}
 		write(t, good, []byte("well"))
 		expect(t, goodEnd, []byte("well"))
 		r.awaitNoMessages()
 		require.NoError(t, victim.SetDeadline(time.Now()))
 		<-echoed
-		require.LessOrEqual(t, unread(victim), firstCredit)
+		require.LessOrEqual(t, unread(victim), waitingCredit)
 		faulty.Close()
 		victim.Close()
 		r.awaitNoMessages()
@@ -55,8 +55,8 @@ func FuzzStream(f *testing.F) {
 // FuzzDial sends any request for a stream. Only a sound one makes a stream, and any
 // other gets a refusal that can be put in words.
 func FuzzDial(f *testing.F) {
-	f.Add(uint64(3), []byte("\x01"+service))
-	f.Add(uint64(fabric.AnyTag), []byte("\x02"))
+	f.Add(uint64(3), []byte("\x02"+service))
+	f.Add(uint64(fabric.AnyTag), []byte("\x03"))
 	f.Fuzz(func(t *testing.T, tag uint64, request []byte) {
 		fuzztest.LimitAllocation(t, 32<<20)
 		r := newRig(t, onShm)
@@ -70,7 +70,7 @@ func FuzzDial(f *testing.F) {
 
 		id, k, why := parseTag(answer.Tag)
 		require.Equal(t, streamID(tag).otherEnd(), id)
-		if id.dialed() && string(request) == "\x01"+service {
+		if id.dialed() && string(request) == "\x02"+service {
 			require.Equal(t, kindAccepted, k)
 			return
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
@@ -31,13 +30,13 @@ var oblige = lab.NewTask("oblige", func(_ context.Context, r *lab.Rank, _ lab.No
 
 // The fabric finishes a cancelled receive that a later message has overtaken. One
 // on another stream must not count, or a stalled transfer would outlast any deadline.
+// The tight budget keeps the transfer from starting before the Read.
 func TestAPeerThatStopsInMidTransferHoldsUpNoDeadlineAndNoClose(t *testing.T) {
-	process, dial := serving(t, open(t, fabric.Config{Provider: "tcp"}), "tcp", func(p *lab.Process) { oblige.Run(p, lab.None{}) })
+	process, dial := serving(t, open(t, tight("tcp")), "tcp", func(p *lab.Process) { oblige.Run(p, lab.None{}) })
 	large, small, buf := dial().(*Conn), dial().(*Conn), make([]byte, mib)
 	awaitMessage := func(c *Conn) { lab.Await(t, "a message", func() bool { return messageWaits(c) }) }
 	large.reader.lock(t.Context())
-	write(t, large, []byte{20})
-	require.Zero(t, large.reader.receive(t.Context(), buf), "the offer")
+	write(t, large, []byte{18})
 	awaitMessage(large)
 	write(t, small, []byte{0})
 	awaitMessage(small)

@@ -33,20 +33,14 @@ func TestAFaultyPeerBreaksOnlyItsStream(t *testing.T) {
 		"a gap":                    {{kindData, 1, 1}},
 		"an oversized piece":       {{kindData, 0, mib}},
 		"too many pieces":          pastTheWindow,
-		"bulk without an offer":    {{kindBulk, 0, 1}},
-		"bulk after a refusal":     {{kindOffer, 0, 0}, {kindBulk, 1, mib}},
 		"a second answer":          {{kindAccepted, 0, 0}},
 		"an unknown kind":          {{7, 0, 0}},
 		"unknown feedback":         {{15, 0, 0}},
-		"credit beyond the window": {{kindGrant, 1, 0}},
-		"room that was not asked":  {{kindRoom, mib, 0}},
+		"credit beyond the window": {{kindGrant, 2 * maxCredit, 0}},
 		"feedback with a body":     {{kindStop, 0, mib}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			faulty, victim := r.pair()
-			if name == "bulk after a refusal" {
-				faulty.session.forget(faulty) // lest the answer break this end first
-			}
 			for _, f := range frames {
 				f.sendFrom(faulty)
 			}
@@ -63,7 +57,7 @@ func TestAFaultyPeerBreaksOnlyItsStream(t *testing.T) {
 	r.awaitNoMessages()
 }
 
-func TestAPeerThatAsksWithoutListeningQueuesLittle(t *testing.T) {
+func TestAPeerThatTakesNoGrantsQueuesLittle(t *testing.T) {
 	r := newRig(t, tight("shm"))
 	// The client has no session, and so receives nothing.
 	peer, err := r.client.Connect(t.Context(), r.server.Addr())
@@ -71,14 +65,22 @@ func TestAPeerThatAsksWithoutListeningQueuesLittle(t *testing.T) {
 	const id streamID = 1
 	s := spacesOf(r.client)
 	post(s.hellos, peer, 0, nil)
-	post(s.opens, peer, fabric.Tag(id), []byte("\x01test"))
+	post(s.opens, peer, fabric.Tag(id), []byte("\x02test"))
 	victim, err := r.listener.Accept()
 	require.NoError(t, err)
-
-	for i := range 3000 {
-		post(s.streams, peer, id.tag(kindOffer, i), nil)
+	for victim.(*Conn).Peer().Stats().CreditStalls < 2 { // so that no grant can leave
+		victim.(*Conn).post(kindStop, 0, nil)
 	}
-	assert.ErrorContains(t, (<-start(victim.Read, make([]byte, 1))).err, "does not receive what it asks for")
+
+	reading := start(func([]byte) (int, error) {
+		_, err := io.Copy(io.Discard, victim)
+		return 0, err
+	}, nil)
+	data := make([]byte, grantStep)
+	for i := 0; len(reading) == 0; i++ {
+		require.NoError(t, s.streams.Send(t.Context(), peer, id.tag(kindData, i), data))
+	}
+	assert.ErrorContains(t, (<-reading).err, "does not receive what it asks for")
 	r.client.Close() // first, so that the server need not linger
 }
 
@@ -93,7 +95,7 @@ func TestAStreamThatBrokeDoesNotEndCleanly(t *testing.T) {
 func TestARepeatedMessageIsDropped(t *testing.T) {
 	a, b := newRig(t, onShm).pair()
 	write(t, a, []byte("once"))
-	frame{kindBulk, 0, mib}.sendFrom(a)
+	frame{kindData, 0, mib}.sendFrom(a)
 	write(t, a, []byte(" only"))
 	expect(t, b, []byte("once only"))
 }
@@ -104,9 +106,9 @@ func TestRandomMessagesCrashNothingAndLeaveNothing(t *testing.T) {
 	pick := func(from ...int) int { return from[random.IntN(len(from))] }
 	for range 200 {
 		faulty, victim := r.pair()
-		go func() { _, _ = io.CopyBuffer(victim, victim, make([]byte, minRoom)) }()
+		go func() { _, _ = io.CopyBuffer(victim, victim, make([]byte, maxAppend)) }()
 		for i := range 6 {
-			frame{kind(pick(2, 3, 4, random.IntN(16))), pick(i, i, 0, argumentMask), pick(0, 0, 1, maxData+1, minRoom+1)}.sendFrom(faulty)
+			frame{kind(pick(2, 3, 4, random.IntN(16))), pick(i, i, 0, argumentMask), pick(0, 0, 1, maxData+1, maxAppend+1)}.sendFrom(faulty)
 		}
 		post(faulty.session.streams, faulty.Peer(), fabric.Tag(random.Uint64()), nil)
 		defer victim.Close()
@@ -128,10 +130,10 @@ func TestFaultyDialsAreRefused(t *testing.T) {
 		want    string
 	}{
 		"empty":           {3, nil, "could not understand"},
-		"the wrong side":  {4, []byte("\x01test"), "could not understand"},
-		"an id in use":    {b.id, []byte("\x01test"), "could not understand"},
+		"the wrong side":  {4, []byte("\x02test"), "could not understand"},
+		"an id in use":    {b.id, []byte("\x02test"), "could not understand"},
 		"a long name":     {5, bytes.Repeat([]byte{version}, mib), "nobody listens"},
-		"a later version": {7, []byte("\x02test"), "has version 1 of streams"},
+		"a later version": {7, []byte("\x03test"), "has version 2 of streams"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			answer := s.streams.PostRecv(match(s.peer, test.id.otherEnd().tag(kindRefused, 0)), nil)

@@ -12,8 +12,8 @@ import (
 	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
-// maxPendingControl is far more messages than a correct writer can leave unreceived.
-const maxPendingControl = 64
+// maxPendingGrants is more than a correct writer can leave unreceived.
+const maxPendingGrants = maxCredit / grantStep
 
 // A reader is the receiving half of a stream. Read itself waits in the fabric, for this
 // stream's messages alone. The session's drain goroutine receives those that come while
@@ -28,12 +28,12 @@ type reader struct {
 	// with match, and the fields below.
 	semaphore chan struct{}
 
-	unread         buffer
-	end            error // what follows the unread bytes, once that is known
-	next           int   // the number of the message to come
-	window         receiveWindow
-	pendingControl []fabric.Request
-	stopped        bool
+	unread        buffer
+	end           error // what follows the unread bytes, once that is known
+	next          int   // the number of the message to come
+	window        receiveWindow
+	pendingGrants []engine.Request
+	stopped       bool
 }
 
 func (r *reader) init(c *Conn) {
@@ -163,20 +163,15 @@ func (r *reader) onMessage(tag fabric.Tag, size int) bool {
 	return false
 }
 
+// sendCredit does not wait. The grant travels with the next request, if one follows.
 func (r *reader) sendCredit() {
-	if n := r.window.grant(); n > 0 && r.end == nil {
-		r.sendControl(kindGrant, n)
-	}
-}
-
-// sendControl sends to the other end's writer, without waiting.
-func (r *reader) sendControl(k kind, argument int) {
-	request, pending := r.conn.post(k, argument, nil)
-	if !pending {
+	n := r.window.grant()
+	if n == 0 || r.end != nil {
 		return
 	}
-	r.pendingControl = append(slices.DeleteFunc(r.pendingControl, fabric.Request.Done), request)
-	if len(r.pendingControl) > maxPendingControl {
+	request := r.conn.session.inner().PostHeld(engine.Expendable, streamsSpace, uint64(r.conn.id.otherEnd().tag(kindGrant, n)))
+	r.pendingGrants = slices.DeleteFunc(append(r.pendingGrants, request), engine.Request.Release)
+	if len(r.pendingGrants) > maxPendingGrants {
 		r.conn.abort(protocolError("does not receive what it asks for"))
 	}
 }
@@ -211,5 +206,5 @@ func (r *reader) close(cause error) {
 		r.conn.post(kindStop, 0, nil)
 	}
 	r.window.close()
-	r.stopped, r.unread, r.pendingControl = true, buffer{}, nil
+	r.stopped, r.unread, r.pendingGrants = true, buffer{}, nil
 }

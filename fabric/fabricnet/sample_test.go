@@ -7,9 +7,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
-// Version 1 of streams, as a program that was built apart would speak it. It never changes.
+// Version 2 of streams, as a program that was built apart would speak it. It never changes.
 func TestSampleConversation(t *testing.T) {
 	ctx, r := t.Context(), newRig(t, onShm)
 	peer, err := r.client.Connect(ctx, r.server.Addr())
@@ -25,25 +26,27 @@ func TestSampleConversation(t *testing.T) {
 		require.Equal(t, body, string(buf[:status.Len]))
 	}
 	say("hellos", 0, "")
-	say("opens", 5, "\x01other")
+	say("opens", 5, "\x02other")
 	handleControl(0x4_1000_0001, "") // refused: nobody listens
-	say("opens", 5, "\x02test")
-	handleControl(0x4_1000_0101, "") // refused: this is version 1
-	say("opens", 7, "\x01test")
+	say("opens", 5, "\x03test")
+	handleControl(0x4_1000_0102, "") // refused: this is version 2
+	say("opens", 7, "\x02test")
 	handleControl(0x6_0000_0000, "") // accepted
 	c, err := r.listener.Accept()
 	require.NoError(t, err)
 
 	say("streams", 0x7_2000_0000, "ping") // piece 0
+	lab.Await(t, "the bytes", func() bool { return unread(c.(*Conn)) == 4 })
 	expect(t, c, []byte("ping"))
 	write(t, c, []byte("pong"))
 	handleControl(0x6_2000_0000, "pong")
-	say("streams", 0x7_3000_0001, "") // an offer
-	handleControl(0x6_a000_0000, "")  // no room
+	reading := start(c.Read, make([]byte, 1))
+	handleControl(0x6_803a_0000, "") // credit, since the reader waits
 	require.NoError(t, c.Close())
-	handleControl(0x6_5000_0001, "") // the end
-	handleControl(0x6_b000_0000, "") // stop
+	require.Error(t, (<-reading).err)
+	handleControl(0x6_3000_0001, "") // the end
+	handleControl(0x6_9000_0000, "") // stop
 
-	assert.Equal(t, []kind{4, 6, 8, 9}, []kind{kindBulk, kindReset, kindGrant, kindLargeGrant})
-	assert.Equal(t, []int{384 * kib, 16 * kib, 4 * mib}, []int{firstCredit, maxData, maxBulk})
+	assert.Equal(t, kind(4), kindReset)
+	assert.Equal(t, []int{384 * kib, 16 * mib, 4 * mib}, []int{firstCredit, maxCredit, maxMessage})
 }

@@ -8,31 +8,29 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/weft-fabric/weft/fabric"
 )
 
 // A Write that times out withdraws its message and sends a copy. That may queue
 // behind other streams' messages, which get through only if they are drained.
 func TestDrainingGoesOnAfterAMessageIsWithdrawn(t *testing.T) {
-	r := newRig(t, fabric.Config{Provider: "tcp"})
+	r := newRig(t, tight("tcp"))
 	other, otherEnd := r.pair()
-	data := noise(maxBulk)
+	data := noise(maxMessage)
 	a, b := withdrawInMidDrain(r, data)
 
-	write(t, other, data[:window]) // its offer needs the drain goroutine
+	write(t, other, data[:window]) // which, with no budget, needs the drain goroutine
 	expect(t, otherEnd, data[:window])
-	a.post(kindBulk, 1, data)
+	a.post(kindData, 1, data)
 	expect(t, b, data)
 }
 
-// withdrawInMidDrain returns a stream whose drain goroutine has lost the bulk that it was fetching.
+// withdrawInMidDrain returns a stream whose drain goroutine has lost the message that it was fetching.
 func withdrawInMidDrain(r rig, data []byte) (a, b *Conn) {
 	for giveUp := never(); time.Now().Before(giveUp); {
 		a, b = r.pair()
 		b.reader.lock(r.t.Context())
-		b.reader.next, b.reader.bulkRoom = 1, len(data)
-		sending := a.session.streams.PostSend(a.Peer(), b.id.tag(kindBulk, 1), data)
+		b.reader.next, b.reader.window.credit = 1, len(data)
+		sending := a.session.streams.PostSend(a.Peer(), b.id.tag(kindData, 1), data)
 		_, err := b.session.streams.Probe(r.t.Context(), b.reader.match)
 		require.NoError(r.t, err)
 		before := b.Peer().Stats().BytesReceived

@@ -224,3 +224,24 @@ func (s faultySink) Landed(head *provider.Head, size int) {
 }
 
 func (s faultySink) CopyDone(token uint64, err error) { s.sink.CopyDone(token, err) }
+
+// offloader returns the engine's Sink while that is listening, and runs jobs.
+func (s faultySink) offloader() (provider.Offloader, bool) {
+	offloader, ok := s.sink.(provider.Offloader)
+	return offloader, ok && s.live()
+}
+
+func (s faultySink) Offload(job provider.Job) bool {
+	offloader, ok := s.offloader()
+	return ok && offloader.Offload(job)
+}
+
+func (s faultySink) OffloadLent(job provider.Job, token uint64) bool {
+	offloader, ok := s.offloader()
+	return ok && offloader.OffloadLent(job, token)
+}
+
+func (s faultySink) OffloadLanding(job provider.Job, head *provider.Head) bool {
+	offloader, ok := s.offloader()
+	return ok && offloader.OffloadLanding(job, head)
+}

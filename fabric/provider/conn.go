@@ -1,5 +1,7 @@
 package provider
 
+import "time"
+
 // HeadSize leaves room for a four-byte length in half a cache line.
 const HeadSize = 28
 
@@ -118,4 +120,13 @@ type Prober interface {
 	// having been acknowledged since the last call. A peer that answers but has no
 	// room is not stuck.
 	Stuck() bool
+}
+
+// A KeepAliver is a [Prober] whose medium can probe an idle Conn with no help from either
+// process. That spares an endpoint with thousands of idle peers a wake-up for each.
+type KeepAliver interface {
+	// KeepAlive has the medium probe the Conn whenever it has been idle for about this long, and
+	// reports whether it will. From then on, Stuck is also true while those probes go unanswered.
+	// They never end the Conn within two minutes.
+	KeepAlive(idle time.Duration) bool
 }

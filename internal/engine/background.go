@@ -66,7 +66,7 @@ func (e *Endpoint) pollInBackground() bool {
 		if e.spinning || callerIsDue && !e.spin.sparse() {
 			break
 		}
-		thorough = callerIsDue || loop.Unfinished > 0 || !busy && loop.Now >= spinUntil
+		thorough = callerIsDue || loop.Unfinished > 0 || e.streaming() || !busy && loop.Now >= spinUntil
 		if thorough && e.arm() {
 			return true
 		}

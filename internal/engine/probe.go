@@ -29,7 +29,7 @@ func (e *Endpoint) Peek(s Selector) (Status, bool) {
 	pattern := s.pattern()
 	m := e.matcher.find(&pattern)
 	if m == nil {
-		e.poll(nil)
+		e.pollAndWork(nil)
 		m = e.matcher.find(&pattern)
 	}
 	if m == nil {

@@ -47,10 +47,15 @@ func (e *Endpoint) progress(thorough bool) (busy bool) {
 	return busy || len(loop.Dirty) > 0
 }
 
-// poll is one pass for a caller that does not wait. Its op may be nil.
-func (e *Endpoint) poll(o *op) {
+// poll is one pass for a caller that does not spin.
+func (e *Endpoint) poll() {
 	e.progress(false)
 	e.callerPolled = true
+}
+
+// pollAndWork is poll for a caller that does not wait either. Its op may be nil.
+func (e *Endpoint) pollAndWork(o *op) {
+	e.poll()
 	if e.loop.Jobs.Len() > 0 && (o == nil || !e.help(o)) {
 		e.yieldLock(false) // or a caller who polls in a loop could keep the only core from the workers
 	}

@@ -54,7 +54,7 @@ func (r Request) Done() bool {
 	defer e.unlock()
 	e.flush()
 	if r.pending() {
-		e.poll(r.op)
+		e.pollAndWork(r.op)
 	}
 	return !r.pending()
 }

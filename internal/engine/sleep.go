@@ -27,10 +27,10 @@ func (e *Endpoint) sleep(ctx context.Context, o *op) {
 	if len(o.wake) > 0 {
 		<-o.wake
 	}
-	if e.waking == batchingCallers-1 {
+	if e.waking == batchingCallers-1 && !e.streaming() {
 		e.flush()
 	}
-	if spun {
+	if spun && !e.streaming() {
 		e.spin.slept(e.loop.Now - start - (e.workers.busyFor - worked))
 	}
 }

@@ -29,7 +29,7 @@ type sparseSleep struct {
 // canSleepOnProviders reports whether a caller should, and prepares for it.
 func (e *Endpoint) canSleepOnProviders(ctx context.Context) bool {
 	s := &e.sparse
-	if !e.spin.sparse() || s.sleeper != nil || e.spinning || e.waking > 0 || e.loop.Unfinished > 0 || e.loop.Now-s.wokeAt > checkEvery {
+	if !e.spin.sparse() && !e.streaming() || s.sleeper != nil || e.spinning || e.waking > 0 || e.loop.Unfinished > 0 || e.loop.Now-s.wokeAt > checkEvery {
 		return false
 	}
 	if s.waiter == nil {
@@ -68,9 +68,8 @@ func (e *Endpoint) sleepOnProviders(o *op) {
 		e.yieldLock(false)
 	}
 	e.progress(true)
-	e.workers.dispatch()
 	s.wokeAt, s.expected, e.unattended = e.loop.Now, true, true
-	if !o.pending {
+	if !o.pending && !e.streaming() {
 		e.spin.slept(e.loop.Now - start)
 	}
 }

@@ -154,3 +154,22 @@ func (p *Peer) RoundTrip() (rtt time.Duration, lossless bool) {
 	}
 	return 0, false
 }
+
+// PostHeld sends an empty message with the next frames, or within a millisecond.
+func (p *Peer) PostHeld(role Role, space, tag uint64) Request {
+	p.e.lock()
+	defer p.e.unlock()
+	return p.out.post(role, space, tag, nil, false).request()
+}
+
+// Release discards the outcome of a request if it has ended, and reports whether it has. Unlike
+// Done, it sends nothing.
+func (r Request) Release() bool {
+	r.op.e.lock()
+	defer r.op.e.unlock()
+	if r.op.pending {
+		return false
+	}
+	r.op.free()
+	return true
+}

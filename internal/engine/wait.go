@@ -68,13 +68,18 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 		e.watchRing(o)
 	}
 	for o.pending {
-		if e.spin.sparse() {
+		switch {
+		case e.spinning || e.batching():
+		case e.streaming():
+			e.poll()
+		case e.spin.sparse():
 			e.tickEarly()
-		} else if !e.spinning && !e.batching() {
+		default:
 			e.pollFor(ctx, o)
 		}
 		switch {
 		case !o.pending || ctx.Err() != nil:
+		case e.loop.Jobs.Len() > 0 && e.help(o):
 		case e.canSleepOnProviders(ctx):
 			e.sleepOnProviders(o)
 		default:
@@ -90,7 +95,7 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 // batching reports whether a caller who is yet to run will flush.
 func (e *Endpoint) batching() bool { return e.waking >= batchingCallers }
 
-// pollFor spins until the op ends, or that stops being worth while.
+// pollFor spins until the op ends or there is a job, or until that stops being worth while.
 func (e *Endpoint) pollFor(ctx context.Context, o *op) {
 	loop := &e.loop
 	e.spinning = true
@@ -113,12 +118,8 @@ func (e *Endpoint) pollFor(ctx context.Context, o *op) {
 		if e.progress(false) {
 			idle = 0
 		}
-		if o.pending && loop.Jobs.Len() > 0 {
-			e.spinning = false
-			if helped := e.help(o); !helped || e.spinning || ctx.Err() != nil {
-				return
-			}
-			e.spinning, idle = true, 0
+		if loop.Jobs.Len() > 0 {
+			break
 		}
 		if !o.pending || e.passes%passesPerClock != 0 && yieldAfter > 0 {
 			continue

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -23,12 +24,13 @@ const (
 // One is started at a time, and it starts the next if there is still a queue. So their number
 // follows the cores that are free, and the jobs that are waiting for memory.
 type workers struct {
-	e        *Endpoint
-	count    int
-	idle     []chan struct{} // the latest last
-	starting bool            // one has been woken, and has yet to look at the queue
-	busyFor  time.Duration   // in all
-	ended    sync.WaitGroup
+	e              *Endpoint
+	count          int
+	idle           []chan struct{} // the latest last
+	starting       bool            // one has been woken, and has yet to look at the queue
+	busyFor        time.Duration   // in all
+	streamingUntil time.Duration
+	ended          sync.WaitGroup
 }
 
 // dispatch makes sure that a worker is on its way to any queued job.
@@ -64,6 +66,9 @@ func (w *workers) work() {
 		start := e.loop.Now
 		e.runJob(e.loop.Jobs.Pop())
 		w.busyFor += e.loop.Now - start
+		if e.waking > 0 && e.streaming() && e.loop.Jobs.Len() > 0 {
+			continue // the answers can share a system call with that caller's next post
+		}
 		e.flush()
 		if e.spinning {
 			return
@@ -109,12 +114,25 @@ func (e *Endpoint) runJob(j schedule.Job) {
 	if !e.armed {
 		e.lookInSoon()
 	}
+	yield := e.streaming()
 	e.mu.Unlock()
+	if yield {
+		runtime.Gosched() // or jobs in a row keep the program's goroutines from a processor for 10 ms
+	}
 	j.Work.Run()
 	e.lock()
 	e.loop.ReadClock()
+	if p := j.Task.Flusher.(*peerEvents); p.ring == nil {
+		if incoming, outgoing := p.transfers.Len(); incoming+outgoing > 1 {
+			e.workers.streamingUntil = e.loop.Now + checkEvery
+		}
+	}
 	e.loop.Finish(j)
 }
+
+// streaming reports whether transfers are following each other through the network. Its buffers
+// then hide the time that a wake-up takes, so a spin would only take a core from the copying.
+func (e *Endpoint) streaming() bool { return e.loop.Now < e.workers.streamingUntil }
 
 // help runs the next job if it is for the peer with which the op has a transfer, and reports
 // whether it did. Any other could keep its caller waiting for a stranger's memory.
@@ -129,8 +147,9 @@ func (e *Endpoint) help(o *op) bool {
 	}
 	e.callerPolled = true
 	e.runJob(e.loop.Jobs.Pop())
+	e.sparse.wokeAt = e.loop.Now
 	// With more to come, the answers can share a system call with the caller's next post.
-	if incoming, _ := p.transfers.Len(); incoming == 0 || e.spinning || e.armed {
+	if !e.streaming() || e.spinning || e.armed {
 		e.flush()
 	}
 	return true

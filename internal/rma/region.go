@@ -11,6 +11,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/container/slots"
@@ -45,6 +46,10 @@ type Region struct {
 
 	users int // accesses being served
 
+	inHeap     bool
+	resident   wire.Extent // the last that was found in memory, at residentAt
+	residentAt time.Duration
+
 	// OnIdle, if set, is called when the last of those ends.
 	OnIdle func()
 }
@@ -59,7 +64,7 @@ func NewRegion(buf []byte, rights Rights) (*Region, error) {
 	case !allowed.Read && (rights != RemoteWrite || !allowed.Write):
 		return nil, fmt.Errorf("%w: some of it is not mapped, or cannot be read", errs.ErrFault)
 	}
-	r := &Region{buf: buf, rights: rights}
+	r := &Region{buf: buf, rights: rights, inHeap: memory.Safe(buf)}
 	rand.Read(r.Key.Secret[:])
 	return r, nil
 }

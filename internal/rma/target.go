@@ -9,7 +9,6 @@ import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/errs"
-	"github.com/weft-fabric/weft/internal/sys/memory"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -26,6 +25,7 @@ type Target struct {
 	extents  []wire.Extent      // for its next Get or Put
 	serving  map[uint64]*served // those that need a transfer, by the initiator's id
 	segments int                // in those
+	paging   int                // inline accesses that wait for their pages
 	lent     map[*failover.Conn]map[leaseKey]provider.Key
 
 	closing       bool
@@ -99,14 +99,7 @@ func (t *Target) load(id uint64, key Key, r *wire.Reader) error {
 	if !r.Done() || x.Length > MaxInline {
 		return errBadRequest
 	}
-	switch region, data := t.admit(id, key, RemoteRead, x), t.s.host.Scratch()[:x.Length]; {
-	case region == nil:
-	case memory.Copy(data, region.part(x)):
-		t.answer(id, granted, 0, data)
-	default:
-		t.answer(id, faulted, 0, nil)
-	}
-	return nil
+	return t.access(&inlineAccess{id: id, needs: RemoteRead, extent: x}, key)
 }
 
 func (t *Target) store(id uint64, key Key, r *wire.Reader) error {
@@ -114,15 +107,7 @@ func (t *Target) store(id uint64, key Key, r *wire.Reader) error {
 	if !r.Done() {
 		return errBadRequest
 	}
-	x := wire.Extent{Offset: offset, Length: len(data)}
-	switch region := t.admit(id, key, RemoteWrite, x); {
-	case region == nil:
-	case memory.Copy(region.part(x), data):
-		t.answer(id, granted, 0, nil)
-	default:
-		t.answer(id, faulted, 0, nil)
-	}
-	return nil
+	return t.access(&inlineAccess{id: id, needs: RemoteWrite, extent: wire.Extent{Offset: offset, Length: len(data)}, data: data}, key)
 }
 
 func (t *Target) atomic(h *wire.Header, key Key, r *wire.Reader) error {
@@ -131,11 +116,7 @@ func (t *Target) atomic(h *wire.Header, key Key, r *wire.Reader) error {
 	if !r.Done() || op > CompareAndSwap {
 		return errBadRequest
 	}
-	if region := t.admit(h.A, key, RemoteAtomic, x); region != nil {
-		old, result := op.applyTo(region.part(x), operand, expected)
-		t.answer(h.A, result, old, nil)
-	}
-	return nil
+	return t.access(&inlineAccess{id: h.A, needs: RemoteAtomic, extent: x, atomic: Atomic{Op: op, Operand: operand, Expected: expected}}, key)
 }
 
 func (t *Target) get(id uint64, key Key, r *wire.Reader) error {

@@ -42,6 +42,7 @@ const (
 	Retire                    // this connection is redundant: close it
 	Stalled                   // the sender gives up, since only its small frames arrive
 	Flows                     // A: how many flows this connection's dialler should give it
+	Crowded                   // A: the sender has many peers, so asks for idle heartbeats this many nanoseconds apart
 )
 
 // Sequenced frames, which take effect once and in order whichever connection they take.

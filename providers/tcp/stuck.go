@@ -1,11 +1,26 @@
 package tcp
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
 
 // Stuck implements [provider.Prober].
 func (c *conn) Stuck() bool {
 	info, err := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 	return err == nil && c.progress.stuck(info)
+}
+
+// KeepAlive implements [provider.KeepAliver].
+func (c *conn) KeepAlive(idle time.Duration) bool {
+	const mostProbes = 127
+	return errors.Join(
+		unix.SetsockoptInt(c.fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, int(idle/time.Second)),
+		unix.SetsockoptInt(c.fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 1),
+		unix.SetsockoptInt(c.fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, mostProbes),
+		unix.SetsockoptInt(c.fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)) == nil
 }
 
 // A progress is what the kernel has said of a connection. Fields that it lacks read as zero.
@@ -18,8 +33,10 @@ func (p *progress) stuck(info *unix.TCPInfo) bool {
 	moved := info.Bytes_acked != p.acked
 	p.acked, p.seesWindow = info.Bytes_acked, p.seesWindow || info.Snd_wnd != 0
 	switch {
-	case moved || info.Unacked == 0 && info.Notsent_bytes == 0:
+	case moved:
 		return false
+	case info.Unacked == 0 && info.Notsent_bytes == 0:
+		return info.Probes > 1 // keepalives; the latest may be on its way
 	case info.Unacked == 0 && info.Snd_wnd < max(info.Snd_mss, 1):
 		// The peer is not reading. Its kernel answers probes, but at most two a second.
 		return info.Probes > 2

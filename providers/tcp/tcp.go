@@ -120,7 +120,10 @@ func (pt *port) RailAt(at netip.AddrPort) provider.Rail {
 
 func (pt *port) Poll(thorough bool) (busy bool) {
 	for _, c := range pt.active {
-		if received := !c.landing && c.read(); received {
+		if thorough || pt.waiting > 0 {
+			break // epoll is about to say which to read
+		}
+		if received := c.read(); received {
 			c.lastBusy, busy = pt.epoch, true
 		}
 	}

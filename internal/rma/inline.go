@@ -1,0 +1,89 @@
+package rma
+
+import (
+	"bytes"
+
+	"github.com/weft-fabric/weft/internal/schedule"
+	"github.com/weft-fabric/weft/internal/sys/memory"
+	"github.com/weft-fabric/weft/internal/wire"
+)
+
+// An inlineAccess is a peer's read, write or atomic whose bytes fit in one frame.
+type inlineAccess struct {
+	id     uint64
+	needs  Rights
+	extent wire.Extent
+	data   []byte // of a write
+	atomic Atomic
+}
+
+// access makes one, now unless its pages are slow to come.
+func (t *Target) access(a *inlineAccess, key Key) error {
+	switch region := t.admit(a.id, key, a.needs, a.extent); {
+	case region == nil:
+	case region.inHeap || t.isResident(region, a.extent):
+		t.apply(a, region)
+	case t.paging == MaxRequests:
+		return errBadRequest
+	default:
+		j := &pageIn{t, *a, region, key}
+		j.access.data = bytes.Clone(a.data)
+		t.paging++
+		region.users++
+		t.s.task.Offload(schedule.Job{Work: j, Waits: true})
+	}
+	return nil
+}
+
+// isResident asks the kernel, unless it has just done so for the same bytes. That takes
+// longer than an atomic on shm does.
+func (t *Target) isResident(r *Region, x wire.Extent) bool {
+	now := t.s.task.Now()
+	if x.Length == 0 || x == r.resident && now-r.residentAt < schedule.Tick {
+		return true
+	}
+	resident := memory.Resident(r.part(x))
+	if resident {
+		r.resident, r.residentAt = x, now
+	}
+	return resident
+}
+
+func (t *Target) apply(a *inlineAccess, region *Region) {
+	part, result := region.part(a.extent), faulted
+	var old uint64
+	var loaded []byte
+	switch a.needs {
+	case RemoteAtomic:
+		old, result = a.atomic.Op.applyTo(part, a.atomic.Operand, a.atomic.Expected)
+	case RemoteWrite:
+		if memory.Copy(part, a.data) {
+			result = granted
+		}
+	default:
+		if data := t.s.host.Scratch()[:len(part)]; memory.Copy(data, part) {
+			result, loaded = granted, data
+		}
+	}
+	t.answer(a.id, result, old, loaded)
+}
+
+// pageIn is the job that an inlineAccess waits for.
+type pageIn struct {
+	target *Target
+	access inlineAccess
+	region *Region
+	key    Key
+}
+
+// Run only reads, since others may be using the bytes. A fault is left for apply to find.
+func (j *pageIn) Run() { memory.PageIn(j.region.part(j.access.extent), false) }
+
+func (j *pageIn) Done() {
+	t, a := j.target, &j.access
+	t.paging--
+	if !t.closing && t.admit(a.id, j.key, a.needs, a.extent) != nil {
+		t.apply(a, j.region)
+	}
+	j.region.release()
+}
