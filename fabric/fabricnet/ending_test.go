@@ -68,7 +68,7 @@ func TestAPeersDeathEndsEveryStreamWithAnError(t *testing.T) {
 			process, dial := echoing(t, open(t, fabric.Config{Provider: provider}), provider)
 			idle, jammed, partlyRead := dial(), dial(), dial()
 			reading := blocked(t, idle.Read, make([]byte, 1))
-			writing := blocked(t, jammed.Write, make([]byte, 4*mib))
+			writing := blocked(t, jammed.Write, make([]byte, 4*maxCredit))
 			write(t, partlyRead, []byte("ab"))
 			expect(t, partlyRead, []byte("a"))
 
@@ -95,7 +95,7 @@ func TestAStoppedPeerHoldsUpNoDeadlineNoCloseAndNoOtherPeer(t *testing.T) {
 			require.NoError(t, c.SetDeadline(time.Now().Add(moment)))
 			n, _ := c.Write(data) // how much fits depends on the medium
 			assertTimeout(t, (<-start(c.Read, make([]byte, mib))).err)
-			writing := blocked(t, doomed.Write, make([]byte, mib))
+			writing := blocked(t, doomed.Write, make([]byte, 2*waitingCredit))
 			require.NoError(t, doomed.Close())
 			assert.ErrorIs(t, (<-writing).err, net.ErrClosed)
 

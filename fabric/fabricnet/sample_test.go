@@ -41,7 +41,7 @@ func TestSampleConversation(t *testing.T) {
 	write(t, c, []byte("pong"))
 	handleControl(0x6_2000_0000, "pong")
 	reading := start(c.Read, make([]byte, 1))
-	handleControl(0x6_803a_0000, "") // credit, since the reader waits
+	handleControl(0x6_803a_0004, "") // credit, since the reader waits
 	require.NoError(t, c.Close())
 	require.Error(t, (<-reading).err)
 	handleControl(0x6_3000_0001, "") // the end

@@ -67,11 +67,11 @@ func (w *writer) write(p []byte) (written int, err error) {
 		}
 		n, err := w.writeSome(ctx, p[written:], len(p))
 		written += n
-		if written == len(p) {
-			return written, nil
-		}
-		if err != nil && !interrupted(ctx, err) {
+		switch {
+		case err != nil && !interrupted(ctx, err):
 			return written, err
+		case written == len(p) && (err == nil || w.deadline.lifetime.Err() == nil):
+			return written, nil
 		}
 	}
 }
@@ -93,13 +93,13 @@ func (w *writer) writeSome(ctx context.Context, p []byte, length int) (n int, er
 		n = min(n, w.dataSize)
 		err = w.send(ctx, p[:n])
 	}
-	if err != nil {
+	if err != nil && !interrupted(ctx, err) {
 		return 0, err
 	}
 	w.controlMu.Lock()
 	defer w.controlMu.Unlock()
 	w.credit -= n
-	return n, nil
+	return n, err
 }
 
 func (w *writer) onShortPath() bool {
@@ -155,7 +155,6 @@ func (w *writer) send(ctx context.Context, data []byte) error {
 			return fabric.ErrFault
 		}
 		w.post(kindData, clone)
-		return nil
 	}
 	return err
 }

@@ -85,7 +85,7 @@ type Intro struct {
 // Seal returns the body of a Proof or a Welcome.
 func (x *Exchange) Seal(kind wire.Kind, credential []byte, in Intro) []byte {
 	b := in.Addr.Append(nil)
-	for _, n := range []uint64{in.Generation, uint64(in.MaxRails), in.Session, in.Yours, uint64(in.Conn), uint64(in.FlowOf)} {
+	for _, n := range []uint64{in.Generation, uint64(in.MaxRails), in.Session, in.Yours, uint64(in.Conn) | uint64(in.FlowOf)<<32} {
 		b = binary.LittleEndian.AppendUint64(b, n)
 	}
 	var noFloor byte
@@ -105,8 +105,10 @@ func (x *Exchange) Open(kind wire.Kind, credential, body []byte) (Intro, error) 
 	r := wire.NewReader(b)
 	in := Intro{
 		Addr: address.Read(&r), Generation: r.Uint64(), MaxRails: r.Length(),
-		Session: r.Uint64(), Yours: r.Uint64(), Conn: uint16(r.Uint64()), FlowOf: uint16(r.Uint64()), NoFloor: r.Byte() != 0,
+		Session: r.Uint64(), Yours: r.Uint64(),
 	}
+	conns := r.Uint64()
+	in.Conn, in.FlowOf, in.NoFloor = uint16(conns), uint16(conns>>32), r.Byte() != 0
 	ends := address.ReadRails(&r)
 	if !r.Done() || len(ends) != 2 || !x.sentBy(kind, in.Addr.ID) {
 		return Intro{}, errMalformed

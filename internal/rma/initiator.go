@@ -165,7 +165,7 @@ func (in *Initiator) onResult(h *wire.Header, body []byte) error {
 		return nil
 	}
 	a := r.access
-	if a != nil && a.needs == RemoteRead && status(h.Flags) == granted && len(body) != a.memory.Size {
+	if a != nil && a.needs == RemoteRead && status(h.Flags) == granted && (len(body) != a.memory.Size || a.incoming.Copying()) {
 		return errs.Violation("it answered a read with the wrong length")
 	}
 	in.requests.Remove(h.A)
@@ -182,6 +182,9 @@ func (in *Initiator) onResult(h *wire.Header, body []byte) error {
 	a.id = 0
 	err := status(h.Flags).err(a.needs, h.B)
 	switch {
+	case err != nil && a.incoming.ID() != 0:
+		a.Cancel(err) // a job may be filling its buffers
+		return nil
 	case err != nil:
 	case a.needs == RemoteRead && !a.memory.Scatter(0, body):
 		err = errs.ErrLocalFault
