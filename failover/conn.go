@@ -40,12 +40,13 @@ type Conn struct {
 	stream  *Stream           // nil unless it has been established
 	backlog fifo.Queue[Frame] // unsequenced frames that found it blocked
 
-	Port   *Port
-	ID     uint16          // the same at both ends; never zero
-	Lender provider.Lender // these four are Driver, if it can
-	Direct provider.Direct
-	Writer provider.DirectWriter
-	prober provider.Prober
+	Port     *Port
+	ID       uint16          // the same at both ends; never zero
+	Lender   provider.Lender // these are Driver, if it can
+	Direct   provider.Direct
+	Writer   provider.DirectWriter
+	Preparer provider.Preparer
+	prober   provider.Prober
 
 	route *multirail.Route
 	path  *path
@@ -80,6 +81,7 @@ func (c *Conn) Attach(driver provider.Conn) {
 	c.Driver = driver
 	c.Direct, _ = driver.(provider.Direct)
 	c.Writer, _ = driver.(provider.DirectWriter)
+	c.Preparer, _ = driver.(provider.Preparer)
 	c.prober, _ = driver.(provider.Prober)
 	if c.Port.Traits.MaxLent > 0 {
 		c.Lender, _ = driver.(provider.Lender)

@@ -110,6 +110,16 @@ type DirectWriter interface {
 	Write(src []byte, key Key, token uint64)
 }
 
+// A Preparer is a [Direct] whose Expose is slow, as registering memory with a device is.
+type Preparer interface {
+	// Prepare returns a Job that does the slow part of exposing buf, or nil if Expose would refuse.
+	Prepare(buf []byte) Job
+
+	// Unprepare undoes the latest such Job to be Done, unless Expose has used its work. It may
+	// come after [Conn.Close]. A Job's Done also undoes any earlier one.
+	Unprepare()
+}
+
 // A Key names exposed memory. Addr counts bytes; otherwise the terms are the provider's.
 type Key struct{ Addr, ID uint64 }
 

@@ -63,6 +63,9 @@ func (r *Region) startClose() *op {
 func (p *Peer) Transfer(ctx context.Context, write bool, key rma.Key, segment rma.Segment) error {
 	p.e.lock()
 	defer p.e.unlock()
+	if write && p.writesByOffer(segment.Buf) {
+		defer p.prepare(segment.Buf).undo()
+	}
 	_, err := p.e.run(ctx, p.out.postBatch(write, key, []rma.Segment{segment}, ctx.Err()))
 	return err
 }
@@ -71,10 +74,18 @@ func (p *Peer) Transfer(ctx context.Context, write bool, key rma.Key, segment rm
 func (p *Peer) PostTransfer(write bool, key rma.Key, segments []rma.Segment) Request {
 	p.e.lock()
 	defer p.e.unlock()
+	if write && len(segments) == 1 && p.writesByOffer(segments[0].Buf) {
+		defer p.prepare(segments[0].Buf).undo()
+	}
 	first := !p.task.Dirty
 	o := p.out.postBatch(write, key, segments, nil)
 	p.task.FlushSoon()
 	return p.posted(o, first)
+}
+
+// writesByOffer is needsPreparing for a write, which a lease would spare that.
+func (p *Peer) writesByOffer(buf []byte) bool {
+	return p.needsPreparing(buf) && p.paths.Primary.Writer == nil
 }
 
 // Atomic applies an operation to a word of a peer's region, and returns its old value.

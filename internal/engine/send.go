@@ -21,6 +21,9 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 		}
 		return nil
 	}
+	if p.needsPreparing(data) {
+		defer p.prepare(data).undo()
+	}
 	_, err := e.run(ctx, out.post(Foreground, space, tag, data, false))
 	return err
 }
@@ -34,6 +37,9 @@ func (p *Peer) PostSendSync(space, tag uint64, data []byte) Request {
 func (p *Peer) PostSendAs(role Role, space, tag uint64, data []byte, sync bool) Request {
 	p.e.lock()
 	defer p.e.unlock()
+	if p.needsPreparing(data) {
+		defer p.prepare(data).undo()
+	}
 	first := !p.task.Dirty
 	return p.posted(p.out.post(role, space, tag, data, sync), first)
 }

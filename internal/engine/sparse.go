@@ -69,8 +69,12 @@ func (e *Endpoint) sleepOnProviders(o *op) {
 	}
 	e.progress(true)
 	s.wokeAt, s.expected, e.unattended = e.loop.Now, true, true
-	if !o.pending && !e.streaming() {
+	switch {
+	case e.streaming():
+	case !o.pending:
 		e.spin.slept(e.loop.Now - start)
+	case e.loop.Now-start < wakeLatency:
+		s.wokeAt = 0 // others' traffic is coming fast, which the background goroutine serves better
 	}
 }
 

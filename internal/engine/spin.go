@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/weft-fabric/weft/internal/sys/cpu"
@@ -22,14 +23,15 @@ const (
 // while messages come far apart.
 type spinBudget struct {
 	now, most  time.Duration
-	shortWaits int // in a row
+	shortWaits int  // in a row
+	ownsCore   bool // the process is pinned to one, so a spin takes it from nobody
 }
 
 func newSpinBudget() spinBudget {
 	if cpu.HasQuota() { // so no core is free
 		return spinBudget{now: leastSpin, most: leastSpin}
 	}
-	return spinBudget{now: mostSpin, most: mostSpin}
+	return spinBudget{now: mostSpin, most: mostSpin, ownsCore: runtime.NumCPU() == 1}
 }
 
 // sparse reports whether waiters sleep at once.

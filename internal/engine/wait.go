@@ -60,7 +60,7 @@ type scheduler struct {
 // await returns once the operation has ended, cancelling it if ctx ends first.
 // It lets go of the lock meanwhile.
 func (e *Endpoint) await(ctx context.Context, o *op) {
-	if !e.batching() {
+	if !e.batching() && !e.jobComesFirst() {
 		e.flush()
 	}
 	o.awaited = true
@@ -69,8 +69,8 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 	}
 	for o.pending {
 		switch {
-		case e.spinning || e.batching():
-		case e.streaming():
+		case e.spinning || e.batching() || e.jobComesFirst():
+		case e.streaming() && !e.spin.ownsCore:
 			e.poll()
 		case e.spin.sparse():
 			e.tickEarly()

@@ -66,8 +66,8 @@ func (w *workers) work() {
 		start := e.loop.Now
 		e.runJob(e.loop.Jobs.Pop())
 		w.busyFor += e.loop.Now - start
-		if e.waking > 0 && e.streaming() && e.loop.Jobs.Len() > 0 {
-			continue // the answers can share a system call with that caller's next post
+		if !e.spinning && e.jobComesFirst() {
+			continue
 		}
 		e.flush()
 		if e.spinning {
@@ -133,6 +133,18 @@ func (e *Endpoint) runJob(j schedule.Job) {
 // streaming reports whether transfers are following each other through the network. Its buffers
 // then hide the time that a wake-up takes, so a spin would only take a core from the copying.
 func (e *Endpoint) streaming() bool { return e.loop.Now < e.workers.streamingUntil }
+
+// jobComesFirst reports whether another job is ready, and the next poll can wait for it. Short
+// chunks then share that, and the system call for their acknowledgements.
+func (e *Endpoint) jobComesFirst() bool {
+	if !e.streaming() || e.loop.Now >= e.loop.NextThorough {
+		return false
+	}
+	if e.loop.Jobs.Len() == 0 {
+		e.flush()
+	}
+	return e.loop.Jobs.Len() > 0
+}
 
 // help runs the next job if it is for the peer with which the op has a transfer, and reports
 // whether it did. Any other could keep its caller waiting for a stranger's memory.

@@ -26,6 +26,13 @@ func (c *conn) Expose(buf []byte) (provider.Key, bool) {
 	return c.Add(&c.device.registrar, buf, rdma.RemoteRead)
 }
 
+func (c *conn) Prepare(buf []byte) provider.Job {
+	if len(buf) < minExposed || !c.can(rdma.CanRead) {
+		return nil
+	}
+	return c.PrepareWith(&c.device.registrar, buf)
+}
+
 // ExposeWritable takes any size, since its key serves many writes.
 func (c *conn) ExposeWritable(buf []byte) (provider.Key, bool) {
 	if !c.can(rdma.CanWrite) {
@@ -51,7 +58,7 @@ func (c *conn) transfer(op rdma.Op, needs rdma.Abilities, buf []byte, key provid
 		return
 	}
 	if c.transfers == nil {
-		c.transfers = common.NewTransfers(&d.registrar, d.pool.ShareIn(&c.handle.buffers), &d.port.calls, c.sink, int(d.MaxRDMA))
+		c.transfers = common.NewTransfers(&d.registrar, d.pool.ShareIn(&c.handle.buffers), &d.port.calls, c.sink, c, int(d.MaxRDMA))
 	}
 	c.transfers.Add(op, buf, key, token)
 	if c.pieces == 0 || len(buf) > common.MaxBounced {

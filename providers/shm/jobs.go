@@ -26,15 +26,17 @@ type readJob struct {
 	read  *read // nil unless it is under way
 	small read  // what read points to, if that is not in the ring
 
-	dst   []byte
-	from  uint64
-	epoch uint32
-	err   error
+	dst     []byte
+	from    uint64
+	epoch   uint32
+	mayWait bool
+	err     error
 }
 
 func (c *conn) readChunk(r *read, dst []byte, offset uint64) {
 	j := &c.job
 	j.conn, j.read, j.dst, j.from, j.epoch, j.err = c, r, dst, r.key.Addr+offset, uint32(r.key.ID>>32), nil
+	j.mayWait = r.key.ID&mayWaitBit != 0 || !memory.Safe(dst)
 	if !c.canPull {
 		j.err = errCannotPull
 	}
@@ -49,7 +51,7 @@ func (j *readJob) Run() {
 	if j.err != nil {
 		return
 	}
-	j.err = j.conn.process.read(j.dst, j.from)
+	j.err = j.conn.process.read(j.dst, j.from, j.mayWait)
 	// An addition, as a load could be satisfied before the copy's own loads.
 	if epoch.Add(0) != j.epoch {
 		j.err = errRevoked

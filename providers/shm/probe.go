@@ -15,7 +15,7 @@ func (c *conn) probe() {
 	}
 	err := errors.New("the peer has another user or pid namespace")
 	if c.process.pid != 0 {
-		err = c.process.read(nil, 0)
+		err = c.process.read(nil, 0, false)
 	}
 	if errors.Is(err, unix.EFAULT) || errors.Is(err, unix.ESRCH) {
 		return // it has hung up already

@@ -12,6 +12,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // This file passes addresses to the kernel. Local buffers are held in typed
@@ -19,7 +21,8 @@ import (
 // referenced, by a pull or by the exposed map, until the peer can no longer use
 // it; such a buffer has escaped to the heap, which Go does not move.
 //
-// The calls tell Go's scheduler, since either process's pages may be slow to come.
+// The calls tell Go's scheduler only if either process's pages may be slow to come. That
+// costs a tenth of the bandwidth, as it has the processor handed from thread to thread.
 
 // A process is the other side of a connection, as the kernel names it to us.
 type process struct {
@@ -37,12 +40,11 @@ var errWrongProcess = errors.New("the process id no longer names the peer")
 
 // read copies from the process. It reads the cookie in the same call, so bytes
 // from another process that has inherited the pid never pass for the peer's.
-func (p process) read(dst []byte, from uint64) error {
+func (p process) read(dst []byte, from uint64, mayWait bool) error {
 	var cookie uint64
 	local := [2]unix.Iovec{{Base: (*byte)(unsafe.Pointer(&cookie)), Len: 8}, {Base: unsafe.SliceData(dst), Len: uint64(len(dst))}}
 	remote := [2]remoteIovec{{p.cookieAt, 8}, {from, uint64(len(dst))}}
-	n, _, errno := unix.Syscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.pid),
-		uintptr(unsafe.Pointer(&local)), 2, uintptr(unsafe.Pointer(&remote)), 2, 0)
+	n, errno := p.copy(unix.SYS_PROCESS_VM_READV, &local, unsafe.Pointer(&remote), mayWait)
 	switch {
 	case errno != 0:
 		return os.NewSyscallError("process_vm_readv", errno)
@@ -59,9 +61,18 @@ func (p process) read(dst []byte, from uint64) error {
 // is that of the guard page unless the pid still names the program that made the copy.
 func (p process) write(j *sharedCopy, src []byte) (int, unix.Errno) {
 	local := [2]unix.Iovec{{Base: unsafe.SliceData(src), Len: 1}, {Base: unsafe.SliceData(src), Len: uint64(len(src))}}
-	n, _, errno := unix.Syscall6(unix.SYS_PROCESS_VM_WRITEV, uintptr(p.pid),
-		uintptr(unsafe.Pointer(&local)), 2, uintptr(unsafe.Pointer(&j.guardBase)), 2, 0)
+	n, errno := p.copy(unix.SYS_PROCESS_VM_WRITEV, &local, unsafe.Pointer(&j.guardBase), j.mayWait.Load() != 0 || !memory.Safe(src))
 	return int(n) - 1, errno
+}
+
+// copy makes either call, with two iovecs on each side.
+func (p process) copy(call uintptr, local *[2]unix.Iovec, remote unsafe.Pointer, mayWait bool) (n uintptr, errno unix.Errno) {
+	if mayWait {
+		n, _, errno = unix.Syscall6(call, uintptr(p.pid), uintptr(unsafe.Pointer(local)), 2, uintptr(remote), 2, 0)
+	} else {
+		n, _, errno = unix.RawSyscall6(call, uintptr(p.pid), uintptr(unsafe.Pointer(local)), 2, uintptr(remote), 2, 0)
+	}
+	return n, errno
 }
 
 // guardPage is the address of a page that only this program has, or zero. A pid outlives

@@ -142,6 +142,7 @@ func (c *conn) begin(r read) {
 		j := &c.in.copies[i]
 		j.guardBase.Store(guardPage())
 		j.guardLen.Store(1)
+		j.mayWait.Store(mayWait(r.dst))
 		j.key.Store(r.key.ID)
 		j.src.Store(r.key.Addr)
 		j.dst.Store(addressOf(r.dst))

@@ -2,16 +2,27 @@ package shm
 
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // A pusher is the sender's side of direct copies. A key's ID is the epoch in which
-// it was made, and then a serial number.
+// it was made, a serial number, and mayWaitBit.
 type pusher struct {
 	exposed map[uint64][]byte
 	epoch   uint32
 	keys    uint32
 	canPush bool
 	pushJob writeJob
+}
+
+// mayWaitBit marks memory outside Go's heap, whose pages may be slow to come.
+const mayWaitBit = 1
+
+func mayWait(buf []byte) uint64 {
+	if memory.Safe(buf) {
+		return 0
+	}
+	return mayWaitBit
 }
 
 // Expose implements [provider.Direct].
@@ -23,7 +34,7 @@ func (c *conn) Expose(buf []byte) (provider.Key, bool) {
 		c.exposed = make(map[uint64][]byte)
 	}
 	c.keys++
-	key := provider.Key{Addr: addressOf(buf), ID: uint64(c.epoch)<<32 | uint64(c.keys)}
+	key := provider.Key{Addr: addressOf(buf), ID: uint64(c.epoch)<<32 | uint64(c.keys<<1) | mayWait(buf)}
 	c.exposed[key.ID] = buf
 	return key, true
 }

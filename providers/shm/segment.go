@@ -81,7 +81,9 @@ type sharedCopy struct {
 	guardBase, guardLen   atomic.Uint64
 	remoteBase, remoteLen atomic.Uint64
 
-	_ [2*lineSize - 80]byte
+	mayWait atomic.Uint64 // 1 if the reader's pages may be slow to come
+
+	_ [2*lineSize - 88]byte
 }
 
 // A doorbell is where an endpoint's peers mark the rings that it must poll, and see whether it sleeps.

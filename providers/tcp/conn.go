@@ -22,6 +22,7 @@ type conn struct {
 	jobs      *jobs              // nil until it has had a lent body
 
 	watched    uint32 // the events that epoll reports
+	ignored    int    // of those, since a job last began
 	connecting bool
 	down       bool
 	closed     bool
@@ -64,7 +65,11 @@ func (c *conn) ready(events uint32) {
 	if received := events&^unix.EPOLLOUT != 0 && c.read(); received {
 		c.port.noteTraffic(c)
 	} else if c.reading || c.writing {
-		c.watch() // only now, since most jobs end before anyone polls
+		// Most jobs end within a poll or two, which costs less than telling epoll twice.
+		c.ignored++
+		if c.ignored > 1 {
+			c.watch()
+		}
 	}
 }
 

@@ -1,6 +1,9 @@
 package tcp
 
 import (
+	"slices"
+	"sync/atomic"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/sys/sock"
@@ -35,7 +38,7 @@ type readJob struct {
 func (c *conn) offloadRead(dst []byte) bool {
 	j := &c.makeJobs().read
 	if c.offloader != nil && c.offloader.OffloadLanding(j, c.head()) {
-		c.reading, j.dst = true, dst
+		c.reading, c.ignored, j.dst = true, 0, dst
 	}
 	return c.reading
 }
@@ -67,8 +70,10 @@ func (j *readJob) Done() {
 type writeJob struct {
 	conn          *conn
 	pending, lent []byte
-	reclaimed     bool // not for Run
+	reclaimed     bool        // not for Run
+	followed      atomic.Bool // by another frame, so the kernel may hold back a last, short segment
 
+	flags uintptr
 	n     int
 	errno unix.Errno
 }
@@ -79,18 +84,28 @@ func (c *conn) offloadWrite() bool {
 	}
 	j := &c.makeJobs().write
 	if c.offloader.OffloadLent(j, c.token) {
-		c.writing, c.corked, j.pending, j.lent = true, false, c.output[c.written:], c.lent
+		c.writing, c.corked, c.ignored, j.pending, j.lent = true, false, 0, c.output[c.written:], c.lent
 	}
 	return c.writing
 }
 
-func (j *writeJob) Run() { j.n, j.errno = sock.Send2(j.conn.fd, j.pending, j.lent, 0) }
+func (j *writeJob) Run() {
+	j.flags = 0
+	if j.followed.Swap(false) {
+		j.flags = unix.MSG_MORE
+	}
+	j.n, j.errno = sock.Send2(j.conn.fd, j.pending, j.lent, j.flags)
+}
 
 func (j *writeJob) Done() {
 	c, reclaimed := j.conn, j.reclaimed
 	c.writing, j.pending, j.lent, j.reclaimed = false, nil, nil, false
 	if !c.down {
 		c.wrote(j.n, j.errno)
+		c.corked = j.flags != 0
+		if c.corked && !slices.Contains(c.port.corked, c) {
+			c.port.corked = append(c.port.corked, c)
+		}
 		if reclaimed {
 			c.Reclaim(c.token)
 		}

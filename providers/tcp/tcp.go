@@ -59,9 +59,10 @@ type port struct {
 
 	conns      int
 	active     []*conn
-	epoch      uint64 // counts thorough polls
-	sinceEpoll int    // quick polls since epoll was asked
-	waiting    int    // times that a connection waits for epoll: to connect, for room, or for the rest of a lent body
+	corked     []*conn // by a job, in case no frame follows after all
+	epoch      uint64  // counts thorough polls
+	sinceEpoll int     // quick polls since epoll was asked
+	waiting    int     // times that a connection waits for epoll: to connect, for room, or for the rest of a lent body
 
 	input   []byte // every connection reads through this
 	buffers bufpool.Pool
@@ -129,6 +130,7 @@ func (pt *port) Poll(thorough bool) (busy bool) {
 	}
 	if thorough {
 		pt.epoch++
+		pt.uncork()
 		pt.active = slices.DeleteFunc(pt.active, func(c *conn) bool { return pt.epoch-c.lastBusy > idlePolls })
 		busy = pt.collectScan() || busy
 	}
@@ -159,7 +161,17 @@ func (pt *port) noteTraffic(c *conn) {
 	c.lastBusy = pt.epoch
 }
 
-func (pt *port) Arm() (fd int, idle bool) { return pt.poller.FD(), pt.result.Load() == nil }
+func (pt *port) uncork() {
+	for _, c := range pt.corked {
+		c.Flush()
+	}
+	pt.corked = slices.Delete(pt.corked, 0, len(pt.corked))
+}
+
+func (pt *port) Arm() (fd int, idle bool) {
+	pt.uncork()
+	return pt.poller.FD(), pt.result.Load() == nil
+}
 
 func (pt *port) Close() error {
 	pt.scans.Wait()

@@ -87,6 +87,9 @@ func (c *conn) failWrite(errno unix.Errno) {
 func (c *conn) begin(head *provider.Head, word uint32) bool {
 	if c.full || c.writing || c.down || c.writeErr != 0 {
 		c.refused = true
+		if c.writing {
+			c.jobs.write.followed.Store(true)
+		}
 		return false
 	}
 	if last := len(c.port.outputs) - 1; c.output == nil && last >= 0 {

@@ -12,6 +12,8 @@ func (c *conn) Expose(buf []byte) (provider.Key, bool) {
 	return c.Add(&c.device.registrar, buf, rdma.RemoteRead)
 }
 
+func (c *conn) Prepare(buf []byte) provider.Job { return c.PrepareWith(&c.device.registrar, buf) }
+
 func (c *conn) Read(dst []byte, key provider.Key, token uint64) {
 	if err := c.err; err != nil {
 		c.device.port.calls.Post(func() { c.sink.CopyDone(token, err) })

@@ -28,7 +28,8 @@ func newReader(c *conn) *reader {
 	parent := c.session
 	s := parent.manager.newSession(parent.ctx, parent.local, newSessionID(), parent.remote)
 	d := c.device
-	r := &reader{session: s, device: d, reads: common.NewTransfers(&d.registrar, d.pool.Share(), &d.port.calls, c.sink, int(s.local.port.MaxMessage))}
+	r := &reader{session: s, device: d}
+	r.reads = common.NewTransfers(&d.registrar, d.pool.Share(), &d.port.calls, c.sink, r, int(s.local.port.MaxMessage))
 	s.user, s.parent = r, parent.id.other()
 	s.start(s.dial)
 	return r

@@ -2,6 +2,7 @@ package common
 
 import (
 	"errors"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -31,13 +32,16 @@ type Transfers struct {
 	share     Share
 	calls     *CallQueue
 	sink      provider.Sink
+	waiter    Waiter
 	maxPiece  int
 
-	queued fifo.Queue[*transfer] // not wholly posted
-	spare  []*transfer
+	registering []*transfer
+	queued      fifo.Queue[*transfer] // not wholly posted
+	spare       []*transfer
 }
 
 type transfer struct {
+	owner  *Transfers
 	op     rdma.Op
 	buf    []byte
 	key    provider.Key
@@ -55,9 +59,10 @@ type Piece struct {
 	bounce   Buffer
 }
 
-// NewTransfers is for a device that moves at most limit bytes at once.
-func NewTransfers(registrar *Registrar, share Share, calls *CallQueue, sink provider.Sink, limit int) *Transfers {
-	return &Transfers{registrar: registrar, share: share, calls: calls, sink: sink, maxPiece: min(limit, maxPiece)}
+// NewTransfers is for a device that moves at most limit bytes at once. The waiter is resumed
+// when a transfer that was being registered has pieces to cut.
+func NewTransfers(registrar *Registrar, share Share, calls *CallQueue, sink provider.Sink, waiter Waiter, limit int) *Transfers {
+	return &Transfers{registrar: registrar, share: share, calls: calls, sink: sink, waiter: waiter, maxPiece: min(limit, maxPiece)}
 }
 
 // Add queues an [rdma.Read] or an [rdma.Write].
@@ -68,8 +73,31 @@ func (t *Transfers) Add(op rdma.Op, buf []byte, key provider.Key, token uint64) 
 	} else {
 		x = new(transfer)
 	}
-	*x = transfer{op: op, buf: buf, key: key, token: token}
+	*x = transfer{owner: t, op: op, buf: buf, key: key, token: token}
+	if offloader, ok := t.sink.(provider.Offloader); ok && len(buf) > MaxBounced && offloader.Offload((*registration)(x)) {
+		t.registering = append(t.registering, x)
+		return
+	}
+	if len(buf) > MaxBounced {
+		(*registration)(x).Run()
+	}
 	t.queued.Push(x)
+}
+
+// registration is a transfer as the job that registers its buffer.
+type registration transfer
+
+func (x *registration) Run() { x.region = x.owner.registrar.register(x.buf, (*transfer)(x).access()) }
+
+func (r *registration) Done() {
+	t, x := r.owner, (*transfer)(r)
+	t.registering = slices.DeleteFunc(t.registering, func(other *transfer) bool { return other == x })
+	if x.err != nil {
+		t.finish(x)
+		return
+	}
+	t.queued.Push(x)
+	t.waiter.Resume()
 }
 
 // Waiting reports whether any piece has yet to be cut.
@@ -82,9 +110,6 @@ func (t *Transfers) Cut() (work rdma.Work, piece Piece, ok bool) {
 		return work, piece, false
 	}
 	x := *t.queued.At(0)
-	if x.next == 0 && x.region == nil && len(x.buf) > MaxBounced {
-		x.region = t.registrar.register(x.buf, x.access())
-	}
 	size, bounce := min(len(x.buf)-x.next, t.maxPiece), NoBuffer
 	switch pool := t.share.pool; {
 	case x.region != nil:
@@ -153,6 +178,11 @@ func (t *Transfers) abandon(x *transfer, err error) {
 
 // Recall leaves posted pieces to finish, which needs the peer's device but not its process.
 func (t *Transfers) Recall(token uint64) {
+	for _, x := range t.registering {
+		if x.token == token {
+			x.err = errRecalled
+		}
+	}
 	for range t.queued.Len() {
 		if x := t.queued.Pop(); x.token == token {
 			t.abandon(x, errRecalled)
@@ -164,6 +194,9 @@ func (t *Transfers) Recall(token uint64) {
 
 // Fail ends every transfer that is not wholly posted.
 func (t *Transfers) Fail(err error) {
+	for _, x := range t.registering {
+		x.err = err
+	}
 	for t.Waiting() {
 		t.abandon(t.queued.Pop(), err)
 	}
