@@ -9,9 +9,12 @@ const (
 	trialTrips  = 8
 	trialChunks = 8
 
-	// Twice the flows are worth having if they raise the rate by more than noise does. Half
-	// are enough if they lose less than that, with a margin so that the count does not swing.
-	worthDoubling, worthHalving = 1.15, 0.95
+	// Twice the flows are worth having if they raise the rate at all clearly, and half are enough
+	// if they lose next to nothing. Noise can do more than either in one period, so a trial lasts
+	// for several unless its result is plain.
+	worthDoubling, worthHalving = 1.1, 0.97
+	plainGain, plainLoss        = 1.5, 0.7
+	trialPeriods                = 6
 
 	// Trials that change nothing come ever more rarely, since each can cost half of the rate.
 	firstPause, longestPause = 250 * time.Millisecond, 16 * time.Second
@@ -30,7 +33,9 @@ type FlowCount struct {
 	triedAt      time.Duration
 	pause        time.Duration
 
-	meter meter
+	meter   meter
+	rate    float64 // over the latest periods at this count
+	periods int
 }
 
 // Want is how many flows to use now.
@@ -64,24 +69,29 @@ func (f *FlowCount) Acked(now time.Duration, ack FlowAck) {
 		return
 	}
 	rate, measured := f.meter.add(now, ack)
-	switch {
-	case !measured:
-	case f.trial > 0 && rate >= worthDoubling*f.base, f.trial < 0 && rate >= worthHalving*f.base:
-		f.level, f.downNext, f.pause = f.level+f.trial, f.trial < 0, 0
-		f.try(now, rate, ack.Most)
-	case f.trial != 0:
+	if !measured {
+		return
+	}
+	f.periods++
+	f.rate += (rate - f.rate) / float64(min(f.periods, trialPeriods))
+	switch gain := f.rate / f.base; {
+	case f.trial == 0 && now >= f.triedAt+f.pause:
+		f.try(now, ack.Most)
+	case f.trial == 0, f.periods < trialPeriods && gain > plainLoss && gain < plainGain:
+	case f.trial > 0 && gain >= worthDoubling, f.trial < 0 && gain >= worthHalving:
+		f.level, f.downNext, f.pause, f.trial = f.level+f.trial, f.trial < 0, 0, 0
+		f.try(now, ack.Most)
+	default:
 		f.reject(now)
-	case now >= f.triedAt+f.pause:
-		f.try(now, rate, ack.Most)
 	}
 }
 
-func (f *FlowCount) try(now time.Duration, rate float64, most int) {
-	f.base, f.triedAt, f.trial = rate, now, 0
-	switch atMost := 2*f.Want() > most; {
+func (f *FlowCount) try(now time.Duration, most int) {
+	f.base, f.triedAt, f.periods = f.rate, now, 0
+	switch {
 	case f.downNext && f.level > 0:
 		f.trial = -1
-	case !f.downNext && !atMost:
+	case !f.downNext && 2*f.Want() <= most:
 		f.trial = 1
 	default:
 		f.reject(now)
@@ -90,7 +100,7 @@ func (f *FlowCount) try(now time.Duration, rate float64, most int) {
 }
 
 func (f *FlowCount) reject(now time.Duration) {
-	f.trial, f.downNext = 0, !f.downNext && f.level > 0
+	f.trial, f.periods, f.downNext = 0, 0, !f.downNext && f.level > 0
 	f.triedAt, f.pause = now, min(max(2*f.pause, firstPause), longestPause)
 	f.Restart()
 }

@@ -24,6 +24,7 @@ var cases = []struct {
 	{"fault", "64-byte reads while another peer's read waits 1 s for a page", fault},
 	{"behind", "64-byte reads behind batches of 64 reads of 1 MiB", behind},
 	{"idle", "an endpoint with idle tcp peers", idle},
+	{"slow", "1 MiB messages on a provider that copies at 100 MB/s", slowCopies},
 	{"grpc", "200 gRPC calls at once, with 1 MiB replies", grpcCalls},
 }
 

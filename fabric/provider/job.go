@@ -8,7 +8,8 @@ type Job interface {
 	Run()
 
 	// Done follows Run, even after [Conn.Close], and before [Port.Close]. It is
-	// serialised like any other call, and may do all that [Port.Poll] may.
+	// serialised like any other call, and may do all that [Port.Poll] may. The engine polls or
+	// arms again afterwards.
 	Done()
 }
 

@@ -127,15 +127,20 @@ func (e *Endpoint) arm() bool {
 
 // pollUntilArmed is a worker's turn at polling. It ends early if there is another job.
 func (e *Endpoint) pollUntilArmed() {
+	spinUntil := e.loop.Now
+	if !e.streaming() {
+		spinUntil += backgroundSpin
+	}
 	for !e.stopped && !e.spinning {
 		busy := e.progress(false)
-		if e.loop.Jobs.Len() > 0 || !busy && e.arm() {
+		idle := !busy && (e.loop.Now >= spinUntil || e.waking > 0)
+		if e.loop.Jobs.Len() > 0 || idle && e.arm() {
 			return
 		}
 		if e.mu.Wanted() {
 			e.yieldLock(false)
 		}
-		if !busy {
+		if idle {
 			e.loop.NextThorough = 0 // it has work that a quick poll does not find
 		}
 	}

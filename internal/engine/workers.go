@@ -15,6 +15,9 @@ const (
 
 	// maxWorkers bounds the threads that jobs which wait for pages can take.
 	maxWorkers = 1024
+
+	// pollDelay is how long jobs in a row may put off a poll that is due.
+	pollDelay = 400 * time.Microsecond
 )
 
 // workers are the goroutines that run jobs. A caller runs those of its own transfer's peer, so
@@ -64,10 +67,14 @@ func (w *workers) work() {
 	e := w.e
 	for e.loop.Jobs.Len() > 0 {
 		start := e.loop.Now
+		e.callerPolled = e.callerPolled || !e.streaming() // so that traffic wakes no third thread
 		e.runJob(e.loop.Jobs.Pop())
 		w.busyFor += e.loop.Now - start
 		if !e.spinning && e.jobComesFirst() {
 			continue
+		}
+		if e.waking > 0 && e.streaming() && e.loop.Jobs.Len() == 0 {
+			return // the answers can share a system call with that caller's next post
 		}
 		e.flush()
 		if e.spinning {
@@ -127,6 +134,7 @@ func (e *Endpoint) runJob(j schedule.Job) {
 			e.workers.streamingUntil = e.loop.Now + checkEvery
 		}
 	}
+	e.armed, e.unattended = false, true // since Done can leave work for a poll
 	e.loop.Finish(j)
 }
 
@@ -137,10 +145,10 @@ func (e *Endpoint) streaming() bool { return e.loop.Now < e.workers.streamingUnt
 // jobComesFirst reports whether another job is ready, and the next poll can wait for it. Short
 // chunks then share that, and the system call for their acknowledgements.
 func (e *Endpoint) jobComesFirst() bool {
-	if !e.streaming() || e.loop.Now >= e.loop.NextThorough {
+	if !e.streaming() || e.loop.Now >= e.loop.NextThorough+pollDelay {
 		return false
 	}
-	if e.loop.Jobs.Len() == 0 {
+	if e.loop.Jobs.Len() == 0 && e.waking == 0 {
 		e.flush()
 	}
 	return e.loop.Jobs.Len() > 0
@@ -161,7 +169,7 @@ func (e *Endpoint) help(o *op) bool {
 	e.runJob(e.loop.Jobs.Pop())
 	e.sparse.wokeAt = e.loop.Now
 	// With more to come, the answers can share a system call with the caller's next post.
-	if !e.streaming() || e.spinning || e.armed {
+	if !e.streaming() || e.spinning {
 		e.flush()
 	}
 	return true

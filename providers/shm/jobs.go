@@ -73,7 +73,7 @@ func (j *readJob) Done() {
 	} else if j.err != nil {
 		r.err = j.err
 	}
-	c.port.schedule(c)
+	c.port.activate(c)
 }
 
 // A writeJob writes one chunk to the peer. It claims the chunk only when it runs, so that
@@ -123,5 +123,5 @@ func (w *writeJob) Done() {
 		c.canPush = false
 	}
 	c.ringDoorbell()
-	c.port.schedule(c)
+	c.port.activate(c)
 }

@@ -21,24 +21,35 @@ type jobs struct {
 
 func (c *conn) makeJobs() *jobs {
 	if c.jobs == nil {
-		c.jobs = &jobs{readJob{conn: c}, writeJob{conn: c}}
+		c.jobs = &jobs{readJob{conn: c, lowWater: 1}, writeJob{conn: c}}
 	}
 	return c.jobs
 }
 
 type readJob struct {
-	conn  *conn
-	dst   []byte
-	after [afterLent]byte
+	conn     *conn
+	dst      []byte
+	after    [afterLent]byte
+	lowWater int
+	sleepy   bool // the engine sleeps between polls, and does not spin
 
 	n     int
 	errno unix.Errno
 }
 
+// offloadRead starts a job that fills dst or, for nil, reads the next head. Even that can be
+// slow, as the kernel may open the window and take in more meanwhile.
 func (c *conn) offloadRead(dst []byte) bool {
 	j := &c.makeJobs().read
-	if c.offloader != nil && c.offloader.OffloadLanding(j, c.head()) {
-		c.reading, c.ignored, j.dst = true, 0, dst
+	switch {
+	case c.offloader == nil:
+	case dst != nil:
+		c.reading = c.offloader.OffloadLanding(j, c.head())
+	case c.prefixLen < prefixSize:
+		c.reading = c.offloader.Offload(j)
+	}
+	if c.reading {
+		c.ignored, c.offloaded, j.dst, j.sleepy = 0, true, dst, c.port.epoch < c.port.sleepyUntil
 	}
 	return c.reading
 }
@@ -52,6 +63,25 @@ func (j *readJob) Run() {
 		if errno != 0 && errno != unix.EAGAIN {
 			j.n, j.errno = 0, errno // the kernel tells of a reset only once
 		}
+	}
+	if j.sleepy {
+		j.awaitBytes(len(j.dst) - j.n)
+	} else {
+		j.awaitBytes(1)
+	}
+}
+
+// awaitBytes has the socket count as readable only once that many have come, which saves a
+// wake-up for each packet. It asks for no more than the buffer surely has room for.
+func (j *readJob) awaitBytes(n int) {
+	if n > 1 {
+		room, _ := unix.GetsockoptInt(j.conn.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+		n = min(n, room/4)
+	}
+	n = max(n, 1)
+	if n != j.lowWater {
+		j.lowWater = n
+		_ = unix.SetsockoptInt(j.conn.fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, n)
 	}
 }
 

@@ -25,6 +25,7 @@ type reader struct {
 	isLent     bool   // this frame is, or between frames the last was
 	landing    bool   // it is within a lent body, so only epoll says when to read
 	reading    bool   // in a job
+	offloaded  bool   // a job has read this frame, or between frames the last
 	body       []byte // unless it is lent
 }
 
@@ -36,8 +37,11 @@ func (c *conn) read() bool {
 		return false
 	}
 	input, direct := c.port.input, c.destination()
-	if c.isLent && len(direct) >= minJob && c.offloadRead(direct) {
+	if c.isLent && (len(direct) >= minJob || c.offloaded) && c.offloadRead(direct) {
 		return true
+	}
+	if c.jobs != nil {
+		c.jobs.read.awaitBytes(1)
 	}
 	if c.isLent && (direct != nil || c.prefixLen < prefixSize) {
 		input = input[:afterLent]
@@ -109,7 +113,7 @@ func (c *conn) parse(input []byte) {
 			if size := binary.LittleEndian.Uint32(input); size <= maxBody && prefixSize+int(size) <= len(input) {
 				end := prefixSize + int(size)
 				c.sink.Frame((*provider.Head)(input[4:]), input[prefixSize:end])
-				input, c.isLent = input[end:], false
+				input, c.isLent, c.offloaded = input[end:], false, false
 				continue
 			}
 		}
@@ -132,6 +136,7 @@ func (c *conn) parse(input []byte) {
 }
 
 func (c *conn) beginBody() {
+	c.offloaded = false
 	word := binary.LittleEndian.Uint32(c.prefix[:])
 	c.size, c.isLent = int(word&^lentBit), word&lentBit != 0
 	switch {

@@ -57,12 +57,13 @@ type port struct {
 	listeners
 	monitor
 
-	conns      int
-	active     []*conn
-	corked     []*conn // by a job, in case no frame follows after all
-	epoch      uint64  // counts thorough polls
-	sinceEpoll int     // quick polls since epoll was asked
-	waiting    int     // times that a connection waits for epoll: to connect, for room, or for the rest of a lent body
+	conns       int
+	active      []*conn
+	corked      []*conn // by a job, in case no frame follows after all
+	epoch       uint64  // counts thorough polls
+	sleepyUntil uint64  // an epoch soon after the last Arm
+	sinceEpoll  int     // quick polls since epoll was asked
+	waiting     int     // times that a connection waits for epoll: to connect, for room, or for the rest of a lent body
 
 	input   []byte // every connection reads through this
 	buffers bufpool.Pool
@@ -124,7 +125,7 @@ func (pt *port) Poll(thorough bool) (busy bool) {
 		if thorough || pt.waiting > 0 {
 			break // epoll is about to say which to read
 		}
-		if received := c.read(); received {
+		if received := !c.offloaded && c.read(); received {
 			c.lastBusy, busy = pt.epoch, true
 		}
 	}
@@ -170,6 +171,7 @@ func (pt *port) uncork() {
 
 func (pt *port) Arm() (fd int, idle bool) {
 	pt.uncork()
+	pt.sleepyUntil = pt.epoch + idlePolls
 	return pt.poller.FD(), pt.result.Load() == nil
 }
 
