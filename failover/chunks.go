@@ -2,6 +2,7 @@ package failover
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weft-fabric/weft/internal/wire"
 	"github.com/weft-fabric/weft/multirail"
@@ -54,11 +55,16 @@ func (c *Conn) ChunkAcked(bytes int) {
 	} else {
 		c.health.Readmit()
 	}
-	f.count.Acked(now, multirail.FlowAck{Bytes: bytes, Busy: f.main.sendingChunks(), Flows: len(f.inUse), Most: f.most(), RTT: c.RTT()})
+	f.count.Acked(now, multirail.FlowAck{
+		Bytes: bytes, Busy: f.main.sendingChunks(), Flows: len(f.inUse), Most: f.most(), RTT: c.RTT(), Frugal: now < f.paths.frugalUntil,
+	})
 	if recovered || f.count.Want() != want {
 		f.choose()
 	}
 }
+
+// SmallAccess records a request whose caller waits for little but the round trip.
+func (s *Paths) SmallAccess() { s.frugalUntil = s.task.Now() + time.Second }
 
 // AcknowledgeChunk answers a chunk that has come on this connection.
 func (c *Conn) AcknowledgeChunk(chunk *wire.Header) {

@@ -49,9 +49,10 @@ type Paths struct {
 	task   *schedule.Task
 	owner  Owner
 
-	anyWorking bool // if not, the active ones are suspect but the best there is
-	lastRoute  *multirail.Route
-	ended      bool
+	anyWorking  bool // if not, the active ones are suspect but the best there is
+	lastRoute   *multirail.Route
+	frugalUntil time.Duration
+	ended       bool
 
 	Connector Connector
 	monitor   monitor

@@ -13,7 +13,7 @@ const (
 	// if they lose next to nothing. Noise can do more than either in one period, so a trial lasts
 	// for several unless its result is plain.
 	worthDoubling, worthHalving = 1.1, 0.97
-	plainGain, plainLoss        = 1.5, 0.7
+	plainGain, plainLoss        = 1.6, 0.6
 	trialPeriods                = 6
 
 	// Trials that change nothing come ever more rarely, since each can cost half of the rate.
@@ -27,8 +27,9 @@ const (
 // packets, or outruns one core needs many, and any other needs one. It tries twice or half
 // as many from time to time, and keeps what is better. The zero value wants one.
 type FlowCount struct {
-	level, trial int     // the count is two to the power of their sum
-	downNext     bool    // which way to try
+	level, trial int  // the count is two to the power of their sum
+	downNext     bool // which way to try
+	frugal       bool
 	base         float64 // the rate before the trial
 	triedAt      time.Duration
 	pause        time.Duration
@@ -57,6 +58,10 @@ type FlowAck struct {
 	Busy        bool // more are in flight
 	Flows, Most int  // that are in use, and that could be
 	RTT         time.Duration
+
+	// Frugal says that others wait for small answers meanwhile. A flow that adds little is then
+	// not worth the core that it keeps from them.
+	Frugal bool
 }
 
 // Acked records a chunk that arrived.
@@ -74,11 +79,18 @@ func (f *FlowCount) Acked(now time.Duration, ack FlowAck) {
 	}
 	f.periods++
 	f.rate += (rate - f.rate) / float64(min(f.periods, trialPeriods))
+	doubling, halving := worthDoubling, worthHalving
+	if ack.Frugal {
+		doubling, halving = plainGain, 1/plainGain
+	}
+	if ack.Frugal != f.frugal && f.trial == 0 {
+		f.frugal, f.downNext, f.pause = ack.Frugal, ack.Frugal && f.level > 0, 0
+	}
 	switch gain := f.rate / f.base; {
 	case f.trial == 0 && now >= f.triedAt+f.pause:
 		f.try(now, ack.Most)
 	case f.trial == 0, f.periods < trialPeriods && gain > plainLoss && gain < plainGain:
-	case f.trial > 0 && gain >= worthDoubling, f.trial < 0 && gain >= worthHalving:
+	case f.trial > 0 && gain >= doubling, f.trial < 0 && gain >= halving:
 		f.level, f.downNext, f.pause, f.trial = f.level+f.trial, f.trial < 0, 0, 0
 		f.try(now, ack.Most)
 	default:

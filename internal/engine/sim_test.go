@@ -39,7 +39,7 @@ func seedRange() (first, last uint64) {
 // checks their invariants after every step.
 func TestSimulation(t *testing.T) {
 	first, last := seedRange()
-	var hurt, failedOver, cancelled, pulled, written, strayed, offloaded, flowsHurt uint64
+	var hurt, failedOver, cancelled, pulled, written, strayed, offloaded, flowsHurt, blocks uint64
 	for seed := first; seed <= last; seed++ {
 		s := newSim(t, seed)
 		s.run()
@@ -49,12 +49,14 @@ func TestSimulation(t *testing.T) {
 		pulled += uint64(min(1, s.net.readBytes))
 		written += uint64(min(1, s.net.writtenBytes))
 		offloaded += uint64(min(1, s.net.jobs))
+		blocks += uint64(min(1, s.blocks))
 		flowsHurt += uint64(min(1, s.net.flowFaults))
 		strayed += uint64(min(1, s.net.strayCount))
 	}
 	if count := last - first + 1; count > 1 {
 		t.Logf("of %d schedules, faults hit traffic in %d, paths failed over in %d, cancellations won in %d", count, hurt, failedOver, cancelled)
 		assert.Greater(t, written, count/10, "direct writes")
+		assert.Greater(t, blocks, count/2, "messages in blocks")
 		assert.Greater(t, offloaded, count/5, "copies in jobs")
 		assert.Greater(t, flowsHurt, count/20, "faults of one flow")
 		assert.Greater(t, strayed, count/100, "writes that came late")
@@ -108,8 +110,8 @@ type sim struct {
 	hosts [2]*simHost
 	log   *slog.Logger
 
-	trace                uint32
-	failovers, cancelled int
+	trace                        uint32
+	failovers, cancelled, blocks int
 }
 
 var simBytes = func() []byte {
@@ -224,11 +226,21 @@ func (s *sim) send(h *simHost, lane, size int) {
 	l := simLanes[lane]
 	o := &simOp{lane: lane, serial: len(h.sends), buf: simPayload(len(h.sends), size)}
 	tag, post := l.tag|s.rng.Uint64()&l.ignore, h.peer.PostSend
-	if s.rng.IntN(8) == 0 {
+	switch s.rng.IntN(8) {
+	case 0:
 		post = h.peer.PostSendSync
+	case 1, 2, 3:
+		post = h.peer.postUnasked
 	}
 	o.request = post(l.space, tag, o.buf)
 	h.sends = append(h.sends, o)
+}
+
+// postUnasked starts what StreamWriter.Send waits for.
+func (p *Peer) postUnasked(space, tag uint64, data []byte) Request {
+	o, refusal := p.out.newSend(Foreground, space, tag, data)
+	o.mode = sendUnasked
+	return p.out.submit(o, refusal).request()
 }
 
 func (s *sim) recv(h *simHost, lane int) {
@@ -243,7 +255,14 @@ func (s *sim) recv(h *simHost, lane int) {
 		size = len(sends[s.rng.IntN(len(sends))].buf)
 	}
 	o := &simOp{lane: lane, buf: make([]byte, size)}
-	o.request = h.e.PostRecv(selector, o.buf)
+	if size == 100_002 && s.rng.IntN(2) == 0 { // as RecvWhole, with a buffer that may be too short
+		whole := h.e.newOp(recvOp, selector.From, o.buf[:s.rng.IntN(size)])
+		whole.whole = true
+		h.e.matcher.post(whole, Foreground, selector, nil)
+		o.request = whole.request()
+	} else {
+		o.request = h.e.PostRecv(selector, o.buf)
+	}
 	h.recvs = append(h.recvs, o)
 }
 

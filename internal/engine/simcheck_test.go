@@ -40,7 +40,14 @@ func (s *sim) outcome(o *simOp) (Status, bool) {
 	if o.ended || o.request.pending() {
 		return Status{}, false
 	}
-	status, err := o.request.op.outcome()
+	ended := o.request.op
+	if ended.whole && ended.block != nil {
+		s.blocks++
+		copy(o.buf, ended.block.Bytes)
+		ended.block.Free()
+	}
+	ended.whole, ended.block = false, nil
+	status, err := ended.outcome()
 	s.trace = crc32.Update(s.trace, crc32.IEEETable, fmt.Append(nil, s.net.now, status.Len))
 	o.ended = true
 	switch {

@@ -128,6 +128,8 @@ func (in *Initiator) encode(a *Access) (kind wire.Kind, flags uint8, body []byte
 	s, memory := in.s, &a.memory
 	if !a.inline() {
 		in.sendExtents(memory.Pieces)
+	} else {
+		s.paths.SmallAccess()
 	}
 	body = append(s.host.Scratch(), a.key.Secret[:]...)
 	switch {

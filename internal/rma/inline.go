@@ -19,6 +19,7 @@ type inlineAccess struct {
 
 // access makes one, now unless its pages are slow to come.
 func (t *Target) access(a *inlineAccess, key Key) error {
+	t.s.paths.SmallAccess()
 	switch region := t.admit(a.id, key, a.needs, a.extent); {
 	case region == nil:
 	case region.inHeap || t.isResident(region, a.extent):
