@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -55,7 +54,7 @@ var registerSlowPage = lab.NewRole("register a slow page", func(_ context.Contex
 	if err != nil {
 		return region{}, err
 	}
-	faults, err := trapFaults(page)
+	faults, err := lab.TrapFaults(page, 0)
 	if err != nil {
 		return region{}, fmt.Errorf("userfaultfd: %w", err)
 	}
@@ -70,24 +69,3 @@ var registerSlowPage = lab.NewRole("register a slow page", func(_ context.Contex
 	go func() { _ = holder.Wait() }() // if it fails, the read is too quick
 	return register(r, page)
 })
-
-// trapFaults returns a userfaultfd that reports the first use of each page.
-func trapFaults(memory []byte) (*os.File, error) {
-	// From linux/userfaultfd.h.
-	const version, ioctlAPI, ioctlRegister, modeMissing = 0xaa, 0xc018aa3f, 0xc020aa00, 1
-	fd, _, errno := unix.Syscall(unix.SYS_USERFAULTFD, unix.O_CLOEXEC, 0, 0)
-	if errno != 0 {
-		return nil, errno
-	}
-	file := os.NewFile(fd, "userfaultfd")
-	api := [3]uint64{version}
-	_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, ioctlAPI, uintptr(unsafe.Pointer(&api)))
-	if errno == 0 {
-		span := [4]uint64{uint64(uintptr(unsafe.Pointer(&memory[0]))), uint64(len(memory)), modeMissing}
-		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, ioctlRegister, uintptr(unsafe.Pointer(&span)))
-	}
-	if errno != 0 {
-		return nil, errors.Join(errno, file.Close())
-	}
-	return file, nil
-}

@@ -18,9 +18,9 @@
 // # Flow control
 //
 // Each stream has a window of its own. A Write does not need its reader while
-// the stream's unread bytes stay within 256 KiB, and a stream that nobody reads
-// holds up no other. A large Write that finds its reader waiting with a large
-// buffer goes straight into that buffer.
+// the stream's unread bytes stay within that, which is 256 KiB at first and grows
+// to what the path needs. A stream that nobody reads holds up no other. A large
+// Write that finds its reader waiting with a large buffer goes straight into that buffer.
 //
 // # Ending
 //

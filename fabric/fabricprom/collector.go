@@ -32,7 +32,7 @@ type collector struct {
 	wholeFlow         flow
 	peerFlow          flow
 	peers, paths      *prometheus.Desc
-	rtt               *prometheus.Desc
+	rtt, flows        *prometheus.Desc
 	all               []*prometheus.Desc
 }
 
@@ -59,6 +59,7 @@ func NewCollector(ep *fabric.Endpoint, options Options) prometheus.Collector {
 		peer, path := family("weft_peer_", "peer"), family("weft_path_", "peer", "provider", "device", "remote_device")
 		c.peer, c.peerFlow = peer.traffic(), peer.flow()
 		c.path, c.rtt = path.traffic(), path("rtt_seconds", "The least round-trip time measured lately.")
+		c.flows = path("flows", "Connections for large transfers, beside the path's own.")
 	}
 	return c
 }
@@ -134,6 +135,7 @@ func (c *collector) collectPeers(out chan<- prometheus.Metric, peers []fabric.Pe
 					MessagesReceived: path.MessagesReceived, Resends: path.Resends, Failovers: path.Failovers,
 				})
 				s.gauge(c.rtt, path.RTT.Seconds())
+				s.gauge(c.flows, float64(path.Flows))
 			}
 		}
 	}

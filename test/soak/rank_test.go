@@ -136,7 +136,13 @@ var inspect = lab.NewRole("soak: inspect", func(context.Context, *lab.Rank, lab.
 			r.Failures = append(r.Failures, fmt.Sprintf("with rank %d, %v: %v", c.id, c.peer, err))
 		}
 	}
-	self.counts[resends].Store(self.endpoint.Stats().Resends)
+	stats := self.endpoint.Stats()
+	self.counts[resends].Store(stats.Resends)
+	for _, peer := range stats.Peers {
+		for _, path := range peer.Paths {
+			self.counts[flowsSeen].Add(uint64(path.Flows))
+		}
+	}
 	for c := range r.Counts {
 		r.Counts[c] = self.counts[c].Load()
 	}

@@ -21,12 +21,13 @@ const (
 	shmBytes
 	tcpBytes
 	resends
+	flowsSeen
 	counters
 )
 
 var counterNames = [counters]string{
 	"messages", "one-sided operations", "cancelled sends", "cancelled receives",
-	"receives cancelled on a stopped peer", "leftover messages", "bytes on shm", "bytes on tcp", "resent frames",
+	"receives cancelled on a stopped peer", "leftover messages", "bytes on shm", "bytes on tcp", "resent frames", "sightings of a flow",
 }
 
 // totals are the work of all ranks, the dead ones included.

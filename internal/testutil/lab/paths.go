@@ -14,7 +14,8 @@ type Path struct {
 	Provider, Device, RemoteDevice string
 	State                          fabric.PathState
 	BytesSent, BytesReceived       uint64
-	Failovers                      int
+	Failovers, Flows               int
+	Resends                        uint64
 	RTT                            time.Duration
 	Err                            string
 }
@@ -22,7 +23,7 @@ type Path struct {
 func pathOf(info fabric.PathInfo) Path {
 	path := Path{
 		Provider: info.Provider, Device: info.Device, RemoteDevice: info.RemoteDevice, State: info.State,
-		BytesSent: info.BytesSent, BytesReceived: info.BytesReceived, Failovers: info.Failovers, RTT: info.RTT,
+		BytesSent: info.BytesSent, BytesReceived: info.BytesReceived, Failovers: info.Failovers, Flows: info.Flows, Resends: info.Resends, RTT: info.RTT,
 	}
 	if info.Err != nil {
 		path.Err = info.Err.Error()
