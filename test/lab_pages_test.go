@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -24,6 +25,12 @@ var slowUses = map[string]func(t *testing.T, slow []byte, a, b *fabric.Endpoint,
 	},
 	"write to it": func(t *testing.T, slow []byte, _, b *fabric.Endpoint, toB *fabric.Peer) fabric.Request {
 		return toB.PostWrite(keyOf(t, b, slow), fabric.Segment{Buf: make([]byte, len(slow))})
+	},
+	"read into it": func(t *testing.T, slow []byte, _, b *fabric.Endpoint, toB *fabric.Peer) fabric.Request {
+		return toB.PostRead(keyOf(t, b, make([]byte, len(slow))), fabric.Segment{Buf: slow})
+	},
+	"write from it": func(t *testing.T, slow []byte, _, b *fabric.Endpoint, toB *fabric.Peer) fabric.Request {
+		return toB.PostWrite(keyOf(t, b, make([]byte, len(slow))), fabric.Segment{Buf: slow})
 	},
 	"send it": func(_ *testing.T, slow []byte, _, b *fabric.Endpoint, toB *fabric.Peer) fabric.Request {
 		toB.PostSend(0, slow)
@@ -58,17 +65,21 @@ func TestAnOperationThatWaitsForAPageHoldsUpNoOtherPeer(t *testing.T) {
 					defer faults.Close()
 					defer time.AfterFunc(lab.Patience, func() { faults.Close() }).Stop()
 
-					waiting := use(t, slow[:size], ends[0], ends[1], peers[1])
+					ended := make(chan error, 1)
+					go func() {
+						_, err := use(t, slow[:size], ends[0], ends[1], peers[1]).Wait(t.Context())
+						ended <- err
+					}()
 					_, err = faults.Read(make([]byte, 32))
 					require.NoError(t, err, "the fault did not fire")
 					for i, e := range ends[:2] {
 						readFrom(t, e, peers[2+i])
 					}
-					require.False(t, waiting.Done())
+					runtime.GC()
+					require.Empty(t, ended)
 
 					require.NoError(t, faults.Close())
-					_, err = waiting.Wait(t.Context())
-					assert.NoError(t, err)
+					assert.NoError(t, <-ended)
 				})
 			}
 		}

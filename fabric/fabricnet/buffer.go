@@ -32,6 +32,7 @@ func (b *buffer) read(p []byte) (total int) {
 	for b.len > 0 && total < len(p) {
 		rest := (*b.blocks.At(0)).Bytes[b.start:]
 		n := min(len(p)-total, len(rest))
+		memory.Await(p[total:total+n], true)
 		copied := memory.Copy(p[total:], rest[:n])
 		if !copied {
 			break

@@ -2,6 +2,7 @@ package fabricnet
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,7 +33,8 @@ var oblige = lab.NewTask("oblige", func(_ context.Context, r *lab.Rank, _ lab.No
 // on another stream must not count, or a stalled transfer would outlast any deadline.
 // The tight budget keeps the transfer from starting before the Read.
 func TestAPeerThatStopsInMidTransferHoldsUpNoDeadlineAndNoClose(t *testing.T) {
-	process, dial := serving(t, open(t, tight("tcp")), "tcp", func(p *lab.Process) { oblige.Run(p, lab.None{}) })
+	e := open(t, tight("tcp"))
+	process, dial := serving(t, e, "tcp", func(p *lab.Process) { oblige.Run(p, lab.None{}) })
 	large, small, buf := dial().(*Conn), dial().(*Conn), make([]byte, mib)
 	awaitMessage := func(c *Conn) { lab.Await(t, "a message", func() bool { return messageWaits(c) }) }
 	large.reader.lock(t.Context())
@@ -44,7 +46,11 @@ func TestAPeerThatStopsInMidTransferHoldsUpNoDeadlineAndNoClose(t *testing.T) {
 
 	large.reader.unlock()
 	reading := start(large.Read, buf)
-	lab.Await(t, "the fetch", func() bool { return !messageWaits(large) })
+	lab.Await(t, "the fetch", func() bool {
+		var dump strings.Builder
+		require.NoError(t, e.Dump(&dump))
+		return strings.Contains(dump.String(), "the last ")
+	})
 	expect(t, small, []byte{0})
 
 	require.NoError(t, large.SetReadDeadline(time.Now()))

@@ -68,7 +68,7 @@ func TestAPeerThatTakesNoGrantsQueuesLittle(t *testing.T) {
 	post(s.opens, peer, fabric.Tag(id), []byte("\x02test"))
 	victim, err := r.listener.Accept()
 	require.NoError(t, err)
-	for victim.(*Conn).Peer().Stats().CreditStalls < 2 { // so that no grant can leave
+	for range 2000 { // more than the client will hold, so that no grant can leave
 		victim.(*Conn).post(kindStop, 0, nil)
 	}
 

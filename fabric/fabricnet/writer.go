@@ -88,9 +88,11 @@ func (w *writer) writeSome(ctx context.Context, p []byte, length int) (n int, er
 		err = w.send(ctx, p[:n])
 	case !w.lossless && (length >= minLent || ahead >= minStriped && length >= minAppended):
 		n = min(n, maxAppend)
+		memory.Await(p[:n], false)
 		err = w.append(p[:n])
 	default:
 		n = min(n, w.dataSize)
+		memory.Await(p[:n], false)
 		err = w.send(ctx, p[:n])
 	}
 	if err != nil && !interrupted(ctx, err) {
@@ -149,6 +151,7 @@ func (w *writer) send(ctx context.Context, data []byte) error {
 		w.next++
 	case interrupted(ctx, err):
 		clone := make([]byte, len(data))
+		memory.Await(data, false)
 		copied := memory.Copy(clone, data)
 		if !copied { // so nothing can settle whether the original arrives
 			w.conn.abort(fabric.ErrFault)

@@ -28,7 +28,6 @@ const MaxOutgoing = 1 << 18
 
 // Shared is what all of an endpoint's Transfers have in common.
 type Shared struct {
-	Budget *credit.Pool
 	Copies int // direct ones, whose buffers a provider holds
 
 	loans  freelist.List[Loan]
@@ -38,6 +37,7 @@ type Shared struct {
 // Transfers are those with one peer.
 type Transfers struct {
 	shared *Shared
+	budget *credit.Receiver
 	host   *failover.Host
 	stream *failover.Stream
 	paths  *failover.Paths
@@ -56,8 +56,8 @@ type Transfers struct {
 }
 
 // Init prepares the transfers.
-func (t *Transfers) Init(shared *Shared, host *failover.Host, stream *failover.Stream, paths *failover.Paths, task *schedule.Task) {
-	t.shared, t.host, t.stream, t.paths, t.task = shared, host, stream, paths, task
+func (t *Transfers) Init(shared *Shared, budget *credit.Receiver, host *failover.Host, stream *failover.Stream, paths *failover.Paths, task *schedule.Task) {
+	t.shared, t.budget, t.host, t.stream, t.paths, t.task = shared, budget, host, stream, paths, task
 	t.pusher.t, t.puller.t = t, t
 }
 

@@ -105,7 +105,7 @@ func (t *Transfers) earlyPlace(c *failover.Conn, h *wire.Header, size int, first
 	if !first || offered < t.stream.Received() {
 		return nil
 	}
-	if size > block.MaxSize || len(u.early) == maxEarlyChunks || !t.shared.Budget.Take(block.Footprint(size)) {
+	if size > block.MaxSize || len(u.early) == maxEarlyChunks || !t.budget.Take(block.Footprint(size)) {
 		u.dropped = max(u.dropped, offered+1)
 		return nil
 	}
@@ -130,7 +130,7 @@ func (t *Transfers) dropEarly(chosen func(earlyChunk) bool) {
 		if !chosen(k) {
 			return false
 		}
-		t.shared.Budget.Return(block.Footprint(len(k.data.Bytes)))
+		t.budget.Return(block.Footprint(len(k.data.Bytes)))
 		if k.conn == nil { // otherwise a job may still be filling it
 			k.data.Free()
 		}

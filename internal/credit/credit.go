@@ -99,18 +99,6 @@ func NewPool(size int) *Pool { return &Pool{size: int64(size)} }
 // Lent is how much of the pool is held or promised.
 func (p *Pool) Lent() int { return int(p.lent) }
 
-// Take borrows n bytes for no one peer's credit, if that leaves a quarter of the pool for those.
-func (p *Pool) Take(n int) bool {
-	fits := p.lent+int64(n) <= p.size-p.size/4
-	if fits {
-		p.lent += int64(n)
-	}
-	return fits
-}
-
-// Return undoes Take.
-func (p *Pool) Return(n int) { p.lent -= int64(n) }
-
 // Overdrawn reports whether peers that have ended left so much behind that no
 // new peer should be given a floor.
 func (p *Pool) Overdrawn() bool { return p.lent > p.size+MaxOverdraft }
@@ -122,6 +110,7 @@ type Receiver struct {
 	spent     int64
 	held      int64 // by messages not yet received
 	borrowed  int64 // from the pool
+	taken     int64 // from it too; see Take
 	window    int64
 	grantedAt time.Duration
 
@@ -162,6 +151,22 @@ func (r *Receiver) Release(cost int) {
 	if r.closed {
 		r.chargeLeftovers()
 	}
+}
+
+// Take borrows n bytes apart from any grant, while all that are so taken stay within half of
+// what the pool would otherwise have free.
+func (r *Receiver) Take(n int) bool {
+	fits := 2*int64(n)+r.taken <= r.pool.size-r.pool.lent
+	if fits {
+		r.Return(-n)
+	}
+	return fits
+}
+
+// Return undoes Take.
+func (r *Receiver) Return(n int) {
+	r.taken -= int64(n)
+	r.pool.lent -= int64(n)
 }
 
 // Held is the memory that the peer's messages take now.

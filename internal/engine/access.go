@@ -7,6 +7,7 @@ import (
 	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/rma"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // A Region is memory that peers may use.
@@ -61,31 +62,31 @@ func (r *Region) startClose() *op {
 
 // Transfer reads or writes one segment of a peer's region.
 func (p *Peer) Transfer(ctx context.Context, write bool, key rma.Key, segment rma.Segment) error {
+	segments := []rma.Segment{segment}
+	pageInSmall(write, segments)
 	p.e.lock()
 	defer p.e.unlock()
-	if write && p.writesByOffer(segment.Buf) {
-		defer p.prepare(segment.Buf).undo()
-	}
-	_, err := p.e.run(ctx, p.out.postBatch(write, key, []rma.Segment{segment}, ctx.Err()))
+	_, err := p.e.run(ctx, p.out.postBatch(write, key, segments, ctx.Err()))
 	return err
 }
 
 // PostTransfer starts to read or write segments of a peer's region.
 func (p *Peer) PostTransfer(write bool, key rma.Key, segments []rma.Segment) Request {
+	pageInSmall(write, segments)
 	p.e.lock()
 	defer p.e.unlock()
-	if write && len(segments) == 1 && p.writesByOffer(segments[0].Buf) {
-		defer p.prepare(segments[0].Buf).undo()
-	}
 	first := !p.task.Dirty
 	o := p.out.postBatch(write, key, segments, nil)
 	p.task.FlushSoon()
 	return p.posted(o, first)
 }
 
-// writesByOffer is needsPreparing for a write, which a lease would spare that.
-func (p *Peer) writesByOffer(buf []byte) bool {
-	return p.needsPreparing(buf) && p.paths.Primary.Writer == nil
+// pageInSmall has the caller wait for the pages of a buffer that will be copied under the lock.
+// A fault is left for that copy to find.
+func pageInSmall(write bool, segments []rma.Segment) {
+	if len(segments) == 1 && len(segments[0].Buf) <= rma.MaxInline {
+		memory.Await(segments[0].Buf, !write)
+	}
 }
 
 // Atomic applies an operation to a word of a peer's region, and returns its old value.
@@ -100,6 +101,10 @@ func (p *Peer) Atomic(ctx context.Context, key rma.Key, atomic rma.Atomic) (uint
 }
 
 func (s *sender) postBatch(write bool, key rma.Key, segments []rma.Segment, cancelled error) *op {
+	// A write on a provider that can write directly will have a lease, and register nothing here.
+	if c := s.p.paths.Primary; write && len(segments) == 1 && c != nil && c.Preparer != nil && c.Writer == nil {
+		defer s.p.prepare(segments[0].Buf).undo()
+	}
 	kind, needs := readOp, rma.RemoteRead
 	if write {
 		kind, needs = writeOp, rma.RemoteWrite

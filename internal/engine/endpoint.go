@@ -88,7 +88,6 @@ func open(config Config, id provider.ID, waiter *sock.Waiter, clock func() time.
 	}
 	e.mu.Init()
 	e.matcher.e, e.unproven.e, e.workers.e = e, e, e
-	e.bulk.Budget = e.budget
 	host := &e.host
 	host.Addr, host.PeerTimeout, host.MaxRails = address.Address{ID: id, Node: config.Node}, config.PeerTimeout, config.MaxRails
 	host.MaxFlows = maxFlows()

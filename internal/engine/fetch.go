@@ -15,6 +15,7 @@ type fetch struct {
 	op       *op // nil while it is staging
 	message  *message
 	block    *block.Block // that it fills, in place of the op's buffer
+	reserved int          // for that in the budget, if it began as staging
 	claim    *Claim       // that held the message, and takes it back if the fetch is cancelled
 	memory   bulk.Layout
 	incoming bulk.Incoming
@@ -169,7 +170,6 @@ func (f *fetch) free() (*op, *message) {
 		p.in.taken.Clear()
 	}
 	o.owner, m.fetch = nil, nil
-	m.unreserve()
 	f.recycle()
 	return o, m
 }
@@ -179,6 +179,8 @@ func (f *fetch) recycle() {
 	p.transfers.End(&f.incoming)
 	f.memory.Reset()
 	f.block.Free()
+	p.in.credit.Return(f.reserved)
+	f.reserved = 0
 	f.peer, f.op, f.message, f.block, f.claim, f.cancelled, f.restarted = nil, nil, nil, nil, nil, nil, false
 	p.e.matcher.freeFetches.Put(f)
 }

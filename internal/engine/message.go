@@ -23,7 +23,7 @@ type message struct {
 
 	// See staging.go.
 	block    *block.Block // its bytes, in place of body
-	reserved bool         // room for that, in the budget
+	reserved int32        // room for that, in the budget
 
 	cost int32
 }
@@ -45,7 +45,8 @@ func (m *message) free() {
 		r.announced[i] = nil
 	}
 	m.unstage()
-	m.unreserve()
+	r.credit.Return(int(m.reserved))
+	m.reserved = 0
 	m.block.Free()
 	e.host.Buffers.Put(m.body)
 	r.credit.Release(cost)

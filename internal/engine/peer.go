@@ -49,7 +49,7 @@ func (e *Endpoint) newPeer(addr address.Address) *Peer {
 	p.in = receiver{p: p, credit: credit.NewReceiver(e.budget)}
 	p.closer.p, p.loss.p = p, p
 	p.paths.Init(&e.host, &p.stream, &p.task, (*peerEvents)(p), addr)
-	p.transfers.Init(&e.bulk, &e.host, &p.stream, &p.paths, &p.task)
+	p.transfers.Init(&e.bulk, &p.in.credit, &e.host, &p.stream, &p.paths, &p.task)
 	p.rma.Init(&e.domain, &e.host, &p.stream, &p.paths, &p.transfers, &p.task)
 	e.peers.add(p)
 	return p

@@ -14,8 +14,11 @@ func (p *Peer) needsPreparing(buf []byte) bool {
 }
 
 // prepare has the caller do that without the lock, just before it posts the buffer. It must
-// undo the result before it returns.
+// undo the result before it next lets go of the lock.
 func (p *Peer) prepare(buf []byte) (prepared preparers) {
+	if !p.needsPreparing(buf) {
+		return prepared
+	}
 	var jobs [wire.MaxKeys]provider.Job
 	e, n := p.e, 0
 	for _, c := range p.paths.Active {

@@ -48,7 +48,7 @@ func (s *selfPort) Send(head *provider.Head, body []byte) bool {
 }
 
 func (s *selfPort) Flush() {
-	if s.e.armed && s.e.lastAsleep != nil {
+	if s.e.armed {
 		s.e.waiter.Wake()
 	}
 }

@@ -21,10 +21,10 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 		}
 		return nil
 	}
-	if p.needsPreparing(data) {
-		defer p.prepare(data).undo()
-	}
-	_, err := e.run(ctx, out.post(Foreground, space, tag, data, false))
+	prepared := p.prepare(data)
+	o := out.post(Foreground, space, tag, data, false)
+	prepared.undo()
+	_, err := e.run(ctx, o)
 	return err
 }
 

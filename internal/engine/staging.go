@@ -12,12 +12,11 @@ import (
 // stage starts such a fetch, if it may.
 func (m *message) stage() {
 	e := m.from.e
-	if m.size > block.MaxSize || !e.matcher.spaces.isOpen(m.entry.Space) || !e.budget.Take(block.Footprint(m.size)) {
+	if m.size > block.MaxSize || !e.matcher.spaces.isOpen(m.entry.Space) || !m.from.in.credit.Take(block.Footprint(m.size)) {
 		return
 	}
-	m.reserved = true
 	f := m.newFetch()
-	f.block = block.Get(m.size)
+	f.block, f.reserved = block.Get(m.size), block.Footprint(m.size)
 	f.start(f.block.Bytes)
 }
 
@@ -29,7 +28,8 @@ func (f *fetch) staged() {
 		if i := slots.Index(m.transfer); i < len(r.announced) && r.announced[i] == m {
 			r.announced[i] = nil
 		}
-		m.block, f.block, m.transfer, m.lost, m.fetch = f.block, nil, 0, nil, nil
+		m.block, m.reserved, m.transfer, m.lost, m.fetch = f.block, int32(f.reserved), 0, nil, nil
+		f.block, f.reserved = nil, 0
 	}
 	f.recycle()
 }
@@ -50,14 +50,6 @@ func (f *fetch) stagingStopped() {
 func (m *message) unstage() {
 	if f := m.fetch; f != nil && f.op == nil {
 		m.fetch, f.message = nil, nil
-		m.unreserve()
 		f.peer.transfers.Drop(&f.incoming)
-	}
-}
-
-func (m *message) unreserve() {
-	if m.reserved {
-		m.reserved = false
-		m.from.e.budget.Return(block.Footprint(m.size))
 	}
 }

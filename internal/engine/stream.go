@@ -35,12 +35,12 @@ func (w *StreamWriter) Send(ctx context.Context, tag uint64, data []byte) error 
 		return opError("send", p, err)
 	}
 	w.uncork()
-	if p.needsPreparing(data) {
-		defer p.prepare(data).undo()
-	}
+	prepared := p.prepare(data)
 	o, refusal := p.out.newSend(Foreground, w.Space, tag, data)
 	o.mode = sendUnasked
-	_, err := p.e.run(ctx, p.out.submit(o, refusal))
+	p.out.submit(o, refusal)
+	prepared.undo()
+	_, err := p.e.run(ctx, o)
 	return err
 }
 

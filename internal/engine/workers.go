@@ -136,6 +136,7 @@ func (e *Endpoint) runJob(j schedule.Job) {
 	}
 	e.armed, e.unattended = false, true // since Done can leave work for a poll
 	e.loop.Finish(j)
+	e.host.CloseConns() // now, since one may hold the buffer of an operation that has just ended
 }
 
 // streaming reports whether transfers are following each other through the network. Its buffers

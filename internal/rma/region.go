@@ -79,11 +79,6 @@ func (r *Region) release() {
 	}
 }
 
-// lentRegion is a Region as a bulk.Borrower.
-type lentRegion Region
-
-func (r *lentRegion) LoanEnded() { (*Region)(r).release() }
-
 func (r *Region) part(x wire.Extent) []byte { return r.buf[x.Offset:][:x.Length] }
 
 // A Domain is an endpoint's regions, and its records for reuse. The zero value is empty.

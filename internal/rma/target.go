@@ -209,11 +209,12 @@ func (t *Target) cancelServing(region *Region) {
 
 // A served is a peer's read or write that needs a transfer.
 type served struct {
-	target    *Target
-	id        uint64
-	region    *Region
-	memory    bulk.Layout
-	cancelled bool
+	target           *Target
+	id               uint64
+	region           *Region
+	memory           bulk.Layout
+	cancelled, ended bool
+	result           status
 
 	incoming bulk.Incoming // for a write
 	outgoing bulk.Outgoing // for a read
@@ -225,7 +226,7 @@ func (v *served) cancel() {
 	v.cancelled = true
 	if v.incoming.ID() != 0 {
 		v.target.s.transfers.Interrupt(&v.incoming)
-	} else {
+	} else if !v.ended {
 		v.end(wrongKey)
 	}
 }
@@ -244,23 +245,27 @@ func (v *served) Stopped() {
 	}
 }
 
+// end answers once no job reads the region for it. Until then it counts against the peer's limits.
 func (v *served) end(result status) {
-	t, region := v.target, v.region
-	var loan *bulk.Loan
+	transfers := v.target.s.transfers
+	v.result, v.ended = result, true
 	if v.incoming.ID() != 0 {
-		t.s.transfers.End(&v.incoming)
-	} else {
-		loan = t.s.transfers.Withdraw(&v.outgoing, true)
+		transfers.End(&v.incoming)
+	} else if loan := transfers.Withdraw(&v.outgoing, true); loan != nil {
+		loan.Notify(v)
+		return
 	}
-	t.answer(v.id, result, 0, nil)
+	v.LoanEnded()
+}
+
+// LoanEnded implements [bulk.Borrower].
+func (v *served) LoanEnded() {
+	t, region := v.target, v.region
+	t.answer(v.id, v.result, 0, nil)
 	delete(t.serving, v.id)
 	t.segments -= len(v.memory.Pieces)
 	v.memory.Reset()
-	v.target, v.region = nil, nil
+	v.target, v.region, v.ended = nil, nil, false
 	t.s.domain.served.Put(v)
-	if loan != nil {
-		loan.Notify((*lentRegion)(region))
-	} else {
-		region.release()
-	}
+	region.release()
 }

@@ -53,3 +53,10 @@ func PageIn(b []byte, write bool) bool {
 	_, _, errno := unix.Syscall(unix.SYS_MADVISE, start, length, advice)
 	return errno == 0 || touch(b)
 }
+
+// Await is PageIn for a caller that is about to copy b, and will find any fault by that.
+func Await(b []byte, write bool) {
+	if !Resident(b) {
+		PageIn(b, write)
+	}
+}
