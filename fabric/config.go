@@ -25,6 +25,15 @@ type Config struct {
 	// address. WEFT_KEY.
 	Key string
 
+	// OldKey is accepted too, and tried if Key is refused, so that a key can be
+	// changed with no outage. WEFT_OLD_KEY.
+	OldKey string
+
+	// Encrypt is "on", which seals tcp connections that leave the host; "off", which
+	// holds only with peers that also say so; or "require", which uses no path that
+	// leaves the host unsealed, and so no RDMA. WEFT_ENCRYPT; "on".
+	Encrypt string
+
 	// PeerTimeout is how long a peer may be out of reach on every path before it
 	// is lost: at least 100 ms. WEFT_PEER_TIMEOUT; 30 s.
 	PeerTimeout time.Duration

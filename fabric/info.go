@@ -2,17 +2,21 @@ package fabric
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/engine"
+	"github.com/weft-fabric/weft/internal/handshake"
 )
 
 // Info is what [Inspect] finds on this host.
 type Info struct {
 	Node      provider.ID // equal for endpoints that may share memory
 	Providers []ProviderInfo
-	Err       error // why Open would fail; it wraps ErrNoProvider
+	Encrypt   string // "on", "off" or "require"
+	Err       error  // why Open would fail; it wraps ErrNoProvider
 }
 
 // ProviderInfo says what a provider offers here, or why it offers nothing.
@@ -32,7 +36,7 @@ func Inspect(config Config) (Info, error) {
 	}
 	defer setup.log.close()
 
-	info := Info{Node: setup.node}
+	info := Info{Node: setup.node, Encrypt: [...]string{handshake.On: "on", handshake.Off: "off", handshake.Require: "require"}[setup.policy()]}
 	usable := false
 	for _, c := range setup.choices {
 		found := ProviderInfo{Name: c.Name(), Selected: c.selected}
@@ -71,6 +75,9 @@ func (s setup) probe(p provider.Provider) ([]provider.Rail, error) {
 	port, err := p.Open(idleHost{}, options)
 	if err != nil {
 		return nil, err
+	}
+	if port.Traits().Class == provider.RDMA && s.policy() == handshake.Require {
+		return nil, errors.Join(engine.ErrNotSealed, port.Close())
 	}
 	rails := slices.Clone(port.Rails())
 	return rails, port.Close()

@@ -37,6 +37,8 @@ func Open(config Config) (_ *Endpoint, err error) {
 		Node:            setup.node,
 		Providers:       candidates,
 		Key:             setup.Key,
+		OldKey:          setup.OldKey,
+		Encrypt:         setup.policy(),
 		PeerTimeout:     setup.PeerTimeout,
 		Linger:          setup.Linger,
 		UnmatchedBudget: setup.UnmatchedBudget,

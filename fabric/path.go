@@ -34,8 +34,11 @@ type PathInfo struct {
 	// These are as in [Counts].
 	BytesSent, BytesReceived       uint64
 	MessagesSent, MessagesReceived uint64
-	Resends                        uint64
+	Resends, Altered               uint64
 	Failovers                      int
+
+	// Sealed says that its bytes are encrypted and authenticated; see [Config.Encrypt].
+	Sealed bool
 
 	// Flows counts the connections that the path has for large transfers, beside its own.
 	// They come as more of them raise its rate, and go when they are idle.
@@ -49,7 +52,7 @@ func pathInfoOf(p failover.PathInfo) PathInfo {
 	return PathInfo{
 		Provider: p.Provider, Device: p.Device, RemoteDevice: p.RemoteDevice, State: PathState(p.State),
 		BytesSent: p.BytesSent, BytesReceived: p.BytesReceived, MessagesSent: p.MessagesSent, MessagesReceived: p.MessagesReceived,
-		Resends: p.Resends, Failovers: p.Failovers, Flows: p.Flows, RTT: p.RTT, Err: p.Err,
+		Resends: p.Resends, Altered: p.Altered, Sealed: p.Sealed, Failovers: p.Failovers, Flows: p.Flows, RTT: p.RTT, Err: p.Err,
 	}
 }
 

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
+	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/setting"
 )
 
@@ -55,12 +57,32 @@ func (s *settings) reconcile() error {
 	switch {
 	case s.Listen != "" && s.Key == "":
 		return s.blame(fieldListen, errors.New("a well-known port needs a key; set WEFT_KEY or Config.Key to a secret that the peers share"))
+	case s.OldKey != "" && s.Key == "":
+		return errors.New("WEFT_OLD_KEY or Config.OldKey is set with no key; put the new one in WEFT_KEY or Config.Key")
 	case s.TCPPortLow != 0 && s.TCPPortHigh == 0:
 		return s.blame(fieldTCPPortLow, errors.New("the range has no end; set FI_TCP_PORT_HIGH_RANGE or Config.TCPPortHigh too"))
 	case s.TCPPortLow > s.TCPPortHigh:
 		return s.blame(fieldTCPPortHigh, fmt.Errorf("below the lowest port, %d; raise it, or lower FI_TCP_PORT_LOW_RANGE or Config.TCPPortLow", s.TCPPortLow))
 	}
 	return nil
+}
+
+func parseEncrypt(mode string) (handshake.Policy, error) {
+	on, err := setting.ParseBool(setting.Tidy(mode))
+	switch mode := strings.ToLower(setting.Tidy(mode)); {
+	case mode == "require" || mode == "required":
+		return handshake.Require, nil
+	case err != nil:
+		return 0, errors.New("not a mode; use on, off or require")
+	case on:
+		return handshake.On, nil
+	}
+	return handshake.Off, nil
+}
+
+func (s *settings) policy() handshake.Policy {
+	policy, _ := parseEncrypt(s.Encrypt) // it has been checked
+	return policy
 }
 
 // source names the variable or the field of Config that gave a value.

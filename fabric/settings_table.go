@@ -41,6 +41,10 @@ var (
 		}
 		return nil
 	})
+	encryptKind = setting.KindOf("mode", setting.Verbatim, func(mode string) error {
+		_, err := parseEncrypt(mode)
+		return err
+	})
 	levelKind = setting.KindOf("level", setting.Verbatim, func(name string) error {
 		_, err := parseLevel(name)
 		return err
@@ -61,6 +65,14 @@ var settingTable = setting.Table[Config]{
 	{
 		Field: "Key", Variables: []string{"WEFT_KEY"}, Kind: setting.Secret, Unset: "none",
 		Help: "The secret shared by those who listen on and connect to a host:port address.",
+	},
+	{
+		Field: "OldKey", Variables: []string{"WEFT_OLD_KEY"}, Kind: setting.Secret, Unset: "none",
+		Help: "A key that is accepted too, and tried if WEFT_KEY is refused, while that is being changed.",
+	},
+	{
+		Field: "Encrypt", Variables: []string{"WEFT_ENCRYPT"}, Kind: encryptKind, Fallback: "on",
+		Help: "on seals tcp between hosts. off holds only if both sides say so. require also rules out RDMA.",
 	},
 	{
 		Field: "PeerTimeout", Variables: []string{"WEFT_PEER_TIMEOUT"}, Kind: setting.Duration(minPeerTimeout), Fallback: "30s",

@@ -12,6 +12,7 @@ type Counts struct {
 	MessagesSent, MessagesReceived uint64
 
 	Resends   uint64 // frames sent again, since a failed path may have lost them
+	Altered   uint64 // connections closed because what came on them was not what had been sent
 	Failovers int    // times that a path stopped working
 }
 

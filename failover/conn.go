@@ -40,6 +40,7 @@ type Conn struct {
 	stream  *Stream           // nil unless it has been established
 	backlog fifo.Queue[Frame] // unsequenced frames that found it blocked
 
+	Sealed   bool
 	Port     *Port
 	ID       uint16          // the same at both ends; never zero
 	Lender   provider.Lender // these are Driver, if it can

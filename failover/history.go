@@ -23,7 +23,7 @@ const maxPaths = 256
 type Counts struct {
 	BytesSent, BytesReceived       uint64
 	MessagesSent, MessagesReceived uint64
-	Resends                        uint64
+	Resends, Altered               uint64
 	Failovers                      int
 }
 
@@ -34,6 +34,7 @@ func (c *Counts) Add(more Counts) {
 	c.MessagesSent += more.MessagesSent
 	c.MessagesReceived += more.MessagesReceived
 	c.Resends += more.Resends
+	c.Altered += more.Altered
 	c.Failovers += more.Failovers
 }
 
@@ -53,15 +54,17 @@ func (c *Counts) Received(messages, bytes int) {
 type PathInfo struct {
 	Provider, Device, RemoteDevice, State string
 	Counts
-	Flows int
-	RTT   time.Duration
-	Err   error
+	Sealed bool
+	Flows  int
+	RTT    time.Duration
+	Err    error
 }
 
 // A path is the history of all connections between two devices.
 type path struct {
 	Counts
 	route    *multirail.Route // the latest
+	sealed   bool
 	state    string
 	rtt      time.Duration
 	err      error
@@ -77,7 +80,7 @@ func (h *history) describe(p *path) PathInfo {
 	}
 	return PathInfo{
 		Provider: p.route.Provider, Device: p.route.Local.Device, RemoteDevice: p.route.Remote.Device, State: p.state,
-		Counts: p.Counts, Flows: flows, RTT: p.rtt, Err: p.err,
+		Counts: p.Counts, Sealed: p.sealed, Flows: flows, RTT: p.rtt, Err: p.err,
 	}
 }
 
@@ -158,7 +161,7 @@ func (h *history) stateOf(p *path) string {
 		if c.path != p {
 			continue
 		}
-		p.rtt = c.RTT()
+		p.rtt, p.sealed = c.RTT(), c.Sealed
 		switch {
 		case c.Working() && slices.Contains(h.paths.Active, c):
 			return Active

@@ -309,3 +309,5 @@ func TestNamesGoThroughTheLauncherWithNoSharedDirectory(t *testing.T) {
 	accepted()
 	assert.Empty(t, lookUpIn(service, "name"))
 }
+
+func (s *nameServer) SealedWith(string) launcher.Names { return s }

@@ -66,7 +66,7 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{rank: l.Rank, config: config, names: l.Names, parent: l.Parent, bootstrap: l.Bootstrap}
+	s := &session{rank: l.Rank, config: config, parent: l.Parent, bootstrap: l.Bootstrap}
 	s.ep, err = fabric.Open(config.Fabric)
 	if err == nil {
 		s.addrs, err = exchangeAddresses(ctx, s.ep, l)
@@ -77,6 +77,10 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 	if err != nil {
 		_ = leaveLauncher(l, time.Second/2) // or mpiexec would kill this rank before it can say what is wrong
 		return nil, fmt.Errorf("rank %d of %d, by %s: %w", l.Rank, l.Size, l.Name, err)
+	}
+	if l.Names != nil {
+		// A name stands for a token. Rank 0's is a secret that this job shares, for want of a key.
+		s.names = l.Names.SealedWith(cmp.Or(options.Fabric.Key, s.addrs.token(0)))
 	}
 	return s, nil
 }

@@ -13,8 +13,8 @@ import (
 )
 
 // Ranks learn each other's addresses along a binomial tree over the fabric. The
-// launcher gives each only its neighbours', two on average. Neighbours greet each
-// other, tokens are gathered up the tree, and the whole address table comes down: 4(N-1)
+// launcher gives each only its neighbours' invitations, two on average, which hold no secret.
+// Neighbours greet each other, tokens are gathered up the tree, and the whole address table comes down: 4(N-1)
 // messages. A rank that fails tells its neighbours why, and they tell theirs.
 //
 // A message starts with one of these marks.
@@ -70,15 +70,17 @@ func (t *joinTree) neighbours() []int {
 func exchangeAddresses(ctx context.Context, ep *fabric.Endpoint, l *launcher.Launcher) (*addressTable, error) {
 	t := &joinTree{ep: ep, space: ep.Space(joinSpace).Background(), rank: l.Rank, size: l.Size, peers: map[int]*fabric.Peer{}}
 	neighbours := t.neighbours()
-	tokens, err := l.Exchange(ctx, ep.Addr().Token(), neighbours)
+	invitation := ep.Invite()
+	texts, err := l.Exchange(ctx, invitation.Text(), neighbours)
 	if err != nil {
 		return nil, err
 	}
+	addrs, err := invitation.Accept(texts...)
+	if err != nil {
+		return nil, fmt.Errorf("the addresses of %s: %w", launcher.FormatRanks(neighbours), unwrapOp(err))
+	}
 	for i, rank := range neighbours {
-		addr, err := fabric.ParseAddr(tokens[i])
-		if err == nil {
-			t.peers[rank], err = ep.Peer(addr)
-		}
+		t.peers[rank], err = ep.Peer(addrs[i])
 		if err != nil {
 			return nil, fmt.Errorf("the address of rank %d: %w", rank, err)
 		}

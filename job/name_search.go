@@ -115,5 +115,5 @@ func (s *nameSearch) giveUp(ctx context.Context, found bool) error {
 	case s.lastErr != nil:
 		return fmt.Errorf("the job that published it in %q has ended or is out of reach (%s): %w", dir, s.lastErr.Error(), contextError(ctx))
 	}
-	return fmt.Errorf("no job published it in %q (WEFT_NAME_DIR): %w", dir, contextError(ctx))
+	return fmt.Errorf("no job published it in %q (WEFT_NAME_DIR), or to a name server under this WEFT_KEY: %w", dir, contextError(ctx))
 }

@@ -50,7 +50,11 @@ func preamble(plan bench.Plan, r bench.Result) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "provider: %s\n", chosenProvider(r.Paths))
 	for _, p := range r.Paths {
-		fmt.Fprintf(&text, "path:     %s %s -> %s (%s)\n", p.Provider, p.Device, p.RemoteDevice, p.State)
+		state := string(p.State)
+		if p.Sealed {
+			state += ", sealed"
+		}
+		fmt.Fprintf(&text, "path:     %s %s -> %s (%s)\n", p.Provider, p.Device, p.RemoteDevice, state)
 	}
 	if r.Messages > 0 {
 		fmt.Fprintf(&text, "window:   %d\n", plan.Window)

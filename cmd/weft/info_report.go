@@ -9,6 +9,7 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/providers/efa"
+	"github.com/weft-fabric/weft/providers/tcp"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
 
@@ -33,6 +34,7 @@ type railReport struct {
 	Subnet netip.Prefix `json:"subnet,omitzero"`
 	Scope  string       `json:"scope"`
 	Far    bool         `json:"far,omitempty"`
+	Sealed bool         `json:"sealed"` // with a peer that has the same settings
 }
 
 var scopeNames = map[provider.Scope]string{provider.Network: "network", provider.Loopback: "loopback", provider.Node: "node"}
@@ -46,7 +48,8 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 		}
 		if withRails {
 			for _, rail := range p.Rails {
-				entry.Rails = append(entry.Rails, railReport{rail.Device, rail.Subnet, scopeNames[rail.Scope], rail.Far})
+				sealed := p.Name == (tcp.Provider{}).Name() && rail.Scope == provider.Network && info.Encrypt != "off"
+				entry.Rails = append(entry.Rails, railReport{rail.Device, rail.Subnet, scopeNames[rail.Scope], rail.Far, sealed})
 			}
 		}
 		if withRails && p.Selected && p.Name == (verbs.Provider{}).Name() {
@@ -79,6 +82,11 @@ func (r hostReport) String() string {
 			subnet, reach := "-", rail.Scope
 			if rail.Subnet.IsValid() {
 				subnet = rail.Subnet.String()
+			}
+			if rail.Sealed {
+				reach += ", sealed"
+			} else if rail.Scope == scopeNames[provider.Network] {
+				reach += ", not sealed"
 			}
 			if rail.Far {
 				reach += ", on another NUMA node"

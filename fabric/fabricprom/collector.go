@@ -28,16 +28,16 @@ type collector struct {
 	endpoint *fabric.Endpoint
 	perPeer  bool
 
-	whole, peer, path traffic
-	wholeFlow         flow
-	peerFlow          flow
-	peers, paths      *prometheus.Desc
-	rtt, flows        *prometheus.Desc
-	all               []*prometheus.Desc
+	whole, peer, path    traffic
+	wholeFlow            flow
+	peerFlow             flow
+	peers, paths, sealed *prometheus.Desc
+	rtt, flows           *prometheus.Desc
+	all                  []*prometheus.Desc
 }
 
 // traffic describes a [fabric.Counts].
-type traffic struct{ bytesSent, bytesReceived, messagesSent, messagesReceived, resends, failovers *prometheus.Desc }
+type traffic struct{ bytesSent, bytesReceived, messagesSent, messagesReceived, resends, altered, failovers *prometheus.Desc }
 
 // flow describes flow control, which paths know nothing of.
 type flow struct{ unmatchedMessages, unmatchedBytes, creditStalls *prometheus.Desc }
@@ -55,6 +55,7 @@ func NewCollector(ep *fabric.Endpoint, options Options) prometheus.Collector {
 	whole := family("weft_")
 	c.whole, c.wholeFlow, c.peers = whole.traffic(), whole.flow(), whole("peers", "Live peers.")
 	c.paths = family("weft_", "provider", "device", "state")("paths", "Paths to live peers, by local device and state.")
+	c.sealed = family("weft_", "provider", "device")("sealed_paths", "Those of the paths that are encrypted and authenticated.")
 	if c.perPeer {
 		peer, path := family("weft_peer_", "peer"), family("weft_path_", "peer", "provider", "device", "remote_device")
 		c.peer, c.peerFlow = peer.traffic(), peer.flow()
@@ -73,6 +74,7 @@ func (d describer) traffic() traffic {
 		messagesSent:     d("sent_messages_total", "Messages sent or announced."),
 		messagesReceived: d("received_messages_total", "Messages that arrived or were announced."),
 		resends:          d("resends_total", "Frames sent again after a path failed."),
+		altered:          d("altered_total", "Connections closed because bytes were altered on the way."),
 		failovers:        d("failovers_total", "Times that a path stopped working."),
 	}
 }
@@ -98,14 +100,20 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	whole.flow(c.wholeFlow, stats.Unmatched, stats.CreditStalls)
 	whole.gauge(c.peers, float64(len(stats.Peers)))
 
-	census := map[[3]string]int{}
+	census, sealed := map[[3]string]int{}, map[[2]string]int{}
 	for _, peer := range stats.Peers {
 		for _, path := range peer.Paths {
 			census[[3]string{path.Provider, label(path.Device), string(path.State)}]++
+			if path.Sealed {
+				sealed[[2]string{path.Provider, label(path.Device)}]++
+			}
 		}
 	}
 	for labels, n := range census {
 		series{out, labels[:]}.gauge(c.paths, float64(n))
+	}
+	for labels, n := range sealed {
+		series{out, labels[:]}.gauge(c.sealed, float64(n))
 	}
 	if c.perPeer {
 		c.collectPeers(out, stats.Peers)
@@ -132,7 +140,7 @@ func (c *collector) collectPeers(out chan<- prometheus.Metric, peers []fabric.Pe
 				s := series{out, labels[:]}
 				s.traffic(c.path, fabric.Counts{
 					BytesSent: path.BytesSent, BytesReceived: path.BytesReceived, MessagesSent: path.MessagesSent,
-					MessagesReceived: path.MessagesReceived, Resends: path.Resends, Failovers: path.Failovers,
+					MessagesReceived: path.MessagesReceived, Resends: path.Resends, Altered: path.Altered, Failovers: path.Failovers,
 				})
 				s.gauge(c.rtt, path.RTT.Seconds())
 				s.gauge(c.flows, float64(path.Flows))
@@ -156,6 +164,7 @@ func (s series) traffic(d traffic, counts fabric.Counts) {
 	s.counter(d.messagesSent, counts.MessagesSent)
 	s.counter(d.messagesReceived, counts.MessagesReceived)
 	s.counter(d.resends, counts.Resends)
+	s.counter(d.altered, counts.Altered)
 	s.counter(d.failovers, uint64(counts.Failovers))
 }
 

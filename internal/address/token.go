@@ -19,6 +19,9 @@ const (
 	tokenPrefix = "weft1:" // the digit is the format's version
 	maxText     = 8192
 	maxHost     = 253 // as in DNS
+
+	// padding is what people and editors put round a word.
+	padding = " \t\r\n\"'\ufeff"
 )
 
 var (
@@ -64,7 +67,7 @@ func Parse(text string) (Target, error) {
 	if len(text) > maxText {
 		return Target{}, fmt.Errorf("the address is %d bytes long, and none is over %d", len(text), maxText)
 	}
-	text = strings.Trim(text, " \t\r\n\"'\ufeff")
+	text = strings.Trim(text, padding)
 	if text == "" {
 		return Target{}, errors.New("the address is empty: give a token from Addr.Token, or host:port")
 	}

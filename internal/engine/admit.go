@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
@@ -49,7 +50,7 @@ func (c *conn) onHandshake(h *wire.Header, body []byte) bool {
 
 func (c *conn) establish(rtt time.Duration) {
 	p := c.peer
-	c.handshake = nil
+	c.Sealed, c.handshake = c.handshake != nil && c.handshake.Sealed, nil
 	p.paths.Connector.Establish(&c.Conn, rtt)
 	if p.err != nil || c.IsFlow() {
 		return
@@ -67,6 +68,14 @@ func (c *conn) establish(rtt time.Duration) {
 		c.e.arrivals.add(p)
 	}
 }
+
+func (e *Endpoint) terms() handshake.Terms {
+	return handshake.Terms{Node: e.host.Addr.Node, Policy: e.config.Encrypt}
+}
+
+// SealSends and SealReceives implement handshake.Conn, which calls them only if the provider can.
+func (c *conn) SealSends(secret [32]byte)    { c.Driver.(provider.Sealer).SealSends(secret) }
+func (c *conn) SealReceives(secret [32]byte) { c.Driver.(provider.Sealer).SealReceives(secret) }
 
 // Introduce implements handshake.Conn.
 func (c *conn) Introduce() (handshake.Intro, error) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/handshake"
 )
 
 // Config is an endpoint's settings, with every default filled in.
@@ -12,6 +13,8 @@ type Config struct {
 	Node            provider.ID
 	Providers       []Candidate
 	Key             string // empty: host:port addresses are refused
+	OldKey          string
+	Encrypt         handshake.Policy
 	PeerTimeout     time.Duration
 	Linger          time.Duration
 	UnmatchedBudget int

@@ -32,6 +32,9 @@ func (e *Endpoint) newConn(port *failover.Port, shake *handshake.Handshake) *con
 
 func (c *conn) attach(driver provider.Conn) {
 	c.Attach(driver)
+	if c.handshake != nil {
+		_, c.handshake.Terms.CanSeal = driver.(provider.Sealer)
+	}
 	if c.Lossless {
 		c.ring, _ = driver.(ringConn)
 	}
@@ -191,6 +194,9 @@ func (c *conn) CopyDone(token uint64, err error) { c.peer.transfers.OnCopyDone(t
 
 // Down implements provider.Sink. The engine also calls it to give up on a connection.
 func (c *conn) Down(err error) {
+	if errors.Is(err, provider.ErrAltered) && !c.Closed() {
+		c.countAltered(err)
+	}
 	if errors.Is(err, provider.ErrCorrupt) {
 		err = fmt.Errorf("%w: %w", errs.ErrProtocol, err)
 	}

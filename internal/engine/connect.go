@@ -106,7 +106,7 @@ func (p *Peer) startConnect(secret address.Secret) *op {
 	switch {
 	case p.closer.closing:
 		o.finish(errs.ErrClosed)
-	case k.Connected() && secret != k.Addr.Secret, p.id() == self.ID && secret != self.Secret:
+	case k.Connected() && secret != k.Addr.Secret && !p.e.credentials.invites(p.id(), secret), p.id() == self.ID && secret != self.Secret:
 		o.finish(handshake.WrongSecret.Err(0))
 	case k.Connected():
 		o.finish(nil)

@@ -175,7 +175,7 @@ func TestAnEmptyKeyIsNoKey(t *testing.T) {
 	var head provider.Head
 	header := wire.Header{Kind: wire.Hello, A: wire.Magic, B: wire.Version}
 	header.Encode(&head)
-	stranger.Frame(&head, (&handshake.Exchange{From: provider.ID{9}}).Hello())
+	stranger.Frame(&head, helloOf(provider.ID{9}, provider.ID{}, nil))
 	require.Len(t, conn.out, 1)
 	header.Decode(&conn.out[0].head)
 	assert.Equal(t, wire.Header{Kind: wire.Refuse, A: uint64(handshake.NoKey), B: wire.Version}, header)

@@ -38,12 +38,14 @@ type Endpoint struct {
 	domain rma.Domain
 	bulk   bulk.Shared
 
-	peers    directory
-	unproven unproven
-	arrivals arrivals
-	watchers []*watcher
-	totals   Totals // but for the counts of live peers
-	losses   losses
+	peers       directory
+	credentials credentials
+	warnings    warningLimit
+	unproven    unproven
+	arrivals    arrivals
+	watchers    []*watcher
+	totals      Totals // but for the counts of live peers
+	losses      losses
 
 	announcements freelist.List[announcement]
 
@@ -78,13 +80,14 @@ func Open(config Config) (*Endpoint, error) {
 // open leaves it to the caller to make progress, so that a simulation can.
 func open(config Config, id provider.ID, waiter *sock.Waiter, clock func() time.Duration) (*Endpoint, error) {
 	e := &Endpoint{
-		scheduler: scheduler{waiter: waiter, spin: newSpinBudget(), backgroundDone: make(chan struct{})},
-		loop:      schedule.Loop{Clock: clock},
-		batch:     1,
-		config:    config,
-		budget:    credit.NewPool(config.UnmatchedBudget),
-		peers:     directory{live: make(map[provider.ID]*Peer), ended: make(map[provider.ID]*Peer)},
-		closed:    make(chan struct{}),
+		scheduler:   scheduler{waiter: waiter, spin: newSpinBudget(), backgroundDone: make(chan struct{})},
+		loop:        schedule.Loop{Clock: clock},
+		batch:       1,
+		config:      config,
+		credentials: credentials{key: config.Key, oldKey: config.OldKey, oldUntil: schedule.Never},
+		budget:      credit.NewPool(config.UnmatchedBudget),
+		peers:       directory{live: make(map[provider.ID]*Peer), ended: make(map[provider.ID]*Peer)},
+		closed:      make(chan struct{}),
 	}
 	e.mu.Init()
 	e.matcher.e, e.unproven.e, e.workers.e = e, e, e

@@ -14,7 +14,6 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/credit"
-	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/rma"
 	"github.com/weft-fabric/weft/internal/schedule"
 	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
@@ -60,7 +59,7 @@ func FuzzUnproven(f *testing.F) {
 		sink := port.host.Accept(conn)
 		for s := fuzztest.Script(input); len(s) > 0; {
 			header := wire.Header{Kind: wire.Kind(s.Byte()), A: fuzztest.Pick[uint64](&s, wire.Magic, 0), B: fuzztest.Pick[uint64](&s, wire.Version, 0)}
-			body := (&handshake.Exchange{From: sim.hosts[1].e.host.Addr.ID, To: h.e.host.Addr.ID}).Hello()
+			body := helloOf(sim.hosts[1].e.host.Addr.ID, h.e.host.Addr.ID, []byte("a guess"))
 			if s.Below(2) == 1 {
 				body = s.Bytes(s.Below(256))
 			}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/schedule"
@@ -28,7 +28,7 @@ func FuzzHandshakes(f *testing.F) {
 		const mostSteps = 200
 		fuzztest.LimitAllocation(t, 16<<20)
 		d := newDuo(t, uint64(seed), false)
-		g := &forger{duo: d, script: script, victim: d.ends[0], addr: d.ends[1].Addr()}
+		g := &forger{duo: d, script: script, victim: d.ends[0], addr: d.ends[1].Addr(), farEnds: map[*conn]*farEnd{}}
 		for step := 0; step < mostSteps && len(g.script) > 0; step++ {
 			g.act()
 			require.Len(t, g.victim.peers.list, len(g.victim.peers.live))
@@ -49,6 +49,7 @@ type forger struct {
 	victim   *Endpoint
 	addr     address.Address
 	requests []Request
+	farEnds  map[*conn]*farEnd
 }
 
 func (g *forger) act() {
@@ -86,28 +87,73 @@ func (g *forger) pass(d time.Duration) {
 // answer mostly sends the frame that the connection waits for, so that handshakes get far.
 func (g *forger) answer(c *conn) {
 	s := &g.script
-	h := wire.Header{Kind: wire.Message, A: wire.Magic, B: wire.Version}
-	if !c.Established() {
-		h.Kind = cmp.Or(c.handshake.Awaits, wire.Keepalive)
-	}
-	if s.Below(8) == 0 {
-		h.Kind, h.A = fuzztest.Pick(s, wire.Refuse, wire.Ready, wire.Goodbye, wire.Retire, wire.Ping), uint64(s.Below(12))
-	}
-	var body []byte
-	switch h.Kind {
-	case handshake.Start:
+	frames := []failover.Frame{{Header: wire.Header{Kind: wire.Message}}}
+	switch {
+	case s.Below(8) == 0:
+		frames[0].Kind, frames[0].A = fuzztest.Pick(s, wire.Refuse, wire.Ready, wire.Goodbye, wire.Retire, wire.Ping), uint64(s.Below(12))
+	case c.Established():
+	case c.handshake.Awaits == handshake.Start:
 		c.Up()
 		return
-	case wire.Hello:
-		body = (&handshake.Exchange{From: g.addr.ID, To: g.victim.host.Addr.ID}).Hello()
-	case wire.Challenge:
-		body = new(handshake.Exchange).Challenge()
-	case wire.Proof, wire.Welcome:
-		body = c.handshake.Seal(h.Kind, c.handshake.Credential, g.intro())
+	default:
+		frames = g.farEndOf(c).reply(c.Driver.(*simConn))
 	}
-	var head provider.Head
-	h.Encode(&head)
-	c.Frame(&head, body)
+	for _, f := range frames {
+		var head provider.Head
+		f.Encode(&head)
+		c.Frame(&head, f.Body)
+	}
+}
+
+func (g *forger) farEndOf(c *conn) *farEnd {
+	if far := g.farEnds[c]; far != nil {
+		return far
+	}
+	victim := g.victim.host.Addr
+	far := &farEnd{Handshake: handshake.Accept(g.addr.ID, handshake.Terms{}), secret: g.addr.Secret[:], intro: g.intro}
+	if c.handshake.Awaits == wire.Hello {
+		far.Handshake = handshake.Dial(g.addr.ID, victim.ID, victim.Secret[:], handshake.Terms{})
+		far.Begin(far, 0)
+	}
+	g.farEnds[c] = far
+	return far
+}
+
+// A farEnd makes a sound handshake, with any Intro.
+type farEnd struct {
+	*handshake.Handshake
+	provider.Sealer
+	secret []byte
+	intro  func() handshake.Intro
+	out    []failover.Frame
+}
+
+func (f *farEnd) Post(h wire.Header, body []byte) {
+	f.out = append(f.out, failover.Frame{Header: h, Body: body})
+}
+func (f *farEnd) Credentials(provider.ID, bool) ([][]byte, bool) { return [][]byte{f.secret}, false }
+func (f *farEnd) Refused(handshake.Refusal, uint64)              {}
+func (f *farEnd) Introduce() (handshake.Intro, error)            { return f.intro(), nil }
+func (f *farEnd) Welcomed(handshake.Intro) error                 { return nil }
+func (f *farEnd) Admit(handshake.Intro, bool) (handshake.Intro, handshake.Refusal) {
+	return f.intro(), handshake.Admitted
+}
+
+// reply takes what the other end has sent, and returns the answers.
+func (f *farEnd) reply(c *simConn) (frames []failover.Frame) {
+	for _, sent := range c.out {
+		var h wire.Header
+		h.Decode(&sent.head)
+		_, _ = f.OnFrame(f, &h, sent.body, 0) // it then says no more
+	}
+	frames, f.out, c.out = f.out, nil, nil
+	return frames
+}
+
+func helloOf(from, to provider.ID, credential []byte) []byte {
+	far := &farEnd{Handshake: handshake.Dial(from, to, credential, handshake.Terms{})}
+	far.Begin(far, 0)
+	return far.out[0].Body
 }
 
 func (g *forger) intro() handshake.Intro {
@@ -118,6 +164,6 @@ func (g *forger) intro() handshake.Intro {
 	addr.Node, addr.Rails = fuzztest.Pick(s, addr.Node, provider.ID{9}), rails[s.Below(len(rails)+1):]
 	return handshake.Intro{
 		Addr: addr, Generation: number(), MaxRails: fuzztest.Pick(s, 0, 1, math.MaxInt), Session: number(), Yours: number() - 1,
-		Conn: uint16(number()), Local: fuzztest.Pick(s, rails...), Remote: fuzztest.Pick(s, rails...),
+		Conn: uint16(number()), FlowOf: fuzztest.Pick[uint16](s, 0, 0, 0, 1, 2), Local: fuzztest.Pick(s, rails...), Remote: fuzztest.Pick(s, rails...),
 	}
 }

@@ -208,7 +208,8 @@ func (v *peerEvents) Flush(full bool) {
 }
 
 func (v *peerEvents) Dial(port *failover.Port, local, remote provider.Rail) (*failover.Conn, error) {
-	c := v.e.newConn(port, handshake.Dial(v.e.host.Addr.ID, v.paths.Connector.Addr))
+	to := &v.paths.Connector.Addr
+	c := v.e.newConn(port, handshake.Dial(v.e.host.Addr.ID, to.ID, to.Secret[:], v.e.terms()))
 	c.peer = (*Peer)(v)
 	return &c.Conn, c.dial(local, remote)
 }

@@ -11,7 +11,11 @@ import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/internal/handshake"
 )
+
+// ErrNotSealed is why an endpoint goes without RDMA.
+var ErrNotSealed = errors.New("RDMA cannot be sealed, and WEFT_ENCRYPT is require: use tcp, or change that setting")
 
 // A poller is the part of a provider.Port that progress needs.
 type poller interface {
@@ -80,6 +84,9 @@ func (e *Endpoint) openPort(c Candidate) error {
 		return err
 	}
 	port.Driver, port.Traits = driver, driver.Traits()
+	if port.Traits.Class == provider.RDMA && e.config.Encrypt == handshake.Require {
+		return errors.Join(ErrNotSealed, driver.Close())
+	}
 	if port.Traits.MaxBody < provider.MinBody {
 		return errors.Join(fmt.Errorf("its MaxBody is %d, and must be at least %d", port.Traits.MaxBody, provider.MinBody), driver.Close())
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/handshake"
 )
+
+var errNoHandshake = errors.New("no handshake")
 
 // unproven are the connections that belong to no peer: incoming ones until they prove
 // the secret, and lookups.
@@ -30,7 +33,7 @@ func (u *unproven) accept(port *failover.Port, driver provider.Conn) *conn {
 	if len(u.list) >= maxUnproven {
 		u.dropOldest(fmt.Errorf("%d newer connections are in their handshakes", maxUnproven))
 	}
-	c := e.newConn(port, handshake.Accept(e.host.Addr, e.config.Key, port.Log))
+	c := e.newConn(port, handshake.Accept(e.host.Addr.ID, e.terms()))
 	c.attach(driver)
 	if e.closing && len(e.peers.list) == 0 {
 		c.Close()
@@ -70,9 +73,10 @@ func (u *unproven) drop(c *conn, reason error) {
 	u.close(c)
 	switch {
 	case c.lookup != nil:
-		c.lookup.failed(reason)
+		c.lookup.failed(c, reason)
+	case errors.Is(reason, provider.ErrAltered): // it has been logged
 	case errors.Is(reason, errs.ErrProtocol):
-		c.Port.Log.Warn("dropped a stranger's connection", "reason", reason)
+		c.warn("dropped a stranger's connection", slog.String("reason", reason.Error()))
 	case c.handshake.Awaits != handshake.Over:
 		c.Port.Log.Debug("dropped a stranger's connection", "reason", reason)
 	}
@@ -91,7 +95,7 @@ func (u *unproven) dropOldest(reason error) {
 func (u *unproven) expire() {
 	loop := &u.e.loop
 	for len(u.list) > 0 && loop.Now >= u.list[0].deadline {
-		u.dropOldest(fmt.Errorf("no handshake within %v", u.e.config.PeerTimeout))
+		u.dropOldest(fmt.Errorf("%w within %v", errNoHandshake, u.e.config.PeerTimeout))
 	}
 	if len(u.list) > 0 {
 		loop.Due = min(loop.Due, u.list[0].deadline)

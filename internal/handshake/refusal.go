@@ -1,6 +1,7 @@
 package handshake
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -22,6 +23,7 @@ const (
 	Closing
 	Retry
 	TooManyPeers
+	Unsealable
 )
 
 // Err explains the refusal to the dialler, given the acceptor's wire version.
@@ -43,6 +45,8 @@ func (r Refusal) Err(version uint64) error {
 		return errs.ErrRetry
 	case TooManyPeers:
 		return errs.ErrTooManyPeers
+	case Unsealable:
+		return errors.New("one side has WEFT_ENCRYPT=require, and this provider cannot seal: allow tcp on both sides, or change that setting")
 	}
 	return errs.Violation(fmt.Sprintf("it refused us for unknown reason %d", r))
 }

@@ -5,15 +5,13 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // minJob is the least of a lent body that is worth copying without the engine's lock.
 const minJob = 16 << 10
 
 // jobs are the system calls that move a connection's lent bodies, one each way at a time.
-// Run uses only the job's own fields and the descriptor, which stays open until Done.
+// Run uses only the job's own fields, its direction's sealing, and the descriptor, which stays open until Done.
 type jobs struct {
 	read  readJob
 	write writeJob
@@ -56,19 +54,22 @@ func (c *conn) offloadRead(dst []byte) bool {
 
 // Run reads on while more keeps coming. The end of the stream is found again by the next read.
 func (j *readJob) Run() {
-	j.n, j.errno = sock.Recv2(j.conn.fd, j.dst, j.after[:])
+	j.n, j.errno = j.conn.recv(j.dst, j.after[:])
 	for n := j.n; n > 0 && j.n < len(j.dst); j.n += n {
 		var errno unix.Errno
-		n, errno = sock.Recv2(j.conn.fd, j.dst[j.n:], j.after[:])
+		n, errno = j.conn.recv(j.dst[j.n:], j.after[:])
 		if errno != 0 && errno != unix.EAGAIN {
 			j.n, j.errno = 0, errno // the kernel tells of a reset only once
 		}
 	}
-	if j.sleepy {
-		j.awaitBytes(len(j.dst) - j.n)
-	} else {
-		j.awaitBytes(1)
+	missing := len(j.dst) - j.n
+	if r := j.conn.opener; r != nil {
+		missing -= r.Buffered()
 	}
+	if !j.sleepy {
+		missing = 1
+	}
+	j.awaitBytes(missing)
 }
 
 // awaitBytes has the socket count as readable only once that many have come, which saves a
@@ -124,7 +125,7 @@ func (j *writeJob) Run() {
 	if j.followed.Swap(false) {
 		j.flags = unix.MSG_MORE
 	}
-	j.n, j.errno = sock.Send2(j.conn.fd, j.pending, j.lent, j.flags)
+	j.n, j.errno = j.conn.send(j.pending, j.lent, j.flags)
 }
 
 func (j *writeJob) Done() {

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/seal"
 	"github.com/weft-fabric/weft/internal/sys/memory"
-	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // A read that finishes or follows a lent body takes only this much more. What follows is
@@ -27,6 +27,10 @@ type reader struct {
 	reading    bool   // in a job
 	offloaded  bool   // a job has read this frame, or between frames the last
 	body       []byte // unless it is lent
+
+	frames  int          // that had a body
+	opener  *seal.Reader // nil until it is sealed
+	trickle trickle
 }
 
 func (r *reader) head() *provider.Head { return (*provider.Head)(r.prefix[4:]) }
@@ -46,13 +50,7 @@ func (c *conn) read() bool {
 	if c.isLent && (direct != nil || c.prefixLen < prefixSize) {
 		input = input[:afterLent]
 	}
-	var n int
-	var errno unix.Errno
-	if direct == nil {
-		n, errno = sock.Recv(c.fd, input)
-	} else {
-		n, errno = sock.Recv2(c.fd, direct, input)
-	}
+	n, errno := c.recv(direct, input)
 	return c.received(n, errno, len(direct), input)
 }
 
@@ -65,16 +63,27 @@ func (c *conn) received(n int, errno unix.Errno, room int, input []byte) bool {
 		c.fail(c.endError(errno))
 		return true
 	}
-	placed := min(n, room)
+	placed, plain := min(n, room), c.opener == nil
 	if placed > 0 {
 		c.advance(placed)
 	}
-	c.parse(input[:n-placed])
+	c.parse(input[:n-placed], plain)
 	c.setLanding(c.isLent && c.prefixLen == prefixSize && !c.down)
-	if c.landing && n == room+afterLent {
-		c.read() // it has a new head, so the body is likely here too
+	switch {
+	case c.landing && n == room+afterLent: // it has a new head, so the body is likely here too
+		c.read()
+	case c.hasSealedInput():
+		c.read()
+	case c.opener == nil && c.trickle.overdue(n, !c.inHandshakeFrame()):
+		c.fail(fmt.Errorf("%w: the rest of a frame never came", provider.ErrAltered))
 	}
 	return true
+}
+
+// inHandshakeFrame reports whether one of the first two frames has only partly come. Those
+// are short, and cannot be checked until they are whole.
+func (c *conn) inHandshakeFrame() bool {
+	return c.frames < 2 && c.prefixLen > 0 && !c.down && c.opener == nil
 }
 
 func (c *conn) setLanding(landing bool) {
@@ -92,6 +101,9 @@ func (c *conn) endError(errno unix.Errno) error {
 	if errno == 0 || errno == unix.EPIPE {
 		return errHungUp
 	}
+	if errno == altered {
+		return errAltered
+	}
 	return errno
 }
 
@@ -106,13 +118,18 @@ func (c *conn) destination() []byte {
 	return c.body[c.have:c.size]
 }
 
-func (c *conn) parse(input []byte) {
+// parse takes in bytes. If they came before sealing began, some of them may be records.
+func (c *conn) parse(input []byte, beforeSealing bool) {
 	for len(input) > 0 && !c.down {
+		if beforeSealing && c.opener != nil { // the last frame ended the handshake
+			c.opener.Filled(copy(c.opener.Room(), input))
+			return
+		}
 		// Most frames are whole, and are delivered from where they lie.
 		if c.prefixLen == 0 && len(input) >= prefixSize {
 			if size := binary.LittleEndian.Uint32(input); size <= maxBody && prefixSize+int(size) <= len(input) {
 				end := prefixSize + int(size)
-				c.sink.Frame((*provider.Head)(input[4:]), input[prefixSize:end])
+				c.deliver((*provider.Head)(input[4:]), input[prefixSize:end])
 				input, c.isLent, c.offloaded = input[end:], false, false
 				continue
 			}
@@ -133,6 +150,13 @@ func (c *conn) parse(input []byte) {
 		input = input[n:]
 		c.advance(n)
 	}
+}
+
+func (c *conn) deliver(head *provider.Head, body []byte) {
+	if len(body) > 0 {
+		c.frames++
+	}
+	c.sink.Frame(head, body)
 }
 
 func (c *conn) beginBody() {
@@ -158,7 +182,7 @@ func (c *conn) advance(n int) {
 	if c.isLent {
 		c.sink.Landed(c.head(), c.size)
 	} else {
-		c.sink.Frame(c.head(), c.body[:c.size])
+		c.deliver(c.head(), c.body[:c.size])
 		c.port.buffers.Put(c.body)
 	}
 	c.prefixLen, c.have, c.body = 0, 0, nil

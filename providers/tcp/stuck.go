@@ -10,7 +10,7 @@ import (
 // Stuck implements [provider.Prober].
 func (c *conn) Stuck() bool {
 	info, err := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-	return err == nil && c.progress.stuck(info)
+	return err == nil && c.progress.stuck(info) || c.inHandshakeFrame()
 }
 
 // KeepAlive implements [provider.KeepAliver].

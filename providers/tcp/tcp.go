@@ -3,7 +3,8 @@
 // fail apart.
 //
 // A frame is a 32-bit little-endian word, the head, and the body. The word is the
-// body's length, with the top bit set if the body was lent.
+// body's length, with the top bit set if the body was lent. Between hosts, the
+// frames that follow the handshake travel in sealed records.
 package tcp
 
 import (

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/seal"
 	"github.com/weft-fabric/weft/internal/sys/memory"
-	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 const (
@@ -25,6 +25,7 @@ type writer struct {
 	written int // of output
 	lent    []byte
 	token   uint64
+	sealer  *seal.Writer // nil until it is sealed
 
 	begun, corked bool // since the last Flush: it has written; the kernel holds a segment back
 
@@ -104,7 +105,7 @@ func (c *conn) Flush() {
 	if c.writing {
 		return
 	}
-	if len(c.output) > 0 && !c.full {
+	if (len(c.output) > 0 || c.hasSealedOutput()) && !c.full && c.writeErr == 0 {
 		c.write(0)
 	} else if c.corked && !c.down {
 		c.corked = false
@@ -124,16 +125,8 @@ func (c *conn) writeMore() {
 }
 
 func (c *conn) write(flags uintptr) {
-	var n int
-	var errno unix.Errno
-	pending := c.output[c.written:]
 	c.corked = flags != 0
-	if len(c.lent) == 0 && !c.corked {
-		n, errno = sock.Send(c.fd, pending)
-	} else {
-		n, errno = sock.Send2(c.fd, pending, c.lent, flags)
-	}
-	c.wrote(n, errno)
+	c.wrote(c.send(c.output[c.written:], c.lent, flags))
 }
 
 // wrote takes in the result of writing output and then lent.
@@ -141,7 +134,7 @@ func (c *conn) wrote(n int, errno unix.Errno) {
 	switch pending := c.output[c.written:]; {
 	case errno != 0 && errno != unix.EAGAIN:
 		c.failWrite(errno)
-	case n == len(pending)+len(c.lent):
+	case n == len(pending)+len(c.lent) && !c.hasSealedOutput():
 		c.discardOutput()
 	default:
 		c.written += min(n, len(pending))

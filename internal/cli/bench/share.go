@@ -10,6 +10,7 @@ type Path struct {
 	State        fabric.PathState `json:"state"`
 	Share        float64          `json:"share"` // of the bytes that went either way during the test, from 0 to 1
 	Failovers    int              `json:"failovers"`
+	Sealed       bool             `json:"sealed"`
 }
 
 // shares compares two answers of [fabric.Peer.Paths], which may differ in order.
@@ -23,7 +24,7 @@ func shares(before, after []fabric.PathInfo) []Path {
 	var total float64
 	for i, p := range after {
 		moved := float64(p.BytesSent + p.BytesReceived - earlier[route{p.Provider, p.Device, p.RemoteDevice}])
-		paths[i] = Path{p.Provider, p.Device, p.RemoteDevice, p.State, moved, p.Failovers}
+		paths[i] = Path{p.Provider, p.Device, p.RemoteDevice, p.State, moved, p.Failovers, p.Sealed}
 		total += moved
 	}
 	for i := range paths {

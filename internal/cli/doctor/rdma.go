@@ -14,7 +14,7 @@ import (
 // rdma accounts for every adapter, and says nothing on a host that has none or
 // whose settings leave its provider out.
 func rdma(info fabric.Info, rails []Rail) []Finding {
-	if !selected(info, "verbs") && !selected(info, "efa") {
+	if !selected(info, "verbs") && !selected(info, "efa") || info.Encrypt == "require" {
 		return nil
 	}
 	var working []string
@@ -63,7 +63,12 @@ func rdma(info fabric.Info, rails []Rail) []Finding {
 			}
 		}
 	}
-	return append(checkRDMA.orOK(findings, "%s", strings.Join(working, ", ")), memlock())
+	findings = checkRDMA.orOK(findings, "%s", strings.Join(working, ", "))
+	if len(working) > 0 {
+		findings = append(findings, checkRDMA.found(Note, "traffic on %s is not sealed, since adapters move it themselves", strings.Join(working, ", ")).
+			mend("where others can read or alter that network, set WEFT_ENCRYPT=require, which uses tcp instead"))
+	}
+	return append(findings, memlock())
 }
 
 func unusable(severity Severity, reason string) Finding {

@@ -23,9 +23,14 @@ type Names interface {
 	Publish(ctx context.Context, name, value string) error   // ErrTaken if it is in use
 	Lookup(ctx context.Context, name string) (string, error) // ErrNoName at once if it is not
 	Unpublish(ctx context.Context, name string) error
+
+	// SealedWith returns the same service, with its values encrypted under a key.
+	SealedWith(key string) Names
 }
 
 type storeNames storeBootstrap
+
+func (n storeNames) SealedWith(key string) Names { return storeNames{n.store, newSeal(key)} }
 
 func (n storeNames) Publish(ctx context.Context, name, value string) error {
 	if len(value) > MaxValue {

@@ -15,9 +15,8 @@ const (
 	sealedMark = "s"
 )
 
-// A seal turns a value into one word for a launcher's store. Values hold secrets,
-// and launchers pass their stores between hosts in the clear, so where the ranks
-// share a key it also encrypts them.
+// A seal turns a value into one word for a launcher's store. Launchers pass their
+// stores between hosts in the clear, so given a key it also encrypts and authenticates them.
 type seal struct{ cipher cipher.AEAD } // nil without a key
 
 func newSeal(key string) seal {

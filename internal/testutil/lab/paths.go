@@ -15,7 +15,8 @@ type Path struct {
 	State                          fabric.PathState
 	BytesSent, BytesReceived       uint64
 	Failovers, Flows               int
-	Resends                        uint64
+	Sealed                         bool
+	Resends, Altered               uint64
 	RTT                            time.Duration
 	Err                            string
 }
@@ -23,7 +24,7 @@ type Path struct {
 func pathOf(info fabric.PathInfo) Path {
 	path := Path{
 		Provider: info.Provider, Device: info.Device, RemoteDevice: info.RemoteDevice, State: info.State,
-		BytesSent: info.BytesSent, BytesReceived: info.BytesReceived, Failovers: info.Failovers, Flows: info.Flows, Resends: info.Resends, RTT: info.RTT,
+		BytesSent: info.BytesSent, BytesReceived: info.BytesReceived, Failovers: info.Failovers, Flows: info.Flows, Resends: info.Resends, Altered: info.Altered, Sealed: info.Sealed, RTT: info.RTT,
 	}
 	if info.Err != nil {
 		path.Err = info.Err.Error()
