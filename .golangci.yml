@@ -28,7 +28,7 @@ linters:
             - pkg: github.com/weft-fabric/weft/internal/cli
             - pkg: github.com/weft-fabric/weft/internal/testutil
         base:
-          files: ["**/internal/container/**", "**/internal/sys/**", "**/internal/errs/**", "**/internal/schedule/**", "**/internal/wire/**", "**/internal/address/**", "**/internal/credit/**", "**/internal/match/**", "**/fabric/provider/**", "!$test"]
+          files: ["**/internal/container/**", "**/internal/sys/**", "**/internal/errs/**", "**/internal/schedule/**", "**/internal/wire/**", "**/internal/address/**", "**/internal/credit/**", "**/internal/match/**", "**/internal/seal/**", "**/fabric/provider/**", "!$test"]
           deny:
             - pkg: github.com/weft-fabric/weft/internal/engine
             - pkg: github.com/weft-fabric/weft/internal/rma

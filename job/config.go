@@ -10,7 +10,7 @@ import (
 // environment variable named beside it, and then from a default.
 type Config struct {
 	// Fabric sets up the rank's endpoint. Its Key also guards the rendezvous, and
-	// encrypts the addresses that pass through a launcher.
+	// authenticates what passes through a launcher.
 	Fabric fabric.Config
 
 	// JoinTimeout is how long Join waits for the other ranks. WEFT_JOIN_TIMEOUT;

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -110,18 +111,56 @@ func TestARendezvousRefusesRanksThatDisagree(t *testing.T) {
 	})
 }
 
-// knownTokens is a bootstrap that has happened already.
-type knownTokens []string
-
-func (k knownTokens) Exchange(_ context.Context, _ string, wanted []int) ([]string, error) {
-	var tokens []string
-	for _, rank := range wanted {
-		tokens = append(tokens, k[rank])
-	}
-	return tokens, nil
+// A board is a bootstrap between goroutines.
+type board struct {
+	texts   []string
+	arrived sync.WaitGroup
 }
 
-func (knownTokens) Close(context.Context) error { return nil }
+type boardRank struct {
+	*board
+	rank int
+}
+
+func (b boardRank) Exchange(_ context.Context, text string, wanted []int) (texts []string, _ error) {
+	b.texts[b.rank] = text
+	b.arrived.Done()
+	b.arrived.Wait()
+	for _, rank := range wanted {
+		texts = append(texts, b.texts[rank])
+	}
+	return texts, nil
+}
+
+func (boardRank) Close(context.Context) error { return nil }
+
+func TestWhatARankHandsItsLauncherLetsNobodyIn(t *testing.T) {
+	ranks := &board{texts: make([]string, 2)}
+	ranks.arrived.Add(2)
+	var joining sync.WaitGroup
+	for rank := range 2 {
+		ep, err := fabric.Open(joinFabric)
+		require.NoError(t, err)
+		defer ep.Close()
+		joining.Go(func() {
+			_, err := exchangeAddresses(t.Context(), ep, &launcher.Launcher{Rank: rank, Size: 2, Bootstrap: boardRank{ranks, rank}})
+			assert.NoError(t, err)
+		})
+	}
+	joining.Wait()
+
+	watcher, err := fabric.Open(joinFabric)
+	require.NoError(t, err)
+	defer watcher.Close()
+	addrs, err := watcher.Invite().Accept(ranks.texts[0])
+	require.NoError(t, err)
+	token, err := fabric.ParseAddr("weft1" + ranks.texts[0][strings.LastIndex(ranks.texts[0], ":"):])
+	require.NoError(t, err)
+	for _, addr := range append(addrs, token) {
+		_, err = watcher.Connect(t.Context(), addr)
+		assert.ErrorIs(t, err, fabric.ErrAuth)
+	}
+}
 
 func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
 	const size = 7
@@ -130,13 +169,15 @@ func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
 			t.Run(fmt.Sprint("rank ", victim, " ", fault), func(t *testing.T) {
 				t.Parallel()
 				var endpoints []*fabric.Endpoint
-				var tokens knownTokens
 				for range size {
 					ep, err := fabric.Open(joinFabric)
 					require.NoError(t, err)
 					defer ep.Close()
-					endpoints, tokens = append(endpoints, ep), append(tokens, ep.Addr().Token())
+					endpoints = append(endpoints, ep)
 				}
+				ranks := &board{texts: make([]string, size)}
+				ranks.texts[victim] = endpoints[victim].Invite().Text()
+				ranks.arrived.Add(size - 1)
 				// Handshakes come first, so that the timers have only messages to wait for.
 				for rank := 1; rank < size; rank++ {
 					if parent := (&joinTree{rank: rank}).parent(); rank != victim && parent != victim {
@@ -155,7 +196,7 @@ func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
 				for rank, ep := range endpoints {
 					if rank != victim {
 						joining.Go(func() {
-							_, err := exchangeAddresses(ctx, ep, &launcher.Launcher{Rank: rank, Size: size, Bootstrap: tokens})
+							_, err := exchangeAddresses(ctx, ep, &launcher.Launcher{Rank: rank, Size: size, Bootstrap: boardRank{ranks, rank}})
 							launcher.CloseWithin(ep, launcher.BriefClose)
 							assert.ErrorContains(t, err, fmt.Sprint("rank ", victim, " ", fault), "at rank %d", rank)
 						})

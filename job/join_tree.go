@@ -77,7 +77,7 @@ func exchangeAddresses(ctx context.Context, ep *fabric.Endpoint, l *launcher.Lau
 	}
 	addrs, err := invitation.Accept(texts...)
 	if err != nil {
-		return nil, fmt.Errorf("the addresses of %s: %w", launcher.FormatRanks(neighbours), unwrapOp(err))
+		return nil, fmt.Errorf("the addresses of the neighbours %v: %w", neighbours, unwrapOp(err))
 	}
 	for i, rank := range neighbours {
 		t.peers[rank], err = ep.Peer(addrs[i])

@@ -64,18 +64,6 @@ func (r rig) sentByPort() map[int]int {
 	return sent
 }
 
-func (r rig) firewall(rules string) string {
-	out, err := r.B.Command("nft", rules).CombinedOutput()
-	require.NoError(r.t, err, "%s", out)
-	return string(out)
-}
-
-const flowFilter = "add table inet flows; add chain inet flows in { type filter hook input priority 0; }; add rule inet flows in "
-
-func (r rig) requireFiltered() {
-	require.NotContains(r.t, r.firewall("list table inet flows"), "packets 0 ", "the fault did not fire")
-}
-
 func TestOneFlowThatFailsCostsOnlyItsOwnChunks(t *testing.T) {
 	for _, verdict := range []string{"drop", "reject with tcp reset", "limit rate over 2/second drop"} {
 		t.Run(strings.Fields(verdict)[0], func(t *testing.T) {
@@ -93,9 +81,9 @@ func TestOneFlowThatFailsCostsOnlyItsOwnChunks(t *testing.T) {
 			busiest := slices.MaxFunc(ports, func(a, b int) int { return sent[a] - sent[b] })
 
 			stream.Advance(1)
-			r.firewall(fmt.Sprint(flowFilter, "tcp sport ", busiest, " counter ", verdict))
+			matched := filter(t, r.B, fmt.Sprint("tcp sport ", busiest), verdict)
 			assert.Less(t, stream.Advance(32*mib), stallLimit)
-			r.requireFiltered()
+			require.True(t, matched(), "the fault did not fire")
 			stream.Finish()
 			assert.Positive(t, r.path(0).Resends)
 			assert.Zero(t, r.path(0).Failovers)
@@ -105,8 +93,8 @@ func TestOneFlowThatFailsCostsOnlyItsOwnChunks(t *testing.T) {
 
 func TestBulkDataGoesOnWhereNoFlowCanBeOpened(t *testing.T) {
 	r := newRig(t, equalRails(t, 1))
-	r.firewall(flowFilter + "tcp flags syn counter drop")
+	matched := filter(t, r.B, "tcp flags syn", "drop")
 	assert.Less(t, lab.StartStream(r.a, r.b, bulk).Advance(32*mib), stallLimit)
-	r.requireFiltered()
+	require.True(t, matched(), "the fault did not fire")
 	assert.Zero(t, r.path(0).Flows+r.path(0).Failovers)
 }
