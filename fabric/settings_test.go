@@ -31,7 +31,7 @@ func mustResolve(t *testing.T, config Config, env environment) *settings {
 }
 
 func TestDefaults(t *testing.T) {
-	want := Config{PeerTimeout: 30 * time.Second, Linger: 5 * time.Second, UnmatchedBudget: 64 << 20}
+	want := Config{Encrypt: "on", PeerTimeout: 30 * time.Second, Linger: 5 * time.Second, UnmatchedBudget: 64 << 20}
 	assert.Equal(t, want, mustResolve(t, Config{}, nil).Config)
 
 	for _, blank := range []string{" ", "\r", `""`, `' '`} {

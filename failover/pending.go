@@ -205,6 +205,19 @@ func (k *Connector) probe(c *Conn) error {
 	return nil
 }
 
+// ProbeLookup is probe for a connection that belongs to no peer. It returns when to call it again.
+func (c *Conn) ProbeLookup(now time.Duration) (next time.Duration, err error) {
+	if now >= c.deadline {
+		c.health.Probe(now, c.stuck())
+		c.keepalive()
+		c.deadline = now + keepaliveEvery
+	}
+	if c.health.StuckFor(now) >= dialTimeout {
+		err = errStuck
+	}
+	return c.deadline, err
+}
+
 // acceptedByKernel reports whether the peer's kernel has completed a connection that the
 // peer has yet to serve, as when it is stopped.
 func (k *Connector) acceptedByKernel() bool {

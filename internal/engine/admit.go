@@ -9,6 +9,7 @@ import (
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/handshake"
+	"github.com/weft-fabric/weft/internal/schedule"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -24,6 +25,9 @@ func (c *conn) Up() {
 	}
 	c.e.loop.ReadClock()
 	c.handshake.Begin(c, c.e.loop.Now)
+	if c.lookup != nil {
+		c.e.loop.Due = min(c.e.loop.Due, c.e.loop.Now+schedule.Tick) // to start probing it
+	}
 }
 
 // onHandshake takes a handshake frame, or any frame on a connection that is not yet

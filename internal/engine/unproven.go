@@ -97,6 +97,16 @@ func (u *unproven) expire() {
 	for len(u.list) > 0 && loop.Now >= u.list[0].deadline {
 		u.dropOldest(fmt.Errorf("%w within %v", errNoHandshake, u.e.config.PeerTimeout))
 	}
+	for _, c := range slices.Backward(u.list) {
+		if c.lookup == nil || c.handshake.Awaits == handshake.Start {
+			continue
+		}
+		next, err := c.ProbeLookup(loop.Now)
+		loop.Due = min(loop.Due, next)
+		if err != nil {
+			u.drop(c.conn, err)
+		}
+	}
 	if len(u.list) > 0 {
 		loop.Due = min(loop.Due, u.list[0].deadline)
 	}
