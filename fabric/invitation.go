@@ -20,7 +20,8 @@ type Invitation struct {
 	ended  atomic.Bool
 }
 
-// Invite makes an Invitation. Until its Accept, a peer that has accepted ours is kept waiting.
+// Invite makes an Invitation, which Accept must end. Until then, a peer that has accepted
+// ours is kept waiting, and so is one with a wrong token, which looks the same.
 func (e *Endpoint) Invite() *Invitation {
 	e.engine.BeginInvitation()
 	return &Invitation{engine: e.engine, keys: address.NewInvitation(e.engine.Addr())}

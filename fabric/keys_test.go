@@ -58,6 +58,7 @@ func TestAKeyChangesWithNoOutage(t *testing.T) {
 	assert.ErrorIs(t, connect("third", "fourth"), fabric.ErrAuth)
 
 	require.NoError(t, server.SetKey("second", 0))
+	require.NoError(t, server.SetKey("second", time.Hour)) // as a reload of settings does
 	assert.ErrorIs(t, connect("first", ""), fabric.ErrAuth)
 	assert.NoError(t, connect("second", ""))
 	assert.ErrorContains(t, server.SetKey("", 0), "empty")

@@ -16,6 +16,8 @@ var cases = []struct {
 }{
 	{"capped", "1 MiB messages on a NIC that caps each flow", capped},
 	{"veth", "1 MiB messages on an unshaped link", veth},
+	{"latency", "8-byte messages, one at a time", small(messageCalls, load{Size: 8, Calls: true}, oneWayLatency)},
+	{"rate", "8-byte messages, 16 at a time", small(messages, load{Size: 8}, messagesPerSecond)},
 	{"streams", "16 streams of calls with 1 MiB replies", manyStreams(16, mib, gigabytesPerSecond)},
 	{"calls", "200 streams of calls with 4 KiB replies", manyStreams(200, 4*kib, callsPerSecond)},
 	{"window", "one stream of 32 KiB writes, with a 10 ms round trip", window},
@@ -41,7 +43,21 @@ func capped(t *runner) {
 
 func veth(t *runner) {
 	network, l := lab.NewNetwork(t, "max"), load{Streams: 1, Size: mib}
-	t.compareTraffic(bulk, t.weft("messages", network.A, network.B, messages, l), t.tcp("1 socket", network, l))
+	t.compareTraffic(bulk,
+		t.weft("messages", network.A, network.B, messages, l),
+		t.unsealed("messages", network, messages, l),
+		t.tcp("TCP", network, l),
+		t.tls("TLS", network, l))
+}
+
+// small shows what sealing costs a message of 8 bytes.
+func small(roles protocol, l load, figure metric) func(*runner) {
+	return func(t *runner) {
+		network := lab.NewNetwork(t, "max")
+		unsealed := t.unsealed("messages", network, roles, l)
+		unsealed.baseline = true
+		t.compareTraffic([]metric{figure}, t.weft("messages", network.A, network.B, roles, l), unsealed)
+	}
 }
 
 // manyStreams has fabricnet on one host too, since that is where Unix sockets are an alternative.
@@ -51,8 +67,10 @@ func manyStreams(count, size int, rate metric) func(*runner) {
 		oneHost := network.Within(network.A)
 		t.compareTraffic([]metric{rate, cpuPerGigabyte},
 			t.weft("fabricnet", network.A, network.B, streams, l),
+			t.unsealed("fabricnet", network, streams, l),
 			t.weft("fabricnet-shm", oneHost, oneHost, streams, l),
 			t.tcp("TCP", network, l),
+			t.tls("TLS", network, l),
 			t.plain("Unix", oneHost, oneHost, l.at("unix", filepath.Join(t.tempDir(), "socket"))))
 	}
 }
@@ -77,6 +95,7 @@ func serverCPU(t *runner) {
 	t.compareTraffic([]metric{serverCPUPerCall, callsPerSecond},
 		t.weft("messages", network.A, network.B, messageCalls, l),
 		t.weft("fabricnet", network.A, network.B, streams, l),
+		t.unsealed("fabricnet", network, streams, l),
 		t.tcp("TCP", network, l))
 }
 
@@ -93,5 +112,6 @@ func grpcCalls(t *runner) {
 	roles.program = program
 	t.compareTraffic(bulk,
 		t.weft("fabricnet", network.A, network.B, roles, l),
+		t.unsealed("fabricnet", network, roles, l),
 		t.newPair("TCP", network.A, network.B, roles, l.at("tcp", tcpAddress)))
 }

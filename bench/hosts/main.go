@@ -1,5 +1,5 @@
 // Hosts measures what a program gets from Weft between two lab hosts, with default
-// settings and unpinned processes, beside plain sockets. It prints a Markdown table of
+// settings and unpinned processes, beside plain sockets and crypto/tls. It prints a Markdown table of
 // medians for each case, and needs what scripts/lab needs, and a quiet machine.
 //
 //	sudo go run ./bench/hosts

@@ -8,7 +8,7 @@ import (
 
 // A load is the traffic between a client and a server. examples/grpc/bench reads it too.
 type load struct {
-	Network, Address string // the server's: as for net.Dial, or weftNetwork and a token
+	Network, Address string // the server's: as for net.Dial, or tlsNetwork, or weftNetwork and a token
 	Streams          int
 	Size             int           // of each write or reply
 	Calls            bool          // whether the client asks for replies, or only writes
@@ -39,10 +39,11 @@ type pair struct {
 	client, server *lab.Process
 	roles          protocol
 	load           load
+	baseline       bool
 }
 
 func (t *runner) newPair(name string, a, b lab.Host, roles protocol, l load) pair {
-	return pair{name, t.spawn(a, roles.program), t.spawn(b, roles.program), roles, l}
+	return pair{name, t.spawn(a, roles.program), t.spawn(b, roles.program), roles, l, true}
 }
 
 func (t *runner) plain(name string, a, b lab.Host, l load) pair {
@@ -53,13 +54,23 @@ func (t *runner) tcp(name string, network *lab.Network, l load) pair {
 	return t.plain(name, network.A, network.B, l.at("tcp", tcpAddress))
 }
 
+func (t *runner) tls(name string, network *lab.Network, l load) pair {
+	return t.plain(name, network.A, network.B, l.at(tlsNetwork, tcpAddress))
+}
+
 func (t *runner) weft(name string, a, b lab.Host, roles protocol, l load) pair {
 	p := t.newPair("Weft "+name, a, b, roles, l)
 	t.open(p.client, name+"-client")
 	t.open(p.server, name+"-server")
 	t.check(p.client.Connect(p.server))
-	p.load = l.at(weftNetwork, p.server.Token)
+	p.load, p.baseline = l.at(weftNetwork, p.server.Token), false
 	return p
+}
+
+// unsealed is Weft as it compares with plain sockets.
+func (t *runner) unsealed(name string, network *lab.Network, roles protocol, l load) pair {
+	const off = "WEFT_ENCRYPT=off"
+	return t.weft(name+"-unsealed", network.A.With(off), network.B.With(off), roles, l)
 }
 
 // A sample is what a pair did while it was timed. Times are in seconds.
@@ -73,6 +84,8 @@ type metric struct {
 var (
 	gigabytesPerSecond = metric{"GB/s", func(s sample) float64 { return s.bytesPerSecond / 1e9 }}
 	callsPerSecond     = metric{"Calls/s", func(s sample) float64 { return s.callsPerSecond }}
+	messagesPerSecond  = metric{"Messages/s", callsPerSecond.of}
+	oneWayLatency      = metric{"One way, µs", func(s sample) float64 { return 1e6 / s.callsPerSecond / 2 }}
 	cpuPerGigabyte     = metric{"CPU s/GB", func(s sample) float64 { return (s.clientCPU + s.serverCPU) / s.bytes * 1e9 }}
 	serverCPUPerCall   = metric{"Server CPU µs/call", func(s sample) float64 { return s.serverCPU / s.calls * 1e6 }}
 )
@@ -84,7 +97,7 @@ func (t *runner) compareTraffic(metrics []metric, pairs ...pair) {
 	}
 	var contenders []contender
 	for _, p := range pairs {
-		contenders = append(contenders, contender{p.name, p.load.Network != weftNetwork, func() (figures []float64) {
+		contenders = append(contenders, contender{p.name, p.baseline, func() (figures []float64) {
 			s := t.sample(p)
 			for _, m := range metrics {
 				figures = append(figures, m.of(s))

@@ -21,7 +21,10 @@ const service = "bench"
 
 func streamClient(stop context.Context, r *lab.Rank, l load) (int, error) {
 	dial := func() (net.Conn, error) { return net.Dial(l.Network, l.Address) }
-	if l.Network == weftNetwork {
+	switch l.Network {
+	case tlsNetwork:
+		dial = func() (net.Conn, error) { return dialTLS(l.Address) }
+	case weftNetwork:
 		dial = func() (net.Conn, error) {
 			return fabricnet.Dial(stop, r.Endpoint(), r.Peer(l.Address).Addr(), service)
 		}
@@ -65,7 +68,10 @@ func streamServer(_ context.Context, r *lab.Rank, l load) (int, error) {
 }
 
 func listen(r *lab.Rank, l load) (net.Listener, error) {
-	if l.Network == weftNetwork {
+	switch l.Network {
+	case tlsNetwork:
+		return listenTLS(l.Address)
+	case weftNetwork:
 		return fabricnet.Listen(r.Endpoint(), service)
 	}
 	return net.Listen(l.Network, l.Address)
@@ -111,7 +117,7 @@ func paced(stop context.Context, interval time.Duration) iter.Seq[int] {
 
 // callUntil numbers its requests, and the reply to each is the payload of that number.
 func callUntil(stop context.Context, r *lab.Rank, l load, call func(request, reply []byte) error) (int, error) {
-	request, reply := make([]byte, requestSize), make([]byte, l.Size)
+	request, reply := make([]byte, min(requestSize, l.Size)), make([]byte, l.Size)
 	var last int
 	for last = range paced(stop, l.Interval) {
 		binary.LittleEndian.PutUint64(request, uint64(last))

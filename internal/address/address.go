@@ -2,6 +2,7 @@
 package address
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
 	"slices"
 	"strings"
@@ -14,6 +15,13 @@ import (
 
 // A Secret is the right to connect to one endpoint.
 type Secret [16]byte
+
+// ID is that of the endpoint whose own secret this is. Ids are public, so a handshake
+// takes one only with the secret that leads to it.
+func (s Secret) ID() provider.ID {
+	sum := sha256.Sum256(append([]byte("weft endpoint id 1: "), s[:]...))
+	return provider.ID(sum[:])
+}
 
 // An Address is everything needed to connect to an endpoint.
 type Address struct {

@@ -7,6 +7,7 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/handshake"
+	"github.com/weft-fabric/weft/internal/schedule"
 )
 
 // credentials are what diallers may prove, beside the endpoint's own secret.
@@ -39,10 +40,12 @@ func (e *Endpoint) keys() (list [][]byte) {
 func (e *Endpoint) SetKey(key string, grace time.Duration) {
 	e.lock()
 	defer e.unlock()
-	if k := &e.credentials; key != k.key {
-		k.oldKey, k.key = k.key, key
+	k := &e.credentials
+	if key != k.key {
+		k.oldKey, k.key, k.oldUntil = k.key, key, schedule.Never
 	}
-	e.credentials.oldUntil = e.loop.Now + min(grace, 100*365*24*time.Hour)
+	// Setting the same key again must not bring back the one before it.
+	k.oldUntil = min(k.oldUntil, e.loop.Now+min(grace, 100*365*24*time.Hour))
 }
 
 // Credentials implements handshake.Conn.

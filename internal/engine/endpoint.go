@@ -65,10 +65,10 @@ func Open(config Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, &OpError{Op: "open", Err: err}
 	}
-	var id provider.ID
-	rand.Read(id[:])
+	var secret address.Secret
+	rand.Read(secret[:])
 	start := time.Now()
-	e, err := open(config, id, waiter, func() time.Duration { return time.Since(start) })
+	e, err := open(config, secret, waiter, func() time.Duration { return time.Since(start) })
 	if err != nil {
 		waiter.Close()
 		return nil, &OpError{Op: "open", Err: err}
@@ -78,7 +78,7 @@ func Open(config Config) (*Endpoint, error) {
 }
 
 // open leaves it to the caller to make progress, so that a simulation can.
-func open(config Config, id provider.ID, waiter *sock.Waiter, clock func() time.Duration) (*Endpoint, error) {
+func open(config Config, secret address.Secret, waiter *sock.Waiter, clock func() time.Duration) (*Endpoint, error) {
 	e := &Endpoint{
 		scheduler:   scheduler{waiter: waiter, spin: newSpinBudget(), backgroundDone: make(chan struct{})},
 		loop:        schedule.Loop{Clock: clock},
@@ -92,9 +92,8 @@ func open(config Config, id provider.ID, waiter *sock.Waiter, clock func() time.
 	e.mu.Init()
 	e.matcher.e, e.unproven.e, e.workers.e = e, e, e
 	host := &e.host
-	host.Addr, host.PeerTimeout, host.MaxRails = address.Address{ID: id, Node: config.Node}, config.PeerTimeout, config.MaxRails
-	host.MaxFlows = maxFlows()
-	rand.Read(host.Addr.Secret[:])
+	host.Addr = address.Address{ID: secret.ID(), Node: config.Node, Secret: secret}
+	host.PeerTimeout, host.MaxRails, host.MaxFlows = config.PeerTimeout, config.MaxRails, maxFlows()
 	host.Log = config.Log.With("endpoint", host.Addr.String())
 	if err := e.openPorts(); err != nil {
 		return nil, errors.Join(err, e.closePorts())

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/sys/sock"
@@ -33,15 +32,15 @@ func newRig(t *testing.T) (r *rig, a, b *Peer) {
 }
 
 func (r *rig) open() *Endpoint {
-	var id provider.ID
-	rand.Read(id[:])
+	var secret address.Secret
+	rand.Read(secret[:])
 	waiter, err := sock.NewWaiter()
 	require.NoError(r.t, err)
 	log := slog.New(slog.DiscardHandler)
 	e, err := open(Config{
 		Providers:   []Candidate{{Provider: shm.Provider{DisableCMA: true}, Log: log}},
 		PeerTimeout: 30 * time.Second, Linger: 5 * time.Second, UnmatchedBudget: 1 << 20, Log: log,
-	}, id, waiter, func() time.Duration { return r.now })
+	}, secret, waiter, func() time.Duration { return r.now })
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() {
 		require.NoError(r.t, e.closePorts())

@@ -68,7 +68,7 @@ func newDuo(t *testing.T, seed uint64, firstCannotDialLossless bool) *duo {
 				{Provider: d.lossy.hosts[side], Log: log},
 			},
 			PeerTimeout: 30 * time.Second, Linger: 20 * time.Millisecond, UnmatchedBudget: 8 << 20, Log: log,
-		}, provider.ID{byte(1 + (uint64(side)+seed)%2)}, nil, func() time.Duration { return d.lossy.now })
+		}, simSecrets[(uint64(side)+seed)%2], nil, func() time.Duration { return d.lossy.now })
 		require.NoError(t, err)
 	}
 	d.meet(0)

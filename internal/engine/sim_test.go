@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -150,7 +151,7 @@ func newSim(t *testing.T, seed uint64, adjust ...func(*simNet, *Config)) *sim {
 		for _, change := range adjust {
 			change(s.net, &config)
 		}
-		e, err := open(config, provider.ID{byte(1 + (side+leader)%2)}, nil, func() time.Duration { return s.net.now })
+		e, err := open(config, simSecrets[(side+leader)%2], nil, func() time.Duration { return s.net.now })
 		require.NoError(t, err)
 		s.hosts[side] = &simHost{e: e}
 		s.register(s.hosts[side])
@@ -335,3 +336,8 @@ func (s *sim) close() {
 		}
 	}
 }
+
+// simSecrets are in the order of their ids, so the first is that of the side that settles ties.
+var simSecrets = slices.SortedFunc(slices.Values([]address.Secret{{1}, {2}}), func(a, b address.Secret) int {
+	return cmp.Compare(a.ID().String(), b.ID().String())
+})

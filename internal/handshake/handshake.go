@@ -14,6 +14,7 @@ package handshake
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -250,7 +251,7 @@ func (s *Handshake) onProof(c Conn, body []byte) error {
 	}
 	r := wire.NewReader(body)
 	terms, theirs := readTerms(&r), readIntro(&r)
-	if !r.Done() || theirs.Addr.ID != s.from || !s.isLookup() && (theirs.Session == 0 || theirs.Conn == 0) {
+	if !r.Done() || !theirs.isOf(s.from) || !s.isLookup() && (theirs.Session == 0 || theirs.Conn == 0) {
 		return errNotWeft
 	}
 	s.agree(terms, theirs.Local.Scope)
@@ -285,7 +286,7 @@ func (s *Handshake) onWelcome(c Conn, body []byte) error {
 		return refusal.Err(wire.Version)
 	case !s.allowed:
 		return Unsealable.Err(wire.Version)
-	case theirs.Addr.ID != s.to && !s.isLookup():
+	case !theirs.isOf(cmp.Or(s.to, theirs.Addr.ID)):
 		return errNotWeft
 	}
 	if s.Sealed {

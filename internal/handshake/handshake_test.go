@@ -62,13 +62,14 @@ func termsOf(node byte, policy Policy) Terms {
 }
 
 func newPair(dialling, accepting Terms) (dialler, acceptor *end) {
-	from, to := provider.ID{1}, provider.ID{2}
+	ours, theirs := address.Secret([]byte("dialler's secret")), address.Secret{2}
+	from, to := ours.ID(), theirs.ID()
 	dialler = &end{Handshake: Dial(from, to, credential, dialling), ours: Intro{
-		Addr:       address.Address{ID: from, Secret: address.Secret([]byte("dialler's secret"))},
+		Addr:       address.Address{ID: from, Secret: ours},
 		Generation: 2, MaxRails: 3, Session: 4, Yours: 5, Conn: 6, FlowOf: 7,
 	}}
 	acceptor = &end{Handshake: Accept(to, accepting), credentials: [][]byte{[]byte("another"), credential}, ours: Intro{
-		Addr: address.Address{ID: to}, NoFloor: true, Session: 5,
+		Addr: address.Address{ID: to, Secret: theirs}, NoFloor: true, Session: 5,
 	}}
 	dialler.Begin(dialler, 0)
 	return dialler, acceptor
@@ -104,6 +105,20 @@ func TestBothEndsLearnEachOtherAndShareFreshKeys(t *testing.T) {
 		}
 		assert.False(t, bytes.Contains(all, credential) || bytes.Contains(all, dialler.ours.Addr.Secret[:]))
 	}
+}
+
+func TestAnIDIsNotTakenWithoutItsSecret(t *testing.T) {
+	dialler, acceptor := sealedPair()
+	dialler.ours.Addr.Secret[0]++
+	converse(dialler, acceptor, nil)
+	assert.ErrorIs(t, acceptor.err, errNotWeft)
+	assert.Zero(t, acceptor.theirs, "the dialler was admitted")
+
+	dialler, acceptor = sealedPair()
+	acceptor.ours.Addr.Secret[0]++
+	converse(dialler, acceptor, nil)
+	assert.ErrorIs(t, dialler.err, errNotWeft)
+	assert.Zero(t, dialler.theirs, "the acceptor was welcomed")
 }
 
 func TestWhoSeals(t *testing.T) {

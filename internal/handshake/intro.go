@@ -90,3 +90,6 @@ func agree(a, b Terms, scope provider.Scope) (sealed, allowed bool) {
 	sealed = a.CanSeal && b.CanSeal && (a.Policy != Off || b.Policy != Off)
 	return sealed, sealed || a.Policy != Require && b.Policy != Require
 }
+
+// isOf reports whether the Intro is that endpoint's, and shows it by holding its secret.
+func (in Intro) isOf(id provider.ID) bool { return in.Addr.ID == id && in.Addr.Secret.ID() == id }

@@ -84,17 +84,19 @@ func TestSeal(t *testing.T) {
 	const value = "any text + = \n"
 	seals := []seal{newSeal(""), newSeal("one"), newSeal("another")}
 	for i, writer := range seals {
-		word := writer.close(value)
+		word := writer.close("here", value)
 		assert.Regexp(t, `^[\w-]+$`, word)
-		assert.Equal(t, i == 0, strings.Contains(word, seals[0].close(value)[1:9]), "only a key hides it")
+		assert.Equal(t, i == 0, strings.Contains(word, seals[0].close("here", value)[1:9]), "only a key hides it")
 		for j, reader := range seals {
-			if got, err := reader.open(word); i == j {
+			if got, err := reader.open("here", word); i == j {
 				assert.Equal(t, value, got)
 			} else {
 				assert.ErrorContains(t, err, "the same WEFT_KEY")
 			}
 		}
 	}
+	_, err := seals[1].open("there", seals[1].close("here", value))
+	assert.Error(t, err, "a value was moved")
 }
 
 func TestFormatRanks(t *testing.T) {

@@ -36,7 +36,7 @@ func (n storeNames) Publish(ctx context.Context, name, value string) error {
 	if len(value) > MaxValue {
 		return fmt.Errorf("the launcher's name service holds %d bytes for a name, not %d", MaxValue, len(value))
 	}
-	granted, err := publishNew(ctx, n.store, storeKey("name "+name), n.seal.close(value))
+	granted, err := publishNew(ctx, n.store, storeKey("name "+name), n.seal.close("name "+name, value))
 	if err == nil && !granted {
 		return ErrTaken
 	}
@@ -51,7 +51,7 @@ func (n storeNames) Lookup(ctx context.Context, name string) (string, error) {
 	case sealed == "":
 		return "", ErrNoName
 	}
-	return n.seal.open(sealed)
+	return n.seal.open("name "+name, sealed)
 }
 
 func (n storeNames) Unpublish(ctx context.Context, name string) error {

@@ -30,14 +30,15 @@ func newSeal(key string) seal {
 	return seal{aead}
 }
 
-func (s seal) close(value string) string {
+// close binds the value to its place in the store, so that it cannot be passed off as another.
+func (s seal) close(place, value string) string {
 	if s.cipher == nil {
 		return plainMark + base64.RawURLEncoding.EncodeToString([]byte(value))
 	}
-	return sealedMark + base64.RawURLEncoding.EncodeToString(s.cipher.Seal(nil, nil, []byte(value), nil))
+	return sealedMark + base64.RawURLEncoding.EncodeToString(s.cipher.Seal(nil, nil, []byte(value), []byte(place)))
 }
 
-func (s seal) open(word string) (string, error) {
+func (s seal) open(place, word string) (string, error) {
 	errKey := errors.New("it was stored under another key, or none: give every rank the same WEFT_KEY")
 	mark := plainMark
 	if s.cipher != nil {
@@ -52,7 +53,7 @@ func (s seal) open(word string) (string, error) {
 		return "", errors.New("the launcher damaged it")
 	}
 	if s.cipher != nil {
-		value, err = s.cipher.Open(nil, nil, value, nil)
+		value, err = s.cipher.Open(nil, nil, value, []byte(place))
 		if err != nil {
 			return "", errKey
 		}

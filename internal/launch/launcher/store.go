@@ -46,7 +46,7 @@ func openStore(ctx context.Context, name string, s store, o Options) (*Launcher,
 }
 
 func (m storeBootstrap) Exchange(ctx context.Context, value string, wanted []int) ([]string, error) {
-	if err := m.store.Put(ctx, m.seal.close(value)); err != nil {
+	if err := m.store.Put(ctx, m.seal.close(m.placeOf(m.store.Rank()), value)); err != nil {
 		return nil, err
 	}
 	if err := fenceNamingAbsent(ctx, m.store); err != nil {
@@ -56,13 +56,17 @@ func (m storeBootstrap) Exchange(ctx context.Context, value string, wanted []int
 	for i, rank := range wanted {
 		sealed, err := m.store.Get(ctx, rank)
 		if err == nil {
-			values[i], err = m.seal.open(sealed)
+			values[i], err = m.seal.open(m.placeOf(rank), sealed)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the address of rank %d: %w", rank, err)
 		}
 	}
 	return values, nil
+}
+
+func (m storeBootstrap) placeOf(rank int) string {
+	return fmt.Sprintf("rank %d of %d in %s", rank, m.store.Size(), m.store.Job())
 }
 
 func (m storeBootstrap) Close(ctx context.Context) error { return m.store.Close(ctx) }
