@@ -96,8 +96,14 @@ linters:
           files: ["**/internal/engine/**", "!$test"]
           deny:
             - pkg: github.com/weft-fabric/weft/providers
+        streams: # which reach past fabric only for the engine's stream operations
+          files: ["**/fabric/fabricnet/**", "!$test"]
+          deny:
+            - pkg: github.com/weft-fabric/weft/internal/rma
+            - pkg: github.com/weft-fabric/weft/internal/bulk
+            - pkg: github.com/weft-fabric/weft/failover
         users:
-          files: ["**/job/**", "**/fabric/fabricnet/**", "**/fabric/fabricprom/**", "**/cmd/**", "**/internal/launch/**", "**/internal/cli/**", "!$test"]
+          files: ["**/job/**", "**/fabric/fabricprom/**", "**/cmd/**", "**/internal/launch/**", "**/internal/cli/**", "!$test"]
           deny:
             - pkg: github.com/weft-fabric/weft/internal/engine
             - pkg: github.com/weft-fabric/weft/internal/rma

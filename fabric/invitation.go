@@ -3,6 +3,7 @@ package fabric
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +33,7 @@ func (i *Invitation) Text() string { return i.keys.Text() }
 
 // Accept lets in the endpoints with these texts, and returns an address for each. One works
 // only from this endpoint, and only if the other accepts our text too. Call Accept once,
-// with no texts if there turn out to be none.
+// with no texts if there turn out to be none. An error ends the Invitation too.
 func (i *Invitation) Accept(texts ...string) ([]Addr, error) {
 	if i.ended.Swap(true) {
 		return nil, &OpError{Op: "accept invitations", Err: errors.New("Accept has been called already: make a new Invitation")}
@@ -54,6 +55,7 @@ func (i *Invitation) Accept(texts ...string) ([]Addr, error) {
 // SetKey changes [Config.Key] while the endpoint runs. The key that it replaces becomes
 // [Config.OldKey], for as long as grace. Peers that are connected carry on.
 func (e *Endpoint) SetKey(key string, grace time.Duration) error {
+	key = strings.TrimSpace(key)
 	if key == "" {
 		return &OpError{Op: "set key", Err: errors.New("the key is empty: give a long, random secret")}
 	}

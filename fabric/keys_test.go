@@ -99,6 +99,8 @@ func TestInvitationsAdmitOnlyThoseWhoAreAccepted(t *testing.T) {
 		require.ErrorIs(t, err, context.DeadlineExceeded, "it waits for the other's Accept")
 
 		accept(1, 0)
+		_, err = ends[1].Invite().Accept(ends[0].Invite().Text()) // which takes nothing from the first
+		require.NoError(t, err)
 		peer, err := ends[0].Connect(t.Context(), early)
 		require.NoError(t, err)
 		assert.Equal(t, ends[1].Addr(), peer.Addr())

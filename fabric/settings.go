@@ -50,6 +50,7 @@ func resolve(config Config, getenv func(string) string) (*settings, error) {
 func (s *settings) reconcile() error {
 	const firstUnprivilegedPort = 1024
 
+	s.Key, s.OldKey = strings.TrimSpace(s.Key), strings.TrimSpace(s.OldKey) // as read from a file
 	s.Linger = min(s.Linger, s.PeerTimeout)
 	if s.TCPPortLow == 0 && s.TCPPortHigh != 0 {
 		s.TCPPortLow = firstUnprivilegedPort

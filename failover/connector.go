@@ -31,6 +31,7 @@ type Connector struct {
 	started   bool
 	startedAt time.Duration // or when its host last held a connection for it
 	resets    int           // of such connections, since the peer last answered
+	hangUps   int           // during handshakes, before the first connection
 	warned    bool          // that it has not
 	connected bool          // some connection has been established
 
@@ -202,7 +203,11 @@ func (k *Connector) dialRoute(route *multirail.Route) {
 
 func (k *Connector) watchFirstContact() {
 	s := k.paths
-	switch deadline := k.startedAt + s.host.PeerTimeout; {
+	deadline := k.startedAt + s.host.PeerTimeout
+	if slices.ContainsFunc(k.pending, func(c *Conn) bool { return c.stage == handshaking }) {
+		deadline = max(deadline, k.startedAt+timeToTrust+keepaliveEvery) // to learn whether it is stopped
+	}
+	switch {
 	case s.task.Now() < deadline:
 		s.task.TickBy(deadline)
 	case k.acceptedByKernel():

@@ -154,6 +154,9 @@ func (s *Paths) Fail(c *Conn, err error) {
 		return
 	}
 	c.route.Break(s.task.Now(), err)
+	if len(s.Conns) == 0 {
+		c.route.RetryBy(s.task.Now() + goneGrace/3) // before either side takes the hang-up for an exit
+	}
 	switch {
 	case c.retiring || s.Leaving:
 		s.history.forget(c.path)

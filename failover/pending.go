@@ -28,6 +28,9 @@ const (
 	// A connection that is held for a stopped peer may be reset by the network. If that keeps
 	// happening, another program has the peer's port and is dropping idle connections.
 	maxResets = 3
+
+	// An acceptor hangs up on a handshake that was altered, so a first call outlasts a few.
+	maxHangUps = 3
 )
 
 var errNoAnswer = fmt.Errorf("no answer within %v", dialTimeout)
@@ -35,6 +38,7 @@ var errNoAnswer = fmt.Errorf("no answer within %v", dialTimeout)
 // setup is a connection's progress before it is established.
 type setup struct {
 	dialled    bool // by us
+	reached    bool // the medium completed that
 	answered   bool // by the peer's process, and not only its kernel
 	startedAt  time.Duration
 	goodProbes int // in a row, since the last answer: the far kernel had taken our bytes
@@ -48,7 +52,7 @@ func (k *Connector) Reached(c *Conn) {
 	}
 	task := k.paths.task
 	c.route.Reached(task.Now())
-	c.stage, c.deadline = handshaking, task.Now()+keepaliveEvery
+	c.stage, c.setup.reached, c.deadline = handshaking, true, task.Now()+keepaliveEvery
 	task.TickBy(c.deadline)
 }
 
@@ -160,6 +164,9 @@ func (k *Connector) failed(c *Conn, err error) {
 		s.owner.End(err)
 	case !k.connected && (errors.Is(err, errs.ErrVersion) || errors.Is(err, errs.ErrTooManyPeers)):
 		s.owner.End(errs.Lost(err))
+	case !k.connected && errors.Is(err, provider.ErrGone) && c.setup.reached && !c.Lossless && k.hangUps < maxHangUps:
+		k.hangUps++
+		c.route.Postpone(s.task.Now())
 	default:
 		c.route.Fail(s.task.Now(), err)
 		if c.route.Proven() {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -61,7 +62,7 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 		Rank: config.Rank, Size: config.Size, Rendezvous: config.Rendezvous,
 		PMIxLibrary: config.PMIxLibrary, Fabric: config.Fabric, Getenv: os.Getenv,
 	}
-	options.Fabric.Key = cmp.Or(config.Fabric.Key, setting.Tidy(os.Getenv("WEFT_KEY")))
+	options.Fabric.Key = strings.TrimSpace(cmp.Or(config.Fabric.Key, setting.Tidy(os.Getenv("WEFT_KEY"))))
 	l, err := launcher.Open(ctx, options)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/launch/launcher"
+	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // Ranks learn each other's addresses along a binomial tree over the fabric. The
@@ -74,6 +76,9 @@ func exchangeAddresses(ctx context.Context, ep *fabric.Endpoint, l *launcher.Lau
 	texts, err := l.Exchange(ctx, invitation.Text(), neighbours)
 	if err != nil {
 		return nil, err
+	}
+	if i := slices.IndexFunc(texts, address.HoldsSecret); i >= 0 {
+		return nil, fmt.Errorf("rank %d speaks wire version 1 and this one %d: run the same Weft on every rank", neighbours[i], wire.Version)
 	}
 	addrs, err := invitation.Accept(texts...)
 	if err != nil {

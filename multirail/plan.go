@@ -209,6 +209,9 @@ func (r *Route) Fail(now time.Duration, err error) {
 // Break records that a proven connection failed.
 func (r *Route) Break(now time.Duration, err error) { r.Err, r.retryAt = err, now+r.backoff.Fail(now) }
 
+// RetryBy shortens the back-off.
+func (r *Route) RetryBy(at time.Duration) { r.retryAt = min(r.retryAt, at) }
+
 // Postpone records a dial that was put off, through no fault of the route.
 func (r *Route) Postpone(now time.Duration) { r.dialling, r.retryAt = false, now+stagger }
 

@@ -46,6 +46,18 @@ func TestAlteredPacketsNeverReachTheProgram(t *testing.T) {
 	}
 }
 
+// As behind a NAT, only the caller can redial, and it must before it is taken to have exited.
+func TestConnectionsAlteredInARowAreNoExit(t *testing.T) {
+	r := newRig(t, equalRails(t, 1))
+	filter(t, r.A, "tcp flags == syn", "drop")
+	stream := lab.StartStream(r.a, r.b, lab.Workload{Sizes: []int{1000}})
+	filter(t, r.B, "meta length > 1000 numgen inc mod 20 == 10", payloadAt(200, 4)+" set 0xdeadbeef")
+	lab.Await(t, "twenty alterations", func() bool { return r.b.Paths(r.a)[0].Altered >= 20 })
+	out, err := r.B.Command("nft", "delete table inet test").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	stream.Finish()
+}
+
 func TestAnAlteredHandshakeIsMadeAgain(t *testing.T) {
 	changes := map[string]string{
 		"length": payloadAt(1, 1) + " set 0x10", "kind": payloadAt(4, 1) + " set 0x07", "body": payloadAt(44, 4) + " set 0xdeadbeef",

@@ -116,7 +116,8 @@ func (w *writer) onShortPath() bool {
 func (w *writer) awaitCredit(ctx context.Context, want int) (credit, ahead int, err error) {
 	w.controlMu.Lock()
 	defer w.controlMu.Unlock()
-	for w.credit < want && w.takeControl() {
+	for more := true; more && w.credit < want; {
+		more = w.takeControl()
 	}
 	for w.credit <= 0 {
 		status, err := w.conn.session.streams.Recv(ctx, w.match, nil)

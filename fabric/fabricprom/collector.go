@@ -104,9 +104,12 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for _, peer := range stats.Peers {
 		for _, path := range peer.Paths {
 			census[[3]string{path.Provider, label(path.Device), string(path.State)}]++
+			device := [2]string{path.Provider, label(path.Device)}
+			count := sealed[device] // listed even if it stays zero
 			if path.Sealed {
-				sealed[[2]string{path.Provider, label(path.Device)}]++
+				count++
 			}
+			sealed[device] = count
 		}
 	}
 	for labels, n := range census {

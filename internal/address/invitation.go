@@ -24,9 +24,15 @@ type Invitation struct {
 // NewInvitation makes one with a fresh key.
 func NewInvitation(self Address) Invitation {
 	key, _ := ecdh.X25519().GenerateKey(rand.Reader) // that reader cannot fail
-	self.Secret = Secret{}
+	self.Secret = checksumOf(key.PublicKey().Bytes())
 	encode := base64.RawURLEncoding.EncodeToString
 	return Invitation{key, invitationPrefix + encode(key.PublicKey().Bytes()) + ":" + strings.TrimPrefix(self.Token(), tokenPrefix)}
+}
+
+// checksumOf stands where a token has its secret, so that a damaged key is noticed.
+func checksumOf(public []byte) Secret {
+	sum := sha256.Sum256(public)
+	return Secret(sum[:])
 }
 
 // Text is the public part.
@@ -43,7 +49,7 @@ func (i Invitation) Open(text string) (Address, error) {
 	public, errEncoding := base64.RawURLEncoding.Strict().DecodeString(encoded)
 	theirs, errKey := ecdh.X25519().NewPublicKey(public)
 	target, errToken := parseToken(token)
-	if errors.Join(errEncoding, errKey, errToken) != nil {
+	if errors.Join(errEncoding, errKey, errToken) != nil || target.Address.Secret != checksumOf(public) {
 		return Address{}, errBadInvitation
 	}
 	shared, err := i.key.ECDH(theirs)

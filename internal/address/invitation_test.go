@@ -18,6 +18,16 @@ func TestAnInvitationShowsNoSecret(t *testing.T) {
 	}
 }
 
+func TestADamagedInvitationIsRefused(t *testing.T) {
+	ours, text := NewInvitation(Address{ID: provider.ID{1}}), NewInvitation(Address{ID: provider.ID{2}}).Text()
+	for i := range text {
+		damaged := []byte(text)
+		damaged[i] ^= 4
+		_, err := ours.Open(string(damaged))
+		require.ErrorIs(t, err, errBadInvitation, "byte %d", i)
+	}
+}
+
 func FuzzInvitation(f *testing.F) {
 	ours := NewInvitation(Address{ID: provider.ID{1}})
 	f.Add(NewInvitation(Address{ID: provider.ID{2}}).Text())

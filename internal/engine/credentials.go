@@ -15,13 +15,12 @@ type credentials struct {
 	key, oldKey string
 	oldUntil    time.Duration
 
-	invited     map[provider.ID]address.Secret // each is good for that endpoint alone
-	invitations int                            // that have yet to say whom they admit
+	invited     map[provider.ID][]address.Secret // each is good for that endpoint alone
+	invitations int                              // that have yet to say whom they admit
 }
 
 func (k *credentials) invites(id provider.ID, secret address.Secret) bool {
-	shared, invited := k.invited[id]
-	return invited && shared == secret
+	return slices.Contains(k.invited[id], secret)
 }
 
 // keys lists the shared keys, the current one first.
@@ -55,7 +54,7 @@ func (c *conn) Credentials(dialler provider.ID, lookup bool) (list [][]byte, mor
 		return e.keys(), false
 	}
 	list = append(list, e.host.Addr.Secret[:])
-	if secret, invited := e.credentials.invited[dialler]; invited {
+	for _, secret := range e.credentials.invited[dialler] {
 		list = append(list, secret[:])
 	}
 	return list, e.credentials.invitations > 0
@@ -75,10 +74,10 @@ func (e *Endpoint) EndInvitation(invited []address.Address) {
 	k := &e.credentials
 	k.invitations--
 	if k.invited == nil {
-		k.invited = make(map[provider.ID]address.Secret)
+		k.invited = make(map[provider.ID][]address.Secret)
 	}
 	for _, addr := range invited {
-		k.invited[addr.ID] = addr.Secret
+		k.invited[addr.ID] = append(k.invited[addr.ID], addr.Secret)
 	}
 	for _, c := range slices.Clone(e.unproven.list) {
 		if c.handshake.Awaits != handshake.Held {

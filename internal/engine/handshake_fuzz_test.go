@@ -131,6 +131,7 @@ type farEnd struct {
 func (f *farEnd) Post(h wire.Header, body []byte) {
 	f.out = append(f.out, failover.Frame{Header: h, Body: body})
 }
+
 func (f *farEnd) Credentials(provider.ID, bool) ([][]byte, bool) { return [][]byte{f.secret}, false }
 func (f *farEnd) Refused(handshake.Refusal, uint64)              {}
 func (f *farEnd) Introduce() (handshake.Intro, error)            { return f.intro(), nil }

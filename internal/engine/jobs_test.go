@@ -68,7 +68,7 @@ func TestReadsThatAreGivenUpLeaveFewJobs(t *testing.T) {
 	h := connectedSim(t, 1).hosts[0]
 	mapped, err := unix.Mmap(-1, 0, 8<<20, unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	require.NoError(t, err)
-	defer unix.Munmap(mapped)
+	defer func() { require.NoError(t, unix.Munmap(mapped)) }()
 	region, err := h.e.Register(mapped, rma.RemoteRead)
 	require.NoError(t, err)
 	key := region.Key()

@@ -122,18 +122,19 @@ func (o *op) finish(cause error) {
 		o.unusual, o.err, o.receipt = true, opError(opNames[o.kind], p, cause), receiptFor(p, o.role, cause)
 		o.receipt.unclaimed = unclaimed
 	}
-	if o.mode == sendCopy {
+	switch {
+	case o.mode == sendCopy:
 		o.block.Free()
 		o.block, o.mode, o.corked = nil, sendPlain, false
 		o.free()
-	} else if o.queue != nil {
+	case o.queue != nil:
 		o.queue.push(o.completion(o.queueID))
 		o.free()
-	} else if o.asleep {
+	case o.asleep:
 		o.e.removeSleeper(o)
 		o.e.waking++
 		o.wake <- struct{}{}
-	} else if o == o.e.sparse.sleeper {
+	case o == o.e.sparse.sleeper:
 		o.e.sparse.waiter.Wake()
 	}
 }

@@ -29,6 +29,7 @@ type readJob struct {
 	dst      []byte
 	after    [afterLent]byte
 	lowWater int
+	probed   bool // since it last ran
 	sleepy   bool // the engine sleeps between polls, and does not spin
 
 	n     int
@@ -47,7 +48,7 @@ func (c *conn) offloadRead(dst []byte) bool {
 		c.reading = c.offloader.Offload(j)
 	}
 	if c.reading {
-		c.ignored, c.offloaded, j.dst, j.sleepy = 0, true, dst, c.port.epoch < c.port.sleepyUntil
+		c.ignored, c.offloaded, j.dst, j.probed, j.sleepy = 0, true, dst, false, c.port.epoch < c.port.sleepyUntil
 	}
 	return c.reading
 }
@@ -83,6 +84,19 @@ func (j *readJob) awaitBytes(n int) {
 	if n != j.lowWater {
 		j.lowWater = n
 		_ = unix.SetsockoptInt(j.conn.fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, n)
+	}
+}
+
+// stopAwaitingBytes undoes awaitBytes if nothing was read between two probes. The bytes may have
+// been cut out on the way, and only reading what follows can show that.
+func (c *conn) stopAwaitingBytes() {
+	if c.jobs == nil || c.reading {
+		return
+	}
+	if j := &c.jobs.read; j.probed {
+		j.awaitBytes(1)
+	} else {
+		j.probed = true
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 // Stuck implements [provider.Prober].
 func (c *conn) Stuck() bool {
+	c.stopAwaitingBytes()
 	info, err := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 	return err == nil && c.progress.stuck(info) || c.inHandshakeFrame()
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/errs"
 )
 
 // The tags of version 1 of the rendezvous.
@@ -147,6 +148,8 @@ func (r *rendezvous) connectToRankZero(ctx context.Context, ep *fabric.Endpoint)
 			return zero, nil
 		case errors.Is(err, fabric.ErrAuth):
 			return nil, fmt.Errorf("give every rank the same WEFT_KEY, and every job a port of its own: %w", err)
+		case errors.Is(err, errs.ErrVersion):
+			return nil, fmt.Errorf("rank 0: %w", err)
 		case ctx.Err() == nil:
 			reason = err
 		}

@@ -39,7 +39,7 @@ func (s seal) close(place, value string) string {
 }
 
 func (s seal) open(place, word string) (string, error) {
-	errKey := errors.New("it was stored under another key, or none: give every rank the same WEFT_KEY")
+	errKey := errors.New("it was stored under another key, or none: give every rank the same WEFT_KEY, and the same release of Weft")
 	mark := plainMark
 	if s.cipher != nil {
 		mark = sealedMark

@@ -87,7 +87,7 @@ func (t *Transfers) Add(op rdma.Op, buf []byte, key provider.Key, token uint64) 
 // registration is a transfer as the job that registers its buffer.
 type registration transfer
 
-func (x *registration) Run() { x.region = x.owner.registrar.register(x.buf, (*transfer)(x).access()) }
+func (r *registration) Run() { r.region = r.owner.registrar.register(r.buf, (*transfer)(r).access()) }
 
 func (r *registration) Done() {
 	t, x := r.owner, (*transfer)(r)
