@@ -23,6 +23,7 @@ func fault(t *runner) {
 	reader, waiter := t.startReader(network.A, "client", g), t.startReader(network.A, "waiter", g)
 	duringFault := func() []float64 {
 		page := registerSlowPage.Run(server, lab.None{})
+		t.sleep(50 * time.Millisecond) // until Go has taken back the processor on which the server waits for its child
 		return latencyDuring(reader, g, func() { readSlowPage.Run(waiter, page) })
 	}
 	alone := func() []float64 { return latencyDuring(reader, g, func() { t.sleep(pageWait) }) }
