@@ -73,11 +73,15 @@ type Handshake struct {
 	Sealed bool
 	RTT    time.Duration
 
+	// InMemory says that the connection is shared memory. It may be set until the first frame.
+	InMemory bool
+
 	// to is zero when the dialler knows only a host and port, and wants to learn
 	// who is there. The credential is then the shared key.
 	from, to provider.ID
 
 	allowed       bool   // by both ends' Terms
+	credential    []byte // the dialler's
 	hello         []byte // its body
 	noise         *noise.HandshakeState
 	send, receive *noise.CipherState
@@ -87,7 +91,7 @@ type Handshake struct {
 // Dial prepares to call an endpoint or, with a zero id, to ask who is at a host and port. The
 // call starts with Begin.
 func Dial(from, to provider.ID, credential []byte, terms Terms) *Handshake {
-	return &Handshake{Awaits: Start, Terms: terms, from: from, to: to, noise: newNoise(true, credential, from, to)}
+	return &Handshake{Awaits: Start, Terms: terms, from: from, to: to, credential: bytes.Clone(credential)}
 }
 
 // Accept prepares to answer a call.
@@ -99,7 +103,7 @@ func (s *Handshake) isLookup() bool { return s.to == provider.ID{} }
 
 // Begin sends the dialler's first frame.
 func (s *Handshake) Begin(c Conn, now time.Duration) {
-	s.Awaits, s.sentAt = wire.Challenge, now
+	s.Awaits, s.sentAt, s.noise = wire.Challenge, now, s.newNoise(true, s.credential)
 	s.hello, _, _, _ = s.noise.WriteMessage(slices.Concat(s.from[:], s.to[:]), nil) // it has no input to fail on
 	c.Post(wire.Header{Kind: wire.Hello, A: wire.Magic, B: wire.Version}, s.hello)
 }
@@ -155,7 +159,7 @@ func (s *Handshake) onHello(c Conn, h *wire.Header, body []byte, now time.Durati
 func (s *Handshake) Resume(c Conn, now time.Duration) (err error) {
 	credentials, more := c.Credentials(s.from, s.isLookup())
 	for _, credential := range credentials {
-		state := newNoise(false, credential, s.from, s.to)
+		state := s.newNoise(false, credential)
 		if _, _, _, err := state.ReadMessage(nil, s.hello[32:]); err != nil {
 			continue
 		}

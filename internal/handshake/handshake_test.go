@@ -121,6 +121,28 @@ func TestAnIDIsNotTakenWithoutItsSecret(t *testing.T) {
 	assert.Zero(t, dialler.theirs, "the acceptor was welcomed")
 }
 
+func TestInMemoryTheCredentialIsStillProvenAfresh(t *testing.T) {
+	call := func(diallerInMemory bool, key []byte) (dialler, acceptor *end, frames [][]byte) {
+		dialler, acceptor = sealedPair()
+		dialler.Handshake, dialler.out = Dial(dialler.from, dialler.to, key, Terms{}), nil
+		dialler.InMemory, acceptor.InMemory = diallerInMemory, true
+		dialler.Begin(dialler, 0)
+		return dialler, acceptor, converse(dialler, acceptor, nil)
+	}
+	dialler, acceptor, recording := call(true, credential)
+	require.True(t, dialler.complete && acceptor.complete)
+	dialler, _, _ = call(true, []byte("wrong"))
+	assert.ErrorIs(t, dialler.err, errs.ErrAuth)
+	dialler, _, _ = call(false, credential)
+	assert.ErrorIs(t, dialler.err, errs.ErrAuth, "the two kinds of handshake mixed")
+
+	_, acceptor = sealedPair()
+	acceptor.InMemory = true
+	acceptor.take(recording[0])
+	acceptor.take(recording[2])
+	assert.ErrorIs(t, acceptor.err, errAltered, "a replay")
+}
+
 func TestWhoSeals(t *testing.T) {
 	unable := Terms{Node: provider.ID{2}}
 	for name, c := range map[string]struct {

@@ -9,18 +9,21 @@ import (
 
 	"github.com/flynn/noise"
 
-	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // newNoise starts Noise_NNpsk0_25519_AESGCM_SHA256, bound to the wire's version and both ids.
-func newNoise(dialler bool, credential []byte, from, to provider.ID) *noise.HandshakeState {
+func (s *Handshake) newNoise(dialler bool, credential []byte) *noise.HandshakeState {
+	var exchange noise.DHFunc = new(x25519)
+	if s.InMemory {
+		exchange = noncesOnly{}
+	}
 	// Neither call can fail with such lengths.
 	key, _ := hkdf.Key(sha256.New, credential, nil, "weft credential", 32)
 	state, _ := noise.NewHandshakeState(noise.Config{
-		CipherSuite: noise.NewCipherSuite(new(x25519), noise.CipherAESGCM, noise.HashSHA256),
+		CipherSuite: noise.NewCipherSuite(exchange, noise.CipherAESGCM, noise.HashSHA256),
 		Pattern:     noise.HandshakeNN, Initiator: dialler, PresharedKey: key, PresharedKeyPlacement: 0,
-		Prologue: append(append([]byte{'w', 'e', 'f', 't', wire.Version}, from[:]...), to[:]...),
+		Prologue: append(append([]byte{'w', 'e', 'f', 't', wire.Version}, s.from[:]...), s.to[:]...),
 	})
 	return state
 }
@@ -55,3 +58,18 @@ func (x *x25519) DH(_, public []byte) ([]byte, error) {
 
 func (*x25519) DHLen() int     { return 32 }
 func (*x25519) DHName() string { return "25519" }
+
+// noncesOnly puts a random number where each public key goes, so the keys rest on the credential
+// alone. X25519 guards against a recording, which nobody can make of shared memory, and it would
+// slow the start of a job of many ranks by a quarter.
+type noncesOnly struct{}
+
+func (noncesOnly) GenerateKeypair(io.Reader) (noise.DHKey, error) {
+	nonce := make([]byte, 32)
+	rand.Read(nonce)
+	return noise.DHKey{Public: nonce}, nil
+}
+
+func (noncesOnly) DH(_, _ []byte) ([]byte, error) { return make([]byte, 32), nil }
+func (noncesOnly) DHLen() int                     { return 32 }
+func (noncesOnly) DHName() string                 { return "none" }
