@@ -67,8 +67,8 @@ func run() error {
 		}
 		fmt.Printf("\n### %s: %s\n\n", c.name, c.title)
 		t := &runner{settings: s, name: c.name, interrupted: interrupted.Done()}
-		t.run(c.measure)
-		if t.failed {
+		t.Run(func() { c.measure(t) })
+		if t.Failed() {
 			failures = errors.Join(failures, fmt.Errorf("%s failed", c.name))
 		}
 	}

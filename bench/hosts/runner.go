@@ -1,52 +1,20 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
-	"slices"
-	"sync"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
-// A runner is one run of a case. It implements lab.T.
+// A runner is one run of a case.
 type runner struct {
+	harness.T
 	settings
 	name        string
 	interrupted <-chan struct{}
-
-	cleanups []func()
-	failed   bool
-}
-
-// run gives the case and each cleanup a goroutine, which Fatalf may end.
-func (t *runner) run(measure func(*runner)) {
-	var running sync.WaitGroup
-	running.Go(func() { measure(t) })
-	running.Wait()
-	for _, cleanup := range slices.Backward(t.cleanups) {
-		running.Go(cleanup)
-		running.Wait()
-	}
-}
-
-func (t *runner) Helper()          {}
-func (t *runner) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
-func (t *runner) Failed() bool     { return t.failed }
-
-func (t *runner) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
-
-func (t *runner) Errorf(format string, args ...any) {
-	t.Logf(format, args...)
-	t.failed = true
-}
-
-func (t *runner) Fatalf(format string, args ...any) {
-	t.Errorf(format, args...)
-	runtime.Goexit()
 }
 
 func (t *runner) check(err error) {

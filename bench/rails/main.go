@@ -74,7 +74,7 @@ func report(ctx context.Context, out io.Writer, chosen []string, s settings) boo
 		for _, r := range t.run(e) {
 			printRow(r)
 		}
-		ok, messages, wrong = ok && !t.failed, messages+t.messages, wrong+t.wrong
+		ok, messages, wrong = ok && !t.Failed(), messages+t.messages, wrong+t.wrong
 	}
 	printRow(row{"lost, duplicated, reordered or corrupt", "none", fmt.Sprintf("%d of %d messages", wrong, messages)})
 	return ok && wrong == 0 && ctx.Err() == nil

@@ -2,14 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"iter"
-	"os"
-	"runtime"
-	"slices"
-	"sync"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
 
@@ -18,48 +14,19 @@ type settings struct {
 	span   time.Duration
 }
 
-// A runner is one run of an experiment. It has the methods of testing.T that
-// the lab needs.
+// A runner is one run of an experiment.
 type runner struct {
+	harness.T
 	settings
 	ctx context.Context // ends on an interrupt
 
-	cleanups        []func()
-	failed          bool
 	messages, wrong int
 }
 
-// run runs the experiment and its cleanups, any of which may call Fatalf.
 func (t *runner) run(e experiment) []row {
 	rows := []row{{e.name, "", "failed"}}
-	isolate(func() { rows = e.run(t) })
-	for _, cleanup := range slices.Backward(t.cleanups) {
-		isolate(cleanup)
-	}
+	t.Run(func() { rows = e.run(t) })
 	return rows
-}
-
-// isolate returns even after a call of runtime.Goexit in f.
-func isolate(f func()) {
-	var running sync.WaitGroup
-	running.Go(f)
-	running.Wait()
-}
-
-func (t *runner) Helper()          {}
-func (t *runner) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
-func (t *runner) Failed() bool     { return t.failed }
-
-func (t *runner) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
-
-func (t *runner) Errorf(format string, args ...any) {
-	t.Logf(format, args...)
-	t.failed = true
-}
-
-func (t *runner) Fatalf(format string, args ...any) {
-	t.Errorf(format, args...)
-	runtime.Goexit()
 }
 
 // eachRound counts the rounds, and gives up between two of them on an interrupt.
