@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/fabric/fabrictest"
+	"github.com/weft-fabric/weft/fabric/provider"
 )
 
 func openOnLoopback(t *testing.T, config fabric.Config) *fabric.Endpoint {
@@ -115,5 +117,22 @@ func TestInvitationsAdmitOnlyThoseWhoAreAccepted(t *testing.T) {
 		assert.ErrorContains(t, err, "already")
 		_, err = ends[0].Invite().Accept(ends[1].Addr().Token())
 		assert.ErrorContains(t, err, "no invitation")
+	}
+}
+
+func TestRequiringSealingRefusesAProviderThatCannot(t *testing.T) {
+	for _, modes := range [][2]string{{"require", "on"}, {"off", "require"}} {
+		var log lockedText
+		network := []provider.Provider{fabrictest.NewMemory(fabrictest.MemoryOptions{})}
+		caller := openOnLoopback(t, fabric.Config{Providers: network, Provider: "memory", NodeID: "a", Encrypt: modes[0]})
+		callee := openOnLoopback(t, fabric.Config{
+			Providers: network, Provider: "memory", NodeID: "b", Encrypt: modes[1], Logger: slog.New(slog.NewTextHandler(&log, nil)),
+		})
+		start := time.Now()
+		_, err := caller.Connect(t.Context(), callee.Addr())
+		assert.ErrorContains(t, err, "WEFT_ENCRYPT=require")
+		assert.Less(t, time.Since(start), 10*time.Second, "it waited for the peer timeout")
+		require.NoError(t, callee.Close())
+		assert.Contains(t, log.text.String(), "WEFT_ENCRYPT=require")
 	}
 }

@@ -226,9 +226,14 @@ func (k *Connector) giveUpIfHopeless() {
 	case k.connected || s.ended || len(k.pending) > 0:
 	case len(k.plan.Routes()) == 0 && !k.mayYetPair():
 		s.owner.End(fmt.Errorf("%w: %w", errs.ErrNoProvider, k.noRouteError()))
-	case k.plan.Hopeless():
+	case k.plan.Hopeless() || k.noRouteCanSeal():
 		s.lose("it cannot be reached", s.routeErrors())
 	}
+}
+
+func (k *Connector) noRouteCanSeal() bool {
+	routes := k.plan.Routes()
+	return len(routes) > 0 && !slices.ContainsFunc(routes, func(r *multirail.Route) bool { return !errors.Is(r.Err, errs.ErrUnsealable) })
 }
 
 // mayYetPair reports whether a link coming up here could give a route.

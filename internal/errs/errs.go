@@ -38,6 +38,7 @@ var (
 	ErrRetry        = errors.New("it asked us to dial again")
 	ErrSessionEnded = errors.New("it has ended this conversation")
 	ErrVersion      = Violation("run the same Weft on both sides")
+	ErrUnsealable   = errors.New("one side has WEFT_ENCRYPT=require, and this provider cannot seal: allow tcp on both sides, or change that setting")
 	ErrTooManyPeers = fmt.Errorf("%w: it has as many peers as an endpoint may: close some there", ErrLimit)
 )
 

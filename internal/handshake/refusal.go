@@ -1,7 +1,6 @@
 package handshake
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -46,7 +45,7 @@ func (r Refusal) Err(version uint64) error {
 	case TooManyPeers:
 		return errs.ErrTooManyPeers
 	case Unsealable:
-		return errors.New("one side has WEFT_ENCRYPT=require, and this provider cannot seal: allow tcp on both sides, or change that setting")
+		return errs.ErrUnsealable
 	}
 	return errs.Violation(fmt.Sprintf("it refused us for unknown reason %d", r))
 }

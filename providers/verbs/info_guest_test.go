@@ -21,6 +21,16 @@ func weftInfo(t *testing.T, flags ...string) string {
 	return string(output)
 }
 
+func TestRequiringSealingRulesOutRDMA(t *testing.T) {
+	t.Setenv("WEFT_ENCRYPT", "require")
+	t.Setenv("FI_PROVIDER", "verbs")
+	for _, command := range [][]string{{"info", "-p", "verbs"}, {"bench", "lat"}} {
+		output, err := exec.Command("./weft", command...).CombinedOutput()
+		assert.Error(t, err, "%s", output)
+		assert.Contains(t, string(output), "RDMA cannot be sealed")
+	}
+}
+
 func TestInfoShowsPortsRatesGIDsAndCounters(t *testing.T) {
 	a, b := rdmatest.Open(t, onePort, nil), rdmatest.Open(t, onePort, nil)
 	a.Connect(b) // so that there is something to count
@@ -37,7 +47,7 @@ func TestInfoShowsPortsRatesGIDsAndCounters(t *testing.T) {
 
 	text := weftInfo(t)
 	t.Log(text)
-	assert.Regexp(t, `\n    device: rxe0:1 +198\.18\.0\.1/24 +network\n`, text)
+	assert.Regexp(t, `\n    device: rxe0:1 +198\.18\.0\.1/24 +network, not sealed\n`, text)
 	assert.Regexp(t, `\n    port: rxe0:1, active, Ethernet, [\d.]+ Gb/s, MTU 4096\n`, text)
 	assert.Contains(t, text, "\n        gid 1: ::ffff:198.18.0.1, RoCE v2, on rail0 (default)\n")
 	assert.Regexp(t, `\n        counter sent_pkts: [1-9]`, text)
