@@ -92,7 +92,7 @@ func exchangeAddresses(ctx context.Context, ep *fabric.Endpoint, l *launcher.Lau
 	}
 	all, err := t.exchangeTokens(ctx)
 	if err != nil {
-		t.reportFailure(err)
+		t.reportFailure(ctx, err)
 		return nil, err
 	}
 	return newAddressTable(strings.Split(all, "\n")), nil
@@ -204,12 +204,16 @@ type remoteError string
 
 func (h remoteError) Error() string { return string(h) }
 
-func (t *joinTree) reportFailure(err error) {
+func (t *joinTree) reportFailure(joining context.Context, err error) {
 	reason := err.Error()
 	if !errors.As(err, new(remoteError)) {
 		reason = fmt.Sprintf("rank %d reports: %v", t.rank, err)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), treeGrace/4)
+	patience := treeGrace // a neighbour admits us only once it has left the launcher's exchange
+	if joining.Err() != nil {
+		patience /= 4
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	t.sendAll(ctx, t.neighbours(), []byte(failureMark+reason))
 }

@@ -131,7 +131,7 @@ func desert(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := l.Exchange(ctx, endpoint.Addr().Token(), nil); err != nil {
+	if _, err := l.Exchange(ctx, endpoint.Invite().Text(), nil); err != nil {
 		return err
 	}
 	return syscall.Kill(os.Getpid(), syscall.SIGKILL)
