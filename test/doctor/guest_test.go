@@ -50,7 +50,7 @@ func TestGuestPairsOverVerbs(t *testing.T) {
 	listener := start(t, []string{"env", "FI_PROVIDER=verbs", "WEFT_NODE_ID=b"}, "--listen", file)
 	a := start(t, []string{"env", "FI_PROVIDER=verbs", "WEFT_NODE_ID=a"}, "--connect", file)()
 	assert.Zero(t, listener().status)
-	assert.Equal(t, "ok: rxe0:1, rxe1:1 => \n", a.of("rdma"))
+	assert.Regexp(t, "^ok: rxe0:1, rxe1:1 => \nnote: traffic on rxe0:1, rxe1:1 is not sealed.* => .*WEFT_ENCRYPT=require.*\n$", a.of("rdma"))
 	assert.Regexp(t, "^ok: 2 of 4 pairs", a.of("pairs"))
 	require.NotEmpty(t, a.Pairs)
 	assert.True(t, a.Pairs[0].Works())
