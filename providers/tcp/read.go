@@ -9,6 +9,7 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/seal"
 	"github.com/weft-fabric/weft/internal/sys/memory"
+	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // A read that finishes or follows a lent body takes only this much more. What follows is
@@ -49,6 +50,10 @@ func (c *conn) read() bool {
 	}
 	if c.isLent && (direct != nil || c.prefixLen < prefixSize) {
 		input = input[:afterLent]
+	}
+	if direct == nil && c.opener == nil { // a short cut, as in write
+		n, errno := sock.Recv(c.fd, input)
+		return c.received(n, errno, 0, input)
 	}
 	n, errno := c.recv(direct, input)
 	return c.received(n, errno, len(direct), input)
