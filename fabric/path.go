@@ -3,6 +3,7 @@ package fabric
 import (
 	"context"
 	"iter"
+	"net/netip"
 	"time"
 
 	"github.com/weft-fabric/weft/failover"
@@ -31,6 +32,12 @@ type PathInfo struct {
 	RemoteDevice string
 	State        PathState
 
+	// The ends of its latest connection, as this host sees them. They are zero unless it is tcp.
+	LocalAddr, RemoteAddr netip.AddrPort
+
+	// Proxied says that something between the two hosts ends the connection and makes another.
+	Proxied bool
+
 	// These are as in [Counts].
 	BytesSent, BytesReceived       uint64
 	MessagesSent, MessagesReceived uint64
@@ -44,6 +51,11 @@ type PathInfo struct {
 	// They come as more of them raise its rate, and go when they are idle.
 	Flows int
 
+	// On tcp, the kernel's smoothed round trip, which includes time in queues, on the slowest of
+	// the path's connections; and the packets that it has sent again on all that there have been.
+	SmoothedRTT time.Duration
+	Retransmits uint64
+
 	RTT time.Duration // the least measured lately; zero if unknown
 	Err error         // why it last stopped working
 }
@@ -53,6 +65,7 @@ func pathInfoOf(p failover.PathInfo) PathInfo {
 		Provider: p.Provider, Device: p.Device, RemoteDevice: p.RemoteDevice, State: PathState(p.State),
 		BytesSent: p.BytesSent, BytesReceived: p.BytesReceived, MessagesSent: p.MessagesSent, MessagesReceived: p.MessagesReceived,
 		Resends: p.Resends, Altered: p.Altered, Sealed: p.Sealed, Failovers: p.Failovers, Flows: p.Flows, RTT: p.RTT, Err: p.Err,
+		LocalAddr: p.LocalAddr, RemoteAddr: p.RemoteAddr, Proxied: p.Proxied, SmoothedRTT: p.SmoothedRTT, Retransmits: p.Retransmits,
 	}
 }
 

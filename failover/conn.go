@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -52,6 +53,8 @@ type Conn struct {
 	route *multirail.Route
 	path  *path
 	setup setup
+
+	local, remote netip.AddrPort // once it is established
 
 	health        health
 	retiring      bool
@@ -178,10 +181,29 @@ func (c *Conn) flush() {
 
 // Close gives up a connection that belongs to no peer. For one that does, see [Paths.Fail].
 func (c *Conn) Close() {
+	if c.stage == established {
+		_, retransmits := c.measure()
+		c.path.retransmits += retransmits
+	}
 	c.stage, c.Blocked, c.Unflushed = closed, true, false
 	if c.Driver != nil {
 		c.host.closed = append(c.host.closed, c.Driver)
 	}
+}
+
+// Addrs returns its ends as this host sees them, which are zero unless it goes over IP.
+func (c *Conn) Addrs() (local, remote netip.AddrPort) {
+	if ip, ok := c.Driver.(provider.Addresser); ok {
+		return ip.Addrs()
+	}
+	return local, remote
+}
+
+func (c *Conn) measure() (rtt time.Duration, retransmits uint64) {
+	if medium, ok := c.Driver.(provider.Measurer); ok {
+		return medium.Measure()
+	}
+	return 0, 0
 }
 
 func (c *Conn) stuck() bool { return c.prober != nil && c.prober.Stuck() }

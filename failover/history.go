@@ -2,6 +2,7 @@ package failover
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -54,10 +55,12 @@ func (c *Counts) Received(messages, bytes int) {
 type PathInfo struct {
 	Provider, Device, RemoteDevice, State string
 	Counts
-	Sealed bool
-	Flows  int
-	RTT    time.Duration
-	Err    error
+	LocalAddr, RemoteAddr netip.AddrPort
+	Sealed, Proxied       bool
+	Flows                 int
+	RTT, SmoothedRTT      time.Duration
+	Retransmits           uint64
+	Err                   error
 }
 
 // A path is the history of all connections between two devices.
@@ -69,19 +72,27 @@ type path struct {
 	rtt      time.Duration
 	err      error
 	holdDown multirail.Backoff
+
+	local, remote netip.AddrPort // of the latest connection
+	retransmits   uint64         // on those that have closed
 }
 
 func (h *history) describe(p *path) PathInfo {
-	flows := 0
-	for c := range h.paths.AllConns {
-		if c.path == p && c.flowOf != nil {
-			flows++
-		}
-	}
-	return PathInfo{
+	info := PathInfo{
 		Provider: p.route.Provider, Device: p.route.Local.Device, RemoteDevice: p.route.Remote.Device, State: p.state,
-		Counts: p.Counts, Sealed: p.sealed, Flows: flows, RTT: p.rtt, Err: p.err,
+		LocalAddr: p.local, RemoteAddr: p.remote, Counts: p.Counts, Sealed: p.sealed, RTT: p.rtt, Retransmits: p.retransmits, Err: p.err,
 	}
+	for c := range h.paths.AllConns {
+		if c.path != p {
+			continue
+		}
+		if c.flowOf != nil {
+			info.Flows++
+		}
+		rtt, retransmits := c.measure()
+		info.SmoothedRTT, info.Retransmits = max(info.SmoothedRTT, rtt), info.Retransmits+retransmits
+	}
+	return info
 }
 
 // rank orders paths by how useful their state is.
@@ -161,7 +172,7 @@ func (h *history) stateOf(p *path) string {
 		if c.path != p {
 			continue
 		}
-		p.rtt, p.sealed = c.RTT(), c.Sealed
+		p.rtt, p.sealed, p.local, p.remote = c.RTT(), c.Sealed, c.local, c.remote
 		switch {
 		case c.Working() && slices.Contains(h.paths.Active, c):
 			return Active

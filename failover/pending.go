@@ -111,6 +111,7 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	k.pending, s.Conns = without(k.pending, c), append(s.Conns, c)
 	c.stage, c.stream, c.establishedAt, c.health = established, s.stream, now, newHealth(now, rtt)
 	c.route.Prove(c.setup.dialled)
+	c.local, c.remote = c.Addrs()
 	c.path = s.history.pathFor(c.route)
 	c.Counts = &c.path.Counts
 	if c.Counts.Failovers > 0 {

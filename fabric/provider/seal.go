@@ -18,6 +18,3 @@ type Sealer interface {
 
 // ErrAltered is wrapped in an error to Down when what arrived failed its check.
 var ErrAltered = fmt.Errorf("%w: it was altered on the way", ErrCorrupt)
-
-// An Addresser is a Conn that can say where it comes from, for the log.
-type Addresser interface{ RemoteAddr() string }

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -24,8 +23,8 @@ func (c *conn) warn(message string, attributes ...slog.Attr) {
 		return
 	}
 	limit.paidUntil = max(limit.paidUntil, now) + each
-	if from, ok := c.Driver.(provider.Addresser); ok {
-		attributes = append(attributes, slog.String("from", from.RemoteAddr()))
+	if _, from := c.Addrs(); from.IsValid() {
+		attributes = append(attributes, slog.String("from", from.String()))
 	}
 	if limit.skipped > 0 {
 		attributes, limit.skipped = append(attributes, slog.Int("not_logged", limit.skipped)), 0

@@ -123,13 +123,7 @@ func (pt *port) listen(n nic, port uint16, besideFirst bool) (listener, error) {
 
 func boundPort(fd int) (uint16, error) {
 	name, err := unix.Getsockname(fd)
-	switch name := name.(type) {
-	case *unix.SockaddrInet4:
-		return uint16(name.Port), nil
-	case *unix.SockaddrInet6:
-		return uint16(name.Port), nil
-	}
-	return 0, sock.Explain("getsockname", err)
+	return addrPortOf(name).Port(), sock.Explain("getsockname", err)
 }
 
 // portFor returns the port at which a rail listens, opening it if need be.

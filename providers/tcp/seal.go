@@ -2,7 +2,6 @@ package tcp
 
 import (
 	"fmt"
-	"net/netip"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,17 +28,6 @@ func (c *conn) SealSends(secret [32]byte) {
 
 // SealReceives implements [provider.Sealer].
 func (c *conn) SealReceives(secret [32]byte) { c.opener = seal.NewReader(secret) }
-
-// RemoteAddr implements [provider.Addresser].
-func (c *conn) RemoteAddr() string {
-	switch name, _ := unix.Getpeername(c.fd); at := name.(type) {
-	case *unix.SockaddrInet4:
-		return netip.AddrPortFrom(netip.AddrFrom4(at.Addr), uint16(at.Port)).String()
-	case *unix.SockaddrInet6:
-		return netip.AddrPortFrom(netip.AddrFrom16(at.Addr).Unmap(), uint16(at.Port)).String()
-	}
-	return ""
-}
 
 // hasSealedOutput reports whether bytes that send has taken have yet to reach the kernel.
 func (c *conn) hasSealedOutput() bool { return c.sealer != nil && len(c.sealer.Pending()) > 0 }

@@ -53,3 +53,20 @@ func (pt *port) bind(fd int, n nic, port uint16) error {
 	}
 	return sock.Explain("bind", unix.Bind(fd, sockaddr(netip.AddrPortFrom(n.subnet.Addr(), port), n.index)))
 }
+
+func addrPortOf(name unix.Sockaddr) netip.AddrPort {
+	switch at := name.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(at.Addr), uint16(at.Port))
+	case *unix.SockaddrInet6:
+		return netip.AddrPortFrom(netip.AddrFrom16(at.Addr).Unmap(), uint16(at.Port))
+	}
+	return netip.AddrPort{}
+}
+
+// Addrs implements [provider.Addresser]. An end that the kernel has forgotten is zero.
+func (c *conn) Addrs() (local, remote netip.AddrPort) {
+	ours, _ := unix.Getsockname(c.fd)
+	theirs, _ := unix.Getpeername(c.fd)
+	return addrPortOf(ours), addrPortOf(theirs)
+}

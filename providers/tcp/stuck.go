@@ -14,6 +14,15 @@ func (c *conn) Stuck() bool {
 	return err == nil && c.progress.stuck(info) || c.inHandshakeFrame()
 }
 
+// Measure implements [provider.Measurer].
+func (c *conn) Measure() (rtt time.Duration, retransmits uint64) {
+	info, err := unix.GetsockoptTCPInfo(c.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return 0, 0
+	}
+	return time.Duration(info.Rtt) * time.Microsecond, uint64(info.Total_retrans)
+}
+
 // KeepAlive implements [provider.KeepAliver].
 func (c *conn) KeepAlive(idle time.Duration) bool {
 	const mostProbes = 127
