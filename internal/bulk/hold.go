@@ -68,12 +68,12 @@ func (t *Transfers) OffloadLent(job provider.Job, token uint64) bool {
 }
 
 // OffloadLanding implements that method of [provider.Offloader]. It takes no job for a
-// transfer that is interrupted, which overlapping jobs could otherwise keep from stopping.
+// transfer that waits for its jobs to end, which a stream of new ones could keep from happening.
 func (t *Transfers) OffloadLanding(job provider.Job, h *wire.Header) bool {
 	switch x := t.named(h); {
 	case x == nil: // it is early, and has a place of its own
 		t.task.Offload(schedule.Job{Work: job})
-	case x.interrupted:
+	case x.interrupted || len(x.overlaps.deferred) > 0:
 		return false
 	default:
 		t.task.Offload(schedule.Job{Work: job, Hold: x.hold()})

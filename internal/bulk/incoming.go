@@ -39,6 +39,8 @@ type Incoming struct {
 	arrived ranges
 	timed   bool // by the tuner
 
+	overlaps overlaps
+
 	interrupted bool // until it is wanted again
 	aborted     bool
 	faulted     bool
@@ -125,8 +127,11 @@ func (t *Transfers) Interrupt(x *Incoming) {
 
 // settle tells the Target what it waits for, once no copy is under way.
 func (x *Incoming) settle() {
+	if x.copying > 0 {
+		return
+	}
+	x.placeDeferred()
 	switch {
-	case x.copying > 0:
 	case x.Missing() == 0:
 		x.t.filled(x)
 	case x.interrupted:
@@ -163,7 +168,7 @@ func (t *Transfers) End(x *Incoming) {
 		t.tuner.end(t.task.ExactNow())
 	}
 	x.arrived.Reset()
-	*x = Incoming{arrived: x.arrived, Keys: x.Keys[:0]}
+	*x = Incoming{arrived: x.arrived, overlaps: x.overlaps.emptied(), Keys: x.Keys[:0]}
 }
 
 // Tune drops the keys of a transfer that is about to start, if chunks would come sooner
@@ -225,6 +230,9 @@ func (t *Transfers) Landing(c *failover.Conn, h *wire.Header, size, offset int) 
 	if len(dst) < size {
 		return nil, errs.Violation("it lent a chunk that spans segments")
 	}
+	if buffer := x.bufferFor(c, int(h.B), size); buffer != nil {
+		return buffer[offset:], nil
+	}
 	// Its fault may be what ended a connection. Touching it beside a job could undo that job's copy.
 	if offset == 0 && x.failures != t.failures && x.copying == 0 && !memory.Writable(dst[:size]) {
 		t.fault(x)
@@ -242,6 +250,9 @@ func (t *Transfers) OnChunk(c *failover.Conn, h *wire.Header, size int, body []b
 		copy(k.data.Bytes, body)
 		return t.onEarly(k)
 	}
+	if x := t.named(h); x != nil && body == nil {
+		body = x.overlaps.landed(c, int(h.B), size)
+	}
 	return t.place(h, size, body)
 }
 
@@ -249,6 +260,9 @@ func (t *Transfers) place(h *wire.Header, size int, body []byte) error {
 	x, err := t.targetOf(h, size)
 	if x == nil {
 		return err
+	}
+	if deferred := x.deferIfInUse(int(h.B), body); deferred {
+		return nil
 	}
 	if !x.memory.Scatter(int(h.B), body) {
 		t.fault(x)

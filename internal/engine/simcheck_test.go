@@ -65,6 +65,7 @@ func (s *sim) outcome(o *simOp) (Status, bool) {
 func (s *sim) checkInvariants(h *simHost) {
 	e, p := h.e, h.peer
 	s.must(len(e.unproven.list) < 64 && len(p.paths.Conns)+len(p.paths.Connector.Pending()) < 64, "connections are piling up")
+	s.must(!s.net.overlapped, "a chunk landed where a job was writing")
 	s.must(!s.net.misused, "a job read a buffer after its operation ended")
 	s.must(e.budget.Lent() >= 0 && e.budget.Lent() <= e.config.UnmatchedBudget, "the budget is overdrawn")
 	if p.err != nil {

@@ -73,7 +73,29 @@ func (c *simConn) offloadLanding(f *simFrame, dst []byte, end int) bool {
 			c.port.net.jobs++
 			copy(dst, src)
 		},
-		done: func() { f.placed, f.inJob = end, false },
+		done: func() {
+			f.placed, f.inJob = end, false
+			c.port.net.filling = slices.DeleteFunc(c.port.net.filling, func(l simLanding) bool { return l.frame == f })
+		},
 	}, &f.head)
+	if f.inJob {
+		c.port.net.filling = append(c.port.net.filling, simLanding{f, dst})
+	}
 	return f.inJob
+}
+
+type simLanding struct {
+	frame *simFrame
+	dst   []byte
+}
+
+// checkLanding notes a landing place that a job is still filling.
+func (n *simNet) checkLanding(dst []byte) {
+	last := func(b []byte) *byte { return &b[:cap(b)][cap(b)-1] }
+	for _, l := range n.filling {
+		other := l.dst
+		if len(dst) > 0 && last(dst) == last(other) && cap(dst)-len(dst) < cap(other) && cap(other)-len(other) < cap(dst) {
+			n.overlapped = true
+		}
+	}
 }

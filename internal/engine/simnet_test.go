@@ -33,8 +33,10 @@ type simNet struct {
 	strays           []simStray
 	strayCount       int // that have come late
 	jobs, flowFaults int
-	misused          bool // a job has read a buffer whose operation had ended
-	casualties       int  // frames and dials that a fault has destroyed or held up
+	misused          bool         // a job has read a buffer whose operation had ended
+	overlapped       bool         // two writers were given the same bytes
+	filling          []simLanding // by jobs
+	casualties       int          // frames and dials that a fault has destroyed or held up
 }
 
 type simWire struct {
@@ -279,6 +281,7 @@ func (c *simConn) land(f *simFrame) (whole bool) {
 		return true
 	}
 	dst := c.sink.Landing(&f.head, len(f.body), f.placed)
+	c.port.net.checkLanding(dst)
 	if c.offloadLanding(f, dst, end) {
 		return false
 	}
