@@ -1,9 +1,12 @@
 package fabric
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
+	"time"
 	"unique"
 
 	"github.com/weft-fabric/weft/internal/address"
@@ -36,6 +39,31 @@ func (a Addr) Token() string {
 		return ""
 	}
 	return a.token.Value()
+}
+
+// Via returns the address with more ways to reach its endpoint over tcp, such as a port that
+// this host forwards to it. They are written as in [Config.Advertise], and a token keeps them.
+func (a Addr) Via(addresses ...string) (Addr, error) {
+	target, err := a.target()
+	if err != nil {
+		return Addr{}, err
+	}
+	more, err := resolveVia(addresses)
+	if err == nil && target.Host != "" {
+		err = errors.New("it is a host:port already: connect to the other address in its place")
+	}
+	if err != nil {
+		return Addr{}, &OpError{Op: "add addresses", Peer: a.String(), Err: err}
+	}
+	target.Address.Rails, _ = address.Fit(address.Via(target.Address.Rails, more))
+	return addrOf(target.Address), nil
+}
+
+func resolveVia(addresses []string) ([]netip.AddrPort, error) {
+	const timeout = 5 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return address.ResolveVia(ctx, addresses)
 }
 
 // String returns a short name that is safe to show.

@@ -17,9 +17,15 @@ type Config struct {
 	// Providers adds the user's own. One with a built-in's name replaces it.
 	Providers []provider.Provider
 
-	// Listen is a well-known host:port for tcp. The host may be empty. It needs
-	// a Key. WEFT_LISTEN; by default, any free port.
+	// Listen is a well-known host:port for tcp. The host may be empty. It fixes
+	// where first contact is made, and peers then use every rail; but a loopback host
+	// keeps tcp to loopback. It needs a Key. WEFT_LISTEN; by default, any free port.
 	Listen string
+
+	// Advertise lists more addresses that lead to this endpoint's tcp port, as those of a NAT
+	// or a proxy do. Each is a host, or host:port if the port differs too. Open looks up names,
+	// and tokens carry the result. WEFT_ADVERTISE.
+	Advertise []string
 
 	// Key is the secret shared by those who listen on and connect to a host:port
 	// address. WEFT_KEY.

@@ -19,6 +19,19 @@ type Endpoint struct {
 // Addr returns the address at which other endpoints can connect to this one.
 func (e *Endpoint) Addr() Addr { return addrOf(e.engine.Addr()) }
 
+// ListenAlso takes tcp connections at one more port, until stop is called or the endpoint closes.
+// Only those who have the endpoint's address get in there, by [Addr.Via]. Connections outlast stop.
+func (e *Endpoint) ListenAlso(port uint16) (stop func(), err error) {
+	if port == 0 {
+		return nil, &OpError{Op: "listen", Err: errors.New("the port is zero: give one from 1 to 65535")}
+	}
+	stop, err = e.engine.ListenAlso(port)
+	if err != nil {
+		return nil, &OpError{Op: "listen", Err: err}
+	}
+	return stop, nil
+}
+
 // Connect returns the live Peer for addr once a path to it is proven. It fails
 // at once if the endpoint is known to be gone or refuses our secret, and after
 // the peer timeout if its host does not answer. One that is only stopped is waited

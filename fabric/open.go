@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -43,6 +45,7 @@ func Open(config Config) (_ *Endpoint, err error) {
 		Linger:          setup.Linger,
 		UnmatchedBudget: setup.UnmatchedBudget,
 		Rails:           setup.rails,
+		Advertise:       setup.advertise,
 		MaxRails:        setup.MaxRails,
 		Log:             setup.log.of(coreName),
 	})
@@ -56,9 +59,10 @@ func Open(config Config) (_ *Endpoint, err error) {
 type setup struct {
 	*settings
 	selection
-	node  provider.ID
-	rails []string
-	log   *logs
+	node      provider.ID
+	rails     []string
+	advertise []netip.AddrPort
+	log       *logs
 }
 
 // prepare opens nothing but the log, which its caller must close.
@@ -79,6 +83,10 @@ func prepare(config Config) (s setup, err error) {
 	if err != nil {
 		return s, err
 	}
+	s.advertise, err = resolveVia(s.Advertise)
+	if err != nil {
+		return s, s.blame(fieldAdvertise, err)
+	}
 	s.log, err = s.openLog(s.names())
 	return s, err
 }
@@ -90,6 +98,7 @@ func (s setup) candidates() ([]engine.Candidate, error) {
 		if c.selected {
 			candidates = append(candidates, engine.Candidate{
 				Provider: c, Log: s.log.of(c.Name()), Required: c.required, Named: !s.list.exclude || len(c.given) > 0,
+				NoLookups: s.hasNoKnownPort(c.Provider),
 			})
 		}
 	}
@@ -100,6 +109,12 @@ func (s setup) candidates() ([]engine.Candidate, error) {
 		s.log.of(coreName).Warn("ignoring a provider name", "setting", s.source(fieldProvider), "name", name, "reason", whyLacking(name))
 	}
 	return candidates, nil
+}
+
+// hasNoKnownPort is false for a user's own provider, of whose settings nothing is known.
+func (s *settings) hasNoKnownPort(p provider.Provider) bool {
+	isOwn := slices.ContainsFunc(s.Providers, func(own provider.Provider) bool { return own.Name() == p.Name() })
+	return !isOwn && s.Listen == "" && (s.TCPPortHigh == 0 || s.TCPPortLow != s.TCPPortHigh)
 }
 
 func (s *settings) nodeIdentity() (id provider.ID, err error) {

@@ -12,6 +12,7 @@ import (
 const (
 	fieldProvider        = "Provider"
 	fieldListen          = "Listen"
+	fieldAdvertise       = "Advertise"
 	fieldRails           = "Rails"
 	fieldTCPInterface    = "TCPInterface"
 	fieldTCPPortLow      = "TCPPortLow"
@@ -60,7 +61,11 @@ var settingTable = setting.Table[Config]{
 	},
 	{
 		Field: fieldListen, Variables: []string{"WEFT_LISTEN"}, Kind: setting.Text("host:port"), Unset: "any free port",
-		Help: "A well-known address for tcp. The host may be empty. It needs a key.",
+		Help: "A well-known address for first contact over tcp. The host may be empty. It needs a key.",
+	},
+	{
+		Field: fieldAdvertise, Variables: []string{"WEFT_ADVERTISE"}, Kind: setting.List, Unset: "none",
+		Help: "The addresses of a NAT or proxy that lead to this endpoint's tcp port: host, or host:port.",
 	},
 	{
 		Field: "Key", Variables: []string{"WEFT_KEY"}, Kind: setting.Secret, Unset: "none",

@@ -15,6 +15,14 @@ import (
 	"github.com/weft-fabric/weft/multirail"
 )
 
+const (
+	// forwardedGrace outlasts the restart of a proxy.
+	forwardedGrace = 3 * time.Second
+
+	// callGrace is for a rank behind a firewall to call us instead. It still ends an exited one within a second.
+	callGrace = 800 * time.Millisecond
+)
+
 var errRailGone = errors.New("its link or address went down")
 
 // A Connector dials a peer's routes as its plan says. pending.go follows each
@@ -73,6 +81,12 @@ func (k *Connector) begin() {
 
 // AddRoute adds a well-known address, which may be the only way through a NAT.
 func (k *Connector) AddRoute(port *Port, remote provider.Rail) {
+	rails := k.Addr.RailsOf(port.Name)
+	if i := slices.IndexFunc(rails, func(r provider.Rail) bool { return r.Addr == remote.Addr && r.Scope == provider.Network }); i >= 0 {
+		remote = rails[i]
+	} else {
+		remote.Kind = provider.Forwarded
+	}
 	k.plan.Fix(port.Name, port.Traits, remote)
 }
 
@@ -149,6 +163,9 @@ func (k *Connector) tick() {
 	if !s.ended && s.task.Now() >= k.dialAt {
 		k.dial()
 	}
+	if k.started && !k.connected && k.refusalGrace() > 0 {
+		k.giveUpIfHopeless()
+	}
 	if !s.ended && !k.connected {
 		k.watchFirstContact()
 	}
@@ -217,18 +234,35 @@ func (k *Connector) watchFirstContact() {
 		}
 		s.task.TickBy(s.task.Now() + keepaliveEvery)
 	default:
-		s.lose(fmt.Sprintf("it did not answer within %v", s.host.PeerTimeout), s.routeErrors())
+		s.lose(fmt.Sprintf("it did not answer within %v", s.host.PeerTimeout), k.unreachable())
 	}
 }
 
 func (k *Connector) giveUpIfHopeless() {
 	switch s := k.paths; {
-	case k.connected || s.ended || len(k.pending) > 0:
+	case k.connected || s.ended || slices.ContainsFunc(k.pending, func(c *Conn) bool { return c.stage != dialling || c.Lossless }):
 	case len(k.plan.Routes()) == 0 && !k.mayYetPair():
 		s.owner.End(fmt.Errorf("%w: %w", errs.ErrNoProvider, k.noRouteError()))
-	case k.plan.Hopeless() || k.noRouteCanSeal():
+	case k.noRouteCanSeal():
 		s.lose("it cannot be reached", s.routeErrors())
+	case !k.plan.Hopeless():
+	case s.task.Now() < k.startedAt+k.refusalGrace():
+		s.task.TickBy(k.startedAt + k.refusalGrace())
+	default:
+		s.lose("it cannot be reached", k.unreachable())
 	}
+}
+
+// refusalGrace is how long a first call goes on although it is refused, as that may not come from the peer's host.
+func (k *Connector) refusalGrace() time.Duration {
+	switch host := k.paths.host; {
+	case k.Addr.Node == host.Addr.Node:
+	case k.plan.HasForwarded():
+		return forwardedGrace
+	case host.InJob:
+		return callGrace
+	}
+	return 0
 }
 
 func (k *Connector) noRouteCanSeal() bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/multirail"
 )
 
@@ -68,6 +69,7 @@ type path struct {
 	Counts
 	route    *multirail.Route // the latest
 	sealed   bool
+	proxied  bool
 	state    string
 	rtt      time.Duration
 	err      error
@@ -81,6 +83,14 @@ func (h *history) describe(p *path) PathInfo {
 	info := PathInfo{
 		Provider: p.route.Provider, Device: p.route.Local.Device, RemoteDevice: p.route.Remote.Device, State: p.state,
 		LocalAddr: p.local, RemoteAddr: p.remote, Counts: p.Counts, Sealed: p.sealed, RTT: p.rtt, Retransmits: p.retransmits, Err: p.err,
+	}
+	info.Proxied = p.proxied
+	// Where the system chose the way, only the addresses say which devices it took.
+	if p.remote.IsValid() && (info.Device == "" || p.route.Local.Kind == provider.Forwarded) {
+		info.Device = deviceAt(h.paths.host.Addr.Rails, p.local.Addr())
+	}
+	if p.remote.IsValid() && info.RemoteDevice == "" {
+		info.RemoteDevice = cmp.Or(deviceAt(h.paths.Connector.Addr.Rails, p.remote.Addr()), p.remote.Addr().String())
 	}
 	for c := range h.paths.AllConns {
 		if c.path != p {
@@ -172,7 +182,7 @@ func (h *history) stateOf(p *path) string {
 		if c.path != p {
 			continue
 		}
-		p.rtt, p.sealed, p.local, p.remote = c.RTT(), c.Sealed, c.local, c.remote
+		p.rtt, p.sealed, p.proxied, p.local, p.remote = c.RTT(), c.Sealed, c.proxied, c.local, c.remote
 		switch {
 		case c.Working() && slices.Contains(h.paths.Active, c):
 			return Active

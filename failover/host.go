@@ -2,6 +2,7 @@ package failover
 
 import (
 	"log/slog"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -16,9 +17,13 @@ type Host struct {
 	Head provider.Head
 
 	Addr       address.Address
-	Generation uint64 // of Addr.Rails
+	Generation uint64           // of Addr.Rails
+	Advertise  []netip.AddrPort // for address.Via
 	Ports      []*Port
 	Peers      int // live ones
+
+	// InJob says that its peers may be calling it while it calls them.
+	InJob bool
 
 	PeerTimeout time.Duration
 	MaxRails    int // zero: no cap
@@ -37,7 +42,26 @@ type Port struct {
 	Name   string
 	Traits provider.Traits
 	Log    *slog.Logger
-	rails  []provider.Rail // those that fit in the address
+
+	NoLookups bool
+	AlsoAt    []uint16 // more port numbers, at which there are no lookups either
+
+	rails []provider.Rail // those that fit in the address
+}
+
+// OnThisNode reports whether the port's connections never leave the node.
+func (p *Port) OnThisNode() bool {
+	return p.Traits.Class == provider.Memory && len(p.rails) > 0 && !slices.ContainsFunc(p.rails, func(r provider.Rail) bool { return r.Scope != provider.Node })
+}
+
+// deviceAt names the device that has an IP address, or is empty.
+func deviceAt(rails []address.Rail, ip netip.Addr) string {
+	for _, rail := range rails {
+		if rail.Provider == address.TCP && rail.Subnet.Addr() == ip.WithZone("") {
+			return rail.Device
+		}
+	}
+	return ""
 }
 
 // Scratch is room in which to build the body of one frame.
@@ -51,7 +75,7 @@ func (h *Host) ReadRails() {
 			all = append(all, address.Rail{Provider: port.Name, Rail: rail})
 		}
 	}
-	kept, left := address.Fit(all)
+	kept, left := address.Fit(address.Via(all, h.Advertise))
 	if len(left) > 0 {
 		h.Log.Warn("some rails do not fit in an address; choose with WEFT_RAILS", "unused", address.Describe(left))
 	}

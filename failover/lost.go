@@ -3,11 +3,14 @@ package failover
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/errs"
+	"github.com/weft-fabric/weft/multirail"
 )
 
 var errOnlySmallFrames = errors.New("small frames pass and large ones do not: check that both hosts and every switch between them have the same MTU")
@@ -44,11 +47,14 @@ func (s *Paths) routeErrors() error {
 	for _, route := range k.plan.Routes() {
 		err := route.Err
 		onRoute := func(c *Conn) bool { return c.route == route }
-		switch {
-		case slices.ContainsFunc(s.Conns, onRoute):
-			err = errStuck
+		switch i := slices.IndexFunc(s.Conns, onRoute); {
+		case i >= 0:
+			err = s.Conns[i].whyStuck()
 		case err == nil && slices.ContainsFunc(k.pending, onRoute):
 			err = errors.New("no answer")
+		}
+		if k.plan.Repeats(route) {
+			continue
 		}
 		if err != nil && (route.Proven() || !k.connected) && len(reasons) < most {
 			reasons = append(reasons, fmt.Errorf("%s: %w", route, err))
@@ -57,7 +63,34 @@ func (s *Paths) routeErrors() error {
 	if len(reasons) == 0 {
 		return k.noRouteError()
 	}
+	hides := func(r *multirail.Route) bool {
+		return r.Proven() && (r.Between == multirail.Proxy || errors.Is(r.Err, errMiddleboxEnded))
+	}
+	if !s.monitor.watchdog.SeemsGone() && slices.ContainsFunc(k.plan.Routes(), hides) {
+		reasons = append(reasons, errHidden)
+	}
 	return reasons
+}
+
+// unreachable is routeErrors for a peer that has never answered, with what its addresses suggest.
+func (k *Connector) unreachable() error {
+	s := k.paths
+	var theirs, shared []netip.Addr
+	for _, rail := range k.Addr.RailsOf(address.TCP) {
+		if ip := rail.Subnet.Addr(); rail.Scope == provider.Network && deviceAt(s.host.Addr.Rails, ip) != "" {
+			shared = append(shared, ip)
+		} else if rail.Scope == provider.Network {
+			theirs = append(theirs, ip)
+		}
+	}
+	const mend = "choose its ports with FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE, open or forward them, and give it WEFT_ADVERTISE if they are at another address"
+	switch {
+	case k.Addr.Node == s.host.Addr.Node || len(theirs)+len(shared) == 0:
+		return s.routeErrors()
+	case len(theirs) == 0:
+		return fmt.Errorf("its addresses %v are this host's too, so it is behind a NAT, as in a container: %s", shared, mend)
+	}
+	return fmt.Errorf("%w; if it is running, a firewall or NAT is in the way: %s", s.routeErrors(), mend)
 }
 
 // WhyNoPath says what any traffic must wait for, or is empty while a connection works.
@@ -68,7 +101,7 @@ func (s *Paths) WhyNoPath() string {
 	}
 	var failures []string
 	for _, route := range s.Connector.plan.Routes() {
-		if route.Err != nil && len(failures) < most {
+		if route.Err != nil && !s.Connector.plan.Repeats(route) && len(failures) < most {
 			failures = append(failures, fmt.Sprintf("%s: %v", route, route.Err))
 		}
 	}

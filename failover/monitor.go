@@ -41,6 +41,9 @@ type monitor struct {
 	framesAtHeartbeat Seq
 	answeredAt        time.Duration // when a ping last came back, or there was nothing to wait for
 	probeAt           time.Duration // when to see whether the keepalives got through; zero once seen
+
+	moved   Seq // frames acknowledged and received, for a peer behind a proxy
+	movedAt time.Duration
 }
 
 func (m *monitor) tick() {
@@ -59,7 +62,7 @@ func (m *monitor) tick() {
 	doubt := s.stream.lagging() || len(s.Conns) > 1 && incoming > 0 || m.watchdog.SeemsGone()
 	for _, c := range s.Conns {
 		doubt = doubt || c.health.Pinging() || c.health.Suspect() || c.sendingChunks()
-		idle = idle && !c.retiring && (c.prober != nil || c.Lossless)
+		idle = idle && !c.retiring && (c.prober != nil && !c.proxied || c.Lossless)
 	}
 	if idle && !busy && !doubt && len(s.Conns) > 0 {
 		doubt = m.watchIdle(heartbeat)
@@ -137,7 +140,7 @@ func (m *monitor) watch(c *Conn, doubt, heartbeat bool) {
 	s, h := m.paths, &c.health
 	now := s.task.Now()
 	if h.Pinging() {
-		h.Probe(now, c.stuck())
+		h.Probe(now, c.stuck() || m.proxySilent(c))
 	}
 	switch {
 	case c.retiring && now >= c.deadline:
@@ -152,7 +155,7 @@ func (m *monitor) watch(c *Conn, doubt, heartbeat bool) {
 	case h.Failing(now):
 		reason := errOvertaken
 		if h.Stuck() {
-			reason = errStuck
+			reason = c.whyStuck()
 		}
 		m.suspect(c, reason)
 		s.tellSuspect(c)

@@ -141,6 +141,9 @@ func (s *Paths) Fail(c *Conn, err error) {
 		c.flowOf.fail(c, err)
 		return
 	}
+	if s.Connector.connected && !s.Leaving {
+		err = c.doubtExit(err)
+	}
 	c.Close()
 	if was != established {
 		s.Connector.failed(c, err)

@@ -87,7 +87,7 @@ func (k *Connector) Answered(c *Conn) (*multirail.Route, error) {
 func (k *Connector) Accept(c *Conn, id uint16, local, remote provider.Rail) {
 	task := k.paths.task
 	// What it dialled may be a well-known address, which is none of our rails.
-	if i := slices.IndexFunc(c.Port.rails, func(r provider.Rail) bool { return r.Addr == local.Addr }); i >= 0 {
+	if i := slices.IndexFunc(c.Port.rails, func(r provider.Rail) bool { return r.Addr == local.Addr }); i >= 0 && local.Kind != provider.Forwarded {
 		local = c.Port.rails[i]
 	}
 	c.ID, c.route = id, k.plan.Route(c.Port.Name, c.Port.Traits, local, remote)
@@ -199,6 +199,8 @@ func (k *Connector) probe(c *Conn) error {
 		return errNoAnswer
 	case !c.setup.dialled && s.anyWorking && now-c.setup.startedAt >= s.host.PeerTimeout:
 		return errors.New("the handshake was never finished")
+	case c.route.Between == multirail.Proxy && now-c.setup.startedAt >= 2*dialTimeout:
+		return errProxySilent
 	case c.health.StuckFor(now) >= dialTimeout-timeToTrust:
 		return errStuck
 	default:
@@ -234,7 +236,7 @@ func (k *Connector) acceptedByKernel() bool {
 		switch {
 		case c.Lossless:
 			return true // its end would be reported
-		case c.stage == dialling || c.prober == nil && !c.route.Proven():
+		case c.stage == dialling || c.route.Between == multirail.Proxy || c.prober == nil && !c.route.Proven():
 			return false
 		case c.route.Proven() && c.setup.dialled:
 			return held || !c.health.Stuck()
@@ -245,6 +247,9 @@ func (k *Connector) acceptedByKernel() bool {
 
 // plausible reports whether nothing says that another program is at the far end.
 func (k *Connector) plausible(c *Conn) bool {
+	if c.route.Between == multirail.Proxy {
+		return c.setup.answered
+	}
 	return c.route.Proven() || c.setup.answered || !k.paths.monitor.watchdog.SeemsGone() && !k.plan.Contradicts(c.route)
 }
 

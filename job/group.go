@@ -83,7 +83,7 @@ func (p *process) newPermanentGroup(id groupID, r *addressTable, me int) *Group 
 // initGroup opens the group's spaces. They drop whatever comes sooner, so no member may
 // use the group before it knows that all have made it.
 func (p *process) initGroup(g *Group, r *addressTable, me int) *Group {
-	g.process, g.members = p, newMembers(p.ep, r)
+	g.process, g.members = p, newMembers(p, r)
 	g.coll.init(g, me)
 	g.messages = g.openSpace("messages")
 	if !g.alone() {

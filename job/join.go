@@ -43,6 +43,7 @@ type session struct {
 	ep     *fabric.Endpoint
 	rank   int
 	addrs  *addressTable
+	hints  launcher.Hints
 	config Config         // filled in from the environment, but for Fabric
 	names  launcher.Names // nil if the launcher has no name service
 	parent string         // what the job that spawned this one passed on
@@ -68,7 +69,7 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 		return nil, err
 	}
 	s := &session{rank: l.Rank, config: config, parent: l.Parent, bootstrap: l.Bootstrap}
-	s.ep, err = fabric.Open(config.Fabric)
+	s.ep, err = openBeside(l, config.Fabric)
 	if err == nil {
 		s.addrs, err = exchangeAddresses(ctx, s.ep, l)
 		if err != nil {
@@ -79,12 +80,16 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 		_ = leaveLauncher(l, time.Second/2) // or mpiexec would kill this rank before it can say what is wrong
 		return nil, fmt.Errorf("rank %d of %d, by %s: %w", l.Rank, l.Size, l.Name, err)
 	}
+	s.hints = l.Hints()
 	if l.Names != nil {
 		// A name stands for a token. Rank 0's is a secret that this job shares, for want of a key.
 		s.names = l.Names.SealedWith(cmp.Or(options.Fabric.Key, s.addrs.token(0)))
 	}
 	return s, nil
 }
+
+// token is the endpoint's address as it is now, with what the rendezvous has seen of it.
+func (s *session) token() string { return s.hints.OwnVia(s.ep.Addr()).Token() }
 
 // close closes the endpoint and tells the launcher. A second call returns nil.
 func (s *session) close() (err error) {

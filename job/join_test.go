@@ -180,7 +180,7 @@ func TestEveryRankNamesOneThatFailsAfterArriving(t *testing.T) {
 				ranks.arrived.Add(size - 1)
 				// Handshakes come first, so that the timers have only messages to wait for.
 				for rank := 1; rank < size; rank++ {
-					if parent := (&joinTree{rank: rank}).parent(); rank != victim && parent != victim {
+					if parent := (tree{rank: rank}).parent(); rank != victim && parent != victim {
 						_, err := endpoints[rank].Connect(t.Context(), endpoints[parent].Addr())
 						require.NoError(t, err)
 					}

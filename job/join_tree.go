@@ -36,41 +36,16 @@ const (
 	maxTokenBytes = 8 << 10
 )
 
-// A joinTree is one rank's place in the tree. Below it are the ranks that follow
-// it, up to end.
+// A joinTree is one rank's part in that.
 type joinTree struct {
-	ep         *fabric.Endpoint
-	space      fabric.Space
-	rank, size int
-	peers      map[int]*fabric.Peer // the neighbours
-}
-
-func (t *joinTree) parent() int { return t.rank & (t.rank - 1) }
-
-func (t *joinTree) end(rank int) int {
-	if rank == 0 {
-		return t.size
-	}
-	return min(rank+rank&-rank, t.size)
-}
-
-func (t *joinTree) children() []int {
-	var children []int
-	for step := 1; t.rank+step < t.end(t.rank); step *= 2 {
-		children = append(children, t.rank+step)
-	}
-	return children
-}
-
-func (t *joinTree) neighbours() []int {
-	if t.rank == 0 {
-		return t.children()
-	}
-	return append(t.children(), t.parent())
+	tree
+	self  fabric.Addr
+	space fabric.Space
+	peers map[int]*fabric.Peer // the neighbours
 }
 
 func exchangeAddresses(ctx context.Context, ep *fabric.Endpoint, l *launcher.Launcher) (*addressTable, error) {
-	t := &joinTree{ep: ep, space: ep.Space(joinSpace).Background(), rank: l.Rank, size: l.Size, peers: map[int]*fabric.Peer{}}
+	t := &joinTree{tree: tree{l.Rank, l.Size}, space: ep.Space(joinSpace).Background(), peers: map[int]*fabric.Peer{}}
 	neighbours := t.neighbours()
 	invitation := ep.Invite()
 	texts, err := l.Exchange(ctx, invitation.Text(), neighbours)
@@ -84,8 +59,11 @@ func exchangeAddresses(ctx context.Context, ep *fabric.Endpoint, l *launcher.Lau
 	if err != nil {
 		return nil, fmt.Errorf("the addresses of the neighbours %v: %w", neighbours, unwrapOp(err))
 	}
+	hints := l.Hints()
+	defer takeRendezvousPort(ctx, ep, hints)()
+	t.self = hints.OwnVia(ep.Addr())
 	for i, rank := range neighbours {
-		t.peers[rank], err = ep.Peer(addrs[i])
+		t.peers[rank], err = ep.Peer(hints.Via(i, addrs[i]))
 		if err != nil {
 			return nil, fmt.Errorf("the address of rank %d: %w", rank, err)
 		}
@@ -123,7 +101,7 @@ func (t *joinTree) exchangeTokens(joining context.Context) (string, error) {
 
 	children := t.children()
 	below := make([]string, 1+len(children))
-	below[0] = t.ep.Addr().Token()
+	below[0] = t.self.Token()
 	for range children {
 		h := <-results
 		if h.err != nil {

@@ -12,9 +12,9 @@ const noMember = -1
 
 // members are all the processes of a group, on both sides if it has two.
 type members struct {
-	ep    *fabric.Endpoint
-	addrs *addressTable
-	list  []member
+	process *process
+	addrs   *addressTable
+	list    []member
 
 	mu     sync.Mutex // guards byPeer
 	byPeer map[*fabric.Peer]int
@@ -28,8 +28,8 @@ type member struct {
 	announced atomic.Bool // see Group.announce
 }
 
-func newMembers(ep *fabric.Endpoint, r *addressTable) *members {
-	return &members{ep: ep, addrs: r, list: make([]member, r.size()), byPeer: map[*fabric.Peer]int{}}
+func newMembers(p *process, r *addressTable) *members {
+	return &members{process: p, addrs: r, list: make([]member, r.size()), byPeer: map[*fabric.Peer]int{}}
 }
 
 func (m *members) peer(i int) (*fabric.Peer, error) {
@@ -40,11 +40,13 @@ func (m *members) peer(i int) (*fabric.Peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	peer, err := m.ep.Peer(addr)
+	peer, err := m.process.ep.Peer(addr)
 	if err != nil {
 		return nil, err
 	}
-	m.list[i].peer.CompareAndSwap(nil, peer)
+	if first := m.list[i].peer.CompareAndSwap(nil, peer); first {
+		m.process.callBacks.askIfUnanswered(peer, m.addrs.token(i))
+	}
 	return m.list[i].peer.Load(), nil
 }
 

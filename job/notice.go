@@ -34,6 +34,7 @@ const (
 	noticeNotOpen                         // answers that it has none; there is no other answer
 	noticeContact                         // the sender addresses Member, the receiver, in this group
 	noticeAbandoned                       // the sender has given up a Subgroup: Number is its list's id, and Member its count
+	noticeCallBack                        // asks world rank Member to call world rank Number
 )
 
 // A receivedNotice is a notice with its sender.

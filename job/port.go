@@ -33,7 +33,7 @@ func (g *Group) OpenPort() *Port {
 // Token returns the port as one word of ASCII, for [Group.ConnectPort]. It holds the
 // process's secret, so pass it as you would a password.
 func (p *Port) Token() string {
-	address := p.process.ep.Addr().Token()
+	address := p.process.token()
 	return fmt.Sprintf("%s%016x:%s:%s", portPrefix, uint64(p.id), portCheck(p.id), address)
 }
 

@@ -12,9 +12,10 @@ import (
 // A process is what all the groups of one rank share.
 type process struct {
 	*session
-	notices *noticeRouter
-	world   *Group
-	parent  *Group
+	notices   *noticeRouter
+	callBacks callBacks
+	world     *Group
+	parent    *Group
 
 	// lifetime ends when the world closes, and with it every Accept and Connect.
 	lifetime context.Context
@@ -36,6 +37,8 @@ const worldID groupID = 0
 func newWorld(ctx context.Context, s *session) (*Group, error) {
 	p := &process{session: s, notices: newNoticeRouter(s.ep)}
 	p.lifetime, p.end = context.WithCancel(context.Background())
+	p.callBacks = callBacks{p, tree{s.rank, s.addrs.size()}}
+	p.notices.register(callBackID, func(n receivedNotice) { p.callBacks.pass(n.notice) })
 	p.world = p.newPermanentGroup(worldID, s.addrs, s.rank)
 	s.ep.LabelPeers(p.labelOf)
 	go p.notices.run() // only now, or it would drop a notice from a quicker rank

@@ -20,7 +20,7 @@ func (p *process) publish(ctx context.Context, name string) (*publication, error
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	token := p.ep.Addr().Token()
+	token := p.token()
 	alive := func(token string) bool { return p.isAlive(ctx, token) }
 	// The launcher is asked first. Taking a deleted file only to give it up would cost its holder the name.
 	var holder string

@@ -8,34 +8,67 @@ import (
 
 // pair lists the routes that a medium might have.
 func pair(m Medium, sameNode bool) []*Route {
-	var network, onHost []*Route
-	for _, local := range m.Local {
-		for _, remote := range m.Remote {
-			if local.Scope != remote.Scope || local.Subnet.Addr().BitLen() != remote.Subnet.Addr().BitLen() {
-				continue
-			}
-			r := &Route{Provider: m.Provider, Traits: m.Traits, Local: local, Remote: remote, hint: hintFor(local, remote)}
+	var network, onHost, bySystem []*Route
+	route := func(local, remote provider.Rail) *Route {
+		return &Route{Provider: m.Provider, Traits: m.Traits, Local: local, Remote: remote, hint: hintFor(local, remote)}
+	}
+	remotes := m.pairable(m.Remote)
+	for _, local := range m.pairable(m.Local) {
+		for _, remote := range remotes {
 			switch {
+			case local.Scope != remote.Scope || local.Subnet.Addr().BitLen() != remote.Subnet.Addr().BitLen():
 			case local.Scope == provider.Network && !m.ours(remote):
-				network = append(network, r)
+				network = append(network, route(local, remote))
 			case local.Scope == provider.Loopback, local.Scope == provider.Node && sameNode:
-				onHost = append(onHost, r)
+				onHost = append(onHost, route(local, remote))
 			}
 		}
 	}
-	demoteCrossings(network)
-	if sameNode || len(network) == 0 {
-		return append(onHost, network...)
+	for _, remote := range m.Remote {
+		if remote.Kind == provider.Forwarded || m.Traits.AnyRoute && remote.Scope == provider.Network && !m.ours(remote) && !needsZone(remote) {
+			bySystem = append(bySystem, route(provider.Rail{}, remote))
+		}
 	}
-	return network
+	demoteCrossings(network)
+	if !sameNode && len(network) > 0 {
+		onHost = nil
+	}
+	return slices.Concat(onHost, network, bySystem)
 }
 
+// pairable leaves out the rails that are better dialled by the system's routes.
+func (m Medium) pairable(rails []provider.Rail) []provider.Rail {
+	rails = slices.DeleteFunc(slices.Clone(rails), func(r provider.Rail) bool {
+		return r.Kind == provider.Forwarded || r.Kind == provider.Unbound && m.Traits.AnyRoute
+	})
+	if m.Traits.AnyRoute {
+		return rails[:min(len(rails), 1+provider.MaxRails)] // with loopback
+	}
+	return rails
+}
+
+func needsZone(rail provider.Rail) bool {
+	return rail.Subnet.Addr().Is6() && rail.Subnet.Addr().IsLinkLocalUnicast()
+}
+
+// hintFor gives the same at both ends, so that neither dials what the other will retire.
 func hintFor(local, remote provider.Rail) hint {
+	either := func(kind provider.RailKind) bool { return local.Kind == kind || remote.Kind == kind }
 	switch {
+	case either(provider.Forwarded):
+		return forwarded
+	case local.Addr == "" || remote.Addr == "" || either(provider.Unbound):
+		return anyRoute
 	case local.Scope != provider.Network:
 		return sameHost
+	case local.Kind == provider.Tunnel && remote.Kind == provider.Tunnel:
+		return tunnelled
+	case either(provider.Tunnel):
+		return outOfTunnel
 	case local.Subnet.Contains(remote.Subnet.Addr()) || remote.Subnet.Contains(local.Subnet.Addr()):
 		return sameSubnet
+	case either(provider.Bridge):
+		return crossing
 	}
 	return routed
 }
@@ -65,7 +98,7 @@ func demoteCrossings(routes []*Route) {
 			return other.hint == sameSubnet && (r.sharesLocal(other) || r.sharesRemote(other))
 		}
 		if r.hint == routed && slices.ContainsFunc(routes, partnered) {
-			r.hint = lastResort
+			r.hint = crossing
 		}
 	}
 }

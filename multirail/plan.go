@@ -70,7 +70,7 @@ func (p *Plan) Update(media []Medium, sameNode bool) {
 func (p *Plan) remember(name string, current []provider.Rail) []provider.Rail {
 	rails := slices.Clone(current)
 	for _, rail := range p.known[name] {
-		if !Has(rails, rail) && len(rails) < provider.MaxRails {
+		if !Has(rails, rail) && len(rails) < len(current)+provider.MaxRails {
 			rails = append(rails, rail)
 		}
 	}
@@ -90,8 +90,8 @@ func (p *Plan) Route(name string, traits provider.Traits, local, remote provider
 		}
 	}
 	r := &Route{Provider: name, Traits: traits, Local: local, Remote: remote, hint: hintFor(local, remote)}
-	if local.Addr == "" || remote.Addr == "" {
-		r.hint = lastResort
+	if r.hint == forwarded {
+		r.Between = Proxy
 	}
 	if len(p.routes) < maxRoutes {
 		p.routes = append(p.routes, r)
@@ -118,9 +118,12 @@ func (p *Plan) Due(now time.Duration, working []*Route) (dial []*Route, next tim
 			busy, next = append(busy, r), min(next, r.holdUntil)
 		}
 	}
+	// Routes that have only ever failed come last, or among very many some would never get a turn.
+	candidates := slices.Clone(p.routes)
+	slices.SortStableFunc(candidates, func(a, b *Route) int { return cmp.Compare(a.onlyFailures(), b.onlyFailures()) })
 	// Pair off free devices first, and only then let leftovers share.
 	for _, needed := range []int{2, 1} {
-		for _, r := range p.routes {
+		for _, r := range candidates {
 			if !r.worthDialling(len(working) == 0) || r.freeEnds(busy) < needed || r.yieldsTo(busy[len(working):]) {
 				continue
 			}
@@ -148,7 +151,7 @@ func (r *Route) worthDialling(cutOff bool) bool {
 	case cutOff:
 		return r.possible
 	}
-	return r.offered && r.hint != lastResort
+	return r.offered
 }
 
 // spent reports whether a lossless route has had its chances. Such a medium has
@@ -175,8 +178,16 @@ func (r *Route) freeEnds(busy []*Route) int {
 // yieldsTo holds back a long shot while a likelier dial is fresh.
 func (r *Route) yieldsTo(dialling []*Route) bool {
 	return slices.ContainsFunc(dialling, func(other *Route) bool {
-		return other.Provider == r.Provider && other.hint < r.hint
+		return other.Provider == r.Provider && other.hint < r.hint && other.onlyFailures() <= r.onlyFailures()
 	})
+}
+
+// onlyFailures is 1 for a route that has been tried and has never worked, and otherwise 0.
+func (r *Route) onlyFailures() int {
+	if r.proven || r.Traits.Lossless {
+		return 0
+	}
+	return min(r.failures, 1)
 }
 
 func (r *Route) nextTry(cutOff bool) time.Duration {
@@ -218,7 +229,7 @@ func (r *Route) Postpone(now time.Duration) { r.dialling, r.retryAt = false, now
 // Hopeless reports whether a first connection is not worth waiting for: every
 // route has been tried, and the likeliest place to find the peer refused us.
 func (p *Plan) Hopeless() bool {
-	best, network := lastResort, false
+	best, network := anyRoute, false
 	for _, r := range p.routes {
 		if r.failures == 0 || r.Traits.Lossless && !r.spent() {
 			return false
@@ -232,6 +243,21 @@ func (p *Plan) Hopeless() bool {
 	}
 	// With the peer on another host and no network rail here, a link may yet come up.
 	return !p.remoteHost && !slices.ContainsFunc(p.routes, func(r *Route) bool { return !r.refused() && !r.spent() })
+}
+
+// Repeats reports whether a route's failure is not worth telling: it was a second try at an
+// address, or a try on this host for a peer that is said to be elsewhere.
+func (p *Plan) Repeats(r *Route) bool {
+	return !r.proven && slices.ContainsFunc(p.routes, func(other *Route) bool {
+		return r.hint == anyRoute && other.hint < anyRoute && other.Remote.Addr == r.Remote.Addr && other.Err != nil ||
+			r.Remote.Scope == provider.Loopback && p.remoteHost && !other.onHost()
+	})
+}
+
+// HasForwarded reports whether the peer is said to be behind a NAT or a proxy. Its own addresses
+// may then be other hosts' here.
+func (p *Plan) HasForwarded() bool {
+	return slices.ContainsFunc(p.routes, func(r *Route) bool { return r.hint == forwarded })
 }
 
 // Contradicts reports whether a likelier route has been refused, so that whatever

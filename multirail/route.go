@@ -37,6 +37,9 @@ type Route struct {
 	// Err is why its last dial or connection failed.
 	Err error
 
+	// Between is what the latest handshake found. Until then, a forwarded address is taken for a proxy's.
+	Between Middlebox
+
 	hint     hint
 	possible bool // our rail exists, and the peer's did once
 	offered  bool // and still does, as far as we know
@@ -57,16 +60,36 @@ const (
 	sameHost hint = iota
 	sameSubnet
 	routed
-	lastResort // tried only while nothing else works
+
+	// These are of use only while no better route works.
+	crossing  // it shares a wire with a likelier route
+	forwarded // through a NAT or a proxy
+	tunnelled
+	outOfTunnel // a tunnel at one end only, as through a VPN's gateway
+	anyRoute    // to one of the peer's own addresses, by whatever way the system has
+)
+
+// A Middlebox is what a handshake has found between the two hosts.
+type Middlebox uint8
+
+const (
+	// None means that whatever comes from the address is from the peer's own host.
+	None Middlebox = iota
+	// NAT changes addresses. It can refuse a dial, but a connection's far end is the peer's host.
+	NAT
+	// Proxy ends the connection and makes another, so only the peer's own frames say anything of it.
+	Proxy
 )
 
 // String names the route in errors and logs.
 func (r *Route) String() string {
-	if r.Local.Device == "" {
-		return fmt.Sprintf("%s to %s", r.Provider, r.Remote.Device)
-	}
-	if r.Remote.Scope == provider.Node {
+	switch {
+	case r.Remote.Scope == provider.Node:
 		return r.Provider
+	case r.Local.Device == "":
+		return fmt.Sprintf("%s to %s", r.Provider, describe(r.Remote))
+	case r.Remote.Device == "":
+		return fmt.Sprintf("%s at %s", r.Provider, describe(r.Local))
 	}
 	return fmt.Sprintf("%s %s to %s", r.Provider, describe(r.Local), describe(r.Remote))
 }
@@ -145,5 +168,15 @@ func Redundant(working []*Route) int {
 
 // outdoes reports whether, while r works, there is no use for o on any device.
 func (r *Route) outdoes(o *Route) bool {
-	return r.Traits.Lossless || r.onHost() && r.Provider == o.Provider || o.hint == lastResort && r.hint != lastResort
+	switch {
+	case r.Traits.Lossless, r.onHost() && r.Provider == o.Provider:
+		return true
+	case r.Traits.Class > o.Traits.Class:
+		return false
+	}
+	// Nothing says that routes which the system chose use different wires.
+	return o.hint >= crossing && r.hint < o.hint || r.hint == o.hint && r.bySystem() && o.bySystem()
 }
+
+// bySystem reports whether the dialler's system chooses the way.
+func (r *Route) bySystem() bool { return r.Local.Addr == "" || r.Remote.Addr == "" }

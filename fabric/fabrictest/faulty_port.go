@@ -53,7 +53,11 @@ func (p *faultyPort) signal() {
 	p.host.Wake()
 }
 
-func (p *faultyPort) Traits() provider.Traits { return p.inner.Traits() }
+func (p *faultyPort) Traits() provider.Traits {
+	traits := p.inner.Traits()
+	traits.AnyRoute = false // a connection with no local rail would escape that rail's faults
+	return traits
+}
 
 func (p *faultyPort) Rails() []provider.Rail { return p.rails }
 

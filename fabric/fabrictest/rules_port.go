@@ -41,6 +41,7 @@ func checkRails(t *testCase) {
 		t.require(len(rail.Device) <= provider.MaxDeviceName, "the device name %q is too long", rail.Device)
 		t.require(len(rail.Addr) <= provider.MaxRailAddr, "the Addr %q is too long", rail.Addr)
 		t.require(rail.Scope <= provider.Node, "%s has scope %d", rail.Device, rail.Scope)
+		t.require(rail.Kind <= provider.Forwarded, "%s has kind %d", rail.Device, rail.Kind)
 		t.require(!seen[rail.Addr], "two rails have the Addr %q", rail.Addr)
 		seen[rail.Addr] = true
 	}

@@ -112,6 +112,10 @@ type Traits struct {
 	// path, beside the one for frames. Zero means that one connection does as well as many.
 	MaxFlows int
 
+	// AnyRoute says that the engine may dial any of a peer's rails from the zero Rail, which leaves
+	// the route to the system. It does so when no pair of rails works.
+	AnyRoute bool
+
 	// Lossless says that a connection ends only when its peer does, keeps its
 	// frames in order, and delivers all that Send took even if the sender closes
 	// next, or flushes and dies. The engine then keeps no copies and dials no other path.

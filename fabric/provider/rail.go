@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// Limits on what an endpoint's address can hold. The engine leaves out rails
-// that exceed them.
+// Limits on rails. An endpoint's address leaves out one whose names are longer. It has
+// room for about a hundred, and takes each provider's in the order that they are listed.
 const (
-	MaxRails      = 32 // over all providers
+	MaxRails      = 32 // of one provider's, that are paired with a peer's
 	MaxDeviceName = 32
 	MaxRailAddr   = 64
 )
@@ -33,7 +33,26 @@ type Rail struct {
 
 	// Far says that the device is on another NUMA node than this process.
 	Far bool
+
+	Kind RailKind
 }
+
+// A RailKind says what a rail is an address of, and so how it is dialled and when.
+type RailKind uint8
+
+const (
+	// NIC rails are paired with the peer's, and add up.
+	NIC RailKind = iota
+	// Bridge rails serve this host's containers or guests. One is a NIC to a peer on its subnet,
+	// and any other reaches it through a NIC, so only when no pair of NICs works.
+	Bridge
+	// Tunnel rails send through some NIC, and are used only when no NIC reaches the peer.
+	Tunnel
+	// Unbound rails are this host's addresses that have no device to pair. Peers dial them from the zero Rail.
+	Unbound
+	// Forwarded rails are addresses of a NAT or a proxy. Peers dial them from the zero Rail.
+	Forwarded
+)
 
 // Scope is how far a rail reaches. Only rails of one scope pair.
 type Scope uint8
@@ -62,4 +81,11 @@ type Resolver interface {
 	// RailAt returns a remote rail for the address. The engine dials it from the
 	// zero Rail, which leaves the route to the system.
 	RailAt(netip.AddrPort) Rail
+}
+
+// A Listener is a Port that can take connections at one more port number.
+type Listener interface {
+	// ListenAlso listens there wherever it listens already, until stop is called. That call is
+	// serialised too, and never follows Close.
+	ListenAlso(port uint16) (stop func(), err error)
 }

@@ -37,6 +37,9 @@ type Rail struct {
 }
 
 const (
+	// MaxRails is the most that an address holds.
+	MaxRails = 128
+
 	maxProviderName = 32
 
 	// maxRailBytes keeps a handshake within the smallest frame that a provider may have.
@@ -64,12 +67,24 @@ func Read(r *wire.Reader) Address {
 	return a
 }
 
-// Fit returns as many of the rails as an address can hold, and the others.
+// Fit returns as many of the rails as an address can hold, and the others. Providers take
+// turns, so that one with many rails leaves room for the rest.
 func Fit(rails []Rail) (kept, left []Rail) {
-	size := 0
-	for _, rail := range rails {
-		if grown := size + len(rail.append(nil)); rail.valid() && len(kept) < provider.MaxRails && grown <= maxRailBytes {
-			kept, size = append(kept, rail), grown
+	order, turns, counts := make([]int, len(rails)), make([]int, len(rails)), map[string]int{}
+	for i, rail := range rails {
+		order[i], turns[i] = i, counts[rail.Provider]
+		counts[rail.Provider]++
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return turns[a] - turns[b] })
+	fits, size, count := make([]bool, len(rails)), 0, 0
+	for _, i := range order {
+		if grown := size + len(rails[i].append(nil)); rails[i].valid() && count < MaxRails && grown <= maxRailBytes {
+			fits[i], size, count = true, grown, count+1
+		}
+	}
+	for i, rail := range rails {
+		if fits[i] {
+			kept = append(kept, rail)
 		} else {
 			left = append(left, rail)
 		}
@@ -89,18 +104,22 @@ func AppendRails(b []byte, rails []Rail) []byte {
 // ReadRails reads what AppendRails wrote.
 func ReadRails(r *wire.Reader) []Rail {
 	count := int(r.Byte())
-	r.Require(count <= provider.MaxRails)
+	r.Require(count <= MaxRails)
 	var rails []Rail
-	for range min(count, provider.MaxRails) {
+	for range min(count, MaxRails) {
 		rails = append(rails, readRail(r))
 	}
 	return rails
 }
 
-const farFlag = 0x80
+// A rail's last byte holds its scope, its kind and this flag.
+const (
+	scopeMask, kindShift = 0x0f, 4
+	farFlag              = 0x80
+)
 
 func (rail Rail) append(b []byte) []byte {
-	flags := byte(rail.Scope)
+	flags := byte(rail.Scope) | byte(rail.Kind)<<kindShift
 	if rail.Far {
 		flags |= farFlag
 	}
@@ -120,14 +139,14 @@ func readRail(r *wire.Reader) Rail {
 	rail.Addr = r.Text(provider.MaxRailAddr)
 	r.Require(rail.Subnet.UnmarshalBinary([]byte(r.Text(maxSubnet))) == nil)
 	flags := r.Byte()
-	rail.Scope, rail.Far = provider.Scope(flags&^farFlag), flags&farFlag != 0
+	rail.Scope, rail.Kind, rail.Far = provider.Scope(flags&scopeMask), provider.RailKind(flags&^farFlag>>kindShift), flags&farFlag != 0
 	r.Require(rail.valid())
 	return rail
 }
 
 func (rail Rail) valid() bool {
 	return len(rail.Provider) <= maxProviderName && len(rail.Device) <= provider.MaxDeviceName &&
-		len(rail.Addr) <= provider.MaxRailAddr && rail.Scope <= provider.Node &&
+		len(rail.Addr) <= provider.MaxRailAddr && rail.Scope <= provider.Node && rail.Kind <= provider.Forwarded &&
 		printable(rail.Provider) && printable(rail.Device)
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 )
 
@@ -29,7 +28,7 @@ func FuzzCard(f *testing.F) {
 		require.Equal(t, target, again)
 		require.Equal(t, Identity(token), Identity(Address{ID: target.Address.ID}.Token()))
 		require.True(t, HoldsSecret(token) && !HoldsSecret(target.String()))
-		require.LessOrEqual(t, len(target.Address.Rails), provider.MaxRails)
+		require.LessOrEqual(t, len(target.Address.Rails), MaxRails)
 		for _, rail := range target.Address.Rails {
 			require.NotContains(t, rail.Provider+rail.Device, "\n")
 		}

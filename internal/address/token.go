@@ -9,9 +9,11 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -40,6 +42,14 @@ type Target struct {
 
 // Token encodes the address as one word of text, with a checksum against bad copies.
 func (a Address) Token() string {
+	// The first handshake tells these kinds. Without them, the token of an ordinary host is one that
+	// any release can read, and so refuse by its version.
+	a.Rails = slices.Clone(a.Rails)
+	for i, rail := range a.Rails {
+		if rail.Kind == provider.Bridge || rail.Kind == provider.Tunnel {
+			a.Rails[i].Kind = provider.NIC
+		}
+	}
 	b := a.Append(nil)
 	b = binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 	return tokenPrefix + base64.RawURLEncoding.EncodeToString(b)

@@ -69,7 +69,7 @@ func TestErrorsNameTheMend(t *testing.T) {
 
 func TestFitLeavesOutWhatACardCannotHold(t *testing.T) {
 	rails := []Rail{{"tcp", provider.Rail{Device: "bad\nname"}}}
-	for range 2 * provider.MaxRails {
+	for range 2 * MaxRails {
 		rails = append(rails, Rail{"tcp", provider.Rail{Device: strings.Repeat("d", 32), Addr: strings.Repeat("a", 64)}})
 	}
 	kept, left := Fit(rails)

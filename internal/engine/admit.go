@@ -11,6 +11,7 @@ import (
 	"github.com/weft-fabric/weft/internal/handshake"
 	"github.com/weft-fabric/weft/internal/schedule"
 	"github.com/weft-fabric/weft/internal/wire"
+	"github.com/weft-fabric/weft/multirail"
 )
 
 // This file joins a connection's handshake to its conversation.
@@ -114,6 +115,7 @@ func (c *conn) Admit(dialler handshake.Intro, lookup bool) (handshake.Intro, han
 	c.peer, p.cameToUs = p, p.cameToUs || dialler.Yours == 0
 	c.learn(dialler)
 	p.paths.Connector.Accept(&c.Conn, dialler.Conn, dialler.Remote.Rail, dialler.Local.Rail)
+	c.FindMiddlebox(dialler.Here, dialler.There)
 	return c.intro(), handshake.Admitted
 }
 
@@ -130,6 +132,9 @@ func (c *conn) admitFlow(dialler handshake.Intro) (handshake.Intro, handshake.Re
 
 // Welcomed implements handshake.Conn.
 func (c *conn) Welcomed(acceptor handshake.Intro) error {
+	if c.peer == nil && acceptor.Addr.ID == c.e.host.Addr.ID && c.Between(true, acceptor.Here, acceptor.There) != multirail.None {
+		return errReflected
+	}
 	if c.peer == nil {
 		c.lookup.found(c, acceptor.Addr)
 		return nil
@@ -137,6 +142,7 @@ func (c *conn) Welcomed(acceptor handshake.Intro) error {
 	err := c.peer.session.CheckWelcome(acceptor)
 	if err == nil {
 		c.learn(acceptor)
+		c.FindMiddlebox(acceptor.Here, acceptor.There)
 	}
 	return err
 }
@@ -144,6 +150,7 @@ func (c *conn) Welcomed(acceptor handshake.Intro) error {
 func (c *conn) intro() handshake.Intro {
 	host := &c.e.host
 	intro := handshake.Intro{Addr: host.Addr, Generation: host.Generation, MaxRails: host.MaxRails}
+	intro.Here, intro.There = c.Addrs()
 	if p := c.peer; p != nil {
 		intro.Session, intro.Yours, intro.NoFloor = p.session.Ours, p.session.Theirs, !p.in.credit.StartedWithFloor()
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -19,7 +20,8 @@ type Config struct {
 	Linger          time.Duration
 	UnmatchedBudget int
 	Rails           []string // as provider.Options.Rails
-	MaxRails        int      // zero: no cap
+	Advertise       []netip.AddrPort
+	MaxRails        int // zero: no cap
 	Log             *slog.Logger
 }
 
@@ -34,4 +36,8 @@ type Candidate struct {
 
 	// Named says that the user asked for it, so going without it is worth a warning.
 	Named bool
+
+	// NoLookups says that it has no well-known address. If it answered calls to a host and port
+	// all the same, someone in between could pass it off as any server with the same key.
+	NoLookups bool
 }

@@ -34,7 +34,7 @@ func (c *conn) attach(driver provider.Conn) {
 	c.Attach(driver)
 	if c.handshake != nil {
 		_, c.handshake.Terms.CanSeal = driver.(provider.Sealer)
-		c.handshake.InMemory = c.Lossless && c.Port.Traits.Class == provider.Memory && !c.handshake.Terms.CanSeal
+		c.handshake.InMemory = c.Lossless && c.Port.OnThisNode() && !c.handshake.Terms.CanSeal
 	}
 	if c.Lossless {
 		c.ring, _ = driver.(ringConn)

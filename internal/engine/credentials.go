@@ -65,6 +65,7 @@ func (e *Endpoint) BeginInvitation() {
 	e.lock()
 	defer e.unlock()
 	e.credentials.invitations++
+	e.host.InJob = true
 }
 
 // EndInvitation lets each of these endpoints connect with the secret in its address.

@@ -94,6 +94,7 @@ func open(config Config, secret address.Secret, waiter *sock.Waiter, clock func(
 	host := &e.host
 	host.Addr = address.Address{ID: secret.ID(), Node: config.Node, Secret: secret}
 	host.PeerTimeout, host.MaxRails, host.MaxFlows = config.PeerTimeout, config.MaxRails, maxFlows()
+	host.Advertise = config.Advertise
 	host.Log = config.Log.With("endpoint", host.Addr.String())
 	if err := e.openPorts(); err != nil {
 		return nil, errors.Join(err, e.closePorts())

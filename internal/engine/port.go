@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
@@ -78,7 +79,7 @@ func (e *Endpoint) openPorts() error {
 
 func (e *Endpoint) openPort(c Candidate) error {
 	addr := e.host.Addr
-	port := &failover.Port{Name: c.Provider.Name(), Log: c.Log.With("endpoint", addr.String())}
+	port := &failover.Port{Name: c.Provider.Name(), Log: c.Log.With("endpoint", addr.String()), NoLookups: c.NoLookups}
 	driver, err := c.Provider.Open(&portHost{e, port}, provider.Options{Node: addr.Node, Endpoint: addr.ID, Log: port.Log, Rails: e.config.Rails})
 	if err != nil {
 		return err
@@ -103,6 +104,35 @@ func (e *Endpoint) closePorts() error {
 	}
 	e.host.Ports, e.ports = nil, ports{}
 	return errors.Join(failures...)
+}
+
+// ListenAlso takes connections at one more port number, until stop is called or the endpoint closes.
+func (e *Endpoint) ListenAlso(number uint16) (stop func(), err error) {
+	e.lock()
+	defer e.unlock()
+	for _, port := range e.host.Ports {
+		listener, ok := port.Driver.(provider.Listener)
+		if !ok || e.closing {
+			continue
+		}
+		unlisten, err := listener.ListenAlso(number)
+		if err != nil {
+			return nil, err
+		}
+		port.AlsoAt = append(port.AlsoAt, number)
+		return sync.OnceFunc(func() {
+			e.lock()
+			defer e.unlock()
+			if len(e.host.Ports) > 0 {
+				unlisten()
+				port.AlsoAt = slices.DeleteFunc(port.AlsoAt, func(n uint16) bool { return n == number })
+			}
+		}), nil
+	}
+	if e.closing {
+		return nil, errs.ErrClosed
+	}
+	return nil, fmt.Errorf("%w: only tcp listens on a port: allow it in FI_PROVIDER", errs.ErrNoProvider)
 }
 
 // followRails reacts to links and addresses that have come or gone.

@@ -35,6 +35,11 @@ func (u *unproven) accept(port *failover.Port, driver provider.Conn) *conn {
 	}
 	c := e.newConn(port, handshake.Accept(e.host.Addr.ID, e.terms()))
 	c.attach(driver)
+	c.handshake.NoLookups = port.NoLookups
+	if len(port.AlsoAt) > 0 {
+		local, _ := c.Addrs()
+		c.handshake.NoLookups = port.NoLookups || slices.Contains(port.AlsoAt, local.Port())
+	}
 	if e.closing && len(e.peers.list) == 0 {
 		c.Close()
 	} else {

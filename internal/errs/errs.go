@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/weft-fabric/weft/fabric/provider"
 )
 
 // Package fabric documents these.
@@ -35,11 +37,13 @@ var (
 
 // Refusals of a handshake that decide whether to dial again.
 var (
-	ErrRetry        = errors.New("it asked us to dial again")
-	ErrSessionEnded = errors.New("it has ended this conversation")
-	ErrVersion      = Violation("run the same Weft on both sides")
-	ErrUnsealable   = errors.New("one side has WEFT_ENCRYPT=require, and this provider cannot seal: allow tcp on both sides, or change that setting")
-	ErrTooManyPeers = fmt.Errorf("%w: it has as many peers as an endpoint may: close some there", ErrLimit)
+	ErrRetry         = errors.New("it asked us to dial again")
+	ErrSessionEnded  = errors.New("it has ended this conversation")
+	ErrOtherEndpoint = fmt.Errorf("%w: another endpoint has its address", provider.ErrGone)
+	ErrNotWeft       = errors.New("something there takes connections, and does not answer as Weft does")
+	ErrVersion       = Violation("run the same Weft on both sides")
+	ErrUnsealable    = errors.New("one side has WEFT_ENCRYPT=require, and this provider cannot seal: allow tcp on both sides, or change that setting")
+	ErrTooManyPeers  = fmt.Errorf("%w: it has as many peers as an endpoint may: close some there", ErrLimit)
 )
 
 // Violation says how a peer broke the protocol.

@@ -76,6 +76,9 @@ type Handshake struct {
 	// InMemory says that the connection is shared memory. It may be set until the first frame.
 	InMemory bool
 
+	// NoLookups makes an acceptor answer only those who know its id. It may be set until the first frame.
+	NoLookups bool
+
 	// to is zero when the dialler knows only a host and port, and wants to learn
 	// who is there. The credential is then the shared key.
 	from, to provider.ID
@@ -148,7 +151,7 @@ func (s *Handshake) onHello(c Conn, h *wire.Header, body []byte, now time.Durati
 	}
 	self := s.to
 	s.hello, s.from, s.to = bytes.Clone(body), provider.ID(body), provider.ID(body[16:])
-	if !s.isLookup() && (s.to != self || s.from == self) {
+	if s.isLookup() && s.NoLookups || !s.isLookup() && (s.to != self || s.from == self) {
 		s.refuse(c, WrongEndpoint)
 		return nil
 	}

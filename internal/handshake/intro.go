@@ -2,6 +2,7 @@ package handshake
 
 import (
 	"encoding/binary"
+	"net/netip"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
@@ -22,6 +23,9 @@ type Intro struct {
 	Conn          uint16
 	FlowOf        uint16 // the connection that it is a flow of, or zero
 	Local, Remote address.Rail
+
+	// The connection's ends as the sender sees them, with no zones. They are zero unless it goes over IP.
+	Here, There netip.AddrPort
 }
 
 func (in Intro) append(b []byte) []byte {
@@ -29,13 +33,17 @@ func (in Intro) append(b []byte) []byte {
 	for _, n := range []uint64{in.Generation, uint64(in.MaxRails), in.Session, in.Yours, uint64(in.Conn), uint64(in.FlowOf)} {
 		b = binary.LittleEndian.AppendUint64(b, n)
 	}
+	for _, at := range []netip.AddrPort{in.Here, in.There} {
+		b = wire.AppendText(b, address.EncodeSocket(netip.AddrPortFrom(at.Addr().WithZone(""), at.Port())))
+	}
 	return address.AppendRails(append(b, flag(in.NoFloor)), []address.Rail{in.Local, in.Remote})
 }
 
 func readIntro(r *wire.Reader) Intro {
 	in := Intro{
 		Addr: address.Read(r), Generation: r.Uint64(), MaxRails: r.Length(),
-		Session: r.Uint64(), Yours: r.Uint64(), Conn: uint16(r.Uint64()), FlowOf: uint16(r.Uint64()), NoFloor: r.Byte() != 0,
+		Session: r.Uint64(), Yours: r.Uint64(), Conn: uint16(r.Uint64()), FlowOf: uint16(r.Uint64()),
+		Here: readSocket(r), There: readSocket(r), NoFloor: r.Byte() != 0,
 	}
 	ends := address.ReadRails(r)
 	r.Require(len(ends) == 2)
@@ -43,6 +51,14 @@ func readIntro(r *wire.Reader) Intro {
 		in.Local, in.Remote = ends[0], ends[1]
 	}
 	return in
+}
+
+func readSocket(r *wire.Reader) netip.AddrPort {
+	const longest = 2 + 16
+	text := r.Text(longest)
+	at, ok := address.DecodeSocket(text)
+	r.Require(ok || text == address.EncodeSocket(netip.AddrPort{}))
+	return at
 }
 
 func flag(set bool) byte {

@@ -3,7 +3,6 @@ package handshake
 import (
 	"fmt"
 
-	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -31,7 +30,7 @@ func (r Refusal) Err(version uint64) error {
 	case WrongVersion:
 		return fmt.Errorf("%w: it speaks wire version %d and this endpoint %d", errs.ErrVersion, version, wire.Version)
 	case WrongEndpoint:
-		return fmt.Errorf("%w: another endpoint has its address", provider.ErrGone)
+		return errs.ErrOtherEndpoint
 	case WrongSecret:
 		return fmt.Errorf("%w: it refused our secret: check the address token, or WEFT_KEY on both sides", errs.ErrAuth)
 	case NoKey:

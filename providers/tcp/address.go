@@ -3,7 +3,6 @@ package tcp
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"net"
 	"net/netip"
@@ -50,17 +49,4 @@ func resolveListen(text string) (netip.AddrPort, error) {
 		ip = netip.Addr{}
 	}
 	return netip.AddrPortFrom(ip, port), nil
-}
-
-// A rail's address is its port, big-endian, and then its 4 or 16 bytes of IP address.
-func encodeAddr(at netip.AddrPort) string {
-	return string(append(binary.BigEndian.AppendUint16(nil, at.Port()), at.Addr().AsSlice()...))
-}
-
-func decodeAddr(addr string) (netip.AddrPort, bool) {
-	if len(addr) < 2 {
-		return netip.AddrPort{}, false
-	}
-	ip, ok := netip.AddrFromSlice([]byte(addr[2:]))
-	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16([]byte(addr))), ok
 }

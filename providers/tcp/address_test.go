@@ -59,13 +59,3 @@ func FuzzListen(f *testing.F) {
 		require.True(t, sameHost == host && samePort == port)
 	})
 }
-
-func FuzzRailAddr(f *testing.F) {
-	f.Add(encodeAddr(netip.MustParseAddrPort("127.0.0.1:7000")))
-	f.Add(encodeAddr(netip.MustParseAddrPort("[::1]:1")))
-	f.Fuzz(func(t *testing.T, addr string) {
-		if at, ok := decodeAddr(addr); ok {
-			require.Equal(t, addr, encodeAddr(at))
-		}
-	})
-}

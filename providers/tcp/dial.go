@@ -9,11 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 func (pt *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.Conn, error) {
-	to, ok := decodeAddr(remote.Addr)
+	to, ok := address.DecodeSocket(remote.Addr)
 	if !ok || local.Scope == provider.Loopback && !to.Addr().IsLoopback() {
 		return nil, errors.New("malformed tcp address")
 	}
@@ -35,9 +36,9 @@ func (pt *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.
 }
 
 func (pt *port) connect(fd int, local provider.Rail, to netip.AddrPort) error {
-	zone := 0
+	zone := zoneIndex(to.Addr().Zone())
 	if local.Addr != "" && local.Scope == provider.Network {
-		i := slices.IndexFunc(pt.nics, func(n nic) bool { return n.name == local.Device && n.subnet == local.Subnet })
+		i := slices.IndexFunc(pt.nics, func(n nic) bool { return n.device == local.Device && n.subnet == local.Subnet })
 		if i < 0 {
 			return fmt.Errorf("interface %q is down", local.Device)
 		}

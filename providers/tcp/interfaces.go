@@ -17,18 +17,18 @@ import (
 
 // A nic is one address of a running interface.
 type nic struct {
-	name         string // empty for an address that is not bound to an interface
-	index        int
-	subnet       netip.Prefix
-	pointToPoint bool
-	far          bool
+	device string // empty for a wildcard
+	index  int
+	subnet netip.Prefix
+	kind   provider.RailKind
+	far    bool
 }
 
 func (n nic) rail() provider.Rail {
 	if n == loopback {
 		return provider.Rail{Device: "lo", Subnet: n.subnet, Scope: provider.Loopback}
 	}
-	return provider.Rail{Device: n.name, Subnet: n.subnet, Far: n.far}
+	return provider.Rail{Device: n.device, Subnet: n.subnet, Far: n.far, Kind: n.kind}
 }
 
 // An inventory is what the kernel says of the interfaces.
@@ -63,12 +63,14 @@ func scanOnce() (inventory, error) {
 		return inventory{}, err
 	}
 	var found inventory
-	for _, attrs := range links {
+	for _, link := range links {
+		attrs := link.Attrs()
 		found.names = append(found.names, attrs.Name)
 		const up = unix.IFF_UP | unix.IFF_LOWER_UP // IFF_RUNNING follows up to a second later
-		if attrs.RawFlags&(up|unix.IFF_LOOPBACK) != up {
+		if attrs.RawFlags&up != up {
 			continue
 		}
+		kind := kindOf(link, links, addrs)
 		for _, addr := range addrs {
 			const unfit = unix.IFA_F_TENTATIVE | unix.IFA_F_DADFAILED | unix.IFA_F_DEPRECATED
 			if addr.LinkIndex != attrs.Index || addr.IPNet == nil || addr.Flags&unfit != 0 {
@@ -76,76 +78,51 @@ func scanOnce() (inventory, error) {
 			}
 			ip, _ := netip.AddrFromSlice(addr.IP)
 			bits, _ := addr.Mask.Size()
-			if prefix := netip.PrefixFrom(ip.Unmap(), bits); prefix.IsValid() && (attrs.MasterIndex == 0 || !ip.IsLinkLocalUnicast()) {
-				found.nics = append(found.nics, nic{
-					name: attrs.Name, index: attrs.Index, subnet: prefix,
-					pointToPoint: attrs.RawFlags&unix.IFF_POINTOPOINT != 0, far: topology.FarInterface(attrs.Name),
-				})
+			ownLink := attrs.MasterIndex == 0 && kind != provider.Unbound
+			if prefix := netip.PrefixFrom(ip.Unmap(), bits); prefix.IsValid() && !ip.IsLoopback() && (ownLink || !ip.IsLinkLocalUnicast()) {
+				found.nics = append(found.nics, nic{device: attrs.Name, index: attrs.Index, subnet: prefix, kind: kind, far: topology.FarInterface(attrs.Name)})
 			}
 		}
 	}
-	// IPv4 first: it is the likelier to work, and an address has room for only so many.
-	slices.SortStableFunc(found.nics, func(a, b nic) int { return cmp.Compare(a.subnet.Addr().BitLen(), b.subnet.Addr().BitLen()) })
+	sortByUse(found.nics)
 	for _, n := range found.nics {
-		if slices.ContainsFunc(found.nics, n.sharesSubnet) && (subnet.Member{Device: n.name, Addr: n.subnet}).AnswersForOthers() {
+		if slices.ContainsFunc(found.nics, n.sharesSubnet) && (subnet.Member{Device: n.device, Addr: n.subnet}).AnswersForOthers() {
 			found.arpForOthers = append(found.arpForOthers, n)
 		}
 	}
 	return found, nil
 }
 
-func (n nic) sharesSubnet(other nic) bool {
-	return n.subnet.Addr().Is4() && n.index != other.index && n.subnet.Overlaps(other.subnet)
-}
-
-// A selection is the settings that narrow the interfaces down.
-type selection struct {
-	iface string
-	rails []string
-	addr  netip.Addr // from a well-known address
-}
-
-func (c selection) narrow() bool { return c.iface != "" || len(c.rails) > 0 || c.addr.IsValid() }
-
-func (c selection) allows(n nic) bool {
-	if !c.narrow() {
-		return !n.pointToPoint // a tunnel shares its wire with a rail
+// sortByUse puts first the addresses that are likeliest to be the only way to some peer, since
+// only so many are paired: NICs before what rides on them, one address of each device before a
+// second of any, and IPv4 before IPv6.
+func sortByUse(nics []nic) {
+	byFamily := func(a, b nic) int { return cmp.Compare(a.subnet.Addr().BitLen(), b.subnet.Addr().BitLen()) }
+	slices.SortStableFunc(nics, byFamily)
+	type network struct {
+		index  int
+		subnet netip.Prefix
 	}
-	return (c.iface == "" || c.iface == n.name) && n.rail().In(c.rails) && (!c.addr.IsValid() || c.addr == n.subnet.Addr())
-}
-
-// pick returns the allowed addresses. Every idle virtual interface has a
-// link-local one, so those count only where there is nothing else.
-func (c selection) pick(found inventory) []nic {
-	var global, linkLocal []nic
-	for _, n := range found.nics {
-		switch ip := n.subnet.Addr(); {
-		case !c.allows(n):
-		case ip.Is6() && ip.IsLinkLocalUnicast():
-			linkLocal = append(linkLocal, n)
-		default:
-			global = append(global, n)
+	turn, taken, seen := map[nic]int{}, map[int]int{}, map[network]bool{}
+	for _, n := range nics {
+		// An alias, or an address with no subnet, is seldom a device's only way in.
+		if key := (network{n.index, n.subnet.Masked()}); seen[key] || n.subnet.IsSingleIP() {
+			turn[n] = len(nics)
+		} else {
+			turn[n], seen[key] = taken[n.index], true
+			taken[n.index]++
 		}
 	}
-	if len(global) == 0 {
-		global = linkLocal
+	for _, n := range nics {
+		if taken[n.index] == 0 {
+			turn[n], taken[n.index] = 0, 1
+		}
 	}
-	return global[:min(len(global), provider.MaxRails)]
+	slices.SortStableFunc(nics, func(a, b nic) int {
+		return cmp.Or(cmp.Compare(min(turn[a], 2), min(turn[b], 2)), cmp.Compare(a.kind, b.kind), cmp.Compare(turn[a], turn[b]))
+	})
 }
 
-// check refuses names that match nothing. A rail list may be shared between
-// hosts that differ, so one item that matches is enough.
-func (c selection) check(found inventory) error {
-	if c.iface != "" && c.iface != "loopback" && !slices.Contains(found.names, c.iface) {
-		return fmt.Errorf("there is no interface %q; this host has %q", c.iface, found.names)
-	}
-	known := func(item string) bool {
-		ip, _ := netip.ParseAddr(item)
-		return ip.IsLoopback() || slices.Contains(found.names, item) ||
-			slices.ContainsFunc(found.nics, func(n nic) bool { return n.subnet.Addr() == ip })
-	}
-	if len(c.rails) > 0 && !slices.ContainsFunc(c.rails, known) {
-		return fmt.Errorf("none of the rails %q is here; this host has %q", c.rails, found.names)
-	}
-	return nil
+func (n nic) sharesSubnet(other nic) bool {
+	return n.subnet.Addr().Is4() && n.kind != provider.Unbound && other.kind != provider.Unbound && n.index != other.index && n.subnet.Overlaps(other.subnet)
 }

@@ -16,9 +16,9 @@ func TestLinksHaveWhatAScanNeeds(t *testing.T) {
 	require.NoError(t, err)
 	links, err := listLinks()
 	require.NoError(t, err)
-	i := slices.IndexFunc(links, func(link *netlink.LinkAttrs) bool { return link.Name == "lo" })
+	i := slices.IndexFunc(links, func(link netlink.Link) bool { return link.Attrs().Name == "lo" })
 	require.GreaterOrEqual(t, i, 0)
-	assert.Equal(t, want.Index, links[i].Index)
+	assert.Equal(t, want.Index, links[i].Attrs().Index)
 	const flags = unix.IFF_UP | unix.IFF_LOWER_UP | unix.IFF_LOOPBACK
-	assert.EqualValues(t, flags, links[i].RawFlags&flags)
+	assert.EqualValues(t, flags, links[i].Attrs().RawFlags&flags)
 }

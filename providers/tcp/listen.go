@@ -11,22 +11,24 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/sys/sock"
 	"github.com/weft-fabric/weft/internal/sys/subnet"
 )
 
 const (
 	backlog      = 4096
-	maxListeners = 4 * provider.MaxRails
+	maxListeners = 2 * address.MaxRails
 )
 
 var loopback = nic{subnet: netip.MustParsePrefix("127.0.0.1/8")}
 
 // listeners are a port's listening sockets. The first takes connections from
-// anywhere that the settings allow. Each rail has another on the same port, bound
-// to its interface, so that replies leave by the way that the dial came in.
+// anywhere that the settings allow, or at the one address that the user gave. Each rail has
+// another, bound to its interface, so that replies leave by the way that the dial came in.
 type listeners struct {
 	first     netip.AddrPort
+	others    uint16 // the port of the rails that the first does not cover, once one has it
 	low, high int
 	byRail    []listener // kept while a rail is down, lest a dial be refused as it returns
 
@@ -129,20 +131,53 @@ func boundPort(fd int) (uint16, error) {
 // portFor returns the port at which a rail listens, opening it if need be.
 func (pt *port) portFor(n nic) (uint16, error) {
 	ip := n.subnet.Addr()
-	if n == loopback && ip == pt.first.Addr() {
+	covered := pt.first.Addr().IsUnspecified() || pt.first.Addr() == ip
+	if covered && (n.kind == provider.Unbound || ip == pt.first.Addr() && n == loopback) {
 		return pt.first.Port(), nil
 	}
 	if i := slices.IndexFunc(pt.byRail, func(l listener) bool { return l.nic == n }); i >= 0 {
 		return pt.byRail[i].port, nil
 	}
-	l, err := pt.listen(n, pt.first.Port(), pt.first.Addr().IsUnspecified() || pt.first.Addr() == ip)
+	// Another program may want a well-known port at this host's other addresses.
+	port := pt.first.Port()
+	if !covered && !pt.first.Addr().IsLoopback() && n != loopback && (int(port) < pt.low || int(port) > pt.high) {
+		port = pt.others
+	}
+	l, err := listener{}, error(unix.EADDRINUSE)
+	if port != 0 {
+		l, err = pt.listen(n, port, covered)
+	}
 	if errors.Is(err, unix.EADDRINUSE) {
 		l, err = pt.listenSomewhere(n, 0)
+		pt.others = l.port
 	}
 	if err == nil {
 		pt.byRail = append(pt.byRail, l)
 	}
 	return l.port, err
+}
+
+// ListenAlso implements [provider.Listener].
+func (pt *port) ListenAlso(port uint16) (stop func(), err error) {
+	nics := append([]nic{loopback}, pt.nics...)
+	if pt.first.Addr().IsUnspecified() {
+		nics = []nic{{subnet: netip.PrefixFrom(pt.first.Addr(), 0)}}
+	}
+	var opened []int
+	stop = func() {
+		for _, fd := range opened {
+			pt.poller.Drop(fd)
+		}
+	}
+	for _, n := range nics {
+		l, err := pt.listen(n, port, false)
+		if err != nil {
+			stop()
+			return nil, fmt.Errorf("cannot listen on port %d: %w", port, err)
+		}
+		opened = append(opened, l.fd)
+	}
+	return stop, nil
 }
 
 // updateRails makes rails of the interfaces that the settings allow, and reports
@@ -167,7 +202,7 @@ func (pt *port) updateRails(found inventory) bool {
 			continue
 		}
 		rail := n.rail()
-		rail.Addr = encodeAddr(netip.AddrPortFrom(n.subnet.Addr(), port))
+		rail.Addr = address.EncodeSocket(netip.AddrPortFrom(n.subnet.Addr(), port))
 		rails = append(rails, rail)
 	}
 	changed := !slices.Equal(rails, pt.rails)

@@ -1,6 +1,8 @@
 package tcp
 
 import (
+	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,7 +12,8 @@ import (
 	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
-const retryPause = 2 * time.Second
+// rescanPause is the wait after a failure, and between scans where the kernel tells of no changes.
+const rescanPause = 2 * time.Second
 
 // A monitor follows links and addresses as they come and go. Listing them can
 // block on a kernel lock, so a goroutine does it.
@@ -44,6 +47,21 @@ func (pt *port) subscribe() error {
 		pt.stale = true
 		pt.startScan()
 	})
+}
+
+// scanRegularly stands in for a subscription.
+func (pt *port) scanRegularly() {
+	pt.poller.After(rescanPause, func() {
+		pt.stale = true
+		pt.startScan()
+		pt.scanRegularly()
+	})
+}
+
+// forbidden reports whether a sandbox, and not a shortage, is the cause.
+func forbidden(err error) bool {
+	return slices.ContainsFunc([]error{unix.EPERM, unix.EACCES, unix.EAFNOSUPPORT, unix.EPROTONOSUPPORT, unix.EOPNOTSUPP, unix.EINVAL, unix.ENOSYS},
+		func(cause error) bool { return errors.Is(err, cause) })
 }
 
 func (pt *port) startScan() {
@@ -84,7 +102,7 @@ func (pt *port) retryLater(what string, err error) {
 	}
 	if !pt.retrying {
 		pt.retrying = true
-		pt.poller.After(retryPause, func() {
+		pt.poller.After(rescanPause, func() {
 			pt.retrying, pt.stale = false, true
 			pt.startScan()
 		})

@@ -2,10 +2,13 @@ package tcp
 
 import (
 	"errors"
+	"net"
 	"net/netip"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
@@ -38,17 +41,29 @@ func sockaddr(at netip.AddrPort, zone int) unix.Sockaddr {
 	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port()), ZoneId: uint32(zone)}
 }
 
+// zoneIndex reads an interface's number or name. It gives zero for none.
+func zoneIndex(zone string) int {
+	index, err := strconv.Atoi(zone)
+	if err == nil || zone == "" {
+		return index
+	}
+	if link, err := net.InterfaceByName(zone); err == nil {
+		return link.Index
+	}
+	return 0
+}
+
 // bind ties a socket to an interface as well as to its address. The address alone
 // would leave the routing table to send two NICs of one subnet out of the first.
 func (pt *port) bind(fd int, n nic, port uint16) error {
-	if n.name != "" {
-		err := unix.BindToDevice(fd, n.name)
+	if n.device != "" && n.kind != provider.Unbound {
+		err := unix.BindToDevice(fd, n.device)
 		if errors.Is(err, unix.EPERM) {
 			pt.warnUnbound.Do(func() {
 				pt.log.Warn("cannot bind sockets to interfaces, so rails on one subnet may share one interface; Linux 5.7 allows it")
 			})
 		} else if err != nil {
-			return sock.Explain("binding to "+n.name, err)
+			return sock.Explain("binding to "+n.device, err)
 		}
 	}
 	return sock.Explain("bind", unix.Bind(fd, sockaddr(netip.AddrPortFrom(n.subnet.Addr(), port), n.index)))
@@ -59,7 +74,11 @@ func addrPortOf(name unix.Sockaddr) netip.AddrPort {
 	case *unix.SockaddrInet4:
 		return netip.AddrPortFrom(netip.AddrFrom4(at.Addr), uint16(at.Port))
 	case *unix.SockaddrInet6:
-		return netip.AddrPortFrom(netip.AddrFrom16(at.Addr).Unmap(), uint16(at.Port))
+		ip := netip.AddrFrom16(at.Addr).Unmap()
+		if at.ZoneId != 0 {
+			ip = ip.WithZone(strconv.Itoa(int(at.ZoneId)))
+		}
+		return netip.AddrPortFrom(ip, uint16(at.Port))
 	}
 	return netip.AddrPort{}
 }

@@ -13,13 +13,15 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
 	"github.com/weft-fabric/weft/internal/container/bufpool"
 	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
 // Provider opens TCP ports. The zero value uses every interface and any free port.
 type Provider struct {
-	// Listen is a well-known host:port. With a host, only that address is used.
+	// Listen is a well-known host:port. With a host, that port is open only there, and the other
+	// rails get another. With a loopback host, there are no other rails.
 	Listen string
 
 	// Interface is the one interface to use; "lo" or "loopback" for none but
@@ -31,7 +33,7 @@ type Provider struct {
 }
 
 // Name returns "tcp".
-func (Provider) Name() string { return "tcp" }
+func (Provider) Name() string { return address.TCP }
 
 const (
 	maxBody = 64 << 10
@@ -90,14 +92,21 @@ func (pt *port) start(p Provider, rails []string) error {
 	if err != nil {
 		return err
 	}
-	pt.selection = selection{iface: p.Interface, rails: rails, addr: at.Addr()}
+	pt.selection = selection{iface: p.Interface, rails: rails, loopbackOnly: at.Addr().IsLoopback()}
 	// Subscribe first, so that no change falls between the scan and the events.
-	if err := pt.subscribe(); err != nil {
-		return err
+	refusal := pt.subscribe()
+	if refusal != nil && !forbidden(refusal) {
+		return refusal
 	}
 	found, err := scan()
-	if err != nil {
+	switch {
+	case forbidden(err) && p.Interface == "" && len(rails) == 0:
+		pt.log.Warn("cannot list the interfaces, so other hosts can call this one only in a job, by host:port or at WEFT_ADVERTISE", "reason", err)
+	case err != nil:
 		return err
+	case refusal != nil:
+		pt.log.Info("the kernel will not tell of changes to interfaces, so they are looked at every "+rescanPause.String(), "reason", refusal)
+		pt.scanRegularly()
 	}
 	if err := pt.selection.check(found); err != nil {
 		return err
@@ -110,16 +119,13 @@ func (pt *port) start(p Provider, rails []string) error {
 }
 
 func (pt *port) Traits() provider.Traits {
-	return provider.Traits{Class: provider.Socket, MaxBody: maxBody, MaxLent: maxLent, MaxFlows: maxFlows}
+	return provider.Traits{Class: provider.Socket, MaxBody: maxBody, MaxLent: maxLent, MaxFlows: maxFlows, AnyRoute: !pt.selection.narrow()}
 }
 
 func (pt *port) Rails() []provider.Rail { return pt.rails }
 
 // RailAt implements [provider.Resolver].
-func (pt *port) RailAt(at netip.AddrPort) provider.Rail {
-	name := at.String()
-	return provider.Rail{Device: name[:min(len(name), provider.MaxDeviceName)], Addr: encodeAddr(at)}
-}
+func (pt *port) RailAt(at netip.AddrPort) provider.Rail { return address.ForwardedRail(at) }
 
 func (pt *port) Poll(thorough bool) (busy bool) {
 	for _, c := range pt.active {

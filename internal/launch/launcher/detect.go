@@ -134,8 +134,9 @@ func (f family) openRendezvous(env environment, o Options) (*Launcher, error) {
 		by := cmp.Or(env.first(f.markers), "WEFT_RANK")
 		return nil, fmt.Errorf("by %s this is rank %d of %d, but there is no PMI server or rendezvous to find the others at: %s. %s", by, rank, size, hint, hintAlone)
 	}
-	l.Name = "the rendezvous at " + address
-	l.Bootstrap, err = newRendezvous(address, rank, size, o.Fabric)
+	at, err := newMeetingPoint(address, o.Fabric)
+	l.Name, l.Port = "the rendezvous at "+address, at.port
+	l.Bootstrap = &rendezvous{at: at, hasSpare: o.Rendezvous == "", rank: rank, size: size}
 	return l, err
 }
 

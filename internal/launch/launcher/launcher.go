@@ -27,8 +27,17 @@ type Launcher struct {
 	Name       string // how the ranks meet, for errors
 	Rank, Size int
 	Parent     string // what the job that spawned this one passed on
+	Port       uint16 // of the rendezvous, if there is one
 	Names      Names  // nil if the launcher has no name service
 	Bootstrap
+}
+
+// Hints returns what Exchange has learned of the network.
+func (l *Launcher) Hints() Hints {
+	if r, ok := l.Bootstrap.(*rendezvous); ok {
+		return r.hints
+	}
+	return Hints{}
 }
 
 // A Bootstrap is a way for ranks to exchange their first addresses.

@@ -27,7 +27,8 @@ func FuzzOutcome(f *testing.F) {
 	f.Cleanup(func() { _ = zero.Close() })
 	f.Fuzz(func(t *testing.T, answer []byte) {
 		fuzztest.LimitAllocation(t, 16<<20)
-		joiner, err := newRendezvous(config.Listen, 1, 4, config)
+		at, err := newMeetingPoint(config.Listen, config)
+		joiner := rendezvous{at: at, rank: 1, size: 4}
 		require.NoError(t, err)
 		var answering sync.WaitGroup
 		defer answering.Wait()

@@ -5,13 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
-	"strings"
+	"syscall"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
-	"github.com/weft-fabric/weft/internal/errs"
 )
 
 // The tags of version 1 of the rendezvous.
@@ -28,67 +25,75 @@ type arrival struct {
 	Rank, Size int
 	Value      string
 	Wanted     []int
+	View       view
 	TimeUp     bool // sent after the first, to ask who is missing
 }
 
 // An outcome is rank 0's one answer.
 type outcome struct {
 	Values  []string
+	Hints   Hints
 	Missing string // the ranks that time ran out for
 	Refusal string
+
+	advice string // for rank 0's own error
 }
 
 // A rendezvous is a bootstrap at rank 0's host and port. It uses an endpoint of its
 // own, so that the port closes and the connections go once the job has started.
 type rendezvous struct {
-	address    fabric.Addr
+	at         meetingPoint
+	hasSpare   bool
 	rank, size int
-	config     fabric.Config
+	hints      Hints // once Exchange has returned
 }
 
-func newRendezvous(address string, rank, size int, config fabric.Config) (*rendezvous, error) {
-	host, port, err := net.SplitHostPort(address)
-	parsed, errParse := fabric.ParseAddr(address)
-	if err != nil || errParse != nil || strings.Trim(port, "0123456789") != "" { // a token passes for both
-		return nil, errors.New("the rendezvous must be host:port, with an IPv6 host in brackets and a port from 1 to 65535")
+// serve is rank 0's part.
+func (r *rendezvous) serve(ctx context.Context, me arrival) (outcome, error) {
+	at := r.at
+	ep, err := at.listen(ctx)
+	if errors.Is(err, syscall.EADDRINUSE) && r.hasSpare && !at.hasRankZero(ctx) {
+		at = at.spare()
+		var spareErr error
+		ep, spareErr = at.listen(ctx)
+		if spareErr == nil {
+			err = nil
+		}
 	}
-	if config.Key == "" {
-		return nil, fmt.Errorf("the rendezvous at %s needs a key: set WEFT_KEY to the same long, random secret for every rank", address)
+	if err != nil {
+		return outcome{}, err
 	}
-	// Rank 0 may not know itself by the name that the others use, so it listens on every interface.
-	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && host != "localhost" {
-		host = ""
+	defer CloseWithin(ep, BriefClose)
+	result, err := serveRendezvous(ctx, ep, me)
+	switch {
+	case result.Missing != "" && at.port != r.at.port:
+		result.advice = fmt.Sprintf("; another program has port %d, so rank 0 listened on %d: open that, or %s", r.at.port, at.port, hintOtherPort)
+	case result.Missing != "" && at.listenHost() != "":
+		result.advice = fmt.Sprintf("; rank 0 listens only on loopback, since it was given %s: for ranks on other hosts, give it the address that they use", at.host)
+	case len(result.Hints.Own) > 0:
+		result.Hints.Port = at.port
 	}
-	if rank != 0 {
-		port = "0"
-	}
-	config.Provider, config.Providers, config.Listen = "tcp", nil, net.JoinHostPort(host, port)
-	return &rendezvous{parsed, rank, size, config}, nil
+	return result, err
 }
 
 func (r *rendezvous) Exchange(ctx context.Context, value string, wanted []int) ([]string, error) {
-	ep, err := fabric.Open(r.config)
-	if err != nil {
-		return nil, err
-	}
-	me := arrival{Rank: r.rank, Size: r.size, Value: value, Wanted: wanted}
 	meet := r.join
 	if r.rank == 0 {
-		meet = serveRendezvous
+		meet = r.serve
 	}
-	result, err := meet(ctx, ep, me)
+	result, err := meet(ctx, arrival{Rank: r.rank, Size: r.size, Value: value, Wanted: wanted})
 	switch {
 	case err != nil:
 	case result.Missing != "" && timedOut(ctx):
-		err = fmt.Errorf("%w: %s did not arrive", context.Cause(ctx), result.Missing)
+		err = fmt.Errorf("%w: %s did not arrive%s", context.Cause(ctx), result.Missing, result.advice)
 	case result.Missing != "":
-		err = fmt.Errorf("another rank timed out (%w): %s did not arrive", context.DeadlineExceeded, result.Missing)
+		err = fmt.Errorf("another rank timed out (%w): %s did not arrive%s", context.DeadlineExceeded, result.Missing, result.advice)
 	case result.Refusal != "":
 		err = errors.New(result.Refusal)
 	case len(result.Values) != len(wanted):
 		err = errors.New("rank 0 gave a senseless answer")
 	}
-	CloseWithin(ep, BriefClose)
+	r.hints = result.Hints
 	return result.Values, err
 }
 
@@ -112,11 +117,20 @@ func CloseWithin(ep *fabric.Endpoint, limit time.Duration) {
 }
 
 // join connects to rank 0 and waits for its answer.
-func (r *rendezvous) join(ctx context.Context, ep *fabric.Endpoint, me arrival) (result outcome, err error) {
-	zero, err := r.connectToRankZero(ctx, ep)
-	if err != nil {
-		return result, err
+func (r *rendezvous) join(ctx context.Context, me arrival) (result outcome, err error) {
+	var c call
+	if r.hasSpare {
+		c = r.at.callWithSpare(ctx)
+	} else {
+		// A proxy hangs up until rank 0 is there, but it does not talk.
+		c = r.at.call(ctx, func(err error) bool { return errors.Is(err, fabric.ErrProtocol) })
 	}
+	if c.err != nil {
+		return result, c.err
+	}
+	ep, zero := c.ep, c.zero
+	defer CloseWithin(ep, BriefClose)
+	me.View = viewOf(zero)
 	err = send(ctx, zero, tagArrival, me)
 	if err == nil {
 		_, err = receive(ctx, ep, fabric.Match{From: zero, Tag: tagOutcome}, &result)
@@ -135,30 +149,6 @@ func (r *rendezvous) join(ctx context.Context, ep *fabric.Endpoint, me arrival) 
 		err = fmt.Errorf("rank 0 left during start-up: %w", err)
 	}
 	return result, err
-}
-
-// connectToRankZero keeps trying, since rank 0 may start last, and its name may be unknown
-// until then.
-func (r *rendezvous) connectToRankZero(ctx context.Context, ep *fabric.Endpoint) (*fabric.Peer, error) {
-	reason := errors.New("no answer")
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second/2) {
-		zero, err := ep.Connect(ctx, r.address)
-		switch {
-		case err == nil:
-			return zero, nil
-		case errors.Is(err, fabric.ErrAuth):
-			return nil, fmt.Errorf("give every rank the same WEFT_KEY, and every job a port of its own: %w", err)
-		case errors.Is(err, errs.ErrVersion):
-			return nil, fmt.Errorf("rank 0: %w", err)
-		case ctx.Err() == nil:
-			reason = err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: rank 0 did not arrive, or has given up: %w", context.Cause(ctx), reason)
-		}
-	}
 }
 
 func send[M arrival | outcome](ctx context.Context, to *fabric.Peer, tag fabric.Tag, message M) error {

@@ -26,14 +26,16 @@ func serveRendezvous(ctx context.Context, ep *fabric.Endpoint, me arrival) (outc
 	if err != nil {
 		return outcome{}, err
 	}
-	outcomeFor := func(g *client) outcome {
-		result := failure
-		if failure.Missing == "" && failure.Refusal == "" {
+	outcomeFor := func(*client) outcome { return failure }
+	if failure.Missing == "" && failure.Refusal == "" {
+		hints, translated := all.hints()
+		outcomeFor = func(g *client) outcome {
+			result := outcome{Hints: Hints{Own: hints[g.Rank], Translated: translated}}
 			for _, rank := range g.Wanted {
-				result.Values = append(result.Values, all[rank].Value)
+				result.Values, result.Hints.Wanted = append(result.Values, all[rank].Value), append(result.Hints.Wanted, hints[rank])
 			}
+			return result
 		}
-		return result
 	}
 	for _, g := range all[1:] { // these are small, and so never wait
 		if g != nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/weft-fabric/weft/internal/launch/pmi"
 )
 
 // A store is a launcher's own server. Its names and values are words of ASCII.
@@ -33,6 +35,9 @@ type storeBootstrap struct {
 func openStore(ctx context.Context, name string, s store, o Options) (*Launcher, error) {
 	m := storeBootstrap{s, newSeal(o.Fabric.Key)}
 	parent, err := s.Parent(ctx)
+	if err == nil && parent != "" && pmi.ParentDigest(parent) != o.Getenv(pmi.ParentVariable) {
+		err = errors.New("the launcher's store names a parent job that " + pmi.ParentVariable + " does not: pass that variable on to this process")
+	}
 	if err == nil {
 		err = checkRankAndSize(s.Rank(), s.Size())
 	}

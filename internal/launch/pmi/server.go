@@ -3,6 +3,7 @@ package pmi
 import (
 	"bufio"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -25,6 +26,12 @@ var parentEncoding = base64.RawURLEncoding
 
 // MaxParent is the longest string that a Server can pass to its ranks.
 const MaxParent = maxLine / 2
+
+// ParentVariable holds ParentDigest for each spawned rank. A store can be altered on its way, and the environment cannot.
+const ParentVariable = "PMI_PARENT_DIGEST"
+
+// ParentDigest shows that a parent's string is the one that the launcher was given, and tells nothing of it.
+func ParentDigest(parent string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(parent))) }
 
 // A Server is the launcher's side for ranks that are all on one machine.
 type Server struct {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/launch/launcher"
+	"github.com/weft-fabric/weft/internal/launch/pmi"
 	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
@@ -88,6 +89,7 @@ func (j *Job) command(number int, env []string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = j.spec.Dir
 	cmd.Env = slices.Concat(env, []string{
+		pmi.ParentVariable + "=" + pmi.ParentDigest(j.spec.Parent),
 		fmt.Sprint("PMI_FD=", pmiFD), fmt.Sprint("PMI_RANK=", number), fmt.Sprint("PMI_SIZE=", j.spec.Count),
 		fmt.Sprint("MPI_LOCALRANKID=", number), fmt.Sprint("MPI_LOCALNRANKS=", j.spec.Count),
 	})

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"iter"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -15,16 +16,19 @@ type Path struct {
 	State                          fabric.PathState
 	BytesSent, BytesReceived       uint64
 	Failovers, Flows               int
-	Sealed                         bool
+	Sealed, Proxied                bool
+	LocalAddr, RemoteAddr          netip.AddrPort
 	Resends, Altered               uint64
 	RTT                            time.Duration
 	Err                            string
 }
 
-func pathOf(info fabric.PathInfo) Path {
+// PathOf converts one.
+func PathOf(info fabric.PathInfo) Path {
 	path := Path{
 		Provider: info.Provider, Device: info.Device, RemoteDevice: info.RemoteDevice, State: info.State,
 		BytesSent: info.BytesSent, BytesReceived: info.BytesReceived, Failovers: info.Failovers, Flows: info.Flows, Resends: info.Resends, Altered: info.Altered, Sealed: info.Sealed, RTT: info.RTT,
+		Proxied: info.Proxied, LocalAddr: info.LocalAddr, RemoteAddr: info.RemoteAddr,
 	}
 	if info.Err != nil {
 		path.Err = info.Err.Error()
@@ -46,7 +50,7 @@ func (p *Process) ActivePaths(to *Process) []Path {
 
 var listPaths = NewRole("list paths", func(_ context.Context, r *Rank, token string) (paths []Path, _ error) {
 	for _, info := range r.Peer(token).Paths() {
-		paths = append(paths, pathOf(info))
+		paths = append(paths, PathOf(info))
 	}
 	return paths, nil
 })
@@ -67,7 +71,7 @@ var listChanges = NewRole("list path changes", func(_ context.Context, r *Rank, 
 func (r *rankState) record(events iter.Seq[fabric.PathEvent]) {
 	for event := range events {
 		r.mu.Lock()
-		r.changes = append(r.changes, pathOf(event.Path))
+		r.changes = append(r.changes, PathOf(event.Path))
 		r.mu.Unlock()
 	}
 }

@@ -1,4 +1,4 @@
-package tcp
+package address
 
 import (
 	"net/netip"
@@ -13,9 +13,9 @@ func TestSampleRailAddresses(t *testing.T) {
 		"\x1b\x58\x7f\x00\x00\x01": "127.0.0.1:7000",
 		"\x1b\x58\x20\x01\x0d\xb8\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01": "[2001:db8::1]:7000",
 	} {
-		at, ok := decodeAddr(sample)
+		at, ok := DecodeSocket(sample)
 		assert.True(t, ok)
 		assert.Equal(t, text, at.String())
-		assert.Equal(t, sample, encodeAddr(netip.MustParseAddrPort(text)))
+		assert.Equal(t, sample, EncodeSocket(netip.MustParseAddrPort(text)))
 	}
 }
