@@ -5,6 +5,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weft-fabric/weft/internal/engine"
 )
@@ -56,11 +57,25 @@ func dumpPeer(text *strings.Builder, p *Peer, name string) {
 	text.WriteString("\n")
 	for _, path := range s.Paths {
 		fmt.Fprintf(text, "  %s %q to %q: %s", path.Provider, path.Device, path.RemoteDevice, path.State)
+		if path.RemoteAddr.IsValid() {
+			dumpConnection(text, path)
+		}
 		if path.Err != nil {
 			fmt.Fprintf(text, "; last failure: %q", path.Err)
 		}
 		text.WriteString("\n")
 	}
+}
+
+func dumpConnection(text *strings.Builder, path PathInfo) {
+	fmt.Fprintf(text, "; %v to %v", path.LocalAddr, path.RemoteAddr)
+	if path.Proxied {
+		text.WriteString(" through a proxy")
+	}
+	if path.SmoothedRTT > 0 {
+		fmt.Fprintf(text, ", round trip %v (least %v)", path.SmoothedRTT, path.RTT.Round(time.Microsecond))
+	}
+	fmt.Fprintf(text, ", retransmits %d", path.Retransmits)
 }
 
 // A run is neighbours that differ at most in their tags and lengths.

@@ -124,3 +124,41 @@ func TestDumpIsBounded(t *testing.T) {
 	}
 	assert.True(t, strings.HasSuffix(a.dump(t), "and 2000 more lines\n"))
 }
+
+func TestStatsCountAccessesAtBothEndsAndOutliveThePeer(t *testing.T) {
+	for _, provider := range []string{"shm", "tcp"} {
+		t.Run(provider, func(t *testing.T) {
+			a, b := openPair(t, fabric.Config{Provider: provider})
+			buf := make([]byte, 1<<20)
+			region, err := b.Register(make([]byte, len(buf)), fabric.RemoteRead|fabric.RemoteWrite|fabric.RemoteAtomic)
+			require.NoError(t, err)
+			for _, size := range []int{8, len(buf), len(buf)} {
+				require.NoError(t, a.peer.Read(t.Context(), region.Key(), 0, buf[:size]))
+				require.NoError(t, a.peer.Write(t.Context(), region.Key(), 0, buf[:size]))
+			}
+			_, err = a.peer.PostWrite(region.Key(), fabric.Segment{Buf: buf[:8]}, fabric.Segment{Offset: 64, Buf: buf[8:16]}).Wait(t.Context())
+			require.NoError(t, err)
+			_, err = a.peer.FetchAdd(t.Context(), region.Key(), 0, 1)
+			require.NoError(t, err)
+
+			want, served := fabric.Accesses{Reads: 3, Writes: 4, Atomics: 1}, b.Stats().Served
+			if provider == "tcp" {
+				assert.Equal(t, want, served)
+			} else { // which has leases
+				assert.Positive(t, min(served.Reads, served.Writes, served.Atomics))
+			}
+			require.NoError(t, a.Close())
+			<-b.peer.Done()
+			assert.Equal(t, [2]fabric.Accesses{want, want}, [2]fabric.Accesses{a.Stats().Started, a.peer.Stats().Started})
+			assert.Equal(t, [2]fabric.Accesses{served, served}, [2]fabric.Accesses{b.Stats().Served, b.peer.Stats().Served})
+			assert.Zero(t, a.Stats().Served)
+			assert.Zero(t, b.Stats().Started)
+		})
+	}
+}
+
+func TestDumpShowsATCPPathsConnection(t *testing.T) {
+	a, _ := openPair(t, fabric.Config{Provider: "tcp"})
+	a.peer.PostRecv(1, nil)
+	assert.Regexp(t, `tcp "lo" to "lo": active; \S+:\d+ to \S+:\d+, round trip \S+s \(least \S+s\), retransmits \d+\n`, a.dump(t))
+}

@@ -35,6 +35,7 @@ func (c *Claim) Recv(ctx context.Context, buf []byte) (Status, error) {
 func (c *Claim) Discard() {
 	c.e.lock()
 	defer c.e.unlock()
+	c.role = Expendable      // so that it does not count as a truncated receive
 	c.start(nil, nil).free() // with nothing to fetch, it has ended
 	c.e.flush()
 }

@@ -44,7 +44,8 @@ type Endpoint struct {
 	unproven    unproven
 	arrivals    arrivals
 	watchers    []*watcher
-	totals      Totals // but for the counts of live peers
+	totals      Totals // but for the counts of live peers, and accesses
+	peersLost   uint64
 	losses      losses
 
 	announcements freelist.List[announcement]

@@ -121,6 +121,9 @@ func (o *op) finish(cause error) {
 		unclaimed := o.receipt.unclaimed
 		o.unusual, o.err, o.receipt = true, opError(opNames[o.kind], p, cause), receiptFor(p, o.role, cause)
 		o.receipt.unclaimed = unclaimed
+		if o.countsAsFailure(cause) {
+			o.e.countFailure(p, cause)
+		}
 	}
 	switch {
 	case o.mode == sendCopy:

@@ -35,6 +35,7 @@ type Peer struct {
 	rma       rma.Session
 	closer    closer
 	loss      loss
+	failures  Failures
 
 	connects opQueue
 	cameToUs bool // it connected to us of its own accord
@@ -166,6 +167,9 @@ func (p *Peer) end(cause error) {
 	}
 	e.dropFreeLists()
 	e.totals.Add(p.paths.Counts())
+	if errors.Is(cause, errs.ErrPeerLost) {
+		e.peersLost++
+	}
 	p.loss.end(unconfirmed)
 
 	level := slog.LevelInfo

@@ -12,7 +12,7 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 	e.lock()
 	defer e.unlock()
 	if err := ctx.Err(); err != nil {
-		return opError("send", p, err)
+		return p.failSend(err)
 	}
 	// On tcp, making an op first would add 4% to the latency.
 	if out.idle() && memory.InHeap(data) && out.sendEager(Foreground, space, tag, data, !e.batching()) {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/rma"
 )
 
 // A Backlog is messages that have arrived and are not yet received.
@@ -17,6 +18,8 @@ type Totals struct {
 	failover.Counts
 	Unmatched    Backlog
 	CreditStalls uint64
+	Accesses     rma.Totals
+	Failures     Failures
 }
 
 // PeerStats describes a peer and its paths.
@@ -29,14 +32,16 @@ type PeerStats struct {
 // Stats describes an endpoint and its live peers.
 type Stats struct {
 	Totals
-	Peers []PeerStats
+	PeersLost uint64
+	Peers     []PeerStats
 }
 
 // Stats takes a snapshot of the endpoint.
 func (e *Endpoint) Stats() Stats {
 	e.lock()
 	defer e.unlock()
-	stats := Stats{e.totals, make([]PeerStats, len(e.peers.list))}
+	stats := Stats{e.totals, e.peersLost, make([]PeerStats, len(e.peers.list))}
+	stats.Accesses = e.domain.Totals
 	for i, p := range e.peers.list {
 		stats.Peers[i] = p.stats()
 		stats.Add(stats.Peers[i].Counts)
@@ -52,5 +57,5 @@ func (p *Peer) Stats() PeerStats {
 }
 
 func (p *Peer) stats() PeerStats {
-	return PeerStats{Totals{p.paths.Counts(), p.in.unmatched, p.out.stalls}, p, p.paths.Describe()}
+	return PeerStats{Totals{p.paths.Counts(), p.in.unmatched, p.out.stalls, p.rma.Totals, p.failures}, p, p.paths.Describe()}
 }

@@ -32,7 +32,7 @@ func (w *StreamWriter) Send(ctx context.Context, tag uint64, data []byte) error 
 	p.e.lock()
 	defer p.e.unlock()
 	if err := ctx.Err(); err != nil {
-		return opError("send", p, err)
+		return p.failSend(err)
 	}
 	w.uncork()
 	prepared := p.prepare(data)
@@ -58,7 +58,7 @@ func (w *StreamWriter) Append(tag uint64, data []byte) (joined bool, err error) 
 	joined = o != nil && w.last.pending() && o.corked && len(o.buf)+len(data) <= MaxAppended && p.out.err == nil
 	if joined {
 		if !o.extend(data) {
-			return false, opError("send", p, errs.ErrLocalFault)
+			return false, p.failSend(errs.ErrLocalFault)
 		}
 		return true, nil
 	}

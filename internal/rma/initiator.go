@@ -81,6 +81,7 @@ func (in *Initiator) NewAtomic(r Request, key Key, atomic Atomic) *Access {
 // Start sends an access on its way, directly if it has a lease.
 func (a *Access) Start() {
 	in := a.initiator
+	in.s.countStarted(a.needs)
 	large := a.needs == RemoteWrite && a.memory.Size > MaxInline
 	if (a.needs == RemoteRead || large) && in.fences == 0 {
 		a.incoming.Keys = in.appendLeases(a.incoming.Keys, a)

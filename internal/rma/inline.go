@@ -20,8 +20,12 @@ type inlineAccess struct {
 // access makes one, now unless its pages are slow to come.
 func (t *Target) access(a *inlineAccess, key Key) error {
 	t.s.paths.SmallAccess()
-	switch region := t.admit(a.id, key, a.needs, a.extent); {
-	case region == nil:
+	region := t.admit(a.id, key, a.needs, a.extent)
+	if region == nil {
+		return nil
+	}
+	t.s.countServed(a.needs)
+	switch {
 	case region.inHeap || t.isResident(region, a.extent):
 		t.apply(a, region)
 	case t.paging == MaxRequests:

@@ -86,6 +86,8 @@ type Domain struct {
 	regions  slots.Table[*Region]
 	accesses freelist.List[Access]
 	served   freelist.List[served]
+
+	Totals Totals // of every session that there has been
 }
 
 // Add opens a region, and completes its key.

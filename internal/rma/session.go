@@ -11,6 +11,7 @@ import (
 type Session struct {
 	Initiator Initiator
 	Target    Target
+	Totals    Totals
 
 	domain    *Domain
 	host      *failover.Host

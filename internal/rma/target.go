@@ -154,6 +154,7 @@ func (t *Target) serve(id uint64, key Key, right Rights) *served {
 	if region == nil {
 		return nil
 	}
+	t.s.countServed(right)
 	v := t.s.domain.served.Get()
 	v.target, v.id, v.region, v.cancelled = t, id, region, false
 	for _, x := range t.extents {
