@@ -8,6 +8,10 @@
 package fabricprom
 
 import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,12 +32,14 @@ type collector struct {
 	endpoint *fabric.Endpoint
 	perPeer  bool
 
-	whole, peer, path    traffic
-	wholeFlow            flow
-	peerFlow             flow
-	peers, paths, sealed *prometheus.Desc
-	rtt, flows           *prometheus.Desc
-	all                  []*prometheus.Desc
+	whole, peer, path                     traffic
+	wholeFlow                             flow
+	peerFlow                              flow
+	peers, paths, sealed                  *prometheus.Desc
+	wholeOps, peerOps                     operations
+	peersLost                             *prometheus.Desc
+	rtt, minRTT, retransmits, flows, info *prometheus.Desc
+	all                                   []*prometheus.Desc
 }
 
 // traffic describes a [fabric.Counts].
@@ -42,30 +48,38 @@ type traffic struct{ bytesSent, bytesReceived, messagesSent, messagesReceived, r
 // flow describes flow control, which paths know nothing of.
 type flow struct{ unmatchedMessages, unmatchedBytes, creditStalls *prometheus.Desc }
 
+// operations describes [fabric.Accesses] and [fabric.Failures], whose fields become values of a label.
+type operations struct{ started, served, failed *prometheus.Desc }
+
 // NewCollector returns a collector for ep. It goes on working after ep is closed.
 func NewCollector(ep *fabric.Endpoint, options Options) prometheus.Collector {
 	c := &collector{endpoint: ep, perPeer: options.PerPeer}
 	family := func(prefix string, labels ...string) describer {
-		return func(name, help string) *prometheus.Desc {
-			desc := prometheus.NewDesc(prefix+name, help, labels, options.Labels)
+		return func(name, help string, more ...string) *prometheus.Desc {
+			desc := prometheus.NewDesc(prefix+name, help, slices.Concat(labels, more), options.Labels)
 			c.all = append(c.all, desc)
 			return desc
 		}
 	}
 	whole := family("weft_")
 	c.whole, c.wholeFlow, c.peers = whole.traffic(), whole.flow(), whole("peers", "Live peers.")
+	c.wholeOps, c.peersLost = whole.operations(), whole("lost_peers_total", "Peers that were lost, or never reached.")
 	c.paths = family("weft_", "provider", "device", "state")("paths", "Paths to live peers, by local device and state.")
 	c.sealed = family("weft_", "provider", "device")("sealed_paths", "Those of the paths that are encrypted and authenticated.")
 	if c.perPeer {
 		peer, path := family("weft_peer_", "peer"), family("weft_path_", "peer", "provider", "device", "remote_device")
-		c.peer, c.peerFlow = peer.traffic(), peer.flow()
-		c.path, c.rtt = path.traffic(), path("rtt_seconds", "The least round-trip time measured lately.")
+		c.peer, c.peerFlow, c.peerOps = peer.traffic(), peer.flow(), peer.operations()
+		c.path = path.traffic()
+		c.rtt = path("rtt_seconds", "The kernel's smoothed round-trip time, or where it has none the least measured lately.")
+		c.minRTT = path("min_rtt_seconds", "The least round-trip time measured lately.")
+		c.retransmits = path("retransmits_total", "Packets that the kernel sent again.")
+		c.info = path("info", "The ends of the path's latest connection. Always 1.", "local_address", "remote_address", "proxied")
 		c.flows = path("flows", "Connections for large transfers, beside the path's own.")
 	}
 	return c
 }
 
-type describer func(name, help string) *prometheus.Desc
+type describer func(name, help string, labels ...string) *prometheus.Desc
 
 func (d describer) traffic() traffic {
 	return traffic{
@@ -87,6 +101,14 @@ func (d describer) flow() flow {
 	}
 }
 
+func (d describer) operations() operations {
+	return operations{
+		started: d("started_accesses_total", "One-sided operations started here.", "operation"),
+		served:  d("served_accesses_total", "One-sided operations served for peers, apart from direct ones.", "operation"),
+		failed:  d("failed_operations_total", "Operations that ended with an error.", "cause"),
+	}
+}
+
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range c.all {
 		out <- desc
@@ -98,6 +120,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	whole := series{out: out}
 	whole.traffic(c.whole, stats.Counts)
 	whole.flow(c.wholeFlow, stats.Unmatched, stats.CreditStalls)
+	whole.operations(c.wholeOps, stats.Started, stats.Served, stats.Failures)
+	whole.counter(c.peersLost, stats.PeersLost)
 	whole.gauge(c.peers, float64(len(stats.Peers)))
 
 	census, sealed := map[[3]string]int{}, map[[2]string]int{}
@@ -138,18 +162,32 @@ func (c *collector) collectPeers(out chan<- prometheus.Metric, peers []fabric.Pe
 		s := series{out, []string{name}}
 		s.traffic(c.peer, peer.Counts)
 		s.flow(c.peerFlow, peer.Unmatched, peer.CreditStalls)
+		s.operations(c.peerOps, peer.Started, peer.Served, peer.Failures)
 		for _, path := range peer.Paths {
 			if labels := [4]string{name, path.Provider, label(path.Device), label(path.RemoteDevice)}; isNew(labels) {
-				s := series{out, labels[:]}
-				s.traffic(c.path, fabric.Counts{
-					BytesSent: path.BytesSent, BytesReceived: path.BytesReceived, MessagesSent: path.MessagesSent,
-					MessagesReceived: path.MessagesReceived, Resends: path.Resends, Altered: path.Altered, Failovers: path.Failovers,
-				})
-				s.gauge(c.rtt, path.RTT.Seconds())
-				s.gauge(c.flows, float64(path.Flows))
+				c.collectPath(series{out, labels[:]}, path)
 			}
 		}
 	}
+}
+
+func (c *collector) collectPath(s series, path fabric.PathInfo) {
+	s.traffic(c.path, fabric.Counts{
+		BytesSent: path.BytesSent, BytesReceived: path.BytesReceived, MessagesSent: path.MessagesSent,
+		MessagesReceived: path.MessagesReceived, Resends: path.Resends, Altered: path.Altered, Failovers: path.Failovers,
+	})
+	s.gauge(c.rtt, cmp.Or(path.SmoothedRTT, path.RTT).Seconds())
+	s.gauge(c.minRTT, path.RTT.Seconds())
+	s.counter(c.retransmits, path.Retransmits)
+	s.gauge(c.flows, float64(path.Flows))
+	s.with(addressLabel(path.LocalAddr), addressLabel(path.RemoteAddr), strconv.FormatBool(path.Proxied)).gauge(c.info, 1)
+}
+
+func addressLabel(addr netip.AddrPort) string {
+	if !addr.IsValid() {
+		return ""
+	}
+	return addr.String()
 }
 
 // label makes a device's name, which may be any bytes, fit to be a label.
@@ -160,6 +198,8 @@ type series struct {
 	out    chan<- prometheus.Metric
 	labels []string
 }
+
+func (s series) with(labels ...string) series { return series{s.out, slices.Concat(s.labels, labels)} }
 
 func (s series) traffic(d traffic, counts fabric.Counts) {
 	s.counter(d.bytesSent, counts.BytesSent)
@@ -175,6 +215,26 @@ func (s series) flow(d flow, unmatched fabric.Backlog, creditStalls uint64) {
 	s.gauge(d.unmatchedMessages, float64(unmatched.Messages))
 	s.gauge(d.unmatchedBytes, float64(unmatched.Bytes))
 	s.counter(d.creditStalls, creditStalls)
+}
+
+// operations emits zeros too, so that a rate sees the first failure.
+func (s series) operations(d operations, started, served fabric.Accesses, failed fabric.Failures) {
+	s.accesses(d.started, started)
+	s.accesses(d.served, served)
+	s.with("peer_lost").counter(d.failed, failed.PeerLost)
+	s.with("peer_closed").counter(d.failed, failed.PeerClosed)
+	s.with("closed").counter(d.failed, failed.Closed)
+	s.with("truncated").counter(d.failed, failed.Truncated)
+	s.with("access_refused").counter(d.failed, failed.AccessRefused)
+	s.with("fault").counter(d.failed, failed.Fault)
+	s.with("cancelled").counter(d.failed, failed.Cancelled)
+	s.with("other").counter(d.failed, failed.Other)
+}
+
+func (s series) accesses(desc *prometheus.Desc, counts fabric.Accesses) {
+	s.with("read").counter(desc, counts.Reads)
+	s.with("write").counter(desc, counts.Writes)
+	s.with("atomic").counter(desc, counts.Atomics)
 }
 
 func (s series) counter(desc *prometheus.Desc, n uint64) {
