@@ -103,18 +103,16 @@ func (c *conn) adopt(fd int) error {
 }
 
 // identify asks the kernel who is at the other end. Abstract names have no
-// permissions, so there only our own user may see the doorbell. Direct copies never
-// cross users, as they would act with the greater one's rights.
+// permissions, so there only our own user may see the doorbell.
 func (c *conn) identify(fd int) error {
 	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	switch {
 	case err != nil:
 		return sock.Explain("getsockopt", err)
-	case int(peer.Uid) == os.Geteuid():
-		c.process.pid = int(peer.Pid) // zero if it is in a namespace that we cannot see
-	case c.port.names.dir == nil:
+	case int(peer.Uid) != os.Geteuid() && c.port.names.dir == nil:
 		return errOtherUser
 	}
+	c.process = processOf(peer)
 	return nil
 }
 

@@ -28,6 +28,7 @@ import (
 type process struct {
 	pid              int
 	cookie, cookieAt uint64
+	unreadable       error // why pid is zero
 }
 
 type remoteIovec struct{ base, len uint64 }
