@@ -12,11 +12,15 @@ import (
 
 // A benchTable prints each size's row as soon as it is known.
 type benchTable struct {
-	out     io.Writer
-	started bool
+	out      io.Writer
+	started  bool
+	showsTCP bool // decided by the first row, so that the columns stay under their headings
 }
 
 func (t *benchTable) add(plan bench.Plan, r bench.Result) error {
+	if !t.started {
+		t.showsTCP = chosenProvider(r.Paths) == "tcp"
+	}
 	var heading, row strings.Builder
 	column := func(title, value string) {
 		width := max(len(title), 8)
@@ -30,6 +34,11 @@ func (t *benchTable) add(plan bench.Plan, r bench.Result) error {
 	if r.Messages > 0 {
 		column("bandwidth (MB/s)", fmt.Sprintf("%.1f", r.Bandwidth))
 		column("rate (msg/s)", fmt.Sprintf("%.0f", r.Rate))
+	}
+	if t.showsTCP {
+		rtt, retransmits := tcpFigures(r.Paths)
+		column("tcp rtt (us)", fmt.Sprintf("%.0f", rtt))
+		column("retransmits", fmt.Sprint(retransmits))
 	}
 	if len(r.Paths) > 1 {
 		heading.WriteString("share of bytes")
@@ -46,6 +55,17 @@ func (t *benchTable) add(plan bench.Plan, r bench.Result) error {
 	return err
 }
 
+// tcpFigures returns the longest smoothed round trip of the active paths, and the retransmits of all.
+func tcpFigures(paths []bench.Path) (rtt float64, retransmits uint64) {
+	for _, p := range paths {
+		if p.State == fabric.PathActive {
+			rtt = max(rtt, p.SmoothedRTT)
+		}
+		retransmits += p.Retransmits
+	}
+	return rtt, retransmits
+}
+
 func preamble(plan bench.Plan, r bench.Result) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "provider: %s\n", chosenProvider(r.Paths))
@@ -54,7 +74,14 @@ func preamble(plan bench.Plan, r bench.Result) string {
 		if p.Sealed {
 			state += ", sealed"
 		}
-		fmt.Fprintf(&text, "path:     %s %s -> %s (%s)\n", p.Provider, p.Device, p.RemoteDevice, state)
+		if p.Proxied {
+			state += ", proxied"
+		}
+		remote := p.RemoteDevice
+		if p.RemoteAddr.IsValid() {
+			remote += " at " + p.RemoteAddr.String()
+		}
+		fmt.Fprintf(&text, "path:     %s %s -> %s (%s)\n", p.Provider, p.Device, remote, state)
 	}
 	if r.Messages > 0 {
 		fmt.Fprintf(&text, "window:   %d\n", plan.Window)

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -37,6 +38,8 @@ func TestBenchVerifiesOnEachProvider(t *testing.T) {
 		assert.Positive(t, large.Latency)
 		assert.InEpsilon(t, large.Rate*(1<<20)/1e6, large.Bandwidth, 1e-9)
 		assert.Equal(t, name, large.Paths[0].Provider)
+		assert.Equal(t, name == "tcp", large.Paths[0].RemoteAddr.Addr().IsLoopback())
+		assert.Equal(t, name == "tcp", large.Paths[0].SmoothedRTT > 0)
 	}
 }
 
@@ -59,14 +62,17 @@ func TestBenchTableShowsEachRailsShare(t *testing.T) {
 	}
 	var out strings.Builder
 	result := bench.Result{Size: 1 << 20, Messages: 64, Bandwidth: 104.8576, Rate: 100, Paths: []bench.Path{rail("eth0", 0.8), rail("eth1", 0.2)}}
+	result.Paths[0].SmoothedRTT, result.Paths[0].Retransmits = 3900, 5
+	result.Paths[1].SmoothedRTT, result.Paths[1].Retransmits = 140, 2
+	result.Paths[1].RemoteAddr, result.Paths[1].Proxied = netip.MustParseAddrPort("198.18.1.2:7000"), true
 	require.NoError(t, (&benchTable{out: &out}).add(bench.Plan{Window: 64}, result))
 	assert.Equal(t, `provider: tcp
 path:     tcp eth0 -> far (active)
-path:     tcp eth1 -> far (active)
+path:     tcp eth1 -> far at 198.18.1.2:7000 (active, proxied)
 window:   64
 
-    size  bandwidth (MB/s)  rate (msg/s)  share of bytes
-   1 MiB             104.9           100  eth0  80%  eth1  20%
+    size  bandwidth (MB/s)  rate (msg/s)  tcp rtt (us)  retransmits  share of bytes
+   1 MiB             104.9           100          3900            7  eth0  80%  eth1  20%
 `, out.String())
 }
 

@@ -117,6 +117,7 @@ func TestSharesCountOnlyTheTestsBytes(t *testing.T) {
 	after := []fabric.PathInfo{{Device: "b", BytesSent: 50, BytesReceived: 20}, {Device: "new", BytesSent: 15}, {Device: "a", BytesSent: 1025}}
 	assert.Equal(t, []Path{{Device: "b", Share: 0.6}, {Device: "new", Share: 0.15}, {Device: "a", Share: 0.25}}, shares(before, after))
 	assert.Equal(t, []Path{{Device: "a"}, {Device: "b"}}, shares(before, before))
+	assert.Equal(t, []Path{{Retransmits: 3}}, shares([]fabric.PathInfo{{Retransmits: 4}}, []fabric.PathInfo{{Retransmits: 7}}))
 }
 
 func TestPlansThatDisagree(t *testing.T) {
