@@ -26,7 +26,8 @@ func newDoctorCommand() *cobra.Command {
 			"for each problem. Run it where and as your jobs run. It changes nothing, and\n" +
 			"sends nothing to the network.\n\n" +
 			"With --listen on one host and --connect on another, it also tries every pair\n" +
-			"of their rails from both ends, with packets of every size.\n\n" +
+			"of their rails from both ends, with packets of every size, and gives each\n" +
+			"pair's round trip, largest packet and rate.\n\n" +
 			"The exit status is 0 if all is well, 1 if a job would fail, and 3 if there\n" +
 			"are only warnings.",
 		Example: "  weft doctor\n" +

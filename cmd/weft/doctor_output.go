@@ -81,10 +81,11 @@ func (s style) wrap(text string, indent int) string {
 func pairTable(pairs []doctor.Pair) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\there\tthere\tMTU\tout\tin")
+	fmt.Fprintln(table, "\there\tthere\tMTU\tout\tin\tround trip\tlargest packet\tMbit/s out/in")
 	for _, p := range pairs {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d/%d\t%s\t%s", printable(p.Local.Provider), p.Local, printable(p.Remote.String()),
-			p.Local.MTU, p.Remote.MTU, outcomeOf(p.Outbound), outcomeOf(p.Inbound))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d/%d\t%s\t%s\t%s\t%s\t%s/%s", printable(p.Local.Provider), p.Local, printable(p.Remote.String()),
+			p.Local.MTU, p.Remote.MTU, outcomeOf(p.Outbound), outcomeOf(p.Inbound),
+			measured("%.3f ms", p.RoundTrip().Seconds()*1000), measured("%d B", p.LargestPacket()), rateOf(p.Outbound), rateOf(p.Inbound))
 		if !p.Matters(pairs) {
 			fmt.Fprint(table, " (not needed)")
 		}
@@ -92,6 +93,21 @@ func pairTable(pairs []doctor.Pair) string {
 	}
 	_ = table.Flush() // a Builder takes every write
 	return text.String()
+}
+
+// measured shows a dash for a figure that was not measured.
+func measured[T int | float64](format string, figure T) string {
+	if figure == 0 {
+		return "-"
+	}
+	return fmt.Sprintf(format, figure)
+}
+
+func rateOf(t doctor.EchoResult) string {
+	if t.Rate < 10 {
+		return measured("%.2f", t.Rate)
+	}
+	return measured("%.0f", t.Rate)
 }
 
 func outcomeOf(t doctor.EchoResult) string {

@@ -140,3 +140,17 @@ func TestDoctorWrapsAndColoursOnlyForATerminal(t *testing.T) {
 	assert.Equal(t, "warning  mtu          one two three\n                mend: four\n\n0 errors, 1 warning\n", report.text(style{}))
 	assert.Contains(t, report.text(style{width: 32, colour: true}), "\x1b[33mwarning\x1b[0m  mtu          one two\n                      three\n")
 }
+
+func TestDoctorsTableShowsWhatWasMeasured(t *testing.T) {
+	rail := func(device string) doctor.Rail { return doctor.Rail{Provider: "tcp", Device: device, MTU: 9000} }
+	works := func(packet int, rate float64) doctor.EchoResult {
+		return doctor.EchoResult{Connected: true, RoundTrip: 140, LargestPacket: packet, Rate: rate}
+	}
+	assert.Equal(t, `     here  there  MTU        out  in  round trip  largest packet  Mbit/s out/in
+tcp  eth0  eth0   9000/9000  ok   ok  0.140 ms    1400 B          941/2.50
+tcp  eth1  eth1   9000/9000  no   no  -           -               -/-
+`, pairTable([]doctor.Pair{
+		{Local: rail("eth0"), Remote: rail("eth0"), Outbound: works(9000, 941.2), Inbound: works(1400, 2.5)},
+		{Local: rail("eth1"), Remote: rail("eth1")},
+	}))
+}

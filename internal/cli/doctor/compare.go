@@ -77,16 +77,43 @@ func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) 
 		return nil, []Finding{checkPairs.found(Note, "both sides are on one node, so no rail was tried").mend("run the other side on another host")}, nil
 	}
 
-	outbound := set.tryAll(ctx, ours.Listeners, theirs.Listeners)
-	inbound, err := swap(ctx, peer, outbound)
+	outbound, dialled := set.tryAll(ctx, ours.Listeners, theirs.Listeners)
+	inbound, err := swapResults(ctx, peer, outbound)
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(inbound) != len(outbound) {
-		return nil, nil, errOtherVersion
+	// The sides take turns, so that only one stream is on the network at a time.
+	for _, ourTurn := range []bool{ours.Node < theirs.Node, ours.Node > theirs.Node} {
+		if ourTurn {
+			measureRates(ctx, ratesToMeasure(dialled, outbound, inbound, len(ours.Listeners)))
+		}
+		inbound, err = swapResults(ctx, peer, outbound)
+		if err != nil {
+			return nil, nil, err
+		}
 	}
 	pairs := pairUp(ours.Listeners, theirs.Listeners, outbound, inbound)
 	return pairs, pairFindings(pairs), nil
+}
+
+func swapResults(ctx context.Context, peer *fabric.Peer, outbound []EchoResult) ([]EchoResult, error) {
+	inbound, err := swap(ctx, peer, outbound)
+	if err == nil && len(inbound) != len(outbound) {
+		err = errOtherVersion
+	}
+	return inbound, err
+}
+
+// ratesToMeasure picks the pairs that we could dial and that lost no size, whichever end dialled.
+func ratesToMeasure(dialled []*fabric.Peer, outbound, inbound []EchoResult, ourRails int) (tests []rateTest) {
+	for n, peer := range dialled {
+		theirRails := len(outbound) / ourRails
+		i, j := n/theirRails, n%theirRails
+		if outbound[n].Works() && inbound[j*ourRails+i].Lost == 0 {
+			tests = append(tests, rateTest{peer, &outbound[n]})
+		}
+	}
+	return tests
 }
 
 // pairUp joins the results of the two sides. Each has a row for each of its own rails.
@@ -101,25 +128,26 @@ func pairUp(ours, theirs []listener, outbound, inbound []EchoResult) (pairs []Pa
 	return pairs
 }
 
-// tryAll returns a result for each of our rails with each of theirs, row by row.
-func (b *endpointSet) tryAll(ctx context.Context, ours, theirs []listener) []EchoResult {
+// tryAll returns a result and a peer for each of our rails with each of theirs, row by row.
+func (b *endpointSet) tryAll(ctx context.Context, ours, theirs []listener) ([]EchoResult, []*fabric.Peer) {
 	results := make([]EchoResult, len(ours)*len(theirs))
+	peers := make([]*fabric.Peer, len(results))
 	var all sync.WaitGroup
 	for i, local := range ours {
 		endpoint, openErr := b.open(local.Rail, anyPort)
 		for j, remote := range theirs {
-			result := &results[i*len(theirs)+j]
+			result, peer := &results[i*len(theirs)+j], &peers[i*len(theirs)+j]
 			switch {
 			case !mayPair(local.Rail, remote.Rail, ours, theirs):
 			case openErr != nil:
 				result.Problem = openErr.Error()
 			default:
-				all.Go(func() { *result = tryPair(ctx, endpoint, remote.Token) })
+				all.Go(func() { *result, *peer = tryPair(ctx, endpoint, local.Rail, remote) })
 			}
 		}
 	}
 	all.Wait()
-	return results
+	return results, peers
 }
 
 // mayPair follows package multirail, which never dials an address that both hosts have.

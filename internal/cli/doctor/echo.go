@@ -28,10 +28,16 @@ type EchoResult struct {
 	Carried   int     `json:"carried,omitempty"`       // the largest message that came back
 	Lost      int     `json:"lost,omitempty"`          // the size of the one that did not
 	RoundTrip float64 `json:"round_trip_us,omitempty"` // the least
+
+	// These are from the end that dialled to the other. Zero means not measured.
+	LargestPacket int     `json:"largest_packet,omitempty"` // in IP bytes
+	Rate          float64 `json:"mbit_per_s,omitempty"`
 }
 
 // Works reports whether messages of every size came back.
 func (t EchoResult) Works() bool { return t.Connected && t.Lost == 0 }
+
+func (t EchoResult) roundTrip() time.Duration { return time.Duration(t.RoundTrip) * time.Microsecond }
 
 // An endpointSet holds endpoints that have one rail each, so that a connection
 // between two of them can take only one path.
@@ -70,6 +76,7 @@ func (b *endpointSet) serve(rail Rail) (token string, err error) {
 				return
 			}
 			b.echoes.Go(func() { echo(peer) })
+			b.echoes.Go(func() { discardBursts(peer) })
 		}
 	})
 	return endpoint.Addr().Token(), nil
@@ -91,13 +98,24 @@ func (b *endpointSet) close() {
 	b.echoes.Wait()
 }
 
-func tryPair(ctx context.Context, endpoint *fabric.Endpoint, token string) EchoResult {
-	peer, err := dial(ctx, endpoint, token)
+// tryPair also returns the peer, which is nil unless it connected.
+func tryPair(ctx context.Context, endpoint *fabric.Endpoint, local Rail, remote listener) (EchoResult, *fabric.Peer) {
+	peer, err := dial(ctx, endpoint, remote.Token)
 	if err != nil {
 		// With one path, the error ends with its name in brackets and then what happened on it.
 		reasons := strings.Split(withoutOp(err).Error(), "): ")
-		return EchoResult{Problem: reasons[len(reasons)-1]}
+		return EchoResult{Problem: reasons[len(reasons)-1]}, nil
 	}
+	paths := peer.Paths() // now, as the echoes may break the connection
+	result := echoEverySize(ctx, peer)
+	if len(paths) > 0 && paths[0].RemoteAddr.IsValid() {
+		prober := packetProber{local.Device, paths[0].LocalAddr.Addr(), paths[0].RemoteAddr, result.roundTrip()}
+		result.LargestPacket = prober.largest(ctx, result.Works(), remote.Rail.MTU)
+	}
+	return result, peer
+}
+
+func echoEverySize(ctx context.Context, peer *fabric.Peer) EchoResult {
 	result := EchoResult{Connected: true}
 	least := echoTimeout
 	out, back := make([]byte, largestMessage), make([]byte, largestMessage)

@@ -11,7 +11,7 @@ import (
 
 const (
 	// protocolVersion changes with the meaning of anything that two doctors exchange.
-	protocolVersion = 1
+	protocolVersion = 2
 
 	// Values go in pieces, one at a time, to cross a path that drops large packets.
 	pieceSize    = 512

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -68,7 +69,7 @@ func pairFindings(all []Pair) []Finding {
 		if p.connected() {
 			mtu = append(mtu, packetSizes(p)...)
 		}
-		if buffer := bufferFor(min(p.Local.Speed, p.Remote.Speed), p.roundTrip()); buffer > need {
+		if buffer := bufferFor(min(p.Local.Speed, p.Remote.Speed), p.RoundTrip()); buffer > need {
 			need, farthest = buffer, p
 		}
 	}
@@ -77,14 +78,22 @@ func pairFindings(all []Pair) []Finding {
 		findings = append(findings, checkMTU.orOK(mtu, "the two ends of each pair agree, and large packets get through")...)
 	}
 	if need > bufferFor(farthest.Local.Speed, typicalRoundTrip) {
-		findings = append(findings, smallBuffers(need, fmt.Sprintf("to keep %s busy over a round trip of %v", farthest.Local.Device, farthest.roundTrip()))...)
+		findings = append(findings, smallBuffers(need, fmt.Sprintf("to keep %s busy over a round trip of %v", farthest.Local.Device, farthest.RoundTrip()))...)
 	}
 	return findings
 }
 
-func (p Pair) roundTrip() time.Duration {
-	return time.Duration(min(p.Outbound.RoundTrip, p.Inbound.RoundTrip)) * time.Microsecond
+// RoundTrip is the least that either end measured, or zero.
+func (p Pair) RoundTrip() time.Duration {
+	return leastKnown(p.Outbound.roundTrip(), p.Inbound.roundTrip())
 }
+
+// LargestPacket is the largest IP packet that passed each way that was measured, or zero.
+func (p Pair) LargestPacket() int {
+	return leastKnown(p.Outbound.LargestPacket, p.Inbound.LargestPacket)
+}
+
+func leastKnown[T int | time.Duration](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
 func unreachable(p Pair, severity Severity) Finding {
 	const ports = "FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE choose the ports"
@@ -105,7 +114,7 @@ func packetSizes(p Pair) (findings []Finding) {
 	}
 	if t.Lost > 0 {
 		findings = append(findings, checkMTU.found(Error, "%v drops large packets: a message of %d bytes arrives, and one of %d does not", p, t.Carried, t.Lost).
-			mend("raise the MTU of each switch and router between to %d, or lower that of both interfaces to %d", min(p.Local.MTU, p.Remote.MTU), safeMTU(t)))
+			mend("raise the MTU of each switch and router between to %d, or lower that of both interfaces to %d", min(p.Local.MTU, p.Remote.MTU), safeMTU(t, p.LargestPacket())))
 	}
 	if p.Local.MTU != p.Remote.MTU {
 		findings = append(findings, checkMTU.found(Warning, "%v has MTU %d here and %d there, so the lower one counts", p, p.Local.MTU, p.Remote.MTU).
@@ -115,9 +124,15 @@ func packetSizes(p Pair) (findings []Finding) {
 }
 
 // safeMTU is Ethernet's own if the result fits that, and otherwise one that surely passed.
-func safeMTU(t EchoResult) int {
+func safeMTU(t EchoResult, largestPacket int) int {
 	const ethernet, leastHeaders, mostHeaders = 1500, 40, 160
-	if t.Carried+leastHeaders <= ethernet && ethernet < t.Lost+mostHeaders {
+	const vlanTags = 8 // a switch may leave room for two, and let any frame use it
+	switch {
+	case ethernet <= largestPacket && largestPacket <= ethernet+vlanTags:
+		return ethernet
+	case largestPacket > 0 && largestPacket < t.Lost+mostHeaders:
+		return largestPacket
+	case t.Carried+leastHeaders <= ethernet && ethernet < t.Lost+mostHeaders:
 		return ethernet
 	}
 	return t.Carried + leastHeaders
