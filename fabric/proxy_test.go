@@ -90,5 +90,5 @@ func TestBytesCutFromTheLastRecordAreSentAgain(t *testing.T) {
 	_, err = receive.Wait(ctx)
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(data, got))
-	require.Positive(t, b.Stats().Altered, "the fault did not fire")
+	require.Greater(t, passed.Load(), int64(size+cutTo-cutFrom), "nothing was sent again")
 }

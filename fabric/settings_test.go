@@ -44,7 +44,7 @@ func TestDefaults(t *testing.T) {
 func TestEveryVariableReachesItsFieldHoweverItIsTyped(t *testing.T) {
 	env := environment{
 		"FI_PROVIDER": "tcp", "WEFT_LISTEN": ":7000", "WEFT_KEY": "Open Sesame", "WEFT_PEER_TIMEOUT": "2M",
-		"WEFT_OLD_KEY": "Shut", "WEFT_ENCRYPT": "Require",
+		"WEFT_ADVERTISE": "gateway, [fd00::1]:7", "WEFT_OLD_KEY": "Shut", "WEFT_ENCRYPT": "Require",
 		"WEFT_LINGER": "500 ms", "WEFT_UNMATCHED_BUDGET": "64k", "WEFT_RAILS": "eth0, 10.0.0.1,", "WEFT_MAX_RAILS": "2",
 		"FI_TCP_IFACE": "Eth0", "FI_TCP_PORT_LOW_RANGE": "0x1000", "FI_TCP_PORT_HIGH_RANGE": "5000",
 		"WEFT_SHM_DIR": "/run/my job", "FI_SHM_DISABLE_CMA": "Yes", "WEFT_NODE_ID": "rack 1",
@@ -56,7 +56,7 @@ func TestEveryVariableReachesItsFieldHoweverItIsTyped(t *testing.T) {
 	}
 	want := Config{
 		Provider: "tcp", Listen: ":7000", Key: "Open Sesame", PeerTimeout: 2 * time.Minute,
-		OldKey: "Shut", Encrypt: "Require",
+		Advertise: []string{"gateway", "[fd00::1]:7"}, OldKey: "Shut", Encrypt: "Require",
 		Linger: 500 * time.Millisecond, UnmatchedBudget: 64 << 10, Rails: []string{"eth0", "10.0.0.1"}, MaxRails: 2,
 		TCPInterface: "Eth0", TCPPortLow: 4096, TCPPortHigh: 5000,
 		ShmDir: "/run/my job", ShmDisableCMA: true, NodeID: "rack 1",

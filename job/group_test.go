@@ -198,7 +198,7 @@ func TestGroupsComeAndGoWithoutPilingUp(t *testing.T) {
 	for _, g := range worlds {
 		eventually(t, "nothing is unmatched", func() bool { return g.Endpoint().Stats().Unmatched.Messages == 0 })
 		g.process.notices.mu.Lock()
-		assert.Len(t, g.process.notices.handlers, 1)
+		assert.Len(t, g.process.notices.handlers, 2, "the world's, and that of calls back")
 		g.process.notices.mu.Unlock()
 	}
 }

@@ -15,7 +15,10 @@ import (
 )
 
 // holdings are the things that a process could leak.
-type holdings struct{ Descriptors, Segments, Goroutines int }
+type holdings struct {
+	Descriptors, Segments, Goroutines int
+	Files string // what the descriptors are, to explain a failure
+}
 
 var countHoldings = lab.NewRole("count holdings", func(context.Context, *lab.Rank, lab.None) (holdings, error) {
 	time.Sleep(time.Nanosecond) // the runtime opens its poller for the first timer, and keeps it
@@ -23,8 +26,13 @@ var countHoldings = lab.NewRole("count holdings", func(context.Context, *lab.Ran
 	if err != nil {
 		return holdings{}, err
 	}
+	var files []string
+	for _, descriptor := range descriptors {
+		file, _ := os.Readlink("/proc/self/fd/" + descriptor.Name()) // the directory's own has closed
+		files = append(files, file)
+	}
 	segments, err := mappedSegments()
-	return holdings{len(descriptors), len(segments), runtime.NumGoroutine()}, err
+	return holdings{len(descriptors), len(segments), runtime.NumGoroutine(), strings.Join(files, " ")}, err
 })
 
 // mappedSegments returns the lines of /proc/self/maps that are Weft's memory.

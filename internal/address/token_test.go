@@ -105,7 +105,7 @@ func TestTheLimitsOnLength(t *testing.T) {
 	// These fill an address to the byte.
 	rails := slices.Repeat([]Rail{{"tcp", provider.Rail{Device: strings.Repeat("d", 28), Addr: strings.Repeat("a", 63)}}}, 30)
 	require.Len(t, AppendRails(nil, rails), 1+maxRailBytes)
-	kept, left := Fit(append(rails, Rail{}))
+	kept, left := Fit(append(rails, Rail{Provider: "tcp"}))
 	require.Len(t, kept, 30)
 	require.Len(t, left, 1)
 	longest := Address{Rails: kept}.Token()

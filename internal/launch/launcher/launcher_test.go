@@ -42,7 +42,7 @@ func TestOpenFindsItsPlace(t *testing.T) {
 		c.options.Getenv, c.options.Fabric = getenvOf(c.env), fabric.Config{Key: "k"}
 		l, err := Open(t.Context(), c.options)
 		require.NoError(t, err, c.env)
-		assert.Equal(t, Launcher{Name: c.name, Rank: c.rank, Size: c.size, Bootstrap: l.Bootstrap}, *l, c.env)
+		assert.Equal(t, Launcher{Name: c.name, Rank: c.rank, Size: c.size, Port: l.Port, Bootstrap: l.Bootstrap}, *l, c.env)
 	}
 }
 
