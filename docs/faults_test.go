@@ -16,7 +16,7 @@ func TestTheTableOfFaultsNamesTestsThatExist(t *testing.T) {
 	require.NoError(t, err)
 
 	markOf, code := map[string]string{}, ""
-	for _, dir := range []string{"../test", "../test/jobs", "../test/launchers"} {
+	for _, dir := range []string{"../test", "../test/jobs", "../test/launchers", "../test/networks"} {
 		files, err := filepath.Glob(dir + "/*_test.go")
 		require.NoError(t, err)
 		for _, file := range files {

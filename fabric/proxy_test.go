@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"net/netip"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -91,4 +93,70 @@ func TestBytesCutFromTheLastRecordAreSentAgain(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(data, got))
 	require.Greater(t, passed.Load(), int64(size+cutTo-cutFrom), "nothing was sent again")
+}
+
+// forwarder passes every connection on to an address, and returns its own.
+func forwarder(t *testing.T, to string) fabric.Addr {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for caller, err := listener.Accept(); err == nil; caller, err = listener.Accept() {
+			go relay(caller, to, func(b []byte) []byte { return b })
+		}
+	}()
+	addr, err := fabric.ParseAddr(listener.Addr().String())
+	require.NoError(t, err)
+	return addr
+}
+
+func TestACallCannotBeSentBackOrToAnotherClient(t *testing.T) {
+	at, addr := freeHostPort(t)
+	server := openOnLoopback(t, fabric.Config{Provider: "tcp", Listen: at, Key: "k"})
+	_, err := server.Connect(t.Context(), forwarder(t, at))
+	require.ErrorIs(t, err, fabric.ErrAuth)
+	self, err := server.Connect(t.Context(), addr)
+	require.NoError(t, err)
+	require.Equal(t, server.Addr(), self.Addr())
+
+	client := openOnLoopback(t, fabric.Config{Provider: "tcp", Key: "k"})
+	target, err := address.Parse(client.Addr().Token())
+	require.NoError(t, err)
+	clientAt, _ := address.DecodeSocket(target.Address.Rails[0].Addr)
+	_, err = server.Connect(t.Context(), forwarder(t, clientAt.String()))
+	require.ErrorIs(t, err, fabric.ErrPeerLost)
+}
+
+func TestOneMorePortTakesOnlyThoseWhoHaveTheAddress(t *testing.T) {
+	own, _ := freeHostPort(t)
+	server := openOnLoopback(t, fabric.Config{Provider: "tcp", Listen: own, Key: "k", NodeID: "b"})
+	at, addr := freeHostPort(t)
+	port := netip.MustParseAddrPort(at).Port()
+	stop, err := server.ListenAlso(port)
+	require.NoError(t, err)
+	_, err = server.ListenAlso(port)
+	require.ErrorIs(t, err, syscall.EADDRINUSE)
+
+	client := openOnLoopback(t, fabric.Config{Provider: "tcp", Key: "k", NodeID: "a"})
+	_, err = client.Connect(t.Context(), addr)
+	require.ErrorContains(t, err, "another endpoint has its address")
+
+	// Its own port is out of reach.
+	target, err := address.Parse(server.Addr().Token())
+	require.NoError(t, err)
+	target.Address.Rails[0].Addr = address.EncodeSocket(netip.MustParseAddrPort("127.0.0.1:1"))
+	addr, err = fabric.ParseAddr(target.Token())
+	require.NoError(t, err)
+	addr, err = addr.Via(at)
+	require.NoError(t, err)
+	peer, err := client.Connect(t.Context(), addr)
+	require.NoError(t, err)
+
+	stop()
+	stop()
+	require.NoError(t, peer.Send(t.Context(), 0, nil))
+	require.NoError(t, peer.Flush(t.Context()))
+	listener, err := net.Listen("tcp", at)
+	require.NoError(t, err)
+	require.NoError(t, listener.Close())
 }

@@ -2,6 +2,7 @@ package multirail
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -128,4 +129,41 @@ func TestNearRailsComeFirstAtBothEnds(t *testing.T) {
 	near := &Route{Local: provider.Rail{Device: "b"}, Remote: provider.Rail{Device: "y"}}
 	assert.Negative(t, Compare(near, far, false))
 	assert.Negative(t, Compare(&Route{Local: near.Remote, Remote: near.Local}, &Route{Local: far.Remote, Remote: far.Local}, true))
+}
+
+func TestWhatRidesOnANICIsUsedOnlyWithoutOne(t *testing.T) {
+	side := func(n string) []provider.Rail {
+		all := rails("tun=10.9.0." + n + "/24 br=10." + n + ".0.1/24 eth=10.10" + n + ".0.1/24")
+		all[0].Kind, all[1].Kind = provider.Tunnel, provider.Bridge
+		return all
+	}
+	nat := provider.Rail{Device: "nat", Addr: "nat", Kind: provider.Forwarded}
+	order := []string{"eth>eth", "eth>br", ">nat", "tun>tun", "tun>eth", ">eth"}
+	for i, want := range order {
+		p := new(Plan)
+		p.Update([]Medium{{Provider: "tcp", Traits: provider.Traits{AnyRoute: true}, Local: side("1"), Remote: append(side("2"), nat)}}, false)
+		working, _, _ := settle(p, strings.Join(order[i:], " "))
+		assert.Equal(t, []string{want}, working)
+	}
+}
+
+func TestEveryRouteGetsATurnWhileOthersKeepFailing(t *testing.T) {
+	var remote []provider.Rail
+	for i := range 120 {
+		remote = append(remote, rails(fmt.Sprintf("x=10.1.%d.1/24", i))...)
+	}
+	p, dialled := new(Plan), map[*Route]bool{}
+	p.Update([]Medium{{Provider: "tcp", Traits: provider.Traits{AnyRoute: true}, Local: rails("a=10.0.0.1/24"), Remote: remote}}, false)
+	var pending []*Route
+	for now := time.Duration(0); now < 4*time.Second; now += stagger {
+		due, _ := p.Due(now, nil)
+		for _, r := range pending {
+			r.Fail(now, errors.New("no answer"))
+		}
+		pending = due
+		for _, r := range due {
+			dialled[r] = true
+		}
+	}
+	assert.Len(t, dialled, len(p.Routes()))
 }

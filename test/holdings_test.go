@@ -17,7 +17,7 @@ import (
 // holdings are the things that a process could leak.
 type holdings struct {
 	Descriptors, Segments, Goroutines int
-	Files string // what the descriptors are, to explain a failure
+	Files                             string // what the descriptors are, to explain a failure
 }
 
 var countHoldings = lab.NewRole("count holdings", func(context.Context, *lab.Rank, lab.None) (holdings, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -95,9 +96,9 @@ func (c *doctorCommand) compare(ctx context.Context) ([]doctor.Pair, []doctor.Fi
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := os.Unsetenv(listenVariable); err != nil {
+	if err := errors.Join(os.Unsetenv(listenVariable), os.Unsetenv("WEFT_ADVERTISE")); err != nil {
 		return nil, nil, err
 	}
 	defer showStatus("trying every pair of rails")()
-	return doctor.Compare(ctx, peer)
+	return doctor.Compare(ctx, endpoint, peer)
 }

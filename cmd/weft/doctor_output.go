@@ -86,6 +86,9 @@ func pairTable(pairs []doctor.Pair) string {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d/%d\t%s\t%s\t%s\t%s\t%s/%s", printable(p.Local.Provider), p.Local, printable(p.Remote.String()),
 			p.Local.MTU, p.Remote.MTU, outcomeOf(p.Outbound), outcomeOf(p.Inbound),
 			measured("%.3f ms", p.RoundTrip().Seconds()*1000), measured("%d B", p.LargestPacket()), rateOf(p.Outbound), rateOf(p.Inbound))
+		if p.Through != "" {
+			fmt.Fprintf(table, " (through %s)", p.Through)
+		}
 		if !p.Matters(pairs) {
 			fmt.Fprint(table, " (not needed)")
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/cli/doctor"
 	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/tcp"
 	"github.com/weft-fabric/weft/providers/verbs"
@@ -33,6 +34,7 @@ type railReport struct {
 	Device string       `json:"device"`
 	Subnet netip.Prefix `json:"subnet,omitzero"`
 	Scope  string       `json:"scope"`
+	Kind   string       `json:"kind,omitempty"`
 	Far    bool         `json:"far,omitempty"`
 	Sealed bool         `json:"sealed"` // with a peer that has the same settings
 }
@@ -49,7 +51,7 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 		if withRails {
 			for _, rail := range p.Rails {
 				sealed := p.Name == (tcp.Provider{}).Name() && rail.Scope == provider.Network && info.Encrypt != "off"
-				entry.Rails = append(entry.Rails, railReport{rail.Device, rail.Subnet, scopeNames[rail.Scope], rail.Far, sealed})
+				entry.Rails = append(entry.Rails, railReport{rail.Device, rail.Subnet, scopeNames[rail.Scope], doctor.KindName(rail.Kind), rail.Far, sealed})
 			}
 		}
 		if withRails && p.Selected && p.Name == (verbs.Provider{}).Name() {
@@ -82,6 +84,9 @@ func (r hostReport) String() string {
 			subnet, reach := "-", rail.Scope
 			if rail.Subnet.IsValid() {
 				subnet = rail.Subnet.String()
+			}
+			if rail.Kind != "" {
+				reach += ", " + rail.Kind
 			}
 			if rail.Sealed {
 				reach += ", sealed"

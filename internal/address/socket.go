@@ -60,7 +60,8 @@ func Via(rails []Rail, more []netip.AddrPort) []Rail {
 			continue
 		}
 		if i := slices.IndexFunc(all, rail.sameAddr); i >= 0 {
-			rail, all = all[i], slices.Delete(all, i, i+1)
+			rail = all[i]
+			all = slices.Delete(all, i, i+1)
 		} else if i := slices.IndexFunc(all, func(r Rail) bool {
 			return r.Provider == TCP && r.Scope == provider.Network && r.Subnet.Addr() == at.Addr()
 		}); i >= 0 {

@@ -66,14 +66,21 @@ func Open(config Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, &OpError{Op: "open", Err: err}
 	}
+	callersWaiter, err := sock.NewWaiter()
+	if err != nil {
+		waiter.Close()
+		return nil, &OpError{Op: "open", Err: err}
+	}
 	var secret address.Secret
 	rand.Read(secret[:])
 	start := time.Now()
 	e, err := open(config, secret, waiter, func() time.Duration { return time.Since(start) })
 	if err != nil {
 		waiter.Close()
+		callersWaiter.Close()
 		return nil, &OpError{Op: "open", Err: err}
 	}
+	e.sparse.waiter = callersWaiter
 	go e.runBackground()
 	return e, nil
 }

@@ -14,7 +14,7 @@ import (
 
 // sparseSleep is the state for that.
 type sparseSleep struct {
-	waiter  *sock.Waiter // made when first needed
+	waiter  *sock.Waiter // nil in a simulation
 	sleeper *op          // whose caller waits in it, or nil
 	wokeAt  time.Duration
 
@@ -29,15 +29,8 @@ type sparseSleep struct {
 // canSleepOnProviders reports whether a caller should, and prepares for it.
 func (e *Endpoint) canSleepOnProviders(ctx context.Context) bool {
 	s := &e.sparse
-	if !e.spin.sparse() && !e.streaming() || s.sleeper != nil || e.spinning || e.waking > 0 || e.loop.Unfinished > 0 || e.loop.Now-s.wokeAt > checkEvery {
+	if s.waiter == nil || !e.spin.sparse() && !e.streaming() || s.sleeper != nil || e.spinning || e.waking > 0 || e.loop.Unfinished > 0 || e.loop.Now-s.wokeAt > checkEvery {
 		return false
-	}
-	if s.waiter == nil {
-		waiter, err := sock.NewWaiter()
-		if err != nil {
-			return false // the background goroutine will do
-		}
-		s.waiter = waiter
 	}
 	if done := ctx.Done(); done != s.done && done != nil {
 		s.forgetContext()

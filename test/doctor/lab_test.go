@@ -156,8 +156,8 @@ func TestAFirewallOnOneSide(t *testing.T) {
 		add chain inet wall in { type filter hook input priority 0; }
 		add rule inet wall in tcp flags syn / syn,ack tcp dport != 7000-7001 drop"`)
 	a, b := h.compare()
-	assert.Regexp(t, "^error: .* only when this host dials.* => open this host's firewall", a.of("pairs"))
-	assert.Regexp(t, "^error: .* only when the other host dials", b.of("pairs"))
+	assert.Regexp(t, "^warning: .* only when this host dials.* => open this host's firewall", a.of("pairs"))
+	assert.Regexp(t, "^warning: .* only when the other host dials", b.of("pairs"))
 	a, _ = h.compare("FI_TCP_PORT_LOW_RANGE=7000", "FI_TCP_PORT_HIGH_RANGE=7001")
 	assert.Regexp(t, onlyOK, a.of("pairs"))
 }

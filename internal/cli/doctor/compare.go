@@ -26,6 +26,9 @@ type Pair struct {
 	Remote   Rail       `json:"remote"`
 	Outbound EchoResult `json:"outbound"` // this host dialled
 	Inbound  EchoResult `json:"inbound"`
+
+	// Through is set for the one way that is tried when no pair of devices connects.
+	Through string `json:"through,omitempty"`
 }
 
 // A listener is a rail, and the address of an endpoint that has only that rail.
@@ -36,7 +39,7 @@ type listener struct {
 
 type hostInfo struct {
 	Node      string
-	Listeners []listener `json:"Offers"` // its name in version 1
+	Listeners []listener `json:"Offers"`
 }
 
 func (g hostInfo) check(host string) error {
@@ -48,8 +51,8 @@ func (g hostInfo) check(host string) error {
 
 // Compare tries every pair of rails between this host and the peer's, which
 // must call Compare too. Each side gets the findings from its own point of view.
-// The environment must not have WEFT_LISTEN, since it opens several endpoints.
-func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) {
+// The environment must not have WEFT_LISTEN or WEFT_ADVERTISE, since it opens several endpoints.
+func Compare(ctx context.Context, self *fabric.Endpoint, peer *fabric.Peer) ([]Pair, []Finding, error) {
 	ctx, cancel := context.WithTimeout(ctx, compareTimeout)
 	defer cancel()
 	info, err := fabric.Inspect(fabric.Config{})
@@ -58,9 +61,13 @@ func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) 
 	}
 	var set endpointSet
 	defer set.close()
+	defer cancel() // first, to end the echoes
 	ours := hostInfo{Node: info.Node.String()}
 	for _, rail := range railsOf(info) {
-		token, err := set.serve(rail)
+		if rail.Kind == KindName(provider.Unbound) {
+			continue
+		}
+		token, err := set.serve(ctx, rail)
 		if err != nil {
 			return nil, nil, fmt.Errorf("listen on %v: %w", rail, err)
 		}
@@ -93,6 +100,15 @@ func Compare(ctx context.Context, peer *fabric.Peer) ([]Pair, []Finding, error) 
 		}
 	}
 	pairs := pairUp(ours.Listeners, theirs.Listeners, outbound, inbound)
+	if !slices.ContainsFunc(pairs, Pair.connected) {
+		indirect, err := set.tryIndirect(ctx, self, peer, ours.Node < theirs.Node, ours.Listeners, theirs.Listeners)
+		if err != nil {
+			return nil, nil, err
+		}
+		if indirect.Through != "" {
+			pairs = append(pairs, indirect)
+		}
+	}
 	return pairs, pairFindings(pairs), nil
 }
 
@@ -121,7 +137,7 @@ func pairUp(ours, theirs []listener, outbound, inbound []EchoResult) (pairs []Pa
 	for i, local := range ours {
 		for j, remote := range theirs {
 			if mayPair(local.Rail, remote.Rail, ours, theirs) {
-				pairs = append(pairs, Pair{local.Rail, remote.Rail, outbound[i*len(theirs)+j], inbound[j*len(ours)+i]})
+				pairs = append(pairs, Pair{Local: local.Rail, Remote: remote.Rail, Outbound: outbound[i*len(theirs)+j], Inbound: inbound[j*len(ours)+i]})
 			}
 		}
 	}

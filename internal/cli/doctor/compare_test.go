@@ -22,7 +22,7 @@ func FuzzOtherDoctor(f *testing.F) {
 	f.Add([]byte(`{"Offers":[{"Rail":{"provider":"tcp","device":"eth0","subnet":"198.18.0.2/24","mtu":1500,"mbit_per_s":100000}}]}`),
 		[]byte(`[{"connected":true,"carried":1368,"lost":1453,"round_trip_us":900}]`))
 	f.Add([]byte(`{"Offers":[{"Rail":{"provider":"tcp","subnet":"198.19.0.2/24"}},{}]}`), []byte(`[{"problem":"refused"},{}]`))
-	ours := []listener{{Rail: Rail{"tcp", "eth0", netip.MustParsePrefix("198.18.0.1/24"), 9000, 25_000}}}
+	ours := []listener{{Rail: Rail{"tcp", "eth0", netip.MustParsePrefix("198.18.0.1/24"), 9000, 25_000, ""}}}
 	f.Fuzz(func(t *testing.T, hello, results []byte) {
 		fuzztest.LimitAllocation(t, 1000*(len(hello)+len(results)))
 		var theirs hostInfo

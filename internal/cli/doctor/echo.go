@@ -56,30 +56,44 @@ func (b *endpointSet) open(rail Rail, config fabric.Config) (*fabric.Endpoint, e
 		config.Rails[0] = rail.Subnet.Addr().String()
 	}
 	config.Logger = slog.New(slog.DiscardHandler) // failures are expected
-	endpoint, err := fabric.Open(config)
+	return b.add(fabric.Open(config))
+}
+
+func (b *endpointSet) add(endpoint *fabric.Endpoint, err error) (*fabric.Endpoint, error) {
 	if err == nil {
 		b.endpoints = append(b.endpoints, endpoint)
 	}
 	return endpoint, err
 }
 
-// serve echoes whatever arrives on the rail, until close.
-func (b *endpointSet) serve(rail Rail) (token string, err error) {
+// serve echoes whatever arrives on the rail, until ctx ends.
+func (b *endpointSet) serve(ctx context.Context, rail Rail) (token string, err error) {
 	endpoint, err := b.open(rail, fabric.Config{})
+	if err != nil {
+		endpoint, err = b.open(rail, anyPort) // the range may be one port, which the doctors talk on
+	}
 	if err != nil {
 		return "", err
 	}
+	b.echoFor(ctx, endpoint, nil)
+	return endpoint.Addr().Token(), nil
+}
+
+// echoFor serves every peer that connects to the endpoint, but for one.
+func (b *endpointSet) echoFor(ctx context.Context, endpoint *fabric.Endpoint, except *fabric.Peer) {
 	b.echoes.Go(func() {
 		for {
-			peer, err := endpoint.Accept(context.Background())
+			peer, err := endpoint.Accept(ctx)
 			if err != nil {
 				return
 			}
-			b.echoes.Go(func() { echo(peer) })
-			b.echoes.Go(func() { discardBursts(peer) })
+			if peer != except {
+				context.AfterFunc(ctx, func() { _ = peer.Close() }) // a result shows any loss already
+				b.echoes.Go(func() { echo(peer) })
+				b.echoes.Go(func() { discardBursts(peer) })
+			}
 		}
 	})
-	return endpoint.Addr().Token(), nil
 }
 
 func echo(peer *fabric.Peer) {
@@ -103,7 +117,8 @@ func tryPair(ctx context.Context, endpoint *fabric.Endpoint, local Rail, remote 
 	peer, err := dial(ctx, endpoint, remote.Token)
 	if err != nil {
 		// With one path, the error ends with its name in brackets and then what happened on it.
-		reasons := strings.Split(withoutOp(err).Error(), "): ")
+		text, _, _ := strings.Cut(withoutOp(err).Error(), "; if it is running")
+		reasons := strings.Split(text, "): ")
 		return EchoResult{Problem: reasons[len(reasons)-1]}, nil
 	}
 	paths := peer.Paths() // now, as the echoes may break the connection

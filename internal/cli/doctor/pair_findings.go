@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/weft-fabric/weft/fabric/provider"
 )
 
 func (p Pair) String() string { return fmt.Sprintf("%s %v to %v", p.Local.Provider, p.Local, p.Remote) }
@@ -14,7 +16,28 @@ func (p Pair) Works() bool { return p.Outbound.Works() && p.Inbound.Works() }
 
 func (p Pair) connected() bool { return p.Outbound.Connected || p.Inbound.Connected }
 
-func (p Pair) onOneSubnet() bool { return p.Local.sharesSubnet(p.Remote) }
+// direct reports whether the pair is of two NICs, as a bridge is to its own subnet.
+func (p Pair) direct() bool {
+	bridge := KindName(provider.Bridge)
+	isNIC := func(r Rail) bool { return r.Kind == "" || r.Kind == bridge && p.Local.sharesSubnet(p.Remote) }
+	return p.Through == "" && isNIC(p.Local) && isNIC(p.Remote)
+}
+
+// bestIndirect returns the pair that a job would use, if none of two NICs connects.
+func bestIndirect(all []Pair) (best Pair, found bool) {
+	for _, p := range all {
+		switch {
+		case !p.connected():
+		case p.direct():
+			return Pair{}, false
+		case !found || p.Local.Kind == p.Remote.Kind && best.Local.Kind != best.Remote.Kind:
+			best, found = p, true
+		}
+	}
+	return best, found
+}
+
+func (p Pair) onOneSubnet() bool { return p.direct() && p.Local.sharesSubnet(p.Remote) }
 
 func (p Pair) sharesLocal(o Pair) bool {
 	return p.Local.Provider == o.Local.Provider && p.Local.Device == o.Local.Device
@@ -27,6 +50,12 @@ func (p Pair) sharesRemote(o Pair) bool {
 // Matters reports whether a job would miss the pair. One across subnets does not
 // if either device has a partner on its own, or if it fails and both have other partners.
 func (p Pair) Matters(all []Pair) bool {
+	if best, found := bestIndirect(all); found {
+		return p == best
+	}
+	if !p.direct() {
+		return false
+	}
 	if p.onOneSubnet() {
 		return true
 	}
@@ -47,10 +76,12 @@ func pairFindings(all []Pair) []Finding {
 		return []Finding{checkPairs.found(Warning, "no network rail here can pair with one there").
 			mend("give both hosts a rail of one provider and address family; weft info lists them")}
 	}
-	// With no way in from one side, a job fails as soon as that side has to dial.
+	if best, found := bestIndirect(all); found {
+		return append([]Finding{indirectFinding(best)}, checkMTU.orOK(packetSizes(best), "large packets get through")...)
+	}
+	// One direction is enough for a job, whose ranks ask to be called.
 	severity := Warning
-	if !slices.ContainsFunc(all, func(p Pair) bool { return p.Outbound.Connected }) ||
-		!slices.ContainsFunc(all, func(p Pair) bool { return p.Inbound.Connected }) {
+	if !slices.ContainsFunc(all, Pair.connected) {
 		severity = Error
 	}
 	var reach, mtu []Finding
@@ -72,6 +103,9 @@ func pairFindings(all []Pair) []Finding {
 		if buffer := bufferFor(min(p.Local.Speed, p.Remote.Speed), p.RoundTrip()); buffer > need {
 			need, farthest = buffer, p
 		}
+	}
+	if severity == Error && len(reach) == 0 {
+		reach = append(reach, unreachable(all[0], severity))
 	}
 	findings := checkPairs.orOK(reach, "%d of %d pairs connect both ways, and a job needs no other", working, len(all))
 	if working > 0 || len(mtu) > 0 {
@@ -95,13 +129,14 @@ func (p Pair) LargestPacket() int {
 
 func leastKnown[T int | time.Duration](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
+const portsAdvice = "FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE choose the ports"
+
 func unreachable(p Pair, severity Severity) Finding {
-	const ports = "FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE choose the ports"
 	switch {
 	case p.Outbound.Connected:
-		return checkPairs.found(severity, "%v connects only when this host dials: %s", p, p.Inbound.Problem).mend("open this host's firewall; %s", ports)
+		return checkPairs.found(severity, "%v connects only when this host dials: %s", p, p.Inbound.Problem).mend("open this host's firewall; %s", portsAdvice)
 	case p.Inbound.Connected:
-		return checkPairs.found(severity, "%v connects only when the other host dials: %s", p, p.Outbound.Problem).mend("open the other host's firewall; %s", ports)
+		return checkPairs.found(severity, "%v connects only when the other host dials: %s", p, p.Outbound.Problem).mend("open the other host's firewall; %s", portsAdvice)
 	}
 	return checkPairs.found(severity, "%v does not connect: %s", p, p.Outbound.Problem).
 		mend("check its cable, switch, routes and firewalls, or leave it out of WEFT_RAILS")
@@ -116,7 +151,7 @@ func packetSizes(p Pair) (findings []Finding) {
 		findings = append(findings, checkMTU.found(Error, "%v drops large packets: a message of %d bytes arrives, and one of %d does not", p, t.Carried, t.Lost).
 			mend("raise the MTU of each switch and router between to %d, or lower that of both interfaces to %d", min(p.Local.MTU, p.Remote.MTU), safeMTU(t, p.LargestPacket())))
 	}
-	if p.Local.MTU != p.Remote.MTU {
+	if p.Local.MTU != p.Remote.MTU && p.Through == "" {
 		findings = append(findings, checkMTU.found(Warning, "%v has MTU %d here and %d there, so the lower one counts", p, p.Local.MTU, p.Remote.MTU).
 			mend("give both interfaces the same: ip link set DEVICE mtu N"))
 	}

@@ -18,6 +18,7 @@ type Rail struct {
 	Subnet   netip.Prefix `json:"subnet,omitzero"`
 	MTU      int          `json:"mtu,omitempty"`
 	Speed    int          `json:"mbit_per_s,omitempty"`
+	Kind     string       `json:"kind,omitempty"` // empty for a NIC
 }
 
 func (r Rail) String() string {
@@ -25,6 +26,11 @@ func (r Rail) String() string {
 		return r.Device
 	}
 	return fmt.Sprintf("%s (%v)", r.Device, r.Subnet.Addr())
+}
+
+// KindName is empty for a NIC.
+func KindName(kind provider.RailKind) string {
+	return map[provider.RailKind]string{provider.Bridge: "bridge", provider.Tunnel: "tunnel", provider.Unbound: "unbound"}[kind]
 }
 
 func (r Rail) isTCP() bool { return r.Provider == "tcp" }
@@ -39,7 +45,7 @@ func railsOf(info fabric.Info) (rails []Rail) {
 	for _, p := range info.Providers {
 		for _, found := range p.Rails {
 			if found.Scope == provider.Network {
-				rail := Rail{Provider: p.Name, Device: found.Device, Subnet: found.Subnet}
+				rail := Rail{Provider: p.Name, Device: found.Device, Subnet: found.Subnet, Kind: KindName(found.Kind)}
 				rail.MTU, rail.Speed = linkOf(rail)
 				rails = append(rails, rail)
 			}

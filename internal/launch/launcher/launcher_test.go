@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/launch/pmi"
 )
 
 func getenvOf(settings string) func(string) string {
@@ -107,4 +109,17 @@ func TestFormatRanks(t *testing.T) {
 		even = append(even, 2*rank)
 	}
 	assert.Regexp(t, `^ranks 0, 2, .*, 30 and 484 more$`, FormatRanks(even))
+}
+
+// alteredStore is a launcher whose answers somebody has changed on their way.
+type alteredStore struct{ store }
+
+func (alteredStore) Parent(context.Context) (string, error) { return "a stranger's port", nil }
+func (alteredStore) Close(context.Context) error            { return nil }
+
+func TestAParentThatTheEnvironmentDoesNotVouchForIsRefused(t *testing.T) {
+	for _, env := range []string{"", pmi.ParentVariable + "=" + pmi.ParentDigest("")} {
+		_, err := openStore(t.Context(), "PMI", alteredStore{}, Options{Getenv: getenvOf(env)})
+		assert.ErrorContains(t, err, "names a parent job that PMI_PARENT_DIGEST does not")
+	}
 }
