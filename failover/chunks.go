@@ -77,7 +77,10 @@ func (c *Conn) AcknowledgeChunk(chunk *wire.Header) {
 }
 
 // ChunkArriving records that some of a chunk has come.
-func (c *Conn) ChunkArriving() { c.usedAt = c.stream.task.Now() }
+func (c *Conn) ChunkArriving() {
+	c.usedAt = c.stream.task.Now()
+	c.Heard()
+}
 
 // sendingChunks reports whether a main connection or its flows have any in flight.
 func (c *Conn) sendingChunks() bool {

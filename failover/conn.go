@@ -229,5 +229,5 @@ func (c *Conn) delegateKeepalives(period time.Duration) bool {
 // hasLocalRail reports whether our end still exists. A well-known address is left to
 // the system, and always does.
 func (c *Conn) hasLocalRail() bool {
-	return c.route.Local.Addr == "" || c.route.Remote.Addr == "" || c.route.Local.Kind == provider.Unbound || multirail.Has(c.Port.rails, c.route.Local)
+	return c.route.Local.Addr == "" || c.route.Remote.Addr == "" || c.route.Local.Kind >= provider.Unbound || multirail.Has(c.Port.rails, c.route.Local)
 }

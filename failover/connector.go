@@ -84,8 +84,10 @@ func (k *Connector) AddRoute(port *Port, remote provider.Rail) {
 	rails := k.Addr.RailsOf(port.Name)
 	if i := slices.IndexFunc(rails, func(r provider.Rail) bool { return r.Addr == remote.Addr && r.Scope == provider.Network }); i >= 0 {
 		remote = rails[i]
-	} else {
+	} else if port.Traits.AnyRoute {
 		remote.Kind = provider.Forwarded
+	} else {
+		remote.Kind = provider.Unbound // so that any way by the devices that the user chose comes first
 	}
 	k.plan.Fix(port.Name, port.Traits, remote)
 }

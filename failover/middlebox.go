@@ -13,8 +13,9 @@ import (
 // A peer is judged by what its host does: it acknowledges, hangs up or refuses. A NAT or a proxy
 // does those things too, so each handshake finds out whether there is one.
 
-// proxyPatience is how long a ping through a proxy may go unanswered before the connection counts as stuck.
-const proxyPatience = time.Second
+// proxyPatience is how long nothing may come through a proxy, after a ping, before the connection counts as
+// stuck. It is two heartbeats.
+const proxyPatience = 2 * time.Second
 
 var (
 	errMiddleboxEnded = errors.New("a proxy or NAT in between refused or closed the connection")
@@ -55,6 +56,9 @@ func (c *Conn) doubtExit(err error) error {
 	return err
 }
 
+// Heard records that something other than a sequenced frame has come from the peer's process.
+func (c *Conn) Heard() { c.stream.paths.monitor.heardAt = c.stream.task.Now() }
+
 // proxySilent stands in for the far kernel's acknowledgements, which a proxy gives in its place.
 func (m *monitor) proxySilent(c *Conn) bool {
 	if !c.proxied {
@@ -62,11 +66,11 @@ func (m *monitor) proxySilent(c *Conn) bool {
 	}
 	s := m.paths
 	now := s.task.Now()
-	// On a slow way, a ping can wait long behind frames that are getting through.
-	if moved := s.stream.Next() - Seq(s.stream.Kept()) + s.stream.Received(); moved != m.moved {
-		m.moved, m.movedAt = moved, now
+	// On a slow way, a ping can wait long behind bytes that are getting through.
+	if received := s.stream.Received(); received != m.received {
+		m.received, m.heardAt = received, now
 	}
-	return now-max(c.health.pingedAt, m.movedAt) >= max(min(proxyPatience, s.host.PeerTimeout/4), 8*c.RTT())
+	return now-max(c.health.pingedAt, m.heardAt) >= max(min(proxyPatience, s.host.PeerTimeout/4), 8*c.RTT())
 }
 
 func (c *Conn) whyStuck() error {

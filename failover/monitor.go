@@ -42,8 +42,9 @@ type monitor struct {
 	answeredAt        time.Duration // when a ping last came back, or there was nothing to wait for
 	probeAt           time.Duration // when to see whether the keepalives got through; zero once seen
 
-	moved   Seq // frames acknowledged and received, for a peer behind a proxy
-	movedAt time.Duration
+	// These are for a peer behind a proxy.
+	received Seq
+	heardAt  time.Duration
 }
 
 func (m *monitor) tick() {

@@ -157,6 +157,9 @@ func (k *Connector) failed(c *Conn, err error) {
 		if !k.connected && errors.Is(err, provider.ErrGone) && !k.dials && len(k.pending) == 0 {
 			s.owner.End(errs.Lost(errors.New("it left during the handshake")))
 		}
+		if k.dials { // our own dial may have failed while this one was pending
+			k.giveUpIfHopeless()
+		}
 	case errors.Is(err, errs.ErrRetry):
 		c.route.Postpone(s.task.Now())
 	case errors.Is(err, errs.ErrSessionEnded):

@@ -64,12 +64,13 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 		PMIxLibrary: config.PMIxLibrary, Fabric: config.Fabric, Getenv: os.Getenv,
 	}
 	options.Fabric.Key = strings.TrimSpace(cmp.Or(config.Fabric.Key, setting.Tidy(os.Getenv("WEFT_KEY"))))
+	options.Fabric.Listen = cmp.Or(config.Fabric.Listen, setting.Tidy(os.Getenv("WEFT_LISTEN")))
 	l, err := launcher.Open(ctx, options)
 	if err != nil {
 		return nil, err
 	}
 	s := &session{rank: l.Rank, config: config, parent: l.Parent, bootstrap: l.Bootstrap}
-	s.ep, err = openBeside(l, config.Fabric)
+	s.ep, err = openBeside(l, config.Fabric, options.Fabric.Listen)
 	if err == nil {
 		s.addrs, err = exchangeAddresses(ctx, s.ep, l)
 		if err != nil {

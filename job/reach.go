@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"net"
 	"slices"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 // This file gets ranks to each other through firewalls and NATs that let only some calls in.
 
 // openBeside opens the rank's endpoint, on another port than the rendezvous if it has the choice.
-func openBeside(l *launcher.Launcher, config fabric.Config) (*fabric.Endpoint, error) {
+func openBeside(l *launcher.Launcher, config fabric.Config, listen string) (*fabric.Endpoint, error) {
 	ep, err := fabric.Open(config)
 	if err != nil || l.Port == 0 || tcpPort(ep.Addr()) != l.Port {
 		return ep, err
@@ -27,7 +28,8 @@ func openBeside(l *launcher.Launcher, config fabric.Config) (*fabric.Endpoint, e
 		return other, nil
 	}
 	// That is the only port that it may have, and it gets it after the rendezvous.
-	config.Listen, config.TCPPortLow, config.TCPPortHigh = ":0", 49152, 65535
+	host, _, _ := net.SplitHostPort(listen)
+	config.Listen, config.TCPPortLow, config.TCPPortHigh = net.JoinHostPort(host, "0"), 49152, 65535
 	return fabric.Open(config)
 }
 

@@ -4,20 +4,21 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/address"
 )
 
-// pair lists the routes that a medium might have.
-func pair(m Medium, sameNode bool) []*Route {
-	var network, onHost, bySystem []*Route
+// pair lists the routes that a medium might have. Of its remote rails, the peer still has those offered.
+func pair(m Medium, offered []provider.Rail, sameNode bool) []*Route {
+	var network, onHost, indirect []*Route
 	route := func(local, remote provider.Rail) *Route {
 		return &Route{Provider: m.Provider, Traits: m.Traits, Local: local, Remote: remote, hint: hintFor(local, remote)}
 	}
-	remotes := m.pairable(m.Remote)
-	for _, local := range m.pairable(m.Local) {
+	locals, remotes := m.pairable(m.Local), m.pairable(m.Remote)
+	for _, local := range locals {
 		for _, remote := range remotes {
 			switch {
 			case local.Scope != remote.Scope || local.Subnet.Addr().BitLen() != remote.Subnet.Addr().BitLen():
-			case local.Scope == provider.Network && !m.ours(remote):
+			case local.Scope == provider.Network && !m.ours(remote) && !m.hasAddress(offered, local):
 				network = append(network, route(local, remote))
 			case local.Scope == provider.Loopback, local.Scope == provider.Node && sameNode:
 				onHost = append(onHost, route(local, remote))
@@ -25,15 +26,24 @@ func pair(m Medium, sameNode bool) []*Route {
 		}
 	}
 	for _, remote := range m.Remote {
-		if remote.Kind == provider.Forwarded || m.Traits.AnyRoute && remote.Scope == provider.Network && !m.ours(remote) && !needsZone(remote) {
-			bySystem = append(bySystem, route(provider.Rail{}, remote))
+		at, _ := address.DecodeSocket(remote.Addr)
+		switch forwarded := remote.Kind == provider.Forwarded && m.Provider == address.TCP; {
+		case remote.Scope != provider.Network:
+		case forwarded && (m.Traits.AnyRoute || at.Addr().IsLoopback()), m.Traits.AnyRoute && !m.ours(remote) && !needsZone(remote):
+			indirect = append(indirect, route(provider.Rail{}, remote))
+		case forwarded: // the user has chosen the devices
+			for _, local := range locals {
+				if local.Scope == provider.Network && local.Subnet.Addr().BitLen() == at.Addr().BitLen() {
+					indirect = append(indirect, route(local, remote))
+				}
+			}
 		}
 	}
-	demoteCrossings(network)
+	demoteCrossings(network, offered)
 	if !sameNode && len(network) > 0 {
 		onHost = nil
 	}
-	return slices.Concat(onHost, network, bySystem)
+	return slices.Concat(onHost, network, indirect)
 }
 
 // pairable leaves out the rails that are better dialled by the system's routes.
@@ -76,9 +86,11 @@ func hintFor(local, remote provider.Rail) hint {
 // ours reports whether a dial to the remote rail's address would stay on this
 // host, as with the container bridge that every host has at 172.17.0.1.
 // RDMA has no loopback rail: processes on one host meet on the NIC itself.
-func (m Medium) ours(remote provider.Rail) bool {
-	return m.Traits.Class != provider.RDMA && remote.Subnet.IsValid() && slices.ContainsFunc(m.Local, func(local provider.Rail) bool {
-		return local.Subnet.Addr() == remote.Subnet.Addr()
+func (m Medium) ours(remote provider.Rail) bool { return m.hasAddress(m.Local, remote) }
+
+func (m Medium) hasAddress(rails []provider.Rail, of provider.Rail) bool {
+	return m.Traits.Class != provider.RDMA && of.Subnet.IsValid() && slices.ContainsFunc(rails, func(r provider.Rail) bool {
+		return r.Subnet.Addr() == of.Subnet.Addr()
 	})
 }
 
@@ -92,12 +104,14 @@ func (m Medium) remoteHost() bool {
 // demoteCrossings marks routed pairs in which a device has a partner on its own
 // subnet. Linux answers for any of its addresses on any link, so such a pair
 // often connects, but over a wire that another route already uses.
-func demoteCrossings(routes []*Route) {
+func demoteCrossings(routes []*Route, offered []provider.Rail) {
+	// The peer knows nothing of a rail that it has lost, and both ends must judge alike.
+	partners := slices.DeleteFunc(slices.Clone(routes), func(r *Route) bool { return r.hint != sameSubnet || !Has(offered, r.Remote) })
 	for _, r := range routes {
 		partnered := func(other *Route) bool {
-			return other.hint == sameSubnet && (r.sharesLocal(other) || r.sharesRemote(other))
+			return r.sharesLocal(other) || r.sharesRemote(other)
 		}
-		if r.hint == routed && slices.ContainsFunc(routes, partnered) {
+		if r.hint == routed && slices.ContainsFunc(partners, partnered) {
 			r.hint = crossing
 		}
 	}

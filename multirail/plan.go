@@ -50,7 +50,7 @@ func (p *Plan) Update(media []Medium, sameNode bool) {
 		current := m.Remote
 		m.Remote = p.remember(m.Provider, current)
 		p.remoteHost = p.remoteHost || !sameNode && m.remoteHost()
-		for _, fresh := range pair(m, sameNode) {
+		for _, fresh := range pair(m, current, sameNode) {
 			r := p.Route(m.Provider, m.Traits, fresh.Local, fresh.Remote)
 			r.Local, r.Remote, r.hint = fresh.Local, fresh.Remote, fresh.hint
 			r.possible, r.offered = true, Has(current, r.Remote)

@@ -3,6 +3,7 @@ package multirail
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -137,7 +138,7 @@ func TestWhatRidesOnANICIsUsedOnlyWithoutOne(t *testing.T) {
 		all[0].Kind, all[1].Kind = provider.Tunnel, provider.Bridge
 		return all
 	}
-	nat := provider.Rail{Device: "nat", Addr: "nat", Kind: provider.Forwarded}
+	nat := provider.Rail{Device: "nat", Addr: "\x00\x07\xc6\x12\x00\x01", Kind: provider.Forwarded}
 	order := []string{"eth>eth", "eth>br", ">nat", "tun>tun", "tun>eth", ">eth"}
 	for i, want := range order {
 		p := new(Plan)
@@ -166,4 +167,52 @@ func TestEveryRouteGetsATurnWhileOthersKeepFailing(t *testing.T) {
 		}
 	}
 	assert.Len(t, dialled, len(p.Routes()))
+}
+
+// One end dials, and the other retires what it finds redundant.
+func TestTheTwoEndsAgreeOnAnyNetwork(t *testing.T) {
+	for seed := range uint64(2000) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var media [2]Medium
+		for side := range media {
+			m := &media[side]
+			m.Provider, m.Traits.AnyRoute = "tcp", random.IntN(4) > 0
+			for i, subnet := range random.Perm(6)[:1+random.IntN(4)] {
+				rail := rails(fmt.Sprintf("d%d=10.%d.0.%d/24", i, subnet, 1+side*min(subnet, 1)))[0] // both may have 10.0.0.1
+				if m.Traits.AnyRoute && random.IntN(3) == 0 {
+					rail.Kind = provider.RailKind(random.IntN(int(provider.Forwarded)))
+				}
+				rail.Addr += fmt.Sprint(side)
+				m.Local = append(m.Local, rail)
+			}
+		}
+		var dialler, acceptor Plan
+		for range 1 + random.IntN(2) { // the second time, the dialler has lost a rail
+			media[0].Remote, media[1].Remote = media[1].Local, media[0].Local
+			dialler.Update(media[:1], false)
+			acceptor.Update(media[1:], false)
+			media[0].Local = media[0].Local[min(1, len(media[0].Local)-1):]
+		}
+		works := map[*Route]bool{}
+		for _, r := range dialler.Routes() {
+			works[r] = random.IntN(4) > 0
+		}
+		var ours, theirs []*Route
+		for now := time.Duration(0); now < 6*time.Second; now += 100 * time.Millisecond {
+			due, _ := dialler.Due(now, ours)
+			for _, r := range due {
+				if !works[r] {
+					r.Fail(now, errors.New("no answer"))
+					continue
+				}
+				r.Prove(true)
+				ours, theirs = append(ours, r), append(theirs, acceptor.Route("tcp", media[1].Traits, r.Remote, r.Local))
+				for i := Redundant(theirs); i >= 0; i = Redundant(theirs) {
+					assert.Less(t, now, 4*time.Second, "seed %d: %v is still being retired", seed, ours[i])
+					ours[i].Break(now, errors.New("retired"))
+					ours, theirs = slices.Delete(ours, i, i+1), slices.Delete(theirs, i, i+1)
+				}
+			}
+		}
+	}
 }

@@ -174,9 +174,11 @@ func (r *Route) outdoes(o *Route) bool {
 	case r.Traits.Class > o.Traits.Class:
 		return false
 	}
-	// Nothing says that routes which the system chose use different wires.
-	return o.hint >= crossing && r.hint < o.hint || r.hint == o.hint && r.bySystem() && o.bySystem()
+	// Nothing says that two indirect routes use different wires.
+	return o.hint >= crossing && r.hint < o.hint || r.hint == o.hint && r.indirect() && o.indirect()
 }
 
-// bySystem reports whether the dialler's system chooses the way.
-func (r *Route) bySystem() bool { return r.Local.Addr == "" || r.Remote.Addr == "" }
+// indirect reports whether the dialler's system or a middlebox chooses the way.
+func (r *Route) indirect() bool {
+	return r.Local.Addr == "" || r.Remote.Addr == "" || r.hint == forwarded
+}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -116,11 +117,23 @@ func parseVia(text string) (Target, error) {
 // Resolve returns a host's IP addresses.
 func Resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	if ip, err := netip.ParseAddr(host); err == nil {
-		return []netip.Addr{ip.Unmap()}, nil // the resolver would drop its zone
+		return withNumberedZone(ip.Unmap()) // which the resolver would drop
 	}
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	for i := range ips {
 		ips[i] = ips[i].Unmap()
 	}
 	return ips, err
+}
+
+// withNumberedZone spares each dial the lookup of an interface.
+func withNumberedZone(ip netip.Addr) ([]netip.Addr, error) {
+	if _, err := strconv.Atoi(ip.Zone()); err == nil || ip.Zone() == "" {
+		return []netip.Addr{ip}, nil
+	}
+	link, err := net.InterfaceByName(ip.Zone())
+	if err != nil {
+		return nil, fmt.Errorf("the zone of %v: %w", ip, err)
+	}
+	return []netip.Addr{ip.WithZone(strconv.Itoa(link.Index))}, nil
 }

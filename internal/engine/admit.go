@@ -27,6 +27,7 @@ func (c *conn) Up() {
 	c.e.loop.ReadClock()
 	c.handshake.Begin(c, c.e.loop.Now)
 	if c.lookup != nil {
+		c.lookup.reached.Store(true)
 		c.e.loop.Due = min(c.e.loop.Due, c.e.loop.Now+schedule.Tick) // to start probing it
 	}
 }
@@ -38,6 +39,7 @@ func (c *conn) onHandshake(h *wire.Header, body []byte) bool {
 	case c.Closed():
 		return false
 	case c.Established():
+		c.Heard()
 		if h.Kind != wire.Keepalive && h.Kind != wire.Ready { // which traffic may overtake
 			c.peer.check(errs.Violation("it sent a second handshake"))
 		}

@@ -73,6 +73,7 @@ func (c *conn) onFrame(head *provider.Head, body []byte) {
 
 func (c *conn) onUnsequenced(h *wire.Header, body []byte) error {
 	c.Counts.BytesReceived += uint64(len(body))
+	c.Heard()
 	switch transfers := &c.peer.transfers; h.Kind {
 	case wire.Chunk:
 		return transfers.OnChunk(&c.Conn, h, len(body), body)

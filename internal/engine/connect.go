@@ -83,11 +83,12 @@ func (e *Endpoint) Connect(ctx context.Context, target address.Target) (*Peer, e
 	if err == nil && target.Host != "" {
 		found, err = e.lookUp(ctx, target)
 	}
-	if err != nil {
-		return nil, connectError(target, err)
-	}
 	e.lock()
 	defer e.unlock()
+	if err != nil {
+		e.countFailure(nil, err)
+		return nil, connectError(target, err)
+	}
 	p, err := e.peerOf(found.addr)
 	if err != nil {
 		return nil, connectError(target, err)

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -38,7 +39,8 @@ var errReflected = fmt.Errorf("%w: a proxy or NAT sent the call back to this end
 // address in hand, connecting goes as it does for a token: by shm, or on every rail.
 type lookup struct {
 	request Request
-	broken  bool // a connection was made, and failed with no refusal, as one that is altered does
+	broken  bool         // a connection was made, and failed with no refusal, as one that is altered does
+	reached *atomic.Bool // set once the far kernel has answered
 	addr    address.Address
 }
 
@@ -92,11 +94,11 @@ func (e *Endpoint) askAll(ctx context.Context, ips []netip.Addr, port uint16, ke
 	defer asking.Wait()
 	each, stop := context.WithCancel(ctx)
 	defer stop()
-	results := make(chan result)
+	results, reached := make(chan result), make([]atomic.Bool, len(ips))
 	for i, ip := range ips {
 		asking.Go(func() {
 			for again := true; again && each.Err() == nil; {
-				found, err := e.askWithEach(each, netip.AddrPortFrom(ip, port), keys)
+				found, err := e.askWithEach(each, netip.AddrPortFrom(ip, port), keys, &reached[i])
 				select {
 				case results <- result{i, found, err}:
 				case <-each.Done():
@@ -126,7 +128,7 @@ func (e *Endpoint) askAll(ctx context.Context, ips []netip.Addr, port uint16, ke
 			}
 		case <-late:
 			for i, err := range failures {
-				if err == nil {
+				if err == nil && !reached[i].Load() { // otherwise the server is there, and may be busy
 					failures[i] = fmt.Errorf("%v: no answer", ips[i])
 				}
 			}
@@ -138,7 +140,7 @@ func (e *Endpoint) askAll(ctx context.Context, ips []netip.Addr, port uint16, ke
 }
 
 // askWithEach tries the keys in turn.
-func (e *Endpoint) askWithEach(ctx context.Context, at netip.AddrPort, keys [][]byte) (found answer, err error) {
+func (e *Endpoint) askWithEach(ctx context.Context, at netip.AddrPort, keys [][]byte, reached *atomic.Bool) (found answer, err error) {
 	e.lock()
 	defer e.unlock()
 	i := slices.IndexFunc(e.host.Ports, func(port *failover.Port) bool {
@@ -154,7 +156,7 @@ func (e *Endpoint) askWithEach(ctx context.Context, at netip.AddrPort, keys [][]
 	found.port = e.host.Ports[i]
 	found.rail = found.port.Driver.(provider.Resolver).RailAt(at)
 	for broken := 0; len(keys) > 0; {
-		l := new(lookup)
+		l := &lookup{reached: reached}
 		err = l.run(ctx, e, found.port, found.rail, keys[0])
 		switch {
 		case l.broken && broken < maxBrokenLookups && ctx.Err() == nil:
@@ -179,7 +181,7 @@ func (l *lookup) run(ctx context.Context, e *Endpoint, port *failover.Port, remo
 		return err
 	}
 	o := e.newOp(connectOp, nil, nil)
-	l.request = o.request()
+	o.role, l.request = Expendable, o.request() // Connect counts one failure for all its tries
 	e.unproven.add(c)
 	e.lookups.push(o)
 	_, err := e.run(ctx, o)

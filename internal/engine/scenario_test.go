@@ -400,3 +400,23 @@ func TestAnySendThatIsReceivedKeepsCloseLingering(t *testing.T) {
 	require.NoError(t, d.await(t, closed))
 	assert.NoError(t, p.loss.takeReport())
 }
+
+func TestAPeerThatDiesWhileBothAreDiallingIsLostAtOnce(t *testing.T) {
+	for seed := range uint64(8) {
+		for steps := range 60 {
+			s := newSim(t, 1+seed, func(n *simNet, _ *Config) { n.lossless, n.reorder, n.wires = true, false, n.wires[:1] })
+			p := s.hosts[0].peer
+			p.start()
+			s.hosts[1].peer.start()
+			for range steps {
+				s.net.now += 20 * time.Microsecond
+				s.hosts[s.rng.IntN(2)].e.step()
+			}
+			s.net.hosts[1].kill()
+			for killedAt := s.net.now; p.err == nil; s.net.now += time.Millisecond {
+				require.Less(t, s.net.now-killedAt, time.Second, "seed %d, after %d steps", 1+seed, steps)
+				p.e.step()
+			}
+		}
+	}
+}

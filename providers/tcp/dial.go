@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -36,7 +37,7 @@ func (pt *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.
 }
 
 func (pt *port) connect(fd int, local provider.Rail, to netip.AddrPort) error {
-	zone := zoneIndex(to.Addr().Zone())
+	zone, _ := strconv.Atoi(to.Addr().Zone()) // zero for none
 	if local.Addr != "" && local.Scope == provider.Network {
 		i := slices.IndexFunc(pt.nics, func(n nic) bool { return n.device == local.Device && n.subnet == local.Subnet })
 		if i < 0 {

@@ -2,7 +2,6 @@ package tcp
 
 import (
 	"errors"
-	"net"
 	"net/netip"
 	"strconv"
 
@@ -39,18 +38,6 @@ func sockaddr(at netip.AddrPort, zone int) unix.Sockaddr {
 		return &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
 	}
 	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port()), ZoneId: uint32(zone)}
-}
-
-// zoneIndex reads an interface's number or name. It gives zero for none.
-func zoneIndex(zone string) int {
-	index, err := strconv.Atoi(zone)
-	if err == nil || zone == "" {
-		return index
-	}
-	if link, err := net.InterfaceByName(zone); err == nil {
-		return link.Index
-	}
-	return 0
 }
 
 // bind ties a socket to an interface as well as to its address. The address alone

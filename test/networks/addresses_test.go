@@ -195,3 +195,15 @@ func TestListenFixesOnlyFirstContact(t *testing.T) {
 	private := b.With(key, "WEFT_LISTEN=127.0.0.1:7001").Start()
 	assert.Error(t, a.With("WEFT_PEER_TIMEOUT=1s").Start().Connect(private))
 }
+
+func TestAChosenInterfaceHoldsWhateverThePeerAdvertises(t *testing.T) {
+	s, a, b := lan(t)
+	s.vpn(a, b)
+	s.control(a, "198.18.0.2", b)
+	s.Run(b, "nft 'add table ip nat; add chain ip nat in { type nat hook prerouting priority -100; }; add rule ip nat in iifname eth0 ip daddr 198.18.0.9 dnat to 198.18.0.2'")
+	s.Run(a, "ip route add 198.18.0.9 via 198.18.0.2")
+	server := b.With("WEFT_ADVERTISE=198.18.0.9")
+	s.byToken(a.With("FI_TCP_IFACE=tun0"), server)
+	assert.Error(t, a.With("FI_TCP_IFACE=lo", "WEFT_PEER_TIMEOUT=1s").Start().Connect(server.Start()))
+	assert.Less(t, s.sent(a, "eth0"), 16<<10)
+}

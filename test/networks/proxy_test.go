@@ -115,3 +115,11 @@ func TestAJobThroughAProxy(t *testing.T) {
 	paths := s.runJob("localhost", b, a, a, a)[3].Paths[0]
 	assert.True(t, paths[0].Proxied && paths[0].Sealed)
 }
+
+func TestASlowProxyIsNotASilentOne(t *testing.T) {
+	s, _, client, server := throughProxy(t, "WEFT_PEER_TIMEOUT=2s")
+	s.Run(s.Hosts[1], "tc qdisc add dev back root tbf rate 2mbit burst 32k latency 50ms")
+	start := time.Now()
+	lab.StartStream(client, server, lab.Workload{Sizes: []int{2 * mib}, Count: 1}).Finish()
+	assert.Greater(t, time.Since(start), 6*time.Second, "the link was not slow")
+}

@@ -128,3 +128,23 @@ func TestTheRendezvousPortIsFreeOnceAJobThatDoesNotNeedItHasStarted(t *testing.T
 	zero.AwaitStep()
 	s.control(b, "198.18.0.1", a)
 }
+
+func TestABusyServerIsWaitedForThoughAnotherOfItsAddressesRefuses(t *testing.T) {
+	s, a, b := lan(t)
+	s.Run(b, "ip addr add 198.18.0.3/24 dev eth0")
+	server := b.With(key, "WEFT_LISTEN=198.18.0.2:7000").Start()
+	client := withHostsFile(t, a, "198.18.0.3 server\n198.18.0.2 server\n").With(key).Start()
+	server.Stop()
+	defer time.AfterFunc(3*time.Second, server.Resume).Stop()
+	require.NoError(t, client.ConnectAt("server:7000", server))
+}
+
+func TestALoopbackListenKeepsTheRendezvousPrivate(t *testing.T) {
+	s, a, b := lan(t)
+	private := a.With("WEFT_LISTEN=127.0.0.1:0")
+	zero := exchange.Start(asRank(private, "127.0.0.1", 0, 2).Spawn(), lab.None{})
+	lab.Await(t, "rank 0 listens", func() bool { return s.Run(a, "ss -Hltn sport = %d", rendezvousPort) != "" })
+	_, err := s.Dial(b, fmt.Sprint("198.18.0.1:", rendezvousPort))
+	assert.Error(t, err)
+	s.finish(zero, exchange.Start(asRank(private, "127.0.0.1", 1, 2).Spawn(), lab.None{}))
+}

@@ -20,8 +20,9 @@ const (
 	burstReceives                          = 32
 )
 
-// burstBuffer holds bytes that nobody looks at, so every stream shares it.
-var burstBuffer = sync.OnceValue(func() []byte { return make([]byte, burstMessage) })
+// burstBuffers hold bytes that nobody looks at, and only one stream runs at a time, so all share them.
+// There is one for each receive, and the last is for sends.
+var burstBuffers = sync.OnceValue(func() *[burstReceives + 1][burstMessage]byte { return new([burstReceives + 1][burstMessage]byte) })
 
 // A rateTest is a pair that we dialled, and where its rate goes.
 type rateTest struct {
@@ -74,7 +75,7 @@ func sendBurst(ctx context.Context, peer *fabric.Peer, size int) (err error) {
 	}
 	var sends []fabric.Request
 	for ; size > 0; size -= burstMessage {
-		sends = append(sends, peer.PostSendSync(burstTag, burstBuffer()[:min(size, burstMessage)]))
+		sends = append(sends, peer.PostSendSync(burstTag, burstBuffers()[burstReceives][:min(size, burstMessage)]))
 	}
 	for _, send := range sends {
 		_, sendErr := send.Wait(ctx)
@@ -87,13 +88,13 @@ func sendBurst(ctx context.Context, peer *fabric.Peer, size int) (err error) {
 func discardBursts(peer *fabric.Peer) {
 	var receives [burstReceives]fabric.Request
 	for i := range receives {
-		receives[i] = peer.PostRecv(burstTag, burstBuffer())
+		receives[i] = peer.PostRecv(burstTag, burstBuffers()[i][:])
 	}
 	for i := 0; ; i = (i + 1) % len(receives) {
 		_, err := receives[i].Wait(context.Background())
 		if err != nil {
 			return
 		}
-		receives[i] = peer.PostRecv(burstTag, burstBuffer())
+		receives[i] = peer.PostRecv(burstTag, burstBuffers()[i][:])
 	}
 }

@@ -57,7 +57,7 @@ type Options struct {
 	Size        int
 	Rendezvous  string
 	PMIxLibrary string
-	Fabric      fabric.Config // with its Key filled in from the environment
+	Fabric      fabric.Config // with its Key and Listen filled in from the environment
 	Getenv      func(string) string
 }
 

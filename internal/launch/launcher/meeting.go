@@ -65,15 +65,19 @@ func (m meetingPoint) spare() meetingPoint {
 
 func (m meetingPoint) String() string { return net.JoinHostPort(m.host, strconv.Itoa(int(m.port))) }
 
-func (m meetingPoint) isLoopback() bool {
-	ip, _ := netip.ParseAddr(m.host)
-	return ip.IsLoopback() || m.host == "localhost"
+func (m meetingPoint) isLoopback() bool { return isLoopback(m.host) }
+
+func isLoopback(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
 }
 
 // listenHost is empty, for every interface, since rank 0 may not know itself by the name that the
-// others use. That goes for localhost too, which it is often given while they have its address.
+// others use. That goes for localhost too, which it is often given while they have its address,
+// unless the user keeps the rank's own endpoint to loopback.
 func (m meetingPoint) listenHost() string {
-	if m.isLoopback() && m.host != "localhost" && m.host != "127.0.0.1" {
+	own, _, _ := net.SplitHostPort(m.config.Listen)
+	if m.isLoopback() && (m.host != "localhost" && m.host != "127.0.0.1" || isLoopback(own)) {
 		return m.host
 	}
 	return ""
