@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ type abort struct {
 	seq    uint64
 	member int // the one that failed
 	cause  cause
+	detail error // nil unless this member knows more than the cause says
 }
 
 // handleNotice acts on a notice about this group.
@@ -40,10 +42,7 @@ func (g *Group) handleNotice(n receivedNotice) {
 	}
 	switch n.Kind {
 	case noticeAbort:
-		news := g.coll.recordAbort(a)
-		if news {
-			g.notify(g.coll.cube.neighbours(), n.notice, nil)
-		}
+		g.spreadAbort(a)
 		if a.cause == causeTimeout && len(n.body) > 0 {
 			from, _ := g.members.find(n.from)
 			g.coll.arrivals.Load().merge(from, n.body)
@@ -57,6 +56,14 @@ func (g *Group) handleNotice(n receivedNotice) {
 		if g.closed.Load() {
 			g.process.notices.answerClosed(n)
 		}
+	}
+}
+
+// spreadAbort records an abort and, if it is new, passes it to the neighbours.
+func (g *Group) spreadAbort(a abort) {
+	news := g.coll.recordAbort(a)
+	if news {
+		g.notify(g.coll.cube.neighbours(), g.noticeOf(noticeAbort, a), nil)
 	}
 }
 
@@ -122,11 +129,11 @@ func (c *call) setPending(send, recv fabric.Request) {
 func (c *call) failFromAbort() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.failAs(c.abort.member, c.abort.cause, c.abort.cause.err())
+	c.failAs(c.abort.member, c.abort.cause, cmp.Or(c.abort.detail, c.abort.cause.err()))
 }
 
 // failReceive fails the call for a receive that failed or brought the wrong message.
-func (c *call) failReceive(from int, status fabric.Status, err error) {
+func (c *call) failReceive(from int, status fabric.Status, wanted int, err error) {
 	theirs := signature(status.Tag)
 	switch {
 	case err != nil && !errors.Is(err, fabric.ErrTruncated):
@@ -134,9 +141,15 @@ func (c *call) failReceive(from int, status fabric.Status, err error) {
 	case theirs.kind() == kindAbort:
 		why := cause(theirs.length())
 		c.failAs(min(theirs.root(), c.size-1), why, why.err())
+	case theirs == c.signature:
+		c.failLength(from, status.Size, wanted)
 	default:
 		c.fail(c.me, fmt.Errorf("%w: it called %v, and %s %v", ErrMismatch, c.signature, c.group.describe(from), theirs))
 	}
+}
+
+func (c *call) failLength(from, sent, wanted int) {
+	c.fail(c.me, fmt.Errorf("%w: it expects %d bytes from %s, which sends %d", ErrMismatch, wanted, c.group.describe(from), sent))
 }
 
 // failSend fails the call for a send that failed. The endpoint counts that error as
@@ -190,6 +203,9 @@ func (c *call) endInFailure() error {
 // the error that says that this process has closed.
 func (c *call) breakGroup() *BrokenError {
 	g, a := c.group, abort{seq: c.seq, member: c.failedMember, cause: c.cause}
+	if a.cause == causeClosedHere {
+		a.cause = causeClosed
+	}
 	c.failed.Store(true)
 	c.recordAbort(a)
 	partners := c.cube.neighbours()

@@ -177,6 +177,16 @@ func TestMismatchesReachEveryRank(t *testing.T) {
 	}
 	gather := func(g *Group) error { return g.Gather(ctx, g.Rank(), make([]byte, 1<<16), make([]byte, 5<<16)) }
 	sumFloats := func(g *Group) error { return Allreduce(ctx, g, Sum, []float64{0}, []float64{0}) }
+	scatter := func(root int) func(*Group) error {
+		return func(g *Group) error { return g.Scatter(ctx, root, make([]byte, 5), make([]byte, 1)) }
+	}
+	sumBits := func(op Op[uint16], count int) func(*Group) error {
+		return func(g *Group) error {
+			return ReduceScatter(ctx, g, op, make([]uint16, 5*count), make([]uint16, count))
+		}
+	}
+	none := make([][]byte, 5)
+	gatherv := func(g *Group) error { return g.Gatherv(ctx, g.Rank(), nil, none) }
 	for _, test := range []struct {
 		most, odd func(*Group) error
 		shown     string
@@ -188,6 +198,13 @@ func TestMismatchesReachEveryRank(t *testing.T) {
 		{sum(1), sumFloats, "allreduce of [1]float64"},
 		{sum(0), barrierIn(ctx), "barrier"},
 		{gather, gather, "gather of 65536 bytes with root"},
+		{scatter(0), scatter(4), "scatter of 1 bytes with root 4"},
+		{sumBits(Sum, 1), sumBits(Sum, ringShare), "reduce-scatter of [32768]uint16 a rank"},
+		{sumBits(Sum, 1), sumBits(SumBFloat16, 1), "reduce-scatter of [1]bfloat16 a rank"},
+		{sumBits(SumBFloat16, 0), sumBits(SumFloat16, 0), "reduce-scatter of [0]float16 a rank"},
+		{gatherv, gatherv, "gatherv with root"},
+		{func(g *Group) error { return g.Allgatherv(ctx, nil, none) }, func(g *Group) error { return g.Alltoallv(ctx, none, none) }, "alltoallv"},
+		{barrierIn(ctx), func(g *Group) error { return outcome(ctx, g.PostBroadcast(0, nil)) }, "broadcast of 0 bytes"},
 	} {
 		for odd := range worlds {
 			errs := allFail(t, firstRanks(ctx, t, worlds, 5), ErrMismatch, func(g *Group) error {
@@ -204,6 +221,7 @@ func TestMismatchesReachEveryRank(t *testing.T) {
 func TestBadArgumentsOnOneRankReachEveryRank(t *testing.T) {
 	ctx, worlds := patient(t), startJob(t, 3)
 	data := make([]byte, 7)
+	list := [][]byte{data[:2], data[2:4], data[4:6]}
 	for want, bad := range map[string]func(*Group) error{
 		"the root is 3, and the ranks are 0 to 2": func(g *Group) error { return g.Broadcast(ctx, 3, nil) },
 		"the root is -1":              func(g *Group) error { return Reduce(ctx, g, -1, Sum, data, data) },
@@ -214,6 +232,21 @@ func TestBadArgumentsOnOneRankReachEveryRank(t *testing.T) {
 		"in has 7 elements and out 0": func(g *Group) error { return Allreduce(ctx, g, Sum, data, nil) },
 		"must be apart, or the same":  func(g *Group) error { return Allreduce(ctx, g, Sum, data[1:], data[:6]) },
 		"the Op is nil":               func(g *Group) error { return Allreduce(ctx, g, nil, data, data) },
+
+		"the root is 4": func(g *Group) error { return g.Scatter(ctx, 4, nil, nil) },
+		"the root is 5": func(g *Group) error { return g.Gatherv(ctx, 5, nil, nil) },
+
+		"all has 7 bytes, and needs 1":    func(g *Group) error { return g.Scatter(ctx, 1, data, data[:1]) },
+		"or the root's block of all":      func(g *Group) error { return g.Scatter(ctx, 1, data[:3], data[:1]) },
+		"needs out's 2 for each of 3":     func(g *Group) error { return ReduceScatter(ctx, g, Sum, data, data[:2]) },
+		"or this rank's block of in":      func(g *Group) error { return ReduceScatter(ctx, g, Sum, data[:6], data[1:3]) },
+		": the Op is nil":                 func(g *Group) error { return outcome(ctx, PostReduceScatter[byte](g, nil, nil, nil)) },
+		"all has 0 slices":                func(g *Group) error { return g.Gatherv(ctx, 1, data, nil) },
+		"in has 2 slices":                 func(g *Group) error { return g.Alltoallv(ctx, list[:2], list) },
+		"out has 1 slices":                func(g *Group) error { return g.Alltoallv(ctx, list, list[:1]) },
+		"2 bytes from rank 1":             func(g *Group) error { return g.Allgatherv(ctx, data[6:], list) },
+		"a slice that receives overlaps":  func(g *Group) error { return g.Alltoallv(ctx, list, list) },
+		"receives overlaps another slice": func(g *Group) error { return g.Allgatherv(ctx, data[5:], list) },
 	} {
 		members := firstRanks(ctx, t, worlds, 3)
 		require.ErrorContains(t, bad(members[1]), want)

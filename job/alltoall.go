@@ -10,7 +10,10 @@ const smallAlltoall = 256
 // into block i of rank j's out. The two have one length on all ranks, and must not
 // overlap.
 func (g *Group) Alltoall(ctx context.Context, in, out []byte) error {
-	var c call
+	return new(call).runAlltoall(ctx, g, in, out)
+}
+
+func (c *call) runAlltoall(ctx context.Context, g *Group, in, out []byte) error {
 	block := len(in) / g.coll.size
 	c.begin(ctx, g, sign(kindAlltoall, 0, 0, block))
 	switch {

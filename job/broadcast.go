@@ -8,7 +8,10 @@ const largeBroadcast = 256 << 10
 
 // Broadcast copies root's data into every other rank's, which has the same length.
 func (g *Group) Broadcast(ctx context.Context, root int, data []byte) error {
-	var c call
+	return new(call).runBroadcast(ctx, g, root, data)
+}
+
+func (c *call) runBroadcast(ctx context.Context, g *Group, root int, data []byte) error {
 	c.begin(ctx, g, sign(kindBroadcast, 0, root, len(data)))
 	c.checkRoot(root)
 	c.synchronize()

@@ -28,10 +28,14 @@ type collectiveState struct {
 	cube     cube
 
 	// phase is twice the number of collectives completed, plus one while one runs.
-	// Whoever makes it odd owns scratch and broken.
+	// Whoever makes it odd owns the rest of this block.
 	phase   atomic.Uint64
 	scratch []uint64
+	widened []float32 // see sumWidened
+	extents []extent  // see checkApart
 	broken  *BrokenError
+
+	posted postedQueue
 
 	abortSeq atomic.Uint64                // abort.seq, for reading without the lock
 	failed   atomic.Bool                  // a collective has failed on this member
@@ -49,6 +53,7 @@ func (t *collectiveState) init(g *Group, me int) {
 	t.group, t.me, t.size = g, me, g.members.addrs.size()
 	t.cube = newCube(me, t.size)
 	t.abortSeq.Store(noSeq)
+	t.posted.init(g)
 }
 
 func (t *collectiveState) completed() uint64 { return t.phase.Load() / 2 }
@@ -61,12 +66,16 @@ type call struct {
 	signature signature
 	seq       uint64 // the number of collectives before it
 	entered   bool   // it holds the phase
+	wasPosted bool   // the queue of posted collectives runs it
 
 	err          error
 	cause        cause // what the other members are told of err
 	failedMember int
 
 	setup *subgroupSetup // nil but in the barrier of Subgroup
+
+	// ownBlock is a copy that the next exchange makes while its messages travel.
+	ownBlock struct{ dst, src []byte }
 
 	// offCubePeers lists the algorithm's partners that are not hypercube neighbours. It may be
 	// nil.
@@ -81,6 +90,9 @@ func (c *call) begin(ctx context.Context, g *Group, s signature) {
 		return
 	}
 	if t.size > 1 { // a member on its own has no state to guard or break
+		if !c.wasPosted {
+			t.posted.awaitAll(ctx)
+		}
 		phase := t.phase.Load()
 		if phase%2 == 1 || !t.phase.CompareAndSwap(phase, phase+1) {
 			c.err = errBusy
@@ -156,6 +168,10 @@ func (c *call) exchange(to int, data []byte, from int, into []byte) {
 		recv = c.space.Background().PostRecv(fabric.Match{From: sender, Ignore: fabric.AnyTag}, into)
 	}
 	c.setPending(send, recv)
+	if len(c.ownBlock.src) > 0 {
+		c.copy(c.ownBlock.dst, c.ownBlock.src)
+		c.ownBlock.src = nil
+	}
 
 	// A send from memory that faults may leave its receiver waiting, and so this member too.
 	var sendErr error
@@ -170,7 +186,7 @@ func (c *call) exchange(to int, data []byte, from int, into []byte) {
 	if from != noMember {
 		status, err := recv.Wait(c.ctx)
 		if err != nil || signature(status.Tag) != c.signature || status.Size != len(into) {
-			c.failReceive(from, status, err)
+			c.failReceive(from, status, len(into), err)
 			send.Cancel()
 		}
 	}
@@ -188,11 +204,22 @@ func (c *call) exchange(to int, data []byte, from int, into []byte) {
 
 // copy is for the caller's buffers, which may fault.
 func (c *call) copy(dst, src []byte) {
-	if !c.ok() {
+	if !c.ok() || same(dst, src) && memory.InHeap(src) {
 		return
 	}
 	copied := memory.Copy(dst, src)
 	if !copied {
+		c.fail(c.me, fabric.ErrFault)
+	}
+}
+
+// guard runs a function that touches the caller's buffers.
+func (c *call) guard(touch func()) {
+	if !c.ok() {
+		return
+	}
+	survived := memory.Try(touch)
+	if !survived {
 		c.fail(c.me, fabric.ErrFault)
 	}
 }
@@ -231,7 +258,10 @@ func (g *Group) Barrier(ctx context.Context) error { return g.barrier(ctx, kindB
 
 // barrier is Barrier with the signature of the call that it is part of.
 func (g *Group) barrier(ctx context.Context, kind collectiveKind) error {
-	var c call
+	return new(call).runBarrier(ctx, g, kind)
+}
+
+func (c *call) runBarrier(ctx context.Context, g *Group, kind collectiveKind) error {
 	c.begin(ctx, g, sign(kind, 0, 0, 0))
 	c.synchronize()
 	return c.end()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -31,6 +32,12 @@ var trials = []trial{
 	{"reduce", []int{0, 8, smallReduction, smallReduction + 8, 100_008}, tryReduce(false)},
 	{"allreduce", []int{0, 8, 56, smallReduction, smallReduction + 8, 100_008, 17*ringShare + 8}, tryReduce(true)},
 	{"alltoall", []int{0, 1, smallAlltoall, smallAlltoall + 1, 20_000}, tryAlltoall},
+	{"scatter", []int{0, 3, smallScatter / 3, smallGatherBlock, smallGatherBlock + 1, 20_000}, tryScatter},
+	{"reduce-scatter", []int{0, 8, smallReduction / 4, ringShare - 8, ringShare}, tryReduceScatter},
+	{"gatherv", []int{0, 3, 20_000}, tryGatherv(false)},
+	{"allgatherv", []int{0, 3, 4000, 2 * ringShare}, tryGatherv(true)},
+	{"alltoallv", []int{0, 3, 10_000}, tryAlltoallv},
+	{"posted", []int{8, 10_000}, tryPosted},
 }
 
 func check(err error, right bool) error {
@@ -236,6 +243,7 @@ func TestCollectivesDoNotAllocate(t *testing.T) {
 	for rank, g := range worlds {
 		small, large := make([]float64, 1), make([]float64, 4*smallReduction/8)
 		in, out := make([]byte, 40), make([]byte, 40)
+		halves, ins, outs := make([]uint16, 40), slices.Collect(slices.Chunk(in, 8)), slices.Collect(slices.Chunk(out, 8))
 		loops[rank] = func() {
 			for range rounds {
 				_ = g.Barrier(ctx)
@@ -246,6 +254,18 @@ func TestCollectivesDoNotAllocate(t *testing.T) {
 				_ = g.Gather(ctx, 1, in[:8], out)
 				_ = g.Allgather(ctx, in[:8], out)
 				_ = g.Alltoall(ctx, in, out)
+				_ = g.Scatter(ctx, 1, in, out[:8])
+				_ = g.Gatherv(ctx, 1, in[:8], outs)
+				_ = g.Allgatherv(ctx, in[:8], outs)
+				_ = g.Alltoallv(ctx, ins, outs)
+				_ = ReduceScatter(ctx, g, Xor, in, out[:8])
+				_ = ReduceScatter(ctx, g, Sum, large[:5000], large[5000:6000])
+				_ = Allreduce(ctx, g, SumBFloat16, halves, halves)
+				_ = ReduceScatter(ctx, g, SumFloat16, halves[:20], halves[20:24])
+				first, second := PostAllreduce(g, Sum, small, small), g.PostAlltoallv(ins, outs)
+				runtime.Gosched() // so that the worker often runs them
+				_, _ = second.Wait(ctx)
+				_, _ = first.Wait(ctx)
 			}
 		}
 	}

@@ -17,8 +17,9 @@
 //
 // # Collectives
 //
-// Every member of a group calls the same collectives in the same order, one at a
-// time. A collective succeeds only if all members have called it with matching
+// Every member of a group calls the same collectives in the same order. Each has a
+// posted form, such as [PostAllreduce], which advances while the program computes.
+// A collective succeeds only if all members have called it with matching
 // arguments; if not, they get [ErrMismatch]. Its buffers are the caller's again when
 // it returns. After a failure, what they hold is undefined.
 //

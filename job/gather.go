@@ -10,7 +10,10 @@ const smallGatherBlock, smallGather = 8 << 10, 1 << 20
 // the same length, and all is Size times that. Other ranks' all is not used, and may
 // be nil. On the root, mine may be part of all.
 func (g *Group) Gather(ctx context.Context, root int, mine, all []byte) error {
-	var c call
+	return new(call).runGather(ctx, g, root, mine, all)
+}
+
+func (c *call) runGather(ctx context.Context, g *Group, root int, mine, all []byte) error {
 	c.begin(ctx, g, sign(kindGather, 0, root, len(mine)))
 	c.checkRoot(root)
 	if c.me == root {
@@ -28,11 +31,10 @@ func (g *Group) Gather(ctx context.Context, root int, mine, all []byte) error {
 
 // Allgather is [Group.Gather] with the result on every rank.
 func (g *Group) Allgather(ctx context.Context, mine, all []byte) error {
-	return g.allgather(ctx, kindAllgather, mine, all)
+	return new(call).runAllgather(ctx, g, kindAllgather, mine, all)
 }
 
-func (g *Group) allgather(ctx context.Context, kind collectiveKind, mine, all []byte) error {
-	var c call
+func (c *call) runAllgather(ctx context.Context, g *Group, kind collectiveKind, mine, all []byte) error {
 	c.begin(ctx, g, sign(kind, 0, 0, len(mine)))
 	c.placeOwn(mine, all)
 	switch {
@@ -40,17 +42,21 @@ func (g *Group) allgather(ctx context.Context, kind collectiveKind, mine, all []
 	case c.suitsRing(len(mine)):
 		c.offCubePeers = ringNeighbours
 		c.synchronize()
-		ringAllgather(&c, all)
+		ringAllgather(c, all)
 	default:
 		c.allgatherByDoubling(all)
 	}
 	return c.end()
 }
 
-func (c *call) placeOwn(mine, all []byte) {
+func (c *call) checkBlocks(mine, all []byte) {
 	if len(all) != c.size*len(mine) {
 		c.failArgument("all has %d bytes, and needs %d for each of %d ranks", len(all), len(mine), c.size)
 	}
+}
+
+func (c *call) placeOwn(mine, all []byte) {
+	c.checkBlocks(mine, all)
 	if c.ok() {
 		c.copy(share(all, c.me, c.size), mine)
 	}
@@ -58,9 +64,10 @@ func (c *call) placeOwn(mine, all []byte) {
 
 // blocks returns the part of all that belongs to the run of so many vertices that
 // includes this one.
-func (c *call) blocks(all []byte, vertex, run int) []byte {
-	first, block := vertex&^(run-1), len(all)/c.size
-	return all[c.cube.primary(first)*block : c.cube.primary(first+run)*block]
+func blocks[T Number](c *call, all []T, vertex, run int) []T {
+	first, end := c.cube.members(vertex, run)
+	block := len(all) / c.size
+	return all[first*block : end*block]
 }
 
 // allgatherByDoubling makes the same exchanges as synchronize, and so replaces it.
@@ -75,7 +82,7 @@ func (c *call) allgatherByDoubling(all []byte) {
 		c.recv(cube.sibling, share(all, cube.sibling, c.size))
 	}
 	for bit := 1; bit < cube.vertices; bit <<= 1 {
-		c.swap(bit, c.blocks(all, cube.vertex, bit), c.blocks(all, cube.vertex^bit, bit))
+		c.swap(bit, blocks(c, all, cube.vertex, bit), blocks(c, all, cube.vertex^bit, bit))
 	}
 	if cube.hasSecondary() {
 		c.send(cube.sibling, all)
@@ -101,10 +108,10 @@ func (c *call) gatherByTree(root int, mine, all []byte) {
 	}
 	for bit := 1; bit < cube.vertices; bit <<= 1 {
 		if cube.distance(root)&bit != 0 {
-			c.send(cube.across(bit), c.blocks(all, cube.vertex, bit))
+			c.send(cube.across(bit), blocks(c, all, cube.vertex, bit))
 			return
 		}
-		c.recv(cube.across(bit), c.blocks(all, cube.vertex^bit, bit))
+		c.recv(cube.across(bit), blocks(c, all, cube.vertex^bit, bit))
 	}
 	if cube.sibling == root {
 		c.send(root, all)

@@ -14,7 +14,7 @@ import (
 
 // A Group is a set of ranks, with messages and collectives that no other group
 // sees. Any number of goroutines may send and receive at once, but a group of
-// more than one rank runs one collective at a time.
+// more than one rank takes its collectives, blocking or posted, from one at a time.
 //
 // A group from Accept, Connect or Spawn has two sides, and its ranks address the
 // other one. Its only collectives are Barrier and [Group.Merge].

@@ -32,6 +32,13 @@ func (c *cube) vertexOf(member int) int { return member - min((member+1)/2, c.do
 // a up to b hold the members primary(a) up to primary(b).
 func (c *cube) primary(vertex int) int { return vertex + min(vertex, c.doubled) }
 
+// members returns those on the run of so many vertices that includes this one. The run is a
+// power of two.
+func (c *cube) members(vertex, run int) (first, end int) {
+	vertex &^= run - 1
+	return c.primary(vertex), c.primary(vertex + run)
+}
+
 // across returns the member at the other end of the edge that flips this bit.
 func (c *cube) across(bit int) int { return c.primary(c.vertex ^ bit) }
 

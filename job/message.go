@@ -78,14 +78,20 @@ func (g *Group) PostMatch(m Match, into []byte) Request {
 	return r
 }
 
-// A Request is a posted send or receive. Like a [fabric.Request], it is a small
+// A Request is a posted send, receive or collective. Like a [fabric.Request], it is a small
 // value whose outcome is given once.
+//
+// A collective cannot be withdrawn from the other members. So if one is cancelled, or the
+// context of its Wait ends, the group is broken and every collective in flight fails.
 type Request struct {
 	group   *Group
 	op      string
 	member  int
 	posted  fabric.Request
 	postErr error // why it was never posted
+
+	collective *postedCall // nil for a message
+	serial     uint64      // the collective's, while the request is not stale
 }
 
 // resolve finds the peer that is a rank, or else sets postErr.
@@ -104,10 +110,14 @@ func (r *Request) resolve(rank int) (peer *fabric.Peer) {
 
 // Wait returns the outcome. If ctx ends first, Wait cancels the operation and
 // returns when its buffer is safe, with ctx's error unless it completed after all.
+// A collective's Status is empty.
 func (r Request) Wait(ctx context.Context) (Status, error) {
 	g := r.group
 	if g == nil {
 		return Status{}, &fabric.OpError{Op: "wait", Err: fabric.ErrStale}
+	}
+	if r.collective != nil {
+		return Status{}, g.coll.posted.wait(ctx, r.collective, r.serial)
 	}
 	status, err := fabric.Status{}, r.postErr
 	if err == nil {
@@ -128,6 +138,9 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 
 // Done makes progress and reports whether the operation has ended.
 func (r Request) Done() bool {
+	if r.collective != nil {
+		return r.group.coll.posted.done(r.collective, r.serial)
+	}
 	if r.group != nil && r.group.closedError(r.member) != nil {
 		r.posted.Cancel()
 	}
@@ -136,4 +149,10 @@ func (r Request) Done() bool {
 
 // Cancel asks the operation to end early, and does not wait. Wait then gives
 // [context.Canceled], unless the operation completed first.
-func (r Request) Cancel() { r.posted.Cancel() }
+func (r Request) Cancel() {
+	if r.collective != nil {
+		r.group.coll.posted.interrupt(r.collective, r.serial, context.Canceled)
+		return
+	}
+	r.posted.Cancel()
+}

@@ -18,7 +18,8 @@ type Number interface {
 // associative. Programs may write their own.
 type Op[T Number] func(out, a, b []T)
 
-// Sum is the [Op] that adds.
+// Sum is the [Op] that adds. It takes a uint16 for an integer: for 16-bit floating point, use
+// [SumBFloat16] or [SumFloat16].
 func Sum[T Number](out, a, b []T) {
 	a, b = a[:len(out)], b[:len(out)]
 	// The compiler does not unroll, and the loop costs as much as the addition.

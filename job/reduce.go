@@ -2,9 +2,7 @@ package job
 
 import (
 	"context"
-	"reflect"
 
-	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
@@ -28,17 +26,27 @@ const (
 // Every rank gets the same bits, floating point included, and so does every run with
 // the same values and number of ranks.
 func Allreduce[T Number](ctx context.Context, g *Group, op Op[T], in, out []T) error {
-	r := reduction[T]{op: op, root: allRanks}
-	r.begin(ctx, g, sign(kindAllreduce, reflect.TypeFor[T]().Kind(), 0, len(in)))
-	r.run(in, out)
-	return r.end()
+	r := reduction[T]{op: op}
+	return r.runAllreduce(ctx, g, in, out)
 }
 
 // Reduce is [Allreduce] with the result on root alone. Other ranks' out is not used,
 // and may be nil.
 func Reduce[T Number](ctx context.Context, g *Group, root int, op Op[T], in, out []T) error {
-	r := reduction[T]{op: op, root: root}
-	r.begin(ctx, g, sign(kindReduce, reflect.TypeFor[T]().Kind(), root, len(in)))
+	r := reduction[T]{op: op}
+	return r.runReduce(ctx, g, root, in, out)
+}
+
+func (r *reduction[T]) runAllreduce(ctx context.Context, g *Group, in, out []T) error {
+	r.root = allRanks
+	r.begin(ctx, g, sign(kindAllreduce, r.op.element(), 0, len(in)))
+	r.run(in, out)
+	return r.end()
+}
+
+func (r *reduction[T]) runReduce(ctx context.Context, g *Group, root int, in, out []T) error {
+	r.root = root
+	r.begin(ctx, g, sign(kindReduce, r.op.element(), root, len(in)))
 	r.checkRoot(root)
 	r.run(in, out)
 	return r.end()
@@ -67,9 +75,17 @@ func (r *reduction[T]) run(in, out []T) {
 	case !r.ok():
 	case r.size == 1:
 		r.copy(Bytes(out), Bytes(in))
-	case len(in)*sizeOf[T]() <= smallReduction:
-		r.recursiveDoubling(in, r.workspace(out, 0, len(in)))
+	case r.needsWidening():
+		r.sumWidened(r.root, valuesOf[uint16](Bytes(in)), valuesOf[uint16](Bytes(out)))
 	default:
+		r.reduce(in, out)
+	}
+}
+
+func (r *reduction[T]) reduce(in, out []T) {
+	if len(in)*sizeOf[T]() <= smallReduction {
+		r.recursiveDoubling(in, r.workspace(out, 0, len(in)))
+	} else {
 		r.runLarge(in, out)
 	}
 }
@@ -80,6 +96,11 @@ func (r *reduction[T]) workspace(out []T, from, count int) []T {
 		r.incoming = scratch[T](r.collectiveState, count)
 		return out[from : from+count]
 	}
+	return r.scratchWorkspace(count)
+}
+
+// scratchWorkspace is workspace in scratch memory.
+func (r *reduction[T]) scratchWorkspace(count int) []T {
 	both := scratch[T](r.collectiveState, 2*count)
 	r.incoming = both[:count]
 	return both[count:]
@@ -114,10 +135,7 @@ func (r *reduction[T]) combine(out, ours, theirs []T, oursFirst bool) {
 	case memory.InHeap(Bytes(out)) && memory.InHeap(Bytes(ours)): // theirs is scratch, or part of out
 		r.op(out, a, b)
 	default:
-		survived := memory.Try(func() { r.op(out, a, b) })
-		if !survived {
-			r.fail(r.me, fabric.ErrFault)
-		}
+		r.guard(func() { r.op(out, a, b) })
 	}
 }
 

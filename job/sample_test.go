@@ -55,6 +55,8 @@ func TestSampleNotice(t *testing.T) {
 
 func TestSampleSignature(t *testing.T) {
 	assert.Equal(t, "reduce of [5]float64 with root 3", signature(0x4700_0018_0000_0005).String())
+	assert.Equal(t, "reduce-scatter of [5]bfloat16 a rank", signature(0xdf00_0000_0000_0005).String())
+	assert.Equal(t, "gatherv with root 3", signature(0xe080_0018_0000_0000).String())
 	assert.Equal(t, "merge", signature(0x9000_0000_0000_0000).String())
 }
 

@@ -36,30 +36,73 @@ const (
 	kindAccept
 	kindConnect
 	kindSpawn
+	kindReduceScatter
+
+	// kindExtended stands on the wire for the kinds from firstExtended up. They have no
+	// element type, so that field tells them apart.
+	kindExtended collectiveKind = 14
 
 	// kindAbort takes the place of a message that will not come. Its root is the
 	// member the one that failed, and its length the cause.
 	kindAbort collectiveKind = 15
+
+	firstExtended collectiveKind = 16
 )
 
-var kindNames = [16]string{"barrier", "broadcast", "gather", "allgather", "reduce", "allreduce", "alltoall", "split", "subgroup", "merge", "accept", "connect", "spawn"}
+const (
+	kindScatter = firstExtended + iota
+	kindGatherv
+	kindAllgatherv
+	kindAlltoallv
+)
 
-func sign(kind collectiveKind, element reflect.Kind, root, length int) signature {
+var kindNames = [firstExtended + 1<<elementBits]string{
+	"barrier", "broadcast", "gather", "allgather", "reduce", "allreduce", "alltoall", "split", "subgroup", "merge", "accept", "connect", "spawn", "reduce-scatter",
+	kindScatter: "scatter", "gatherv", "allgatherv", "alltoallv",
+}
+
+// An elementType is a [reflect.Kind], or one of the two that Go lacks.
+type elementType reflect.Kind
+
+const (
+	elementBFloat16 elementType = 30
+	elementFloat16  elementType = 31
+)
+
+func (e elementType) String() string {
+	switch e {
+	case elementBFloat16:
+		return "bfloat16"
+	case elementFloat16:
+		return "float16"
+	}
+	return reflect.Kind(e).String()
+}
+
+func sign(kind collectiveKind, element elementType, root, length int) signature {
+	if kind >= firstExtended {
+		kind, element = kindExtended, elementType(kind-firstExtended)
+	}
 	return signature(kind)<<kindShift | signature(element)<<elementShift |
 		signature(root)%(1<<rootBits)<<rootShift | signature(length)%(1<<lengthBits)
 }
 
-func (s signature) kind() collectiveKind { return collectiveKind(s >> kindShift) }
-func (s signature) element() reflect.Kind {
-	return reflect.Kind(s >> elementShift % (1 << elementBits))
+func (s signature) kind() collectiveKind {
+	kind := collectiveKind(s >> kindShift)
+	if kind == kindExtended {
+		return firstExtended + collectiveKind(s.element())
+	}
+	return kind
 }
-func (s signature) root() int   { return int(s >> rootShift % (1 << rootBits)) }
-func (s signature) length() int { return int(s % (1 << lengthBits)) }
+
+func (s signature) element() elementType { return elementType(s >> elementShift % (1 << elementBits)) }
+func (s signature) root() int            { return int(s >> rootShift % (1 << rootBits)) }
+func (s signature) length() int          { return int(s % (1 << lengthBits)) }
 
 func (s signature) String() string {
 	name := kindNames[s.kind()]
 	switch s.kind() {
-	case kindBroadcast, kindGather:
+	case kindBroadcast, kindGather, kindScatter:
 		return fmt.Sprintf("%s of %d bytes with root %d", name, s.length(), s.root())
 	case kindAllgather, kindAlltoall:
 		return fmt.Sprintf("%s of %d bytes a rank", name, s.length())
@@ -67,6 +110,15 @@ func (s signature) String() string {
 		return fmt.Sprintf("%s of [%d]%v with root %d", name, s.length(), s.element(), s.root())
 	case kindAllreduce:
 		return fmt.Sprintf("%s of [%d]%v", name, s.length(), s.element())
+	case kindReduceScatter:
+		return fmt.Sprintf("%s of [%d]%v a rank", name, s.length(), s.element())
+	case kindGatherv, kindAllgatherv, kindAlltoallv:
+		if s.length() > 0 { // only in a group of two
+			name = fmt.Sprintf("%s of %d bytes between the ranks", name, s.length())
+		}
+		if s.kind() == kindGatherv {
+			return fmt.Sprintf("%s with root %d", name, s.root())
+		}
 	}
 	return name
 }

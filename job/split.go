@@ -17,7 +17,7 @@ const NoGroup = -1
 // nil. The new group needs nothing more of the ranks that are not in it.
 func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
 	choices := make([]int, 2*g.coll.size)
-	if err := g.allgather(ctx, kindSplit, Bytes([]int{color, key}), Bytes(choices)); err != nil {
+	if err := new(call).runAllgather(ctx, g, kindSplit, Bytes([]int{color, key}), Bytes(choices)); err != nil {
 		return nil, err
 	}
 	if color < 0 {

@@ -11,6 +11,11 @@ func Bytes[T Number](values []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*sizeOf[T]())
 }
 
+// valuesOf undoes [Bytes].
+func valuesOf[T Number](data []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/sizeOf[T]())
+}
+
 func sizeOf[T Number]() int {
 	var zero T
 	return int(unsafe.Sizeof(zero))
@@ -30,6 +35,11 @@ func overlap(a, b []byte) bool {
 		uintptr(unsafe.Pointer(&a[0])) <= uintptr(unsafe.Pointer(&b[len(b)-1])) &&
 		uintptr(unsafe.Pointer(&b[0])) <= uintptr(unsafe.Pointer(&a[len(a)-1]))
 }
+
+// same reports whether two slices are the same memory, and not empty.
+func same(a, b []byte) bool { return len(a) > 0 && len(a) == len(b) && &a[0] == &b[0] }
+
+func addressOf(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
 
 // textOf views bytes that nothing will write again. It spares each rank a copy of the address table.
 func textOf(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 
@@ -26,7 +28,7 @@ func mapEmptyFile(dir string, size int) ([]byte, error) {
 	return syscall.Mmap(int(file.Fd()), 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
 }
 
-// A bufferUser calls a collective. Root matters only to Broadcast.
+// A bufferUser calls a collective. Root matters only to Broadcast and Scatter.
 type bufferUser func(ctx context.Context, g *job.Group, root int, in, out []byte) error
 
 var bufferUsers = []bufferUser{
@@ -43,6 +45,30 @@ var bufferUsers = []bufferUser{
 		}
 		return g.Broadcast(ctx, root, out)
 	},
+	func(ctx context.Context, g *job.Group, root int, in, out []byte) error {
+		return g.Scatter(ctx, root, in, out[:len(in)/g.Size()])
+	},
+	func(ctx context.Context, g *job.Group, _ int, in, out []byte) error {
+		_, err := job.PostReduceScatter(g, job.Xor, in, out[:len(in)/g.Size()]).Wait(ctx)
+		return err
+	},
+	func(ctx context.Context, g *job.Group, _ int, in, out []byte) error {
+		return job.Allreduce(ctx, g, job.SumBFloat16, halvesOf(in), halvesOf(out))
+	},
+	func(ctx context.Context, g *job.Group, _ int, in, out []byte) error {
+		return g.Allgatherv(ctx, blocksOf(g, in)[0], blocksOf(g, out))
+	},
+	func(ctx context.Context, g *job.Group, _ int, in, out []byte) error {
+		return g.Alltoallv(ctx, blocksOf(g, in), blocksOf(g, out))
+	},
+}
+
+func blocksOf(g *job.Group, data []byte) [][]byte {
+	return slices.Collect(slices.Chunk(data, len(data)/g.Size()))
+}
+
+func halvesOf(data []byte) []uint16 {
+	return unsafe.Slice((*uint16)(unsafe.Pointer(&data[0])), len(data)/2)
 }
 
 // useBadMemory gives each collective a bad input and a bad output, on a rank that acts for
