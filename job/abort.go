@@ -37,11 +37,19 @@ func (g *Group) handleNotice(n receivedNotice) {
 		g.subgroups.abandoned(groupID(n.Number), int(n.Member))
 		return
 	}
+	if n.Kind == noticeShrink {
+		g.shrinks.handle(n)
+		return
+	}
 	if a.member < 0 || a.member >= g.coll.size || a.cause == causeClosedHere {
 		return
 	}
 	switch n.Kind {
 	case noticeAbort:
+		if a.cause == causeRevoked {
+			g.revoke(a, g.coll.cube.neighbours()) // in case the first sender dies part-way
+			return
+		}
 		g.spreadAbort(a)
 		if a.cause == causeTimeout && len(n.body) > 0 {
 			from, _ := g.members.find(n.from)
@@ -50,10 +58,15 @@ func (g *Group) handleNotice(n receivedNotice) {
 	case noticeLeft:
 		g.members.list[a.member].left.Store(true)
 		g.waiters.cancel(a.member)
+		if g.takers.lacks(a.member) {
+			a.seq = 0
+		}
 		g.coll.recordAbort(a)
 	case noticeContact:
-		g.members.find(n.from) // from now on, Close tells it
-		if g.closed.Load() {
+		from, found := g.members.find(n.from) // from now on, Close tells it
+		g.takers.add(from)
+		// One that is taken to have left is told nothing more, and so must not wait for this one.
+		if g.closed.Load() || found && g.members.list[from].left.Load() {
 			g.process.notices.answerClosed(n)
 		}
 	}

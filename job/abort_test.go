@@ -141,6 +141,8 @@ func TestMalformedNoticesAreIgnored(t *testing.T) {
 		{Kind: noticeAbort, About: 99},
 		{Kind: noticeContact, Member: 2},
 		{Kind: noticeAbandoned, Member: -1},
+		{Kind: noticeShrink},
+		{Kind: noticeShrink, Number: noSeq},
 		{Kind: 99},
 	} {
 		notices.send(peer, n, nil)

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,21 +15,30 @@ import (
 
 var errLeft = fmt.Errorf("%w: it has closed this group", fabric.ErrPeerClosed)
 
-// await waits for an operation with a member, until either of them closes the group.
-func (g *Group) await(ctx context.Context, request fabric.Request, member int) (fabric.Status, error) {
-	if g == g.process.world {
-		return request.Wait(ctx) // it closes with the endpoint
+// await waits for an operation with a member, until endedError ends it.
+func (g *Group) await(ctx context.Context, w waiter) (fabric.Status, error) {
+	slot := g.waiters.add(w)
+	if g.endedError(w) != nil {
+		w.request.Cancel()
 	}
-	slot := g.waiters.add(waiter{request, member})
-	if g.closedError(member) != nil {
-		request.Cancel()
-	}
-	status, err := request.Wait(ctx)
+	status, err := w.request.Wait(ctx)
 	g.waiters.remove(slot)
-	if err != nil && errors.Is(err, context.Canceled) && g.closedError(member) != nil {
-		err = g.closedError(member)
+	// A member may close the group as soon as it has revoked it.
+	if err != nil && (errors.Is(err, context.Canceled) || errors.Is(err, fabric.ErrPeerClosed) && g.revoked.Load() != nil) {
+		err = cmp.Or(g.endedError(w), err)
 	}
 	return status, err
+}
+
+// endedError is nil unless the group is closed or revoked for this operation.
+func (g *Group) endedError(w waiter) error {
+	switch {
+	case w.message && g.revoked.Load() != nil && !g.closed.Load():
+		return g.revokedError()
+	case g == g.process.world:
+		return nil // it closes with the endpoint
+	}
+	return g.closedError(w.member)
 }
 
 // closedError is nil unless this process or the member has closed the group.
@@ -51,8 +61,12 @@ func (g *Group) announce(member int) {
 	}
 	announced.Store(true)
 	if !slices.Contains(g.coll.cube.neighbours(), member) { // those always report it
-		g.notify([]int{member}, notice{Kind: noticeContact, Member: int32(member), About: g.id}, nil)
+		g.contact(member)
 	}
+}
+
+func (g *Group) contact(member int) {
+	g.notify([]int{member}, notice{Kind: noticeContact, Member: int32(member), About: g.id}, nil)
 }
 
 // leave closes the group's spaces, and tells the members that may be waiting for this

@@ -28,6 +28,7 @@
 // If a member dies, closes the group or gives up on a collective, no other hangs:
 // each gets a [BrokenError] that names it, in that collective or, if it had done its
 // part, in the next. The group is then broken, and all its later collectives fail at
-// once. Sends and receives still work between those that live, and they can make a
-// new group with [Group.Subgroup]. Other groups are not affected.
+// once. Sends and receives still work between those that live, unless one calls
+// [Group.Revoke]. They can carry on in the group that [Group.Shrink] gives them.
+// Other groups are not affected.
 package job

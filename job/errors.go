@@ -20,10 +20,12 @@ var (
 	ErrNameInUse = namedir.ErrInUse
 	// ErrPortClosed means that a [Port] has been closed, or its process has ended.
 	ErrPortClosed = errors.New("the port is closed")
+	// ErrRevoked means that a member has called [Group.Revoke].
+	ErrRevoked = errors.New("it revoked the group")
 )
 
 // A BrokenError is in the error of a collective that failed, and of every later one
-// in its group.
+// in its group. After [Group.Revoke], it is in those of sends and receives too.
 type BrokenError struct {
 	// Rank is the member that died, left, gave up, or saw a mistake. If several did,
 	// members may name different ones. After a deadline, it is the first of
@@ -82,6 +84,7 @@ const (
 	// which the members find out who is missing.
 	causeTimeout cause = 17
 	causeFault   cause = 18
+	causeRevoked cause = 19
 )
 
 // causes gives the rest their numbers, so it may only grow at its end. An error of
@@ -95,6 +98,7 @@ var causes = []error{
 	fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errPairingAborted, fabric.ErrLimit,
 	causeTimeout: context.DeadlineExceeded,
 	causeFault:   fabric.ErrFault,
+	causeRevoked: ErrRevoked,
 }
 
 // causeOf says what to tell other members about an error.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft-fabric/weft/internal/agreement"
 	"github.com/weft-fabric/weft/internal/testutil/fuzztest"
 )
 
@@ -88,4 +89,28 @@ func requireUsable(t *testing.T, r *addressTable) {
 			require.True(t, found)
 		}
 	}
+}
+
+// FuzzAgreementNotices checks that any bodies leave less than a set held for their sender, and
+// that any message survives being cut into notices.
+func FuzzAgreementNotices(f *testing.F) {
+	f.Add(byte(1), []byte(nil), []byte(nil))
+	f.Add(byte(3), noise(1, 2*tablePart+1), noise(2, 9))
+	f.Fuzz(func(t *testing.T, kind byte, set, junk []byte) {
+		partial, setLen := partialSets{}, max(len(set), 1)
+		for range 3 {
+			partial.add(0, junk, setLen)
+			require.Less(t, len(partial[0]), setLen)
+		}
+		bodies := encodeAgreement(agreement.Message{Kind: agreement.Kind(kind), Set: set})
+		for i, body := range bodies {
+			require.LessOrEqual(t, len(body), tableHead+tablePart)
+			m, whole := partial.add(1, body, setLen)
+			require.Equal(t, i == len(bodies)-1, whole)
+			if whole {
+				require.Equal(t, agreement.Kind(kind), m.Kind)
+				require.Equal(t, string(set), string(m.Set))
+			}
+		}
+	})
 }

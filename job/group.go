@@ -27,11 +27,14 @@ type Group struct {
 
 	permanent bool // its spaces last as long as the endpoint
 	closed    atomic.Bool
+	revoked   atomic.Pointer[BrokenError]
 	opened    []fabric.Space // for Close to close
 	messages  fabric.Space
 	waiters   waiters
 	coll      collectiveState
 	subgroups subgroups
+	shrinks   shrinks
+	takers    takers
 
 	spawned *childJob // nil unless Spawn made this group, and this is rank 0
 }
@@ -85,6 +88,7 @@ func (p *process) newPermanentGroup(id groupID, r *addressTable, me int) *Group 
 func (p *process) initGroup(g *Group, r *addressTable, me int) *Group {
 	g.process, g.members = p, newMembers(p, r)
 	g.coll.init(g, me)
+	g.shrinks.group = g
 	g.messages = g.openSpace("messages")
 	if !g.alone() {
 		g.coll.space = g.openSpace("collectives")
@@ -167,13 +171,16 @@ func (g *Group) Close() error {
 	if !first {
 		return nil
 	}
+	g.shrinks.close()
 	return g.leave()
 }
 
 // stop ends this process's own operations, and reports whether it is the first to.
 func (g *Group) stop() bool {
 	first := !g.closed.Swap(true)
-	g.waiters.cancel(noMember)
+	if g != g.process.world { // whose sends the endpoint still delivers as it closes
+		g.waiters.cancel(noMember)
+	}
 	g.coll.recordAbort(abort{member: g.coll.me, cause: causeClosedHere})
 	return first
 }

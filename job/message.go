@@ -67,10 +67,13 @@ func (g *Group) PostRecv(from int, tag fabric.Tag, into []byte) Request {
 func (g *Group) PostMatch(m Match, into []byte) Request {
 	r := Request{group: g, op: "receive", member: noMember}
 	var peer *fabric.Peer
-	if m.From != AnySource {
+	switch {
+	case m.From != AnySource:
 		peer = r.resolve(m.From)
-	} else if g.closed.Load() {
+	case g.closed.Load():
 		r.postErr = fabric.ErrClosed
+	default:
+		r.postErr = g.revokedError()
 	}
 	if r.postErr == nil {
 		r.posted = g.messages.PostRecv(fabric.Match{From: peer, Tag: m.Tag, Ignore: m.Ignore}, into)
@@ -101,6 +104,8 @@ func (r *Request) resolve(rank int) (peer *fabric.Peer) {
 	switch {
 	case g.closed.Load():
 		r.postErr = fabric.ErrClosed
+	case g.revoked.Load() != nil:
+		r.postErr = g.revokedError()
 	case r.postErr == nil:
 		g.announce(r.member)
 		peer, r.postErr = g.members.peer(r.member)
@@ -121,7 +126,7 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	}
 	status, err := fabric.Status{}, r.postErr
 	if err == nil {
-		status, err = g.await(ctx, r.posted, r.member)
+		status, err = g.await(ctx, waiter{r.posted, r.member, true})
 	}
 	member, from := r.member, AnySource
 	if member == noMember {
@@ -141,7 +146,7 @@ func (r Request) Done() bool {
 	if r.collective != nil {
 		return r.group.coll.posted.done(r.collective, r.serial)
 	}
-	if r.group != nil && r.group.closedError(r.member) != nil {
+	if r.group != nil && (r.group.closedError(r.member) != nil || r.group.revoked.Load() != nil) {
 		r.posted.Cancel()
 	}
 	return r.posted.Done()

@@ -35,6 +35,7 @@ const (
 	noticeContact                         // the sender addresses Member, the receiver, in this group
 	noticeAbandoned                       // the sender has given up a Subgroup: Number is its list's id, and Member its count
 	noticeCallBack                        // asks world rank Member to call world rank Number
+	noticeShrink                          // a message of the agreement in Shrink: Number is its round
 )
 
 // A receivedNotice is a notice with its sender.

@@ -129,6 +129,7 @@ func TestCancelFailsEveryCollectiveInFlightEverywhere(t *testing.T) {
 		require.ErrorIs(t, err, context.Canceled)
 		assert.Equal(t, 1, failedRankOf(t, err))
 	}
+	_ = worlds[2].Barrier(ctx) // the others may have done their part in the first
 	require.ErrorIs(t, worlds[2].Barrier(ctx), context.Canceled)
 
 	alone := worlds[0].Self()

@@ -44,7 +44,8 @@ func TestSampleSideInfo(t *testing.T) {
 func TestSampleNotice(t *testing.T) {
 	n := notice{Kind: noticeLeft, Cause: causeClosed, Member: 3, About: 0x0123456789abcdef, Number: 7}
 	assert.Equal(t, "0202"+"03000000"+"efcdab8967452301"+"0700000000000000", hex.EncodeToString(n.encode()))
-	assert.Equal(t, []noticeKind{1, 2, 3, 4, 5, 6}, []noticeKind{noticeAbort, noticeLeft, noticeQuery, noticeNotOpen, noticeContact, noticeAbandoned})
+	assert.Equal(t, []noticeKind{1, 2, 3, 4, 5, 6, 8}, []noticeKind{noticeAbort, noticeLeft, noticeQuery, noticeNotOpen, noticeContact, noticeAbandoned, noticeShrink})
+	assert.Equal(t, cause(19), causeOf(ErrRevoked))
 	for i, err := range []error{
 		ErrPortClosed, ErrNameInUse, ErrMismatch, context.Canceled, context.DeadlineExceeded, fabric.ErrPeerLost,
 		fabric.ErrAuth, fabric.ErrNoProvider, fs.ErrNotExist, fs.ErrPermission, exec.ErrNotFound, errPairingAborted, fabric.ErrLimit,

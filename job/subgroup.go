@@ -163,7 +163,7 @@ func (c *call) awaitInParent(request fabric.Request, member int) (fabric.Status,
 	parent, rank := c.setup.parent, c.setup.ranks[member]
 	parent.announce(rank)
 	c.setPending(request, fabric.Request{})
-	return parent.await(c.ctx, request, rank)
+	return parent.await(c.ctx, waiter{request: request, member: rank})
 }
 
 // abandon leaves an abort for the members that have yet to call, and has the others drop it.

@@ -16,6 +16,7 @@ type waiters struct {
 type waiter struct {
 	request fabric.Request
 	member  int
+	message bool // it is the program's own send or receive, which Revoke ends
 }
 
 func (w *waiters) add(entry waiter) (id uint64) {
@@ -36,6 +37,16 @@ func (w *waiters) cancel(member int) {
 	defer w.mu.Unlock()
 	for entry := range w.table.All() {
 		if member == noMember || entry.member == member {
+			entry.request.Cancel()
+		}
+	}
+}
+
+func (w *waiters) cancelMessages() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for entry := range w.table.All() {
+		if entry.message {
 			entry.request.Cancel()
 		}
 	}
