@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync"
 
 	"github.com/weft-fabric/weft/fabric"
 )
@@ -89,6 +90,7 @@ func (t *testCase) requireNoAllocs(peer *fabric.Peer, size int, exchange func())
 		t.ok(err, "ending a round")
 		return ours && theirs.Len > 0
 	}
+	warmScheduler()
 	least := ^uint64(0)
 	for round := 0; !both(least <= exchanges/20) && round < rounds; round++ {
 		least = min(least, allocationsOf(func() {
@@ -99,6 +101,24 @@ func (t *testCase) requireNoAllocs(peer *fabric.Peer, size int, exchange func())
 		}))
 	}
 	t.require(least <= exchanges/20, "%d exchanges of %d bytes made %d allocations", exchanges, size, least)
+}
+
+// warmScheduler fills the runtime's caches of the records that blocked goroutines need. Each
+// processor has one, and a goroutine that wakes on another takes its record there.
+func warmScheduler() {
+	const cached = 128
+	var started, ended sync.WaitGroup
+	release := make(chan struct{})
+	for range 2 * cached * runtime.GOMAXPROCS(0) {
+		started.Add(1)
+		ended.Go(func() {
+			started.Done()
+			<-release
+		})
+	}
+	started.Wait()
+	close(release)
+	ended.Wait()
 }
 
 func allocationsOf(f func()) uint64 {
