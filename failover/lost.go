@@ -83,14 +83,33 @@ func (k *Connector) unreachable() error {
 			theirs = append(theirs, ip)
 		}
 	}
+	ourFamily := func(ip netip.Addr) bool {
+		return slices.ContainsFunc(s.host.Addr.RailsOf(address.TCP), func(r provider.Rail) bool {
+			return r.Scope == provider.Network && r.Subnet.Addr().Is4() == ip.Is4()
+		})
+	}
+	const checkListen = "check FI_TCP_IFACE, WEFT_RAILS, and that WEFT_LISTEN does not name a loopback address, as a host's own name often does"
 	const mend = "choose its ports with FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE, open or forward them, and give it WEFT_ADVERTISE if they are at another address"
 	switch {
-	case k.Addr.Node == s.host.Addr.Node || len(theirs)+len(shared) == 0:
+	case k.Addr.Node == s.host.Addr.Node:
+		return s.routeErrors()
+	case onlyLoopback(k.Addr):
+		return fmt.Errorf("%w; it is on another host, and listens only on loopback: %s", s.routeErrors(), checkListen)
+	case onlyLoopback(s.host.Addr):
+		return fmt.Errorf("%w; it is on another host, and this endpoint uses only loopback: %s", s.routeErrors(), checkListen)
+	case len(theirs)+len(shared) == 0:
 		return s.routeErrors()
 	case len(theirs) == 0:
 		return fmt.Errorf("its addresses %v are this host's too, so it is behind a NAT, as in a container: %s", shared, mend)
+	case !slices.ContainsFunc(theirs, ourFamily):
+		return fmt.Errorf("%w; one host has only IPv4 and the other only IPv6: give them a family in common", s.routeErrors())
 	}
 	return fmt.Errorf("%w; if it is running, a firewall or NAT is in the way: %s", s.routeErrors(), mend)
+}
+
+func onlyLoopback(a address.Address) bool {
+	rails := a.RailsOf(address.TCP)
+	return len(rails) > 0 && !slices.ContainsFunc(rails, func(r provider.Rail) bool { return r.Scope != provider.Loopback })
 }
 
 // WhyNoPath says what any traffic must wait for, or is empty while a connection works.

@@ -137,6 +137,9 @@ func (m *monitor) watchIdle(heartbeat bool) (stuck bool) {
 	return false
 }
 
+// pingPadding outgrows a jumbo frame, so that a path that drops large packets stays suspect.
+var pingPadding [10 << 10]byte
+
 func (m *monitor) watch(c *Conn, doubt, heartbeat bool) {
 	s, h := m.paths, &c.health
 	now := s.task.Now()
@@ -167,7 +170,11 @@ func (m *monitor) watch(c *Conn, doubt, heartbeat bool) {
 	}
 	if (doubt || heartbeat) && !h.Pinging() {
 		h.Ping(now)
-		c.Post(wire.Header{Kind: wire.Ping}, nil)
+		var padding []byte
+		if h.Suspect() && s.anyWorking {
+			padding = pingPadding[:min(len(pingPadding), c.Port.Traits.MaxBody)]
+		}
+		c.Post(wire.Header{Kind: wire.Ping}, padding)
 	} else if heartbeat {
 		c.keepalive() // the ping was acknowledged long ago, and tells nothing now
 	}

@@ -117,6 +117,11 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	if c.Counts.Failovers > 0 {
 		c.sendLane.Slow()
 	}
+	if c.Counts.Failovers > 1 && s.anyWorking && !c.Lossless {
+		// A handshake shows only that small frames pass, so it must answer a large ping first.
+		c.health.MarkSuspect(now, 0)
+		s.task.TickSoon()
+	}
 	if c.Lossless {
 		k.lossless = c
 		s.stream.rewind() // what other connections hold goes first, since it keeps no copies

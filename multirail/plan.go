@@ -14,6 +14,9 @@ const (
 	// for them starts beside it. So a dead candidate costs no more than this.
 	stagger = 20 * time.Millisecond
 
+	// Long shots wait for no more than this many likelier dials to go unanswered.
+	maxHeadStart = 8
+
 	// Once the far kernel has answered, the wait is for a peer that may be busy.
 	handshakeHold = 250 * time.Millisecond
 
@@ -109,14 +112,22 @@ func (p *Plan) Fix(name string, traits provider.Traits, remote provider.Rail) {
 // The caller reports on each with Reached, Prove and Fail.
 func (p *Plan) Due(now time.Duration, working []*Route) (dial []*Route, next time.Duration) {
 	next = Never
-	busy := slices.Clone(working)
+	busy, unanswered := slices.Clone(working), 0
 	for _, r := range p.routes {
 		if r.dialling && r.Traits.Lossless {
 			return nil, Never // it either works or fails, and soon
 		}
 		if r.dialling && now < r.holdUntil {
 			busy, next = append(busy, r), min(next, r.holdUntil)
+		} else if r.dialling || r.onlyFailures() > 0 {
+			unanswered++
 		}
+	}
+	free := func(r *Route, needed int) bool {
+		if len(working) == 0 && unanswered >= maxHeadStart {
+			return r.freeEnds(slices.DeleteFunc(slices.Clone(busy), func(other *Route) bool { return other.hint != r.hint })) >= needed
+		}
+		return r.freeEnds(busy) >= needed && !r.yieldsTo(busy[len(working):])
 	}
 	// Routes that have only ever failed come last, or among very many some would never get a turn.
 	candidates := slices.Clone(p.routes)
@@ -124,7 +135,7 @@ func (p *Plan) Due(now time.Duration, working []*Route) (dial []*Route, next tim
 	// Pair off free devices first, and only then let leftovers share.
 	for _, needed := range []int{2, 1} {
 		for _, r := range candidates {
-			if !r.worthDialling(len(working) == 0) || r.freeEnds(busy) < needed || r.yieldsTo(busy[len(working):]) {
+			if !r.worthDialling(len(working) == 0) || !free(r, needed) {
 				continue
 			}
 			at := r.nextTry(len(working) == 0)

@@ -83,8 +83,8 @@ func pairTable(pairs []doctor.Pair) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\there\tthere\tMTU\tout\tin\tround trip\tlargest packet\tMbit/s out/in")
 	for _, p := range pairs {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d/%d\t%s\t%s\t%s\t%s\t%s/%s", printable(p.Local.Provider), p.Local, printable(p.Remote.String()),
-			p.Local.MTU, p.Remote.MTU, outcomeOf(p.Outbound), outcomeOf(p.Inbound),
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s/%s\t%s\t%s\t%s\t%s\t%s/%s", printable(p.Local.Provider), p.Local, printable(p.Remote.String()),
+			measured("%d", p.Local.MTU), measured("%d", p.Remote.MTU), outcomeOf(p.Outbound), outcomeOf(p.Inbound),
 			measured("%.3f ms", p.RoundTrip().Seconds()*1000), measured("%d B", p.LargestPacket()), rateOf(p.Outbound), rateOf(p.Inbound))
 		if p.Through != "" {
 			fmt.Fprintf(table, " (through %s)", p.Through)

@@ -89,14 +89,16 @@ func connectToPort(ctx context.Context, endpoint *fabric.Endpoint, at string, wa
 	defer showStatus("waiting for the other side to listen at " + at)()
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
+	last := errors.New("no answer")
 	for ; ; time.Sleep(redialInterval) {
 		peer, err := endpoint.Connect(ctx, addr)
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
-			return nil, fmt.Errorf("nobody answered at %q within %v; start the other side with --listen, or raise --wait", at, wait)
+			return nil, fmt.Errorf("nobody answered at %q within %v (%w); start the other side with --listen, or raise --wait", at, wait, last)
 		case !errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrAuth) || errors.Is(err, fabric.ErrProtocol):
 			return peer, err
 		}
+		last = err
 	}
 }
 

@@ -64,7 +64,7 @@ func (e *Endpoint) lookUp(ctx context.Context, target address.Target) (answer, e
 	}
 	var failures errs.List
 	for some := range slices.Chunk(ips, maxLookups) {
-		found, reasons := e.askAll(ctx, some, target.Port, keys)
+		found, reasons := e.askAll(ctx, some, target, keys)
 		if reasons == nil {
 			return found, nil
 		}
@@ -84,7 +84,7 @@ func (e *Endpoint) lookUp(ctx context.Context, target address.Target) (answer, e
 }
 
 // askAll returns the first answer from any of the addresses, or each one's failure.
-func (e *Endpoint) askAll(ctx context.Context, ips []netip.Addr, port uint16, keys [][]byte) (answer, errs.List) {
+func (e *Endpoint) askAll(ctx context.Context, ips []netip.Addr, target address.Target, keys [][]byte) (answer, errs.List) {
 	type result struct {
 		i     int
 		found answer
@@ -98,7 +98,7 @@ func (e *Endpoint) askAll(ctx context.Context, ips []netip.Addr, port uint16, ke
 	for i, ip := range ips {
 		asking.Go(func() {
 			for again := true; again && each.Err() == nil; {
-				found, err := e.askWithEach(each, netip.AddrPortFrom(ip, port), keys, &reached[i])
+				found, err := e.askWithEach(each, netip.AddrPortFrom(ip, target.Port), keys, &reached[i])
 				select {
 				case results <- result{i, found, err}:
 				case <-each.Done():
@@ -112,6 +112,7 @@ func (e *Endpoint) askAll(ctx context.Context, ips []netip.Addr, port uint16, ke
 		})
 	}
 	failures := make(errs.List, len(ips))
+	named := ips[0].String() != target.Host
 	var late <-chan time.Time
 	for slices.Contains(failures, nil) {
 		select {
@@ -120,7 +121,7 @@ func (e *Endpoint) askAll(ctx context.Context, ips []netip.Addr, port uint16, ke
 				return r.found, nil
 			}
 			failures[r.i] = r.err
-			if len(ips) > 1 {
+			if named {
 				failures[r.i] = fmt.Errorf("%v: %w", ips[r.i], r.err)
 			}
 			if late == nil && (errors.Is(r.err, provider.ErrGone) || errors.Is(r.err, errs.ErrAuth) || errors.Is(r.err, errs.ErrProtocol)) {

@@ -36,6 +36,7 @@ type inventory struct {
 	nics  []nic
 	names []string // of every interface, running or not
 
+	contested    []nic
 	arpForOthers []nic // those that answer ARP for another on their subnet
 }
 
@@ -90,7 +91,8 @@ func scanOnce() (inventory, error) {
 			found.arpForOthers = append(found.arpForOthers, n)
 		}
 	}
-	return found, nil
+	found.contested, err = contested(found.nics)
+	return found, err
 }
 
 // sortByUse puts first the addresses that are likeliest to be the only way to some peer, since

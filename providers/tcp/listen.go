@@ -24,8 +24,8 @@ const (
 var loopback = nic{subnet: netip.MustParsePrefix("127.0.0.1/8")}
 
 // listeners are a port's listening sockets. The first takes connections from
-// anywhere that the settings allow, or at the one address that the user gave. Each rail has
-// another, bound to its interface, so that replies leave by the way that the dial came in.
+// anywhere that the settings allow, or at the one address that the user gave. A rail that the first
+// does not cover has another, and so does one whose replies must leave by its own interface.
 type listeners struct {
 	first     netip.AddrPort
 	others    uint16 // the port of the rails that the first does not cover, once one has it
@@ -33,6 +33,8 @@ type listeners struct {
 	byRail    []listener // kept while a rail is down, lest a dial be refused as it returns
 
 	nics        []nic
+	contested   []nic
+	confined    bool // the user has chosen some interfaces, and there are others
 	rails       []provider.Rail
 	warnUnbound sync.Once
 	warnARP     sync.Once
@@ -109,7 +111,11 @@ func (pt *port) listen(n nic, port uint16, besideFirst bool) (listener, error) {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
 	}
 	tune(fd, ip.IsLoopback())
-	err = pt.bind(fd, n, port)
+	at := n
+	if !pt.needsDevice(n) {
+		at.kind = provider.Unbound
+	}
+	err = pt.bind(fd, at, port)
 	if err == nil {
 		err = sock.Explain("listen", unix.Listen(fd, backlog))
 	}
@@ -123,6 +129,12 @@ func (pt *port) listen(n nic, port uint16, besideFirst bool) (listener, error) {
 	return listener{n, fd, port}, pt.poller.Listen(fd, pt.accept)
 }
 
+// needsDevice reports whether a rail's listener is bound to its interface.
+func (pt *port) needsDevice(n nic) bool {
+	return n.kind != provider.Unbound && n.device != "" &&
+		(pt.confined || slices.ContainsFunc(pt.contested, func(c nic) bool { return c.index == n.index && c.subnet == n.subnet }))
+}
+
 func boundPort(fd int) (uint16, error) {
 	name, err := unix.Getsockname(fd)
 	return addrPortOf(name).Port(), sock.Explain("getsockname", err)
@@ -132,11 +144,11 @@ func boundPort(fd int) (uint16, error) {
 func (pt *port) portFor(n nic) (uint16, error) {
 	ip := n.subnet.Addr()
 	covered := pt.first.Addr().IsUnspecified() || pt.first.Addr() == ip
-	if covered && (n.kind == provider.Unbound || ip == pt.first.Addr() && n == loopback) {
-		return pt.first.Port(), nil
-	}
 	if i := slices.IndexFunc(pt.byRail, func(l listener) bool { return l.nic == n }); i >= 0 {
 		return pt.byRail[i].port, nil
+	}
+	if covered && !pt.needsDevice(n) && (n != loopback || ip == pt.first.Addr()) {
+		return pt.first.Port(), nil
 	}
 	// Another program may want a well-known port at this host's other addresses.
 	port := pt.first.Port()
@@ -183,7 +195,8 @@ func (pt *port) ListenAlso(port uint16) (stop func(), err error) {
 // updateRails makes rails of the interfaces that the settings allow, and reports
 // whether that changed them.
 func (pt *port) updateRails(found inventory) bool {
-	pt.nics = pt.selection.pick(found)
+	pt.nics, pt.contested = pt.selection.pick(found), found.contested
+	pt.confined = pt.selection.narrow() && severalDevices(found.nics)
 	pt.warnOfARP(found.arpForOthers)
 	if len(pt.byRail) > maxListeners {
 		pt.byRail = slices.DeleteFunc(pt.byRail, func(l listener) bool {

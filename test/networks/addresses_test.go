@@ -5,6 +5,7 @@ package networks
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -206,4 +207,55 @@ func TestAChosenInterfaceHoldsWhateverThePeerAdvertises(t *testing.T) {
 	s.byToken(a.With("FI_TCP_IFACE=tun0"), server)
 	assert.Error(t, a.With("FI_TCP_IFACE=lo", "WEFT_PEER_TIMEOUT=1s").Start().Connect(server.Start()))
 	assert.Less(t, s.sent(a, "eth0"), 16<<10)
+}
+
+func TestACallToANICWithNoRouteBack(t *testing.T) {
+	s := newSite(t, 3)
+	a, b, router := s.Hosts[0], s.Hosts[1], s.Hosts[2]
+	s.Cable(a, "eth0 198.18.0.1/24", router, "a0 198.18.0.254/24")
+	s.Cable(a, "eth1 198.18.1.1/24", router, "a1 198.18.1.254/24")
+	s.Cable(b, "eth0 198.18.2.1/24", router, "b0 198.18.2.254/24")
+	s.Run(router, "sysctl -qw net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=2")
+	s.Run(a, "ip route add default via 198.18.0.254; sysctl -qw net.ipv4.conf.all.rp_filter=2")
+	s.Run(b, "ip route add default via 198.18.2.254")
+	s.control(b, "198.18.1.1", a)
+	s.runJob("198.18.1.1", a, b)
+}
+
+func TestANICThatDropsLargePacketsStaysOutOfUse(t *testing.T) {
+	s, a, b := lan(t)
+	s.vpn(a, b)
+	s.filter(b, "iifname eth0 meta length gt 1400 counter drop")
+	client, server := s.byToken(a, b)
+	failovers := func() (n int) {
+		for _, path := range client.Paths(server) {
+			n += path.Failovers
+		}
+		return n
+	}
+	stream := lab.StartStream(client, server, lab.Workload{Sizes: []int{8, mib}})
+	defer stream.Finish()
+	lab.Await(t, "it has been tried twice", func() bool { return failovers() >= 2 })
+	time.Sleep(2 * time.Second) // for the other ways over that NIC to fail too
+	before := failovers()
+	for range 2 {
+		dropped := s.filtered(b)
+		time.Sleep(2 * time.Second)
+		lab.Await(t, "it is still being tested", func() bool { return s.filtered(b) > dropped })
+	}
+	assert.Equal(t, before, failovers())
+
+	s.Run(b, "nft flush ruleset")
+	lab.Await(t, "it is back", func() bool {
+		paths := client.ActivePaths(server)
+		return len(paths) == 1 && paths[0].Device == "eth0"
+	})
+}
+
+func TestTheErrorNamesWhatTheAddressesShow(t *testing.T) {
+	s, a, b := lan(t)
+	a = a.With("WEFT_PEER_TIMEOUT=1s")
+	assert.ErrorContains(t, a.Start().Connect(b.With(key, "WEFT_LISTEN=127.0.1.1:7000").Start()), "listens only on loopback")
+	s.Run(b, "ip addr flush dev eth0; ip addr add 2001:db8::2/64 dev eth0 nodad")
+	assert.ErrorContains(t, a.Start().Connect(b.Start()), "a family in common")
 }

@@ -4,6 +4,8 @@ package networks
 
 import (
 	"context"
+	"fmt"
+	"net"
 	"testing"
 	"time"
 
@@ -122,4 +124,22 @@ func TestASlowProxyIsNotASilentOne(t *testing.T) {
 	start := time.Now()
 	lab.StartStream(client, server, lab.Workload{Sizes: []int{2 * mib}, Count: 1}).Finish()
 	assert.Greater(t, time.Since(start), 6*time.Second, "the link was not slow")
+}
+
+var dialFromLoopback = lab.NewTask("dial from loopback", func(_ context.Context, _ *lab.Rank, to string) error {
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 6)}, Timeout: prompt}
+	conn, err := dialer.Dial("tcp", to)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+})
+
+// Istio's sidecar passes a call on from 127.0.0.6, to the pod's own address.
+func TestASidecarMayCallFromLoopback(t *testing.T) {
+	_, _, pod := lan(t)
+	for i, setting := range []string{"FI_TCP_IFACE=", "FI_TCP_IFACE=eth0"} {
+		pod.With(key, setting, fmt.Sprint("WEFT_LISTEN=:", 7000+i)).Start()
+		dialFromLoopback.Run(pod.Spawn(), fmt.Sprint("198.18.0.2:", 7000+i))
+	}
 }

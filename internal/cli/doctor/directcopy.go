@@ -41,12 +41,15 @@ func directCopy(ctx context.Context, prober func(context.Context) *exec.Cmd) Fin
 		return checkDirectCopy.found(Note, "%s turns direct copies off, so large messages are copied twice", disable).mend("unset it")
 	case refusal != "":
 		return checkDirectCopy.found(Warning, "one process may not read another's memory (%s), so large messages are copied twice", refusal).
-			mend("%s", allowDirectCopy())
+			mend("%s", allowDirectCopy(refusal))
 	}
 	return checkDirectCopy.found(OK, "two processes copied straight from each other's memory")
 }
 
-func allowDirectCopy() string {
+func allowDirectCopy(refusal string) string {
+	if strings.Contains(refusal, syscall.ENOSYS.Error()) {
+		return "use a kernel or sandbox that has process_vm_readv, and a seccomp filter that allows it"
+	}
 	var mends []string
 	switch scope, _ := sysctl("kernel/yama/ptrace_scope"); scope {
 	case 1, 2:

@@ -170,13 +170,13 @@ func (m meetingPoint) call(ctx context.Context, notWeft func(error) (stop bool))
 func (m meetingPoint) advice(reason error) string {
 	switch {
 	case errors.Is(reason, errs.ErrNotWeft):
-		return fmt.Sprintf("; if another program has port %d, %s", m.port, hintOtherPort)
+		return fmt.Sprintf("; a proxy does that while rank 0 is not listening, but if another program has port %d, %s", m.port, hintOtherPort)
 	case m.isLoopback():
 		return fmt.Sprintf("; %s is this host, so if rank 0 is on another, give its address", m.host)
 	case errors.Is(reason, syscall.ECONNREFUSED):
-		return fmt.Sprintf("; if it is running, check that it listens there and not only on loopback, and that port %d is forwarded", m.port)
+		return fmt.Sprintf("; if it is running, check that it listens there and not only on loopback, that FI_TCP_IFACE and WEFT_RAILS allow that address, and that port %d is forwarded", m.port)
 	}
-	return fmt.Sprintf("; if it is running, check its address, and that no firewall blocks port %d", m.port)
+	return fmt.Sprintf("; if it is running, check its address, that FI_TCP_IFACE and WEFT_RAILS allow it, and that no firewall blocks port %d", m.port)
 }
 
 // callWithSpare is call at both ports at once.

@@ -7,17 +7,21 @@ package node
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
 	"syscall"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
 const bootIDFile = "/proc/sys/kernel/random/boot_id"
+
+var unknownBoot = sync.OnceValue(rand.Text)
 
 // Named returns the identity that any text stands for.
 func Named(text string) provider.ID { return hash("named " + text) }
@@ -51,6 +55,10 @@ func OfDirectory(path string) (provider.ID, error) {
 
 func within(scope fs.FileInfo) (provider.ID, error) {
 	bootID, err := os.ReadFile(bootIDFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		// A sandbox such as gVisor does not say which kernel it is, so share memory with nobody.
+		bootID, err = []byte(unknownBoot()), nil
+	}
 	if err != nil {
 		return provider.ID{}, fmt.Errorf("read the kernel's boot id: %w", err)
 	}
