@@ -81,6 +81,27 @@ func (a Addr) GoString() string { return fmt.Sprintf("fabric.Addr(%q)", a.String
 // LogValue keeps the secret out of logs.
 func (a Addr) LogValue() slog.Value { return slog.StringValue(a.String()) }
 
+// MarshalText fails, so that no encoder writes out the secret unasked, or drops the address in silence.
+func (a Addr) MarshalText() ([]byte, error) {
+	return nil, &OpError{Op: "marshal address", Err: errors.New("an Addr holds a secret: use a SecretAddr to write it out, or Addr.String to show it")}
+}
+
+// A SecretAddr is an Addr that marshals as its token, secret included, as in JSON. It prints and
+// logs as an Addr does.
+type SecretAddr struct{ Addr }
+
+// MarshalText returns [Addr.Token].
+func (a SecretAddr) MarshalText() ([]byte, error) { return []byte(a.Token()), nil }
+
+// UnmarshalText is [ParseAddr], except that empty text gives the zero Addr.
+func (a *SecretAddr) UnmarshalText(text []byte) (err error) {
+	a.Addr = Addr{}
+	if len(text) > 0 {
+		a.Addr, err = ParseAddr(string(text))
+	}
+	return err
+}
+
 func (a Addr) target() (address.Target, error) {
 	if a == (Addr{}) {
 		return address.Target{}, &OpError{Op: "connect", Err: errors.New("the Addr is zero: get one from ParseAddr or Endpoint.Addr")}

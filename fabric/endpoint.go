@@ -36,6 +36,9 @@ func (e *Endpoint) ListenAlso(port uint16) (stop func(), err error) {
 // at once if the endpoint is known to be gone or refuses our secret, and after
 // the peer timeout if its host does not answer. One that is only stopped is waited
 // for until ctx ends. An endpoint may connect to itself.
+//
+// A host:port that refuses is tried for half a second, since its server may be restarting,
+// or for the peer timeout if the last one there said so by [Endpoint.Drain].
 func (e *Endpoint) Connect(ctx context.Context, addr Addr) (*Peer, error) {
 	target, err := addr.target()
 	if err != nil {
@@ -78,6 +81,17 @@ func (e *Endpoint) PostRecv(m Match, buf []byte) Request {
 	return Space{engine: e.engine}.PostRecv(m, buf)
 }
 
+// PostRecvv is PostRecv into several parts, which the message fills in order, however it was
+// sent. The request owns the parts until it ends, but not the list itself.
+func (e *Endpoint) PostRecvv(m Match, parts ...[]byte) Request {
+	return Space{engine: e.engine}.PostRecvv(m, parts...)
+}
+
+// Discard drops each message that m matches and no receive takes, whether it is waiting now or
+// comes later. To its sender, it has been received. The request ends when it is cancelled, or
+// as a receive would if no more can come, and its [Status.Len] counts what it dropped.
+func (e *Endpoint) Discard(m Match) Request { return Space{engine: e.engine}.Discard(m) }
+
 // Peek describes the oldest waiting message that m matches, and leaves it
 // waiting. Both Len and Size are the message's length. It never blocks.
 func (e *Endpoint) Peek(m Match) (Status, bool) {
@@ -96,6 +110,12 @@ func (e *Endpoint) Probe(ctx context.Context, m Match) (Status, error) {
 func (e *Endpoint) Claim(ctx context.Context, m Match) (*Message, error) {
 	return Space{engine: e.engine}.Claim(ctx, m)
 }
+
+// Drain makes way for a successor. It frees the port in [Config.Listen] at once, refuses new peers,
+// and closes [Peer.Draining] at those that it has, whose work goes on. It returns when every peer that
+// connected to it has ended, and Accept then gives [ErrClosed]. If ctx ends first, the endpoint stays
+// as it is. It can still connect to others, and still needs Close.
+func (e *Endpoint) Drain(ctx context.Context) error { return e.engine.Drain(ctx) }
 
 // Close closes every peer as [Peer.Close] does, all at once, and then frees the
 // endpoint. Pending receives and all later calls fail with [ErrClosed]. The

@@ -32,6 +32,12 @@ func (p *Peer) PostSendSync(tag Tag, data []byte) Request {
 	return Request{p.inner().PostSendSync(defaultSpace, uint64(tag), data)}
 }
 
+// PostSendv is PostSend for one message that is made of the parts in order, and has an
+// envelope. The request owns the parts until it ends, but not the list itself.
+func (p *Peer) PostSendv(envelope Envelope, parts ...[]byte) Request {
+	return Space{}.PostSendv(p, envelope, parts...)
+}
+
 // Recv is [Endpoint.Recv] for this peer and exactly this tag.
 func (p *Peer) Recv(ctx context.Context, tag Tag, buf []byte) (Status, error) {
 	status, err := p.inner().Endpoint().Recv(ctx, engine.Selector{From: p.inner(), Tag: uint64(tag)}, buf)
@@ -60,6 +66,10 @@ func (p *Peer) String() string { return p.inner().String() }
 // Done is closed when the peer has ended. Its messages that had arrived can
 // still be received.
 func (p *Peer) Done() <-chan struct{} { return p.inner().Done() }
+
+// Draining is closed when the peer has called [Endpoint.Drain]. It goes on working, but should get
+// no new work: connect to its host:port again for that, and close this Peer once it is idle.
+func (p *Peer) Draining() <-chan struct{} { return p.inner().Draining() }
 
 // Err is nil until the peer has ended. Then it wraps [ErrPeerClosed],
 // [ErrPeerLost], [ErrAuth], [ErrNoProvider] or, after our own Close, [ErrClosed].

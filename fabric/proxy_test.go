@@ -92,7 +92,8 @@ func TestBytesCutFromTheLastRecordAreSentAgain(t *testing.T) {
 	_, err = receive.Wait(ctx)
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(data, got))
-	require.Greater(t, passed.Load(), int64(size+cutTo-cutFrom), "nothing was sent again")
+	require.Greater(t, passed.Load(), int64(cutTo), "the fault did not fire")
+	require.Positive(t, peer.Paths()[0].Resends)
 }
 
 // forwarder passes every connection on to an address, and returns its own.

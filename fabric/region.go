@@ -83,7 +83,7 @@ func (k Key) GoString() string { return "fabric.Key(" + k.String() + ")" }
 // int64) is where it starts in the region.
 type Segment = rma.Segment
 
-// MaxSegments is the most that one batch may have.
+// MaxSegments is the most that one batch may have, and the most buffers of one message.
 const MaxSegments = rma.MaxSegments
 
 // Read fills into from the peer's region. A wrong key, a range out of bounds or a
@@ -103,29 +103,23 @@ func (p *Peer) Write(ctx context.Context, key Key, offset int64, from []byte) er
 // PostRead starts a Read of many segments, all or none of which are allowed. The
 // request owns their buffers until it ends, but not the list itself.
 func (p *Peer) PostRead(key Key, segments ...Segment) Request {
-	return Request{p.inner().PostTransfer(false, key.inner, segments)}
+	return Request{p.inner().PostTransfer(engine.Foreground, rma.Batch{Key: key.inner}, segments)}
 }
 
 // PostWrite is to Write as PostRead is to Read.
 func (p *Peer) PostWrite(key Key, segments ...Segment) Request {
-	return Request{p.inner().PostTransfer(true, key.inner, segments)}
+	return Request{p.inner().PostTransfer(engine.Foreground, rma.Batch{Write: true, Key: key.inner}, segments)}
 }
 
-// FetchAdd adds delta to a word of the peer's region, and returns its old value.
-// The word is in the peer's byte order and must be 8-byte aligned in its memory.
-// It applies exactly once, whichever paths fail; after an error other than
-// [ErrAccess] or [ErrMisaligned], it may or may not have.
-func (p *Peer) FetchAdd(ctx context.Context, key Key, offset int64, delta uint64) (uint64, error) {
-	return p.inner().Atomic(ctx, key.inner, rma.Atomic{Op: rma.FetchAdd, Offset: offset, Operand: delta})
+// PostWriteNotify is PostWrite, after which the peer receives an empty message with the envelope. That
+// comes exactly once, as soon as every segment is visible there, and in no set order with other
+// messages. A write that is refused sends none; one that fails in another way may have.
+func (p *Peer) PostWriteNotify(key Key, envelope Envelope, segments ...Segment) Request {
+	return Space{}.PostWriteNotify(p, key, envelope, segments...)
 }
 
-// Swap is like FetchAdd, but replaces the word with value.
-func (p *Peer) Swap(ctx context.Context, key Key, offset int64, value uint64) (uint64, error) {
-	return p.inner().Atomic(ctx, key.inner, rma.Atomic{Op: rma.Swap, Offset: offset, Operand: value})
-}
-
-// CompareAndSwap is like Swap, but only if the word equals expected. It has
-// swapped if that is the value returned.
-func (p *Peer) CompareAndSwap(ctx context.Context, key Key, offset int64, expected, value uint64) (uint64, error) {
-	return p.inner().Atomic(ctx, key.inner, rma.Atomic{Op: rma.CompareAndSwap, Offset: offset, Operand: value, Expected: expected})
+// PostWriteNotify is [Peer.PostWriteNotify], with the message in this space.
+func (s Space) PostWriteNotify(to *Peer, key Key, envelope Envelope, segments ...Segment) Request {
+	notice := rma.Notice{Space: s.id, Tag: uint64(envelope.Tag), Data: envelope.Data}
+	return Request{to.inner().PostTransfer(s.role, rma.Batch{Write: true, Key: key.inner, Notifies: true, Notice: notice}, segments)}
 }

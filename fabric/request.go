@@ -12,10 +12,12 @@ type Status struct {
 	Tag  Tag
 	Len  int // bytes placed in the buffer, or sent
 	Size int // the message's length; above Len if it was truncated
+
+	Data uint64 // that of the message's [Envelope], or the old value that a posted atomic found
 }
 
 func statusOf(s engine.Status) Status {
-	return Status{From: (*Peer)(s.From), Tag: Tag(s.Tag), Len: s.Len, Size: s.Size}
+	return Status{From: (*Peer)(s.From), Tag: Tag(s.Tag), Len: s.Len, Size: s.Size, Data: s.Data}
 }
 
 // A Request is a posted operation. It is a small value that may be copied. Its
@@ -58,7 +60,17 @@ type Completion struct {
 // one. If ctx ends it returns ctx's error and cancels nothing. Once the endpoint
 // is closed and the queue is empty, it gives [ErrClosed].
 func (q *Queue) Wait(ctx context.Context, into []Completion) (int, error) {
-	return q.inner.Wait(ctx, len(into), func(i int, id uint64, status engine.Status, err error) {
-		into[i] = Completion{id, statusOf(status), err}
-	})
+	return q.inner.Wait(ctx, len(into), filling(into))
+}
+
+// Poll makes progress, fills into with the outcomes that there are, oldest first, and returns
+// how many. It never blocks.
+func (q *Queue) Poll(into []Completion) int { return q.inner.Poll(len(into), filling(into)) }
+
+func filling(into []Completion) engine.Put {
+	return func(i int, id uint64, status *engine.Status, err error) {
+		c := &into[i]
+		c.ID, c.Err = id, err
+		c.Status.From, c.Status.Tag, c.Status.Len, c.Status.Size, c.Status.Data = (*Peer)(status.From), Tag(status.Tag), status.Len, status.Size, status.Data
+	}
 }

@@ -13,6 +13,12 @@ type Tag uint64
 // AnyTag is the [Match.Ignore] that matches every tag.
 const AnyTag = ^Tag(0)
 
+// An Envelope is what a message has beside its bytes.
+type Envelope struct {
+	Tag  Tag
+	Data uint64 // arrives in [Status.Data], and is not matched
+}
+
 // A Match selects messages: those whose tag equals Tag in every bit that is
 // clear in Ignore.
 type Match struct {
@@ -105,6 +111,19 @@ func (s Space) PostSend(to *Peer, tag Tag, data []byte) Request {
 func (s Space) PostSendSync(to *Peer, tag Tag, data []byte) Request {
 	return Request{to.inner().PostSendAs(s.role, s.id, uint64(tag), data, true)}
 }
+
+// PostSendv is [Peer.PostSendv] in this space.
+func (s Space) PostSendv(to *Peer, envelope Envelope, parts ...[]byte) Request {
+	return Request{to.inner().PostSendv(s.role, s.id, uint64(envelope.Tag), envelope.Data, parts)}
+}
+
+// PostRecvv is [Endpoint.PostRecvv] in this space.
+func (s Space) PostRecvv(m Match, parts ...[]byte) Request {
+	return Request{s.engine.PostRecvv(s.role, s.selector(m), parts)}
+}
+
+// Discard is [Endpoint.Discard] in this space.
+func (s Space) Discard(m Match) Request { return Request{s.engine.Discard(s.role, s.selector(m))} }
 
 // Recv is [Endpoint.Recv] in this space.
 func (s Space) Recv(ctx context.Context, m Match, buf []byte) (Status, error) {

@@ -106,6 +106,7 @@ func (k *Connector) Learn(addr address.Address, generation uint64, maxRails int)
 		k.replan() // so that the plan knows of the rails in the token too
 	}
 	if generation > k.generation {
+		k.followPorts(k.Addr.Rails, addr.Rails, false)
 		k.Addr, k.generation = addr, generation
 		k.replan()
 	}
@@ -119,18 +120,33 @@ func (k *Connector) OnRails(h *wire.Header, body []byte) error {
 		return errs.Violation("it sent a malformed list of rails")
 	}
 	if h.A > k.generation {
+		k.followPorts(k.Addr.Rails, rails, false)
 		k.Addr.Rails, k.generation = rails, h.A
 		k.replan()
 	}
 	return nil
 }
 
-// LocalRailsChanged follows [Host.ReadRails].
-func (k *Connector) LocalRailsChanged() {
+// followPorts keeps the routes of tcp rails that have only moved to another port.
+func (k *Connector) followPorts(old, now []address.Rail, ours bool) {
+	for _, from := range old {
+		moved := func(to address.Rail) bool {
+			return to.Provider == from.Provider && to.Device == from.Device && to.Subnet == from.Subnet && to.Scope == from.Scope
+		}
+		stays := func(to address.Rail) bool { return moved(to) && to.Addr == from.Addr }
+		if i := slices.IndexFunc(now, moved); i >= 0 && from.Provider == address.TCP && !slices.ContainsFunc(now, stays) {
+			k.plan.Move(from.Provider, from.Rail, now[i].Rail, ours)
+		}
+	}
+}
+
+// LocalRailsChanged follows [Host.ReadRails], before which they were old.
+func (k *Connector) LocalRailsChanged(old []address.Rail) {
 	s := k.paths
 	if !k.started || k.lossless != nil {
 		return
 	}
+	k.followPorts(old, s.host.Addr.Rails, true)
 	for _, c := range slices.Concat(s.Conns, k.pending) {
 		if !c.hasLocalRail() {
 			s.Fail(c, errRailGone)
@@ -140,7 +156,7 @@ func (k *Connector) LocalRailsChanged() {
 		return
 	}
 	k.replan()
-	if k.generation != 0 { // otherwise the first handshake will tell it
+	if k.generation != 0 || len(k.pending) > 0 { // otherwise the first handshake will tell it
 		s.stream.Send(wire.Header{Kind: wire.Rails, A: s.host.Generation}, address.AppendRails(nil, s.host.Addr.Rails))
 	}
 }

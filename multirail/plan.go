@@ -68,6 +68,22 @@ func (p *Plan) Update(media []Medium, sameNode bool) {
 	})
 }
 
+// Move follows a rail, ours or the peer's, whose address has changed while its connections carry on.
+func (p *Plan) Move(name string, from, to provider.Rail, ours bool) {
+	for _, r := range p.routes {
+		end := &r.Remote
+		if ours {
+			end = &r.Local
+		}
+		if r.Provider == name && same(*end, from) {
+			*end = to
+		}
+	}
+	if i := slices.IndexFunc(p.known[name], func(r provider.Rail) bool { return same(r, from) }); i >= 0 && !ours {
+		p.known[name][i] = to
+	}
+}
+
 // remember adds the rails that the peer has lost to those it has now. If the last
 // path fails, it has no way to tell us that one of them is back.
 func (p *Plan) remember(name string, current []provider.Rail) []provider.Rail {

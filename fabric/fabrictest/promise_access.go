@@ -86,18 +86,30 @@ func checkScattered(t *testCase) {
 	t.openRegion(end).roundTripBatch(segments)
 }
 
+// checkLargestBatch leaves most segments empty, since each byte is a copy of its own on RDMA.
 func checkLargestBatch(t *testCase) {
-	segments, data := make([]fabric.Segment, fabric.MaxSegments+1), payload(1, fabric.MaxSegments+1)
-	for i := range segments {
-		segments[i] = segment(2*i, data[i:i+1])
+	const stride = 16
+	segments, data := make([]fabric.Segment, fabric.MaxSegments+1), payload(1, fabric.MaxSegments/stride+1)
+	for i := range data {
+		segments[stride*i] = segment(2*i, data[i:i+1])
 	}
-	x := t.openRegion(2 * len(segments))
+	x := t.openRegion(2 * len(data))
 	for _, r := range []request{x.postReads(segments...), x.postWrites(segments...)} {
 		t.explains(errOf(r.Wait(t.ctx)), "split it", "a batch over the limit")
 	}
+	segments = segments[1:]
+	if t.slow {
+		segments = segments[:len(segments)/7]
+	}
+	last := &segments[len(segments)-1]
+	last.Offset += int64(len(x.want)) + 1
+	for _, r := range []request{x.postReads(segments...), x.postWrites(segments...)} {
+		t.waitFor(r, fabric.ErrAccess, "a batch whose last segment is out of range")
+	}
+	last.Offset -= int64(len(x.want)) + 1
 	t.ok(compare(data, 1, len(data)), "the buffers of a refused batch")
 	x.intact()
-	x.roundTripBatch(segments[1:])
+	x.roundTripBatch(segments)
 }
 
 func checkFresh(t *testCase) {

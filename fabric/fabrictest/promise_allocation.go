@@ -52,6 +52,7 @@ var repeatMessages = remote(func(p peer, size int, first bool) {
 func checkAccessAllocation(t *testCase) {
 	t.needNoAllocation()
 	x := t.openRegion(large)
+	postDiscard(x.owner.space, match{Tag: 1})
 	for _, size := range []int{8, large} {
 		t.together(2, func(i int) { repeatAccesses([]peer{x.user.peer, x.owner.peer}[i], x.key, size, i == 0) })
 	}
@@ -62,6 +63,7 @@ var repeatAccesses = remote(func(p peer, key fabric.Key, size int, first bool) {
 	t, peer := p.t, p.local()
 	buf := make([]byte, size)
 	batch := []fabric.Segment{segment(0, buf[:4]), segment(4, buf[4:])}
+	sum := fabric.Atomic[float32]{Operands: make([]float32, 2), Old: make([]float32, 2)}
 	t.requireNoAllocs(peer, size, func() {
 		if !first {
 			return // the owner takes no part
@@ -71,6 +73,9 @@ var repeatAccesses = remote(func(p peer, key fabric.Key, size int, first bool) {
 		t.ok(errOf(peer.PostRead(key, batch...).Wait(t.ctx)), "a posted read")
 		t.ok(errOf(peer.PostWrite(key, batch...).Wait(t.ctx)), "a posted write")
 		t.ok(errOf(peer.FetchAdd(t.ctx, key, 0, 0)), "FetchAdd")
+		t.ok(errOf(peer.PostFetchAdd(key, 0, 0).Wait(t.ctx)), "a posted atomic")
+		t.ok(errOf(fabric.PostAtomic(peer, key, sum).Wait(t.ctx)), "PostAtomic")
+		t.ok(errOf(peer.PostWriteNotify(key, fabric.Envelope{Tag: 1}, batch...).Wait(t.ctx)), "a write that notifies")
 	})
 })
 

@@ -106,8 +106,10 @@ func (t *testCase) exchangeOfEveryKind(faulty *Faulty) {
 				a.send(1, id, size)
 			}
 			t.wait(a.PostSendSync(a.peer, 1, payload(len(sizes), small)), "a synchronous send")
+			t.wait(postParts(a.peer, fabric.Envelope{Tag: 3, Data: 4}, payload(1, 64<<10+1), []int{24}), "a send of parts")
 			a.recv(2, 0, small)
 			x.accessOfEveryKind()
+			t.wait(x.postNotifying(fabric.Envelope{Tag: 4}, segment(24, payload(4, 5000))), "a write that notifies")
 			a.flush()
 			a.send(1, len(sizes)+1, small)
 			a.requireNoMessage()
@@ -121,8 +123,13 @@ func (t *testCase) exchangeOfEveryKind(faulty *Faulty) {
 			b.recv(1, id, size)
 		}
 		b.recv(1, len(sizes), small)
+		parts := b.expect(3, 64<<10+1)
+		t.require(t.wait(parts.request, "receiving parts").Data == 4, "a message lost its data")
+		t.ok(compare(parts.buf[:64<<10+1], 1, 64<<10+1), "a message of parts")
 		b.send(2, 0, small)
 		b.recv(1, len(sizes)+1, small)
+		b.recv(4, 0, 0)
+		b.requireNoMessage()
 		t.waitFor(b.expect(1, large).request, fabric.ErrPeerClosed, "a receive after the last message")
 	})
 	t.ok(b.Close(), "the second Close")
@@ -136,6 +143,7 @@ func (x *testRegion) accessOfEveryKind() {
 	x.write(16, 2, small) // which a late copy of the last would overwrite
 	x.read(0, 64<<10+1)
 	x.add(0, 2)
+	x.addToEach(8, 3)
 	x.read(0, small)
 }
 

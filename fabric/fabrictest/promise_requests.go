@@ -10,6 +10,7 @@ var requestRules = []rule{
 	{"request/done", "Polling Done is enough to finish a request.", onPair(checkDone)},
 	{"request/stale", "A stale request gives ErrStale, and never touches another operation.", onPair(checkStale)},
 	{"request/queue", "A Queue gives each outcome once, and its Wait cancels nothing.", onPair(checkQueue)},
+	{"request/poll", "Polling a Queue is enough to finish its requests, and never blocks.", onPair(checkQueuePoll)},
 	{"request/queue-closed", "A Queue gives what Close ended, and then ErrClosed.", onPair(checkQueueClosed)},
 }
 
@@ -89,6 +90,29 @@ func checkQueue(t *testCase, b, a *endpoint) {
 	}
 	t.is(outcomes[2*n].Err, context.Canceled, "a cancelled receive")
 	t.waitFor(receives[0].request, fabric.ErrStale, "waiting for a request that a Queue has given")
+}
+
+func checkQueuePoll(t *testCase, b, a *endpoint) {
+	var q fabric.Queue
+	var done [3]fabric.Completion
+	t.require(q.Poll(done[:]) == 0, "an unused Queue gave an outcome")
+	sizes := []int{small, large, 0, small}
+	for id, size := range sizes {
+		b.expect(fabric.Tag(id), size).Notify(&q, uint64(id))
+	}
+	t.require(q.Poll(done[:]) == 0 && q.Poll(nil) == 0, "Poll gave an outcome before anything was sent")
+	var sends []request
+	for id, size := range sizes {
+		sends = append(sends, a.post(fabric.Tag(id), id, size))
+	}
+	for left := len(sizes); left > 0; t.inTime("Poll to give every outcome") {
+		for _, c := range done[:q.Poll(done[:])] {
+			t.require(c.Err == nil && c.Status.Tag == fabric.Tag(c.ID) && c.Status.Len == sizes[c.ID], "Poll gave %+v", c)
+			sizes[c.ID] = -1
+			left--
+		}
+	}
+	t.waitAll(sends...)
 }
 
 func checkQueueClosed(t *testCase, b, _ *endpoint) {

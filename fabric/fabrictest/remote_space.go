@@ -17,6 +17,7 @@ type (
 		From      peer
 		Tag       fabric.Tag
 		Len, Size int
+		Data      uint64
 	}
 	message struct {
 		Status  status
@@ -39,7 +40,7 @@ func (m match) local() fabric.Match {
 }
 
 func (t *testCase) statusOf(s fabric.Status) status {
-	return status{peer{store(t, s.From)}, s.Tag, s.Len, s.Size}
+	return status{peer{store(t, s.From)}, s.Tag, s.Len, s.Size, s.Data}
 }
 
 // requestOf wraps a request that was posted in this process.

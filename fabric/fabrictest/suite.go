@@ -28,8 +28,8 @@ type rule struct {
 // failure is the one to read.
 var (
 	contractRules = slices.Concat(portRules, dialRules, frameRules, pollRules, hangUpRules, lendRules, directRules, writeRules)
-	promiseRules  = slices.Concat(deliveryRules, matchRules, requestRules, cancelRules, connectRules,
-		lifetimeRules, budgetRules, authRules, resourceRules, accessRules, refusalRules, interruptRules, failoverRules)
+	promiseRules  = slices.Concat(deliveryRules, matchRules, requestRules, cancelRules, partRules, connectRules,
+		lifetimeRules, drainRules, budgetRules, discardRules, authRules, resourceRules, accessRules, notifyRules, refusalRules, interruptRules, failoverRules)
 )
 
 // Run checks p against every rule, each in a subtest of that rule's name. It

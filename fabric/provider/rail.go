@@ -83,9 +83,13 @@ type Resolver interface {
 	RailAt(netip.AddrPort) Rail
 }
 
-// A Listener is a Port that can take connections at one more port number.
+// A Listener is a Port whose port numbers can change.
 type Listener interface {
 	// ListenAlso listens there wherever it listens already, until stop is called. That call is
 	// serialised too, and never follows Close.
 	ListenAlso(port uint16) (stop func(), err error)
+
+	// LeavePort frees a well-known port, if it has one, for another Port. Its Conns carry on, and each
+	// of its Rails has another port at once, with no call to [Host.RailsChanged].
+	LeavePort() error
 }

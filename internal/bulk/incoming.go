@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/container/block"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/sys/memory"
 	"github.com/weft-fabric/weft/internal/wire"
@@ -211,7 +212,7 @@ func (t *Transfers) targetOf(h *wire.Header, size int) (*Incoming, error) {
 	if x == nil || x.aborted || x.Missing() == 0 {
 		return nil, nil
 	}
-	if length := x.memory.Size; !x.wanted || size == 0 || size > length || h.B > uint64(length-size) || x.arrived.Len() > MaxRanges {
+	if length := x.memory.Size; !x.wanted || size == 0 || size > min(length, block.MaxSize) || h.B > uint64(length-size) || x.arrived.Len() > MaxRanges {
 		return nil, errs.Violation("it sent a chunk that was not asked for")
 	}
 	return x, nil
@@ -226,13 +227,10 @@ func (t *Transfers) Landing(c *failover.Conn, h *wire.Header, size, offset int) 
 	if x == nil {
 		return nil, err
 	}
-	dst, _ := x.memory.at(int(h.B))
-	if len(dst) < size {
-		return nil, errs.Violation("it lent a chunk that spans segments")
-	}
 	if buffer := x.bufferFor(c, int(h.B), size); buffer != nil {
-		return buffer[offset:], nil
+		return buffer.Bytes[offset:], nil
 	}
+	dst, _ := x.memory.at(int(h.B))
 	// Its fault may be what ended a connection. Touching it beside a job could undo that job's copy.
 	if offset == 0 && x.failures != t.failures && x.copying == 0 && !memory.Writable(dst[:size]) {
 		t.fault(x)
@@ -251,7 +249,10 @@ func (t *Transfers) OnChunk(c *failover.Conn, h *wire.Header, size int, body []b
 		return t.onEarly(k)
 	}
 	if x := t.named(h); x != nil && body == nil {
-		body = x.overlaps.landed(c, int(h.B), size)
+		if buffer := x.overlaps.landed(c, int(h.B), size); buffer != nil {
+			defer buffer.Free()
+			body = buffer.Bytes
+		}
 	}
 	return t.place(h, size, body)
 }

@@ -57,7 +57,7 @@ func (t *Transfers) Find(id uint64) *Outgoing {
 func (t *Transfers) Offer(x *Outgoing, source Source, memory *Layout, direct bool) wire.Offer {
 	x.id, x.Source, x.memory = t.outgoing.Add(x), source, memory
 	for _, c := range t.paths.Active {
-		if !direct || c.Direct == nil || len(memory.Pieces) > 1 || memory.Size <= t.paths.EagerLimit || len(x.keys) == wire.MaxKeys {
+		if !direct || c.Direct == nil || len(memory.Pieces) != 1 || memory.Size <= t.paths.EagerLimit || len(x.keys) == wire.MaxKeys {
 			continue
 		}
 		if key, ok := c.Direct.Expose(memory.Pieces[0].Buf); ok {

@@ -5,11 +5,13 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/container/block"
 )
 
 // A chunk that is sent again can come while the first copy is still arriving, in a job on another
 // core. Two writers of one byte are a data race even if they agree, so the later chunk goes to a
-// buffer of its own, and is copied into place once no job is running.
+// buffer of its own, and is copied into place once no job is running. So does one that
+// spans two of the transfer's pieces.
 
 // overlaps keeps one transfer's chunks apart.
 type overlaps struct {
@@ -20,7 +22,7 @@ type overlaps struct {
 type arrivingChunk struct {
 	conn         *failover.Conn
 	offset, size int
-	buffer       []byte // nil if it lands in place
+	buffer       *block.Block // nil if it lands in place
 }
 
 type deferredChunk struct {
@@ -40,22 +42,22 @@ func (o *overlaps) inUse(offset, size int) bool {
 }
 
 // bufferFor returns where a lent chunk goes, or nil if it may land in place.
-func (x *Incoming) bufferFor(c *failover.Conn, offset, size int) []byte {
+func (x *Incoming) bufferFor(c *failover.Conn, offset, size int) *block.Block {
 	o := &x.overlaps
 	if i := o.find(c, offset, size); i >= 0 {
 		return o.arriving[i].buffer
 	}
 	o.arriving = slices.DeleteFunc(o.arriving, func(k arrivingChunk) bool { return k.conn.Closed() && (x.copying == 0 || k.buffer != nil) })
 	k := arrivingChunk{conn: c, offset: offset, size: size}
-	if o.inUse(offset, size) {
-		k.buffer = make([]byte, size)
+	if piece, _ := x.memory.at(offset); len(piece) < size || o.inUse(offset, size) {
+		k.buffer = block.Get(size)
 	}
 	o.arriving = append(o.arriving, k)
 	return k.buffer
 }
 
 // landed forgets a lent chunk that is whole, and returns its bytes unless they are in place.
-func (o *overlaps) landed(c *failover.Conn, offset, size int) (body []byte) {
+func (o *overlaps) landed(c *failover.Conn, offset, size int) (body *block.Block) {
 	if i := o.find(c, offset, size); i >= 0 {
 		body = o.arriving[i].buffer
 		o.arriving = slices.Delete(o.arriving, i, i+1)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weft-fabric/weft/failover"
+	"github.com/weft-fabric/weft/internal/container/block"
 	"github.com/weft-fabric/weft/internal/container/bufpool"
 	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/errs"
@@ -99,7 +100,7 @@ func (p *pusher) run() {
 			return
 		}
 		next := chunk{s, c, x, q == &p.again}
-		next.length = min(size, s.length)
+		next.length = min(size, s.length, block.MaxSize)
 		switch n, lent, sound := next.send(&t.host.Buffers); {
 		case !sound:
 			x.Source.Faulted()

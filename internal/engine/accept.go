@@ -47,6 +47,8 @@ func (e *Endpoint) Accept(ctx context.Context) (*Peer, error) {
 		o.status.From, a.peers[0] = a.peers[0], nil
 		a.peers = a.peers[1:]
 		o.finish(nil)
+	case e.drain.isOver():
+		o.finish(errDrained)
 	default:
 		a.acceptors.push(o)
 	}

@@ -66,17 +66,20 @@ func (p *Peer) Transfer(ctx context.Context, write bool, key rma.Key, segment rm
 	pageInSmall(write, segments)
 	p.e.lock()
 	defer p.e.unlock()
-	_, err := p.e.run(ctx, p.out.postBatch(write, key, segments, ctx.Err()))
+	_, err := p.e.run(ctx, p.out.postBatch(Foreground, &rma.Batch{Write: write, Key: key}, segments, ctx.Err()))
 	return err
 }
 
 // PostTransfer starts to read or write segments of a peer's region.
-func (p *Peer) PostTransfer(write bool, key rma.Key, segments []rma.Segment) Request {
-	pageInSmall(write, segments)
+func (p *Peer) PostTransfer(role Role, batch rma.Batch, segments []rma.Segment) Request {
+	pageInSmall(batch.Write, segments)
 	p.e.lock()
 	defer p.e.unlock()
 	first := !p.task.Dirty
-	o := p.out.postBatch(write, key, segments, nil)
+	return p.postedAccess(p.out.postBatch(role, &batch, segments, nil), first)
+}
+
+func (p *Peer) postedAccess(o *op, first bool) Request {
 	p.task.FlushSoon()
 	return p.posted(o, first)
 }
@@ -93,36 +96,63 @@ func pageInSmall(write bool, segments []rma.Segment) {
 func (p *Peer) Atomic(ctx context.Context, key rma.Key, atomic rma.Atomic) (uint64, error) {
 	p.e.lock()
 	defer p.e.unlock()
-	o := p.out.postAtomic(key, atomic, ctx.Err())
-	p.e.await(ctx, o)
-	old := o.value
-	_, err := o.outcome()
-	return old, err
+	status, err := p.e.run(ctx, p.out.postAtomic(key, atomic, ctx.Err()))
+	return status.Data, err
 }
 
-func (s *sender) postBatch(write bool, key rma.Key, segments []rma.Segment, cancelled error) *op {
-	// A write on a provider that can write directly will have a lease, and register nothing here.
-	if c := s.p.paths.Primary; write && len(segments) == 1 && c != nil && c.Preparer != nil && c.Writer == nil {
+// PostAtomic starts an Atomic, whose old value comes as its data.
+func (p *Peer) PostAtomic(key rma.Key, atomic rma.Atomic) Request {
+	p.e.lock()
+	defer p.e.unlock()
+	first := !p.task.Dirty
+	return p.postedAccess(p.out.postAtomic(key, atomic, nil), first)
+}
+
+// PostVector starts an atomic operation on a run of numbers.
+func (p *Peer) PostVector(key rma.Key, v rma.Vector) Request {
+	p.e.lock()
+	defer p.e.unlock()
+	first := !p.task.Dirty
+	o, refusal := p.out.newOp(atomicOp, Foreground, nil)
+	o.status = Status{From: p, Len: v.Length(), Size: v.Length()}
+	if err := cmp.Or(refusal, v.Check()); err != nil {
+		p.out.finish(o, err)
+	} else {
+		p.out.startAccess(o, p.rma.Initiator.NewVector((*accessOp)(o), key, v))
+	}
+	return p.postedAccess(o, first)
+}
+
+func (s *sender) postBatch(role Role, batch *rma.Batch, segments []rma.Segment, cancelled error) *op {
+	// A write that will have a lease, as it does on a provider that can write directly, registers nothing here.
+	if c := s.p.paths.Primary; batch.Write && len(segments) == 1 && c != nil && c.Preparer != nil && (c.Writer == nil || batch.Notifies) {
 		defer s.p.prepare(segments[0].Buf).undo()
 	}
-	kind, needs := readOp, rma.RemoteRead
-	if write {
-		kind, needs = writeOp, rma.RemoteWrite
+	kind := readOp
+	if batch.Write {
+		kind = writeOp
 	}
-	o, refusal := s.newOp(kind, Foreground, nil)
-	o.status.From = s.p
+	o, refusal := s.newOp(kind, role, nil)
+	o.status.From, o.status.Tag, o.status.Data = s.p, batch.Notice.Tag, batch.Notice.Data
 	if err := cmp.Or(cancelled, refusal, rma.CheckBatch(segments)); err != nil {
 		s.finish(o, err)
 		return o
 	}
-	a := s.p.rma.Initiator.NewBatch((*accessOp)(o), needs, key, segments)
-	o.status.Len, o.status.Size = a.Size(), a.Size()
-	s.startAccess(o, a)
+	for _, segment := range segments {
+		o.status.Size += len(segment.Buf)
+	}
+	o.status.Len = o.status.Size
+	if len(segments) > rma.MaxServed {
+		s.startLongBatch(o, *batch, segments)
+	} else {
+		s.startAccess(o, s.p.rma.Initiator.NewBatch((*accessOp)(o), batch, segments))
+	}
 	return o
 }
 
 func (s *sender) postAtomic(key rma.Key, atomic rma.Atomic, cancelled error) *op {
 	o, refusal := s.newOp(atomicOp, Foreground, nil)
+	o.status.From = s.p
 	if err := cmp.Or(cancelled, refusal, rma.CheckBatch([]rma.Segment{{Offset: atomic.Offset}})); err != nil {
 		s.finish(o, err)
 	} else {
@@ -144,7 +174,9 @@ type (
 )
 
 func (a *accessOp) Complete(old uint64, err error, loan *bulk.Loan) {
-	a.value = old
+	if a.kind == atomicOp {
+		a.status.Data = old
+	}
 	a.peer.out.finishAfter(loan, (*op)(a), err)
 }
 

@@ -114,7 +114,11 @@ func (c *conn) Admit(dialler handshake.Intro, lookup bool) (handshake.Intro, han
 		return handshake.Intro{}, refusal
 	}
 	c.e.unproven.remove(c)
-	c.peer, p.cameToUs = p, p.cameToUs || dialler.Yours == 0
+	c.peer = p
+	if dialler.Yours == 0 && !p.cameToUs {
+		p.cameToUs = true
+		c.e.drain.clients++
+	}
 	c.learn(dialler)
 	p.paths.Connector.Accept(&c.Conn, dialler.Conn, dialler.Remote.Rail, dialler.Local.Rail)
 	c.FindMiddlebox(dialler.Here, dialler.There)
@@ -184,11 +188,11 @@ func (e *Endpoint) peerFor(dialler handshake.Intro, lossless bool) (*Peer, hands
 		return nil, handshake.Retry
 	case session.SupersededBy(dialler):
 		p.end(errs.Lost(errors.New("it has started afresh")))
-	case p != nil:
+	case p != nil && (!e.drain.begun || p.paths.Connector.Started()):
 		return p, handshake.Admitted
 	}
 	switch {
-	case e.closing:
+	case e.closing || e.drain.begun:
 		return nil, handshake.Closing
 	case len(e.peers.list) >= maxPeers:
 		return nil, handshake.TooManyPeers

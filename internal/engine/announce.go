@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
@@ -22,21 +23,49 @@ func (s *sender) announce(o *op) bool {
 	if _, offered := p.transfers.Len(); !p.stream.Ready() || offered >= bulk.MaxOutgoing {
 		return false
 	}
-	s.credit.Spend(credit.Overhead)
+	h, body := wire.Header{Kind: wire.Announce, A: o.entry.Space, B: o.entry.Tag}, p.e.host.Scratch()
+	if o.dataSize() > 0 {
+		h.Flags, body = wire.HasData, wire.AppendUint64(body, o.status.Data)
+	}
+	head := s.headOf(o)
+	if head > 0 {
+		h.Flags, body = h.Flags|wire.HasHead, wire.AppendLength(body, head)
+		body = body[:len(body)+head]
+		if !o.gather(body[len(body)-head:]) {
+			s.finish(o, errs.ErrLocalFault)
+			return true
+		}
+	}
+	s.credit.Spend(credit.Cost(head))
 	p.paths.Primary.Counts.MessagesSent++
 	a := p.e.announcements.Get()
 	a.op, o.owner = o, a
-	a.memory.Add(o.buf, 0)
+	o.layOut(&a.memory, head, o.length())
 	offer := p.transfers.Offer(&a.outgoing, a, &a.memory, o.mode != sendCopy) // a block is not worth registering
-	h := wire.Header{Kind: wire.Announce, A: o.entry.Space, B: o.entry.Tag}
 	if o.mode >= sendUnasked && len(o.buf) > 0 {
 		h.Flags = wire.Unasked
 	}
-	p.stream.Send(h, offer.Append(p.e.host.Scratch()))
+	p.stream.Send(h, offer.Append(body))
 	if h.Flags == wire.Unasked && len(offer.Keys) == 0 {
 		p.transfers.SendUnasked(&a.outgoing)
 	}
 	return true
+}
+
+// maxHead leaves room for the rest of an announcement in the smallest frame.
+const maxHead = provider.MinBody - 256
+
+// headOf says how many bytes go with a send's announcement: all but its last buffer's, if they are
+// few. That leaves one buffer to offer, which can then be read directly.
+func (s *sender) headOf(o *op) int {
+	if o.parts.size == 0 {
+		return 0
+	}
+	head := o.parts.size - len(o.parts.list[len(o.parts.list)-1])
+	if head > maxHead || !s.credit.CanSend(credit.Cost(head)) {
+		return 0
+	}
+	return head
 }
 
 func (s *sender) onFinished(h *wire.Header) {

@@ -61,7 +61,7 @@ var growths = map[string]growth{
 			h.peer.tick()
 		}
 	}},
-	"extents": {"oversized batch", 2 * rma.MaxSegments, func(h *simHost) func(int) {
+	"extents": {"oversized batch", 2 * rma.MaxServed, func(h *simHost) func(int) {
 		return func(int) { h.inject(wire.Header{Kind: wire.Extents}, wire.Extent{Length: 1}.Append(nil)) }
 	}},
 	"open reads": {"or too many", 2 * rma.MaxRequests, func(h *simHost) func(int) {

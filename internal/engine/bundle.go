@@ -86,7 +86,7 @@ func (c *conn) onBundle(h *wire.Header, body []byte) error {
 			return errs.Violation("it sent a malformed bundle")
 		}
 		p.arrived(c, 1, len(payload), 0) // onMessage takes the credit
-		if err := p.in.onMessage(h.A, tag, payload); err != nil {
+		if err := p.in.onMessage(h.A, tag, 0, payload); err != nil {
 			return err
 		}
 		body = body[wire.BundledSize+len(payload):]
@@ -130,6 +130,9 @@ func (c *conn) unbundle(space uint64, body []byte) []byte {
 		dst := o.fill(p, tag, size)
 		if !cpu.CopyWords(dst, payload) {
 			copy(dst, payload)
+		}
+		if o.queued {
+			o.queue.push(o)
 		}
 	}
 	size := len(body) - len(rest) - count*wire.BundledSize

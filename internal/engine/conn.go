@@ -112,7 +112,12 @@ func (c *conn) dispatch(h *wire.Header, body []byte) error {
 	switch p := c.peer; h.Kind {
 	case wire.Message:
 		c.Counts.MessagesReceived++
-		return p.in.onMessage(h.A, h.B, body)
+		r := wire.NewReader(body)
+		data, payload := readData(h, &r), r.Rest()
+		if !r.Done() {
+			return errs.Violation("it sent a malformed message")
+		}
+		return p.in.onMessage(h.A, h.B, data, payload)
 	case wire.Announce:
 		c.Counts.MessagesReceived++
 		return p.in.onAnnounce(h, body)
@@ -132,6 +137,8 @@ func (c *conn) dispatch(h *wire.Header, body []byte) error {
 		return p.paths.Connector.OnRails(h, body)
 	case wire.Closing:
 		p.closer.onClosing(h)
+	case wire.Draining:
+		p.drain.onDraining(c.e)
 	case wire.Goodbye:
 		p.closer.onGoodbye()
 	default:

@@ -78,6 +78,13 @@ func (e *Endpoint) peerOf(addr address.Address) (*Peer, error) {
 
 // Connect returns the live peer for a target once a path to it is proven.
 func (e *Endpoint) Connect(ctx context.Context, target address.Target) (*Peer, error) {
+	if target.Host != "" {
+		return e.connectToPort(ctx, target)
+	}
+	return e.connect(ctx, target)
+}
+
+func (e *Endpoint) connect(ctx context.Context, target address.Target) (*Peer, error) {
 	found := answer{addr: target.Address}
 	err := ctx.Err()
 	if err == nil && target.Host != "" {
@@ -95,6 +102,7 @@ func (e *Endpoint) Connect(ctx context.Context, target address.Target) (*Peer, e
 	}
 	if found.port != nil {
 		p.paths.Connector.AddRoute(found.port, found.rail)
+		p.drain.hostPort = target.String()
 	}
 	if _, err := e.run(ctx, p.startConnect(found.addr.Secret)); err != nil {
 		return nil, err

@@ -43,6 +43,7 @@ type Endpoint struct {
 	warnings    warningLimit
 	unproven    unproven
 	arrivals    arrivals
+	drain       drain
 	watchers    []*watcher
 	totals      Totals // but for the counts of live peers, and accesses
 	peersLost   uint64
@@ -161,6 +162,7 @@ func (e *Endpoint) Close() (first bool, err error) {
 func (e *Endpoint) startClose() *op {
 	e.closing = true
 	e.matcher.failAll(errs.ErrClosed)
+	e.drain.waiters.finishAll(errs.ErrClosed)
 	e.arrivals.acceptors.finishAll(errs.ErrClosed)
 	for _, p := range slices.Backward(e.peers.list) { // since one may end and leave the list
 		p.closer.begin()

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
 )
 
@@ -28,10 +30,12 @@ func maxFlows() int {
 var (
 	errTooManyPeers    = fmt.Errorf("%w: the endpoint has %d peers: close some, or spread them over more endpoints", errs.ErrLimit, maxPeers)
 	errTooManyReceives = fmt.Errorf("%w: %d receives are posted: wait for some before posting more", errs.ErrLimit, maxReceives)
+	errTooManyDiscards = fmt.Errorf("%w: %d discards are posted: cancel some, or let one match many tags", errs.ErrLimit, maxReceives)
 	errTooManyOutgoing = fmt.Errorf("%w: %d operations on this peer are pending: wait for some before posting more", errs.ErrLimit, maxOutgoing)
 
 	errForeignPeer = errors.New("the peer belongs to another endpoint")
 	errDeclined    = fmt.Errorf("%w: it does not have this space open", errs.ErrPeerClosed)
+	errDrained     = fmt.Errorf("%w: the endpoint has drained", errs.ErrClosed)
 	errOverspent   = errs.Violation("it sent more than its credit")
 )
 
@@ -64,6 +68,32 @@ func opError(op string, p *Peer, cause error) error {
 		err.Peer, err.Path = p.paths.Name, p.paths.LastUsed()
 	}
 	return err
+}
+
+// withBudgetAdvice adds to the cause of a wait that ends, if a full budget may be why it had no outcome.
+func (e *Endpoint) withBudgetAdvice(o *op, cause error) error {
+	switch p := o.peer; {
+	case o.kind == sendOp && o.owner == &p.out && p.out.credit.Tight() && !p.out.credit.CanAnnounce(),
+		o.kind == writeOp && p.out.credit.Tight() && p.rma.Initiator.AwaitsCredit():
+		return fmt.Errorf("%w: the peer's budget for unmatched messages is full of ours: it must receive or Discard them", cause)
+	case o.kind == recvOp && o.owner == nil, o.kind == claimOp, o.kind == queueOp:
+		return e.withBlockedPeer(p, cause)
+	}
+	return cause
+}
+
+// withBlockedPeer is that for a wait for a message from the peer or, for nil, from any.
+func (e *Endpoint) withBlockedPeer(p *Peer, cause error) error {
+	if p == nil && e.totals.Unmatched.Bytes >= credit.Floor {
+		if i := slices.IndexFunc(e.peers.list, func(p *Peer) bool { return p.in.credit.Blocked() }); i >= 0 {
+			p = e.peers.list[i]
+		}
+	}
+	if p == nil || !p.in.credit.Blocked() {
+		return cause
+	}
+	return fmt.Errorf("%w: %s can send nothing, since the budget (WEFT_UNMATCHED_BUDGET) is full, with %d of its messages unreceived: receive or Discard those",
+		cause, p.paths.Name, p.in.unmatched.Messages)
 }
 
 func isContextError(err error) bool {

@@ -44,7 +44,7 @@ func (e *Endpoint) countFailure(p *Peer, cause error) {
 // operations end in a healthy program.
 func (o *op) countsAsFailure(cause error) bool {
 	switch {
-	case o.kind == acceptOp, o.kind == queueOp, o.role == Expendable:
+	case o.kind == acceptOp, o.kind == queueOp, o.kind == discardOp, o.kind == drainOp, o.role == Expendable:
 		return false
 	case o.role == Background:
 		return !isContextError(cause) && !errors.Is(cause, errs.ErrClosed) && !errors.Is(cause, errs.ErrPeerClosed)

@@ -39,10 +39,12 @@ func (m *message) startFetch(o *op, held *Claim) {
 	switch {
 	case staging:
 	case o.needsBlock(m.size):
-		f.block = block.Get(m.size)
-		f.start(f.block.Bytes)
+		f.startInto(block.Get(m.size))
+	case !o.scatter(m.head()):
+		f.consume(0, wire.Fault, errs.ErrLocalFault)
 	default:
-		f.start(o.buf[:min(m.size, len(o.buf))])
+		o.layOut(&f.memory, len(m.head()), m.size)
+		f.start()
 	}
 }
 
@@ -52,9 +54,14 @@ func (m *message) newFetch() *fetch {
 	return m.fetch
 }
 
-func (f *fetch) start(buf []byte) {
+func (f *fetch) startInto(b *block.Block) {
+	f.block = b
+	f.memory.Add(b.Bytes[copy(b.Bytes, f.message.head()):], 0)
+	f.start()
+}
+
+func (f *fetch) start() {
 	p := f.peer
-	f.memory.Add(buf, 0)
 	f.readOffer()
 	if p.ring != nil {
 		p.transfers.Tune(&f.incoming, f.memory.Size)
@@ -64,8 +71,8 @@ func (f *fetch) start(buf []byte) {
 
 func (f *fetch) readOffer() {
 	f.incoming.Theirs = f.message.transfer
-	if f.message.body != nil {
-		r := wire.NewReader(f.message.body)
+	if offer := f.message.offer(); len(offer) > 0 {
+		r := wire.NewReader(offer)
 		f.incoming.Keys = r.Offer(f.incoming.Keys).Keys
 	}
 }
@@ -90,8 +97,12 @@ func (f *fetch) Filled() {
 		f.staged()
 		return
 	}
+	length := f.message.size
+	if f.block == nil {
+		length = min(length, f.op.length())
+	}
 	f.op.block, f.block = f.block, nil
-	f.consume(f.memory.Size, 0, nil)
+	f.consume(length, 0, nil)
 }
 
 // Stopped implements bulk.Target.
@@ -118,7 +129,7 @@ func (f *fetch) Stopped() {
 // cancelled reads directly if it can, which needs no help from a sender that may be stopped.
 func (f *fetch) resume() {
 	transfers := &f.peer.transfers
-	if f.cancelled == nil || f.message.body == nil || f.restarted {
+	if f.cancelled == nil || len(f.message.offer()) == 0 || f.restarted {
 		transfers.Want(&f.incoming)
 		return
 	}

@@ -118,7 +118,7 @@ func (r *rogue) warmUp() {
 		for _, h := range r.hosts {
 			r.send(h, r.rng.IntN(2), 2+r.rng.IntN(40_000))
 			r.receive(h, simLanes[r.rng.IntN(2)], nil, 40_000)
-			request := h.peer.PostTransfer(r.rng.IntN(2) == 0, r.other(h).region.Key(), []rma.Segment{{Offset: 8, Buf: make([]byte, 40_000)}})
+			request := h.peer.postTransfer(r.rng.IntN(2) == 0, r.other(h).region.Key(), []rma.Segment{{Offset: 8, Buf: make([]byte, 40_000)}})
 			if h == v {
 				r.others = append(r.others, request)
 			}
@@ -145,7 +145,7 @@ func (r *rogue) act() {
 		r.receive(h, fuzztest.Pick(s, simLanes[:]...), fuzztest.Pick(s, h.peer, nil), r.size())
 	case 2:
 		segments := []rma.Segment{{Offset: 8, Buf: make([]byte, r.size())}, {Offset: 50_000, Buf: make([]byte, r.size())}}
-		r.others = append(r.others, v.peer.PostTransfer(s.Below(2) == 0, r.honest.region.Key(), segments[:1+s.Below(2)]))
+		r.others = append(r.others, v.peer.postTransfer(s.Below(2) == 0, r.honest.region.Key(), segments[:1+s.Below(2)]))
 	case 3:
 		r.chore()
 	case 4:
@@ -172,7 +172,7 @@ func (r *rogue) chore() {
 	case 1:
 		r.others = append(r.others, v.peer.out.startFlush().request())
 	case 2:
-		r.honest.peer.PostTransfer(s.Below(2) == 0, v.region.Key(), []rma.Segment{{Offset: 8, Buf: make([]byte, r.size())}})
+		r.honest.peer.postTransfer(s.Below(2) == 0, v.region.Key(), []rma.Segment{{Offset: 8, Buf: make([]byte, r.size())}})
 	case 3:
 		r.net.strike()
 	case 4:
@@ -227,7 +227,7 @@ func (r *rogue) forge() {
 	}
 	over := sinkOf(fuzztest.Pick(s, p.paths.Conns...))
 	first := fuzztest.Pick(s, wire.Ack, wire.Message, wire.Load)
-	last := map[wire.Kind]wire.Kind{wire.Ack: wire.Stalled, wire.Message: wire.Bundle, wire.Load: wire.Fence}[first]
+	last := map[wire.Kind]wire.Kind{wire.Ack: wire.Stalled, wire.Message: wire.Draining, wire.Load: wire.Vector}[first]
 	h := wire.Header{
 		Kind: first + wire.Kind(s.Below(int(last-first)+1)), Flags: uint8(s.Below(8)),
 		Conn: fuzztest.Pick(s, p.paths.Conns...).ID, A: r.number(), B: r.number(),
@@ -259,12 +259,28 @@ func (r *rogue) body(h *wire.Header) (b []byte) {
 		key := fuzztest.Pick(s, r.victim.region, r.readOnly, r.honest.region).Key()
 		h.B, b = key.ID, key.Secret[:]
 	}
+	switch {
+	case (h.Kind == wire.Store || h.Kind == wire.Put) && h.Flags == wire.Notifies:
+		b = wire.AppendUint64(wire.AppendUint64(wire.AppendUint64(b, simLanes[0].space), simLanes[0].tag), r.number())
+	case h.Kind == wire.Announce:
+		if h.Flags&wire.HasData != 0 {
+			b = wire.AppendUint64(b, r.number())
+		}
+		if head := simBytes[:min(r.size(), provider.MinBody)]; h.Flags&wire.HasHead != 0 {
+			b = append(wire.AppendLength(b, len(head)), head...)
+		}
+	}
 	words, payload := wordsIn(h.Kind), simBytes[1:][:min(r.size(), provider.MinBody)]
 	switch h.Kind {
 	case wire.Message, wire.Chunk, wire.Result:
 		return slices.Clone(payload)
 	case wire.Store:
 		return append(wire.AppendUint64(b, r.number()), payload...)
+	case wire.Vector:
+		size := min(r.size(), rma.MaxVector)
+		h.Flags = uint8(s.Below(int(rma.Compare)+2)) | fuzztest.Pick[uint8](s, 0, wire.Fetches)
+		b = append(b, fuzztest.Pick[uint8](s, 0, 1, 2, 4, 8, 9)|fuzztest.Pick[uint8](s, 0, uint8(rma.Signed), uint8(rma.Float)))
+		return append(wire.AppendLength(wire.AppendUint64(b, r.number()), size), simBytes[:size*s.Below(3)]...)
 	case wire.Rails:
 		rails := r.honest.e.Addr().Rails
 		return address.AppendRails(nil, rails[:s.Below(len(rails)+1)])
@@ -312,6 +328,7 @@ func (r *rogue) close() {
 	require.False(r.t, slices.ContainsFunc(r.requests(), Request.pending), "an operation outlived Close")
 	require.Zero(r.t, v.peer.out.pending, "operations were miscounted")
 	require.Zero(r.t, v.e.matcher.receives.Len(), "receives were miscounted")
+	v.e.flush() // as finishClose does
 	require.Zero(r.t, v.e.budget.Lent(), "the budget was not given back")
 	require.False(r.t, v.region.region.InUse() || r.readOnly.region.InUse(), "an access is still being served")
 	require.True(r.t, bytes.HasPrefix(simBytes, r.readOnlyBytes), "a region was written without the right")

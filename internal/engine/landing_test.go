@@ -43,7 +43,7 @@ func (d *duo) register(t *testing.T, buf []byte) *Region {
 }
 
 func (d *duo) post(write bool, region *Region, buf []byte) Request {
-	return d.peers[0].PostTransfer(write, region.Key(), []rma.Segment{{Offset: 0, Buf: buf}})
+	return d.peers[0].postTransfer(write, region.Key(), []rma.Segment{{Offset: 0, Buf: buf}})
 }
 
 func (d *duo) earnLease(t *testing.T, write bool, region *Region) {
@@ -156,4 +156,28 @@ func TestACancelledSendTakesBackWhatItLent(t *testing.T) {
 	d.pass(10 * time.Millisecond)
 	assert.True(t, slices.Contains(got, 1), "what was on its way should have landed")
 	assert.False(t, slices.Contains(got, 2))
+}
+
+func TestAPayloadBehindAHeaderIsReadDirectly(t *testing.T) {
+	d := connectedDuo(t, true)
+	header, payload := make([]byte, 24), make([]byte, landingSize)
+	d.peers[0].PostSendv(Foreground, 0, 0, 0, [][]byte{ones()[:24], ones()})
+	receive := d.ends[1].PostRecvv(Foreground, Selector{}, [][]byte{header, payload})
+	assert.Len(t, d.holdUpRead(t).onTheWire, landingSize)
+	require.NoError(t, d.await(t, receive.op))
+	assert.Equal(t, ones()[:24], header)
+	assert.Equal(t, ones(), payload)
+}
+
+func TestANoticeTakesNoRoundTripAfterItsBytes(t *testing.T) {
+	d := connectedDuo(t, false)
+	memory := make([]byte, landingSize)
+	batch := rma.Batch{Write: true, Key: d.register(t, memory).Key(), Notifies: true}
+	d.peers[0].PostTransfer(Foreground, batch, []rma.Segment{{Buf: ones()}})
+	notice := d.ends[1].PostRecv(Selector{}, nil)
+	for !bytes.Equal(memory, ones()) {
+		require.True(t, notice.pending())
+		d.step(time.Microsecond)
+	}
+	assert.False(t, notice.pending())
 }

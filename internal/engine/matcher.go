@@ -15,6 +15,7 @@ type matcher struct {
 	receives match.Receives[*op]
 	messages match.Messages[*message]
 	probes   match.Receives[*probe]
+	discards match.Receives[*op]
 
 	freeMessages freelist.List[message]
 	freeFetches  freelist.List[fetch]
@@ -100,9 +101,13 @@ func (m *matcher) find(pattern *match.Pattern) *message {
 
 // offer gives a message to the oldest receive that matches, or else lets it wait for one.
 func (m *matcher) offer(arrived *message, receive *match.Entry[*op]) {
-	switch {
-	case receive != nil:
+	if receive != nil {
 		arrived.deliver(receive.Value, nil)
+		return
+	}
+	switch discard := m.discards.Oldest(arrived.entry.Envelope); {
+	case discard != nil:
+		arrived.discard(discard.Value)
 	case m.spaces.isOpen(arrived.entry.Space):
 		m.messages.Add(&arrived.entry)
 		for b := m.probes.Take(arrived.entry.Envelope); b != nil; b = m.probes.Take(arrived.entry.Envelope) {
@@ -144,10 +149,13 @@ func (m *matcher) failProbe(b *match.Entry[*probe], cause error) {
 	b.Value.fail(cause)
 }
 
-// failWithin fails the receives and probes of one source or space.
+// failWithin fails the receives, probes and discards of one source or space.
 func (m *matcher) failWithin(scope match.Scope, cause error) {
 	for b := m.probes.Within(scope); b != nil; b = m.probes.Within(scope) {
 		m.failProbe(b, cause)
+	}
+	for discard := m.discards.Within(scope); discard != nil; discard = m.discards.Within(scope) {
+		discard.Value.owner.cancel(discard.Value, cause)
 	}
 	for receive := m.receives.Within(scope); receive != nil; receive = m.receives.Within(scope) {
 		m.fail(receive, cause)
@@ -157,6 +165,9 @@ func (m *matcher) failWithin(scope match.Scope, cause error) {
 func (m *matcher) failAll(cause error) {
 	for _, b := range m.probes.All() {
 		m.failProbe(b, cause)
+	}
+	for _, discard := range m.discards.All() {
+		discard.Value.owner.cancel(discard.Value, cause)
 	}
 	for _, receive := range m.receives.All() {
 		m.fail(receive, cause)

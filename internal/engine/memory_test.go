@@ -27,7 +27,7 @@ func TestAnEndedPeerKeepsNoneOfItsOperations(t *testing.T) {
 	for range 500 {
 		requests = append(requests,
 			h.peer.PostSendSync(0, 0, nil),
-			h.peer.PostTransfer(false, rma.Key{}, []rma.Segment{{Offset: 0, Buf: make([]byte, 8)}}),
+			h.peer.postTransfer(false, rma.Key{}, []rma.Segment{{Offset: 0, Buf: make([]byte, 8)}}),
 			h.e.PostRecv(Selector{From: h.peer}, nil))
 	}
 	h.peer.end(errs.ErrPeerLost)
@@ -57,7 +57,7 @@ func TestAnEndedPeerLeavesNoGrownRecords(t *testing.T) {
 	}
 	segments, before := make([]rma.Segment, 4096), heap()
 	for range 100 {
-		d.peers[0].PostTransfer(true, rma.Key{}, segments).Notify(new(Queue), 0)
+		d.peers[0].postTransfer(true, rma.Key{}, segments).Notify(new(Queue), 0)
 	}
 	require.Greater(t, heap()-before, 10<<20)
 	require.NoError(t, d.await(t, d.peers[0].closer.start()))

@@ -13,13 +13,15 @@ type message struct {
 	entry match.Entry[*message]
 	from  *Peer
 	size  int
-	body  []byte // its bytes or, if it was announced with keys, its offer
+	data  uint64
+	body  []byte // its bytes or, if it was announced, its head and then any offer that has keys
 
 	// These are for an announced message.
 	transfer  uint64 // the sender's id for it; zero if it came with its bytes
 	lost      error  // why its bytes will never come
 	fetch     *fetch // that is bringing them
 	overtaken bool   // meanwhile, so it cannot be put back
+	headSize  uint16 // how many of its first bytes came with the announcement
 
 	// See staging.go.
 	block    *block.Block // its bytes, in place of body
@@ -28,11 +30,11 @@ type message struct {
 	cost int32
 }
 
-func (r *receiver) newMessage(envelope match.Envelope, size, cost int) *message {
+func (r *receiver) newMessage(envelope match.Envelope, data uint64, size, cost int) *message {
 	e := r.p.e
 	m := e.matcher.freeMessages.Get()
 	m.entry.Envelope, m.entry.Order, m.entry.Value = envelope, e.matcher.order, m
-	m.from, m.size, m.cost = r.p, size, int32(cost)
+	m.from, m.data, m.size, m.cost = r.p, data, size, int32(cost)
 	r.credit.Hold(cost)
 	r.unmatched.add(1, cost)
 	e.totals.Unmatched.add(1, cost)
@@ -55,19 +57,25 @@ func (m *message) free() {
 	if p.err != nil && r.unmatched.Messages == 0 && e.peers.ended[p.id()] == p {
 		delete(e.peers.ended, p.id())
 	}
-	m.from, m.body, m.block, m.transfer, m.lost, m.overtaken = nil, nil, nil, 0, nil, false
+	m.from, m.body, m.headSize, m.block, m.transfer, m.lost, m.overtaken = nil, nil, 0, nil, 0, nil, false
 	e.matcher.freeMessages.Put(m)
 	r.grantCredit()
 }
 
+func (m *message) head() []byte  { return m.body[:m.headSize] }
+func (m *message) offer() []byte { return m.body[m.headSize:] }
+
 func (m *message) status() Status {
-	return Status{From: m.from, Tag: m.entry.Tag, Len: m.size, Size: m.size}
+	return Status{From: m.from, Tag: m.entry.Tag, Len: m.size, Size: m.size, Data: m.data}
 }
 
 // decline drops a message whose space is not open, and fails its send if that is still pending.
-func (m *message) decline() {
+func (m *message) decline() { m.end(wire.Declined) }
+
+// end drops a message that has not been fetched, and tells its sender how if that waits to hear.
+func (m *message) end(flags uint8) {
 	if m.transfer != 0 && m.lost == nil {
-		m.from.in.finishSend(m, wire.Declined)
+		m.from.in.finishSend(m, flags)
 	}
 	m.free()
 }

@@ -24,9 +24,11 @@ const (
 	acceptOp
 	queueOp
 	closeOp
+	discardOp
+	drainOp
 )
 
-var opNames = [...]string{"send", "read", "write", "atomic", "receive", "claim", "flush", "connect", "accept", "wait", "close"}
+var opNames = [...]string{"send", "read", "write", "atomic", "receive", "claim", "flush", "connect", "accept", "wait", "close", "discard", "drain"}
 
 // A sendMode says when a send's bytes go.
 type sendMode uint8
@@ -43,6 +45,7 @@ type Status struct {
 	From      *Peer
 	Tag       uint64
 	Len, Size int
+	Data      uint64
 }
 
 // An owner is the part that is working on an op, and knows when its buffer is safe.
@@ -64,9 +67,10 @@ type op struct {
 	pending bool
 	awaited bool // its outcome is spoken for, by Wait or Notify
 	asleep  bool
+	queued  bool // its outcome goes to queue
 
 	// unusual keeps the short cuts off it, and them off the later fields' cache lines. It is
-	// set for an error, a queue, a claim, a caller who has slept, or a buffer that could fault.
+	// set for an error, several buffers, a claim, a caller who has slept, or a buffer that could fault.
 	unusual bool
 
 	status Status
@@ -74,6 +78,7 @@ type op struct {
 	buf    []byte
 	entry  match.Entry[*op] // a send uses only its space and tag
 
+	parts   parts  // in place of buf
 	owner   owner  // nil while it only waits, for a message or an event
 	claim   *Claim // that it fills in, in place of receiving
 	mode    sendMode
@@ -81,7 +86,7 @@ type op struct {
 	whole   bool         // a receive that may take its message in a block
 	block   *block.Block // a send's own copy, or such a receive's result
 	counted bool         // its failure would add to the peer's loss
-	value   uint64       // an atomic's result, or the frames that a flush waits for
+	value   uint64       // the frames that a flush waits for
 
 	err     error
 	receipt receipt
@@ -116,6 +121,9 @@ func (o *op) request() Request { return Request{o, o.generation} }
 // finish ends the operation, whose buffer nothing may be using any more.
 func (o *op) finish(cause error) {
 	o.pending, o.buf, o.owner, o.claim = false, nil, nil, nil
+	if o.parts.size > 0 {
+		o.parts.reset()
+	}
 	if cause != nil {
 		p := cmp.Or(o.peer, o.status.From)
 		unclaimed := o.receipt.unclaimed
@@ -130,9 +138,8 @@ func (o *op) finish(cause error) {
 		o.block.Free()
 		o.block, o.mode, o.corked = nil, sendPlain, false
 		o.free()
-	case o.queue != nil:
-		o.queue.push(o.completion(o.queueID))
-		o.free()
+	case o.queued:
+		o.queue.push(o)
 	case o.asleep:
 		o.e.removeSleeper(o)
 		o.e.waking++
@@ -152,10 +159,10 @@ func (o *op) outcome() (Status, error) {
 	return status, err
 }
 
-func (o *op) completion(id uint64) completion { return completion{id, o.status, o.err, o.receipt} }
+func (o *op) completion() completion { return completion{o.status, o.err, o.receipt} }
 
 func (o *op) free() {
-	o.awaited, o.unusual, o.err, o.receipt, o.queue = false, false, nil, receipt{}, nil
+	o.awaited, o.unusual, o.queued, o.err, o.receipt, o.queue = false, false, false, nil, receipt{}, nil
 	o.recycle()
 }
 

@@ -34,6 +34,7 @@ type Peer struct {
 	transfers bulk.Transfers
 	rma       rma.Session
 	closer    closer
+	drain     peerDrain
 	loss      loss
 	failures  Failures
 
@@ -52,6 +53,7 @@ func (e *Endpoint) newPeer(addr address.Address) *Peer {
 	p.paths.Init(&e.host, &p.stream, &p.task, (*peerEvents)(p), addr)
 	p.transfers.Init(&e.bulk, &p.in.credit, &e.host, &p.stream, &p.paths, &p.task)
 	p.rma.Init(&e.domain, &e.host, &p.stream, &p.paths, &p.transfers, &p.task)
+	p.rma.CarryNotices(&p.out.credit, &p.in)
 	e.peers.add(p)
 	return p
 }
@@ -179,6 +181,10 @@ func (p *Peer) end(cause error) {
 	e.host.Log.Log(context.Background(), level, "peer ended", "peer", p.paths.Name, "reason", cause)
 	p.closer.waiters.finishAll(nil)
 	close(p.done)
+	if p.cameToUs {
+		e.drain.clients--
+		e.finishDrainIfIdle()
+	}
 	p.task.FlushSoon()
 }
 

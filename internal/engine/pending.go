@@ -27,7 +27,10 @@ func (e *Endpoint) Pending() []Pending {
 	var list pendingList
 	for _, entry := range e.matcher.receives.All() {
 		o := entry.Value
-		list.add(tagged(opNames[o.kind], o.peer, entry.Pattern, len(o.buf)), "a matching message")
+		list.add(tagged(opNames[o.kind], o.peer, entry.Pattern, o.length()), "a matching message")
+	}
+	for _, entry := range e.matcher.discards.All() {
+		list.add(tagged("discard", entry.Value.peer, entry.Pattern, 0), "its cancellation")
 	}
 	for _, entry := range e.matcher.probes.All() {
 		list.add(tagged("probe", entry.Value.from, entry.Pattern, 0), "a matching message")
@@ -44,6 +47,7 @@ func (e *Endpoint) Pending() []Pending {
 	list.addAll(&e.queueWaits, "a request in its queue to end")
 	list.addAll(&e.lookups, "the host and port to answer")
 	list.addAll(&e.closingRegions, "a copy that uses the region to stop")
+	list.addAll(&e.drain.waiters, "the peers that connected here to close")
 	list.addAll(&e.drained, "every peer to close")
 	return list
 }
@@ -54,12 +58,17 @@ func tagged(kind string, p *Peer, pattern match.Pattern, length int) Pending {
 
 func (o *op) describe() Pending {
 	if o.kind == sendOp {
-		return tagged("send", o.peer, match.Pattern{Envelope: o.entry.Envelope}, len(o.buf))
+		return tagged("send", o.peer, match.Pattern{Envelope: o.entry.Envelope}, o.length())
 	}
 	return Pending{Kind: opNames[o.kind], Peer: o.peer, Len: o.status.Size}
 }
 
-func describeAccess(a *rma.Access) Pending { return (*op)(a.Request().(*accessOp)).describe() }
+func describeAccess(a *rma.Access) Pending {
+	if long, ok := a.Request().(*longBatch); ok {
+		return long.op.describe()
+	}
+	return (*op)(a.Request().(*accessOp)).describe()
+}
 
 type pendingList []Pending
 
@@ -88,7 +97,7 @@ func (l *pendingList) addPeer(p *Peer) {
 			if target.op == nil {
 				continue // it is listed as a message
 			}
-			entry = tagged("receive", p, target.message.entry.Pattern, len(target.op.buf))
+			entry = tagged("receive", p, target.message.entry.Pattern, target.op.length())
 		case *rma.Access:
 			entry = describeAccess(target)
 		}
@@ -126,7 +135,7 @@ func (s *sender) whySendsWait() string {
 		return ""
 	case s.credit.Tight() && !s.credit.CanAnnounce():
 		return "credit: the peer has left too many of our messages unreceived"
-	case !s.credit.CanSend(credit.Cost(min(len(o.buf), s.p.paths.EagerLimit))) && !s.credit.Tight():
+	case !s.credit.CanSend(credit.Cost(min(o.length(), s.p.paths.EagerLimit))) && !s.credit.Tight():
 		return "credit, which the peer has yet to renew; is it stopped?"
 	case offered >= bulk.MaxOutgoing:
 		return "earlier sends to be received"

@@ -138,9 +138,10 @@ func (e *Endpoint) ListenAlso(number uint16) (stop func(), err error) {
 // followRails reacts to links and addresses that have come or gone.
 func (e *Endpoint) followRails() {
 	e.ports.railsChanged = false
+	old := e.host.Addr.Rails
 	e.host.ReadRails()
 	e.host.Log.Info("rails changed", "rails", address.Describe(e.host.Addr.Rails))
 	for _, p := range slices.Clone(e.peers.list) {
-		p.paths.Connector.LocalRailsChanged()
+		p.paths.Connector.LocalRailsChanged(old)
 	}
 }

@@ -50,7 +50,7 @@ func (e *Endpoint) Probe(ctx context.Context, role Role, s Selector) (Status, er
 		e.lock()
 		defer e.unlock()
 		if b.entry.Queued() {
-			e.matcher.failProbe(&b.entry, ctx.Err())
+			e.matcher.failProbe(&b.entry, e.withBlockedPeer(b.from, ctx.Err()))
 		}
 	}
 	b.handOver()

@@ -13,7 +13,7 @@ import (
 // whose lock guards it from then on.
 type Queue struct {
 	endpoint atomic.Pointer[Endpoint]
-	done     fifo.Queue[completion]
+	done     fifo.Queue[*op] // which are freed as their outcomes are taken
 	waiters  opQueue
 
 	bindMu sync.Mutex
@@ -21,14 +21,13 @@ type Queue struct {
 }
 
 type completion struct {
-	id     uint64
 	status Status
 	err    error
 	receipt
 }
 
-// Notify sends the request's outcome to q.
-func (r Request) Notify(q *Queue, id uint64) {
+// notify is the general form of Notify.
+func (r Request) notify(q *Queue, id uint64) {
 	home := q.endpoint.Load()
 	if home == nil && r.op == nil {
 		return // neither has an endpoint to report through
@@ -42,24 +41,34 @@ func (r Request) Notify(q *Queue, id uint64) {
 	}
 	home.lock()
 	defer home.unlock()
-	switch o := r.op; {
-	case !r.current() || o.awaited:
-		q.push(completion{id: id, err: errStale()})
-	case o.pending:
-		o.awaited, o.unusual, o.queue, o.queueID = true, true, q, id
-	default:
-		q.push(o.completion(id))
-		o.free()
+	if !r.current() || r.op.awaited {
+		q.add(home, id, completion{err: errStale()})
+	} else {
+		q.take(r.op, id)
 	}
+}
+
+// take has the queue get an op's outcome, now or when it ends.
+func (q *Queue) take(o *op, id uint64) {
+	o.awaited, o.queued, o.queue, o.queueID = true, true, q, id
+	if !o.pending {
+		q.push(o)
+	}
+}
+
+// add queues an outcome that has no op of the queue's endpoint.
+func (q *Queue) add(home *Endpoint, id uint64, c completion) {
+	o := home.newOp(queueOp, nil, nil)
+	o.pending, o.unusual, o.status, o.err, o.receipt = false, true, c.status, c.err, c.receipt
+	q.take(o, id)
 }
 
 // forward waits for a request that another lock guards.
 func (q *Queue) forward(home *Endpoint, r Request, id uint64) {
 	c := r.complete(context.Background())
-	c.id = id
 	home.lock()
 	defer home.unlock()
-	q.push(c)
+	q.add(home, id, c)
 }
 
 func (q *Queue) bind(e *Endpoint) *Endpoint {
@@ -89,14 +98,49 @@ func (q *Queue) awaitBinding(ctx context.Context) (*Endpoint, error) {
 	}
 }
 
-func (q *Queue) push(c completion) {
-	q.done.Push(c)
-	// All of them, since the first might take only a part and never come back.
-	q.waiters.finishAll(nil)
+func (q *Queue) push(o *op) {
+	q.done.Push(o)
+	if q.waiters.line.Len() > 0 {
+		q.waiters.finishAll(nil) // all of them, since the first might take only a part and never come back
+	}
+}
+
+// A Put takes the ith outcome of a call. The status is the op's, and holds only until it returns.
+type Put func(i int, id uint64, status *Status, err error)
+
+// Poll makes progress, and passes up to limit outcomes to put.
+func (q *Queue) Poll(limit int, put Put) int {
+	e := q.endpoint.Load()
+	if e == nil {
+		return 0
+	}
+	e.lock()
+	defer e.unlock()
+	e.flush()
+	if q.done.Len() < max(limit, 1) && !e.stopped {
+		e.pollAndWork(nil)
+	}
+	return q.pop(limit, put)
+}
+
+func (q *Queue) pop(limit int, put Put) (n int) {
+	for ; n < limit && q.done.Len() > 0; n++ {
+		o := q.done.Pop()
+		if o.unusual {
+			o.receipt.handOver()
+			put(n, o.queueID, &o.status, o.err)
+			o.free()
+		} else {
+			put(n, o.queueID, &o.status, nil)
+			o.awaited, o.queued, o.queue = false, false, nil
+			o.recycle()
+		}
+	}
+	return n
 }
 
 // Wait passes up to limit outcomes to put, waiting until there is at least one.
-func (q *Queue) Wait(ctx context.Context, limit int, put func(i int, id uint64, status Status, err error)) (n int, err error) {
+func (q *Queue) Wait(ctx context.Context, limit int, put Put) (n int, err error) {
 	if limit == 0 {
 		return 0, nil
 	}
@@ -117,14 +161,12 @@ func (q *Queue) Wait(ctx context.Context, limit int, put func(i int, id uint64, 
 		o := e.newOp(queueOp, nil, nil)
 		q.waiters.push(o)
 		e.queueWaits.push(o)
+		if next := e.matcher.receives.Front(); next != nil && next.Value.peer != nil {
+			e.watchRing(o, next.Value.peer)
+		}
 		if _, err := e.run(ctx, o); err != nil && q.done.Len() == 0 {
 			return 0, err
 		}
 	}
-	for ; n < limit && q.done.Len() > 0; n++ {
-		c := q.done.Pop()
-		c.handOver()
-		put(n, c.id, c.status, c.err)
-	}
-	return n, nil
+	return q.pop(limit, put), nil
 }

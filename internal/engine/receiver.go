@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/bulk"
@@ -10,6 +11,7 @@ import (
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
+	"github.com/weft-fabric/weft/internal/rma"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
@@ -37,8 +39,8 @@ type receiver struct {
 }
 
 // onMessage takes in a message that came with its bytes.
-func (r *receiver) onMessage(space, tag uint64, body []byte) error {
-	p, cost := r.p, credit.Cost(len(body))
+func (r *receiver) onMessage(space, tag, data uint64, body []byte) error {
+	cost := credit.Cost(len(body))
 	if len(body) > bufpool.MaxSize {
 		return errs.Violation("it sent an oversized message")
 	}
@@ -46,46 +48,81 @@ func (r *receiver) onMessage(space, tag uint64, body []byte) error {
 		return errOverspent
 	}
 	r.credit.Arrive(cost)
+	r.take(space, tag, data, body)
+	return nil
+}
+
+// take gives such a message, which has been paid for, to its receive or else keeps it.
+func (r *receiver) take(space, tag, data uint64, body []byte) {
+	p := r.p
 	if r.err != nil {
-		return nil
+		return
 	}
 	m, envelope := &p.e.matcher, match.Envelope{Space: space, Tag: tag, Source: p.session.Ours}
 	m.order++
 	receive := m.receives.Take(envelope)
 	if receive != nil && receive.Value.claim == nil {
 		r.noteTaken(receive.Value, envelope, m.order)
-		receive.Value.receive(Status{From: p, Tag: tag, Size: len(body)}, body)
+		receive.Value.receive(Status{From: p, Tag: tag, Size: len(body), Data: data}, body)
 	} else {
-		arrived := r.newMessage(envelope, len(body), cost)
+		arrived := r.newMessage(envelope, data, len(body), credit.Cost(len(body)))
 		arrived.body = p.e.host.Buffers.Clone(body)
 		m.offer(arrived, receive)
 	}
 	r.grantCredit()
+}
+
+func readData(h *wire.Header, r *wire.Reader) uint64 {
+	if h.Flags&wire.HasData == 0 {
+		return 0
+	}
+	return r.Uint64()
+}
+
+// Expect implements rma.Inbox.
+func (r *receiver) Expect() error {
+	if !r.credit.CoversAnnouncement() {
+		return errOverspent
+	}
+	r.credit.Arrive(credit.Overhead)
+	r.grantCredit()
 	return nil
 }
+
+// Deliver implements rma.Inbox.
+func (r *receiver) Deliver(n rma.Notice) { r.take(n.Space, n.Tag, n.Data, nil) }
 
 // onAnnounce takes in a message whose bytes are still with its sender.
 func (r *receiver) onAnnounce(h *wire.Header, body []byte) error {
 	var keys [wire.MaxKeys]wire.ConnKey
 	reader := wire.NewReader(body)
-	offer := reader.Offer(keys[:0])
-	i := slots.Index(offer.Transfer)
-	if !reader.Done() || i >= 2*bulk.MaxOutgoing || i < len(r.announced) && r.announced[i] != nil {
+	data, head := readData(h, &reader), []byte(nil)
+	if h.Flags&wire.HasHead != 0 {
+		head = reader.Next(reader.Length())
+	}
+	body = reader.Rest()
+	offerReader := wire.NewReader(body)
+	offer := offerReader.Offer(keys[:0])
+	i, cost := slots.Index(offer.Transfer), credit.Cost(len(head))
+	if !reader.Done() || !offerReader.Done() || len(head) > maxHead || offer.Size > math.MaxInt-len(head) || i >= 2*bulk.MaxOutgoing || i < len(r.announced) && r.announced[i] != nil {
 		return errs.Violation("it sent a malformed announcement")
 	}
-	if !r.credit.CoversAnnouncement() {
+	if !r.credit.CoversAnnouncement() || len(head) > 0 && !r.credit.CoversPayload(cost) {
 		return errOverspent
 	}
-	r.credit.Arrive(credit.Overhead)
+	r.credit.Arrive(cost)
 	if r.err != nil {
 		return nil
 	}
 	e, envelope := r.p.e, match.Envelope{Space: h.A, Tag: h.B, Source: r.p.session.Ours}
 	e.matcher.order++
-	arrived := r.newMessage(envelope, offer.Size, credit.Overhead)
-	arrived.transfer = offer.Transfer
-	if len(offer.Keys) > 0 {
-		arrived.body = e.host.Buffers.Clone(body)
+	arrived := r.newMessage(envelope, data, len(head)+offer.Size, cost)
+	arrived.transfer, arrived.headSize = offer.Transfer, uint16(len(head))
+	if len(offer.Keys) == 0 {
+		body = nil
+	}
+	if size := len(head) + len(body); size > 0 {
+		arrived.body = append(append(e.host.Buffers.Get(size), head...), body...)
 	}
 	for len(r.announced) <= i {
 		r.announced = append(r.announced, nil)

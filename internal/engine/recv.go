@@ -7,7 +7,6 @@ import (
 	"github.com/weft-fabric/weft/internal/container/block"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
-	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // A Selector says which messages a receive takes.
@@ -37,8 +36,11 @@ func (e *Endpoint) RecvAs(ctx context.Context, role Role, s Selector, buf []byte
 func (e *Endpoint) PostRecvAs(role Role, s Selector, buf []byte) Request {
 	e.lock()
 	defer e.unlock()
-	o := e.newOp(recvOp, s.From, buf)
-	e.matcher.post(o, role, s, nil)
+	return e.postRecv(e.newOp(recvOp, s.From, buf), role, s, nil)
+}
+
+func (e *Endpoint) postRecv(o *op, role Role, s Selector, refusal error) Request {
+	e.matcher.post(o, role, s, refusal)
 	if o.owner != nil {
 		e.flush() // so that a large message starts to move while the caller computes
 	}
@@ -51,8 +53,8 @@ func (o *op) receive(status Status, body []byte) {
 		o.block = block.Get(len(body))
 		o.buf = o.block.Bytes
 	}
-	if memory.Copy(o.buf, body) {
-		o.received(status, min(len(o.buf), len(body)), nil)
+	if o.scatter(body) {
+		o.received(status, min(o.length(), len(body)), nil)
 	} else {
 		o.received(status, 0, errs.ErrLocalFault)
 	}

@@ -39,7 +39,7 @@ func (r Request) complete(ctx context.Context) completion {
 	if o.pending || o.batch == e.batch {
 		e.await(ctx, o)
 	}
-	c := o.completion(0)
+	c := o.completion()
 	o.free()
 	return c
 }

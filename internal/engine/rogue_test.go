@@ -87,15 +87,8 @@ func TestARequestOrAnswerOfTheWrongLengthEndsThePeer(t *testing.T) {
 			h.inject(wire.Header{Kind: wire.Load, B: key.ID}, wire.Extent{Length: rma.MaxInline + 1}.Append(key.Secret[:]))
 		},
 		"wrong length": func(h *simHost) {
-			h.peer.PostTransfer(false, rma.Key{}, []rma.Segment{{Buf: make([]byte, 8)}})
+			h.peer.postTransfer(false, rma.Key{}, []rma.Segment{{Buf: make([]byte, 8)}})
 			h.inject(wire.Header{Kind: wire.Result, A: firstID}, make([]byte, 7))
-		},
-		"spans segments": func(h *simHost) {
-			buf := make([]byte, 24)
-			h.peer.PostTransfer(false, rma.Key{}, []rma.Segment{{Buf: buf[:8]}, {Offset: 16, Buf: buf[16:]}})
-			var head provider.Head
-			(&wire.Header{Kind: wire.Chunk, A: firstID}).Encode(&head)
-			assert.Nil(t, sinkOf(h.peer.paths.Primary).Landing(&head, 16, 0))
 		},
 	} {
 		h := connectedSim(t, 1).hosts[0]
@@ -149,7 +142,7 @@ func TestSenselessFrames(t *testing.T) {
 		for range 60 {
 			s.send(s.hosts[rng.IntN(2)], 0, 2+rng.IntN(20_000))
 			s.recv(s.hosts[rng.IntN(2)], 0)
-			h.peer.PostTransfer(rng.IntN(2) == 0, s.hosts[1].region.Key(), s.segments(simReadAt, 20_000))
+			h.peer.postTransfer(rng.IntN(2) == 0, s.hosts[1].region.Key(), s.segments(simReadAt, 20_000))
 			if len(h.peer.paths.Conns) > 0 {
 				kind := wire.Ack + wire.Kind(rng.IntN(int(wire.Retire-wire.Ack)))
 				if rng.IntN(3) > 0 {

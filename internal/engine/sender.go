@@ -59,7 +59,7 @@ func (s *sender) finishAfter(loan *bulk.Loan, o *op, cause error) {
 		s.expendable--
 	}
 	if cause != nil {
-		o.status.Len, o.value = 0, 0
+		o.status.Len, o.status.Data = 0, 0
 		s.p.loss.add(o, cause)
 	}
 	if o.kind != readOp && !isContextError(cause) {
@@ -126,10 +126,10 @@ func (s *sender) sendQueued() {
 
 // start sends or announces a message, and reports whether it could.
 func (s *sender) start(o *op) bool {
-	small := o.mode != sendSync && o.mode != sendCopy && len(o.buf) <= s.p.paths.EagerLimit
+	small := o.mode != sendSync && o.mode != sendCopy && o.dataSize()+o.length() <= s.p.paths.EagerLimit
 	switch {
 	case s.p.paths.Primary == nil:
-	case small && s.credit.CanSend(credit.Cost(len(o.buf))):
+	case small && s.credit.CanSend(credit.Cost(o.length())):
 		return s.sendSmall(o)
 	case small && !s.credit.Tight(), !s.credit.CanAnnounce(): // in the first case, a grant is on its way
 		s.noteStall()
@@ -139,20 +139,36 @@ func (s *sender) start(o *op) bool {
 	return false
 }
 
-// sendSmall is sendEager for an op, whose buffer may fault. It reports whether the op has ended.
+// dataSize is what a send's data adds to its frame.
+func (o *op) dataSize() int {
+	if o.status.Data == 0 {
+		return 0
+	}
+	return wire.DataSize
+}
+
+// sendSmall is sendEager for an op, whose buffers may be several, or fault. It reports whether the op has ended.
 func (s *sender) sendSmall(o *op) bool {
-	data := o.buf
-	if !memory.Safe(data) && s.p.stream.Ready() {
+	if !s.p.stream.Ready() {
+		return false
+	}
+	h, body, size := wire.Header{Kind: wire.Message, A: o.entry.Space, B: o.entry.Tag}, o.buf, o.length()
+	if extra := o.dataSize(); extra+o.parts.size > 0 || !memory.Safe(body) {
 		pool := &s.p.e.host.Buffers
-		data = pool.Get(len(data))[:len(data)]
-		defer pool.Put(data)
-		if !memory.Copy(data, o.buf) {
+		body = pool.Get(extra + size)
+		defer pool.Put(body)
+		if extra > 0 {
+			h.Flags, body = wire.HasData, wire.AppendUint64(body, o.status.Data)
+		}
+		body = body[:extra+size]
+		if !o.gather(body[extra:]) {
 			s.finish(o, errs.ErrLocalFault)
 			return true
 		}
 	}
-	sent := s.sendEager(o.role, o.entry.Space, o.entry.Tag, data, false)
+	sent := s.p.stream.TrySend(h, body, false)
 	if sent {
+		s.sentEager(o.role, credit.Cost(size))
 		s.finish(o, nil)
 	}
 	return sent
@@ -165,12 +181,16 @@ func (s *sender) sendEager(role Role, space, tag uint64, data []byte, flush bool
 		!p.stream.TrySend(wire.Header{Kind: wire.Message, A: space, B: tag}, data, flush) {
 		return false
 	}
-	s.credit.Spend(cost)
-	p.paths.Primary.Counts.MessagesSent++
-	if role != Expendable {
-		s.lastMessage = p.stream.Next()
-	}
+	s.sentEager(role, cost)
 	return true
+}
+
+func (s *sender) sentEager(role Role, cost int) {
+	s.credit.Spend(cost)
+	s.p.paths.Primary.Counts.MessagesSent++
+	if role != Expendable {
+		s.lastMessage = s.p.stream.Next()
+	}
 }
 
 func (s *sender) onCredit(h *wire.Header) {

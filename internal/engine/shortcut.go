@@ -119,7 +119,7 @@ func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 
 func (p *Peer) completedSend(tag uint64, size int) Request {
 	o := p.e.reuseOp()
-	o.batch, o.status.From, o.status.Tag, o.status.Len, o.status.Size = p.e.batch, p, tag, size, size
+	o.batch, o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.status.Data = p.e.batch, p, tag, size, size, 0
 	return o.request()
 }
 
@@ -156,9 +156,25 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 		return r.wait(ctx)
 	}
 	o.recycle()
-	from, tag, length, size := o.status.From, o.status.Tag, o.status.Len, o.status.Size
+	from, tag, length, size, data := o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.status.Data
 	e.mu.Release()
-	return Status{from, tag, length, size}, nil
+	return Status{from, tag, length, size, data}, nil
+}
+
+// Notify sends the request's outcome to q. It leaves a bundle open, or each would hold one message.
+func (r Request) Notify(q *Queue, id uint64) {
+	o := r.op
+	if o == nil || o.e != q.endpoint.Load() || !o.e.mu.TryLock() {
+		r.notify(q, id)
+		return
+	}
+	if !r.current() || o.awaited || q.waiters.line.Len() > 0 {
+		o.e.mu.Release()
+		r.notify(q, id)
+		return
+	}
+	q.take(o, id)
+	o.e.mu.Release()
 }
 
 // Frame implements provider.Sink. Without it the rate is 15% lower on tcp, and 10% at 1 KiB on shm.
@@ -180,6 +196,9 @@ func (c *conn) Frame(head *provider.Head, body []byte) {
 	p.arrived(c, 1, len(body), cost)
 	p.task.TickSoon()
 	copy(o.fill(p, tag, len(body)), body)
+	if o.queued {
+		o.queue.push(o)
+	}
 }
 
 // canFill reports whether fill would do to finish the op with a message of this size.
@@ -188,7 +207,7 @@ func (o *op) canFill(size int) bool { return size <= len(o.buf) && !o.unusual }
 // fill finishes a receive, and returns where its bytes must be put before unlocking.
 func (o *op) fill(from *Peer, tag uint64, size int) []byte {
 	buf := o.buf[:size]
-	o.pending, o.buf, o.status.From, o.status.Tag, o.status.Len, o.status.Size = false, nil, from, tag, size, size
+	o.pending, o.buf, o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.status.Data = false, nil, from, tag, size, size, 0
 	return buf
 }
 
@@ -236,7 +255,7 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 				} else {
 					e.mu.Release()
 				}
-				return Status{p, s.Tag, len(body), len(body)}, nil
+				return Status{p, s.Tag, len(body), len(body), 0}, nil
 			}
 			c.onFrame(head, body)
 			e.flush()
@@ -256,10 +275,10 @@ func (m *matcher) noRivalFor(s Selector) bool {
 // A waiter takes this many bursts of frames from one peer before it looks at the others.
 const maxBursts, maxBurst = 4, 16
 
-// watchRing waits for an op's peer alone, briefly, if it has a ring. Without it the rate is 8% lower.
-func (e *Endpoint) watchRing(o *op) {
+// watchRing waits for one peer alone to end an op, briefly, if it has a ring. Without it the rate is 8% lower.
+func (e *Endpoint) watchRing(o *op, p *Peer) {
 	for bursts := 0; o.pending && bursts < maxBursts; bursts++ {
-		c := e.ringToWatch(o.peer)
+		c := e.ringToWatch(p)
 		if c == nil || !o.pending {
 			return
 		}

@@ -83,6 +83,7 @@ type simLane struct {
 var simLanes = [...]simLane{{0, 0, 0, false}, {0, 1, 0, false}, {1, 0, 3, false}, {0, 2, 0, true}}
 
 type simOp struct {
+	data    uint64
 	request Request
 	buf     []byte
 	lane    int
@@ -232,9 +233,23 @@ func (s *sim) send(h *simHost, lane, size int) {
 		post = h.peer.PostSendSync
 	case 1, 2, 3:
 		post = h.peer.postUnasked
+	case 4, 5:
+		o.data = s.rng.Uint64() * uint64(s.rng.IntN(2))
+		post = func(space, tag uint64, buf []byte) Request {
+			return h.peer.PostSendv(Foreground, space, tag, o.data, s.cut(buf))
+		}
 	}
 	o.request = post(l.space, tag, o.buf)
 	h.sends = append(h.sends, o)
+}
+
+// cut makes up to four parts of a buffer, which are often a short header and the rest.
+func (s *sim) cut(buf []byte) (parts [][]byte) {
+	for range s.rng.IntN(4) {
+		n := s.rng.IntN(len(buf)>>(s.rng.IntN(2)*7) + 1)
+		parts, buf = append(parts, buf[:n]), buf[n:]
+	}
+	return append(parts, buf)
 }
 
 // postUnasked starts what StreamWriter.Send waits for.
@@ -261,6 +276,8 @@ func (s *sim) recv(h *simHost, lane int) {
 		whole.whole = true
 		h.e.matcher.post(whole, Foreground, selector, nil)
 		o.request = whole.request()
+	} else if s.rng.IntN(3) == 0 {
+		o.request = h.e.PostRecvv(Foreground, selector, s.cut(o.buf))
 	} else {
 		o.request = h.e.PostRecv(selector, o.buf)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/rma"
 )
 
@@ -17,23 +18,28 @@ const (
 	simWriteAt, simWriteSize = simReadAt + simReadSize, 40_000
 )
 
+// simNotices is the space of writes' notices.
+const simNotices = 0x1001
+
 // simAccesses are one host's one-sided operations on the other's region.
 type simAccesses struct {
 	region *Region
 	memory []byte // of the region
 
-	adds    []Request
-	added   int
-	reads   []*simBatch
-	write   *simBatch
-	unknown bool   // since a write was cancelled, until the next covers it
-	written []byte // what the region must hold while no write is pending
+	adds            []Request
+	added           int
+	reads           []*simBatch
+	write           *simBatch
+	unknown         bool   // since a write was cancelled, until the next covers it
+	writes, noticed uint64 // the numbers of the latest write, and of the latest whose notice came
+	written         []byte // what the region must hold while no write is pending
 }
 
 type simBatch struct {
 	request  Request
 	segments []rma.Segment
 	ended    bool
+	notifies bool
 }
 
 func (s *sim) register(h *simHost) {
@@ -63,7 +69,7 @@ func (s *sim) access(h *simHost) {
 		h.adds = append(h.adds, p.out.postAtomic(key, rma.Atomic{Op: rma.FetchAdd, Operand: 1}, nil).request())
 	case n < 7:
 		b := &simBatch{segments: s.segments(simReadAt, simReadSize)}
-		b.request = p.PostTransfer(false, key, b.segments)
+		b.request = p.postTransfer(false, key, b.segments)
 		h.reads = append(h.reads, b)
 	case n < 8 && len(h.reads) > 0:
 		h.reads[len(h.reads)-1].request.Cancel()
@@ -86,7 +92,28 @@ func (s *sim) startWrite(h *simHost) {
 		copy(segment.Buf, simBytes[s.rng.IntN(1000):])
 		copy(h.written[segment.Offset-simWriteAt:], segment.Buf)
 	}
-	h.write.request = p.PostTransfer(true, key, h.write.segments)
+	h.writes++
+	h.write.notifies = s.rng.IntN(3) == 0
+	batch := rma.Batch{Write: true, Key: key, Notifies: h.write.notifies, Notice: rma.Notice{Space: simNotices, Tag: h.writes, Data: ^h.writes}}
+	h.write.request = p.PostTransfer(Foreground, batch, h.write.segments)
+}
+
+func (p *Peer) postTransfer(write bool, key rma.Key, segments []rma.Segment) Request {
+	return p.PostTransfer(Foreground, rma.Batch{Write: write, Key: key}, segments)
+}
+
+// collectNotices takes those of the host's writes. One of a cancelled write may come late.
+func (s *sim) collectNotices(h *simHost) {
+	m := &s.other(h).e.matcher
+	for notice := m.messages.Within(match.Space(simNotices)); notice != nil; notice = m.messages.Within(match.Space(simNotices)) {
+		s.must(notice.Tag > h.noticed && notice.Value.data == ^notice.Tag && notice.Value.size == 0, "a notice is wrong, or came twice")
+		h.noticed = notice.Tag
+		if notice.Tag == h.writes {
+			s.must(h.write.notifies, "a write that has no notice sent one")
+			s.checkWritten(h)
+		}
+		m.drop(notice.Value)
+	}
 }
 
 func (s *sim) checkWritten(h *simHost) {
@@ -96,12 +123,13 @@ func (s *sim) checkWritten(h *simHost) {
 func (s *sim) collectAccesses(h *simHost) {
 	// Requests take effect in the order posted, so each sees all those before it.
 	for ; len(h.adds) > 0 && !h.adds[0].pending(); h.adds, h.added = h.adds[1:], h.added+1 {
-		old := h.adds[0].op.value
-		_, err := h.adds[0].op.outcome()
-		s.must(err == nil && old == uint64(h.added), "an atomic was not applied exactly once")
+		status, err := h.adds[0].op.outcome()
+		s.must(err == nil && status.Data == uint64(h.added), "an atomic was not applied exactly once")
 	}
+	s.collectNotices(h)
 	if b := h.write; b != nil && !b.request.pending() {
 		_, err := b.request.op.outcome()
+		s.must(err != nil || !b.notifies || h.noticed == h.writes, "a write completed before its notice came")
 		s.must(err == nil || errors.Is(err, context.Canceled), "a write failed")
 		b.reuse()
 		h.write, h.unknown = nil, err != nil

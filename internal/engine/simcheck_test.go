@@ -32,6 +32,7 @@ func (s *sim) collect(h *simHost) {
 		o.serial = int(o.buf[0]) | int(o.buf[1])<<8
 		s.must(o.serial < len(sends) && sends[o.serial].lane == o.lane && status.Size == len(sends[o.serial].buf) &&
 			status.Len == min(status.Size, len(o.buf)), "a message went to the wrong receive")
+		s.must(status.Data == sends[o.serial].data, "a message has the wrong data")
 		s.must(bytes.Equal(o.buf[2:status.Len], simBytes[o.serial*61:][2:status.Len]), "a message is corrupt")
 	}
 }

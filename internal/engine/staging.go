@@ -16,8 +16,8 @@ func (m *message) stage() {
 		return
 	}
 	f := m.newFetch()
-	f.block, f.reserved = block.Get(m.size), block.Footprint(m.size)
-	f.start(f.block.Bytes)
+	f.reserved = block.Footprint(m.size)
+	f.startInto(block.Get(m.size))
 }
 
 // staged makes the message one that has its bytes.

@@ -65,7 +65,7 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 	}
 	o.awaited = true
 	if o.peer != nil {
-		e.watchRing(o)
+		e.watchRing(o, o.peer)
 	}
 	for o.pending {
 		switch {
@@ -86,7 +86,7 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 			e.sleep(ctx, o)
 		}
 		if o.pending && ctx.Err() != nil {
-			e.cancel(o, ctx.Err())
+			e.cancel(o, e.withBudgetAdvice(o, ctx.Err()))
 			ctx = context.Background() // the buffer may not be safe yet
 		}
 	}

@@ -70,7 +70,7 @@ func (r *Receives[T]) PopFront() {
 
 // Take removes and returns the oldest receive that matches, or nil.
 func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
-	e := r.oldest(envelope)
+	e := r.Oldest(envelope)
 	if e != nil {
 		r.Remove(e)
 	}
@@ -78,10 +78,10 @@ func (r *Receives[T]) Take(envelope Envelope) *Entry[T] {
 }
 
 // Claims reports whether Take would return a receive.
-func (r *Receives[T]) Claims(envelope Envelope) bool { return r.oldest(envelope) != nil }
+func (r *Receives[T]) Claims(envelope Envelope) bool { return r.Oldest(envelope) != nil }
 
-// oldest finds the oldest receive that matches, and hashes those that it passes over.
-func (r *Receives[T]) oldest(envelope Envelope) *Entry[T] {
+// Oldest finds the oldest receive that matches, or nil, and hashes those that it passes over.
+func (r *Receives[T]) Oldest(envelope Envelope) *Entry[T] {
 	if e := r.oldestHashed(envelope); e != nil {
 		return e
 	}

@@ -12,6 +12,15 @@ type Segment struct {
 	Buf    []byte
 }
 
+// A Batch describes a read or a write of segments.
+type Batch struct {
+	Write bool
+	Key   Key
+
+	Notifies bool
+	Notice   Notice
+}
+
 // An Atomic is an operation on a word.
 type Atomic struct {
 	Op                AtomicOp
@@ -34,18 +43,17 @@ type Access struct {
 	key       Key
 	memory    bulk.Layout
 	atomic    Atomic
+	vector    Vector // in place of atomic, if it has an Element
+	notice    optionalNotice
 
 	id         uint64 // of its request; zero unless that is unanswered
 	prev, next *Access
-	queued     bool
-	cancelled  error // the cause, while the cancellation waits for the buffer to be safe
+	queue      *accessQueue // that it waits in, or nil
+	cancelled  error        // the cause, while the cancellation waits for the buffer to be safe
 
 	incoming bulk.Incoming // for a read, or a leased write
 	outgoing bulk.Outgoing // for any other write that is not inline
 }
-
-// Size is how many bytes it moves.
-func (a *Access) Size() int { return a.memory.Size }
 
 func (a *Access) leaseKey() leaseKey { return leaseKey{a.key, a.needs == RemoteWrite} }
 
@@ -78,8 +86,8 @@ func (a *Access) finish(old uint64, cause error) {
 			s.stream.Send(wire.Header{Kind: wire.Done, A: a.id}, nil) // the target can stop serving it
 		}
 	}
-	if a.queued {
-		in.waiting.remove(a)
+	if a.queue != nil {
+		a.queue.remove(a)
 	}
 	if a.incoming.ID() != 0 {
 		s.transfers.End(&a.incoming)
@@ -92,7 +100,10 @@ func (a *Access) finish(old uint64, cause error) {
 		s.task.FlushSoon() // a Close may be waiting for it
 	}
 	a.memory.Reset()
-	a.initiator, a.request, a.id, a.cancelled = nil, nil, 0, nil
+	a.initiator, a.request, a.id, a.cancelled, a.notice.set = nil, nil, 0, nil, false
+	if a.vector.Element != 0 {
+		a.vector = Vector{}
+	}
 	s.domain.accesses.Put(a)
 	request.Complete(old, cause, loan)
 }
@@ -134,7 +145,7 @@ func (a *Access) Stopped() {
 type accessQueue struct{ front, back *Access }
 
 func (q *accessQueue) push(a *Access) {
-	a.prev, a.queued = q.back, true
+	a.prev, a.queue = q.back, q
 	if q.back != nil {
 		q.back.next = a
 	} else {
@@ -154,5 +165,5 @@ func (q *accessQueue) remove(a *Access) {
 	} else {
 		q.back = a.prev
 	}
-	a.prev, a.next, a.queued = nil, nil, false
+	a.prev, a.next, a.queue = nil, nil, nil
 }

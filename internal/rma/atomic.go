@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"encoding/binary"
 	"sync/atomic"
 	"unsafe"
 
@@ -45,4 +46,64 @@ func (op AtomicOp) apply(word *atomic.Uint64, operand, expected uint64) uint64 {
 			return old
 		}
 	}
+}
+
+// applyVector changes each element of b, and puts its old value in old. The request has been
+// checked, so the lengths agree and are whole elements.
+func (a *inlineAccess) applyVector(b, old []byte) status {
+	size := a.element.size()
+	if uintptr(unsafe.Pointer(unsafe.SliceData(b)))%uintptr(size) != 0 {
+		return misaligned
+	}
+	sound := memory.Try(func() {
+		for i := 0; i < len(b); i += size {
+			operand, expected := littleEndian(a.data, i, size), littleEndian(a.data, len(b)+i, size)
+			var was uint64
+			for done := false; !done; {
+				was = loadElement(b[i : i+size])
+				done = a.op == Read || swapElement(b[i:i+size], was, a.op.combine(a.element, was, operand, expected))
+			}
+			putLittleEndian(old[i:i+size], was)
+		}
+	})
+	if !sound {
+		return faulted
+	}
+	return granted
+}
+
+// littleEndian reads a number of this size, or zero if b ends before it.
+func littleEndian(b []byte, at, size int) uint64 {
+	var word [8]byte
+	copy(word[:size], b[min(at, len(b)):])
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+func putLittleEndian(b []byte, n uint64) {
+	var word [8]byte
+	binary.LittleEndian.PutUint64(word[:], n)
+	copy(b, word[:])
+}
+
+// loadElement and swapElement take aligned bytes. Go has no atomics under four, so those rely
+// on the endpoint's lock.
+func loadElement(b []byte) uint64 {
+	switch len(b) {
+	case 8:
+		return (*atomic.Uint64)(unsafe.Pointer(&b[0])).Load()
+	case 4:
+		return uint64((*atomic.Uint32)(unsafe.Pointer(&b[0])).Load())
+	}
+	return littleEndian(b, 0, len(b))
+}
+
+func swapElement(b []byte, old, value uint64) bool {
+	switch len(b) {
+	case 8:
+		return (*atomic.Uint64)(unsafe.Pointer(&b[0])).CompareAndSwap(old, value)
+	case 4:
+		return (*atomic.Uint32)(unsafe.Pointer(&b[0])).CompareAndSwap(uint32(old), uint32(value))
+	}
+	putLittleEndian(b, value)
+	return true
 }

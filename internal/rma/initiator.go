@@ -7,17 +7,19 @@ import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/container/slots"
+	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/wire"
 )
 
 const (
 	// MaxRequests is the most that a target serves for one peer at once, with at most
-	// MaxSegments between them. More wait their turn.
+	// MaxServed segments between them. More wait their turn.
 	MaxRequests = 256
+	MaxServed   = 1 << 16
 
-	// MaxSegments is also the most that one batch may have.
-	MaxSegments = 1 << 16
+	// MaxSegments is the most that a user's batch may have.
+	MaxSegments = 1 << 20
 
 	// MaxInline leaves room for the rest of a request in the smallest frame.
 	MaxInline = provider.MinBody - 64
@@ -28,7 +30,9 @@ type Initiator struct {
 	s   *Session
 	err error // why no more reads may be requested
 
-	waiting accessQueue
+	waiting      accessQueue
+	notifying    accessQueue // these need credit too, and must not hold up the others
+	notifiedLast bool
 
 	// A request is remembered until its result, even if it is cancelled, since
 	// that is how long it counts against the target's limits.
@@ -61,10 +65,21 @@ func CheckBatch(segments []Segment) error {
 	return nil
 }
 
-// NewBatch makes a read or a write of segments that CheckBatch allows.
-func (in *Initiator) NewBatch(r Request, needs Rights, key Key, segments []Segment) *Access {
+func (in *Initiator) newAccess(r Request, needs Rights, key Key) *Access {
 	a := in.s.domain.accesses.Get()
 	a.initiator, a.request, a.needs, a.key = in, r, needs, key
+	return a
+}
+
+// NewBatch makes a read or a write of up to MaxServed segments that CheckBatch allows.
+func (in *Initiator) NewBatch(r Request, b *Batch, segments []Segment) *Access {
+	a := in.newAccess(r, RemoteRead, b.Key)
+	if b.Write {
+		a.needs = RemoteWrite
+	}
+	if b.Notifies {
+		a.notice = optionalNotice{b.Notice, true}
+	}
 	for _, s := range segments {
 		a.memory.Add(s.Buf, int(s.Offset))
 	}
@@ -73,8 +88,16 @@ func (in *Initiator) NewBatch(r Request, needs Rights, key Key, segments []Segme
 
 // NewAtomic makes an atomic access.
 func (in *Initiator) NewAtomic(r Request, key Key, atomic Atomic) *Access {
-	a := in.NewBatch(r, RemoteAtomic, key, nil)
+	a := in.newAccess(r, RemoteAtomic, key)
 	a.atomic = atomic
+	return a
+}
+
+// NewVector makes an atomic access of a Vector that has passed its Check.
+func (in *Initiator) NewVector(r Request, key Key, v Vector) *Access {
+	a := in.newAccess(r, RemoteAtomic, key)
+	a.vector = v
+	a.memory.Add(v.Old, int(v.Offset))
 	return a
 }
 
@@ -82,6 +105,11 @@ func (in *Initiator) NewAtomic(r Request, key Key, atomic Atomic) *Access {
 func (a *Access) Start() {
 	in := a.initiator
 	in.s.countStarted(a.needs)
+	if a.notice.set { // the target would not see the end of a leased write
+		in.notifying.push(a)
+		in.Flush()
+		return
+	}
 	large := a.needs == RemoteWrite && a.memory.Size > MaxInline
 	if (a.needs == RemoteRead || large) && in.fences == 0 {
 		a.incoming.Keys = in.appendLeases(a.incoming.Keys, a)
@@ -97,9 +125,9 @@ func (a *Access) Start() {
 
 // Flush sends as many of the waiting requests as the target has room for.
 func (in *Initiator) Flush() {
-	for a := in.waiting.front; a != nil && in.s.stream.Ready(); a = in.waiting.front {
+	for a := in.next(); a != nil && in.s.stream.Ready(); a = in.next() {
 		segments := len(a.memory.Pieces)
-		if in.fences > 0 || in.requests.Len() >= MaxRequests || in.segments+segments > MaxSegments {
+		if in.fences > 0 || in.requests.Len() >= MaxRequests || in.segments+segments > MaxServed {
 			return
 		}
 		if in.err != nil && a.needs == RemoteRead {
@@ -116,11 +144,28 @@ func (in *Initiator) Flush() {
 			a.finish(0, errs.ErrLocalFault)
 			continue
 		}
-		in.waiting.remove(a)
+		if a.notice.set {
+			in.s.credit.Spend(credit.Overhead)
+		}
+		in.notifiedLast = a.notice.set
+		a.queue.remove(a)
 		in.segments += segments
 		a.id = in.requests.Add(request{access: a, segments: segments})
 		in.s.stream.Send(wire.Header{Kind: kind, Flags: flags, A: a.id, B: a.key.ID}, body)
 	}
+}
+
+// next returns the access whose turn it is, or nil. The two queues take turns.
+func (in *Initiator) next() *Access {
+	if a := in.notifying.front; a != nil && in.s.credit.CanAnnounce() && (in.waiting.front == nil || !in.notifiedLast) {
+		return a
+	}
+	return in.waiting.front
+}
+
+// AwaitsCredit reports whether a write waits for room for its notice.
+func (in *Initiator) AwaitsCredit() bool {
+	return in.notifying.front != nil && !in.s.credit.CanAnnounce()
 }
 
 // encode prepares an access's request, and any transfer that it needs. It is not sound
@@ -133,7 +178,12 @@ func (in *Initiator) encode(a *Access) (kind wire.Kind, flags uint8, body []byte
 		s.paths.SmallAccess()
 	}
 	body = append(s.host.Scratch(), a.key.Secret[:]...)
+	if a.notice.set {
+		flags, body = wire.Notifies, a.notice.append(body)
+	}
 	switch {
+	case a.vector.Element != 0:
+		return a.vector.encode(body)
 	case a.needs == RemoteAtomic:
 		body = wire.AppendUint64(wire.AppendUint64(wire.AppendLength(body, int(a.atomic.Offset)), a.atomic.Operand), a.atomic.Expected)
 		return wire.Atomic, uint8(a.atomic.Op), body, true
@@ -144,9 +194,9 @@ func (in *Initiator) encode(a *Access) (kind wire.Kind, flags uint8, body []byte
 		return wire.Get, 0, wire.AppendUint64(body, a.incoming.ID()), true
 	case a.inline():
 		body = wire.AppendLength(body, memory.Pieces[0].Remote)
-		return wire.Store, 0, body[:len(body)+memory.Size], memory.Gather(body[len(body):][:memory.Size], 0)
+		return wire.Store, flags, body[:len(body)+memory.Size], memory.Gather(body[len(body):][:memory.Size], 0)
 	}
-	return wire.Put, 0, s.transfers.Offer(&a.outgoing, a, memory, true).Append(body), true
+	return wire.Put, flags, s.transfers.Offer(&a.outgoing, a, memory, true).Append(body), true
 }
 
 func extentOf(p bulk.Piece) wire.Extent { return wire.Extent{Offset: p.Remote, Length: len(p.Buf)} }
@@ -168,15 +218,15 @@ func (in *Initiator) onResult(h *wire.Header, body []byte) error {
 		return nil
 	}
 	a := r.access
-	if a != nil && a.needs == RemoteRead && status(h.Flags) == granted && (len(body) != a.memory.Size || a.incoming.Copying()) {
-		return errs.Violation("it answered a read with the wrong length")
+	if a != nil && a.needs != RemoteWrite && status(h.Flags) == granted && (len(body) != a.memory.Size || a.incoming.Copying()) {
+		return errs.Violation("it answered an access with the wrong length")
 	}
 	in.requests.Remove(h.A)
 	in.segments -= r.segments
 	if r.fence {
 		in.fences--
 	}
-	if in.err != nil || in.waiting.front != nil {
+	if in.err != nil || in.waiting.front != nil || in.notifying.front != nil {
 		in.s.task.FlushSoon()
 	}
 	if a == nil {
@@ -189,9 +239,9 @@ func (in *Initiator) onResult(h *wire.Header, body []byte) error {
 		a.Cancel(err) // a job may be filling its buffers
 		return nil
 	case err != nil:
-	case a.needs == RemoteRead && !a.memory.Scatter(0, body):
+	case a.needs != RemoteWrite && !a.memory.Scatter(0, body):
 		err = errs.ErrLocalFault
-	case a.needs == RemoteRead, a.needs == RemoteWrite && a.memory.Size > MaxInline:
+	case a.needs == RemoteRead, a.needs == RemoteWrite && a.memory.Size > MaxInline && !a.notice.set:
 		in.borrow(a.leaseKey())
 	}
 	a.finish(h.B, err)
@@ -213,8 +263,10 @@ func (in *Initiator) Abandon(cause error) {
 			r.access.Cancel(cause)
 		}
 	}
-	for in.waiting.front != nil {
-		in.waiting.front.Cancel(cause)
+	for _, q := range []*accessQueue{&in.waiting, &in.notifying} {
+		for q.front != nil {
+			q.front.Cancel(cause)
+		}
 	}
 }
 
@@ -230,5 +282,8 @@ func (in *Initiator) VisitWaiting(visit func(a *Access, waitsFor string)) {
 	}
 	for a := in.waiting.front; a != nil; a = a.next {
 		visit(a, "earlier accesses to be answered")
+	}
+	for a := in.notifying.front; a != nil; a = a.next {
+		visit(a, "earlier accesses to be answered, or credit for its notice")
 	}
 }

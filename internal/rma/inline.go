@@ -13,8 +13,14 @@ type inlineAccess struct {
 	id     uint64
 	needs  Rights
 	extent wire.Extent
-	data   []byte // of a write
+	data   []byte // of a write, or a vector's operands and expected values
+	notice optionalNotice
 	atomic Atomic
+
+	// These are for a Vector.
+	element Element
+	op      VectorOp
+	fetches bool
 }
 
 // access makes one, now unless its pages are slow to come.
@@ -58,10 +64,16 @@ func (t *Target) apply(a *inlineAccess, region *Region) {
 	part, result := region.part(a.extent), faulted
 	var old uint64
 	var loaded []byte
-	switch a.needs {
-	case RemoteAtomic:
+	switch {
+	case a.element != 0:
+		values := t.s.host.Scratch()[:len(part)]
+		result = a.applyVector(part, values)
+		if a.fetches && result == granted {
+			loaded = values
+		}
+	case a.needs == RemoteAtomic:
 		old, result = a.atomic.Op.applyTo(part, a.atomic.Operand, a.atomic.Expected)
-	case RemoteWrite:
+	case a.needs == RemoteWrite:
 		if memory.Copy(part, a.data) {
 			result = granted
 		}
@@ -71,6 +83,7 @@ func (t *Target) apply(a *inlineAccess, region *Region) {
 		}
 	}
 	t.answer(a.id, result, old, loaded)
+	t.deliver(a.notice, result)
 }
 
 // pageIn is the job that an inlineAccess waits for.

@@ -149,7 +149,7 @@ func (s status) err(needed Rights, detail uint64) error {
 	case outOfRange:
 		return fmt.Errorf("%w: the range is outside the region's %d bytes", errs.ErrAccess, detail)
 	case misaligned:
-		return fmt.Errorf("%w: the region's start plus the offset must be a multiple of 8", errs.ErrMisaligned)
+		return fmt.Errorf("%w: the region's start plus the offset must be a multiple of the number's size, which is 8 for a word", errs.ErrMisaligned)
 	case faulted:
 		return errs.ErrRemoteFault
 	}

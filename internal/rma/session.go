@@ -3,6 +3,7 @@ package rma
 import (
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/bulk"
+	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/schedule"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -19,6 +20,8 @@ type Session struct {
 	paths     *failover.Paths
 	transfers *bulk.Transfers
 	task      *schedule.Task
+	credit    *credit.Sender // for notices
+	inbox     Inbox
 }
 
 // Init prepares the session.
@@ -27,10 +30,13 @@ func (s *Session) Init(domain *Domain, host *failover.Host, stream *failover.Str
 	s.Initiator.s, s.Target.s = s, s
 }
 
+// CarryNotices follows Init.
+func (s *Session) CarryNotices(credit *credit.Sender, inbox Inbox) { s.credit, s.inbox = credit, inbox }
+
 // OnFrame takes a sequenced frame of any kind from Load on.
 func (s *Session) OnFrame(h *wire.Header, body []byte) error {
 	switch h.Kind {
-	case wire.Load, wire.Store, wire.Atomic, wire.Get, wire.Put:
+	case wire.Load, wire.Store, wire.Atomic, wire.Vector, wire.Get, wire.Put:
 		return s.Target.onRequest(h, body)
 	case wire.Extents:
 		return s.Target.onExtents(body)

@@ -40,29 +40,33 @@ func (t *Target) onExtents(body []byte) error {
 	for range len(body) / wire.ExtentSize {
 		t.extents = append(t.extents, r.Extent())
 	}
-	if !r.Done() || t.segments+len(t.extents) > MaxSegments {
+	if !r.Done() || t.segments+len(t.extents) > MaxServed {
 		return errs.Violation("it sent a malformed or oversized batch")
 	}
 	return nil
 }
 
-func (t *Target) onRequest(h *wire.Header, body []byte) (err error) {
+func (t *Target) onRequest(h *wire.Header, body []byte) error {
 	r := wire.NewReader(body)
 	key := readKey(h, &r)
+	notice, err := t.readNotice(h, &r)
 	switch {
+	case err != nil:
 	case t.closing: // our Closing fails it
 	case t.s.stream.KeptBytes() > MaxUnacknowledged:
 		err = errBadRequest
 	case h.Kind == wire.Load:
 		err = t.load(h.A, key, &r)
 	case h.Kind == wire.Store:
-		err = t.store(h.A, key, &r)
+		err = t.store(h.A, key, notice, &r)
 	case h.Kind == wire.Atomic:
 		err = t.atomic(h, key, &r)
+	case h.Kind == wire.Vector:
+		err = t.vector(h, key, &r)
 	case h.Kind == wire.Get:
 		err = t.get(h.A, key, &r)
 	default:
-		err = t.put(h.A, key, &r)
+		err = t.put(h.A, key, notice, &r)
 	}
 	t.extents = t.extents[:0]
 	return err
@@ -102,12 +106,12 @@ func (t *Target) load(id uint64, key Key, r *wire.Reader) error {
 	return t.access(&inlineAccess{id: id, needs: RemoteRead, extent: x}, key)
 }
 
-func (t *Target) store(id uint64, key Key, r *wire.Reader) error {
+func (t *Target) store(id uint64, key Key, notice optionalNotice, r *wire.Reader) error {
 	offset, data := r.Length(), r.Rest()
 	if !r.Done() {
 		return errBadRequest
 	}
-	return t.access(&inlineAccess{id: id, needs: RemoteWrite, extent: wire.Extent{Offset: offset, Length: len(data)}, data: data}, key)
+	return t.access(&inlineAccess{id: id, needs: RemoteWrite, extent: wire.Extent{Offset: offset, Length: len(data)}, data: data, notice: notice}, key)
 }
 
 func (t *Target) atomic(h *wire.Header, key Key, r *wire.Reader) error {
@@ -124,20 +128,20 @@ func (t *Target) get(id uint64, key Key, r *wire.Reader) error {
 	if !r.Done() || theirs == 0 || !t.hasRoomFor(id) {
 		return errBadRequest
 	}
-	v := t.serve(id, key, RemoteRead)
+	v := t.serve(id, key, RemoteRead, optionalNotice{})
 	if v == nil {
 		return nil
 	}
 	return t.s.transfers.Push(&v.outgoing, v, &v.memory, theirs)
 }
 
-func (t *Target) put(id uint64, key Key, r *wire.Reader) error {
+func (t *Target) put(id uint64, key Key, notice optionalNotice, r *wire.Reader) error {
 	var keys [wire.MaxKeys]wire.ConnKey
 	offer := r.Offer(keys[:0])
 	if !r.Done() || !t.hasRoomFor(id) {
 		return errBadRequest
 	}
-	if v := t.serve(id, key, RemoteWrite); v != nil {
+	if v := t.serve(id, key, RemoteWrite, notice); v != nil {
 		v.incoming.Theirs, v.incoming.Keys = offer.Transfer, append(v.incoming.Keys, offer.Keys...)
 		t.s.transfers.Start(&v.incoming, v, &v.memory)
 	}
@@ -149,14 +153,14 @@ func (t *Target) hasRoomFor(id uint64) bool {
 }
 
 // serve returns the record of an access to the extents, or nil if it has answered at once.
-func (t *Target) serve(id uint64, key Key, right Rights) *served {
+func (t *Target) serve(id uint64, key Key, right Rights, notice optionalNotice) *served {
 	region := t.admit(id, key, right, t.extents...)
 	if region == nil {
 		return nil
 	}
 	t.s.countServed(right)
 	v := t.s.domain.served.Get()
-	v.target, v.id, v.region, v.cancelled = t, id, region, false
+	v.target, v.id, v.region, v.cancelled, v.notice = t, id, region, false, notice
 	for _, x := range t.extents {
 		if x.Length <= math.MaxInt-v.memory.Size {
 			v.memory.Add(region.part(x), v.memory.Size)
@@ -216,6 +220,7 @@ type served struct {
 	memory           bulk.Layout
 	cancelled, ended bool
 	result           status
+	notice           optionalNotice
 
 	incoming bulk.Incoming // for a write
 	outgoing bulk.Outgoing // for a read
@@ -262,6 +267,7 @@ func (v *served) end(result status) {
 // LoanEnded implements [bulk.Borrower].
 func (v *served) LoanEnded() {
 	t, region := v.target, v.region
+	t.deliver(v.notice, v.result)
 	t.answer(v.id, v.result, 0, nil)
 	delete(t.serving, v.id)
 	t.segments -= len(v.memory.Pieces)

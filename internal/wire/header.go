@@ -47,8 +47,8 @@ const (
 
 // Sequenced frames, which take effect once and in order whichever connection they take.
 const (
-	Message  Kind = 64 + iota // A: space, B: tag; body: payload
-	Announce                  // A: space, B: tag; body: an Offer
+	Message  Kind = 64 + iota // A: space, B: tag; body: any data, then the payload
+	Announce                  // A: space, B: tag; body: any data, any head, then an Offer
 	Want                      // A: the sender's transfer, B: the receiver's; body: a length
 	Pause                     // A: the sender's transfer, no longer wanted for now
 	Finished                  // A: the sender's transfer; Flags: zero, Fault or Declined
@@ -59,6 +59,7 @@ const (
 	Closing                   // A: how many frames the sender took before it stopped receiving
 	Goodbye                   //
 	Bundle                    // A: space; body: Messages, each with a sequence number; only on lossless connections
+	Draining                  // the sender wants no new work
 )
 
 // Sequenced frames for one-sided operations. In a request, A is the initiator's id
@@ -76,6 +77,7 @@ const (
 	Lease                    // as Borrow; then the provider's key and the region's length
 	Unlease                  // as Borrow
 	Fence                    // asks to revoke every lease for writing the region, and for a Result
+	Vector                   // Flags: the operation, and Fetches; then the type of element, an Extent, operands and expected values
 )
 
 // Sequenced reports whether frames of this kind carry a sequence number.
@@ -101,6 +103,21 @@ const (
 // Unasked is the flag on an Announce whose bytes need not wait for a receive, and follow it unless it
 // has keys. On their Chunks and ChunkAcks, it says that A is the sender's transfer, and Seq the Announce's.
 const Unasked = 1
+
+// Flags on a Message or an Announce.
+const (
+	HasData = 2 // the body starts with DataSize bytes that ride beside the tag
+	HasHead = 4 // the message's first bytes are here, after their length, and the Offer is for the rest
+)
+
+// DataSize is the length of such data.
+const DataSize = 8
+
+// Notifies is the flag on a Store or a Put whose secret is followed by a space, a tag and data.
+const Notifies = 1
+
+// Fetches is the flag on a Vector whose Result has the old values.
+const Fetches = 0x80
 
 // Writing is the flag on a frame about a lease for writing, rather than reading.
 const Writing = 1
@@ -140,8 +157,10 @@ func IsMessageFor(head *provider.Head, start, space, tag uint64) (ack uint32, ok
 		binary.LittleEndian.Uint64(head[12:]) == space && binary.LittleEndian.Uint64(head[20:]) == tag
 }
 
-// IsMessage reports whether DecodeMessage applies.
-func IsMessage(head *provider.Head) bool { return Kind(head[0]) == Message }
+// IsMessage reports whether DecodeMessage applies: it is a Message with no flags.
+func IsMessage(head *provider.Head) bool {
+	return binary.LittleEndian.Uint16(head[0:]) == uint16(Message)
+}
 
 // DecodeMessage undoes EncodeMessage.
 func DecodeMessage(head *provider.Head) (seq, ack uint32, space, tag uint64) {

@@ -60,6 +60,14 @@ func (r *Reader) Text(limit int) string {
 	return string(b)
 }
 
+// Next reads n bytes, without copying them.
+func (r *Reader) Next(n int) []byte {
+	r.Require(n <= len(r.rest))
+	next := r.rest[:min(n, len(r.rest))]
+	r.rest = r.rest[len(next):]
+	return next
+}
+
 // Rest reads all that is left, without copying it.
 func (r *Reader) Rest() []byte {
 	rest := r.rest

@@ -28,6 +28,8 @@ var loopback = nic{subnet: netip.MustParsePrefix("127.0.0.1/8")}
 // does not cover has another, and so does one whose replies must leave by its own interface.
 type listeners struct {
 	first     netip.AddrPort
+	firstFD   int
+	wellKnown bool
 	others    uint16 // the port of the rails that the first does not cover, once one has it
 	low, high int
 	byRail    []listener // kept while a rail is down, lest a dial be refused as it returns
@@ -64,7 +66,7 @@ func (pt *port) listenFirst(at netip.AddrPort, low, high int) error {
 		var l listener
 		l, err = pt.listenSomewhere(nic{subnet: netip.PrefixFrom(ip, 0)}, at.Port())
 		if err == nil {
-			pt.first = netip.AddrPortFrom(ip, l.port)
+			pt.first, pt.firstFD, pt.wellKnown = netip.AddrPortFrom(ip, l.port), l.fd, at.Port() != 0 || low == high && low != 0
 			// Only now, so that the port had to be free, and stays closed to other endpoints.
 			return sock.Explain("setsockopt", unix.SetsockoptInt(l.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
 		}
@@ -192,6 +194,31 @@ func (pt *port) ListenAlso(port uint16) (stop func(), err error) {
 	return stop, nil
 }
 
+// LeavePort implements [provider.Listener].
+func (pt *port) LeavePort() error {
+	if !pt.wellKnown {
+		return nil
+	}
+	old, low, high := append(pt.byRail, listener{fd: pt.firstFD}), pt.low, pt.high
+	var at netip.AddrPort
+	if pt.selection.loopbackOnly {
+		at = netip.AddrPortFrom(pt.first.Addr(), 0)
+	}
+	if high == 0 || low == high {
+		low, high = 0, 0
+	}
+	if err := pt.listenFirst(at, low, high); err != nil {
+		return err
+	}
+	for _, l := range old {
+		_ = unix.Shutdown(l.fd, unix.SHUT_RD) // unlike close, it is not put off by a child that has yet to exec
+		pt.poller.Drop(l.fd)
+	}
+	pt.byRail, pt.others = nil, 0
+	pt.listenOnRails()
+	return nil
+}
+
 // updateRails makes rails of the interfaces that the settings allow, and reports
 // whether that changed them.
 func (pt *port) updateRails(found inventory) bool {
@@ -207,6 +234,11 @@ func (pt *port) updateRails(found inventory) bool {
 			return stale
 		})
 	}
+	return pt.listenOnRails()
+}
+
+// listenOnRails reports whether the rails have changed.
+func (pt *port) listenOnRails() bool {
 	var rails []provider.Rail
 	for _, n := range append([]nic{loopback}, pt.nics...) {
 		port, err := pt.portFor(n)

@@ -152,6 +152,9 @@ func (m meetingPoint) call(ctx context.Context, notWeft func(error) (stop bool))
 		case errors.Is(err, errs.ErrNotWeft) && notWeft(err):
 			err = fmt.Errorf("another program has port %d: %s: %w", m.port, hintOtherPort, err)
 		case ctx.Err() != nil:
+			if errors.Is(err, fabric.ErrPeerLost) {
+				reason = err
+			}
 			err = fmt.Errorf("%w: rank 0 did not arrive, or has given up: %w%s", context.Cause(ctx), reason, m.advice(reason))
 		default:
 			reason = err
