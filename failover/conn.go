@@ -45,6 +45,7 @@ type Conn struct {
 	Port     *Port
 	ID       uint16          // the same at both ends; never zero
 	Lender   provider.Lender // these are Driver, if it can
+	Gatherer provider.Gatherer
 	Direct   provider.Direct
 	Writer   provider.DirectWriter
 	Preparer provider.Preparer
@@ -90,6 +91,7 @@ func (c *Conn) Attach(driver provider.Conn) {
 	c.prober, _ = driver.(provider.Prober)
 	if c.Port.Traits.MaxLent > 0 {
 		c.Lender, _ = driver.(provider.Lender)
+		c.Gatherer, _ = driver.(provider.Gatherer)
 	}
 }
 
@@ -107,12 +109,17 @@ func (c *Conn) RTT() time.Duration { return c.Main().health.RTT() }
 
 // Send hands a frame to the provider, if there is room.
 func (c *Conn) Send(h *wire.Header, body []byte) bool {
-	return !c.Blocked && c.took(c.Driver.Send(c.stamp(h), body), body)
+	return !c.Blocked && c.took(c.Driver.Send(c.stamp(h), body), len(body))
 }
 
 // Lend is Send without a copy; see [provider.Lender].
 func (c *Conn) Lend(h *wire.Header, body []byte, token uint64) bool {
-	return !c.Blocked && c.took(c.Lender.Lend(c.stamp(h), body, token), body)
+	return !c.Blocked && c.took(c.Lender.Lend(c.stamp(h), body, token), len(body))
+}
+
+// LendParts is Lend for a body of so many bytes, in several buffers.
+func (c *Conn) LendParts(h *wire.Header, parts [][]byte, size int, token uint64) bool {
+	return !c.Blocked && c.took(c.Gatherer.LendParts(c.stamp(h), parts, token), size)
 }
 
 // stamp adds the acknowledgement that every frame carries.
@@ -124,14 +131,14 @@ func (c *Conn) stamp(h *wire.Header) *provider.Head {
 	return &c.host.Head
 }
 
-func (c *Conn) took(ok bool, body []byte) bool {
+func (c *Conn) took(ok bool, size int) bool {
 	if !ok {
 		c.Blocked = true
 		return false
 	}
 	c.Unflushed = true
 	if c.stage == established {
-		c.Counts.BytesSent += uint64(len(body))
+		c.Counts.BytesSent += uint64(size)
 	}
 	if c.stage == established && c.flowOf == nil {
 		c.stream.ackSent = c.stream.Received()

@@ -25,6 +25,7 @@ var cases = []struct {
 	{"cpu", "1,000 calls a second, of 64 bytes each way", serverCPU},
 	{"fault", "64-byte reads while another peer's read waits 1 s for a page", fault},
 	{"behind", "64-byte reads behind batches of 64 reads of 1 MiB", behind},
+	{"blocks", "2,000 scattered blocks of 16 to 64 KiB, beside one transfer of as many bytes", blocks},
 	{"idle", "an endpoint with idle tcp peers", idle},
 	{"slow", "1 MiB messages on a provider that copies at 100 MB/s", slowCopies},
 	{"grpc", "200 gRPC calls at once, with 1 MiB replies", grpcCalls},

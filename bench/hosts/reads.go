@@ -23,7 +23,7 @@ func (g region) open(r *lab.Rank) (*fabric.Peer, fabric.Key, error) {
 }
 
 func register(r *lab.Rank, memory []byte) (region, error) {
-	registered, err := r.Endpoint().Register(memory, fabric.RemoteRead)
+	registered, err := r.Endpoint().Register(memory, fabric.RemoteRead|fabric.RemoteWrite)
 	if err != nil {
 		return region{}, err
 	}

@@ -69,6 +69,23 @@ type Lender interface {
 	Reclaim(token uint64)
 }
 
+// MaxParts is the most buffers that one lent body comes from, or lands in.
+const MaxParts = 64
+
+// A Gatherer is a [Lender] that can make one body of several buffers, as writev does.
+type Gatherer interface {
+	// LendParts is Lend for the parts in order. None is empty, and the list is the caller's again on return.
+	LendParts(head *Head, parts [][]byte, token uint64) bool
+}
+
+// A Scatterer is a Sink that can place one lent body in several buffers. Asked only by
+// [Sink.Landing], it copies such a body once more.
+type Scatterer interface {
+	// LandingParts is Landing in up to MaxParts buffers, or none to discard the bytes. The caller
+	// may change the list, which holds until the next call on any Sink.
+	LandingParts(head *Head, size, offset int) [][]byte
+}
+
 // Direct is a Conn that can read the peer's memory.
 type Direct interface {
 	// Expose lets the peer read buf. False means that it cannot, and the engine

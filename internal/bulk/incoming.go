@@ -1,6 +1,8 @@
 package bulk
 
 import (
+	"slices"
+
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/container/block"
 	"github.com/weft-fabric/weft/internal/errs"
@@ -164,6 +166,7 @@ func (t *Transfers) Pause(x *Incoming) {
 // End forgets a transfer that has no copy under way. Chunks for it go nowhere from now on.
 func (t *Transfers) End(x *Incoming) {
 	t.incoming.Remove(x.id)
+	t.shared.forgetParts()
 	t.unasked.forget(x)
 	if t.tuner.sampling() && (t.incoming.Len() == 0 || t.tuner.full()) {
 		t.tuner.end(t.task.ExactNow())
@@ -218,25 +221,30 @@ func (t *Transfers) targetOf(h *wire.Header, size int) (*Incoming, error) {
 	return x, nil
 }
 
-// Landing returns where a lent chunk goes from offset on, or nil to discard it.
-func (t *Transfers) Landing(c *failover.Conn, h *wire.Header, size, offset int) ([]byte, error) {
+// Landing returns where a lent chunk goes from offset on, or nothing to discard it.
+func (t *Transfers) Landing(c *failover.Conn, h *wire.Header, size, offset, maxParts int) ([][]byte, error) {
+	none := t.shared.parts[:0:maxParts]
 	if k := t.earlyPlace(c, h, size, offset == 0); k != nil {
-		return k.data.Bytes[offset:], nil
+		return append(none, k.data.Bytes[offset:]), nil
 	}
 	x, err := t.targetOf(h, size)
 	if x == nil {
 		return nil, err
 	}
-	if buffer := x.bufferFor(c, int(h.B), size); buffer != nil {
-		return buffer.Bytes[offset:], nil
+	parts, room := x.memory.appendParts(none, int(h.B)+offset, size-offset)
+	if buffer := x.bufferFor(c, int(h.B), size, room == size-offset); buffer != nil {
+		return append(none, buffer.Bytes[offset:]), nil
 	}
-	dst, _ := x.memory.at(int(h.B))
 	// Its fault may be what ended a connection. Touching it beside a job could undo that job's copy.
-	if offset == 0 && x.failures != t.failures && x.copying == 0 && !memory.Writable(dst[:size]) {
+	if offset == 0 && x.failures != t.failures && x.copying == 0 && !all(parts, memory.Writable) {
 		t.fault(x)
 		return nil, nil
 	}
-	return dst[offset:size], nil
+	return parts, nil
+}
+
+func all(parts [][]byte, are func([]byte) bool) bool {
+	return !slices.ContainsFunc(parts, func(part []byte) bool { return !are(part) })
 }
 
 // OnChunk takes in a chunk. Its body is nil if it was lent, and is in place.

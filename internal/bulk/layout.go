@@ -48,6 +48,17 @@ func (l *Layout) at(position int) (buf []byte, remote int) {
 	return p.Buf[position-p.start:], p.Remote + position - p.start
 }
 
+// appendParts appends the buffers that hold size bytes from a position, up to the list's capacity, and
+// returns how many bytes those are.
+func (l *Layout) appendParts(parts [][]byte, position, size int) (_ [][]byte, n int) {
+	for n < size && len(parts) < cap(parts) {
+		buf, _ := l.at(position + n)
+		buf = buf[:min(len(buf), size-n)]
+		parts, n = append(parts, buf), n+len(buf)
+	}
+	return parts, n
+}
+
 // Gather fills dst from a position, and reports false if the memory faults.
 func (l *Layout) Gather(dst []byte, position int) bool {
 	for n := 0; n < len(dst); {

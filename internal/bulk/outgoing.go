@@ -113,6 +113,7 @@ func (t *Transfers) Withdraw(x *Outgoing, finished bool) *Loan {
 		}
 	}
 	t.outgoing.Remove(x.id)
+	t.shared.forgetParts()
 	loan := x.loan
 	*x = Outgoing{keys: x.keys[:0]}
 	if loan != nil && loan.jobs == 0 {

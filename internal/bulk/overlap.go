@@ -11,7 +11,7 @@ import (
 // A chunk that is sent again can come while the first copy is still arriving, in a job on another
 // core. Two writers of one byte are a data race even if they agree, so the later chunk goes to a
 // buffer of its own, and is copied into place once no job is running. So does one that
-// spans two of the transfer's pieces.
+// spans more of the transfer's pieces than its connection can fill.
 
 // overlaps keeps one transfer's chunks apart.
 type overlaps struct {
@@ -42,14 +42,14 @@ func (o *overlaps) inUse(offset, size int) bool {
 }
 
 // bufferFor returns where a lent chunk goes, or nil if it may land in place.
-func (x *Incoming) bufferFor(c *failover.Conn, offset, size int) *block.Block {
+func (x *Incoming) bufferFor(c *failover.Conn, offset, size int, fits bool) *block.Block {
 	o := &x.overlaps
 	if i := o.find(c, offset, size); i >= 0 {
 		return o.arriving[i].buffer
 	}
 	o.arriving = slices.DeleteFunc(o.arriving, func(k arrivingChunk) bool { return k.conn.Closed() && (x.copying == 0 || k.buffer != nil) })
 	k := arrivingChunk{conn: c, offset: offset, size: size}
-	if piece, _ := x.memory.at(offset); len(piece) < size || o.inUse(offset, size) {
+	if !fits || o.inUse(offset, size) {
 		k.buffer = block.Get(size)
 	}
 	o.arriving = append(o.arriving, k)

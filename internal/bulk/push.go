@@ -19,6 +19,9 @@ const (
 
 	// copiedChunk is small enough that the two copies of a lossless connection overlap.
 	copiedChunk = 16 << 10
+
+	// minLentPart is the mean length below which pieces are quicker to copy than to list.
+	minLentPart = 1 << 10
 )
 
 // A pusher cuts wanted transfers into chunks and spreads them over the connections.
@@ -101,7 +104,7 @@ func (p *pusher) run() {
 		}
 		next := chunk{s, c, x, q == &p.again}
 		next.length = min(size, s.length, block.MaxSize)
-		switch n, lent, sound := next.send(&t.host.Buffers); {
+		switch n, lent, sound := next.send(t); {
 		case !sound:
 			x.Source.Faulted()
 		case n > 0:
@@ -149,18 +152,29 @@ func (p *pusher) nextConn(x *Outgoing) (*failover.Conn, int) {
 
 // send is the copy: it hands the provider as much of the chunk as one frame holds, and
 // returns how much. It is not sound if the memory faults.
-func (k *chunk) send(pool *bufpool.Pool) (n int, lent, sound bool) {
+func (k *chunk) send(t *Transfers) (n int, lent, sound bool) {
 	c, traits := k.conn, &k.conn.Port.Traits
 	h := wire.Header{Kind: wire.Chunk, A: k.target, B: uint64(k.offset)}
 	if k.target == unaskedTarget {
 		h.Flags, h.A, h.Seq = wire.Unasked, k.source, k.from.offeredIn
 	}
 	body, _ := k.from.memory.at(k.offset)
+	if c.Lender != nil && c.Gatherer != nil && len(body) < k.length {
+		parts, size := k.from.memory.appendParts(t.shared.parts[:0], k.offset, min(k.length, traits.MaxLent))
+		if size >= max(multirail.MinChunk, minLentPart*len(parts)) {
+			sound = !k.resent || all(parts, memory.Readable)
+			if sound && c.LendParts(&h, parts, size, k.source) {
+				return size, true, true
+			}
+			return 0, false, sound
+		}
+	}
 	var taken bool
 	switch {
 	case len(body) < min(k.length, multirail.MinChunk) || c.Lender == nil && !memory.Safe(body):
 		// Small pieces share a frame, and Send is spared memory that could fault.
 		size := min(k.length, traits.MaxBody, bufpool.MaxSize)
+		pool := &t.host.Buffers
 		body = pool.Get(size)[:size]
 		sound = k.from.memory.Gather(body, k.offset)
 		taken = sound && c.Send(&h, body)

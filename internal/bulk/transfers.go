@@ -14,6 +14,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/container/freelist"
@@ -30,8 +31,16 @@ const MaxOutgoing = 1 << 18
 type Shared struct {
 	Copies int // direct ones, whose buffers a provider holds
 
+	parts  [provider.MaxParts][]byte // of the latest chunk that was lent or landed
 	loans  freelist.List[Loan]
 	pagers freelist.List[pager]
+}
+
+// forgetParts lets go of the program's memory.
+func (s *Shared) forgetParts() {
+	for i := 0; i < len(s.parts) && s.parts[i] != nil; i++ {
+		s.parts[i] = nil
+	}
 }
 
 // Transfers are those with one peer.

@@ -149,12 +149,24 @@ func (c *conn) dispatch(h *wire.Header, body []byte) error {
 
 // Landing implements provider.Sink.
 func (c *conn) Landing(head *provider.Head, size, offset int) []byte {
+	if parts := c.landing(head, size, offset, 1); len(parts) > 0 {
+		return parts[0]
+	}
+	return nil
+}
+
+// LandingParts implements provider.Scatterer.
+func (c *conn) LandingParts(head *provider.Head, size, offset int) [][]byte {
+	return c.landing(head, size, offset, provider.MaxParts)
+}
+
+func (c *conn) landing(head *provider.Head, size, offset, maxParts int) [][]byte {
 	var h wire.Header
 	if !c.lentChunk(head, &h) {
 		return nil
 	}
 	c.ChunkArriving()
-	dst, err := c.peer.transfers.Landing(&c.Conn, &h, size, offset)
+	dst, err := c.peer.transfers.Landing(&c.Conn, &h, size, offset, maxParts)
 	c.peer.check(err)
 	return dst
 }

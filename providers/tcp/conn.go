@@ -19,6 +19,7 @@ type conn struct {
 	sink provider.Sink
 
 	offloader provider.Offloader // the sink, if it is one
+	scatterer provider.Scatterer // likewise
 	jobs      *jobs              // nil until it has had a lent body
 
 	watched    uint32 // the events that epoll reports
@@ -36,6 +37,7 @@ type conn struct {
 func (c *conn) attach(sink provider.Sink) {
 	c.sink = sink
 	c.offloader, _ = sink.(provider.Offloader)
+	c.scatterer, _ = sink.(provider.Scatterer)
 }
 
 // watch has epoll report what the connection can act on.

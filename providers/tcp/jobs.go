@@ -26,7 +26,8 @@ func (c *conn) makeJobs() *jobs {
 
 type readJob struct {
 	conn     *conn
-	dst      []byte
+	dst      parts // which Run spoils
+	room     int   // in it
 	after    [afterLent]byte
 	lowWater int
 	probed   bool // since it last ran
@@ -36,19 +37,20 @@ type readJob struct {
 	errno unix.Errno
 }
 
-// offloadRead starts a job that fills dst or, for nil, reads the next head. Even that can be
+// offloadRead starts a job that fills dst or, if that is empty, reads the next head. Even that can be
 // slow, as the kernel may open the window and take in more meanwhile.
-func (c *conn) offloadRead(dst []byte) bool {
+func (c *conn) offloadRead(dst parts) bool {
 	j := &c.makeJobs().read
 	switch {
 	case c.offloader == nil:
-	case dst != nil:
+	case len(dst) > 0:
 		c.reading = c.offloader.OffloadLanding(j, c.head())
 	case c.prefixLen < prefixSize:
 		c.reading = c.offloader.Offload(j)
 	}
 	if c.reading {
-		c.ignored, c.offloaded, j.dst, j.probed, j.sleepy = 0, true, dst, false, c.port.epoch < c.port.sleepyUntil
+		j.dst, j.room = append(j.dst[:0], dst...), dst.size()
+		c.ignored, c.offloaded, j.probed, j.sleepy = 0, true, false, c.port.epoch < c.port.sleepyUntil
 	}
 	return c.reading
 }
@@ -56,14 +58,15 @@ func (c *conn) offloadRead(dst []byte) bool {
 // Run reads on while more keeps coming. The end of the stream is found again by the next read.
 func (j *readJob) Run() {
 	j.n, j.errno = j.conn.recv(j.dst, j.after[:])
-	for n := j.n; n > 0 && j.n < len(j.dst); j.n += n {
+	for n, rest := j.n, j.dst; n > 0 && j.n < j.room; j.n += n {
 		var errno unix.Errno
-		n, errno = j.conn.recv(j.dst[j.n:], j.after[:])
+		rest = rest.after(n)
+		n, errno = j.conn.recv(rest, j.after[:])
 		if errno != 0 && errno != unix.EAGAIN {
 			j.n, j.errno = 0, errno // the kernel tells of a reset only once
 		}
 	}
-	missing := len(j.dst) - j.n
+	missing := j.room - j.n
 	if r := j.conn.opener; r != nil {
 		missing -= r.Buffered()
 	}
@@ -101,10 +104,11 @@ func (c *conn) stopAwaitingBytes() {
 }
 
 func (j *readJob) Done() {
-	c, room := j.conn, len(j.dst)
-	c.reading, j.dst = false, nil
+	c := j.conn
+	c.reading = false
+	clear(j.dst)
 	if !c.down {
-		c.received(j.n, j.errno, room, j.after[:])
+		c.received(j.n, j.errno, j.room, j.after[:])
 		if !c.reading {
 			c.watch()
 		}
@@ -113,10 +117,11 @@ func (j *readJob) Done() {
 }
 
 type writeJob struct {
-	conn          *conn
-	pending, lent []byte
-	reclaimed     bool        // not for Run
-	followed      atomic.Bool // by another frame, so the kernel may hold back a last, short segment
+	conn      *conn
+	pending   []byte
+	lent      parts
+	reclaimed bool        // not for Run
+	followed  atomic.Bool // by another frame, so the kernel may hold back a last, short segment
 
 	flags uintptr
 	n     int
@@ -124,7 +129,7 @@ type writeJob struct {
 }
 
 func (c *conn) offloadWrite() bool {
-	if len(c.lent) < minJob || c.offloader == nil {
+	if c.lent.size() < minJob || c.offloader == nil {
 		return false
 	}
 	j := &c.makeJobs().write

@@ -8,7 +8,6 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/seal"
-	"github.com/weft-fabric/weft/internal/sys/memory"
 	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
@@ -22,12 +21,13 @@ var errHungUp = fmt.Errorf("%w: it hung up", provider.ErrGone)
 type reader struct {
 	prefix     [prefixSize]byte
 	prefixLen  int
-	size, have int    // of the body
-	isLent     bool   // this frame is, or between frames the last was
-	landing    bool   // it is within a lent body, so only epoll says when to read
-	reading    bool   // in a job
-	offloaded  bool   // a job has read this frame, or between frames the last
-	body       []byte // unless it is lent
+	size, have int       // of the body
+	isLent     bool      // this frame is, or between frames the last was
+	landing    bool      // it is within a lent body, so only epoll says when to read
+	reading    bool      // in a job
+	offloaded  bool      // a job has read this frame, or between frames the last
+	body       []byte    // unless it is lent
+	place      [1][]byte // for destination
 
 	frames  int          // that had a body
 	opener  *seal.Reader // nil until it is sealed
@@ -42,21 +42,22 @@ func (c *conn) read() bool {
 		return false
 	}
 	input, direct := c.port.input, c.destination()
-	if c.isLent && (len(direct) >= minJob || c.offloaded) && c.offloadRead(direct) {
+	room := direct.size()
+	if c.isLent && (room >= minJob || c.offloaded) && c.offloadRead(direct) {
 		return true
 	}
 	if c.jobs != nil {
 		c.jobs.read.awaitBytes(1)
 	}
-	if c.isLent && (direct != nil || c.prefixLen < prefixSize) {
+	if c.isLent && (room > 0 || c.prefixLen < prefixSize) {
 		input = input[:afterLent]
 	}
-	if direct == nil && c.opener == nil { // a short cut, as in write
+	if room == 0 && c.opener == nil { // a short cut, as in write
 		n, errno := sock.Recv(c.fd, input)
 		return c.received(n, errno, 0, input)
 	}
 	n, errno := c.recv(direct, input)
-	return c.received(n, errno, len(direct), input)
+	return c.received(n, errno, room, input)
 }
 
 // received takes in the result of reading into a body's place, which had this much room, and then input.
@@ -113,14 +114,18 @@ func (c *conn) endError(errno unix.Errno) error {
 }
 
 // destination is where the rest of a partial body goes, if anywhere.
-func (c *conn) destination() []byte {
+func (c *conn) destination() parts {
 	switch {
 	case c.prefixLen < prefixSize:
 		return nil
-	case c.isLent:
-		return c.sink.Landing(c.head(), c.size, c.have)
+	case !c.isLent:
+		c.place[0] = c.body[c.have:c.size]
+	case c.scatterer != nil:
+		return c.scatterer.LandingParts(c.head(), c.size, c.have)
+	default:
+		c.place[0] = c.sink.Landing(c.head(), c.size, c.have)
 	}
-	return c.body[c.have:c.size]
+	return parts(c.place[:]).after(0)
 }
 
 // parse takes in bytes. If they came before sealing began, some of them may be records.
@@ -148,7 +153,7 @@ func (c *conn) parse(input []byte, beforeSealing bool) {
 			continue
 		}
 		n := min(len(input), c.size-c.have)
-		if ok := memory.Copy(c.destination(), input[:n]); !ok {
+		if !c.destination().fill(input[:n]) {
 			c.fail(unix.EFAULT)
 			return
 		}
@@ -190,5 +195,5 @@ func (c *conn) advance(n int) {
 		c.deliver(c.head(), c.body[:c.size])
 		c.port.buffers.Put(c.body)
 	}
-	c.prefixLen, c.have, c.body = 0, 0, nil
+	c.prefixLen, c.have, c.body, c.place[0] = 0, 0, nil, nil
 }

@@ -35,21 +35,25 @@ func (c *conn) hasSealedOutput() bool { return c.sealer != nil && len(c.sealer.P
 // hasSealedInput reports whether recv has bytes of which epoll knows nothing.
 func (c *conn) hasSealedInput() bool { return c.opener != nil && c.opener.Ready() }
 
-// send takes as much of a and then b as it can.
-func (c *conn) send(a, b []byte, flags uintptr) (taken int, errno unix.Errno) {
+// send takes as much of a and then lent as it can.
+func (c *conn) send(a []byte, lent parts, flags uintptr) (taken int, errno unix.Errno) {
 	w := c.sealer
 	if w == nil {
-		return write(c.fd, a, b, flags)
+		return write(c.fd, a, lent, flags)
 	}
-	for total := len(a) + len(b); ; {
+	for total := len(a) + lent.size(); ; {
 		if len(w.Pending()) == 0 {
 			taken += w.Seal(a[min(taken, len(a)):])
-			if taken >= len(a) {
-				n, sound := sealGuarded(w, b[taken-len(a):])
-				if !sound {
-					return taken, unix.EFAULT
+			start := len(a) // of the part
+			for _, part := range lent {
+				if start <= taken && taken < start+len(part) {
+					n, sound := sealGuarded(w, part[taken-start:])
+					if !sound {
+						return taken, unix.EFAULT
+					}
+					taken += n
 				}
-				taken += n
+				start += len(part)
 			}
 		}
 		more := flags
@@ -65,11 +69,11 @@ func (c *conn) send(a, b []byte, flags uintptr) (taken int, errno unix.Errno) {
 	}
 }
 
-func write(fd int, a, b []byte, flags uintptr) (int, unix.Errno) {
-	if len(b) == 0 && flags == 0 {
+func write(fd int, a []byte, lent parts, flags uintptr) (int, unix.Errno) {
+	if len(lent) == 0 && flags == 0 {
 		return sock.Send(fd, a)
 	}
-	return sock.Send2(fd, a, b, flags)
+	return sock.SendParts(fd, a, lent, flags)
 }
 
 func sealGuarded(w *seal.Writer, plain []byte) (n int, sound bool) {
@@ -81,13 +85,13 @@ func sealGuarded(w *seal.Writer, plain []byte) (n int, sound bool) {
 }
 
 // recv fills a and then b with what has arrived. No error and no bytes means the end of the stream.
-func (c *conn) recv(a, b []byte) (n int, errno unix.Errno) {
+func (c *conn) recv(a parts, b []byte) (n int, errno unix.Errno) {
 	r := c.opener
 	switch {
-	case r == nil && a == nil:
+	case r == nil && len(a) == 0:
 		return sock.Recv(c.fd, b)
 	case r == nil:
-		return sock.Recv2(c.fd, a, b)
+		return sock.RecvParts(c.fd, a, b)
 	}
 	for !r.Ready() {
 		n, errno = sock.Recv(c.fd, r.Room())
@@ -100,7 +104,11 @@ func (c *conn) recv(a, b []byte) (n int, errno unix.Errno) {
 		}
 	}
 	n = 0
-	for _, dst := range [...][]byte{a, b} {
+	for i := 0; i <= len(a) && r.Ready(); i++ {
+		dst := b
+		if i < len(a) {
+			dst = a[i]
+		}
 		for len(dst) > 0 && r.Ready() {
 			plain, err := r.Next()
 			switch {

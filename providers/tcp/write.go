@@ -23,8 +23,9 @@ const (
 // A writer holds what the kernel has not taken: output, and then lent.
 type writer struct {
 	output  []byte
-	written int // of output
-	lent    []byte
+	written int   // of output
+	lent    parts // what is left of list
+	list    parts
 	token   uint64
 	sealer  *seal.Writer // nil until it is sealed
 
@@ -41,9 +42,9 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 		return false
 	}
 	if len(body) > maxGathered && !c.begun {
-		c.lent = body
+		c.setLent(body)
 		c.writeMore()
-		c.output, c.lent = append(c.output, c.lent...), nil
+		c.copyLent()
 		return true
 	}
 	c.output = append(c.output, body...)
@@ -55,10 +56,16 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 
 // Lend implements [provider.Lender].
 func (c *conn) Lend(head *provider.Head, body []byte, token uint64) bool {
-	if !c.begin(head, uint32(len(body))|lentBit) {
+	return c.LendParts(head, [][]byte{body}, token)
+}
+
+// LendParts implements [provider.Gatherer].
+func (c *conn) LendParts(head *provider.Head, body [][]byte, token uint64) bool {
+	if !c.begin(head, uint32(parts(body).size())|lentBit) {
 		return false
 	}
-	c.lent, c.token = body, token
+	c.setLent(body...)
+	c.token = token
 	if !c.offloadWrite() {
 		c.writeMore()
 	}
@@ -74,9 +81,26 @@ func (c *conn) Reclaim(token uint64) {
 		c.jobs.write.reclaimed = true
 		return
 	}
-	if ok := memory.Try(func() { c.output, c.lent = append(c.output, c.lent...), nil }); !ok {
+	if ok := memory.Try(c.copyLent); !ok {
 		c.failWrite(unix.EFAULT) // the frame cannot be finished
 	}
+}
+
+func (w *writer) setLent(body ...[]byte) {
+	w.list = append(w.list[:0], body...)
+	w.lent = w.list.after(0)
+}
+
+func (w *writer) copyLent() {
+	w.output = w.lent.appendTo(w.output)
+	w.forgetLent()
+}
+
+func (w *writer) forgetLent() {
+	if !w.writing {
+		clear(w.list)
+	}
+	w.lent, w.list = nil, w.list[:0]
 }
 
 // failWrite leaves the report to the reader, since what has arrived must still be read.
@@ -140,11 +164,11 @@ func (c *conn) wrote(n int, errno unix.Errno) {
 	switch pending := c.output[c.written:]; {
 	case errno != 0 && errno != unix.EAGAIN:
 		c.failWrite(errno)
-	case n == len(pending)+len(c.lent) && !c.hasSealedOutput():
+	case n == len(pending)+c.lent.size() && !c.hasSealedOutput():
 		c.discardOutput()
 	default:
 		c.written += min(n, len(pending))
-		c.lent = c.lent[max(0, n-len(pending)):]
+		c.lent = c.lent.after(max(0, n-len(pending)))
 		c.setFull(true)
 	}
 }
@@ -168,7 +192,8 @@ func (c *conn) discardOutput() {
 	if c.output != nil && !c.writing && len(c.port.outputs) < maxSpareOutputs {
 		c.port.outputs = append(c.port.outputs, c.output[:0])
 	}
-	c.output, c.written, c.lent = nil, 0, nil
+	c.output, c.written = nil, 0
+	c.forgetLent()
 	c.setFull(false)
 }
 

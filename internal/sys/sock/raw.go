@@ -32,17 +32,27 @@ func Send(fd int, b []byte) (int, unix.Errno) {
 	return result(n, errno)
 }
 
-// Recv2 is Recv into two buffers in turn.
-func Recv2(fd int, a, b []byte) (int, unix.Errno) { return message(unix.SYS_RECVMSG, fd, a, b, 0) }
+// MaxParts is the most that RecvParts and SendParts take in a list.
+const MaxParts = 64
 
-// Send2 is Send from two buffers in turn, with more flags.
-func Send2(fd int, a, b []byte, flags uintptr) (int, unix.Errno) {
-	return message(unix.SYS_SENDMSG, fd, a, b, flags|unix.MSG_NOSIGNAL)
+// RecvParts is Recv into the parts in turn, and then last.
+func RecvParts(fd int, parts [][]byte, last []byte) (int, unix.Errno) {
+	return message(unix.SYS_RECVMSG, fd, nil, parts, last, 0)
 }
 
-func message(call uintptr, fd int, a, b []byte, flags uintptr) (int, unix.Errno) {
-	parts := [2]unix.Iovec{{Base: unsafe.SliceData(a), Len: uint64(len(a))}, {Base: unsafe.SliceData(b), Len: uint64(len(b))}}
-	header := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
+// SendParts is Send from first and then the parts, with more flags.
+func SendParts(fd int, first []byte, parts [][]byte, flags uintptr) (int, unix.Errno) {
+	return message(unix.SYS_SENDMSG, fd, first, parts, nil, flags|unix.MSG_NOSIGNAL)
+}
+
+func message(call uintptr, fd int, first []byte, parts [][]byte, last []byte, flags uintptr) (int, unix.Errno) {
+	vector := func(b []byte) unix.Iovec { return unix.Iovec{Base: unsafe.SliceData(b), Len: uint64(len(b))} }
+	var all [MaxParts + 2]unix.Iovec
+	for i, part := range parts {
+		all[1+i] = vector(part)
+	}
+	all[0], all[1+len(parts)] = vector(first), vector(last)
+	header := unix.Msghdr{Iov: &all[0], Iovlen: uint64(len(parts) + 2)}
 	n, _, errno := syscall.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&header)), flags|unix.MSG_DONTWAIT)
 	return result(n, errno)
 }

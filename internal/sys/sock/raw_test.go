@@ -22,7 +22,7 @@ func TestSendingToAClosedSocketRaisesNoSignal(t *testing.T) {
 
 	_, errno := Send(pair[0], []byte{0})
 	assert.Equal(t, unix.EPIPE, errno)
-	_, errno = Send2(pair[0], []byte{0}, nil, 0)
+	_, errno = SendParts(pair[0], []byte{0}, nil, 0)
 	assert.Equal(t, unix.EPIPE, errno)
 	require.NoError(t, unix.Kill(os.Getpid(), unix.SIGWINCH))
 	assert.Equal(t, unix.SIGWINCH, <-signals)
