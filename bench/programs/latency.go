@@ -78,7 +78,7 @@ func clutter(s *side) {
 	for _, way := range []struct {
 		name      string
 		roundTrip func(link, []byte)
-	}{{"Recv", link.roundTrip}, {"PostRecv", link.postedRoundTrip}} {
+	}{{"Recv", link.roundTrip}, {"PostRecv", func(l link, buf []byte) { l.postedRoundTrip(buf, l.wait) }}} {
 		us := inTurn(51, latency(bare, way.roundTrip), latency(manyPeers, way.roundTrip), latency(manyReceives, way.roundTrip))
 		s.report(fmt.Sprintf("8 B latency by `%s` with %d idle peers, against none (µs)", way.name, peers), us[1], us[0])
 		s.report(fmt.Sprintf("8 B latency by `%s` with %d other receives, against none (µs)", way.name, receives), us[2], us[0])
@@ -86,16 +86,18 @@ func clutter(s *side) {
 }
 
 // postedRoundTrip posts its receive first, and for any peer, as an MPI library might.
-func (l link) postedRoundTrip(buf []byte) {
+func (l link) postedRoundTrip(buf []byte, wait func(fabric.Request)) {
 	request := l.endpoint.PostRecv(fabric.Match{}, buf)
 	if l.isClient {
 		harness.Check(l.peer.Send(l.ctx, 0, noise))
 	}
-	harness.Must(request.Wait(l.ctx))
+	wait(request)
 	if !l.isClient {
 		harness.Check(l.peer.Send(l.ctx, 0, noise))
 	}
 }
+
+func (l link) wait(r fabric.Request) { harness.Must(r.Wait(l.ctx)) }
 
 var noise = make([]byte, 8)
 

@@ -25,6 +25,7 @@ type study struct {
 var studies = []study{
 	{"tails", []bool{false}, tails},
 	{"goroutines", []bool{true, false}, goroutines},
+	{"queues", []bool{true}, queues},
 	{"clutter", []bool{true}, clutter},
 	{"overlap", []bool{true, false}, overlap},
 	{"scaling", []bool{false}, scaling},
