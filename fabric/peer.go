@@ -40,8 +40,12 @@ func (p *Peer) PostSendv(envelope Envelope, parts ...[]byte) Request {
 
 // Recv is [Endpoint.Recv] for this peer and exactly this tag.
 func (p *Peer) Recv(ctx context.Context, tag Tag, buf []byte) (Status, error) {
-	status, err := p.inner().Endpoint().Recv(ctx, engine.Selector{From: p.inner(), Tag: uint64(tag)}, buf)
-	return statusOf(status), err
+	e, selector := p.inner().Endpoint(), engine.Selector{From: p.inner(), Tag: uint64(tag)}
+	if n, ok := e.TryRecv(ctx, selector, buf); ok {
+		return Status{From: p, Tag: tag, Len: n, Size: n}, nil
+	}
+	status, err := e.RecvAs(ctx, engine.Foreground, selector, buf)
+	return statusOf(&status), err
 }
 
 // PostRecv starts a Recv. The request owns buf until it ends.

@@ -16,7 +16,7 @@ type Status struct {
 	Data uint64 // that of the message's [Envelope], or the old value that a posted atomic found
 }
 
-func statusOf(s engine.Status) Status {
+func statusOf(s *engine.Status) Status {
 	return Status{From: (*Peer)(s.From), Tag: Tag(s.Tag), Len: s.Len, Size: s.Size, Data: s.Data}
 }
 
@@ -28,8 +28,11 @@ type Request struct{ inner engine.Request }
 // returns when its buffer is safe, with ctx's error unless it completed after
 // all. A stale request gives [ErrStale].
 func (r Request) Wait(ctx context.Context) (Status, error) {
+	if from, tag, length, size, data, ok := r.inner.TryWait(); ok {
+		return Status{(*Peer)(from), Tag(tag), length, size, data}, nil
+	}
 	status, err := r.inner.Wait(ctx)
-	return statusOf(status), err
+	return statusOf(&status), err
 }
 
 // Done makes progress and reports whether Wait would return at once.

@@ -128,11 +128,12 @@ func (s Space) Discard(m Match) Request { return Request{s.engine.Discard(s.role
 // Recv is [Endpoint.Recv] in this space.
 func (s Space) Recv(ctx context.Context, m Match, buf []byte) (Status, error) {
 	if s.role == engine.Foreground {
-		status, err := s.engine.Recv(ctx, s.selector(m), buf)
-		return statusOf(status), err
+		if n, ok := s.engine.TryRecv(ctx, s.selector(m), buf); ok {
+			return Status{From: m.From, Tag: m.Tag, Len: n, Size: n}, nil
+		}
 	}
 	status, err := s.engine.RecvAs(ctx, s.role, s.selector(m), buf)
-	return statusOf(status), err
+	return statusOf(&status), err
 }
 
 // PostRecv is [Endpoint.PostRecv] in this space.
@@ -146,13 +147,13 @@ func (s Space) PostRecv(m Match, buf []byte) Request {
 // Peek is [Endpoint.Peek] in this space.
 func (s Space) Peek(m Match) (Status, bool) {
 	status, ok := s.engine.Peek(s.selector(m))
-	return statusOf(status), ok
+	return statusOf(&status), ok
 }
 
 // Probe is [Endpoint.Probe] in this space.
 func (s Space) Probe(ctx context.Context, m Match) (Status, error) {
 	status, err := s.engine.Probe(ctx, s.role, s.selector(m))
-	return statusOf(status), err
+	return statusOf(&status), err
 }
 
 // Claim is [Endpoint.Claim] in this space.
@@ -161,7 +162,7 @@ func (s Space) Claim(ctx context.Context, m Match) (*Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Message{statusOf(status), claim}, nil
+	return &Message{statusOf(&status), claim}, nil
 }
 
 func (s Space) selector(m Match) engine.Selector {
@@ -179,7 +180,7 @@ type Message struct {
 // claimed. If its sender cancelled it meanwhile, the error is [ErrWithdrawn].
 func (m *Message) Recv(ctx context.Context, buf []byte) (Status, error) {
 	status, err := m.claim.Recv(ctx, buf)
-	return statusOf(status), err
+	return statusOf(&status), err
 }
 
 // Discard drops the message. To its sender, it has been received.

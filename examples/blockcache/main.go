@@ -31,7 +31,7 @@ const (
 // regionAccess is all that a client needs. Both parts are secrets, so they stay
 // off the command line.
 type regionAccess struct {
-	Token string
+	Addr fabric.SecretAddr
 	Key   []byte
 }
 
@@ -71,7 +71,7 @@ func serve(ctx context.Context, endpoint *fabric.Endpoint) error {
 	if err != nil {
 		return err
 	}
-	access, err := json.Marshal(regionAccess{endpoint.Addr().Token(), key})
+	access, err := json.Marshal(regionAccess{fabric.SecretAddr{Addr: endpoint.Addr()}, key})
 	if err != nil {
 		return err
 	}
@@ -122,10 +122,6 @@ func join(ctx context.Context, endpoint *fabric.Endpoint) (cache *fabric.Peer, k
 	if err := key.UnmarshalBinary(access.Key); err != nil {
 		return nil, key, err
 	}
-	addr, err := fabric.ParseAddr(access.Token)
-	if err != nil {
-		return nil, key, err
-	}
-	cache, err = endpoint.Connect(ctx, addr)
+	cache, err = endpoint.Connect(ctx, access.Addr.Addr)
 	return cache, key, err
 }

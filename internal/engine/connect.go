@@ -81,15 +81,11 @@ func (e *Endpoint) Connect(ctx context.Context, target address.Target) (*Peer, e
 	if target.Host != "" {
 		return e.connectToPort(ctx, target)
 	}
-	return e.connect(ctx, target)
+	return e.connect(ctx, target, answer{addr: target.Address}, ctx.Err())
 }
 
-func (e *Endpoint) connect(ctx context.Context, target address.Target) (*Peer, error) {
-	found := answer{addr: target.Address}
-	err := ctx.Err()
-	if err == nil && target.Host != "" {
-		found, err = e.lookUp(ctx, target)
-	}
+// connect goes on from what a target was found to be, or why it was not.
+func (e *Endpoint) connect(ctx context.Context, target address.Target, found answer, err error) (*Peer, error) {
 	e.lock()
 	defer e.unlock()
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -121,17 +122,24 @@ func (d *peerDrain) onDraining(e *Endpoint) {
 // connectToPort is Connect for a host and port, which outlasts a restart there.
 func (e *Endpoint) connectToPort(ctx context.Context, target address.Target) (*Peer, error) {
 	start := time.Now()
+	again := func(err error) bool {
+		nobody := slices.ContainsFunc([]error{provider.ErrGone, syscall.ECONNRESET, errs.ErrPeerClosed, errs.ErrNotWeft}, func(cause error) bool { return errors.Is(err, cause) })
+		return nobody && !errors.Is(err, errs.ErrAuth) && !errors.Is(err, errs.ErrProtocol) && (time.Since(start) < restartGrace || e.expectsRestart(target))
+	}
 	for pause := time.Millisecond; ; pause = min(2*pause, restartGrace/4) {
-		p, err := e.connect(ctx, target)
-		nobody := slices.ContainsFunc([]error{provider.ErrGone, errs.ErrPeerClosed, errs.ErrNotWeft}, func(cause error) bool { return errors.Is(err, cause) })
-		if !nobody || errors.Is(err, errs.ErrAuth) || errors.Is(err, errs.ErrProtocol) || time.Since(start) >= restartGrace && !e.expectsRestart(target) {
-			return p, err
+		found, err := e.lookUp(ctx, target)
+		if !again(err) {
+			p, failure := e.connect(ctx, target, found, err)
+			if err != nil || !again(failure) {
+				return p, failure
+			}
+			err = errors.Unwrap(failure)
 		}
 		select {
 		case <-time.After(pause):
 		case <-e.closed:
 		case <-ctx.Done():
-			return nil, connectError(target, fmt.Errorf("%w: %w", ctx.Err(), errors.Unwrap(err)))
+			return e.connect(ctx, target, answer{}, fmt.Errorf("%w: %w", ctx.Err(), err))
 		}
 	}
 }

@@ -52,6 +52,9 @@ type answer struct {
 
 // lookUp is called without the lock, as resolving a name may take long.
 func (e *Endpoint) lookUp(ctx context.Context, target address.Target) (answer, error) {
+	if err := ctx.Err(); err != nil {
+		return answer{}, err
+	}
 	e.lock()
 	keys := e.keys()
 	e.unlock()

@@ -18,13 +18,14 @@ func (r Request) pending() bool { return r.current() && r.op.pending }
 
 func errStale() error { return opError("wait", nil, errs.ErrStale) }
 
-func (r Request) wait(ctx context.Context) (Status, error) {
+// Wait returns the outcome, cancelling the operation if ctx ends first.
+func (r Request) Wait(ctx context.Context) (Status, error) {
 	c := r.complete(ctx)
 	c.handOver()
 	return c.status, c.err
 }
 
-// complete is wait, for an outcome that no caller has yet.
+// complete is Wait, for an outcome that no caller has yet.
 func (r Request) complete(ctx context.Context) completion {
 	if r.op == nil {
 		return completion{err: errStale()}

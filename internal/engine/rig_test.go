@@ -90,6 +90,9 @@ func (r *rig) outcome(request Request) (Status, error) {
 		r.settle()
 	}
 	require.False(r.t, request.pending(), "the request is stuck")
+	if from, tag, length, size, data, ok := request.TryWait(); ok {
+		return Status{from, tag, length, size, data}, nil
+	}
 	return request.Wait(r.t.Context())
 }
 
@@ -124,3 +127,11 @@ func (c *countdown) Err() error {
 
 // sinkOf returns the conn whose first field c is.
 func sinkOf(c *failover.Conn) *conn { return (*conn)(unsafe.Pointer(c)) }
+
+// Recv takes the short cut if it can, as package fabric does.
+func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
+	if n, ok := e.TryRecv(ctx, s, buf); ok {
+		return Status{From: s.From, Tag: s.Tag, Len: n, Size: n}, nil
+	}
+	return e.RecvAs(ctx, Foreground, s, buf)
+}

@@ -143,22 +143,21 @@ func (e *Endpoint) PostRecv(s Selector, buf []byte) Request {
 	return request
 }
 
-// Wait returns the outcome, cancelling the operation if ctx ends first. Without it the rate
-// is 44% lower.
-func (r Request) Wait(ctx context.Context) (Status, error) {
+// TryWait takes the outcome of a request that has plainly succeeded. Without it the rate is 44% lower.
+// It gives the fields apart, since copying a whole Status waits for every store to the ring, and costs a third.
+func (r Request) TryWait() (from *Peer, tag uint64, length, size int, data uint64, ok bool) {
 	o := r.op
 	if o == nil || !o.e.mu.TryLock() {
-		return r.wait(ctx)
+		return nil, 0, 0, 0, 0, false
 	}
 	e := o.e
-	if !r.current() || o.pending || o.awaited || o.unusual || o.batch == e.batch {
-		e.mu.Release()
-		return r.wait(ctx)
+	ok = r.current() && !o.pending && !o.awaited && !o.unusual && o.batch != e.batch
+	if ok {
+		o.recycle()
+		from, tag, length, size, data = o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.status.Data
 	}
-	o.recycle()
-	from, tag, length, size, data := o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.status.Data
 	e.mu.Release()
-	return Status{from, tag, length, size, data}, nil
+	return from, tag, length, size, data, ok
 }
 
 // Notify sends the request's outcome to q. It leaves a bundle open, or each would hold one message.
@@ -228,13 +227,13 @@ func (p *Peer) arrived(c *conn, count, size, cost int) {
 	c.Counts.Received(count, size)
 }
 
-// Recv receives a message. When only one peer will do, and no other receive has a
+// TryRecv receives a plain message, or leaves that to RecvAs. When only one peer will do, and no other receive has a
 // claim on it, the message goes from the ring to buf with no op in between. Without it,
 // latency is 32% longer.
-func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, error) {
+func (e *Endpoint) TryRecv(ctx context.Context, s Selector, buf []byte) (length int, ok bool) {
 	p := s.From
 	if p == nil || s.Ignore != 0 || ctx.Err() != nil || !memory.InHeap(buf) || !e.mu.TryLock() {
-		return e.RecvAs(ctx, Foreground, s, buf)
+		return 0, false
 	}
 	e.bundle.seal()
 	c, m := e.ringToWatch(p), &e.matcher
@@ -255,14 +254,14 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 				} else {
 					e.mu.Release()
 				}
-				return Status{p, s.Tag, len(body), len(body), 0}, nil
+				return len(body), true
 			}
 			c.onFrame(head, body)
 			e.flush()
 		}
 	}
 	e.mu.Unlock() // RecvAs hands over
-	return e.RecvAs(ctx, Foreground, s, buf)
+	return 0, false
 }
 
 // noRivalFor reports whether a receive may take its peer's next message without a look at
