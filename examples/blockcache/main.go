@@ -32,7 +32,7 @@ const (
 // off the command line.
 type regionAccess struct {
 	Addr fabric.SecretAddr
-	Key   []byte
+	Key  []byte
 }
 
 func main() {

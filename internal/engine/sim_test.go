@@ -271,14 +271,15 @@ func (s *sim) recv(h *simHost, lane int) {
 		size = len(sends[s.rng.IntN(len(sends))].buf)
 	}
 	o := &simOp{lane: lane, buf: make([]byte, size)}
-	if size == 100_002 && s.rng.IntN(2) == 0 { // as RecvWhole, with a buffer that may be too short
+	switch {
+	case size == 100_002 && s.rng.IntN(2) == 0: // as RecvWhole, with a buffer that may be too short
 		whole := h.e.newOp(recvOp, selector.From, o.buf[:s.rng.IntN(size)])
 		whole.whole = true
 		h.e.matcher.post(whole, Foreground, selector, nil)
 		o.request = whole.request()
-	} else if s.rng.IntN(3) == 0 {
+	case s.rng.IntN(3) == 0:
 		o.request = h.e.PostRecvv(Foreground, selector, s.cut(o.buf))
-	} else {
+	default:
 		o.request = h.e.PostRecv(selector, o.buf)
 	}
 	h.recvs = append(h.recvs, o)

@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// MaxRequests is the most that a target serves for one peer at once, with at most
-	// MaxServed segments between them. More wait their turn.
+	// MaxRequests is the most that a target serves for one peer at once. More wait their turn.
 	MaxRequests = 256
-	MaxServed   = 1 << 16
+
+	// MaxServed is the most segments that those have between them.
+	MaxServed = 1 << 16
 
 	// MaxSegments is the most that a user's batch may have.
 	MaxSegments = 1 << 20

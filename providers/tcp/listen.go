@@ -199,7 +199,7 @@ func (pt *port) LeavePort() error {
 	if !pt.wellKnown {
 		return nil
 	}
-	old, low, high := append(pt.byRail, listener{fd: pt.firstFD}), pt.low, pt.high
+	old, low, high := append(slices.Clone(pt.byRail), listener{fd: pt.firstFD}), pt.low, pt.high
 	var at netip.AddrPort
 	if pt.selection.loopbackOnly {
 		at = netip.AddrPortFrom(pt.first.Addr(), 0)
