@@ -28,6 +28,10 @@ type abort struct {
 	member int // the one that failed
 	cause  cause
 	detail error // nil unless this member knows more than the cause says
+
+	// unforwarded marks one from a noticeLeft. Most groups close with no collective to fail, so
+	// it is passed on only when another member may be waiting.
+	unforwarded bool
 }
 
 // handleNotice acts on a notice about this group.
@@ -61,7 +65,9 @@ func (g *Group) handleNotice(n receivedNotice) {
 		if g.takers.lacks(a.member) {
 			a.seq = 0
 		}
+		a.unforwarded = true
 		g.coll.recordAbort(a)
+		g.shrinks.passOnNews()
 	case noticeContact:
 		from, found := g.members.find(n.from) // from now on, Close tells it
 		g.takers.add(from)
@@ -72,11 +78,26 @@ func (g *Group) handleNotice(n receivedNotice) {
 	}
 }
 
-// spreadAbort records an abort and, if it is new, passes it to the neighbours.
+// spreadAbort records an abort, and passes it to the neighbours if it is new. If it is not,
+// they may still lack the one that holds.
 func (g *Group) spreadAbort(a abort) {
 	news := g.coll.recordAbort(a)
 	if news {
 		g.notify(g.coll.cube.neighbours(), g.noticeOf(noticeAbort, a), nil)
+	} else {
+		g.forwardClosing()
+	}
+}
+
+// forwardClosing passes on the group's abort, once, if it came from a noticeLeft.
+func (g *Group) forwardClosing() {
+	t := &g.coll
+	t.mu.Lock()
+	a := t.abort
+	t.abort.unforwarded = false
+	t.mu.Unlock()
+	if a.unforwarded {
+		g.notify(t.cube.neighbours(), g.noticeOf(noticeAbort, a), nil)
 	}
 }
 

@@ -267,3 +267,12 @@ func TestSecondCollectiveAtOnceIsRefusedAndHarmless(t *testing.T) {
 	require.NoError(t, worlds[1].Barrier(ctx))
 	require.NoError(t, <-first)
 }
+
+// Rank 3 needs only rank 2, which is busy, and has heard from rank 5 itself before rank 0's abort.
+func TestBusyMemberForwardsAnAbortForAClosingThatItKnowsOf(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 6)
+	members := firstRanks(ctx, t, worlds, 6)
+	require.NoError(t, members[5].Close())
+	eventually(t, "rank 2 has heard", func() bool { return members[2].coll.abortSeq.Load() != noSeq })
+	allFail(t, without(members, 2, 5), fabric.ErrPeerClosed, barrierIn(ctx))
+}

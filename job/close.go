@@ -35,8 +35,8 @@ func (g *Group) endedError(w waiter) error {
 	switch {
 	case w.message && g.revoked.Load() != nil && !g.closed.Load():
 		return g.revokedError()
-	case g == g.process.world:
-		return nil // it closes with the endpoint
+	case g == g.process.world && g.closed.Load():
+		return nil // the endpoint ends its operations, after it has delivered the last sends
 	}
 	return g.closedError(w.member)
 }

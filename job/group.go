@@ -27,7 +27,7 @@ type Group struct {
 
 	permanent bool // its spaces last as long as the endpoint
 	closed    atomic.Bool
-	revoked   atomic.Pointer[BrokenError]
+	revoked   atomic.Pointer[revocation]
 	opened    []fabric.Space // for Close to close
 	messages  fabric.Space
 	waiters   waiters

@@ -75,6 +75,17 @@ func (m *members) gone(i int) bool {
 	return m.list[i].left.Load() || peer != nil && hasEnded(peer)
 }
 
+// causeOfEnd says why a member is gone. One that only others have lost counts as lost.
+func (m *members) causeOfEnd(i int) cause {
+	switch peer := m.list[i].peer.Load(); {
+	case m.list[i].left.Load():
+		return causeClosed
+	case peer != nil && hasEnded(peer):
+		return causeOf(peer.Err())
+	}
+	return causeOf(fabric.ErrPeerLost)
+}
+
 func hasEnded(peer *fabric.Peer) bool {
 	select {
 	case <-peer.Done():

@@ -14,20 +14,27 @@ func (g *Group) Revoke() {
 	g.revoke(abort{seq: g.coll.completed(), member: g.coll.me, cause: causeRevoked}, allMembers(0, g.coll.size, 0))
 }
 
+// A revocation is the first Revoke that a member has heard of.
+type revocation struct {
+	abort abort
+	err   *BrokenError
+}
+
 // revoke ends this member's operations and, the first time, tells these others.
 func (g *Group) revoke(a abort, others []int) {
-	first := g.revoked.CompareAndSwap(nil, g.newBrokenError(a.member, nil, ErrRevoked))
+	first := g.revoked.CompareAndSwap(nil, &revocation{a, g.newBrokenError(a.member, nil, ErrRevoked)})
 	g.coll.recordAbort(a)
 	if first {
 		g.notify(others, g.noticeOf(noticeAbort, a), nil)
 		g.waiters.cancelMessages()
+		g.shrinks.passOnNews()
 	}
 }
 
 // revokedError is nil unless the group has been revoked.
 func (g *Group) revokedError() error {
-	if broken := g.revoked.Load(); broken != nil {
-		return broken
+	if revoked := g.revoked.Load(); revoked != nil {
+		return revoked.err
 	}
 	return nil
 }

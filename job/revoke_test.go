@@ -79,3 +79,32 @@ func TestRevokeSparesASubgroupThatIsForming(t *testing.T) {
 	require.NoError(t, err)
 	allSucceed(t, []*Group{first()[0], second}, barrierIn(ctx))
 }
+
+// Rank 1 ends when it has told only one rank, and with rank 2 gone the cube does not join 0 and 3.
+func TestShrinkPassesOnARevokeThatWasCutShort(t *testing.T) {
+	for _, told := range []int{0, 3} {
+		ctx, worlds := patient(t), startJob(t, 4)
+		require.NoError(t, worlds[2].Close())
+		worlds[1].notify([]int{told}, worlds[1].noticeOf(noticeAbort, abort{member: 1, cause: causeRevoked}), nil)
+		eventually(t, "one rank has heard", func() bool { return worlds[told].revokedError() != nil })
+		worlds[1].Close()
+		survivors := make([]*Group, 4)
+		allSucceed(t, without(worlds, 1, 2), func(g *Group) (err error) {
+			_, err = g.Recv(ctx, 3-g.Rank(), 0, nil)
+			assert.ErrorIs(t, err, ErrRevoked)
+			g.Revoke()
+			survivors[g.Rank()], err = g.Shrink(ctx)
+			return err
+		})
+		requireOneGroup(ctx, t, []*Group{survivors[0], survivors[3]})
+	}
+}
+
+func TestRevokeOutlivesARankThatClosesAtOnce(t *testing.T) {
+	for _, options := range [][]func(*session){nil, {overTCP}} {
+		ctx, worlds := patient(t), startJob(t, 3, options...)
+		worlds[0].Revoke()
+		require.NoError(t, worlds[0].Close())
+		allFail(t, worlds[1:], ErrRevoked, func(g *Group) error { return outcome(ctx, g.PostRecv(AnySource, 0, nil)) })
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/agreement"
 )
 
 var errShrinking = errors.New("another Shrink is running in this group")
@@ -56,7 +57,12 @@ type shrinks struct {
 	calling bool
 	current uint64 // the round whose result Shrink gives next
 	rounds  map[uint64]*shrinkRound
+	latest  agreement.Set // the result of the round before current; nil in the first
 }
+
+// leftOut reports whether the latest round went on without a member. If that member lives, this
+// one may have no other sign that it takes no part in later rounds.
+func (s *shrinks) leftOut(member int) bool { return s.latest != nil && !s.latest.Has(member) }
 
 func (s *shrinks) round(number uint64) *shrinkRound {
 	if s.rounds == nil {
@@ -95,8 +101,9 @@ func (s *shrinks) end(ctx context.Context, r *shrinkRound) (*Group, error) {
 	case r.survivors == nil:
 		return nil, fmt.Errorf("it still waits for %s: %w", s.group.describe(r.agreement.Awaited()...), contextError(ctx))
 	}
+	s.latest = r.agreement.Decision()
 	for member := range s.group.coll.size {
-		if !r.agreement.Decision().Has(member) {
+		if s.leftOut(member) {
 			s.group.members.reportEnd(member)
 		}
 	}
@@ -115,17 +122,36 @@ func (s *shrinks) handle(n receivedNotice) {
 	if !found {
 		return
 	}
-	if peer := g.members.list[from].peer.Load(); peer != n.from && hasEnded(peer) {
-		// It was lost and has connected again. It is gone for this member, and must not wait for it.
-		n.Member = int32(g.coll.me)
-		g.process.notices.answerClosed(n)
-		return
-	}
+	peer := g.members.list[from].peer.Load()
+	reconnected := peer != n.from && hasEnded(peer)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// No member ends a round before this one has begun it.
-	if !g.stopped() && (s.rounds[n.Number] != nil || n.Number == s.current || n.Number == s.current+1) {
+	switch {
+	case g.stopped():
+	case reconnected || n.Number >= s.current && s.leftOut(from):
+		// It is gone for this member, and must not wait for it.
+		n.Member = int32(g.coll.me)
+		g.process.notices.answerClosed(n)
+	case s.rounds[n.Number] != nil || n.Number == s.current || n.Number == s.current+1:
+		// No member ends a round before this one has begun it.
 		s.round(n.Number).receive(from, n.body)
+	case n.Number < s.current && s.leftOut(from) && len(n.body) > 0 && agreement.Kind(n.body[0]).AsksForDecision():
+		s.send(from, n.Number, agreement.Refusal(g.coll.size))
+	}
+}
+
+func (s *shrinks) send(to int, round uint64, m agreement.Message) {
+	for _, body := range encodeAgreement(m) {
+		s.group.notify([]int{to}, notice{Kind: noticeShrink, About: s.group.id, Number: round}, body)
+	}
+}
+
+// passOnNews is for a revocation or a closing that comes while a round is under way.
+func (s *shrinks) passOnNews() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.rounds[s.current]; r != nil {
+		r.passOnNews()
 	}
 }
 

@@ -21,6 +21,8 @@ type shrinkRound struct {
 	partial   partialSets
 	watches   map[int]watchState
 
+	revokeToldUnder int // the coordinator when it last passed on a revocation, or noMember
+
 	// candidates are the groups that have been proposed. They are open before any member decides,
 	// since a space drops what comes sooner.
 	candidates map[groupID]*Group
@@ -33,7 +35,7 @@ type shrinkRound struct {
 
 func newShrinkRound(g *Group, number uint64) *shrinkRound {
 	r := &shrinkRound{group: g, number: number, partial: partialSets{}, watches: map[int]watchState{}, candidates: map[groupID]*Group{}}
-	r.agreement = agreement.New(r, g.coll.me, g.coll.size)
+	r.agreement, r.revokeToldUnder = agreement.New(r, g.coll.me, g.coll.size), noMember
 	r.active, r.stop = context.WithCancel(context.Background())
 	return r
 }
@@ -45,34 +47,52 @@ func (r *shrinkRound) start() {
 		return
 	}
 	for member := range g.coll.size {
-		if !g.members.gone(member) {
-			continue
+		if g.members.gone(member) || g.shrinks.leftOut(member) {
+			r.dropMember(member)
 		}
-		// Others may be waiting for this member in a collective, and not yet for that one.
-		a := abort{seq: g.coll.completed(), member: member, cause: causeClosed}
-		if !g.members.list[member].left.Load() {
-			a.cause = causeOf(g.members.list[member].peer.Load().Err())
-		}
-		g.spreadAbort(a)
-		r.agreement.Gone(member)
 	}
 	r.agreement.Start()
+	r.afterEvent()
+}
+
+// dropMember reports that a member is gone. It also breaks the group, since others may be waiting
+// for this member in a collective, and not yet for that one.
+func (r *shrinkRound) dropMember(member int) {
+	// An abort that holds already spares only collectives that every member has called.
+	if g := r.group; g.coll.abortSeq.Load() == noSeq {
+		g.spreadAbort(abort{seq: g.coll.completed(), member: member, cause: g.members.causeOfEnd(member)})
+	}
+	r.agreement.Gone(member)
+}
+
+func (r *shrinkRound) afterEvent() {
 	r.checkDecision()
+	r.passOnNews()
+}
+
+// passOnNews frees members that wait elsewhere in the group, and so keep the round waiting. Only
+// some hear of a closing, or of a revocation whose rank died part-way.
+func (r *shrinkRound) passOnNews() {
+	g, coordinator := r.group, r.agreement.Coordinator()
+	if coordinator < 0 || r.active.Err() != nil {
+		return
+	}
+	g.forwardClosing()
+	if revoked := g.revoked.Load(); revoked != nil && coordinator != r.revokeToldUnder {
+		r.revokeToldUnder = coordinator
+		g.notify(r.agreement.Awaited(), g.noticeOf(noticeAbort, revoked.abort), nil)
+	}
 }
 
 func (r *shrinkRound) receive(from int, body []byte) {
 	message, whole := r.partial.add(from, body, agreement.SetLen(r.group.coll.size))
 	if whole && (r.err == nil || errors.Is(r.err, errLeftOut)) { // after another failure, it can open no group
 		r.agreement.Receive(from, message)
-		r.checkDecision()
+		r.afterEvent()
 	}
 }
 
-func (r *shrinkRound) Send(to int, m agreement.Message) {
-	for _, body := range encodeAgreement(m) {
-		r.group.notify([]int{to}, notice{Kind: noticeShrink, About: r.group.id, Number: r.number}, body)
-	}
-}
+func (r *shrinkRound) Send(to int, m agreement.Message) { r.group.shrinks.send(to, r.number, m) }
 
 func (r *shrinkRound) Prepare(set agreement.Set) {
 	if id := r.idOf(set); set.Has(r.group.coll.me) && r.candidates[id] == nil {

@@ -171,12 +171,9 @@ func TestShrinkEndsWithItsGroupAndRefusesASecondCall(t *testing.T) {
 
 // Rank 0 has lost rank 3, which knows nothing of it and connects anew.
 func TestShrinkTellsALiveRankThatItIsLeftOut(t *testing.T) {
-	ctx, worlds := patient(t), startJob(t, 4)
-	peer, err := worlds[0].Peer(3)
-	require.NoError(t, err)
-	require.NoError(t, peer.Close())
+	ctx, worlds := patient(t), startWithRankLost(t)
 	requireOneGroup(ctx, t, shrinkAll(ctx, t, worlds[:3]))
-	_, err = worlds[3].Shrink(ctx)
+	_, err := worlds[3].Shrink(ctx)
 	require.ErrorIs(t, err, errLeftOut)
 }
 
@@ -198,4 +195,96 @@ func TestShrinkWatchesPastSilentCoordinators(t *testing.T) {
 		require.NoError(t, errors.Join(err, ep.Close()))
 	}
 	requireOneGroup(ctx, t, result())
+}
+
+// startWithRankLost returns a job in which rank 0 has lost rank 3, and no other rank knows of that.
+func startWithRankLost(t *testing.T) []*Group {
+	worlds := startJob(t, 4)
+	peer, err := worlds[0].Peer(3)
+	require.NoError(t, err)
+	require.NoError(t, peer.Close())
+	return worlds
+}
+
+func TestShrinkTellsALeftOutRankThatIsRoundsBehind(t *testing.T) {
+	ctx, worlds := patient(t), startWithRankLost(t)
+	for range 3 {
+		requireOneGroup(ctx, t, shrinkAll(ctx, t, worlds[:3]))
+	}
+	_, err := worlds[3].Shrink(ctx)
+	require.ErrorIs(t, err, errLeftOut)
+}
+
+func TestShrinkDoesNotWaitForARankThatItLeftOutBefore(t *testing.T) {
+	ctx, worlds := patient(t), startWithRankLost(t)
+	shrinkAll(ctx, t, worlds[:3])
+	require.NoError(t, worlds[0].Close())
+	requireOneGroup(ctx, t, shrinkAll(ctx, t, worlds[1:3]))
+}
+
+func TestLeftOutRankDoesNotWaitInTheWorldForOneThatLostIt(t *testing.T) {
+	ctx, worlds := patient(t), startWithRankLost(t)
+	shrinkAll(ctx, t, worlds[:3])
+	ended := make(chan error, 1)
+	go func() { ended <- outcome(ctx, worlds[3].PostRecv(0, 0, nil)) }()
+	awaitWaiter(t, worlds[3])
+	_, err := worlds[3].Shrink(ctx)
+	require.ErrorIs(t, err, errLeftOut)
+	require.ErrorIs(t, <-ended, fabric.ErrPeerClosed)
+	require.ErrorIs(t, outcome(ctx, worlds[3].PostRecv(0, 0, nil)), fabric.ErrPeerClosed)
+}
+
+// Rank 1 needs only rank 0 in the barrier, and rank 0 first hears of the death in Shrink.
+func TestDeathFoundInShrinkFreesMembersThatWaitInACollective(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 3)
+	require.NoError(t, worlds[2].Close())
+	waiting := worlds[1].PostBarrier()
+	first := background(t, worlds[:1], func(g *Group) (*Group, error) { return g.Shrink(ctx) })
+	assert.Equal(t, 2, failedRankOf(t, outcome(ctx, waiting)))
+	second := shrinkAll(ctx, t, worlds[1:2])
+	requireOneGroup(ctx, t, append(first(), second...))
+}
+
+// Rank 2 completes the sum and leaves, while rank 0 has yet to pass the result to rank 1.
+func TestShrinkSparesAPostedCollectiveThatNeedsNoMemberThatIsGone(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 3)
+	members, shrinking := firstRanks(ctx, t, worlds, 3), make(chan struct{})
+	slowSum := func(out, a, b []int) {
+		Sum(out, a, b)
+		if out[0] == 3 {
+			<-shrinking
+		}
+	}
+	requests := []Request{PostAllreduce(members[0], slowSum, []int{1}, []int{0}), PostAllreduce(members[1], Sum, []int{1}, []int{0})}
+	require.NoError(t, Allreduce(ctx, members[2], Sum, []int{1}, []int{0}))
+	require.NoError(t, members[2].Close())
+	eventually(t, "rank 0 has heard", func() bool { return members[0].members.gone(2) })
+	requireOneGroup(ctx, t, shrinkAll(ctx, t, members[:2]))
+	close(shrinking)
+	for _, request := range requests {
+		require.NoError(t, outcome(ctx, request))
+	}
+}
+
+// Only rank 0 hears that rank 2 has closed the group, and rank 1 needs only rank 0 in the barrier.
+func TestShrinkPassesOnThatAMemberHasClosedTheGroup(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 3)
+	members := firstRanks(ctx, t, worlds, 3)
+	require.NoError(t, members[2].Close())
+	eventually(t, "rank 0 has heard", func() bool { return members[0].coll.abortSeq.Load() != noSeq })
+	first := background(t, members[:1], func(g *Group) (*Group, error) { return g.Shrink(ctx) })
+	require.ErrorIs(t, members[1].Barrier(ctx), fabric.ErrPeerClosed)
+	second := shrinkAll(ctx, t, members[1:2])
+	requireOneGroup(ctx, t, append(first(), second...))
+}
+
+// Rank 3 needs only rank 2 in the barrier. Rank 2 hears that rank 5 has closed the group while it
+// waits in Shrink, and the coordinator has not called yet.
+func TestShrinkPassesOnAClosingThatComesMeanwhile(t *testing.T) {
+	ctx, worlds := patient(t), startJob(t, 6)
+	members := firstRanks(ctx, t, worlds, 6)
+	require.Error(t, giveUpShrink(ctx, t, members[2]))
+	require.NoError(t, members[5].Close())
+	require.ErrorIs(t, members[3].Barrier(ctx), fabric.ErrPeerClosed)
+	requireOneGroup(ctx, t, shrinkAll(ctx, t, members[:5]))
 }

@@ -58,8 +58,8 @@ func (r *shrinkRound) awaitEnd(member int) {
 			r.finish(nil, fabric.ErrClosed)
 		case g.members.gone(member) || errors.Is(err, fabric.ErrPeerLost) || errors.Is(err, fabric.ErrPeerClosed):
 			r.watches[member] = watchedGone
-			r.agreement.Gone(member)
-			r.checkDecision()
+			r.dropMember(member)
+			r.afterEvent()
 		default:
 			r.finish(nil, errors.Join(errors.New("it cannot watch "+g.describe(member)), unwrapOp(err)))
 		}

@@ -29,11 +29,18 @@ const (
 	decide                  // from any member that has decided, with the set
 )
 
+// AsksForDecision reports whether a member that has decided must answer this step.
+func (k Kind) AsksForDecision() bool { return k == ask || k == join }
+
 // A Message passes between two members.
 type Message struct {
 	Kind Kind
 	Set  Set
 }
+
+// Refusal returns a decision with no members. It answers one that was left out of a group of this
+// size, and asks when the real decision is no longer kept.
+func Refusal(size int) Message { return Message{decide, setOf(size, nil)} }
 
 // A Host acts for a [Member]. Its methods must not call the member.
 type Host interface {
@@ -92,7 +99,7 @@ func (m *Member) Receive(from int, message Message) {
 		return
 	}
 	if m.decision != nil {
-		if message.Kind == ask || message.Kind == join {
+		if message.Kind.AsksForDecision() {
 			m.tell(from)
 		}
 		return
@@ -120,6 +127,9 @@ func (m *Member) Receive(from int, message Message) {
 
 // Decision returns the survivors, or nil if the member has not decided.
 func (m *Member) Decision() Set { return m.decision }
+
+// Coordinator returns the member that this one follows, which may be itself, or -1 before Start.
+func (m *Member) Coordinator() int { return m.coordinator }
 
 // Awaited lists the members whose answers this one needs next.
 func (m *Member) Awaited() (members []int) {
