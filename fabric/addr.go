@@ -86,8 +86,8 @@ func (a Addr) MarshalText() ([]byte, error) {
 	return nil, &OpError{Op: "marshal address", Err: errors.New("an Addr holds a secret: use a SecretAddr to write it out, or Addr.String to show it")}
 }
 
-// A SecretAddr is an Addr that marshals as its token, secret included, as in JSON. It prints and
-// logs as an Addr does.
+// A SecretAddr is an Addr that marshals as its token, secret included, as in JSON. It prints as
+// an Addr does, but a JSON log shows the secret of one that is inside another value.
 type SecretAddr struct{ Addr }
 
 // MarshalText returns [Addr.Token].

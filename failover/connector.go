@@ -39,7 +39,7 @@ type Connector struct {
 	started   bool
 	startedAt time.Duration // or when its host last held a connection for it
 	resets    int           // of such connections, since the peer last answered
-	hangUps   int           // during handshakes, before the first connection
+	hangUps   int           // during handshakes, since one succeeded
 	warned    bool          // that it has not
 	connected bool          // some connection has been established
 
@@ -277,7 +277,7 @@ func (k *Connector) refusalGrace() time.Duration {
 	case k.Addr.Node == host.Addr.Node:
 	case k.plan.HasForwarded():
 		return forwardedGrace
-	case host.InJob:
+	case host.InJob, !k.dials:
 		return callGrace
 	}
 	return 0

@@ -29,7 +29,7 @@ const (
 	// happening, another program has the peer's port and is dropping idle connections.
 	maxResets = 3
 
-	// An acceptor hangs up on a handshake that was altered, so a first call outlasts a few.
+	// An acceptor hangs up on a handshake that was altered, and the network can cut one, so a peer outlasts a few in a row.
 	maxHangUps = 3
 )
 
@@ -126,7 +126,7 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 		k.lossless = c
 		s.stream.rewind() // what other connections hold goes first, since it keeps no copies
 	}
-	k.connected = true
+	k.connected, k.hangUps = true, 0
 	if s.monitor.stalled() {
 		c.Post(wire.Header{Kind: wire.Stalled}, nil)
 		c.flush()
@@ -159,7 +159,8 @@ func (k *Connector) failed(c *Conn, err error) {
 	switch {
 	case !c.setup.dialled:
 		// It never heard our welcome, or gave up. It will dial again if it can.
-		if !k.connected && errors.Is(err, provider.ErrGone) && !k.dials && len(k.pending) == 0 {
+		// If it did hear, it counts on this conversation, so we dial it to learn whether it has left.
+		if !k.connected && c.Lossless && errors.Is(err, provider.ErrGone) && !k.dials && len(k.pending) == 0 {
 			s.owner.End(errs.Lost(errors.New("it left during the handshake")))
 		}
 		if k.dials { // our own dial may have failed while this one was pending
@@ -173,13 +174,17 @@ func (k *Connector) failed(c *Conn, err error) {
 		s.owner.End(err)
 	case !k.connected && (errors.Is(err, errs.ErrVersion) || errors.Is(err, errs.ErrTooManyPeers)):
 		s.owner.End(errs.Lost(err))
-	case !k.connected && errors.Is(err, provider.ErrGone) && c.setup.reached && !c.Lossless && k.hangUps < maxHangUps:
+	case errors.Is(err, provider.ErrGone) && c.setup.reached && !c.Lossless && k.hangUps < maxHangUps && !(k.connected && errors.Is(err, errs.ErrOtherEndpoint)):
 		k.hangUps++
 		c.route.Postpone(s.task.Now())
+		s.monitor.watchdog.Reached(s.task.Now())
 	default:
 		c.route.Fail(s.task.Now(), err)
 		if c.route.Proven() {
 			s.noteFailure(err)
+		}
+		if s.monitor.watchdog.SeemsGone() && c.route.Proven() {
+			c.route.RetryBy(s.task.Now() + goneGrace/6) // a back-off must not outlast the grace
 		}
 		k.giveUpIfHopeless()
 	}

@@ -29,6 +29,9 @@ func (w *watchdog) Gone(now time.Duration) {
 	}
 }
 
+// Reached records that something listens at the peer's port, which earns it another dial.
+func (w *watchdog) Reached(now time.Duration) { w.goneAt = now }
+
 // Alive records that the peer itself has answered.
 func (w *watchdog) Alive() { *w = watchdog{} }
 

@@ -169,8 +169,8 @@ func (r *Receiver) Return(n int) {
 	r.pool.lent -= int64(n)
 }
 
-// Blocked reports whether the sender can send nothing until messages are received.
-func (r *Receiver) Blocked() bool { return r.grant.Tight && !r.CoversAnnouncement() && !r.closed }
+// Blocked reports whether the sender's messages must wait for receives, because too many have none.
+func (r *Receiver) Blocked() bool { return r.grant.Tight && !r.closed }
 
 // Held is the memory that the peer's messages take now.
 func (r *Receiver) Held() int { return int(r.held) }

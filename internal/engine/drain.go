@@ -123,7 +123,7 @@ func (d *peerDrain) onDraining(e *Endpoint) {
 func (e *Endpoint) connectToPort(ctx context.Context, target address.Target) (*Peer, error) {
 	start := time.Now()
 	again := func(err error) bool {
-		nobody := slices.ContainsFunc([]error{provider.ErrGone, syscall.ECONNRESET, errs.ErrPeerClosed, errs.ErrNotWeft}, func(cause error) bool { return errors.Is(err, cause) })
+		nobody := slices.ContainsFunc([]error{provider.ErrGone, syscall.ECONNRESET, syscall.EPIPE, errs.ErrPeerClosed, errs.ErrNotWeft}, func(cause error) bool { return errors.Is(err, cause) })
 		return nobody && !errors.Is(err, errs.ErrAuth) && !errors.Is(err, errs.ErrProtocol) && (time.Since(start) < restartGrace || e.expectsRestart(target))
 	}
 	for pause := time.Millisecond; ; pause = min(2*pause, restartGrace/4) {

@@ -73,7 +73,7 @@ func opError(op string, p *Peer, cause error) error {
 // withBudgetAdvice adds to the cause of a wait that ends, if a full budget may be why it had no outcome.
 func (e *Endpoint) withBudgetAdvice(o *op, cause error) error {
 	switch p := o.peer; {
-	case o.kind == sendOp && o.owner == &p.out && p.out.credit.Tight() && !p.out.credit.CanAnnounce(),
+	case o.kind == sendOp && p.out.credit.Tight(),
 		o.kind == writeOp && p.out.credit.Tight() && p.rma.Initiator.AwaitsCredit():
 		return fmt.Errorf("%w: the peer's budget for unmatched messages is full of ours: it must receive or Discard them", cause)
 	case o.kind == recvOp && o.owner == nil, o.kind == claimOp, o.kind == queueOp:
@@ -92,7 +92,7 @@ func (e *Endpoint) withBlockedPeer(p *Peer, cause error) error {
 	if p == nil || !p.in.credit.Blocked() {
 		return cause
 	}
-	return fmt.Errorf("%w: %s can send nothing, since the budget (WEFT_UNMATCHED_BUDGET) is full, with %d of its messages unreceived: receive or Discard those",
+	return fmt.Errorf("%w: %s is held up, since the budget (WEFT_UNMATCHED_BUDGET) is full, with %d of its messages unreceived: receive or Discard those",
 		cause, p.paths.Name, p.in.unmatched.Messages)
 }
 
