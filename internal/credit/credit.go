@@ -121,7 +121,7 @@ type Receiver struct {
 }
 
 // NewReceiver starts a conversation. While the pool is overdrawn, the peer gets no floor:
-// its bytes stay with it until they are received, so it can leave none behind.
+// its bytes stay with it until they are received, so it can leave only notices behind.
 func NewReceiver(pool *Pool) Receiver {
 	floor := !pool.Overdrawn()
 	return Receiver{pool: pool, grant: firstGrant(floor), window: Floor, grantedAt: -growWithin, startedWithFloor: floor, hasFloor: floor}
@@ -171,6 +171,10 @@ func (r *Receiver) Return(n int) {
 
 // Blocked reports whether the sender's messages must wait for receives, because too many have none.
 func (r *Receiver) Blocked() bool { return r.grant.Tight && !r.closed }
+
+// MayLeave reports whether the peer's messages may outlast it. One with no floor has sent none
+// with their bytes, but the notices of its writes are whole too, and need a bound of their own.
+func (r *Receiver) MayLeave() bool { return r.hasFloor || r.pool.lent <= r.pool.size+2*MaxOverdraft }
 
 // Held is the memory that the peer's messages take now.
 func (r *Receiver) Held() int { return int(r.held) }

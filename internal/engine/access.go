@@ -110,12 +110,18 @@ func (p *Peer) PostAtomic(key rma.Key, atomic rma.Atomic) Request {
 
 // PostVector starts an atomic operation on a run of numbers.
 func (p *Peer) PostVector(key rma.Key, v rma.Vector) Request {
+	invalid := v.Check()
+	if invalid == nil { // as in pageInSmall
+		memory.Await(v.Operands, false)
+		memory.Await(v.Expected, false)
+		memory.Await(v.Old, true)
+	}
 	p.e.lock()
 	defer p.e.unlock()
 	first := !p.task.Dirty
 	o, refusal := p.out.newOp(atomicOp, Foreground, nil)
 	o.status = Status{From: p, Len: v.Length(), Size: v.Length()}
-	if err := cmp.Or(refusal, v.Check()); err != nil {
+	if err := cmp.Or(refusal, invalid); err != nil {
 		p.out.finish(o, err)
 	} else {
 		p.out.startAccess(o, p.rma.Initiator.NewVector((*accessOp)(o), key, v))

@@ -117,7 +117,7 @@ func (c *conn) Admit(dialler handshake.Intro, lookup bool) (handshake.Intro, han
 	c.peer = p
 	if dialler.Yours == 0 && !p.cameToUs {
 		p.cameToUs = true
-		c.e.drain.clients++
+		c.e.drain.addClient(p)
 	}
 	c.learn(dialler)
 	p.paths.Connector.Accept(&c.Conn, dialler.Conn, dialler.Remote.Rail, dialler.Local.Rail)

@@ -72,6 +72,15 @@ func (e *Endpoint) beginDrain() error {
 	return nil
 }
 
+// addClient counts a peer that has connected to us. During a drain, that is one whose dial
+// has crossed ours, and beginDrain may have been too early to tell it.
+func (d *drain) addClient(p *Peer) {
+	d.clients++
+	if d.begun {
+		p.stream.Send(wire.Header{Kind: wire.Draining}, nil)
+	}
+}
+
 func (e *Endpoint) finishDrainIfIdle() {
 	if e.drain.isOver() {
 		e.drain.waiters.finishAll(nil)

@@ -205,7 +205,12 @@ func (r *receiver) stop(cause error) {
 	m.failWithin(match.Source(p.session.Ours), cause)
 	// An announcement whose bytes are lost only marks a gap. With no message after it, a
 	// receive from the peer fails just the same without it.
-	if p.closer.closing || whole == 0 && p.e.budget.Overdrawn() {
+	switch {
+	case p.closer.closing || whole == 0 && p.e.budget.Overdrawn():
+		m.dropFrom(p)
+	case !r.credit.MayLeave():
+		p.e.host.Log.Warn("ended peers have left too many messages unreceived, so the notices of this one's writes are dropped; "+
+			"receive or Discard those messages", "peer", p.paths.Name, "notices", whole)
 		m.dropFrom(p)
 	}
 	p.rma.Target.Close()

@@ -162,7 +162,7 @@ func (e *Endpoint) help(o *op) bool {
 	if f, fetching := o.owner.(*fetch); fetching {
 		p = f.peer
 	}
-	if j := e.loop.Jobs.At(0); o.owner == nil || j.Waits || j.Task != &p.task {
+	if j := e.loop.Jobs.At(0); o.owner == nil || o.kind == discardOp || j.Waits || j.Task != &p.task {
 		e.workers.dispatch()
 		return false
 	}

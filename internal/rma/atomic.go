@@ -85,25 +85,31 @@ func putLittleEndian(b []byte, n uint64) {
 	copy(b, word[:])
 }
 
-// loadElement and swapElement take aligned bytes. Go has no atomics under four, so those rely
-// on the endpoint's lock.
+// loadElement and swapElement take aligned bytes.
 func loadElement(b []byte) uint64 {
-	switch len(b) {
-	case 8:
+	if len(b) == 8 {
 		return (*atomic.Uint64)(unsafe.Pointer(&b[0])).Load()
-	case 4:
-		return uint64((*atomic.Uint32)(unsafe.Pointer(&b[0])).Load())
 	}
-	return littleEndian(b, 0, len(b))
+	word, shift, mask := wordAround(b)
+	return uint64(word.Load() & mask >> shift)
 }
 
+// swapElement may also fail because a neighbour has changed.
 func swapElement(b []byte, old, value uint64) bool {
-	switch len(b) {
-	case 8:
+	if len(b) == 8 {
 		return (*atomic.Uint64)(unsafe.Pointer(&b[0])).CompareAndSwap(old, value)
-	case 4:
-		return (*atomic.Uint32)(unsafe.Pointer(&b[0])).CompareAndSwap(uint32(old), uint32(value))
 	}
-	putLittleEndian(b, value)
-	return true
+	word, shift, mask := wordAround(b)
+	neighbours := word.Load() &^ mask
+	return word.CompareAndSwap(neighbours|uint32(old)<<shift, neighbours|uint32(value)<<shift&mask)
+}
+
+// wordAround returns the aligned four bytes that hold b, and its bits among them. Go has no shorter
+// atomics, and a lock would not cover another endpoint that has the same memory. The word may
+// reach past the region, but not past its page, and those bytes keep their values.
+func wordAround(b []byte) (word *atomic.Uint32, shift uint, mask uint32) {
+	first := unsafe.Pointer(&b[0])
+	before := int(uintptr(first) % 4)
+	shift = uint(8 * before)
+	return (*atomic.Uint32)(unsafe.Add(first, -before)), shift, ^uint32(0) >> (32 - 8*len(b)) << shift
 }
