@@ -81,6 +81,9 @@ func (s *Sender) Ample() bool { return s.spent+Overhead+bufpool.MaxSize <= s.gra
 // CanAnnounce reports whether a message may be announced.
 func (s *Sender) CanAnnounce() bool { return s.spent+Overhead <= s.grant.Announcements }
 
+// CanNotify reports whether a write may have a notice. That is whole once it has come, so it needs a floor.
+func (s *Sender) CanNotify() bool { return s.CanAnnounce() && s.grant.Payloads > 0 }
+
 // Tight reports whether waiting for CanSend could take for ever.
 func (s *Sender) Tight() bool { return s.grant.Tight }
 
@@ -121,7 +124,7 @@ type Receiver struct {
 }
 
 // NewReceiver starts a conversation. While the pool is overdrawn, the peer gets no floor:
-// its bytes stay with it until they are received, so it can leave only notices behind.
+// its bytes stay with it until they are received, so it can leave none behind.
 func NewReceiver(pool *Pool) Receiver {
 	floor := !pool.Overdrawn()
 	return Receiver{pool: pool, grant: firstGrant(floor), window: Floor, grantedAt: -growWithin, startedWithFloor: floor, hasFloor: floor}
@@ -135,6 +138,9 @@ func (r *Receiver) CoversPayload(cost int) bool { return r.spent+int64(cost) <= 
 
 // CoversAnnouncement reports whether it had the credit for one without.
 func (r *Receiver) CoversAnnouncement() bool { return r.spent+Overhead <= r.grant.Announcements }
+
+// CoversNotice reports whether it had the credit for a write's notice.
+func (r *Receiver) CoversNotice() bool { return r.CoversAnnouncement() && r.grant.Payloads > 0 }
 
 // Arrive records a message.
 func (r *Receiver) Arrive(cost int) { r.spent += int64(cost) }
@@ -171,10 +177,6 @@ func (r *Receiver) Return(n int) {
 
 // Blocked reports whether the sender's messages must wait for receives, because too many have none.
 func (r *Receiver) Blocked() bool { return r.grant.Tight && !r.closed }
-
-// MayLeave reports whether the peer's messages may outlast it. One with no floor has sent none
-// with their bytes, but the notices of its writes are whole too, and need a bound of their own.
-func (r *Receiver) MayLeave() bool { return r.hasFloor || r.pool.lent <= r.pool.size+2*MaxOverdraft }
 
 // Held is the memory that the peer's messages take now.
 func (r *Receiver) Held() int { return int(r.held) }

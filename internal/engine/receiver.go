@@ -81,7 +81,7 @@ func readData(h *wire.Header, r *wire.Reader) uint64 {
 
 // Expect implements rma.Inbox.
 func (r *receiver) Expect() error {
-	if !r.credit.CoversAnnouncement() {
+	if !r.credit.CoversNotice() {
 		return errOverspent
 	}
 	r.credit.Arrive(credit.Overhead)
@@ -205,12 +205,7 @@ func (r *receiver) stop(cause error) {
 	m.failWithin(match.Source(p.session.Ours), cause)
 	// An announcement whose bytes are lost only marks a gap. With no message after it, a
 	// receive from the peer fails just the same without it.
-	switch {
-	case p.closer.closing || whole == 0 && p.e.budget.Overdrawn():
-		m.dropFrom(p)
-	case !r.credit.MayLeave():
-		p.e.host.Log.Warn("ended peers have left too many messages unreceived, so the notices of this one's writes are dropped; "+
-			"receive or Discard those messages", "peer", p.paths.Name, "notices", whole)
+	if p.closer.closing || whole == 0 && p.e.budget.Overdrawn() {
 		m.dropFrom(p)
 	}
 	p.rma.Target.Close()

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/credit"
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/rma"
 	"github.com/weft-fabric/weft/internal/schedule"
 	"github.com/weft-fabric/weft/internal/sys/memory"
@@ -46,32 +47,26 @@ func TestTheCallerWaitsForTheBuffersOfAVectorAtomic(t *testing.T) {
 	r.succeed(request)
 }
 
-func TestNoticesThatEndedPeersLeaveAreBounded(t *testing.T) {
-	const notices = 500
+func TestANoticeWaitsWhileEndedPeersOverdrawTheBudget(t *testing.T) {
 	d := newDuo(t, 1, false)
 	server := d.ends[1]
 	region, err := server.Register(make([]byte, 8), rma.RemoteWrite)
 	require.NoError(t, err)
-	visit := func() (left int) {
-		before, p := server.totals.Unmatched.Messages, d.meet(0)
-		require.NoError(t, d.await(t, p.startConnect(p.paths.Connector.Addr.Secret)))
-		for range notices {
-			p.PostTransfer(Foreground, rma.Batch{Write: true, Key: region.Key(), Notifies: true}, []rma.Segment{{Buf: simBytes[:8]}})
-		}
-		require.NoError(t, d.await(t, p.closer.start()))
-		d.pass(2 * time.Millisecond)
-		require.NoError(t, p.loss.takeReport())
-		return server.totals.Unmatched.Messages - before
-	}
 	earlier := credit.NewReceiver(server.budget)
 	earlier.Hold(credit.Overhead)
-	earlier.Close(server.config.UnmatchedBudget + 2*credit.MaxOverdraft - credit.Floor)
+	earlier.Close(server.config.UnmatchedBudget + 2*credit.MaxOverdraft)
 	require.True(t, server.budget.Overdrawn())
-	require.Equal(t, notices, visit(), "their writes succeeded, so they are kept for as long as they can be")
-	for range 5 {
-		visit()
-	}
-	assert.LessOrEqual(t, server.budget.Lent(), server.config.UnmatchedBudget+2*credit.MaxOverdraft+2*credit.Floor)
+
+	d.peers[1].end(errs.ErrClosed) // which was given a floor
+	p := d.meet(0)
+	write := p.PostTransfer(Foreground, rma.Batch{Write: true, Key: region.Key(), Notifies: true}, []rma.Segment{{Buf: simBytes[:8]}})
+	d.pass(2 * time.Second)
+	require.True(t, write.pending() && p.rma.Initiator.AwaitsCredit())
+	assert.Zero(t, server.totals.Unmatched.Messages)
+
+	earlier.Release(credit.Overhead)
+	require.NoError(t, d.await(t, write.op))
+	assert.Equal(t, 1, server.totals.Unmatched.Messages)
 }
 
 func TestAPeerWhoseDialCrossesThatOfADrainingEndpointIsTold(t *testing.T) {

@@ -158,7 +158,7 @@ func (in *Initiator) Flush() {
 
 // next returns the access whose turn it is, or nil. The two queues take turns.
 func (in *Initiator) next() *Access {
-	if a := in.notifying.front; a != nil && in.s.credit.CanAnnounce() && (in.waiting.front == nil || !in.notifiedLast) {
+	if a := in.notifying.front; a != nil && in.s.credit.CanNotify() && (in.waiting.front == nil || !in.notifiedLast) {
 		return a
 	}
 	return in.waiting.front
@@ -166,7 +166,7 @@ func (in *Initiator) next() *Access {
 
 // AwaitsCredit reports whether a write waits for room for its notice.
 func (in *Initiator) AwaitsCredit() bool {
-	return in.notifying.front != nil && !in.s.credit.CanAnnounce()
+	return in.notifying.front != nil && !in.s.credit.CanNotify()
 }
 
 // encode prepares an access's request, and any transfer that it needs. It is not sound
