@@ -56,6 +56,9 @@ func (p *Peer) PostRecv(tag Tag, buf []byte) Request {
 // Flush returns once the peer's endpoint holds every send that had completed.
 func (p *Peer) Flush(ctx context.Context) error { return p.inner().Flush(ctx) }
 
+// PostFlush starts a Flush.
+func (p *Peer) PostFlush() Request { return Request{p.inner().PostFlush()} }
+
 // EagerLimit is the longest message that Send completes without waiting for its
 // receive, while the peer's budget lasts. It is zero until the peer is connected,
 // and may change with the path.

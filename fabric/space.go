@@ -183,5 +183,8 @@ func (m *Message) Recv(ctx context.Context, buf []byte) (Status, error) {
 	return statusOf(&status), err
 }
 
+// PostRecvv starts a Recv into the parts in order.
+func (m *Message) PostRecvv(parts ...[]byte) Request { return Request{m.claim.PostRecvv(parts)} }
+
 // Discard drops the message. To its sender, it has been received.
 func (m *Message) Discard() { m.claim.Discard() }

@@ -174,7 +174,7 @@ func (k *Connector) failed(c *Conn, err error) {
 		s.owner.End(err)
 	case !k.connected && (errors.Is(err, errs.ErrVersion) || errors.Is(err, errs.ErrTooManyPeers)):
 		s.owner.End(errs.Lost(err))
-	case errors.Is(err, provider.ErrGone) && c.setup.reached && !c.Lossless && k.hangUps < maxHangUps && !(k.connected && errors.Is(err, errs.ErrOtherEndpoint)):
+	case errors.Is(err, provider.ErrGone) && c.setup.reached && !c.Lossless && k.hangUps < maxHangUps && (!k.connected || !errors.Is(err, errs.ErrOtherEndpoint)):
 		k.hangUps++
 		c.route.Postpone(s.task.Now())
 		s.monitor.watchdog.Reached(s.task.Now())

@@ -28,21 +28,30 @@ func (e *Endpoint) Claim(ctx context.Context, role Role, s Selector) (*Claim, St
 func (c *Claim) Recv(ctx context.Context, buf []byte) (Status, error) {
 	c.e.lock()
 	defer c.e.unlock()
-	return c.e.run(ctx, c.start(buf, ctx.Err()))
+	return c.e.run(ctx, c.start(c.e.newOp(recvOp, nil, buf), ctx.Err()))
+}
+
+// PostRecvv starts to receive it into several buffers.
+func (c *Claim) PostRecvv(bufs [][]byte) Request {
+	c.e.lock()
+	defer c.e.unlock()
+	o := c.e.newOp(recvOp, nil, nil)
+	request := c.start(o, o.setBuffers(bufs)).request()
+	c.e.flush()
+	return request
 }
 
 // Discard drops the claimed message.
 func (c *Claim) Discard() {
 	c.e.lock()
 	defer c.e.unlock()
-	c.role = Expendable      // so that it does not count as a truncated receive
-	c.start(nil, nil).free() // with nothing to fetch, it has ended
+	c.role = Expendable                              // so that it does not count as a truncated receive
+	c.start(c.e.newOp(recvOp, nil, nil), nil).free() // with nothing to fetch, it has ended
 	c.e.flush()
 }
 
-func (c *Claim) start(buf []byte, refusal error) *op {
+func (c *Claim) start(o *op, refusal error) *op {
 	m := c.message
-	o := c.e.newOp(recvOp, nil, buf)
 	o.role = c.role
 	switch {
 	case m == nil:

@@ -61,3 +61,12 @@ func (p *Peer) Flush(ctx context.Context) error {
 	_, err := p.e.run(ctx, p.out.startFlush())
 	return err
 }
+
+// PostFlush starts a Flush.
+func (p *Peer) PostFlush() Request {
+	p.e.lock()
+	defer p.e.unlock()
+	request := p.out.startFlush().request()
+	p.e.flush()
+	return request
+}
