@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [efa, lab, launchers, rdma, rdmavm, soak]
+  build-tags: [efa, lab, launchers, plugins, rdma, rdmavm, soak]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -8,7 +8,7 @@ GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --sh
 # Examples that are modules of their own, which ./... does not reach.
 MODULES := examples/grpc examples/provider
 
-.PHONY: test test-race test-lab test-rdma test-efa test-launchers test-arm64 check-install check-api vulncheck fuzz soak demo-failover lint bench dist
+.PHONY: test test-race test-lab test-rdma test-efa test-launchers test-mpi test-arm64 plugins check-install check-api vulncheck fuzz soak demo-failover lint bench dist
 
 # Many tests wait out timers, so one more package runs at once than there are cores.
 GOTEST := go test -vet=off -p $(shell expr $$(nproc) + 1)
@@ -42,6 +42,14 @@ test-efa:
 test-launchers:
 	scripts/test-launchers
 
+# Needs root, Debian 12 and micromamba. Installs libfabric, MPICH and Open MPI.
+test-mpi:
+	scripts/test-mpi
+
+# Needs a C compiler and libfabric's headers.
+plugins:
+	scripts/plugins
+
 # Needs qemu-user, user namespaces and Linux 6.7.
 test-arm64:
 	scripts/test-arm64
@@ -69,11 +77,11 @@ soak:
 vulncheck:
 	go run golang.org/x/vuln/cmd/govulncheck@v$(GOVULNCHECK_VERSION) ./...
 
-# Needs a C compiler and rdma-core's headers.
+# Needs a C compiler, and rdma-core's and libfabric's headers.
 lint: $(GOLANGCI)
 	scripts/check-builds
 	go vet ./...
-	go vet -tags lab,efa,launchers,rdma,soak ./...
+	go vet -tags lab,efa,launchers,plugins,rdma,soak ./...
 	go vet -tags rdma,rdmavm ./...
 	$(GOLANGCI) run ./...
 	for module in $(MODULES); do (cd $$module && go vet -tags lab ./... && $(abspath $(GOLANGCI)) run ./...) || exit; done

@@ -1,0 +1,101 @@
+//go:build plugins
+
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/container/fifo"
+)
+
+// A completionQueue keeps failures apart, and gives them first, as libfabric's manual has it.
+type completionQueue struct {
+	member
+	entries  fifo.Queue[entry]
+	failures fifo.Queue[failure]
+}
+
+// pollsPerRead makes the polling in a call from C last about as long as the call itself.
+const pollsPerRead = 24
+
+type failure struct {
+	entry
+	overflow int // bytes that did not fit
+	code     errno
+	err      error
+}
+
+func (cq *completionQueue) read(count int, put func(int, *entry)) (n int, _ errno) {
+	for i := 0; i < pollsPerRead && (cq.entries.Len()+cq.failures.Len() == 0 || count == 0 && i == 0); i++ {
+		cq.progress()
+	}
+	switch {
+	case cq.failures.Len() > 0:
+		return 0, eAvail
+	case cq.entries.Len() == 0:
+		return 0, eAgain
+	}
+	for ; n < count && cq.entries.Len() > 0; n++ {
+		put(n, cq.entries.At(0))
+		cq.entries.Pop()
+	}
+	return n, 0
+}
+
+type counter struct {
+	member
+	successes, failures uint64
+}
+
+func (c *counter) count(failures bool) *uint64 {
+	if failures {
+		return &c.failures
+	}
+	return &c.successes
+}
+
+// An outlet is where an endpoint's sends, or its receives, are reported. Either part may be nil.
+type outlet struct {
+	cq      *completionQueue
+	counter *counter
+}
+
+// report gives an outcome. A failure always has an entry, and a success if one is wanted.
+func (o outlet) report(e entry, wanted bool, overflow int, err error) {
+	if o.counter != nil {
+		*o.counter.count(err != nil)++
+	}
+	switch {
+	case o.cq == nil:
+	case err != nil:
+		o.cq.failures.Push(failure{e, overflow, errnoOf(err), err})
+	case wanted:
+		o.cq.entries.Push(e)
+	}
+}
+
+var errNoMessage = errors.New("no message matches")
+
+func errnoOf(err error) errno {
+	for _, known := range [...]struct {
+		cause error
+		code  errno
+	}{
+		{errNoMessage, eNoMsg},
+		{context.Canceled, eCancelled},
+		{fabric.ErrTruncated, eTruncated},
+		{fabric.ErrFault, eFault},
+		{fabric.ErrAuth, eAccess},
+		{fabric.ErrLimit, eNoSpace},
+		{fabric.ErrNoProvider, eUnreachable},
+		{fabric.ErrPeerClosed, eShutdown},
+		{fabric.ErrPeerLost, eReset},
+	} {
+		if errors.Is(err, known.cause) {
+			return known.code
+		}
+	}
+	return eIO
+}
