@@ -8,11 +8,14 @@
 package main
 
 // #include "../libfabric/core.h"
+// extern char **environ;
 import "C"
 
 import (
+	"os"
 	"runtime"
 	"runtime/cgo"
+	"strings"
 	"unsafe"
 
 	"github.com/weft-fabric/weft/internal/address"
@@ -22,6 +25,28 @@ func main() {}
 
 // With one processor, Go's monitor thread keeps taking it from a rank that computes.
 func init() { runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2)) }
+
+// Go reads the environment that the process began with, which lacks what the program has set since.
+func init() {
+	now := map[string]string{}
+	for at := C.environ; at != nil && *at != nil; at = &unsafe.Slice(at, 2)[1] {
+		name, value, _ := strings.Cut(C.GoString(*at), "=")
+		if _, seen := now[name]; !seen {
+			now[name] = value
+		}
+	}
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if _, kept := now[name]; !kept {
+			_ = os.Unsetenv(name) // it cannot fail
+		}
+	}
+	for name, value := range now {
+		if os.Getenv(name) != value {
+			_ = os.Setenv(name, value) // it fails only for an empty name
+		}
+	}
+}
 
 type flags uint64
 
@@ -182,9 +207,6 @@ func weft_fi_post(handle C.uintptr_t, t *C.struct_weft_transfer) C.int64_t {
 	defer e.Unlock()
 	buffers := e.buffers[:0]
 	for _, iov := range unsafe.Slice(t.iov, t.count) {
-		if iov.iov_len > 0 && (iov.iov_base == nil || int(iov.iov_len) < 0 || uintptr(iov.iov_len) > -uintptr(iov.iov_base)) {
-			return eFault.result()
-		}
 		buffers = append(buffers, unsafe.Slice((*byte)(iov.iov_base), iov.iov_len))
 	}
 	return e.post(&transfer{
@@ -215,7 +237,7 @@ func weft_fi_cq_read(handle C.uintptr_t, entries unsafe.Pointer, entrySize, coun
 func weft_fi_cq_read_error(handle C.uintptr_t, into *C.struct_fi_cq_err_entry, sentence *C.char) C.int64_t {
 	cq := locked[*completionQueue](handle)
 	defer cq.Unlock()
-	if cq.failures.Len() == 0 {
+	if !cq.failureIsDue() {
 		return eAgain.result()
 	}
 	f := cq.failures.Pop()

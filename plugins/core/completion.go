@@ -11,10 +11,16 @@ import (
 )
 
 // A completionQueue keeps failures apart, and gives them first, as libfabric's manual has it.
+// But one that releases a multi-receive buffer waits its turn, since earlier entries point into that buffer.
 type completionQueue struct {
 	member
 	entries  fifo.Queue[entry]
 	failures fifo.Queue[failure]
+	taken    int // entries that have been read
+}
+
+func (cq *completionQueue) failureIsDue() bool {
+	return cq.failures.Len() > 0 && cq.failures.At(0).after <= cq.taken
 }
 
 // pollsPerRead makes the polling in a call from C last about as long as the call itself.
@@ -25,6 +31,7 @@ type failure struct {
 	overflow int // bytes that did not fit
 	code     errno
 	err      error
+	after    int // entries that must be taken first
 }
 
 func (cq *completionQueue) read(count int, put func(int, *entry)) (n int, _ errno) {
@@ -32,14 +39,15 @@ func (cq *completionQueue) read(count int, put func(int, *entry)) (n int, _ errn
 		cq.progress()
 	}
 	switch {
-	case cq.failures.Len() > 0:
+	case cq.failureIsDue():
 		return 0, eAvail
 	case cq.entries.Len() == 0:
 		return 0, eAgain
 	}
-	for ; n < count && cq.entries.Len() > 0; n++ {
+	for ; n < count && cq.entries.Len() > 0 && !cq.failureIsDue(); n++ {
 		put(n, cq.entries.At(0))
 		cq.entries.Pop()
+		cq.taken++
 	}
 	return n, 0
 }
@@ -70,7 +78,11 @@ func (o outlet) report(e entry, wanted bool, overflow int, err error) {
 	switch {
 	case o.cq == nil:
 	case err != nil:
-		o.cq.failures.Push(failure{e, overflow, errnoOf(err), err})
+		f := failure{entry: e, overflow: overflow, code: errnoOf(err), err: err}
+		if e.flags&fiMultiRecv != 0 {
+			f.after = o.cq.taken + o.cq.entries.Len()
+		}
+		o.cq.failures.Push(f)
 	case wanted:
 		o.cq.entries.Push(e)
 	}

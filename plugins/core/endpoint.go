@@ -69,19 +69,26 @@ func (e *endpoint) bind(o object, directions flags) errno {
 		av.bindings++
 		return 0
 	}
-	for direction, out := range map[flags]*outlet{fiSend: &e.sends, fiRecv: &e.receives} {
-		cq, isQueue := o.(*completionQueue)
-		c, isCounter := o.(*counter)
-		switch {
-		case directions&direction == 0 && (isQueue || isCounter):
-		case isQueue && out.cq == nil:
+	var outlets []*outlet
+	if directions&fiSend != 0 {
+		outlets = append(outlets, &e.sends)
+	}
+	if directions&fiRecv != 0 {
+		outlets = append(outlets, &e.receives)
+	}
+	cq, isQueue := o.(*completionQueue)
+	c, isCounter := o.(*counter)
+	taken := func(out *outlet) bool { return isQueue && out.cq != nil || isCounter && out.counter != nil }
+	if !isQueue && !isCounter || slices.ContainsFunc(outlets, taken) {
+		return eInvalid
+	}
+	for _, out := range outlets {
+		if isQueue {
 			out.cq = cq
 			cq.bindings++
-		case isCounter && out.counter == nil:
+		} else {
 			out.counter = c
 			c.bindings++
-		default:
-			return eInvalid
 		}
 	}
 	return 0

@@ -84,14 +84,15 @@ func (e *endpoint) complete(done []fabric.Completion) {
 	}
 }
 
-// cancel ends one receive with that context, if it has not matched.
+// cancel ends one receive with that context, if it has not matched. That of a claimed message has:
+// cancelling it would leave the message with nobody to receive it.
 func (e *endpoint) cancel(id uintptr) {
 	if e.untagged.cancel(e, id) {
 		return
 	}
 	e.progress()
 	for o := range e.ops.All() {
-		if o.context != id || o.flags&fiRecv == 0 || o.multi != nil {
+		if o.context != id || o.flags&fiRecv == 0 || o.flags&fiClaim != 0 || o.multi != nil || o.cancelled {
 			continue
 		}
 		if o.abandoned {

@@ -82,10 +82,10 @@ func (e *endpoint) received(o *op, status *fabric.Status, err error) {
 	report.buf = o.buf
 	if r := o.multi; r != nil {
 		r.filling--
-		if r.retired && r.filling == 0 && !r.cancelled {
+		if r.retired && r.filling == 0 && r.err == nil {
 			report.flags, wanted = report.flags|fiMultiRecv, true
 		}
-		defer r.reportIfCancelled(e)
+		defer r.reportIfFailed(e)
 	}
 	e.receives.report(report, wanted, status.Size-status.Len, err)
 	e.free(o)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/weft-fabric/weft/fabric"
@@ -20,8 +21,9 @@ type waitingReceive struct {
 	transfer // whose buffers are what is left of them
 	from     *fabric.Peer
 
-	filling            int // messages on their way into it
-	retired, cancelled bool
+	filling int // messages on their way into it
+	retired bool
+	err     error // why it was given up
 }
 
 func (u *untagged) post(e *endpoint, t *transfer, m fabric.Match) {
@@ -38,10 +40,14 @@ func (u *untagged) post(e *endpoint, t *transfer, m fabric.Match) {
 func (u *untagged) match(e *endpoint) {
 	for i := 0; i < len(u.waiting); {
 		r := u.waiting[i]
+		lost := r.lossOfSource() // before the peek, so that its last message is not missed
 		next, found := u.space.Peek(fabric.Match{From: r.from})
 		switch {
 		case !found && r.from == nil:
 			return
+		case !found && lost != nil:
+			u.fail(e, i, lost)
+			continue
 		case !found:
 			i++
 			continue
@@ -70,16 +76,31 @@ func (r *waitingReceive) take(e *endpoint, message *fabric.Status) {
 func (u *untagged) cancel(e *endpoint, id uintptr) (found bool) {
 	i := slices.IndexFunc(u.waiting, func(r *waitingReceive) bool { return r.context == id })
 	if i >= 0 {
-		r := u.waiting[i]
-		u.waiting, r.cancelled = slices.Delete(u.waiting, i, i+1), true
-		r.reportIfCancelled(e)
+		u.fail(e, i, context.Canceled)
 	}
 	return i >= 0
 }
 
-// reportIfCancelled gives the buffer back once nothing is filling it.
-func (r *waitingReceive) reportIfCancelled(e *endpoint) {
-	if r.cancelled && r.filling == 0 {
-		e.receives.report(entry{context: r.context, flags: r.flags & (fiRecv | fiMsg | fiMultiRecv)}, true, 0, context.Canceled)
+func (u *untagged) fail(e *endpoint, i int, err error) {
+	r := u.waiting[i]
+	u.waiting, r.err = slices.Delete(u.waiting, i, i+1), err
+	r.reportIfFailed(e)
+}
+
+// lossOfSource is nil for a peer that closed in good order, whose receives stay posted as tagged ones do.
+func (r *waitingReceive) lossOfSource() error {
+	if r.from == nil {
+		return nil
+	}
+	if err := r.from.Err(); !errors.Is(err, fabric.ErrPeerClosed) {
+		return err
+	}
+	return nil
+}
+
+// reportIfFailed gives the buffer back once nothing is filling it.
+func (r *waitingReceive) reportIfFailed(e *endpoint) {
+	if r.err != nil && r.filling == 0 {
+		e.receives.report(entry{context: r.context, flags: r.flags & (fiRecv | fiMsg | fiMultiRecv)}, true, 0, r.err)
 	}
 }

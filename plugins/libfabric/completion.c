@@ -1,5 +1,7 @@
 // Completion queues and counters. A blocking call waits in Go for a millisecond at a time, so that
 // the thread's signals are held up for no longer.
+#define _GNU_SOURCE
+#include <poll.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -27,10 +29,18 @@ static ssize_t read_entries(struct fid_cq *cq, void *entries, size_t count) {
 
 static ssize_t wait_for_entries(struct fid_cq *cq, void *entries, size_t count, const void *condition, int timeout) {
   struct object *o = object_of(cq);
+  unsigned signals = o->queue.signals;
+  struct weft_thread_state saved;
+  if (!weft_enter(&saved)) return -FI_EOPBADSTATE;
+  ssize_t n;
   for (int64_t deadline = deadline_for(timeout);; CORE(wait, o->domain_handle)) {
-    ssize_t n = read_now(o, entries, count);
-    if (n != -FI_EAGAIN || atomic_exchange(&o->queue.signalled, false) || milliseconds() >= deadline) return n;
+    n = read_now(o, entries, count);
+    if (n != -FI_EAGAIN || atomic_exchange(&o->queue.signalled, false) || o->queue.signals != signals) break;
+    // The thread's handlers run only within ppoll, which fails if one did.
+    if (milliseconds() >= deadline || ppoll(NULL, 0, &(struct timespec){0}, &saved.mask) < 0) break;
   }
+  weft_leave(&saved);
+  return n;
 }
 
 static ssize_t without_sources(ssize_t count, fi_addr_t *sources) {
@@ -63,6 +73,7 @@ static ssize_t read_error(struct fid_cq *cq, struct fi_cq_err_entry *entry, uint
 
 static int signal_waiter(struct fid_cq *cq) {
   atomic_store(&object_of(cq)->queue.signalled, true);
+  object_of(cq)->queue.signals++;
   return 0;
 }
 

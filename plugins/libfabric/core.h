@@ -17,7 +17,8 @@ enum {
 };
 
 // A send or a receive. Its flags include FI_SEND or FI_RECV, and FI_MSG or FI_TAGGED. They have
-// FI_COMPLETION only if its success is to be reported.
+// FI_COMPLETION only if its success is to be reported. Its buffers are not empty, do not wrap around, and
+// are not in the first page.
 struct weft_transfer {
   const struct iovec *iov;
   size_t count;

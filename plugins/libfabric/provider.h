@@ -25,7 +25,7 @@ extern struct fi_provider weft_provider;
 // CORE calls into Go.
 #define CORE(name, ...)                         \
   ({                                            \
-    sigset_t saved_;                            \
+    struct weft_thread_state saved_;            \
     int64_t result_ = -FI_EOPBADSTATE;          \
     if (weft_enter(&saved_)) {                  \
       result_ = weft_core.name(__VA_ARGS__);    \
@@ -49,7 +49,8 @@ struct object {
   union {
     struct {
       size_t entry_size;
-      atomic_bool signalled;
+      atomic_uint signals;   // calls of fi_cq_signal, each of which wakes every reader
+      atomic_bool signalled; // and no reader has woken yet
       atomic_bool emptied; // by the last read
       char error[WEFT_ERROR_SIZE];
     } queue;

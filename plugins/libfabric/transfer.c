@@ -8,6 +8,9 @@
 #define SILENT (1ULL << 60)
 #define KINDS (FI_SEND | FI_RECV | FI_MSG | FI_TAGGED)
 
+// Go treats an address below this as a nil pointer, and dies of it.
+enum { LOWEST_ADDRESS = 4096 };
+
 static ssize_t post(struct object *ep, struct weft_transfer t) {
   uint64_t allowed = t.flags & FI_SEND    ? WEFT_SEND_FLAGS | FI_REMOTE_CQ_DATA | SILENT
                      : t.flags & FI_TAGGED ? FI_COMPLETION | FI_PEEK | FI_CLAIM | FI_DISCARD | FI_REMOTE_CQ_DATA
@@ -15,6 +18,17 @@ static ssize_t post(struct object *ep, struct weft_transfer t) {
   if (t.flags & ~(allowed | KINDS | FI_MORE)) return -FI_EBADFLAGS;
   if (t.count > (t.flags & FI_MULTI_RECV ? 1 : WEFT_IOV_LIMIT)) return -FI_EINVAL;
   if (!(t.flags & (ep->endpoint.selective | SILENT))) t.flags |= FI_COMPLETION;
+
+  struct iovec parts[WEFT_IOV_LIMIT];
+  size_t count = 0;
+  for (const struct iovec *part = t.iov; t.count--; part++) {
+    uintptr_t base = (uintptr_t)part->iov_base;
+    if (part->iov_len == 0) continue;
+    if (base < LOWEST_ADDRESS || (ssize_t)part->iov_len < 0 || part->iov_len > -base) return -FI_EFAULT;
+    parts[count++] = *part;
+  }
+  t.iov = parts;
+  t.count = count;
   t.min_multi_recv = ep->endpoint.min_multi_recv;
   return CORE(post, ep->handle, &t);
 }

@@ -51,13 +51,26 @@ static bool give_signal_stack(void) {
   return mprotect(base, GUARD, PROT_NONE) == 0 && sigaltstack(&stack, NULL) == 0;
 }
 
+// Go's own arithmetic would set off the floating-point traps of a program that has turned them on.
+static void set_up_thread(struct weft_thread_state *saved) {
+  pthread_sigmask(SIG_SETMASK, &asynchronous, &saved->mask); // a memory fault that is blocked kills the process
+#ifdef __x86_64__
+  enum { NO_TRAPS = 0x1f80, STATUS_FLAGS = 0x3f };
+  saved->floating_point = __builtin_ia32_stmxcsr();
+  if ((saved->floating_point & ~STATUS_FLAGS) != NO_TRAPS) __builtin_ia32_ldmxcsr(NO_TRAPS);
+#else
+  fegetenv(&saved->floating_point);
+  fesetenv(FE_DFL_ENV);
+#endif
+}
+
 // open_library undoes what Go does to the program's handlers as it loads.
 static void open_library(const char *path) {
   struct sigaction before[NSIG];
-  sigset_t mask;
+  struct weft_thread_state saved;
   int slack = prctl(PR_GET_TIMERSLACK);
   for (int s = 1; s < NSIG; s++) sigaction(s, NULL, &before[s]);
-  pthread_sigmask(SIG_BLOCK, &asynchronous, &mask);
+  set_up_thread(&saved); // which Go's threads inherit
   prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
 
   library = dlopen(path, RTLD_NOW | RTLD_NODELETE);
@@ -69,7 +82,7 @@ static void open_library(const char *path) {
     if (is_memory_fault(s) || sigaction(s, NULL, &now) != 0) continue;
     if (now.sa_handler != before[s].sa_handler || now.sa_flags != before[s].sa_flags) sigaction(s, &before[s], NULL);
   }
-  pthread_sigmask(SIG_SETMASK, &mask, NULL);
+  weft_leave(&saved);
 }
 
 static void load(void) {
@@ -104,10 +117,17 @@ void *weft_load(const char **why) {
 
 bool weft_forked(void) { return forked; }
 
-bool weft_enter(sigset_t *saved) {
+bool weft_enter(struct weft_thread_state *saved) {
   if (forked || !(has_signal_stack || (has_signal_stack = give_signal_stack()))) return false;
-  pthread_sigmask(SIG_BLOCK, &asynchronous, saved);
+  set_up_thread(saved);
   return true;
 }
 
-void weft_leave(const sigset_t *saved) { pthread_sigmask(SIG_SETMASK, saved, NULL); }
+void weft_leave(const struct weft_thread_state *saved) {
+#ifdef __x86_64__
+  if (__builtin_ia32_stmxcsr() != saved->floating_point) __builtin_ia32_ldmxcsr(saved->floating_point);
+#else
+  fesetenv(&saved->floating_point);
+#endif
+  pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
+}

@@ -1,4 +1,5 @@
 // What libfabric's manual says of the calls that the provider offers.
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include "fabric.h"
@@ -59,7 +60,79 @@ static void bad_buffers(void) {
   CHECK(!fi_tsend(ep, bad, 8, NULL, self, 5, NULL) && failure(sends).err == FI_EFAULT);
 }
 
+// A program reuses the buffer once it sees FI_MULTI_RECV, so that must not overtake the messages in it.
+static void multi_receive_is_released_last(void) {
+  open_all(0);
+  struct fi_msg m = {.msg_iov = &(struct iovec){in, 180}, .iov_count = 1, .addr = FI_ADDR_UNSPEC};
+  CHECK(!fi_inject(ep, out, 100, self) && !fi_inject(ep, out, 100, self) && !fi_tinject(ep, out, 0, self, 0));
+  CHECK(!fi_trecv(ep, NULL, 0, NULL, self, 0, 0, NULL) && success(receives).len == 0);
+  CHECK(!fi_recvmsg(ep, &m, FI_MULTI_RECV) && success(receives).buf == in);
+  struct fi_cq_err_entry e = failure(receives);
+  CHECK(e.err == FI_ETRUNC && e.flags & FI_MULTI_RECV);
+}
+
+static void cancel_loses_no_claimed_message(void) {
+  open_all(0);
+  size_t size = 64 << 20;
+  struct fi_context claim;
+  struct fi_msg_tagged m = {.msg_iov = &(struct iovec){malloc(size), size}, .iov_count = 1, .addr = self, .context = &claim};
+  CHECK(!fi_tsend(ep, calloc(1, size), size, NULL, self, 0, NULL) && !fi_tinject(ep, out, 0, self, 1));
+  CHECK(!fi_trecv(ep, NULL, 0, NULL, self, 1, 0, NULL) && success(receives).tag == 1);
+  CHECK(!fi_trecvmsg(ep, &m, FI_PEEK | FI_CLAIM) && success(receives).len == size);
+  CHECK(!fi_trecvmsg(ep, &m, FI_CLAIM) && !fi_cancel(&ep->fid, &claim) && success(receives).len == size);
+  success(sends);
+}
+
+static void each_cancel_ends_a_receive(void) {
+  open_all(0);
+  for (int i = 0; i < 2; i++) CHECK(!fi_trecv(ep, in, 8, NULL, FI_ADDR_UNSPEC, 0, 0, in));
+  for (int i = 0; i < 1000; i++) CHECK(!fi_tinject(ep, out, 0, self, 1)); // whose outcomes are ahead of the cancellations
+  usleep(50000);
+  for (int i = 0; i < 2; i++) CHECK(!fi_cancel(&ep->fid, in));
+  for (int i = 0; i < 2; i++) CHECK(failure(receives).err == FI_ECANCELED);
+}
+
+static void *read_until_signalled(void *unused) {
+  struct fi_cq_tagged_entry none;
+  CHECK(fi_cq_sread(receives, &none, 1, NULL, -1) == -FI_EAGAIN);
+  return NULL;
+}
+
+static void signal_wakes_every_reader(void) {
+  open_all(0);
+  pthread_t readers[2];
+  for (int i = 0; i < 2; i++) pthread_create(&readers[i], NULL, read_until_signalled, NULL);
+  usleep(500000); // nothing shows that a thread is waiting
+  CHECK(!fi_cq_signal(receives));
+  for (int i = 0; i < 2; i++) pthread_join(readers[i], NULL);
+}
+
+// Rust's empty slices are at address 1, as is Open MPI's MPI_IN_PLACE. Go dies if it finds that in a stack that it moves.
+static void low_addresses(void) {
+  open_all(0);
+  CHECK(!fi_tsend(ep, (void *)1, 0, NULL, self, 0, NULL) && !fi_trecv(ep, (void *)1, 0, NULL, self, 0, 0, NULL));
+  CHECK(success(receives).len == 0 && success(sends).len == 0);
+  CHECK(fi_tsend(ep, (void *)8, 8, NULL, self, 0, NULL) == -FI_EFAULT);
+}
+
+static void refused_binding_binds_nothing(void) {
+  open_all(0);
+  for (int i = 0; i < 8; i++) {
+    struct fid_ep *other;
+    CHECK(!fi_endpoint(domain, info, &other, NULL) && !fi_ep_bind(other, &receives->fid, FI_RECV));
+    CHECK(fi_ep_bind(other, &sends->fid, FI_SEND | FI_RECV) == -FI_EINVAL);
+    CHECK(!fi_ep_bind(other, &sends->fid, FI_SEND) && !fi_close(&other->fid));
+  }
+}
+
 int main(void) {
+  ALONE(multi_receive_is_released_last);
+  ALONE(cancel_loses_no_claimed_message);
+  ALONE(each_cancel_ends_a_receive);
+  ALONE(signal_wakes_every_reader);
+  ALONE(low_addresses);
+  ALONE(refused_binding_binds_nothing);
+  CHECK(!failed_cases);
   open_all(FI_SELECTIVE_COMPLETION);
   fill(out, sizeof out, 1);
   vectors_and_data();

@@ -3,6 +3,8 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -34,9 +36,27 @@ static inline void close_all(void) {
   for (size_t i = 0; i < sizeof all / sizeof *all; i++) CHECK(!fi_close(all[i]));
 }
 
+// ALONE runs a case in a process of its own, so it must come before this one opens anything.
+#define ALONE(test) run_alone(test, #test)
+static int failed_cases;
+
+static inline void run_alone(void (*test)(void), const char *name) {
+  int status;
+  if (fork() == 0) {
+    alarm(20);
+    test();
+    exit(0);
+  }
+  CHECK(wait(&status) > 0);
+  if (status) fprintf(stderr, "%s failed with status %#x\n", name, status);
+  failed_cases += status != 0;
+}
+
 static inline struct fi_cq_tagged_entry success(struct fid_cq *cq) {
   struct fi_cq_tagged_entry entry;
-  CHECK(fi_cq_sread(cq, &entry, 1, NULL, -1) == 1);
+  ssize_t n;
+  while ((n = fi_cq_sread(cq, &entry, 1, NULL, -1)) == -FI_EAGAIN) continue; // a signal came
+  CHECK(n == 1);
   return entry;
 }
 

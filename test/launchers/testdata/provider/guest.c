@@ -3,8 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <sys/mman.h>
 
 #include "fabric.h"
 
@@ -25,7 +24,7 @@ static void greedy_handler(int signal) {
   handled++;
 }
 
-static const int signals[] = {SIGUSR1, SIGUSR2, SIGCHLD, SIGPROF, SIGURG, SIGALRM, 34};
+static const int signals[] = {SIGUSR1, SIGUSR2, SIGCHLD, SIGPROF, SIGURG, SIGALRM, SIGSTKFLT, 34};
 enum { SIGNALS = sizeof signals / sizeof *signals };
 
 static void *raise_signals(void *unused) {
@@ -44,7 +43,53 @@ static void exchange(void) {
   CHECK(success(receives).len == sizeof in && !memcmp(in, out, sizeof in));
 }
 
+static void settings_made_by_the_program(void) {
+  setenv("WEFT_PEER_TIMEOUT", "nonsense", 1);
+  CHECK(freopen("/dev/null", "w", stderr));
+  CHECK(!fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, NULL, &info) && !fi_fabric(info->fabric_attr, &fabric, NULL));
+  CHECK(!fi_domain(fabric, info, &domain, NULL) && fi_endpoint(domain, info, &ep, NULL) == -FI_ENODEV);
+}
+
+// Solvers are often built to trap, as by gfortran's -ffpe-trap.
+static void floating_point_traps(void) {
+#ifdef __x86_64__
+  const unsigned all_trap = 0;
+  __builtin_ia32_ldmxcsr(all_trap);
+  open_all(0);
+  for (int i = 0; i < 50000; i++) CHECK(!fi_trecv(ep, NULL, 0, NULL, self, 1, 0, NULL)); // so that Go collects garbage
+  exchange();
+  close_all();
+  CHECK(__builtin_ia32_stmxcsr() == all_trap);
+#endif
+}
+
+static void bad_buffer_with_signals_blocked(void) {
+  sigset_t all;
+  sigfillset(&all);
+  sigdelset(&all, SIGALRM);
+  pthread_sigmask(SIG_BLOCK, &all, NULL);
+  open_all(0);
+  CHECK(fi_tinject(ep, mmap(NULL, 8, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 8, self, 0) == -FI_EFAULT);
+}
+
+static void signal_ends_a_blocking_read(void) {
+  open_all(0);
+  timer_t timer;
+  struct fi_cq_tagged_entry none;
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = greedy_handler}, NULL);
+  CHECK(!timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1}, &timer));
+  CHECK(!timer_settime(timer, 0, &(struct itimerspec){{0, 20000000}, {0, 20000000}}, NULL));
+  CHECK(fi_cq_sread(receives, &none, 1, NULL, -1) == -FI_EAGAIN && handled);
+}
+
 int main(void) {
+  if (getenv("WEFT_PROVIDER")) { // the other runs are those in which Weft must not load
+    ALONE(settings_made_by_the_program);
+    ALONE(floating_point_traps);
+    ALONE(bad_buffer_with_signals_blocked);
+    ALONE(signal_ends_a_blocking_read);
+    CHECK(!failed_cases);
+  }
   main_thread = pthread_self();
   signal(SIGUSR1, greedy_handler);
   struct sigaction before[NSIG], now;
