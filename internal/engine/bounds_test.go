@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,13 +36,13 @@ var growths = map[string]growth{
 		return func(i int) { h.inject(wire.Header{Kind: wire.Message, Seq: uint32(1 + i)}, simBytes[:50_000]) }
 	}},
 	"scattered chunks": {"not asked for", 2 * bulk.MaxRanges, func(h *simHost) func(int) {
-		receive := h.e.PostRecv(Selector{}, make([]byte, 8*bulk.MaxRanges))
+		receive := h.e.PostRecv(Selector{}, resident(8*bulk.MaxRanges))
 		h.inject(wire.Header{Kind: wire.Announce}, wire.Offer{Size: 8 * bulk.MaxRanges, Transfer: 1 << 32}.Append(nil))
 		id := receive.op.owner.(*fetch).incoming.ID()
 		return func(i int) { h.inject(wire.Header{Kind: wire.Chunk, A: id, B: uint64(2 * i)}, simBytes[:1]) }
 	}},
 	"bytes that it never takes": {"takes none", 3 * bulk.MaxOutgoing, func(h *simHost) func(int) {
-		id := h.peer.PostSend(0, 1, make([]byte, 1<<20)).op.owner.(*announcement).outgoing.ID()
+		id := h.peer.PostSend(0, 1, resident(1<<20)).op.owner.(*announcement).outgoing.ID()
 		return func(int) {
 			h.inject(wire.Header{Kind: wire.Pause, A: id}, nil)
 			h.inject(wire.Header{Kind: wire.Want, A: id, B: 7}, wire.AppendLength(nil, 1<<20))
@@ -72,6 +73,9 @@ var growths = map[string]growth{
 		}
 	}},
 }
+
+// resident has been written. Fresh memory past the known heap would wait for a job to page it in.
+func resident(size int) []byte { return slices.Repeat([]byte{1}, size) }
 
 func TestAPeerThatMakesUsHoldMoreIsEnded(t *testing.T) {
 	for name, growth := range growths {
