@@ -37,7 +37,10 @@ func newConn(s *session, id streamID, service string) *Conn {
 // until it returns.
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.reader.read(p)
-	if err == nil || err == io.EOF && !c.closed.Load() { //nolint:errorlint // a lost peer's cause may wrap it
+	if c.closed.Load() { // or it could return the peer's answer to the Close
+		return 0, c.opError("read", net.ErrClosed)
+	}
+	if err == nil || err == io.EOF { //nolint:errorlint // a lost peer's cause may wrap it
 		return n, err
 	}
 	return n, c.opError("read", err)

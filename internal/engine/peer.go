@@ -199,7 +199,7 @@ func (p *Peer) release() {
 
 // remains is an upper bound on the memory that the peer takes once it is released.
 func (p *Peer) remains() int {
-	const peerSize, pathSize, railSize = 3 << 10, 1 << 10, 256
+	const peerSize, pathSize, railSize = 3584, 1 << 10, 256
 	return peerSize + p.paths.Listed()*pathSize + len(p.paths.Connector.Addr.Rails)*railSize + 4*len(p.err.Error())
 }
 

@@ -93,7 +93,7 @@ func (s *sim) startWrite(h *simHost) {
 		copy(h.written[segment.Offset-simWriteAt:], segment.Buf)
 	}
 	h.writes++
-	h.write.notifies = s.rng.IntN(3) == 0
+	h.write.notifies = s.rng.IntN(8) == 0 // these take no lease, which other faults need
 	batch := rma.Batch{Write: true, Key: key, Notifies: h.write.notifies, Notice: rma.Notice{Space: simNotices, Tag: h.writes, Data: ^h.writes}}
 	h.write.request = p.PostTransfer(Foreground, batch, h.write.segments)
 }

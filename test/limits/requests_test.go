@@ -109,5 +109,5 @@ var oversegment = lab.NewTask("read too many segments", func(ctx context.Context
 	}
 	_, tooMany := r.Peer(self).PostRead(region.Key(), segments...).Wait(ctx)
 	_, err = r.Peer(self).PostRead(region.Key(), segments[1:]...).Wait(ctx)
-	return errors.Join(isRefusal(tooMany, "65537 segments", "split it"), err)
+	return errors.Join(isRefusal(tooMany, "1048577 segments", "split it"), err)
 })
