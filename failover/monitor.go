@@ -140,6 +140,15 @@ func (m *monitor) watchIdle(heartbeat bool) (stuck bool) {
 // pingPadding outgrows a jumbo frame, so that a path that drops large packets stays suspect.
 var pingPadding [10 << 10]byte
 
+func (m *monitor) ping(c *Conn) {
+	var padding []byte
+	if c.health.Suspect() && m.paths.anyWorking {
+		padding = pingPadding[:min(len(pingPadding), c.Port.Traits.MaxBody)]
+	}
+	c.health.Ping(m.paths.task.Now())
+	c.Post(wire.Header{Kind: wire.Ping}, padding)
+}
+
 func (m *monitor) watch(c *Conn, doubt, heartbeat bool) {
 	s, h := m.paths, &c.health
 	now := s.task.Now()
@@ -169,12 +178,7 @@ func (m *monitor) watch(c *Conn, doubt, heartbeat bool) {
 		s.retireRedundant()
 	}
 	if (doubt || heartbeat) && !h.Pinging() {
-		h.Ping(now)
-		var padding []byte
-		if h.Suspect() && s.anyWorking {
-			padding = pingPadding[:min(len(pingPadding), c.Port.Traits.MaxBody)]
-		}
-		c.Post(wire.Header{Kind: wire.Ping}, padding)
+		m.ping(c)
 	} else if heartbeat {
 		c.keepalive() // the ping was acknowledged long ago, and tells nothing now
 	}

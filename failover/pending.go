@@ -117,9 +117,10 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	if c.Counts.Failovers > 0 {
 		c.sendLane.Slow()
 	}
-	if c.Counts.Failovers > 1 && s.anyWorking && !c.Lossless {
+	if c.Counts.Failovers > 0 && s.anyWorking && !c.Lossless {
 		// A handshake shows only that small frames pass, so it must answer a large ping first.
 		c.health.MarkSuspect(now, 0)
+		s.monitor.ping(c) // now, so that our answer to the peer's own waits behind it
 		s.task.TickSoon()
 	}
 	if c.Lossless {
@@ -136,7 +137,14 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	s.monitor.watchdog.Alive()
 	s.monitor.heartbeatAt = now
 	k.dialSoon()
+	wasCutOff := !s.anyWorking
 	s.choose()
+	for _, other := range s.Conns {
+		// There was no way to say so until now, and the peer would retire each new connection in favour of these.
+		if wasCutOff && other.health.Suspect() {
+			s.tellSuspect(other)
+		}
+	}
 	s.retireRedundant()
 }
 

@@ -235,7 +235,7 @@ func TestANICThatDropsLargePacketsStaysOutOfUse(t *testing.T) {
 	}
 	stream := lab.StartStream(client, server, lab.Workload{Sizes: []int{8, mib}})
 	defer stream.Finish()
-	lab.Await(t, "it has been tried twice", func() bool { return failovers() >= 2 })
+	lab.Await(t, "it has failed", func() bool { return failovers() > 0 })
 	time.Sleep(2 * time.Second) // for the other ways over that NIC to fail too
 	before := failovers()
 	for range 2 {
