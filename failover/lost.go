@@ -13,8 +13,6 @@ import (
 	"github.com/weft-fabric/weft/multirail"
 )
 
-var errOnlySmallFrames = errors.New("small frames pass and large ones do not: check that both hosts and every switch between them have the same MTU")
-
 func (s *Paths) lose(summary string, details error) {
 	s.owner.End(errs.Lost(fmt.Errorf("%s: %w", summary, details)))
 }

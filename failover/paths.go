@@ -104,7 +104,7 @@ func (s *Paths) OnFrame(c *Conn, h *wire.Header) error {
 	case wire.Flows:
 		c.onFlows(h)
 	case wire.Stalled:
-		s.lose("it gave up sending to us", errOnlySmallFrames)
+		s.lose("it gave up sending to us", errs.ErrOnlySmallFrames)
 	default:
 		return h.Kind.Unexpected()
 	}

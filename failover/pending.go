@@ -114,6 +114,13 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	c.local, c.remote = c.Addrs()
 	c.path = s.history.pathFor(c.route)
 	c.Counts = &c.path.Counts
+	k.connected, k.hangUps = true, 0
+	if s.monitor.stalled() {
+		c.Post(wire.Header{Kind: wire.Stalled}, nil) // ahead of anything large, which would hold it up
+		c.flush()
+		s.lose(fmt.Sprintf("no data has reached it for %v", s.host.PeerTimeout), errs.ErrOnlySmallFrames)
+		return
+	}
 	if c.Counts.Failovers > 0 {
 		c.sendLane.Slow()
 	}
@@ -126,13 +133,6 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	if c.Lossless {
 		k.lossless = c
 		s.stream.rewind() // what other connections hold goes first, since it keeps no copies
-	}
-	k.connected, k.hangUps = true, 0
-	if s.monitor.stalled() {
-		c.Post(wire.Header{Kind: wire.Stalled}, nil)
-		c.flush()
-		s.lose(fmt.Sprintf("no data has reached it for %v", s.host.PeerTimeout), errOnlySmallFrames)
-		return
 	}
 	s.monitor.watchdog.Alive()
 	s.monitor.heartbeatAt = now

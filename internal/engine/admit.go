@@ -179,8 +179,10 @@ func (e *Endpoint) peerFor(dialler handshake.Intro, lossless bool) (*Peer, hands
 	if p != nil {
 		session = p.session
 	}
-	switch {
-	case session.IsStale(dialler) || e.peers.over.Includes(dialler):
+	switch ended := e.peers.over.Refusal(dialler); {
+	case ended != handshake.Admitted:
+		return nil, ended
+	case session.IsStale(dialler):
 		return nil, handshake.SessionEnded
 	case p != nil && p.paths.Connector.HasLossless() && (lossless || session.SupersededBy(dialler)):
 		// Either the dials crossed and ours has won, or the old conversation's last

@@ -33,7 +33,7 @@ func (d *directory) remove(p *Peer) {
 	delete(d.live, p.id())
 	p.e.host.Peers--
 	if p.paths.Connector.Connected() {
-		d.over.Add(p.id(), p.session)
+		d.over.Add(p.id(), p.session, p.err)
 	}
 }
 

@@ -46,6 +46,9 @@ var (
 	ErrTooManyPeers  = fmt.Errorf("%w: it has as many peers as an endpoint may: close some there", ErrLimit)
 )
 
+// ErrOnlySmallFrames is why a peer is lost whose handshakes succeed and whose data never arrives.
+var ErrOnlySmallFrames = errors.New("small frames pass and large ones do not: check that both hosts and every switch between them have the same MTU")
+
 // Violation says how a peer broke the protocol.
 func Violation(what string) error { return fmt.Errorf("%w: %s", ErrProtocol, what) }
 

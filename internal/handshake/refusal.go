@@ -22,6 +22,7 @@ const (
 	Retry
 	TooManyPeers
 	Unsealable
+	SessionStalled
 )
 
 // Err explains the refusal to the dialler, given the acceptor's wire version.
@@ -37,6 +38,8 @@ func (r Refusal) Err(version uint64) error {
 		return fmt.Errorf("%w: it has no shared key: set WEFT_KEY there, or connect with its address token", errs.ErrAuth)
 	case SessionEnded:
 		return errs.ErrSessionEnded
+	case SessionStalled:
+		return fmt.Errorf("%w: %w", errs.ErrSessionEnded, errs.ErrOnlySmallFrames)
 	case Closing:
 		return errs.ErrPeerClosed
 	case Retry:

@@ -1,6 +1,9 @@
 package handshake
 
 import (
+	"cmp"
+	"errors"
+
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/errs"
@@ -37,29 +40,39 @@ const maxEnded = 4096
 // that has not heard our number yet can send its proof on a slow rail, and finish on another
 // before that arrives. The zero value is empty.
 type Ended struct {
-	theirs map[provider.ID]uint64
+	latest map[provider.ID]endedSession
 	order  fifo.Queue[endedSession]
 }
 
 type endedSession struct {
 	peer   provider.ID
 	theirs uint64
+	why    Refusal
 }
 
-// Add records a conversation.
-func (e *Ended) Add(peer provider.ID, s Session) {
-	if e.theirs == nil {
-		e.theirs = make(map[provider.ID]uint64)
+// Add records a conversation, and the cause of its end.
+func (e *Ended) Add(peer provider.ID, s Session, cause error) {
+	if e.latest == nil {
+		e.latest = make(map[provider.ID]endedSession)
 	}
 	if e.order.Len() == maxEnded {
 		oldest := e.order.Pop()
-		if e.theirs[oldest.peer] == oldest.theirs {
-			delete(e.theirs, oldest.peer)
+		if e.latest[oldest.peer] == oldest {
+			delete(e.latest, oldest.peer)
 		}
 	}
-	e.theirs[peer] = s.Theirs
-	e.order.Push(endedSession{peer, s.Theirs})
+	ended := endedSession{peer, s.Theirs, SessionEnded}
+	if errors.Is(cause, errs.ErrOnlySmallFrames) {
+		ended.why = SessionStalled // the frame that said so may not have arrived
+	}
+	e.latest[peer] = ended
+	e.order.Push(ended)
 }
 
-// Includes reports whether a dialler's proof is of such a conversation.
-func (e *Ended) Includes(dialler Intro) bool { return dialler.Session <= e.theirs[dialler.Addr.ID] }
+// Refusal is Admitted unless a dialler's proof is of such a conversation.
+func (e *Ended) Refusal(dialler Intro) Refusal {
+	if ended := e.latest[dialler.Addr.ID]; dialler.Session <= ended.theirs {
+		return cmp.Or(ended.why, SessionEnded)
+	}
+	return Admitted
+}
