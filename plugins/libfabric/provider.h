@@ -1,4 +1,4 @@
-// Weft as a libfabric provider. The C holds libfabric's tables, and the Go in ../core does the work.
+// Weft as a libfabric provider. The C holds libfabric's tables, and the Go in backend does the work.
 #ifndef WEFT_PROVIDER_H
 #define WEFT_PROVIDER_H
 

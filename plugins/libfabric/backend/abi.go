@@ -1,52 +1,21 @@
 //go:build plugins
 
-// Core is the Go half of Weft's plug-ins, and is built as libweft-core.so.
+// Package backend does the work of the libfabric provider, whose C calls it.
 //
 // This file holds all of its cgo and unsafe code. Pointers from C are used only until the call
 // returns, apart from a transfer's buffers, which libfabric lends until the transfer's completion.
 // A context or a buffer's address goes back to C as the number that it came as, and is never followed.
-package main
+package backend
 
-// #include "../libfabric/core.h"
-// extern char **environ;
+// #include "../core.h"
 import "C"
 
 import (
-	"os"
-	"runtime"
 	"runtime/cgo"
-	"strings"
 	"unsafe"
 
 	"github.com/weft-fabric/weft/internal/address"
 )
-
-func main() {}
-
-// With one processor, Go's monitor thread keeps taking it from a rank that computes.
-func init() { runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2)) }
-
-// Go reads the environment that the process began with, which lacks what the program has set since.
-func init() {
-	now := map[string]string{}
-	for at := C.environ; at != nil && *at != nil; at = &unsafe.Slice(at, 2)[1] {
-		name, value, _ := strings.Cut(C.GoString(*at), "=")
-		if _, seen := now[name]; !seen {
-			now[name] = value
-		}
-	}
-	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		if _, kept := now[name]; !kept {
-			_ = os.Unsetenv(name) // it cannot fail
-		}
-	}
-	for name, value := range now {
-		if os.Getenv(name) != value {
-			_ = os.Setenv(name, value) // it fails only for an empty name
-		}
-	}
-}
 
 type flags uint64
 

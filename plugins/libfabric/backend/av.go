@@ -1,6 +1,6 @@
 //go:build plugins
 
-package main
+package backend
 
 import (
 	"os"
