@@ -33,6 +33,16 @@ func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
 	return (*Region)(r), err
 }
 
+// RegisterAs is Register for a region whose key is [NumberedKey] of a number that no other open region
+// here has. That spares an exchange of keys, but any connected peer can guess one.
+func (e *Endpoint) RegisterAs(number uint64, buf []byte, rights Access) (*Region, error) {
+	r, err := e.engine.RegisterAs(rma.NumberedKey(number), buf, rma.Rights(rights))
+	return (*Region)(r), err
+}
+
+// NumberedKey is the key of whichever region a peer has open under this number.
+func NumberedKey(number uint64) Key { return Key{rma.NumberedKey(number)} }
+
 // Key returns what a peer needs to use the region.
 func (r *Region) Key() Key { return Key{(*engine.Region)(r).Key()} }
 
@@ -43,8 +53,8 @@ func (r *Region) Close() error {
 	return nil
 }
 
-// A Key names one Region and holds a random secret, so it cannot be guessed and
-// never comes to name another. Keys are comparable.
+// A Key names one Region. One from [Endpoint.Register] holds a random secret, so it cannot
+// be guessed and never comes to name another. Keys are comparable.
 type Key struct{ inner rma.Key }
 
 const (
@@ -88,7 +98,8 @@ const MaxSegments = rma.MaxSegments
 
 // Read fills into from the peer's region. A wrong key, a range out of bounds or a
 // missing right gives [ErrAccess], touches nothing, and leaves the peer usable.
-// One-sided operations that are pending together may take effect in any order.
+// One-sided operations that are pending together may take effect in any order,
+// but atomics keep theirs among themselves.
 func (p *Peer) Read(ctx context.Context, key Key, offset int64, into []byte) error {
 	return p.inner().Transfer(ctx, false, key.inner, Segment{Offset: offset, Buf: into})
 }

@@ -70,6 +70,10 @@ func (q *Queue) Wait(ctx context.Context, into []Completion) (int, error) {
 // how many. It never blocks.
 func (q *Queue) Poll(into []Completion) int { return q.inner.Poll(len(into), filling(into)) }
 
+// Spin is Poll for a thread that owns a core and polls in a loop, as an MPI rank does. It looks many
+// times before it gives up, and copies large messages itself where Poll would wake another thread.
+func (q *Queue) Spin(into []Completion) int { return q.inner.Spin(len(into), filling(into)) }
+
 func filling(into []Completion) engine.Put {
 	return func(i int, id uint64, status *engine.Status, err error) {
 		c := &into[i]

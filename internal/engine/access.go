@@ -19,7 +19,12 @@ type Region struct {
 
 // Register opens buf to the peers that hold the region's key.
 func (e *Endpoint) Register(buf []byte, rights rma.Rights) (*Region, error) {
-	region, err := rma.NewRegion(buf, rights)
+	return e.RegisterAs(rma.Key{}, buf, rights)
+}
+
+// RegisterAs is Register with a numbered key.
+func (e *Endpoint) RegisterAs(key rma.Key, buf []byte, rights rma.Rights) (*Region, error) {
+	region, err := rma.NewRegion(key, buf, rights)
 	e.lock()
 	defer e.unlock()
 	if e.closing {

@@ -19,11 +19,11 @@ const (
 // They share one frame, and so its calls, its accounts and its cache lines. Without bundles
 // the rate of 8-byte messages is halved, and so it is without unbundle.
 //
-// Only PostSend fills it, and whoever else takes the lock seals it. So the rest of the engine never sees
+// Only PostSend and TrySend fill it, and whoever else takes the lock seals it. So the rest of the engine never sees
 // one that is open, and what held when it was opened still holds when it is sealed.
 type bundle struct {
-	to    *Peer // nil unless it is open
-	space uint64
+	to          *Peer // nil unless it is open
+	space, data uint64
 
 	count      int
 	used, room int // bytes of body
@@ -31,7 +31,7 @@ type bundle struct {
 }
 
 // open starts a bundle for a message that could go now, if it is small.
-func (b *bundle) open(p *Peer, space uint64, size int) bool {
+func (b *bundle) open(p *Peer, space, data uint64, size int) bool {
 	if size > maxBundledSize || p.ring == nil || p.paths.EagerLimit < maxBundledSize {
 		return false
 	}
@@ -39,12 +39,12 @@ func (b *bundle) open(p *Peer, space uint64, size int) bool {
 	if room < wire.BundledSize+size {
 		return false
 	}
-	b.to, b.space, b.count, b.used, b.room = p, space, 0, 0, min(room, bundleCapacity)
+	b.to, b.space, b.data, b.count, b.used, b.room = p, space, data, 0, 0, min(room, bundleCapacity)
 	return true
 }
 
-func (b *bundle) takes(p *Peer, space uint64, size int) bool {
-	return b.to == p && b.space == space && size <= maxBundledSize && b.used+wire.BundledSize+size <= b.room && b.count < maxBundled
+func (b *bundle) takes(p *Peer, space, data uint64, size int) bool {
+	return b.to == p && b.space == space && b.data == data && size <= maxBundledSize && b.used+wire.BundledSize+size <= b.room && b.count < maxBundled
 }
 
 // add returns where the message's bytes go.
@@ -66,7 +66,7 @@ func (b *bundle) seal() {
 func (b *bundle) send() {
 	p, c, head := b.to, b.to.paths.Primary, &b.to.e.host.Head
 	b.to = nil
-	h := wire.Header{Kind: wire.Bundle, Seq: uint32(p.stream.Next()), Ack: uint32(p.stream.Received()), A: b.space}
+	h := wire.Header{Kind: wire.Bundle, Seq: uint32(p.stream.Next()), Ack: uint32(p.stream.Received()), A: b.space, B: b.data}
 	h.Encode(head)
 	// It promised room, so if it refuses it is about to go down.
 	c.Blocked, c.Unflushed = !c.Driver.Send(head, b.body[:b.used]), true
@@ -80,13 +80,13 @@ func (c *conn) onBundle(h *wire.Header, body []byte) error {
 	if !p.stream.ExpectsRun(&c.Conn, h.Seq) {
 		return errs.Violation("it sent a bundle out of sequence")
 	}
-	for body = c.unbundle(h.A, body); len(body) > 0; body = c.unbundle(h.A, body) {
+	for body = c.unbundle(h.A, h.B, body); len(body) > 0; body = c.unbundle(h.A, h.B, body) {
 		tag, payload, ok := firstBundled(body)
 		if !ok {
 			return errs.Violation("it sent a malformed bundle")
 		}
 		p.arrived(c, 1, len(payload), 0) // onMessage takes the credit
-		if err := p.in.onMessage(h.A, tag, 0, payload); err != nil {
+		if err := p.in.onMessage(h.A, tag, h.B, payload); err != nil {
 			return err
 		}
 		body = body[wire.BundledSize+len(payload):]
@@ -108,7 +108,7 @@ func firstBundled(body []byte) (tag uint64, payload []byte, ok bool) {
 
 // unbundle delivers messages for as long as each is for the oldest receive and needs
 // only a copy. It returns the rest.
-func (c *conn) unbundle(space uint64, body []byte) []byte {
+func (c *conn) unbundle(space, data uint64, body []byte) []byte {
 	p, rest := c.peer, body
 	if !p.in.canSkipChecks(credit.CostOfSmall(len(body)/wire.BundledSize, len(body))) {
 		return body
@@ -128,6 +128,7 @@ func (c *conn) unbundle(space uint64, body []byte) []byte {
 		payload := rest[wire.BundledSize:end:end]
 		rest = rest[end:]
 		dst := o.fill(p, tag, size)
+		o.status.Data = data
 		if !cpu.CopyWords(dst, payload) {
 			copy(dst, payload)
 		}

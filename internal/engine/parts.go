@@ -89,24 +89,18 @@ func (o *op) buffers(yield func([]byte) bool) {
 
 // gather fills dst from the start of the op's buffers, and reports false if one faults.
 func (o *op) gather(dst []byte) bool {
-	for buf := range o.buffers {
-		if !memory.Copy(dst, buf) {
-			return false
-		}
-		dst = dst[min(len(dst), len(buf)):]
+	if o.parts.size == 0 {
+		return memory.Copy(dst, o.buf)
 	}
-	return true
+	return memory.Gather(dst, o.parts.list)
 }
 
 // scatter copies as much of src as fits, and reports false if a buffer faults.
 func (o *op) scatter(src []byte) bool {
-	for buf := range o.buffers {
-		if !memory.Copy(buf, src) {
-			return false
-		}
-		src = src[min(len(src), len(buf)):]
+	if o.parts.size == 0 {
+		return memory.Copy(o.buf, src)
 	}
-	return true
+	return memory.Scatter(o.parts.list, src)
 }
 
 // layOut makes the op's bytes from one position up to another the memory of a transfer.

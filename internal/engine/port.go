@@ -29,6 +29,7 @@ type ports struct {
 	all          []poller
 	used         []poller         // those that have had a connection, and so are worth a quick poll
 	usedPorts    []*failover.Port // the same, in a form that can be compared
+	useNetwork   bool             // among those
 	railsChanged bool
 	self         *selfPort
 }
@@ -36,6 +37,7 @@ type ports struct {
 func (ps *ports) use(port *failover.Port) {
 	if port.Driver != nil && !slices.Contains(ps.usedPorts, port) {
 		ps.usedPorts, ps.used = append(ps.usedPorts, port), append(ps.used, port.Driver)
+		ps.useNetwork = ps.useNetwork || port.Traits.Class != provider.Memory
 	}
 }
 

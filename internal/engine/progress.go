@@ -61,6 +61,13 @@ func (e *Endpoint) pollAndWork(o *op) {
 	}
 }
 
+// Push sends what has been held back.
+func (e *Endpoint) Push() {
+	e.lock()
+	e.flush()
+	e.unlock()
+}
+
 // flush sends what has been held back, and closes what has been given up.
 func (e *Endpoint) flush() {
 	if len(e.loop.Dirty) > 0 || e.host.HasConnsToClose() || e.closing {

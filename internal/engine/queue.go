@@ -123,6 +123,39 @@ func (q *Queue) Poll(limit int, put Put) int {
 	return q.pop(limit, put)
 }
 
+// spinPasses over shared memory take about as long as one that asks the kernel, or as a few calls from C.
+const spinPasses = 16
+
+// Spin is Poll for a caller who has nothing else to do. It looks for longer, and runs jobs itself.
+func (q *Queue) Spin(limit int, put Put) int {
+	e := q.endpoint.Load()
+	if e == nil {
+		return 0
+	}
+	e.lock()
+	defer e.unlock()
+	e.flush()
+	passes := spinPasses
+	if e.ports.useNetwork {
+		passes = 1
+	}
+	for ; q.done.Len() == 0 && passes > 0 && !e.stopped; passes-- {
+		e.poll()
+		switch jobs := &e.loop.Jobs; {
+		case jobs.Len() == 0:
+		case jobs.At(0).Waits:
+			e.yieldLock(false)
+		default:
+			e.runJob(jobs.Pop())
+			e.flush()
+		}
+		if e.mu.Wanted() {
+			break
+		}
+	}
+	return q.pop(limit, put)
+}
+
 func (q *Queue) pop(limit int, put Put) (n int) {
 	for ; n < limit && q.done.Len() > 0; n++ {
 		o := q.done.Pop()

@@ -185,6 +185,25 @@ func (s *sender) sendEager(role Role, space, tag uint64, data []byte, flush bool
 	return true
 }
 
+// sendEagerWith is sendEager for a message that may have data.
+func (s *sender) sendEagerWith(data, space, tag uint64, body []byte, flush bool) bool {
+	if data == 0 {
+		return s.sendEager(Foreground, space, tag, body, flush)
+	}
+	p, cost := s.p, credit.Cost(len(body))
+	if wire.DataSize+len(body) > p.paths.EagerLimit || !s.credit.CanSend(cost) {
+		return false
+	}
+	pool := &p.e.host.Buffers
+	whole := append(wire.AppendUint64(pool.Get(wire.DataSize+len(body)), data), body...)
+	defer pool.Put(whole)
+	sent := p.stream.TrySend(wire.Header{Kind: wire.Message, Flags: wire.HasData, A: space, B: tag}, whole, flush)
+	if sent {
+		s.sentEager(Foreground, cost)
+	}
+	return sent
+}
+
 func (s *sender) sentEager(role Role, cost int) {
 	s.credit.Spend(cost)
 	s.p.paths.Primary.Counts.MessagesSent++

@@ -80,7 +80,7 @@ func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 		return p.PostSendAs(Foreground, space, tag, data, false)
 	}
 	locked := e.mu.TryLock()
-	if !locked || !e.bundle.takes(p, space, len(data)) || e.freeOps == nil {
+	if !locked || !e.bundle.takes(p, space, 0, len(data)) || e.freeOps == nil {
 		return p.postSmall(locked, space, tag, data)
 	}
 	request := p.completedSend(tag, len(data))
@@ -98,13 +98,13 @@ func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 	if !locked {
 		e.mu.Lock()
 	}
-	takes := b.takes(p, space, len(data))
+	takes := b.takes(p, space, 0, len(data))
 	if !takes {
 		b.seal()
 	}
 	ready := e.freeOps != nil && (takes || !e.backgroundAsleep && p.out.idle())
 	switch {
-	case ready && (takes || p.task.Dirty && p.canSendLossless(len(data)) && b.open(p, space, len(data))):
+	case ready && (takes || p.task.Dirty && p.canSendLossless(len(data)) && b.open(p, space, 0, len(data))):
 		copy(b.add(tag, len(data)), data)
 	case ready && p.out.sendEager(Foreground, space, tag, data, !p.task.Dirty):
 		p.task.MarkDirty()
@@ -115,6 +115,39 @@ func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 	request := p.completedSend(tag, len(data))
 	e.mu.Unlock()
 	return request
+}
+
+// TrySend is a PostSendv that has completed, or else reports false and does nothing. The body must
+// be in Go's heap. It is for the plug-ins, whose rate is halved by a request for each message.
+func (p *Peer) TrySend(space, tag, data uint64, body []byte) bool {
+	e, b := p.e, &p.e.bundle
+	e.mu.Lock()
+	if b.takes(p, space, data, len(body)) {
+		if dst := b.add(tag, len(body)); !cpu.CopyWords(dst, body) {
+			copy(dst, body)
+		}
+		e.mu.Unlock()
+		return true
+	}
+	b.seal()
+	first := !p.task.Dirty
+	sent := !e.backgroundAsleep && p.out.idle()
+	switch {
+	case !sent:
+	case p.canSendLossless(len(body)) && b.open(p, space, data, len(body)):
+		copy(b.add(tag, len(body)), body)
+		if first {
+			b.seal()
+			p.paths.Flush()
+		}
+	default:
+		sent = p.out.sendEagerWith(data, space, tag, body, first)
+	}
+	if sent {
+		p.task.MarkDirty()
+	}
+	e.mu.Unlock()
+	return sent
 }
 
 func (p *Peer) completedSend(tag uint64, size int) Request {

@@ -31,13 +31,16 @@ func (t *Target) access(a *inlineAccess, key Key) error {
 		return nil
 	}
 	t.s.countServed(a.needs)
-	switch {
-	case region.inHeap || t.isResident(region, a.extent):
+	switch ordered := a.needs == RemoteAtomic; {
+	case !(ordered && t.atomics.Len() > 0) && (region.inHeap || t.isResident(region, a.extent)):
 		t.apply(a, region)
 	case t.paging == MaxRequests:
 		return errBadRequest
 	default:
-		j := &pageIn{t, *a, region, key}
+		j := &pageIn{target: t, access: *a, region: region, key: key}
+		if ordered {
+			t.atomics.Push(j)
+		}
 		j.access.data = bytes.Clone(a.data)
 		t.paging++
 		region.users++
@@ -92,12 +95,24 @@ type pageIn struct {
 	access inlineAccess
 	region *Region
 	key    Key
+	done   bool
 }
 
 // Run only reads, since others may be using the bytes. A fault is left for apply to find.
 func (j *pageIn) Run() { memory.PageIn(j.region.part(j.access.extent), false) }
 
 func (j *pageIn) Done() {
+	j.done = true
+	if j.access.needs != RemoteAtomic {
+		j.apply()
+		return
+	}
+	for atomics := &j.target.atomics; atomics.Len() > 0 && (*atomics.At(0)).done; {
+		atomics.Pop().apply()
+	}
+}
+
+func (j *pageIn) apply() {
 	t, a := j.target, &j.access
 	t.paging--
 	if !t.closing && t.admit(a.id, j.key, a.needs, a.extent) != nil {

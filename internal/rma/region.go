@@ -9,6 +9,7 @@ package rma
 import (
 	"crypto/rand"
 	"crypto/subtle"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -38,6 +39,13 @@ type Key struct {
 	Secret [16]byte
 }
 
+// NumberedKey is a key that its user chooses. It has no ID, which no other key lacks.
+func NumberedKey(n uint64) (key Key) {
+	binary.LittleEndian.PutUint64(key.Secret[:], n)
+	key.Secret[len(key.Secret)-1] = 1 // so that it is not the zero Key
+	return key
+}
+
 // A Region is memory that peers may use.
 type Region struct {
 	Key    Key
@@ -55,7 +63,8 @@ type Region struct {
 }
 
 // NewRegion checks that the memory allows the rights. That may be slow, and needs no lock.
-func NewRegion(buf []byte, rights Rights) (*Region, error) {
+// The key is a NumberedKey, or zero.
+func NewRegion(key Key, buf []byte, rights Rights) (*Region, error) {
 	switch allowed := memory.ProtectionOf(buf); {
 	case rights == 0 || rights > RemoteRead|RemoteWrite|RemoteAtomic:
 		return nil, errors.New("the access must be one or more of RemoteRead, RemoteWrite and RemoteAtomic")
@@ -64,9 +73,7 @@ func NewRegion(buf []byte, rights Rights) (*Region, error) {
 	case !allowed.Read && (rights != RemoteWrite || !allowed.Write):
 		return nil, fmt.Errorf("%w: some of it is not mapped, or cannot be read", errs.ErrFault)
 	}
-	r := &Region{buf: buf, rights: rights, inHeap: memory.Safe(buf)}
-	rand.Read(r.Key.Secret[:])
-	return r, nil
+	return &Region{Key: key, buf: buf, rights: rights, inHeap: memory.Safe(buf)}, nil
 }
 
 // InUse reports whether an access to the region is being served.
@@ -84,23 +91,38 @@ func (r *Region) part(x wire.Extent) []byte { return r.buf[x.Offset:][:x.Length]
 // A Domain is an endpoint's regions, and its records for reuse. The zero value is empty.
 type Domain struct {
 	regions  slots.Table[*Region]
+	numbered map[Key]*Region
 	accesses freelist.List[Access]
 	served   freelist.List[served]
 
 	Totals Totals // of every session that there has been
 }
 
-// Add opens a region, and completes its key.
+// Add opens a region. Unless it has a numbered key, it gets a random one.
 func (d *Domain) Add(r *Region) error {
-	if d.regions.Len() >= maxRegions {
+	switch {
+	case d.regions.Len()+len(d.numbered) >= maxRegions:
 		return fmt.Errorf("%w: the endpoint has %d regions: close some, or register fewer and larger ones", errs.ErrLimit, maxRegions)
+	case r.Key == Key{}:
+		rand.Read(r.Key.Secret[:])
+		r.Key.ID = d.regions.Add(r)
+	case d.numbered[r.Key] != nil:
+		return errors.New("an open region has that number: close it, or choose another")
+	case d.numbered == nil:
+		d.numbered = map[Key]*Region{r.Key: r}
+	default:
+		d.numbered[r.Key] = r
 	}
-	r.Key.ID = d.regions.Add(r)
 	return nil
 }
 
 // Remove refuses new accesses to a region. Each Target must then stop serving it.
-func (d *Domain) Remove(r *Region) { d.regions.Remove(r.Key.ID) }
+func (d *Domain) Remove(r *Region) {
+	d.regions.Remove(r.Key.ID)
+	if d.numbered[r.Key] == r {
+		delete(d.numbered, r.Key)
+	}
+}
 
 // DropFreeLists forgets the records kept for reuse.
 func (d *Domain) DropFreeLists() {
@@ -122,6 +144,9 @@ const (
 // admit finds a region and checks an access to it, before any of it is made.
 func (d *Domain) admit(key Key, right Rights, extents ...wire.Extent) (*Region, status) {
 	r, ok := d.regions.Get(key.ID)
+	if key.ID == 0 {
+		r, ok = d.numbered[key]
+	}
 	if !ok || subtle.ConstantTimeCompare(r.Key.Secret[:], key.Secret[:]) == 0 {
 		return nil, wrongKey
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/bulk"
+	"github.com/weft-fabric/weft/internal/container/fifo"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/wire"
 )
@@ -22,10 +23,11 @@ var errBadRequest = errs.Violation("it sent a malformed one-sided request, or to
 type Target struct {
 	s *Session
 
-	extents  []wire.Extent      // for its next Get or Put
-	serving  map[uint64]*served // those that need a transfer, by the initiator's id
-	segments int                // in those
-	paging   int                // inline accesses that wait for their pages
+	extents  []wire.Extent       // for its next Get or Put
+	serving  map[uint64]*served  // those that need a transfer, by the initiator's id
+	segments int                 // in those
+	paging   int                 // inline accesses that wait for their pages
+	atomics  fifo.Queue[*pageIn] // among those, with the ones behind them, since atomics keep their order
 	lent     map[*failover.Conn]map[leaseKey]provider.Key
 
 	closing       bool

@@ -58,7 +58,7 @@ const (
 	Rails                     // A: generation; body: the sender's rails
 	Closing                   // A: how many frames the sender took before it stopped receiving
 	Goodbye                   //
-	Bundle                    // A: space; body: Messages, each with a sequence number; only on lossless connections
+	Bundle                    // A: space; B: every one's data; body: Messages, each with a sequence number; only on lossless connections
 	Draining                  // the sender wants no new work
 )
 

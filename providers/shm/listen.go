@@ -71,10 +71,7 @@ func (p *socketNames) removeStale(prefix string) {
 	}
 }
 
-func newSocket() (int, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|sock.Flags, 0)
-	return fd, sock.Explain("socket", err)
-}
+func newSocket() (int, error) { return sock.New(unix.AF_UNIX, unix.SOCK_SEQPACKET) }
 
 func (p *socketNames) listen(poller *sock.Poller, accepted func(fd int)) error {
 	fd, err := newSocket()

@@ -1,9 +1,5 @@
 package tcp
 
-import (
-	"github.com/weft-fabric/weft/internal/sys/memory"
-)
-
 // parts are the buffers of a lent body, or of its place, seen as one run of bytes. None is empty.
 type parts [][]byte
 
@@ -23,17 +19,6 @@ func (p parts) after(n int) parts {
 		p[0] = p[0][n:]
 	}
 	return p
-}
-
-// fill copies as much of src as fits, and reports false if the memory faults.
-func (p parts) fill(src []byte) bool {
-	for i := 0; i < len(p) && len(src) > 0; i++ {
-		if !memory.Copy(p[i], src) {
-			return false
-		}
-		src = src[min(len(src), len(p[i])):]
-	}
-	return true
 }
 
 func (p parts) appendTo(b []byte) []byte {

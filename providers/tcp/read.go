@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/seal"
+	"github.com/weft-fabric/weft/internal/sys/memory"
 	"github.com/weft-fabric/weft/internal/sys/sock"
 )
 
@@ -153,7 +154,7 @@ func (c *conn) parse(input []byte, beforeSealing bool) {
 			continue
 		}
 		n := min(len(input), c.size-c.have)
-		if !c.destination().fill(input[:n]) {
+		if !memory.Scatter(c.destination(), input[:n]) {
 			c.fail(unix.EFAULT)
 			return
 		}

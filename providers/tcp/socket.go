@@ -16,8 +16,7 @@ func newSocket(family netip.Addr) (int, error) {
 	if family.Is4() {
 		domain = unix.AF_INET
 	}
-	fd, err := unix.Socket(domain, unix.SOCK_STREAM|sock.Flags, 0)
-	return fd, sock.Explain("socket", err)
+	return sock.New(domain, unix.SOCK_STREAM)
 }
 
 // tune sets options that only help, so a kernel without one is no error.

@@ -32,6 +32,28 @@ func Copy(dst, src []byte) bool {
 	return Try(func() { copy(dst, src) })
 }
 
+// Gather fills dst from the start of the parts, and reports false if one faults.
+func Gather(dst []byte, parts [][]byte) bool {
+	for _, part := range parts {
+		if !Copy(dst, part) {
+			return false
+		}
+		dst = dst[min(len(dst), len(part)):]
+	}
+	return true
+}
+
+// Scatter copies as much of src as fits in the parts, and reports false if one faults.
+func Scatter(parts [][]byte, src []byte) bool {
+	for _, part := range parts {
+		if !Copy(part, src) {
+			return false
+		}
+		src = src[min(len(src), len(part)):]
+	}
+	return true
+}
+
 // Readable reports whether each page of b can be read now.
 func Readable(b []byte) bool {
 	return Safe(b) || touchPages(b, func(p *byte) { load(p) })

@@ -17,6 +17,9 @@ import (
 const (
 	arenaSize = 64 << 20
 
+	// StackGuard is the size of the holes that the plug-ins make in the heap, below some goroutines' stacks.
+	StackGuard = 64 << 10
+
 	// A buffer that is not in the known heap, but is this near, suggests that it has grown.
 	nearHeap = 1 << 40
 )
@@ -61,6 +64,10 @@ func measureHeap() {
 	end, reserved := uint64(address(anchor)), false
 	for m := range mappings {
 		if m.end <= end {
+			continue
+		}
+		if m.start == end && m.anonymous && !m.Read && m.end-m.start == StackGuard {
+			end = m.end
 			continue
 		}
 		if m.start > end || !m.anonymous || !m.Write {

@@ -90,6 +90,7 @@ func (p *Poller) Listen(fd int, accepted func(fd int)) error {
 			conn, _, err := unix.Accept4(fd, Flags)
 			switch {
 			case err == nil:
+				mark(conn)
 				accepted(conn)
 			case errors.Is(err, unix.EAGAIN):
 				return
