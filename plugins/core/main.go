@@ -3,6 +3,7 @@
 // Core is the Go half of Weft's plug-ins, and is built as libweft-core.so.
 package main
 
+// #include <stdbool.h>
 // extern char **environ;
 import "C"
 
@@ -12,10 +13,14 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/weft-fabric/weft/plugins/core/stack"
 	_ "github.com/weft-fabric/weft/plugins/libfabric/backend"
 )
 
 func main() {}
+
+//export weft_reserve_stack
+func weft_reserve_stack() C.bool { return stack.Reserve() == nil }
 
 // With one processor, Go's monitor thread keeps taking it from a rank that computes.
 func init() { runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2)) }

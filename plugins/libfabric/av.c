@@ -13,13 +13,18 @@ static int insert(struct fid_av *av, const void *names, size_t count, fi_addr_t 
     if (addrs) addrs[i] = index < 0 ? FI_ADDR_NOTAVAIL : (fi_addr_t)index;
     if (flags & FI_SYNC_ERR) ((int *)context)[i] = index < 0 ? -index : 0;
     inserted += index >= 0;
+    atomic_compare_exchange_strong(&object_of(av)->valid_below, &(fi_addr_t){index}, index + 1);
   }
   return inserted;
 }
 
 static int remove_all(struct fid_av *av, fi_addr_t *addrs, size_t count, uint64_t flags) {
   int result = flags ? -FI_EBADFLAGS : 0;
-  for (size_t i = 0; i < count && !result; i++) result = CORE(av_remove, object_of(av)->handle, addrs[i]);
+  for (size_t i = 0; i < count && !result; i++) {
+    fi_addr_t below = object_of(av)->valid_below;
+    while (addrs[i] < below && !atomic_compare_exchange_weak(&object_of(av)->valid_below, &below, addrs[i])) continue;
+    result = CORE(av_remove, object_of(av)->handle, addrs[i]);
+  }
   return result;
 }
 

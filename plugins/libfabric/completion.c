@@ -1,7 +1,7 @@
-// Completion queues and counters. A blocking call waits in Go for a millisecond at a time, so that
-// the thread's signals are held up for no longer.
+// Completion queues and counters. A blocking call waits in Go for a millisecond at a time.
 #define _GNU_SOURCE
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -16,6 +16,7 @@ static int64_t milliseconds(void) {
 static int64_t deadline_for(int timeout) { return timeout < 0 ? INT64_MAX : milliseconds() + timeout + (timeout > 0); }
 
 static ssize_t read_now(struct object *o, void *entries, size_t count) {
+  atomic_store_explicit(&o->home->shared.holding, false, memory_order_relaxed);
   ssize_t n = CORE(cq_read, o->handle, entries, o->queue.entry_size, count);
   atomic_store_explicit(&o->queue.emptied, n > 0 && (size_t)n < count, memory_order_relaxed);
   return n;
@@ -24,22 +25,28 @@ static ssize_t read_now(struct object *o, void *entries, size_t count) {
 // An MPI reads until it gets nothing, before it acts on what it has. That last read is spared the call into Go.
 static ssize_t read_entries(struct fid_cq *cq, void *entries, size_t count) {
   struct object *o = object_of(cq);
-  return atomic_exchange(&o->queue.emptied, false) && count > 0 ? -FI_EAGAIN : read_now(o, entries, count);
+  if (count == 0 || !atomic_load_explicit(&o->queue.emptied, memory_order_relaxed)) return read_now(o, entries, count);
+  atomic_store_explicit(&o->queue.emptied, false, memory_order_relaxed);
+  return -FI_EAGAIN;
 }
 
 static ssize_t wait_for_entries(struct fid_cq *cq, void *entries, size_t count, const void *condition, int timeout) {
   struct object *o = object_of(cq);
   unsigned signals = o->queue.signals;
-  struct weft_thread_state saved;
-  if (!weft_enter(&saved)) return -FI_EOPBADSTATE;
-  ssize_t n;
-  for (int64_t deadline = deadline_for(timeout);; CORE(wait, o->domain_handle)) {
+  sigset_t blocked, mask;
+  sigfillset(&blocked);
+  sigdelset(&blocked, SIGSEGV);
+  sigdelset(&blocked, SIGBUS);
+  ssize_t n = read_now(o, entries, count);
+  if (n != -FI_EAGAIN) return n;
+  pthread_sigmask(SIG_BLOCK, &blocked, &mask);
+  for (int64_t deadline = deadline_for(timeout);; CORE(wait, o->home->handle)) {
     n = read_now(o, entries, count);
     if (n != -FI_EAGAIN || atomic_exchange(&o->queue.signalled, false) || o->queue.signals != signals) break;
     // The thread's handlers run only within ppoll, which fails if one did.
-    if (milliseconds() >= deadline || ppoll(NULL, 0, &(struct timespec){0}, &saved.mask) < 0) break;
+    if (milliseconds() >= deadline || ppoll(NULL, 0, &(struct timespec){0}, &mask) < 0) break;
   }
-  weft_leave(&saved);
+  pthread_sigmask(SIG_SETMASK, &mask, NULL);
   return n;
 }
 
@@ -62,7 +69,7 @@ static ssize_t read_error(struct fid_cq *cq, struct fi_cq_err_entry *entry, uint
   char error[WEFT_ERROR_SIZE];
   ssize_t n = CORE(cq_read_error, o->handle, entry, error);
   if (n != 1) return n;
-  if (FI_VERSION_LT(o->api_version, FI_VERSION(1, 5)) || entry->err_data_size == 0 || !entry->err_data) { // the size came with 1.5
+  if (FI_VERSION_LT(o->home->shared.api_version, FI_VERSION(1, 5)) || entry->err_data_size == 0 || !entry->err_data) { // the size came with 1.5
     entry->err_data = strcpy(o->queue.error, error);
   } else {
     snprintf(entry->err_data, entry->err_data_size, "%s", error);
@@ -120,7 +127,7 @@ static int set_failures(struct fid_cntr *c, uint64_t n) { return CORE(counter_ch
 static int wait_for_count(struct fid_cntr *counter, uint64_t threshold, int timeout) {
   uint64_t failed; // before any progress, which could add to it
   int result = CORE(counter_read, object_of(counter)->handle, true, false, &failed);
-  for (int64_t deadline = deadline_for(timeout); !result; result = CORE(wait, object_of(counter)->domain_handle)) {
+  for (int64_t deadline = deadline_for(timeout); !result; result = CORE(wait, object_of(counter)->home->handle)) {
     if (successes(counter) >= threshold) return 0;
     if (failures(counter) != failed) return -FI_EAVAIL;
     if (milliseconds() >= deadline) return -FI_ETIMEDOUT;

@@ -7,13 +7,19 @@ static int bind_object(struct fid *ep, struct fid *bound, uint64_t flags) {
   if (bound->fclass == FI_CLASS_EQ) return 0;
   if (bound->ops != &weft_object_ops) return -FI_EINVAL;
   int result = CORE(bind, object_of(ep)->handle, object_of(bound)->handle, flags);
-  if (!result && flags & FI_SELECTIVE_COMPLETION) object_of(ep)->endpoint.selective |= flags & (FI_SEND | FI_RECV);
-  return result;
+  if (result) return result;
+  if (bound->fclass == FI_CLASS_AV) object_of(ep)->endpoint.av = object_of(bound);
+  if (flags & FI_SELECTIVE_COMPLETION) object_of(ep)->endpoint.selective |= (flags & FI_RECV) | (flags & FI_TRANSMIT ? FI_SEND | FI_READ | FI_WRITE : 0);
+  return 0;
 }
 
 static int control(struct fid *fid, int command, void *argument) {
   struct object *o = object_of(fid);
-  if (command == FI_ENABLE) return CORE(enable, o->handle, o->endpoint.caps);
+  if (command == FI_ENABLE) {
+    int result = CORE(enable, o->handle, o->endpoint.caps);
+    o->endpoint.enabled |= result == 0;
+    return result;
+  }
   if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG) return -FI_ENOSYS;
 
   uint64_t *flags = argument, direction = *flags & (FI_SEND | FI_RECV);
@@ -68,6 +74,8 @@ int weft_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct f
   o->ep.cm = &cm;
   o->ep.msg = &weft_msg_ops;
   o->ep.tagged = &weft_tagged_ops;
+  o->ep.rma = &weft_rma_ops;
+  o->ep.atomic = &weft_atomic_ops;
   *ep = &o->ep;
   return 0;
 }

@@ -4,12 +4,17 @@
 
 #include "provider.h"
 
-#define PRIMARY (FI_MSG | FI_TAGGED)
-#define RX_ONLY (FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV)
+#define MESSAGES (FI_MSG | FI_TAGGED)
+#define ONE_SIDED (FI_RMA | FI_ATOMIC)
+#define PRIMARY (MESSAGES | ONE_SIDED)
+#define ACCESSES (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define TX_ONLY (FI_SEND | FI_READ | FI_WRITE)
+#define RX_ONLY (FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define CAPS (PRIMARY | FI_SEND | RX_ONLY | REACH)
+#define CAPS (PRIMARY | TX_ONLY | RX_ONLY | REACH)
+#define ORDER (FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
-enum { QUEUE_SIZE = 1 << 20, DATA_SIZE = 4, MOST_OBJECTS = 1024 };
+enum { QUEUE_SIZE = 1 << 20, DATA_SIZE = 4, MOST_OBJECTS = 1024, MOST_REGIONS = 1 << 20 };
 
 static bool names_weft(const char *list) {
   if (!list || *list == '^') return false;
@@ -27,6 +32,9 @@ static bool chosen(const struct fi_info *hints) {
 
 static bool is_weft(const char *name) { return !name || strcmp(name, "weft") == 0; }
 
+// A region must be mapped when it is registered, so the caller must be ready for that.
+static bool allows_regions(const struct fi_info *h) { return !h->domain_attr || h->domain_attr->mr_mode & FI_MR_ALLOCATED; }
+
 // lacks names the first thing that the hints ask for and the provider does not have.
 static const char *lacks(const struct fi_info *h) {
   const struct fi_tx_attr *tx = h->tx_attr;
@@ -34,11 +42,12 @@ static const char *lacks(const struct fi_info *h) {
   const struct fi_ep_attr *ep = h->ep_attr;
   const struct fi_domain_attr *d = h->domain_attr;
   if ((h->caps | (tx ? tx->caps : 0) | (rx ? rx->caps : 0)) & ~CAPS) return "a capability";
+  if (h->caps & ONE_SIDED && !allows_regions(h)) return "regions without FI_MR_ALLOCATED";
   if (h->addr_format != FI_FORMAT_UNSPEC || h->src_addr || h->dest_addr) return "a choice of address";
   if ((h->fabric_attr && !is_weft(h->fabric_attr->name)) || (d && !is_weft(d->name))) return "a fabric or domain of that name";
-  if (tx && (tx->op_flags & ~WEFT_SEND_FLAGS || tx->msg_order & ~FI_ORDER_SAS || tx->comp_order)) return "a flag or order for sends";
-  if (tx && (tx->inject_size > WEFT_INJECT_SIZE || tx->iov_limit > WEFT_IOV_LIMIT || tx->size > QUEUE_SIZE || tx->rma_iov_limit)) return "room for sends";
-  if (rx && (rx->op_flags & ~WEFT_RECV_FLAGS || rx->msg_order & ~FI_ORDER_SAS || rx->comp_order)) return "a flag or order for receives";
+  if (tx && (tx->op_flags & ~WEFT_SEND_FLAGS || tx->msg_order & ~ORDER || tx->comp_order)) return "a flag or order for sends";
+  if (tx && (tx->inject_size > WEFT_INJECT_SIZE || tx->iov_limit > WEFT_IOV_LIMIT || tx->size > QUEUE_SIZE || tx->rma_iov_limit > 1)) return "room for sends";
+  if (rx && (rx->op_flags & ~WEFT_RECV_FLAGS || rx->msg_order & ~ORDER || rx->comp_order)) return "a flag or order for receives";
   if (rx && (rx->iov_limit > WEFT_IOV_LIMIT || rx->size > QUEUE_SIZE)) return "room for receives";
   if (ep && ((ep->type != FI_EP_UNSPEC && ep->type != FI_EP_RDM) || ep->protocol || ep->auth_key_size)) return "that type of endpoint";
   if (ep && (ep->tx_ctx_cnt > 1 || ep->rx_ctx_cnt > 1)) return "scalable endpoints or shared contexts";
@@ -48,27 +57,31 @@ static const char *lacks(const struct fi_info *h) {
 
 static void describe(struct fi_info *info, const struct fi_info *hints) {
   uint64_t caps = hints->caps ? hints->caps | REACH : CAPS;
-  if (!(caps & PRIMARY)) caps |= PRIMARY;
-  if (!(caps & (FI_SEND | FI_RECV))) caps |= FI_SEND | FI_RECV;
+  if (!(caps & PRIMARY)) caps |= MESSAGES;
+  if (!allows_regions(hints)) caps &= ~(ONE_SIDED | ACCESSES);
+  if (caps & MESSAGES && !(caps & (FI_SEND | FI_RECV))) caps |= FI_SEND | FI_RECV;
+  if (caps & ONE_SIDED && !(caps & ACCESSES)) caps |= ACCESSES;
   info->caps = caps;
 
   uint64_t flags = hints->tx_attr ? hints->tx_attr->op_flags : 0;
   if (!(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE))) flags |= FI_INJECT_COMPLETE;
   struct fi_tx_attr *tx = info->tx_attr;
-  tx->caps = caps & (PRIMARY | FI_SEND);
+  tx->caps = caps & (PRIMARY | TX_ONLY);
   tx->op_flags = flags;
   tx->inject_size = WEFT_INJECT_SIZE;
+  tx->rma_iov_limit = 1;
 
   struct fi_rx_attr *rx = info->rx_attr;
   rx->caps = caps & (PRIMARY | RX_ONLY);
   rx->op_flags = hints->rx_attr ? hints->rx_attr->op_flags : 0;
-  tx->msg_order = rx->msg_order = FI_ORDER_SAS;
+  tx->msg_order = rx->msg_order = ORDER;
   tx->size = rx->size = QUEUE_SIZE;
   tx->iov_limit = rx->iov_limit = WEFT_IOV_LIMIT;
 
   struct fi_ep_attr *ep = info->ep_attr;
   ep->type = FI_EP_RDM;
   ep->max_msg_size = SSIZE_MAX;
+  ep->max_order_raw_size = ep->max_order_war_size = ep->max_order_waw_size = WEFT_ATOMIC_SIZE;
   ep->mem_tag_format = hints->ep_attr && hints->ep_attr->mem_tag_format ? hints->ep_attr->mem_tag_format : 0xaaaaaaaaaaaaaaaa;
   ep->tx_ctx_cnt = ep->rx_ctx_cnt = 1;
 
@@ -83,6 +96,10 @@ static void describe(struct fi_info *info, const struct fi_info *hints) {
   d->cq_cnt = d->ep_cnt = d->tx_ctx_cnt = d->rx_ctx_cnt = d->cntr_cnt = MOST_OBJECTS;
   d->max_ep_tx_ctx = d->max_ep_rx_ctx = 1;
   d->caps = REACH;
+  d->mr_mode = caps & ONE_SIDED ? FI_MR_ALLOCATED : 0;
+  d->mr_key_size = sizeof(uint64_t);
+  d->mr_iov_limit = 1;
+  d->mr_cnt = MOST_REGIONS;
   d->max_err_data = WEFT_ERROR_SIZE;
 }
 

@@ -1,6 +1,5 @@
 // The provider's entry, its fabric and its domain.
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 
 #include "provider.h"
@@ -14,30 +13,33 @@ void weft_report(const char *error) {
   if (*error) fprintf(stderr, "libfabric provider weft: %s\n", error);
 }
 
-int weft_open_object(struct fid_domain *domain, enum weft_kind kind, struct fid fid, struct object **opened) {
-  struct object *o = calloc(1, sizeof *o);
-  if (!o) return -FI_ENOMEM;
-  char error[WEFT_ERROR_SIZE] = "";
-  o->domain_handle = domain ? object_of(domain)->handle : 0;
-  int64_t handle = CORE(open, o->domain_handle, kind, error);
-  if (handle < 0) {
-    weft_report(error);
-    free(o);
-    return handle;
+int weft_adopt(struct fid_domain *domain, int64_t handle, struct fid fid, struct object **opened) {
+  if (handle < 0) return handle;
+  if (!(*opened = calloc(1, sizeof **opened))) {
+    CORE(close, handle, (char[WEFT_ERROR_SIZE]){0});
+    return -FI_ENOMEM;
   }
-  o->api_version = domain ? object_of(domain)->api_version : 0;
-  o->fid = fid;
-  o->handle = handle;
-  *opened = o;
+  (*opened)->fid = fid;
+  (*opened)->handle = handle;
+  (*opened)->home = domain ? object_of(domain) : *opened;
   return 0;
+}
+
+int weft_open_object(struct fid_domain *domain, enum weft_kind kind, struct fid fid, struct object **opened) {
+  char error[WEFT_ERROR_SIZE] = "";
+  int64_t handle = CORE(open, object_of(domain)->handle, kind, error);
+  weft_report(error);
+  return weft_adopt(domain, handle, fid, opened);
 }
 
 int weft_close_object(struct fid *fid) {
   char error[WEFT_ERROR_SIZE] = "";
   int result = weft_forked() ? 0 : CORE(close, object_of(fid)->handle, error);
   weft_report(error);
-  if (result == 0) free(fid);
-  return result;
+  if (result) return result;
+  if (fid->fclass == FI_CLASS_DOMAIN) free(object_of(fid)->shared.posts);
+  free(fid);
+  return 0;
 }
 
 struct fi_ops weft_object_ops = {sizeof(struct fi_ops), weft_close_object, UNSUPPORTED, UNSUPPORTED, UNSUPPORTED, NULL, NULL};
@@ -52,7 +54,7 @@ static struct fi_ops_domain domain_ops = {
     .poll_open = UNSUPPORTED,
     .stx_ctx = UNSUPPORTED,
     .srx_ctx = UNSUPPORTED,
-    .query_atomic = UNSUPPORTED,
+    .query_atomic = weft_query_atomic,
     .query_collective = UNSUPPORTED,
 };
 
@@ -68,6 +70,7 @@ static void load_core(void) {
 #define WEFT_FIND(name, parameters) \
   if (!(weft_core.name = dlsym(library, "weft_fi_" #name))) load_failure = "libweft-core.so is not of this build: install both files together";
   WEFT_CORE(WEFT_FIND)
+  weft_catch_faults();
 }
 
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain, void *context) {
@@ -78,9 +81,17 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     return -FI_ENODEV;
   }
   struct object *o;
-  int result = weft_open_object(NULL, WEFT_DOMAIN, (struct fid){FI_CLASS_DOMAIN, context, &weft_object_ops}, &o);
-  if (result) return result;
-  o->api_version = fabric->api_version;
+  struct weft_posts *posts = calloc(1, sizeof *posts);
+  if (!posts) return -FI_ENOMEM;
+  int result = weft_adopt(NULL, CORE(open_domain, posts), (struct fid){FI_CLASS_DOMAIN, context, &weft_object_ops}, &o);
+  if (result) {
+    free(posts);
+    return result;
+  }
+  o->shared.api_version = fabric->api_version;
+  o->shared.threaded = !info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN;
+  o->shared.posts = posts;
+  pthread_mutex_init(&o->shared.posting, NULL);
   o->domain.ops = &domain_ops;
   o->domain.mr = &weft_mr_ops;
   *domain = &o->domain;
@@ -112,6 +123,11 @@ struct fi_provider weft_provider = {
 };
 
 FI_EXT_INI {
+  // These put Weft in fi_info -e. Its Go reads them.
+  fi_param_define(&weft_provider, "provider", FI_PARAM_STRING, "Which of shm, tcp, verbs and efa to use, as WEFT_PROVIDER (default: all)");
+  fi_param_define(&weft_provider, "rails", FI_PARAM_STRING, "The only interfaces or RDMA devices to use, as WEFT_RAILS (default: all)");
+  fi_param_define(&weft_provider, "key", FI_PARAM_STRING, "A secret of the job's that hides addresses from its launcher, as WEFT_KEY (default: none)");
+  fi_param_define(&weft_provider, "encrypt", FI_PARAM_STRING, "on, off or require, as WEFT_ENCRYPT. Every other WEFT_* setting applies too (default: on)");
   weft_provider.fi_version = fi_version(); // libfabric skips a provider that is older than its caller asks for
   return &weft_provider;
 }

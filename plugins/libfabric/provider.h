@@ -2,6 +2,7 @@
 #ifndef WEFT_PROVIDER_H
 #define WEFT_PROVIDER_H
 
+#include <pthread.h>
 #include <rdma/fi_cm.h>
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
@@ -14,6 +15,10 @@
 
 #define WEFT_SEND_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 #define WEFT_RECV_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+
+// WEFT_SILENT marks an inject, which never reports success. libfabric leaves this bit to providers.
+#define WEFT_SILENT (1ULL << 60)
+#define WEFT_KINDS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
 
 #define WEFT_FIELD(name, parameters) int64_t(*name) parameters;
 extern struct weft_core {
@@ -43,10 +48,19 @@ struct object {
     struct fid_cq cq;
     struct fid_cntr counter;
     struct fid_ep ep;
+    struct fid_mr mr;
   };
-  uintptr_t handle, domain_handle;
-  uint32_t api_version;
+  uintptr_t handle;
+  struct object *home; // its domain
   union {
+    struct {
+      uint32_t api_version;
+      bool threaded;
+      pthread_mutex_t posting; // guards the tails of the rings, if it is threaded
+      struct weft_posts *posts;
+      atomic_bool holding; // a send has gone since the last read of a queue, so the next may be held back
+    } shared;
+    _Atomic fi_addr_t valid_below; // in an address vector
     struct {
       size_t entry_size;
       atomic_uint signals;   // calls of fi_cq_signal, each of which wakes every reader
@@ -56,8 +70,10 @@ struct object {
     } queue;
     struct {
       uint64_t caps, send_flags, recv_flags;
-      uint64_t selective; // FI_SEND and FI_RECV
+      uint64_t selective; // the directions that report only when asked
       size_t min_multi_recv;
+      struct object *av;
+      bool enabled;
     } endpoint;
   };
 };
@@ -66,9 +82,27 @@ static inline struct object *object_of(void *fid) { return fid; }
 
 static inline bool weft_can_wait_by(enum fi_wait_obj way) { return way == FI_WAIT_NONE || way == FI_WAIT_UNSPEC || way == FI_WAIT_YIELD; }
 
+// weft_adopt makes the object for a handle, or returns the error that came in its place.
+int weft_adopt(struct fid_domain *domain, int64_t handle, struct fid fid, struct object **opened);
 int weft_open_object(struct fid_domain *domain, enum weft_kind kind, struct fid fid, struct object **opened);
 int weft_close_object(struct fid *fid);
 void weft_report(const char *error);
+
+#define ONE(buf, size) .buffers = {&(struct iovec){(void *)(buf), size}, 1}
+#define POST(ep, ...) weft_post(object_of(ep), &(struct weft_transfer){__VA_ARGS__})
+ssize_t weft_post(struct object *ep, struct weft_transfer *t);
+
+// weft_queue reports whether it has taken a tagged transfer of one buffer, which it does if that is small and sound.
+bool weft_queue(struct object *ep, uint64_t flags, const void *buffer, size_t size, fi_addr_t addr, uint64_t tag, uint64_t ignore_or_data, void *context);
+
+// weft_copy is memcpy, and reports false if the source faults. weft_catch_faults comes first, once Go is loaded.
+bool weft_copy(void *to, const void *from, size_t size);
+void weft_catch_faults(void);
+
+// Go treats an address below this as a nil pointer, and dies of it.
+static inline bool weft_is_sound(const void *buffer, size_t size) {
+  return (uintptr_t)buffer >= 4096 && (ssize_t)size >= 0 && size <= -(uintptr_t)buffer;
+}
 
 // UNSUPPORTED fills any place in a table. Its callers pass their arguments in registers, or clean up after them.
 ssize_t weft_unsupported(void);
@@ -78,6 +112,10 @@ extern struct fi_ops weft_object_ops, weft_plain_ops; // for those with a part i
 extern struct fi_ops_mr weft_mr_ops;
 extern struct fi_ops_msg weft_msg_ops;
 extern struct fi_ops_tagged weft_tagged_ops;
+extern struct fi_ops_rma weft_rma_ops;
+extern struct fi_ops_atomic weft_atomic_ops;
+
+int weft_query_atomic(struct fid_domain *domain, enum fi_datatype type, enum fi_op op, struct fi_atomic_attr *attr, uint64_t flags);
 
 int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags, const struct fi_info *hints, struct fi_info **info);
 int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq, void *context);

@@ -3,7 +3,6 @@
 #define WEFT_LOADER_H
 
 #include <fenv.h>
-#include <signal.h>
 #include <stdbool.h>
 
 // weft_load returns the library for dlsym, or NULL with the reason in *why. It loads it once.
@@ -11,7 +10,6 @@ void *weft_load(const char **why);
 
 // What a thread gives up while it is in Go.
 struct weft_thread_state {
-  sigset_t mask;
 #ifdef __x86_64__
   unsigned floating_point; // Go uses only SSE, whose register is far cheaper to save than a fenv_t
 #else
@@ -19,7 +17,8 @@ struct weft_thread_state {
 #endif
 };
 
-// Every call into Go lies between these. If weft_enter fails, as in a forked child, make none.
+// Every call into Go lies between these. If weft_enter fails, make none: it does in a forked child, and
+// in a signal handler that has interrupted such a call.
 bool weft_enter(struct weft_thread_state *saved);
 void weft_leave(const struct weft_thread_state *saved);
 

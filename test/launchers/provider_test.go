@@ -34,7 +34,7 @@ func withProvider(h lab.Host) lab.Host {
 
 func TestProviderByLibfabricsAPI(t *testing.T) {
 	host := withProvider(lab.NewCluster(t, 1).Hosts[0])
-	for _, name := range []string{"calls", "guest", "killed"} {
+	for _, name := range []string{"calls", "access", "guest", "killed"} {
 		program := compile(t, name, "cc", "-lfabric")
 		for _, medium := range []string{"shm", "tcp"} {
 			// The program is not pid 1, which would ignore its own signals.

@@ -3,6 +3,7 @@
 package backend
 
 import (
+	"cmp"
 	"os"
 	"slices"
 
@@ -18,7 +19,12 @@ type addressVector struct {
 	removed []int           // in order
 }
 
-func sharedKey() string { return setting.Tidy(os.Getenv("WEFT_KEY")) }
+// variable gives a setting that libfabric lists as FI_WEFT_*, by either of its names.
+func variable(name string) string {
+	return cmp.Or(setting.Tidy(os.Getenv("WEFT_"+name)), setting.Tidy(os.Getenv("FI_WEFT_"+name)))
+}
+
+func sharedKey() string { return variable("KEY") }
 
 func (av *addressVector) insert(name address.Short) (index int, err error) {
 	if _, err := name.Expand(sharedKey(), provider.ID{}); err != nil {
@@ -45,8 +51,8 @@ func (av *addressVector) remove(addr uint64) errno {
 	at, _ := slices.BinarySearch(av.removed, int(addr))
 	av.removed = slices.Insert(av.removed, at, int(addr))
 	for _, e := range av.endpoints {
-		if e.av == av {
-			delete(e.peers, addr)
+		if e.av == av && addr < uint64(len(e.peers)) {
+			e.peers[addr] = nil
 		}
 	}
 	return 0

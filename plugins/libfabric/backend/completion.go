@@ -23,9 +23,6 @@ func (cq *completionQueue) failureIsDue() bool {
 	return cq.failures.Len() > 0 && cq.failures.At(0).after <= cq.taken
 }
 
-// pollsPerRead makes the polling in a call from C last about as long as the call itself.
-const pollsPerRead = 24
-
 type failure struct {
 	entry
 	overflow int // bytes that did not fit
@@ -35,7 +32,7 @@ type failure struct {
 }
 
 func (cq *completionQueue) read(count int, put func(int, *entry)) (n int, _ errno) {
-	for i := 0; i < pollsPerRead && (cq.entries.Len()+cq.failures.Len() == 0 || count == 0 && i == 0); i++ {
+	if cq.entries.Len()+cq.failures.Len() == 0 || count == 0 {
 		cq.progress()
 	}
 	switch {
@@ -64,7 +61,7 @@ func (c *counter) count(failures bool) *uint64 {
 	return &c.successes
 }
 
-// An outlet is where an endpoint's sends, or its receives, are reported. Either part may be nil.
+// An outlet is where one kind of an endpoint's operations is reported. Either part may be nil.
 type outlet struct {
 	cq      *completionQueue
 	counter *counter
@@ -88,7 +85,10 @@ func (o outlet) report(e entry, wanted bool, overflow int, err error) {
 	}
 }
 
-var errNoMessage = errors.New("no message matches")
+var (
+	errNoMessage = errors.New("no message matches")
+	errNoPeer    = errors.New("the address vector has no usable address there")
+)
 
 func errnoOf(err error) errno {
 	for _, known := range [...]struct {
@@ -96,10 +96,13 @@ func errnoOf(err error) errno {
 		code  errno
 	}{
 		{errNoMessage, eNoMsg},
+		{errNoPeer, eInvalid},
 		{context.Canceled, eCancelled},
 		{fabric.ErrTruncated, eTruncated},
 		{fabric.ErrFault, eFault},
 		{fabric.ErrAuth, eAccess},
+		{fabric.ErrAccess, eAccess},
+		{fabric.ErrMisaligned, eInvalid},
 		{fabric.ErrLimit, eNoSpace},
 		{fabric.ErrNoProvider, eUnreachable},
 		{fabric.ErrPeerClosed, eShutdown},

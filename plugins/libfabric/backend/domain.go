@@ -4,10 +4,10 @@ package backend
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/sys/lock"
 )
 
 // An object is anything that C has a handle to.
@@ -20,10 +20,21 @@ type object interface {
 
 // A domain's lock guards all of its members.
 type domain struct {
-	sync.Mutex
+	lock.Mutex
 	members   int
+	closed    bool
 	endpoints []*endpoint
+	regions   map[uint64]*region // those that peers may use, by key
+	posts     *posts
+	pacer     pacer
+	polls     uint
 	done      [64]fabric.Completion
+}
+
+func newDomain(posts *posts) *domain {
+	d := &domain{posts: posts, regions: map[uint64]*region{}}
+	d.Init()
+	return d
 }
 
 func (d *domain) home() *domain { return d }
@@ -32,14 +43,29 @@ func (d *domain) leave() errno {
 	if d.members > 0 {
 		return eBusy
 	}
+	d.closed = true
 	return 0
+}
+
+// takeQueued starts what waits in C's rings.
+func (d *domain) takeQueued() {
+	if d.posts.takeSends() {
+		d.push()
+	}
+	d.posts.takeReceives()
 }
 
 // progress passes on what has ended to the queues and counters.
 func (d *domain) progress() {
+	const peekEvery = 16 // while other traffic keeps coming
+	d.pacer.polled()
+	d.polls++
 	for _, e := range d.endpoints {
-		e.untagged.match(e)
-		e.complete(d.done[:e.queue.Poll(d.done[:])])
+		n := e.queue.Spin(d.done[:])
+		e.complete(d.done[:n])
+		if n == 0 || d.polls%peekEvery == 0 {
+			e.receiveByPeeking()
+		}
 	}
 }
 

@@ -7,54 +7,87 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
+	"github.com/weft-fabric/weft/internal/container/bufpool"
+	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/container/slots"
-	"github.com/weft-fabric/weft/internal/setting"
+	"github.com/weft-fabric/weft/internal/engine"
 )
 
 // An endpoint keeps tagged messages in the default space, where a Go program's are.
 type endpoint struct {
 	member
 	fabric *fabric.Endpoint
+	engine *engine.Endpoint // its inside, once it has a peer
 	name   address.Short
 	node   provider.ID
 
 	av              *addressVector
-	peers           map[uint64]*fabric.Peer // by their place in av
+	peers           []*fabric.Peer // by their place in av
 	sends, receives outlet
+	reads, writes   outlet
 	caps            flags
 	enabled, closed bool
 
 	queue    fabric.Queue // whose ids are those of ops
 	ops      slots.Table[*op]
-	spare    []*op
+	spare    freelist.List[op]
+	copies   bufpool.Pool
 	injected int // ops that hold a copy
 	claimed  map[uintptr]*fabric.Message
 	untagged untagged
-	buffers  [iovLimit][]byte // of the transfer that is being posted
+	notices  fabric.Space // of writes that carry data
+
+	// These are for the transfer that is being posted.
+	lists [3][iovLimit][]byte
+	small [queuedSize]byte
 }
 
 func openEndpoint(m member) (*endpoint, error) {
 	// FI_PROVIDER is libfabric's here, so the default must be given.
-	own, err := fabric.Open(fabric.Config{Provider: cmp.Or(setting.Tidy(os.Getenv("WEFT_PROVIDER")), "^weft")})
+	config := fabric.Config{Provider: cmp.Or(variable("PROVIDER"), "^weft"), Key: sharedKey(), Encrypt: variable("ENCRYPT")}
+	if os.Getenv("WEFT_RAILS") == "" {
+		config.Rails = strings.FieldsFunc(variable("RAILS"), func(r rune) bool { return r == ',' || r == ' ' })
+	}
+	own, err := fabric.Open(config)
 	if err != nil {
 		return nil, err
 	}
-	e := &endpoint{member: m, fabric: own, peers: map[uint64]*fabric.Peer{}, claimed: map[uintptr]*fabric.Message{}}
-	e.untagged.space = own.Space("libfabric messages")
+	e := &endpoint{member: m, fabric: own, claimed: map[uintptr]*fabric.Message{}}
+	e.untagged.space, e.notices = own.Space("libfabric messages"), own.Space("libfabric writes")
 	self, err := address.Parse(own.Addr().Token())
 	if err == nil {
 		e.node = self.Address.Node
 		e.name, err = self.Address.Shorten(sharedKey())
+	}
+	for _, r := range m.regions {
+		if err == nil {
+			err = r.openOn(e)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, own.Close())
 	}
 	m.endpoints = append(m.endpoints, e)
 	return e, nil
+}
+
+var allDirections = [...]flags{fiSend, fiRecv, fiRead, fiWrite}
+
+func (e *endpoint) outlet(f flags) *outlet {
+	switch {
+	case f&fiSend != 0:
+		return &e.sends
+	case f&fiRead != 0:
+		return &e.reads
+	case f&fiWrite != 0:
+		return &e.writes
+	}
+	return &e.receives
 }
 
 func (e *endpoint) bind(o object, directions flags) errno {
@@ -69,15 +102,20 @@ func (e *endpoint) bind(o object, directions flags) errno {
 		av.bindings++
 		return 0
 	}
-	var outlets []*outlet
-	if directions&fiSend != 0 {
-		outlets = append(outlets, &e.sends)
-	}
-	if directions&fiRecv != 0 {
-		outlets = append(outlets, &e.receives)
-	}
 	cq, isQueue := o.(*completionQueue)
 	c, isCounter := o.(*counter)
+	if isCounter && directions&(fiRemoteRead|fiRemoteWrite) != 0 {
+		return eUnsupported
+	}
+	if isQueue && directions&fiSend != 0 {
+		directions |= fiRead | fiWrite
+	}
+	var outlets []*outlet
+	for _, direction := range allDirections {
+		if directions&direction != 0 {
+			outlets = append(outlets, e.outlet(direction))
+		}
+	}
 	taken := func(out *outlet) bool { return isQueue && out.cq != nil || isCounter && out.counter != nil }
 	if !isQueue && !isCounter || slices.ContainsFunc(outlets, taken) {
 		return eInvalid
@@ -109,7 +147,11 @@ func (e *endpoint) leave() errno {
 	if e.av != nil {
 		e.av.bindings--
 	}
-	for _, out := range []outlet{e.sends, e.receives} {
+	for _, r := range e.regions {
+		delete(r.open, e)
+	}
+	for _, direction := range allDirections {
+		out := e.outlet(direction)
 		if out.cq != nil {
 			out.cq.bindings--
 		}
@@ -123,13 +165,23 @@ func (e *endpoint) leave() errno {
 
 // peer returns nil if the address vector has nothing there.
 func (e *endpoint) peer(addr uint64) *fabric.Peer {
-	if p := e.peers[addr]; p != nil || !e.av.has(addr) {
-		return p
+	if addr < uint64(len(e.peers)) && e.peers[addr] != nil {
+		return e.peers[addr]
+	}
+	return e.newPeer(addr)
+}
+
+func (e *endpoint) newPeer(addr uint64) *fabric.Peer {
+	if !e.av.has(addr) {
+		return nil
 	}
 	whole, _ := e.av.names[addr].Expand(sharedKey(), e.node) // it was checked as it was inserted
-	parsed, err := fabric.ParseAddr(whole.Token())
-	if err == nil {
-		e.peers[addr], _ = e.fabric.Peer(parsed)
+	parsed, _ := fabric.ParseAddr(whole.Token())
+	p, err := e.fabric.Peer(parsed)
+	if err != nil {
+		return nil
 	}
-	return e.peers[addr]
+	e.peers = append(e.peers, make([]*fabric.Peer, max(len(e.av.names)-len(e.peers), 0))...)
+	e.peers[addr], e.engine = p, (*engine.Peer)(p).Endpoint()
+	return p
 }

@@ -9,13 +9,17 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 )
 
-// A transfer is a send or a receive, as it was asked for.
+// A transfer is an operation, as it was asked for.
 type transfer struct {
 	buffers                 [][]byte
 	addr, tag, ignore, data uint64
 	flags                   flags
 	context                 uintptr
 	minMultiRecv            int
+
+	offset, key       uint64
+	expected, results [][]byte
+	datatype, op      int
 }
 
 // An op is a transfer that has yet to be reported.
@@ -25,13 +29,19 @@ type op struct {
 	flags   flags
 	context uintptr
 
-	copied   []byte // an injected send's bytes
 	flushing bool
+
+	// Weft may work on a copy, whose results go to the program's buffers as the op ends.
+	copied  []byte
+	results [][]byte
+	into    []byte // for a small receive, whose copy is in small
 
 	buf       uintptr
 	multi     *waitingReceive // whose buffer it fills a part of
 	abandoned bool            // its source has closed, so only cancelling ends it
 	cancelled bool
+
+	small [queuedSize]byte
 }
 
 // hasData marks an envelope's data as given, since zero is a value like any other.
@@ -41,19 +51,18 @@ func (e *endpoint) post(t *transfer) errno {
 	if !e.enabled {
 		return eBadState
 	}
-	if t.flags&fiSend != 0 {
-		return e.send(t)
+	if t.flags&fiRecv != 0 {
+		return e.receive(t)
 	}
-	return e.receive(t)
+	status := e.transmit(t)
+	e.pace()
+	return status
 }
 
 func (e *endpoint) newOp(flags flags, context uintptr) *op {
-	if len(e.spare) == 0 {
-		e.spare = append(e.spare, new(op))
-	}
-	o := e.spare[len(e.spare)-1]
-	e.spare = e.spare[:len(e.spare)-1]
-	*o = op{id: e.ops.Add(o), flags: flags, context: context, copied: o.copied[:0]}
+	o := e.spare.Get()
+	o.id, o.flags, o.context, o.buf = e.ops.Add(o), flags, context, 0
+	o.flushing, o.abandoned, o.cancelled, o.into, o.multi = false, false, false, nil, nil
 	return o
 }
 
@@ -63,18 +72,24 @@ func (e *endpoint) start(o *op, request fabric.Request) {
 }
 
 func (e *endpoint) free(o *op) {
-	const maxSpare = 1024
-	e.ops.Remove(o.id)
-	if len(e.spare) < maxSpare {
-		e.spare = append(e.spare, o)
+	if o.copied != nil {
+		e.copies.Put(o.copied)
+		o.copied, o.results = nil, o.results[:0]
 	}
+	e.ops.Remove(o.id)
+	e.spare.Put(o)
 }
 
 func (e *endpoint) complete(done []fabric.Completion) {
-	for i := range done {
-		c := &done[i]
+	for len(done) > 0 {
+		done = done[e.completeSmall(done):]
+		if len(done) == 0 {
+			return
+		}
+		c := &done[0]
+		done = done[1:]
 		switch o, _ := e.ops.Get(c.ID); {
-		case o.flags&fiSend != 0:
+		case o.flags&(fiSend|fiRead|fiWrite) != 0:
 			e.sent(o, c)
 		case errors.Is(c.Err, fabric.ErrPeerClosed) && c.Status.Size == 0 && o.multi == nil && o.flags&fiClaim == 0 && !o.cancelled:
 			o.abandoned = true // MPI lets a rank finalize while others still have receives posted for it

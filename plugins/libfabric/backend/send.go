@@ -3,71 +3,128 @@
 package backend
 
 import (
-	"slices"
-
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/engine"
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/sys/memory"
 )
 
 // maxInjected bounds the copies that wait for a peer.
 const maxInjected = 4096
 
-func (e *endpoint) send(t *transfer) errno {
+// transmit starts anything but a receive.
+func (e *endpoint) transmit(t *transfer) errno {
 	to := e.peer(t.addr)
 	if to == nil {
 		return eInvalid
 	}
-	o := e.newOp(t.flags, t.context)
-	if t.flags&fiInject != 0 {
-		if status := e.copyIn(o, t.buffers); status != 0 {
-			e.free(o)
-			return status
-		}
-		t.buffers = append(t.buffers[:0], o.copied)
-	}
-	envelope := fabric.Envelope{Tag: fabric.Tag(t.tag)}
-	if t.flags&fiRemoteData != 0 {
-		envelope.Data = hasData | uint64(uint32(t.data))
-	}
-	if t.flags&fiTagged != 0 {
-		e.start(o, to.PostSendv(envelope, t.buffers...))
-	} else {
-		e.start(o, e.untagged.space.PostSendv(to, envelope, t.buffers...))
-	}
-	return 0
-}
-
-func (e *endpoint) copyIn(o *op, buffers [][]byte) errno {
-	if e.injected >= maxInjected {
+	if t.flags&fiInject != 0 && e.injected >= maxInjected {
 		e.progress()
-	}
-	if e.injected >= maxInjected {
 		return eAgain
 	}
-	for _, buf := range buffers {
-		at := len(o.copied)
-		if len(buf) > injectSize-at {
-			return eTooLong
-		}
-		o.copied = slices.Grow(o.copied, len(buf))[:at+len(buf)]
-		if !memory.Copy(o.copied[at:], buf) {
-			return eFault
-		}
+	o := e.newOp(t.flags, t.context)
+	if status := e.copyIn(o, t); status != 0 {
+		e.free(o)
+		return status
 	}
-	e.injected++
+	if t.flags&fiSend != 0 {
+		e.send(o, to, t.tag, t.data, t.buffers)
+	} else {
+		e.access(o, to, t)
+	}
 	return 0
 }
 
-// sent reports a send, once its peer holds it if that was asked for.
+func envelopeOf(f flags, tag, data uint64) fabric.Envelope {
+	if f&fiRemoteData == 0 {
+		return fabric.Envelope{Tag: fabric.Tag(tag)}
+	}
+	return fabric.Envelope{Tag: fabric.Tag(tag), Data: hasData | uint64(uint32(data))}
+}
+
+func (e *endpoint) send(o *op, to *fabric.Peer, tag, data uint64, buffers [][]byte) {
+	envelope := envelopeOf(o.flags, tag, data)
+	if o.flags&fiTagged != 0 {
+		e.transmitted(o, to.PostSendv(envelope, buffers...))
+	} else {
+		e.transmitted(o, e.untagged.space.PostSendv(to, envelope, buffers...))
+	}
+}
+
+func (e *endpoint) transmitted(o *op, request fabric.Request) {
+	if o.flags&fiInject != 0 {
+		e.countInjected(1)
+	}
+	e.start(o, request)
+}
+
+func (e *endpoint) countInjected(change int) {
+	before := e.injected >= maxInjected
+	if e.injected += change; before != (e.injected >= maxInjected) {
+		e.posts.throttle(!before)
+	}
+}
+
+// sendQueued sends bytes that are C's again once it returns.
+func (e *endpoint) sendQueued(q *queued, bytes []byte) {
+	to, body := e.peer(q.addr), e.small[:len(bytes)]
+	copy(body, bytes)
+	switch {
+	case to == nil:
+		e.sends.report(transmitEntry(q.flags, q.context), true, 0, errNoPeer)
+	case q.flags&fiAwaitsDelivery == 0 && (*engine.Peer)(to).TrySend(0, q.tag, envelopeOf(q.flags, q.tag, q.ignoreOrData).Data, body):
+		e.sends.report(transmitEntry(q.flags, q.context), q.flags&fiCompletion != 0, 0, nil)
+	default:
+		o := e.newOp(q.flags|fiInject, q.context)
+		e.lists[0][0] = append(o.small[:0], body...)
+		e.send(o, to, q.tag, q.ignoreOrData, e.lists[0][:1])
+	}
+}
+
+func lengthOf(buffers [][]byte) (n int) {
+	for _, buf := range buffers {
+		n += len(buf)
+	}
+	return n
+}
+
+// copyIn gives an inject a copy in place of its buffers. An atomic has one too, of its operands and
+// then its expected values, with room for the results.
+func (e *endpoint) copyIn(o *op, t *transfer) errno {
+	if t.flags&fiAtomic == 0 && (t.flags&fiInject == 0 || t.flags&fiRead != 0) {
+		return 0
+	}
+	size := lengthOf(t.buffers)
+	if size > injectSize {
+		return eTooLong
+	}
+	whole := size + lengthOf(t.expected) + lengthOf(t.results)
+	o.copied = e.copies.Get(max(whole, 1))[:whole]
+	if !memory.Gather(o.copied, t.buffers) || !memory.Gather(o.copied[size:], t.expected) {
+		return eFault
+	}
+	t.buffers = append(t.buffers[:0], o.copied[:size])
+	return 0
+}
+
+func transmitEntry(f flags, context uintptr) entry {
+	return entry{context: context, flags: f & (fiSend | fiRead | fiWrite | fiMsg | fiTagged | fiRMA | fiAtomic)}
+}
+
+// sent reports anything but a receive. A send waits until its peer holds it, if that was asked for.
 func (e *endpoint) sent(o *op, c *fabric.Completion) {
-	if c.Err == nil && o.flags&fiAwaitsDelivery != 0 && !o.flushing {
+	err := c.Err
+	if err == nil && o.flags&fiSend != 0 && o.flags&fiAwaitsDelivery != 0 && !o.flushing {
 		o.flushing = true
 		e.start(o, c.Status.From.PostFlush())
 		return
 	}
-	if o.flags&fiInject != 0 {
-		e.injected--
+	if err == nil && !memory.Scatter(o.results, o.copied[len(o.copied)-lengthOf(o.results):]) {
+		err = errs.ErrLocalFault
 	}
-	e.sends.report(entry{context: o.context, flags: o.flags & (fiSend | fiMsg | fiTagged)}, o.flags&fiCompletion != 0, 0, c.Err)
+	if o.flags&fiInject != 0 {
+		e.countInjected(-1)
+	}
+	e.outlet(o.flags).report(transmitEntry(o.flags, o.context), o.flags&fiCompletion != 0, 0, err)
 	e.free(o)
 }

@@ -37,14 +37,14 @@ func (u *untagged) post(e *endpoint, t *transfer, m fabric.Match) {
 }
 
 // match gives the messages that have come to the oldest receives that can take them.
-func (u *untagged) match(e *endpoint) {
+func (u *untagged) match(e *endpoint) (matched bool) {
 	for i := 0; i < len(u.waiting); {
 		r := u.waiting[i]
 		lost := r.lossOfSource() // before the peek, so that its last message is not missed
 		next, found := u.space.Peek(fabric.Match{From: r.from})
 		switch {
 		case !found && r.from == nil:
-			return
+			return matched
 		case !found && lost != nil:
 			u.fail(e, i, lost)
 			continue
@@ -54,10 +54,13 @@ func (u *untagged) match(e *endpoint) {
 		}
 		// It may have come since an older receive looked.
 		i = slices.IndexFunc(u.waiting, func(r *waitingReceive) bool { return r.from == nil || r.from == next.From })
-		if u.waiting[i].take(e, &next); u.waiting[i].retired {
+		u.waiting[i].take(e, &next)
+		matched = true
+		if u.waiting[i].retired {
 			u.waiting = slices.Delete(u.waiting, i, i+1)
 		}
 	}
+	return matched
 }
 
 func (r *waitingReceive) take(e *endpoint, message *fabric.Status) {

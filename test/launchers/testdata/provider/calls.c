@@ -115,6 +115,19 @@ static void low_addresses(void) {
   CHECK(fi_tsend(ep, (void *)8, 8, NULL, self, 0, NULL) == -FI_EFAULT);
 }
 
+// A program may compute for as long as it likes after its last send.
+static void the_end_of_a_stream_goes_unasked(void) {
+  open_all(0);
+  volatile char *last = memset(in, 0, 8192);
+  CHECK(!fi_tinject(ep, out, 0, self, 0) && !fi_trecv(ep, NULL, 0, NULL, self, 0, 0, NULL) && success(receives).len == 0);
+  CHECK(!fi_trecv(ep, in, 8192, NULL, self, 2, 0, NULL));
+  for (int i = 0; i < 1000; i++) CHECK(!fi_tinject(ep, &i, sizeof i, self, 1));
+  CHECK(!fi_tinject(ep, "!", 1, self, 2));
+  while (!*last) usleep(100);
+  success(receives);
+  for (int i = 0, got; i < 1000; i++) CHECK(!fi_trecv(ep, &got, sizeof got, NULL, self, 1, 0, NULL) && success(receives).len == sizeof got && got == i);
+}
+
 static void refused_binding_binds_nothing(void) {
   open_all(0);
   for (int i = 0; i < 8; i++) {
@@ -131,6 +144,7 @@ int main(void) {
   ALONE(each_cancel_ends_a_receive);
   ALONE(signal_wakes_every_reader);
   ALONE(low_addresses);
+  ALONE(the_end_of_a_stream_goes_unasked);
   ALONE(refused_binding_binds_nothing);
   CHECK(!failed_cases);
   open_all(FI_SELECTIVE_COMPLETION);

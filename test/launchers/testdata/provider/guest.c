@@ -4,8 +4,11 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 
 #include "fabric.h"
+
+extern char **environ;
 
 static int count_threads(void) {
   int count = -2;
@@ -82,11 +85,50 @@ static void signal_ends_a_blocking_read(void) {
   CHECK(fi_cq_sread(receives, &none, 1, NULL, -1) == -FI_EAGAIN && handled);
 }
 
+static void use_weft(int signal) {
+  size_t size = 56;
+  if (fi_getname(&ep->fid, (char[56]){0}, &size) == -FI_EOPBADSTATE) handled++;
+}
+
+static void every_100_microseconds(void (*handler)(int)) {
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler}, NULL);
+  CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL));
+}
+
+static void handler_that_interrupts_weft_cannot_use_it(void) {
+  open_all(0);
+  every_100_microseconds(use_weft);
+  for (struct fi_cq_tagged_entry none; handled < 100;) CHECK(fi_cq_read(receives, &none, 1) == -FI_EAGAIN);
+}
+
+static int recurse(int depth) {
+  volatile char frame[1024] = {depth};
+  return depth ? recurse(depth - 1) + frame[0] : 0;
+}
+
+static void overflow_if_off_the_threads_stack(int signal) {
+  if (labs((char *)&signal - (char *)environ) > 16 << 20) recurse(8 << 10), _exit(0);
+}
+
+// It must meet a guard, as on any thread, before it can overwrite Go's heap.
+static void handler_that_overflows_its_stack(void) {
+  int status;
+  if (fork() == 0) {
+    open_all(0);
+    CHECK(freopen("/dev/null", "w", stderr));
+    every_100_microseconds(overflow_if_off_the_threads_stack);
+    for (struct fi_cq_tagged_entry none;;) fi_cq_read(receives, &none, 1);
+  }
+  CHECK(wait(&status) > 0 && status != 0);
+}
+
 int main(void) {
   if (getenv("WEFT_PROVIDER")) { // the other runs are those in which Weft must not load
     ALONE(settings_made_by_the_program);
     ALONE(floating_point_traps);
     ALONE(bad_buffer_with_signals_blocked);
+    ALONE(handler_that_interrupts_weft_cannot_use_it);
+    ALONE(handler_that_overflows_its_stack);
     ALONE(signal_ends_a_blocking_read);
     CHECK(!failed_cases);
   }

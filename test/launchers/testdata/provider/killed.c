@@ -28,6 +28,18 @@ static fi_addr_t start_peer(void (*end)(void)) {
 
 static void die(void) { raise(SIGKILL); }
 
+static void fork_and_die(void) {
+  if (fork() == 0) close(1), close(2), _exit(sleep(15));
+  die();
+}
+
+static void peer_that_leaves_a_child(void) {
+  fi_addr_t peer = start_peer(fork_and_die);
+  struct fi_cq_tagged_entry none;
+  CHECK(!fi_trecv(ep, NULL, 0, NULL, peer, 0, 0, NULL) && !fi_tinject(ep, NULL, 0, peer, 1));
+  CHECK(fi_cq_sread(receives, &none, 1, NULL, 10000) == -FI_EAVAIL && failure(receives).err == FI_ECONNRESET);
+}
+
 static void receive_and_long_send(void) {
   fi_addr_t peer = start_peer(die);
   CHECK(!fi_trecv(ep, NULL, 0, NULL, peer, 0, 0, NULL) && !fi_tsend(ep, buf, sizeof buf, NULL, peer, 0, buf));
@@ -64,6 +76,7 @@ static void sends_to_the_dead(void) {
 
 int main(void) {
   ALONE(receive_and_long_send);
+  ALONE(peer_that_leaves_a_child);
   ALONE(multi_receive_and_one_behind_it);
   ALONE(delivered_before_the_peer_closed);
   ALONE(sends_to_the_dead);

@@ -1,0 +1,61 @@
+//go:build plugins
+
+package backend
+
+import "github.com/weft-fabric/weft/fabric"
+
+// A region is open on every endpoint of its domain, unless it is only for local use.
+type region struct {
+	member
+	buf    []byte
+	rights fabric.Access
+	key    uint64
+	open   map[*endpoint]*fabric.Region
+}
+
+func (d *domain) openRegion(buf []byte, access flags, key uint64) (*region, errno) {
+	r := &region{member: member{domain: d}, buf: buf, key: key}
+	if access&fiRemoteRead != 0 {
+		r.rights |= fabric.RemoteRead
+	}
+	if access&fiRemoteWrite != 0 {
+		r.rights |= fabric.RemoteWrite | fabric.RemoteAtomic
+	}
+	if r.rights == 0 {
+		return r, 0
+	}
+	if d.regions[key] != nil {
+		return nil, eNoKey
+	}
+	r.open = map[*endpoint]*fabric.Region{}
+	for _, e := range d.endpoints {
+		if err := r.openOn(e); err != nil {
+			r.closeAll()
+			return nil, errnoOf(err)
+		}
+	}
+	d.regions[key] = r
+	return r, 0
+}
+
+func (r *region) openOn(e *endpoint) error {
+	opened, err := e.fabric.RegisterAs(r.key, r.buf, r.rights)
+	if err == nil {
+		r.open[e] = opened
+	}
+	return err
+}
+
+func (r *region) closeAll() {
+	for _, opened := range r.open {
+		opened.Close()
+	}
+}
+
+func (r *region) leave() errno {
+	if r.rights != 0 {
+		r.closeAll()
+		delete(r.regions, r.key)
+	}
+	return r.member.leave()
+}
