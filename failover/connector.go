@@ -107,6 +107,7 @@ func (k *Connector) Learn(addr address.Address, generation uint64, maxRails int)
 	}
 	if generation > k.generation {
 		k.followPorts(k.Addr.Rails, addr.Rails, false)
+		k.nameSeeds(addr.Rails)
 		k.Addr, k.generation = addr, generation
 		k.replan()
 	}
@@ -136,6 +137,16 @@ func (k *Connector) followPorts(old, now []address.Rail, ours bool) {
 		stays := func(to address.Rail) bool { return moved(to) && to.Addr == from.Addr }
 		if i := slices.IndexFunc(now, moved); i >= 0 && from.Provider == address.TCP && !slices.ContainsFunc(now, stays) {
 			k.plan.Move(from.Provider, from.Rail, now[i].Rail, ours)
+		}
+	}
+}
+
+// nameSeeds gives the RDMA rails of a short address their true devices, so that each is not paired twice.
+func (k *Connector) nameSeeds(named []address.Rail) {
+	for _, seed := range k.Addr.Rails {
+		i := slices.IndexFunc(named, func(r address.Rail) bool { return r.Provider == seed.Provider && r.Addr == seed.Addr })
+		if port := k.paths.host.port(seed.Provider); i >= 0 && port != nil && port.Traits.Class == provider.RDMA {
+			k.plan.Move(seed.Provider, seed.Rail, named[i].Rail, false)
 		}
 	}
 }

@@ -23,11 +23,15 @@ import (
 //	the start of the node's id (4 bytes)
 //	the tcp port, or zero (2 bytes)
 //	the IPv6 addresses, and then the IPv4 ones (32 bytes)
+//
+// An endpoint that no other host can reach by tcp has RDMA rails in place of those addresses, their
+// form and number in place of the counts, and another version. See [seedForm].
 type Short [56]byte
 
 const (
-	shortVersion, versionShift, keyCheckMask = 1, 6, 0x3f
-	hasShm, countShift, countMask            = 0x80, 4, 0x0f
+	tcpVersion, seedsVersion      = 1, 2
+	versionShift, keyCheckMask    = 6, 0x3f
+	hasShm, countShift, countMask = 0x80, 4, 0x0f
 
 	secretAt, nodeAt, portAt, ipsAt = 2, 18, 22, 24
 
@@ -49,20 +53,26 @@ func shortCipher(key string) (block cipher.Block, check byte) {
 	return block, check
 }
 
-// Shorten keeps as many tcp addresses as fit, from as many devices as it can.
+// Shorten keeps as many tcp addresses as fit, from as many devices as it can, or else as many RDMA rails.
 func (a Address) Shorten(key string) (s Short, err error) {
 	block, check := shortCipher(key)
-	s[0] = shortVersion<<versionShift | check
+	s[0] = tcpVersion<<versionShift | check
 	block.Encrypt(s[secretAt:], a.Secret[:])
 	copy(s[nodeAt:portAt], a.Node[:])
 	if len(a.RailsOf(shm)) > 0 {
 		s[1] = hasShm
 	}
 	port, ips := a.seeds(len(s) - ipsAt)
-	if port == 0 && slices.ContainsFunc(a.Rails, func(r Rail) bool { return r.Scope == provider.Network }) {
-		return s, errors.New("first contact needs tcp: allow it in WEFT_PROVIDER")
-	}
 	binary.BigEndian.PutUint16(s[portAt:], port)
+	if len(ips) == 0 {
+		if summary := a.putSeeds(s[ipsAt:]); summary != 0 {
+			s[0], s[1] = seedsVersion<<versionShift|check, s[1]|summary
+			return s, nil
+		}
+	}
+	if port == 0 && slices.ContainsFunc(a.Rails, func(r Rail) bool { return r.Scope == provider.Network }) {
+		return s, errors.New("first contact needs tcp, verbs or efa: allow one in WEFT_PROVIDER")
+	}
 	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return b.BitLen() - a.BitLen() })
 	rest := s[ipsAt:]
 	for _, ip := range ips {
@@ -98,9 +108,9 @@ func (a Address) seeds(room int) (port uint16, ips []netip.Addr) {
 // Expand gives the address as an endpoint on this node would dial it.
 func (s Short) Expand(key string, here provider.ID) (a Address, err error) {
 	block, check := shortCipher(key)
-	count6, count4 := int(s[1]&^hasShm>>countShift), int(s[1]&countMask)
+	version, count6, count4 := s[0]>>versionShift, int(s[1]&^hasShm>>countShift), int(s[1]&countMask)
 	switch {
-	case s[0]>>versionShift != shortVersion || ipsAt+16*count6+4*count4 > len(s):
+	case version != seedsVersion && (version != tcpVersion || ipsAt+16*count6+4*count4 > len(s)):
 		return a, errNotShort
 	case s[0]&keyCheckMask != check:
 		return a, errOtherKey
@@ -121,6 +131,14 @@ func (s Short) Expand(key string, here provider.ID) (a Address, err error) {
 	}
 	if port != 0 {
 		add(provider.Rail{Device: "lo", Subnet: netip.MustParsePrefix("127.0.0.1/8"), Scope: provider.Loopback})
+	}
+	if version == seedsVersion {
+		seeds, ok := readSeeds(s[1], s[ipsAt:], a.ID)
+		if !ok {
+			return Address{}, errNotShort
+		}
+		a.Rails = append(a.Rails, seeds...)
+		return a, nil
 	}
 	// Their devices are unknown, so they are dialled by the system's routes until the true rails work.
 	for i, rest := 0, s[ipsAt:]; i < count6+count4; i++ {
