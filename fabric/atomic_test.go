@@ -2,11 +2,13 @@ package fabric_test
 
 import (
 	"math"
+	"os"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/sys/memory"
@@ -96,5 +98,25 @@ func TestASenselessAtomicNamesTheMend(t *testing.T) {
 	} {
 		_, err := fabric.PostAtomic(self, key, a).Wait(t.Context())
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+// The first of each pair spans a page that is not in memory, so it waits for a job, and the second need not.
+func TestAtomicsApplyInTheOrderPosted(t *testing.T) {
+	page := os.Getpagesize()
+	buf, err := unix.Mmap(-1, 0, 64*page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, unix.Munmap(buf)) })
+	_ = unix.Madvise(buf, unix.MADV_NOHUGEPAGE) // it fails only if there are none
+	self, key := ownRegion(t, buf)
+	for at := page - 8; at < len(buf)-page; at += 2 * page {
+		buf[at] = 0
+		require.False(t, memory.Resident(buf[at:at+16]))
+		first := fabric.PostAtomic(self, key, fabric.Atomic[uint64]{Op: fabric.AtomicWrite, Offset: int64(at), Operands: []uint64{1, 1}})
+		old, err := self.Swap(t.Context(), key, int64(at), 2)
+		require.NoError(t, err)
+		require.EqualValues(t, 1, old)
+		_, err = first.Wait(t.Context())
+		require.NoError(t, err)
 	}
 }

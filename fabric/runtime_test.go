@@ -62,3 +62,24 @@ func TestAMillionSegmentsAndTheirNotice(t *testing.T) {
 		assert.Zero(t, owner.Stats().Unmatched.Messages)
 	}
 }
+
+func TestSpinMovesALargeMessage(t *testing.T) {
+	for _, medium := range []string{"shm", "tcp"} {
+		a, b := openOnLoopback(t, fabric.Config{Provider: medium}), openOnLoopback(t, fabric.Config{Provider: medium})
+		peer, err := a.Connect(t.Context(), b.Addr())
+		require.NoError(t, err)
+		var queue fabric.Queue
+		sent, got, done := bytes.Repeat([]byte("spin"), 1<<20), make([]byte, 4<<20), make([]fabric.Completion, 1)
+		assert.Zero(t, queue.Spin(done))
+		b.PostRecv(fabric.Match{}, got).Notify(&queue, 7)
+		send := peer.PostSend(0, sent)
+		for n := 0; n == 0; {
+			n = queue.Spin(done)
+		}
+		require.NoError(t, done[0].Err)
+		assert.EqualValues(t, 7, done[0].ID)
+		assert.True(t, bytes.Equal(sent, got))
+		_, err = send.Wait(t.Context())
+		require.NoError(t, err)
+	}
+}

@@ -136,6 +136,35 @@ func TestABundleIsForOnePeer(t *testing.T) {
 	}
 }
 
+func TestEachMessageOfABundleKeepsItsData(t *testing.T) {
+	for _, postedFirst := range []bool{false, true} {
+		r, a, b := newRig(t)
+		data := []uint64{5, 5, 5, 0, 0, 6, 5}
+		var receives []Request
+		receive := func() {
+			for range data {
+				receives = append(receives, b.e.PostRecv(Selector{Ignore: ^uint64(0)}, nil))
+			}
+		}
+		if postedFirst {
+			receive()
+		}
+		for tag, d := range data {
+			require.True(t, a.TrySend(0, uint64(tag), d, nil))
+		}
+		if !postedFirst {
+			stepAlone(a.e)
+			stepAlone(b.e)
+			receive()
+		}
+		for tag, d := range data {
+			status, err := r.outcome(receives[tag])
+			require.NoError(t, err)
+			assert.Equal(t, Status{From: b, Tag: uint64(tag), Data: d}, status)
+		}
+	}
+}
+
 func TestABundleThatComesTwiceEndsThePeer(t *testing.T) {
 	_, _, b := newRig(t)
 	var head provider.Head

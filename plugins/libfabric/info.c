@@ -1,6 +1,7 @@
 // What the provider offers, and to whom. None of this loads Go.
 #include <limits.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #include "provider.h"
 
@@ -32,6 +33,14 @@ static bool chosen(const struct fi_info *hints) {
 
 static bool is_weft(const char *name) { return !name || strcmp(name, "weft") == 0; }
 
+// An endpoint's address is made as it opens. Until then, zeros stand for it.
+static bool is_any_address(const void *address, size_t size) {
+  static const char zeros[WEFT_NAME_SIZE];
+  return !address || (size == sizeof zeros && memcmp(address, zeros, size) == 0);
+}
+
+static size_t longest_ordered(const struct fi_ep_attr *ep) { return MAX(ep->max_order_raw_size, MAX(ep->max_order_war_size, ep->max_order_waw_size)); }
+
 // A region must be mapped when it is registered, so the caller must be ready for that.
 static bool allows_regions(const struct fi_info *h) { return !h->domain_attr || h->domain_attr->mr_mode & FI_MR_ALLOCATED; }
 
@@ -43,15 +52,16 @@ static const char *lacks(const struct fi_info *h) {
   const struct fi_domain_attr *d = h->domain_attr;
   if ((h->caps | (tx ? tx->caps : 0) | (rx ? rx->caps : 0)) & ~CAPS) return "a capability";
   if (h->caps & ONE_SIDED && !allows_regions(h)) return "regions without FI_MR_ALLOCATED";
-  if (h->addr_format != FI_FORMAT_UNSPEC || h->src_addr || h->dest_addr) return "a choice of address";
+  if (h->addr_format != FI_FORMAT_UNSPEC || !is_any_address(h->src_addr, h->src_addrlen) || h->dest_addr) return "a choice of address";
   if ((h->fabric_attr && !is_weft(h->fabric_attr->name)) || (d && !is_weft(d->name))) return "a fabric or domain of that name";
   if (tx && (tx->op_flags & ~WEFT_SEND_FLAGS || tx->msg_order & ~ORDER || tx->comp_order)) return "a flag or order for sends";
   if (tx && (tx->inject_size > WEFT_INJECT_SIZE || tx->iov_limit > WEFT_IOV_LIMIT || tx->size > QUEUE_SIZE || tx->rma_iov_limit > 1)) return "room for sends";
   if (rx && (rx->op_flags & ~WEFT_RECV_FLAGS || rx->msg_order & ~ORDER || rx->comp_order)) return "a flag or order for receives";
   if (rx && (rx->iov_limit > WEFT_IOV_LIMIT || rx->size > QUEUE_SIZE)) return "room for receives";
   if (ep && ((ep->type != FI_EP_UNSPEC && ep->type != FI_EP_RDM) || ep->protocol || ep->auth_key_size)) return "that type of endpoint";
+  if (ep && longest_ordered(ep) > WEFT_ATOMIC_SIZE) return "an order among accesses of that size";
   if (ep && (ep->tx_ctx_cnt > 1 || ep->rx_ctx_cnt > 1)) return "scalable endpoints or shared contexts";
-  if (d && (d->data_progress == FI_PROGRESS_AUTO || d->cq_data_size > DATA_SIZE || d->caps & ~REACH)) return "a feature of the domain";
+  if (d && (d->data_progress == FI_PROGRESS_AUTO || d->cq_data_size > DATA_SIZE || d->mr_iov_limit > 1 || d->caps & ~REACH)) return "a feature of the domain";
   return NULL;
 }
 
@@ -62,6 +72,7 @@ static void describe(struct fi_info *info, const struct fi_info *hints) {
   if (caps & MESSAGES && !(caps & (FI_SEND | FI_RECV))) caps |= FI_SEND | FI_RECV;
   if (caps & ONE_SIDED && !(caps & ACCESSES)) caps |= ACCESSES;
   info->caps = caps;
+  info->src_addrlen = WEFT_NAME_SIZE;
 
   uint64_t flags = hints->tx_attr ? hints->tx_attr->op_flags : 0;
   if (!(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE))) flags |= FI_INJECT_COMPLETE;
@@ -114,7 +125,7 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
     return -FI_ENODATA;
   }
   struct fi_info *info = fi_allocinfo();
-  if (!info || !(info->fabric_attr->name = strdup("weft")) || !(info->domain_attr->name = strdup("weft"))) {
+  if (!info || !(info->fabric_attr->name = strdup("weft")) || !(info->domain_attr->name = strdup("weft")) || !(info->src_addr = calloc(1, WEFT_NAME_SIZE))) {
     fi_freeinfo(info);
     return -FI_ENOMEM;
   }
