@@ -25,7 +25,8 @@ func newDoctorCommand() *cobra.Command {
 		Short: "Find what would slow or break a job, and how to mend it",
 		Long: "Check this host's settings, providers, limits and interfaces, and give the mend\n" +
 			"for each problem. Run it where and as your jobs run. It changes nothing, and\n" +
-			"sends nothing to the network.\n\n" +
+			"sends nothing to the network. With an MPI on PATH, it prints the line that runs\n" +
+			"that MPI's programs on Weft.\n\n" +
 			"With --listen on one host and --connect on another, it also tries every pair\n" +
 			"of their rails from both ends, with packets of every size, and gives each\n" +
 			"pair's round trip, largest packet and rate.\n\n" +

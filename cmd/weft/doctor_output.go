@@ -52,6 +52,9 @@ func (r *doctorReport) text(s style) string {
 		if f.Mend != "" {
 			fmt.Fprintf(&text, "%*s%s\n", indent, "mend: ", s.wrap(f.Mend, indent))
 		}
+		if f.Command != "" { // unbroken, so that it can be copied
+			fmt.Fprintf(&text, "%*s%s\n", indent, "run: ", f.Command)
+		}
 	}
 	if len(r.Pairs) > 0 {
 		text.WriteString("\n" + pairTable(r.Pairs))

@@ -33,7 +33,8 @@ type Finding struct {
 	Check    string   `json:"check"`
 	Severity Severity `json:"severity"`
 	Text     string   `json:"text"`
-	Mend     string   `json:"mend,omitempty"` // empty only for OK
+	Mend     string   `json:"mend,omitempty"`    // empty only for OK
+	Command  string   `json:"command,omitempty"` // a line for a shell, all printable
 }
 
 // A check names its findings. Scripts may rely on the names.
@@ -49,6 +50,7 @@ const (
 	checkBuffers     check = "buffers"
 	checkSubnets     check = "subnets"
 	checkMTU         check = "mtu"
+	checkMPI         check = "mpi"
 	checkPairs       check = "pairs"
 )
 
@@ -82,8 +84,10 @@ func Count(findings []Finding, severity Severity) (n int) {
 // Examine checks this host, with the settings in the environment. The function
 // prober gives a command that calls [Probe].
 func Examine(ctx context.Context, prober func(context.Context) *exec.Cmd) []Finding {
+	forMPI := mpiCommand(ctx) // first, as it names the variables that the user has set
+	adopted := adoptProviderSettings()
 	info, err := fabric.Inspect(fabric.Config{})
-	findings := settings(err)
+	findings := append(settings(err), adopted...)
 	if err != nil {
 		// What else matters depends on the settings.
 		return append(findings, descriptors())
@@ -93,7 +97,7 @@ func Examine(ctx context.Context, prober func(context.Context) *exec.Cmd) []Find
 	if works(info, "shm") {
 		findings = append(findings, directCopy(ctx, prober))
 	}
-	return slices.Concat(findings, []Finding{descriptors()}, rdma(info, rails), buffers(rails), subnets(rails))
+	return slices.Concat(findings, []Finding{descriptors()}, rdma(info, rails), buffers(rails), subnets(rails), forMPI)
 }
 
 // The library's errors give a cause, and most then give the mend in the imperative.
@@ -105,7 +109,7 @@ func (c check) explain(severity Severity, message, otherwise string) Finding {
 	if at := mendStart.FindStringIndex(text); at != nil {
 		text, mend = text[:at[0]], text[at[0]+len("; "):]
 	}
-	return Finding{string(c), severity, text, mend}
+	return Finding{Check: string(c), Severity: severity, Text: text, Mend: mend}
 }
 
 // withoutOp strips the name of the library's operation from an error.

@@ -46,6 +46,7 @@ func variablesSet() (names []string) {
 func withoutEffect(name string, table []fabric.Setting) (Finding, bool) {
 	at := slices.IndexFunc(table, func(s fabric.Setting) bool { return slices.Contains(s.Variables, name) })
 	switch {
+	case name == "FI_PROVIDER_PATH": // the mpi check reads it
 	case at < 0:
 		return unknown(name, table)
 	case table[at].SetBy != name:
