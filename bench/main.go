@@ -16,7 +16,7 @@ import (
 	"github.com/weft-fabric/weft/bench/internal/harness"
 )
 
-var allParts = []string{"headline", "rotating", "sizes", "programs", "hosts"} // the last needs root
+var allParts = []string{"headline", "rotating", "sizes", "programs", "hosts", "mpi"} // the last two need root
 
 type options struct {
 	weft, peer string // the commands that take the figures
@@ -64,6 +64,8 @@ func (o options) measurePart(part string) {
 		goRun("./bench/programs", "-media", strings.Join(o.media, ","))
 	case "hosts":
 		goRun("./bench/hosts")
+	case "mpi":
+		goRun("./bench/mpi")
 	}
 }
 

@@ -3,12 +3,14 @@
 //   measure lat|bw SIZE MESSAGES   half a round trip in microseconds; messages a second, 64 at a time
 //   measure share                  what other threads take of a rank's core, in percent, as it computes and exchanges halos
 //   measure overlap                the percentage of a large message that moves while both ranks compute
+//   measure stall FILE             the longest exchange in milliseconds, until the file exists
 #define _GNU_SOURCE
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { WINDOW = 64 };
 
@@ -81,6 +83,21 @@ static double overlap(void) {
   return 100.0 * arrived / (SIZE / PAGE);
 }
 
+static double stall(const char *stop_file) {
+  enum { SIZE = 256 << 10, WARM_UP = 20 };
+  char *out = filled(SIZE, 0), *in = filled(SIZE, 0);
+  double longest = 0, last = 0;
+  for (long i = -WARM_UP; !out[0] && !in[0]; i++) {
+    out[0] = rank == 0 && access(stop_file, F_OK) == 0;
+    MPI_Sendrecv(out, SIZE, MPI_BYTE, !rank, 0, in, SIZE, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    double now = MPI_Wtime();
+    if (i >= 0 && now - last > longest) longest = now - last;
+    last = now;
+  }
+  MPI_Allreduce(MPI_IN_PLACE, &longest, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  return longest * 1e3;
+}
+
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -91,6 +108,8 @@ int main(int argc, char **argv) {
     figure = WINDOW / time_of(window, atoi(argv[2]), atol(argv[3]) / WINDOW + 1);
   } else if (argc == 2 && (!strcmp(argv[1], "share") || !strcmp(argv[1], "overlap"))) {
     figure = argv[1][0] == 's' ? share() : overlap();
+  } else if (argc == 3 && !strcmp(argv[1], "stall")) {
+    figure = stall(argv[2]);
   } else {
     return MPI_Abort(MPI_COMM_WORLD, 2);
   }
