@@ -48,8 +48,8 @@ type endpoint struct {
 }
 
 func openEndpoint(m member) (*endpoint, error) {
-	// FI_PROVIDER is libfabric's here, so the default must be given.
-	config := fabric.Config{Provider: cmp.Or(variable("PROVIDER"), "^weft"), Key: sharedKey(), Encrypt: variable("ENCRYPT")}
+	// FI_PROVIDER is libfabric's here, so the default must be given: leave out none.
+	config := fabric.Config{Provider: cmp.Or(variable("PROVIDER"), "^"), Key: sharedKey(), Encrypt: variable("ENCRYPT")}
 	if os.Getenv("WEFT_RAILS") == "" {
 		config.Rails = strings.FieldsFunc(variable("RAILS"), func(r rune) bool { return r == ',' || r == ' ' })
 	}
