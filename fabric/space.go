@@ -58,6 +58,9 @@ func (e *Endpoint) OpenSpace(name string) Space {
 	return s
 }
 
+// RemoteSpace is for sending to the space that peers open by this name. It does not open it here.
+func (e *Endpoint) RemoteSpace(name string) Space { return e.space(name, engine.OpenedSpace) }
+
 func (e *Endpoint) space(name string, kind uint64) Space {
 	id := engine.SpaceID(name, kind)
 	e.labels.addSpace(id, name)
