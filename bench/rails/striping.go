@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weft-fabric/weft/bench/internal/plain"
 	"github.com/weft-fabric/weft/bench/internal/stats"
 	"github.com/weft-fabric/weft/internal/testutil/lab"
 )
@@ -19,15 +20,15 @@ func striping(what string, targetPercent int, rates ...int) func(*runner) []row 
 		}
 		a, b := t.connect(network.A, network.B, len(rates))
 
-		var weft, plain []float64
+		var weft, sockets []float64
 		for range t.eachRound() {
-			plain = append(plain, plainRate(a, b, len(rates), t.span))
+			sockets = append(sockets, plain.Rate(a, b, len(rates), len(rates), t.span))
 			weft = append(weft, t.weftRate(a, b))
 		}
 		rate := stats.Median(weft)
 		return []row{{what, fmt.Sprintf("at least %d%% of the sum", targetPercent), fmt.Sprintf(
 			"%.0f Mbit/s: %.1f%% of the shaped %.0f, %.1f%% of plain TCP's %.0f",
-			rate, 100*rate/shaped, shaped, 100*rate/stats.Median(plain), stats.Median(plain))}}
+			rate, 100*rate/shaped, shaped, 100*rate/stats.Median(sockets), stats.Median(sockets))}}
 	}
 }
 
@@ -37,7 +38,5 @@ func (t *runner) weftRate(a, b *lab.Process) float64 {
 	time.Sleep(t.span)
 	after := stream.Received()
 	t.finish(stream)
-	return megabits(after.Bytes-before.Bytes, after.Elapsed-before.Elapsed)
+	return plain.Megabits(after.Bytes-before.Bytes, after.Elapsed-before.Elapsed)
 }
-
-func megabits(bytes int64, in time.Duration) float64 { return float64(bytes) * 8 / 1e6 / in.Seconds() }
