@@ -8,7 +8,7 @@ GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --sh
 # Examples that are modules of their own, which ./... does not reach.
 MODULES := examples/grpc examples/provider
 
-.PHONY: test test-race test-lab test-rdma test-efa test-launchers test-mpi test-arm64 plugins check-install check-api vulncheck fuzz soak demo-failover lint bench dist
+.PHONY: test test-race test-lab test-rdma test-efa test-launchers test-mpi test-nccl test-arm64 plugins check-install check-api vulncheck fuzz soak demo-failover lint bench dist
 
 # Many tests wait out timers, so one more package runs at once than there are cores.
 GOTEST := go test -vet=off -p $(shell expr $$(nproc) + 1)
@@ -45,6 +45,10 @@ test-launchers:
 # Needs root, Debian 12 and micromamba. Installs libfabric, MPICH and Open MPI.
 test-mpi:
 	scripts/test-mpi
+
+# Needs root, iproute2, nftables, and what plugins does.
+test-nccl: plugins
+	go test -vet=off -tags lab,plugins -count=1 ./test/nccl
 
 # Needs a C compiler and libfabric's headers.
 plugins:

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weft-fabric/weft/plugins/core/stack"
 	_ "github.com/weft-fabric/weft/plugins/libfabric/backend"
+	_ "github.com/weft-fabric/weft/plugins/nccl/backend"
 )
 
 func main() {}
