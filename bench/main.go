@@ -16,7 +16,7 @@ import (
 	"github.com/weft-fabric/weft/bench/internal/harness"
 )
 
-var allParts = []string{"headline", "rotating", "sizes", "programs", "hosts", "mpi"} // the last two need root
+var allParts = []string{"headline", "rotating", "sizes", "programs", "hosts", "mpi", "nccl"} // the last three need root
 
 type options struct {
 	weft, peer string // the commands that take the figures
@@ -66,6 +66,8 @@ func (o options) measurePart(part string) {
 		goRun("./bench/hosts")
 	case "mpi":
 		goRun("./bench/mpi")
+	case "nccl":
+		goRun("./bench/nccl")
 	}
 }
 
