@@ -51,7 +51,11 @@ func TestConnectingNeverBlocks(t *testing.T) {
 	a, b := driver.Start(t, network.A.With(neverLost), network.B.With(neverLost), oneWay)
 	a.Expect("connecting") // after many calls
 	b.Expect("connecting")
-	network.Pass(0)
+	lab.Await(t, "a dial goes unanswered", func() bool {
+		dials, err := network.Within(network.A).Command("ss", "-Htn", "state", "syn-sent").Output()
+		return err == nil && len(dials) > 0
+	})
+	assert.Positive(t, network.Pass(0))
 	b.Advance(mib)
 	Finish(a, b)
 }

@@ -122,11 +122,16 @@ int run_channels(struct channel *channels, int count) {
 
 // NCCL frees a buffer after deregistering it, and before closing its comm. This one is spoilt instead, so
 // a sender that still read it would fail its receiver's check, and free_channels finds a late write.
-void close_channels(struct channel *channels, int count) {
+void release_channels(struct channel *channels, int count) {
   for (struct channel *c = channels; c < channels + count; c++) {
     OK(net->deregister(c->comm, c->region));
     fill(c->memory, c->window * (c->slot_size + SLACK), 0);
+    c->region = 0;
   }
+}
+
+void close_channels(struct channel *channels, int count) {
+  if (channels->region) release_channels(channels, count);
   for (struct channel *c = channels; c < channels + count; c++) OK((c->sends ? net->close_send : net->close_receive)(c->comm));
 }
 

@@ -53,6 +53,7 @@ void barrier(int bootstrap);
 int open_channels(weft_ref session, int bootstrap, struct channel *channels, int count);
 int turn(struct channel *channels, int count); // RUNNING, or the outcome
 int run_channels(struct channel *channels, int count);
+void release_channels(struct channel *channels, int count);
 void close_channels(struct channel *channels, int count);
 void free_channels(struct channel *channels, int count);
 

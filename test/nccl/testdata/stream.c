@@ -2,10 +2,10 @@
 //
 //   report   print the bytes received, the time, and the longest wait for a message since the last report, in ns
 //   finish   end each channel in good order
-//   abort    close with requests in flight, and say how many
+//   abort    deregister with requests in flight, and say how many
 //   exit     call exit while the progress thread runs
 //
-// At the end of its input it checks that closed buffers have been left alone.
+// At the end of its input it closes the comms, and checks that their buffers have been left alone.
 #include <inttypes.h>
 #include <time.h>
 
@@ -46,7 +46,6 @@ static void *proxy(void *unused) {
 
 static void obey(void) {
   pthread_t thread;
-  bool closed = false;
   CHECK(pthread_create(&thread, NULL, proxy, NULL) == 0);
   for (char line[16]; fgets(line, sizeof line, stdin);) {
     if (strcmp(line, "report\n") == 0) {
@@ -60,19 +59,17 @@ static void obey(void) {
       puts("ok");
       exit(0);
     } else {
-      CHECK(strcmp(line, "abort\n") == 0 && !closed);
-      aborting = closed = true;
+      CHECK(strcmp(line, "abort\n") == 0 && !aborting);
+      aborting = true;
       CHECK(pthread_join(thread, NULL) == 0);
       uint64_t in_flight = 0;
       for (int i = 0; i < count; i++) in_flight += channels[i].posted - channels[i].done;
-      close_channels(channels, count);
+      release_channels(channels, count);
       printf("aborted %" PRIu64 "\n", in_flight);
     }
   }
-  if (!closed) {
-    CHECK(pthread_join(thread, NULL) == 0);
-    close_channels(channels, count);
-  }
+  if (!aborting) CHECK(pthread_join(thread, NULL) == 0);
+  close_channels(channels, count);
   free_channels(channels, count);
 }
 
