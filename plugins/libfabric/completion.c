@@ -1,6 +1,7 @@
 // Completion queues and counters. A blocking call waits in Go for a millisecond at a time.
 #define _GNU_SOURCE
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <time.h>
@@ -15,9 +16,18 @@ static int64_t milliseconds(void) {
 
 static int64_t deadline_for(int timeout) { return timeout < 0 ? INT64_MAX : milliseconds() + timeout + (timeout > 0); }
 
+// With more ranks than cores, the one that this waits for may need its core. Otherwise a yield returns at once.
+static void yield_if_idle(struct object *domain, bool idle) {
+  enum { EMPTY_READS = 32 };
+  unsigned reads = idle ? atomic_load_explicit(&domain->shared.empty_reads, memory_order_relaxed) + 1 : 0;
+  atomic_store_explicit(&domain->shared.empty_reads, reads, memory_order_relaxed);
+  if (idle && reads % EMPTY_READS == 0) sched_yield();
+}
+
 static ssize_t read_now(struct object *o, void *entries, size_t count) {
   atomic_store_explicit(&o->home->shared.holding, false, memory_order_relaxed);
   ssize_t n = CORE(cq_read, o->handle, entries, o->queue.entry_size, count);
+  yield_if_idle(o->home, n == -FI_EAGAIN);
   atomic_store_explicit(&o->queue.emptied, n > 0 && (size_t)n < count, memory_order_relaxed);
   return n;
 }

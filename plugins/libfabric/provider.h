@@ -58,6 +58,7 @@ struct object {
       bool threaded;
       pthread_mutex_t posting; // guards the tails of the rings, if it is threaded
       struct weft_posts *posts;
+      atomic_uint empty_reads; // of its queues, in a row
       atomic_bool holding; // a send has gone since the last read of a queue, so the next may be held back
     } shared;
     _Atomic fi_addr_t valid_below; // in an address vector
