@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -46,6 +47,9 @@ type Connector struct {
 	// One side dials every rail. The other dials only when it has no connection left.
 	dials  bool
 	dialAt time.Duration
+
+	// calledFrom is the peer's address, if it has called straight from there by no rail. Such a route cannot be dialled back.
+	calledFrom netip.Addr
 
 	pending  []*Conn
 	lossless *Conn // the only such connection, from when it is committed to

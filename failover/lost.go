@@ -54,7 +54,7 @@ func (s *Paths) routeErrors() error {
 		if k.plan.Repeats(route) {
 			continue
 		}
-		if err != nil && (route.Proven() || !k.connected) && len(reasons) < most {
+		if err != nil && (k.leadsToPeer(route) || !k.connected) && len(reasons) < most {
 			reasons = append(reasons, fmt.Errorf("%s: %w", route, err))
 		}
 	}

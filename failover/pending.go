@@ -112,6 +112,9 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	c.stage, c.stream, c.establishedAt, c.health = established, s.stream, now, newHealth(now, rtt)
 	c.route.Prove(c.setup.dialled)
 	c.local, c.remote = c.Addrs()
+	if c.route.Remote.Addr == "" && c.route.Between == multirail.None {
+		k.calledFrom = c.remote.Addr()
+	}
 	c.path = s.history.pathFor(c.route)
 	c.Counts = &c.path.Counts
 	k.connected, k.hangUps = true, 0
@@ -188,14 +191,19 @@ func (k *Connector) failed(c *Conn, err error) {
 		s.monitor.watchdog.Reached(s.task.Now())
 	default:
 		c.route.Fail(s.task.Now(), err)
-		if c.route.Proven() {
+		if k.leadsToPeer(c.route) {
 			s.noteFailure(err)
 		}
-		if s.monitor.watchdog.SeemsGone() && c.route.Proven() {
+		if s.monitor.watchdog.SeemsGone() && k.leadsToPeer(c.route) {
 			c.route.RetryBy(s.task.Now() + goneGrace/6) // a back-off must not outlast the grace
 		}
 		k.giveUpIfHopeless()
 	}
+}
+
+// leadsToPeer reports whether a refusal on the route is known to come from the peer's host.
+func (k *Connector) leadsToPeer(route *multirail.Route) bool {
+	return route.Proven() || k.calledFrom.IsValid() && route.Remote.Subnet.Addr() == k.calledFrom
 }
 
 func (k *Connector) watchPending() {
