@@ -8,7 +8,7 @@ GOLANGCI := $(if $(filter $(GOLANGCI_VERSION),$(shell golangci-lint version --sh
 # Examples that are modules of their own, which ./... does not reach.
 MODULES := examples/grpc examples/provider
 
-.PHONY: test test-race test-lab test-rdma test-efa test-launchers test-mpi test-nccl test-arm64 plugins check-install check-api vulncheck fuzz soak demo-failover lint bench dist
+.PHONY: test test-race test-lab test-rdma test-efa test-launchers test-mpi test-nccl test-arm64 plugins check-install check-api vulncheck fuzz soak demo-failover demo-mpi lint bench dist
 
 # Many tests wait out timers, so one more package runs at once than there are cores.
 GOTEST := go test -vet=off -p $(shell expr $$(nproc) + 1)
@@ -30,6 +30,10 @@ test-lab:
 demo-failover:
 	scripts/demo-failover
 
+# Needs that, what plugins does, and Open MPI.
+demo-mpi:
+	scripts/demo-mpi
+
 # Needs root and Debian 12. Installs QEMU and rdma-core, and runs on Soft-RoCE in a guest.
 test-rdma:
 	scripts/test-rdma
@@ -42,7 +46,7 @@ test-efa:
 test-launchers:
 	scripts/test-launchers
 
-# Needs root, Debian 12 and micromamba. Installs libfabric, MPICH and Open MPI.
+# Needs root, Debian 12 and micromamba. Installs libfabric, four MPIs, LAMMPS and HPCC.
 test-mpi:
 	scripts/test-mpi
 
@@ -58,11 +62,11 @@ plugins:
 test-arm64:
 	scripts/test-arm64
 
-# Needs a C compiler for each of amd64 and arm64, and rdma-core's headers.
+# Needs a C compiler for each of amd64 and arm64, and rdma-core's and libfabric's headers.
 dist:
 	scripts/dist
 
-# Needs what dist does, and qemu-user.
+# Needs what dist does, qemu-user and fi_info.
 check-install:
 	scripts/check-install
 

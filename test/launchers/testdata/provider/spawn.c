@@ -1,4 +1,4 @@
-// The job spawns two more ranks, and all merge.
+// The job spawns two more ranks, by the command in its argument, and all merge.
 #include <mpi.h>
 
 #include "check.h"
@@ -9,7 +9,7 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_get_parent(&others);
   int spawned = others != MPI_COMM_NULL;
-  if (!spawned) MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others, MPI_ERRCODES_IGNORE);
+  if (!spawned) MPI_Comm_spawn(argv[1], MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others, MPI_ERRCODES_IGNORE);
   MPI_Intercomm_merge(others, spawned, &all);
   MPI_Comm_rank(all, &rank);
   MPI_Comm_size(all, &size);
