@@ -34,7 +34,8 @@ var (
 		[]string{"-genv", "I_MPI_FABRICS", "ofi"},
 	}
 	openMPI4 = mpi{
-		"Open MPI 4", []string{"mpicc.openmpi"},
+		"Open MPI 4",
+		[]string{"mpicc.openmpi"},
 		openMPILauncher(mpirun, "--mca oob_tcp_if_include rail0 --mca plm_rsh_agent"), openMPIOnWeft,
 	}
 	openMPI5 = mpi{
