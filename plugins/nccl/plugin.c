@@ -142,7 +142,9 @@ static int net_test(weft_ref request, int *done, int *size) {
   return exiting ? WEFT_OK : result;
 }
 
-static int net_close(weft_ref comm) { return CORE(close, comm); }
+// After a connect or an accept has failed, NCCL closes the comm that it never got. An error would stop it from freeing the others.
+static int net_close(weft_ref comm) { return comm ? CORE(close, comm) : WEFT_OK; }
+
 static int net_close_listener(weft_ref listener) { return CORE(close_listener, listener); }
 
 // Before version 11 nothing is finalized, so one session lasts as long as the process. NCCL serializes init.

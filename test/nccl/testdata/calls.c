@@ -81,6 +81,7 @@ static void listeners(void) {
   OK(net->close_listener(listener));
   CHECK(await(request, NULL) == WEFT_REMOTE_ERROR);
   CHECK(await_connect(handle, &second) == WEFT_REMOTE_ERROR);
+  OK(net->close_send(second)); // as NCCL does, though there is none
   OK(net->close_send(comm));
   barrier(FIRST_BOOTSTRAP);
 }
