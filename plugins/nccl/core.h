@@ -2,6 +2,7 @@
 #ifndef WEFT_NCCL_CORE_H
 #define WEFT_NCCL_CORE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,17 +19,17 @@ typedef uintptr_t weft_ref;
 typedef void (*weft_logger)(int level, const char *text);
 
 // Each returns a weft_result, and has logged the cause of an error.
-#define WEFT_NCCL_CORE(X)                                                                \
-  X(init, (weft_logger log, const char *interfaces, weft_ref *session, int *speed))      \
-  X(finalize, (weft_ref session))                                                        \
-  X(exit, (void))                                                                        \
-  X(listen, (weft_ref session, void *handle, weft_ref *listener))                        \
-  X(connect, (weft_ref session, void *handle, weft_ref *comm))                           \
-  X(accept, (weft_ref listener, weft_ref *comm))                                         \
-  X(close_listener, (weft_ref listener))                                                 \
-  X(post, (weft_ref comm, void *data, size_t size, weft_ref region, weft_ref *request))  \
-  X(test, (weft_ref request, int *done, int *size))                                      \
-  X(release, (weft_ref comm, weft_ref region))                                           \
+#define WEFT_NCCL_CORE(X)                                                                            \
+  X(init, (weft_logger log, const char *interfaces, weft_ref *session, int *speed))                  \
+  X(finalize, (weft_ref session))                                                                    \
+  X(exit, (void))                                                                                    \
+  X(listen, (weft_ref session, void *handle, weft_ref *listener))                                    \
+  X(connect, (weft_ref session, void *handle, weft_ref *comm))                                       \
+  X(accept, (weft_ref listener, weft_ref *comm))                                                     \
+  X(close_listener, (weft_ref listener))                                                             \
+  X(post, (weft_ref comm, void *data, size_t size, bool polled, weft_ref region, weft_ref *request)) \
+  X(test, (weft_ref request, int *done, int *size))                                                  \
+  X(release, (weft_ref comm, weft_ref region))                                                       \
   X(close, (weft_ref comm))
 
 #endif

@@ -6,6 +6,9 @@
 
 enum { NET_HOST_MEMORY = 1, NET_LOG_INIT = 0x1, NET_LOG_NET = 0x10, NET_NO_ID = -1 };
 
+// From version 9, a receive's request starts as this if the GPU polls its buffer. NCCL calls that an optional completion.
+enum { NET_POLLED = 1 };
+
 typedef void (*net_logger)(int level, unsigned long subsystems, const char *file, int line, const char *format, ...);
 
 #define NET_IDENTITY           \

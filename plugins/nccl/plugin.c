@@ -15,6 +15,7 @@ static struct { WEFT_NCCL_CORE(DECLARE) } core;
 static _Atomic(net_logger) logger;
 static atomic_int speed;
 static atomic_bool started, exiting;
+static atomic_bool unmarked; // NCCL has been told not to say which receives are polled
 
 static void say(int level, const char *text) {
   net_logger log = logger;
@@ -58,6 +59,8 @@ static int net_init(weft_ref *session, uint64_t communicator, void *config, net_
   int sum; // Go's copy of the environment may be older than NCCL's reading of nccl.conf
   int result = CORE(init, say, getenv("NCCL_SOCKET_IFNAME"), session, &sum);
   if (result != WEFT_OK) return result;
+  const char *marks = getenv("NCCL_NET_OPTIONAL_RECV_COMPLETION");
+  unmarked = marks && strtoll(marks, NULL, 0) == 0;
   speed = sum;
   started = true;
   return WEFT_OK;
@@ -118,15 +121,19 @@ static int net_register(weft_ref comm, void *data, size_t size, int kind, weft_r
 static int net_deregister(weft_ref comm, weft_ref region) { return CORE(release, comm, region); }
 
 // A comm knows its direction. Tags tell apart the buffers of one receive, which here has only one.
-static int net_send(weft_ref comm, void *data, size_t size, int tag, weft_ref region, void *event, weft_ref *request) {
+static int post(weft_ref comm, void *data, size_t size, bool polled, weft_ref region, weft_ref *request) {
   *request = 0;
   if (size > INT_MAX || (size && !data)) return refuse(WEFT_INVALID_ARGUMENT, "a buffer must have an address, and a size below 2 GiB");
-  return CORE(post, comm, data, size, region, request);
+  return CORE(post, comm, data, size, polled, region, request);
+}
+
+static int net_send(weft_ref comm, void *data, size_t size, int tag, weft_ref region, void *event, weft_ref *request) {
+  return post(comm, data, size, false, region, request);
 }
 
 static int net_receive(weft_ref comm, int count, void **data, size_t *sizes, int *tags, weft_ref *regions, void **events, weft_ref *request) {
   if (count != 1) return refuse(WEFT_INVALID_ARGUMENT, "a receive must have one buffer, as maxRecvs says");
-  return net_send(comm, *data, *sizes, 0, regions ? *regions : 0, NULL, request);
+  return post(comm, *data, *sizes, *request == NET_POLLED || unmarked, regions ? *regions : 0, request);
 }
 
 // Host memory needs no flush, which no request says.
@@ -169,6 +176,7 @@ static int receive_9(weft_ref comm, int count, void **data, size_t *sizes, int *
 }
 
 static int receive_8(weft_ref comm, int count, void **data, int *sizes, int *tags, weft_ref *regions, weft_ref *request) {
+  *request = NET_POLLED; // any of them may be
   return receive_9(comm, count, data, &(size_t){count == 1 ? *sizes : 0}, tags, regions, request);
 }
 

@@ -57,6 +57,11 @@ func TestTwoRanksOnOneHost(t *testing.T) {
 	waitFor(driver.Start(t, host, host, "calls"))
 }
 
+func TestAnyReceiveMayBePolledIfNCCLMarksNone(t *testing.T) {
+	host := lab.Loopback(t).With("WEFT_PROVIDER=shm", "NCCL_NET_OPTIONAL_RECV_COMPLETION=0")
+	waitFor(driver.Start(t, host, host, "calls"))
+}
+
 func TestManyCommunicatorsComeAndGo(t *testing.T) {
 	network := lab.NewNetwork(t, "max", "max")
 	for _, v := range []int{10, Newest} { // without finalize, and with

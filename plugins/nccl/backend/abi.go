@@ -1,6 +1,6 @@
 //go:build plugins
 
-// This file holds all of the package's cgo and unsafe code. Pointers from C are used only until the call
+// This file holds all of the package's cgo. Pointers from C are used only until the call
 // returns, apart from the logger, and a request's buffer, which NCCL lends until the request is done,
 // its region is deregistered or its comm is closed.
 
@@ -102,8 +102,8 @@ func weft_nccl_close_listener(listener C.weft_ref) C.int {
 }
 
 //export weft_nccl_post
-func weft_nccl_post(comm C.weft_ref, data unsafe.Pointer, size C.size_t, region C.weft_ref, into *C.weft_ref) C.int {
-	r, err := post(ref(comm), unsafe.Slice((*byte)(data), size), ref(region))
+func weft_nccl_post(comm C.weft_ref, data unsafe.Pointer, size C.size_t, polled C.bool, region C.weft_ref, into *C.weft_ref) C.int {
+	r, err := post(ref(comm), unsafe.Slice((*byte)(data), size), bool(polled), ref(region))
 	return give(into, r, err)
 }
 

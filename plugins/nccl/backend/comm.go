@@ -43,6 +43,7 @@ type request struct {
 	op     fabric.Request
 	number uint64
 	region ref
+	stage  *stage // if the GPU polls its buffer
 	size   int
 	err    error
 }
@@ -62,7 +63,7 @@ func newReceiver(s *session, space fabric.Space, from *fabric.Peer, name string)
 }
 
 // post starts a send or a receive. It gives zero if the comm is full, and NCCL then tries again.
-func post(r ref, buf []byte, region ref) (ref, error) {
+func post(r ref, buf []byte, polled bool, region ref) (ref, error) {
 	c, err := comms.get(r)
 	if err != nil {
 		return 0, err
@@ -79,6 +80,10 @@ func post(r ref, buf []byte, region ref) (ref, error) {
 	q := &c.requests[i]
 	*q = request{state: pending, number: c.next, region: region}
 	c.next++
+	if polled {
+		q.stage = newStage(buf)
+		buf = q.stage.own
+	}
 	if c.sends {
 		// Synchronous, since a rank may end as soon as its sends are done, with no call that could deliver them.
 		q.op = c.space.PostSendSync(c.peer, fabric.Tag(q.number), buf)
@@ -120,6 +125,10 @@ func (c *comm) record(count int) {
 		if o.ID != goodbye {
 			q := &c.requests[o.ID]
 			q.state, q.size, q.err = finished, o.Status.Size, o.Err
+			if q.stage != nil && o.Err == nil {
+				q.stage.deliver(q.size)
+			}
+			q.stage = nil
 		} else if o.Err == nil { // otherwise the requests fail too
 			c.ended, c.end = true, o.Status.Data
 			c.cancelPastEnd()

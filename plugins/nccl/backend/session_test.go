@@ -46,7 +46,7 @@ func join(t *testing.T, from, to ref) (sender, receiver ref) {
 }
 
 func mustPost(t *testing.T, c ref, buf []byte) ref {
-	return spin(t, func() (ref, error) { return post(c, buf, 1) })
+	return spin(t, func() (ref, error) { return post(c, buf, false, 1) })
 }
 
 func outcome(t *testing.T, request ref) (err error) {

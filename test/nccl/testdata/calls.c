@@ -67,6 +67,23 @@ static void one_by_one(void) {
   CHECK(net->close_send(c.comm) == WEFT_INVALID_ARGUMENT);
 }
 
+// A GPU that polls a buffer must never see the rails fill it, so it changes only within the receiver's own call.
+static void polled_buffer(bool staged) {
+  struct channel c = {.sends = rank == 0, .window = 1, .slot_size = 1 << 16};
+  weft_ref request;
+  OK(open_channels(session, FIRST_BOOTSTRAP, &c, 1));
+  memset(c.memory, c.sends, c.slot_size);
+  OK((c.sends ? net_send : net_receive)(c.comm, c.memory, c.slot_size, c.region, &request));
+  if (c.sends) OK(await(request, NULL));
+  barrier(FIRST_BOOTSTRAP);
+  if (!c.sends) {
+    CHECK(!memchr(c.memory, 1, c.slot_size) == staged);
+    CHECK(await(request, NULL) == WEFT_OK && !memchr(c.memory, 0, c.slot_size));
+  }
+  close_channels(&c, 1);
+  free_channels(&c, 1);
+}
+
 // Connecting does not wait for accept, and a listener that has gone says so.
 static void listeners(void) {
   char handle[WEFT_NCCL_HANDLE_SIZE + 1] = {[WEFT_NCCL_HANDLE_SIZE] = 'x'};
@@ -89,9 +106,13 @@ static void listeners(void) {
 void calls(void) {
   OK(net_init(&session));
   net_speed();
-  both_ways(FIRST_BOOTSTRAP);
   both_ways(-1); // as between two GPUs of one process
-  one_by_one();
+  for (int i = 0; i < 2; i++) {
+    polled = i;
+    both_ways(FIRST_BOOTSTRAP);
+    one_by_one();
+    polled_buffer(polled || version == 8 || getenv("NCCL_NET_OPTIONAL_RECV_COMPLETION"));
+  }
   listeners();
   net_finalize(session);
 }

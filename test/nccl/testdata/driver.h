@@ -24,6 +24,7 @@ extern const char *plugin;
 
 // tables.c hides the differences between versions. net has the entries that never changed.
 extern const struct net_v8 *net;
+extern bool polled; // receives are marked as those of NCCL's LL protocols are, if this version can
 void load_plugin(void);
 int net_init(weft_ref *session);
 void net_finalize(weft_ref session);

@@ -48,6 +48,7 @@ static int count_descriptors(void) {
 
 void churn(void) {
   int before = count_descriptors();
+  polled = version >= 11; // so that both kinds of receive are aborted
   for (int round = 0; round < ROUNDS; round++) {
     pthread_t threads[BOOTSTRAPS];
     for (intptr_t i = 0; i < BOOTSTRAPS; i++) CHECK(pthread_create(&threads[i], NULL, make_and_destroy, (void *)(FIRST_BOOTSTRAP + i)) == 0);

@@ -5,6 +5,7 @@
 #include "driver.h"
 
 const struct net_v8 *net;
+bool polled;
 
 #define V(n) ((const struct net_v##n *)(const void *)net)
 
@@ -85,7 +86,7 @@ int net_send(weft_ref comm, void *data, size_t size, weft_ref region, weft_ref *
 int net_receive(weft_ref comm, void *data, size_t size, weft_ref region, weft_ref *request) {
   int tag = !rank;
   if (version == 8) return net->receive(comm, 1, &data, &(int){size}, &tag, &region, request);
-  *request = 1; // as NCCL says that it does not need this completion
+  *request = polled ? NET_POLLED : 0;
   if (version == 9) return V(9)->receive(comm, 1, &data, &size, &tag, &region, request);
   return V(10)->receive(comm, 1, &data, &size, &tag, &region, NULL, request);
 }
