@@ -115,7 +115,9 @@ func (j *pageIn) Done() {
 func (j *pageIn) apply() {
 	t, a := j.target, &j.access
 	t.paging--
-	if !t.closing && t.admit(a.id, j.key, a.needs, a.extent) != nil {
+	if open, _ := t.s.domain.admit(j.key, a.needs); open != j.region {
+		t.answer(a.id, wrongKey, 0, nil)
+	} else if !t.closing {
 		t.apply(a, j.region)
 	}
 	j.region.release()

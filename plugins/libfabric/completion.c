@@ -28,15 +28,15 @@ static ssize_t read_now(struct object *o, void *entries, size_t count) {
   atomic_store_explicit(&o->home->shared.holding, false, memory_order_relaxed);
   ssize_t n = CORE(cq_read, o->handle, entries, o->queue.entry_size, count);
   yield_if_idle(o->home, n == -FI_EAGAIN);
-  atomic_store_explicit(&o->queue.emptied, n > 0 && (size_t)n < count, memory_order_relaxed);
+  atomic_store_explicit(&o->home->shared.emptied, n > 0 && (size_t)n < count ? o : NULL, memory_order_relaxed);
   return n;
 }
 
 // An MPI reads until it gets nothing, before it acts on what it has. That last read is spared the call into Go.
 static ssize_t read_entries(struct fid_cq *cq, void *entries, size_t count) {
   struct object *o = object_of(cq);
-  if (count == 0 || !atomic_load_explicit(&o->queue.emptied, memory_order_relaxed)) return read_now(o, entries, count);
-  atomic_store_explicit(&o->queue.emptied, false, memory_order_relaxed);
+  if (count == 0 || atomic_load_explicit(&o->home->shared.emptied, memory_order_relaxed) != o) return read_now(o, entries, count);
+  weft_expect_entries(o);
   return -FI_EAGAIN;
 }
 
@@ -123,6 +123,7 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 
 static uint64_t read_count(struct fid_cntr *counter, bool errors) {
   uint64_t value = 0;
+  weft_expect_entries(object_of(counter));
   CORE(counter_read, object_of(counter)->handle, errors, true, &value);
   return value;
 }

@@ -35,7 +35,10 @@ static int control(struct fid *fid, int command, void *argument) {
   return 0;
 }
 
-static ssize_t cancel(fid_t ep, void *context) { return CORE(cancel, object_of(ep)->handle, (uintptr_t)context); }
+static ssize_t cancel(fid_t ep, void *context) {
+  weft_expect_entries(object_of(ep));
+  return CORE(cancel, object_of(ep)->handle, (uintptr_t)context);
+}
 
 static int get_option(fid_t ep, int level, int name, void *value, size_t *size) {
   if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV) return -FI_ENOPROTOOPT;

@@ -23,6 +23,7 @@ ssize_t weft_post(struct object *ep, struct weft_transfer *t) {
   if (t->flags & ~(allowed_flags(t->flags) | WEFT_KINDS | FI_MORE)) return -FI_EBADFLAGS;
   if (t->flags & FI_MULTI_RECV && t->buffers.count > 1) return -FI_EINVAL;
   if (!(t->flags & (ep->endpoint.selective | WEFT_SILENT))) t->flags |= FI_COMPLETION;
+  weft_expect_entries(ep);
   t->min_multi_recv = ep->endpoint.min_multi_recv;
   struct iovec kept[3][WEFT_IOV_LIMIT];
   return check_buffers(&t->buffers, kept[0]) ?: check_buffers(&t->expected, kept[1]) ?: check_buffers(&t->results, kept[2]) ?: CORE(post, ep->handle, t);

@@ -70,7 +70,6 @@ static void load_core(void) {
 #define WEFT_FIND(name, parameters) \
   if (!(weft_core.name = dlsym(library, "weft_fi_" #name))) load_failure = "libweft-core.so is not of this build: install both files together";
   WEFT_CORE(WEFT_FIND)
-  weft_catch_faults();
 }
 
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain, void *context) {

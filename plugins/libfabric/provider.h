@@ -58,6 +58,7 @@ struct object {
       bool threaded;
       pthread_mutex_t posting; // guards the tails of the rings, if it is threaded
       struct weft_posts *posts;
+      struct object *_Atomic emptied; // the queue that was just read to its end, if nothing has been done since
       atomic_uint empty_reads; // of its queues, in a row
       atomic_bool holding; // a send has gone since the last read of a queue, so the next may be held back
     } shared;
@@ -66,7 +67,6 @@ struct object {
       size_t entry_size;
       atomic_uint signals;   // calls of fi_cq_signal, each of which wakes every reader
       atomic_bool signalled; // and no reader has woken yet
-      atomic_bool emptied; // by the last read
       char error[WEFT_ERROR_SIZE];
     } queue;
     struct {
@@ -80,6 +80,8 @@ struct object {
 };
 
 static inline struct object *object_of(void *fid) { return fid; }
+
+static inline void weft_expect_entries(struct object *o) { atomic_store_explicit(&o->home->shared.emptied, NULL, memory_order_relaxed); }
 
 static inline bool weft_can_wait_by(enum fi_wait_obj way) { return way == FI_WAIT_NONE || way == FI_WAIT_UNSPEC || way == FI_WAIT_YIELD; }
 
@@ -95,10 +97,6 @@ ssize_t weft_post(struct object *ep, struct weft_transfer *t);
 
 // weft_queue reports whether it has taken a tagged transfer of one buffer, which it does if that is small and sound.
 bool weft_queue(struct object *ep, uint64_t flags, const void *buffer, size_t size, fi_addr_t addr, uint64_t tag, uint64_t ignore_or_data, void *context);
-
-// weft_copy is memcpy, and reports false if the source faults. weft_catch_faults comes first, once Go is loaded.
-bool weft_copy(void *to, const void *from, size_t size);
-void weft_catch_faults(void);
 
 // Go treats an address below this as a nil pointer, and dies of it.
 static inline bool weft_is_sound(const void *buffer, size_t size) {

@@ -7,7 +7,7 @@ enum { LONGEST_RECEIVE = 4096 };
 
 static bool can_queue(struct object *ep, uint64_t flags, const void *buffer, size_t size, fi_addr_t addr) {
   uint64_t plain = flags & FI_SEND ? WEFT_SEND_FLAGS | WEFT_SILENT | FI_REMOTE_CQ_DATA : FI_COMPLETION | FI_REMOTE_CQ_DATA;
-  if (!ep->endpoint.enabled || flags & ~(plain | WEFT_KINDS | FI_MORE) || (size > 0 && !weft_is_sound(buffer, size)) || weft_forked()) return false;
+  if (!ep->endpoint.enabled || flags & ~(plain | WEFT_KINDS | FI_MORE) || (size > 0 && !weft_is_sound(buffer, size)) || !weft_ready()) return false;
   bool known = addr < atomic_load_explicit(&ep->endpoint.av->valid_below, memory_order_relaxed);
   if (flags & FI_RECV) return size <= LONGEST_RECEIVE && (known || addr == FI_ADDR_UNSPEC);
   return size <= WEFT_QUEUED_SIZE && known && !__atomic_load_n(&ep->home->shared.posts->throttled, __ATOMIC_RELAXED);
@@ -17,6 +17,7 @@ bool weft_queue(struct object *ep, uint64_t flags, const void *buffer, size_t si
   if (!can_queue(ep, flags, buffer, size, addr)) return false;
   if (!(flags & (ep->endpoint.selective | WEFT_SILENT))) flags |= FI_COMPLETION;
   __auto_type domain = &ep->home->shared;
+  weft_expect_entries(ep);
   struct weft_ring *ring = flags & FI_SEND ? &domain->posts->sends : &domain->posts->receives;
 
   if (domain->threaded) pthread_mutex_lock(&domain->posting);

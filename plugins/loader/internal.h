@@ -6,6 +6,12 @@
 
 #include "loader.h"
 
+// A signal handler can read such a variable, since it is never allocated on first use.
+#define WEFT_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+// weft_catch_fault puts the loader's handler ahead of the one that Go has installed.
+void weft_catch_fault(int signal, const struct sigaction *before_go);
+
 extern bool weft_is_fork;
 void weft_watch_forks(void);
 

@@ -39,6 +39,7 @@ static void open_library(const char *path) {
   prctl(PR_SET_TIMERSLACK, slack);
   for (int s = 1; s < NSIG; s++) {
     struct sigaction now;
+    if (weft_is_memory_fault(s) && library) weft_catch_fault(s, &before[s]);
     if (weft_is_memory_fault(s) || sigaction(s, NULL, &now) != 0) continue;
     if (now.sa_handler != before[s].sa_handler || now.sa_flags != before[s].sa_flags) sigaction(s, &before[s], NULL);
   }

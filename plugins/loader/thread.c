@@ -1,5 +1,6 @@
 // The program's threads, as they call Go. Invariant: a handler that interrupts one there has as large a stack as a
 // thread's, with a guard below it. So signals need not be blocked, which would cost two system calls for each call.
+// They are on arm64, where Go writes below its stack pointer.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sys/mman.h>
@@ -12,7 +13,7 @@ enum { SIGNAL_STACK = 8 << 20, GUARD = 64 << 10 };
 bool (*weft_reserve_stack)(void);
 
 static pthread_key_t signal_stack;
-static __thread volatile enum { UNPREPARED, OUTSIDE_GO, INSIDE_GO } state __attribute__((tls_model("initial-exec")));
+static WEFT_THREAD_LOCAL volatile enum { UNPREPARED, OUTSIDE_GO, INSIDE_GO } state;
 
 static void free_signal_stack(void *base) {
   stack_t now, none = {.ss_flags = SS_DISABLE};
@@ -58,8 +59,13 @@ static bool prepare_thread(void) {
   return ready;
 }
 
+bool weft_ready(void) { return state == OUTSIDE_GO && !weft_is_fork; }
+
 bool weft_enter(struct weft_thread_state *saved) {
   if (weft_is_fork || (state != OUTSIDE_GO && (state == INSIDE_GO || !prepare_thread()))) return false;
+#ifndef __x86_64__
+  weft_block_signals(&saved->mask);
+#endif
   state = INSIDE_GO;
   weft_suspend_traps(saved);
   return true;
@@ -68,4 +74,7 @@ bool weft_enter(struct weft_thread_state *saved) {
 void weft_leave(const struct weft_thread_state *saved) {
   weft_resume_traps(saved);
   state = OUTSIDE_GO;
+#ifndef __x86_64__
+  pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
+#endif
 }

@@ -33,7 +33,7 @@ func withProvider(h lab.Host) lab.Host {
 func TestProviderByLibfabricsAPI(t *testing.T) {
 	host := withProvider(lab.NewCluster(t, 1).Hosts[0])
 	for _, name := range []string{"calls", "access", "guest", "killed"} {
-		program := compile(t, name, "cc", "-lfabric")
+		program := compile(t, name, "cc", "-lfabric", "-lm")
 		for _, medium := range []string{"shm", "tcp"} {
 			// The program is not pid 1, which would ignore its own signals.
 			assert.Equal(t, []string{"ok"}, start(t, host.With("WEFT_PROVIDER="+medium), "timeout", "100", program).lines(), "%s on %s", name, medium)

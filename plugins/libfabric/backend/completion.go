@@ -16,6 +16,7 @@ type completionQueue struct {
 	member
 	entries  fifo.Queue[entry]
 	failures fifo.Queue[failure]
+	reads    uint
 	taken    int // entries that have been read
 }
 
@@ -32,7 +33,9 @@ type failure struct {
 }
 
 func (cq *completionQueue) read(count int, put func(int, *entry)) (n int, _ errno) {
-	if cq.entries.Len()+cq.failures.Len() == 0 || count == 0 {
+	const pollEvery = 4 // or sends that complete at once could keep receives waiting for ever
+	cq.reads++
+	if cq.entries.Len()+cq.failures.Len() == 0 || count == 0 || cq.reads%pollEvery == 0 {
 		cq.progress()
 	}
 	switch {

@@ -148,7 +148,7 @@ func (e *endpoint) leave() errno {
 		e.av.bindings--
 	}
 	for _, r := range e.regions {
-		delete(r.open, e)
+		r.closeOn(e)
 	}
 	for _, direction := range allDirections {
 		out := e.outlet(direction)
@@ -159,6 +159,7 @@ func (e *endpoint) leave() errno {
 			out.counter.bindings--
 		}
 	}
+	e.countInjected(-e.injected)
 	e.closed, e.endpoints = true, slices.DeleteFunc(e.endpoints, func(other *endpoint) bool { return other == e })
 	return e.member.leave()
 }

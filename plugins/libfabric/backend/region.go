@@ -46,9 +46,16 @@ func (r *region) openOn(e *endpoint) error {
 	return err
 }
 
-func (r *region) closeAll() {
-	for _, opened := range r.open {
+func (r *region) closeOn(e *endpoint) {
+	if opened := r.open[e]; opened != nil {
 		opened.Close()
+		delete(r.open, e)
+	}
+}
+
+func (r *region) closeAll() {
+	for e := range r.open {
+		r.closeOn(e)
 	}
 }
 

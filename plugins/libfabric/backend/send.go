@@ -3,6 +3,8 @@
 package backend
 
 import (
+	"slices"
+
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/engine"
 	"github.com/weft-fabric/weft/internal/errs"
@@ -18,7 +20,7 @@ func (e *endpoint) transmit(t *transfer) errno {
 	if to == nil {
 		return eInvalid
 	}
-	if t.flags&fiInject != 0 && e.injected >= maxInjected {
+	if t.flags&fiInject != 0 && e.full() {
 		e.progress()
 		return eAgain
 	}
@@ -58,10 +60,13 @@ func (e *endpoint) transmitted(o *op, request fabric.Request) {
 	e.start(o, request)
 }
 
+func (e *endpoint) full() bool { return e.injected >= maxInjected }
+
 func (e *endpoint) countInjected(change int) {
-	before := e.injected >= maxInjected
-	if e.injected += change; before != (e.injected >= maxInjected) {
-		e.posts.throttle(!before)
+	wasFull := e.full()
+	e.injected += change
+	if wasFull != e.full() {
+		e.posts.throttle(slices.ContainsFunc(e.endpoints, (*endpoint).full))
 	}
 }
 

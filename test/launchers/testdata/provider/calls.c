@@ -128,6 +128,14 @@ static void the_end_of_a_stream_goes_unasked(void) {
   for (int i = 0, got; i < 1000; i++) CHECK(!fi_trecv(ep, &got, sizeof got, NULL, self, 1, 0, NULL) && success(receives).len == sizeof got && got == i);
 }
 
+static void a_short_read_hides_no_later_entry(void) {
+  open_all(0);
+  struct fi_cq_tagged_entry done[4];
+  CHECK(!fi_tinject(ep, out, 0, self, 0) && !fi_trecv(ep, NULL, 0, NULL, self, 0, 0, NULL) && success(receives).len == 0);
+  CHECK(!fi_tsend(ep, out, 8, NULL, self, 2, NULL) && !fi_cntr_wait(sent, 2, -1) && fi_cq_read(sends, done, 4) == 1);
+  CHECK(!fi_tsend(ep, out, 8, NULL, self, 2, NULL) && !fi_cntr_wait(sent, 3, -1) && fi_cq_read(sends, done, 4) == 1);
+}
+
 static void refused_binding_binds_nothing(void) {
   open_all(0);
   for (int i = 0; i < 8; i++) {
@@ -144,6 +152,7 @@ int main(void) {
   ALONE(each_cancel_ends_a_receive);
   ALONE(signal_wakes_every_reader);
   ALONE(low_addresses);
+  ALONE(a_short_read_hides_no_later_entry);
   ALONE(the_end_of_a_stream_goes_unasked);
   ALONE(refused_binding_binds_nothing);
   CHECK(!failed_cases);

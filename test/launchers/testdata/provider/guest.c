@@ -1,5 +1,6 @@
 // The provider leaves the program's threads, signals and children as they would be without it.
 #include <dirent.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -75,6 +76,22 @@ static void bad_buffer_with_signals_blocked(void) {
   CHECK(fi_tinject(ep, mmap(NULL, 8, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 8, self, 0) == -FI_EFAULT);
 }
 
+static void *inject_bad_buffer(void *unused) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, NULL);
+  fesetround(FE_UPWARD);
+  for (int i = 0; i < 2; i++) CHECK(fi_tinject(ep, mmap(NULL, 8, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 8, self, 0) == -FI_EFAULT);
+  CHECK(fegetround() == FE_UPWARD);
+  return NULL;
+}
+
+static void bad_buffer_on_a_new_thread(void) {
+  open_all(0);
+  pthread_t thread;
+  CHECK(!pthread_create(&thread, NULL, inject_bad_buffer, NULL) && !pthread_join(thread, NULL));
+}
+
 static void signal_ends_a_blocking_read(void) {
   open_all(0);
   timer_t timer;
@@ -90,15 +107,33 @@ static void use_weft(int signal) {
   if (fi_getname(&ep->fid, (char[56]){0}, &size) == -FI_EOPBADSTATE) handled++;
 }
 
-static void every_100_microseconds(void (*handler)(int)) {
+static void every_millisecond(void (*handler)(int)) {
   sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler}, NULL);
-  CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL));
+  CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL));
 }
 
 static void handler_that_interrupts_weft_cannot_use_it(void) {
   open_all(0);
-  every_100_microseconds(use_weft);
+  every_millisecond(use_weft);
   for (struct fi_cq_tagged_entry none; handled < 100;) CHECK(fi_cq_read(receives, &none, 1) == -FI_EAGAIN);
+}
+
+static char *lazy_page;
+
+static void map_lazily(int signal) { mprotect(lazy_page, 1, PROT_READ | PROT_WRITE); }
+
+static void touch_lazy_page(int signal) {
+  mprotect(lazy_page, 1, PROT_NONE);
+  *(volatile char *)lazy_page = 1;
+  handled++;
+}
+
+static void handler_whose_fault_is_the_programs(void) {
+  lazy_page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  sigaction(SIGSEGV, &(struct sigaction){.sa_handler = map_lazily}, NULL);
+  open_all(0);
+  every_millisecond(touch_lazy_page);
+  for (struct fi_cq_tagged_entry none; handled < 200;) CHECK(fi_cq_read(receives, &none, 1) == -FI_EAGAIN);
 }
 
 static int recurse(int depth) {
@@ -116,7 +151,7 @@ static void handler_that_overflows_its_stack(void) {
   if (fork() == 0) {
     open_all(0);
     CHECK(freopen("/dev/null", "w", stderr));
-    every_100_microseconds(overflow_if_off_the_threads_stack);
+    every_millisecond(overflow_if_off_the_threads_stack);
     for (struct fi_cq_tagged_entry none;;) fi_cq_read(receives, &none, 1);
   }
   CHECK(wait(&status) > 0 && status != 0);
@@ -127,8 +162,12 @@ int main(void) {
     ALONE(settings_made_by_the_program);
     ALONE(floating_point_traps);
     ALONE(bad_buffer_with_signals_blocked);
+    ALONE(bad_buffer_on_a_new_thread);
+    ALONE(handler_whose_fault_is_the_programs);
+#ifdef __x86_64__ // elsewhere, no handler interrupts Weft
     ALONE(handler_that_interrupts_weft_cannot_use_it);
     ALONE(handler_that_overflows_its_stack);
+#endif
     ALONE(signal_ends_a_blocking_read);
     CHECK(!failed_cases);
   }
