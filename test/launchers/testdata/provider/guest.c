@@ -149,6 +149,7 @@ static void overflow_if_off_the_threads_stack(int signal) {
 static void handler_that_overflows_its_stack(void) {
   int status;
   if (fork() == 0) {
+    signal(SIGSEGV, SIG_DFL); // a library of libfabric's has a handler that writes a file
     open_all(0);
     CHECK(freopen("/dev/null", "w", stderr));
     every_millisecond(overflow_if_off_the_threads_stack);
