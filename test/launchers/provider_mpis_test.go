@@ -70,7 +70,11 @@ func openMPILauncher(program, options string) func(*testing.T, string) []string 
 }
 
 func forEachMPI(t *testing.T, test func(*testing.T, mpi)) {
-	for _, m := range []mpi{mpich, openMPI4, openMPI5} {
+	forMPIs(t, []mpi{mpich, openMPI4, openMPI5}, test)
+}
+
+func forMPIs(t *testing.T, mpis []mpi, test func(*testing.T, mpi)) {
+	for _, m := range mpis {
 		t.Run(m.name, func(t *testing.T) { test(t, m) })
 	}
 }

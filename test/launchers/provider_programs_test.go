@@ -30,26 +30,24 @@ func TestProviderCarriesMessagesAndWindows(t *testing.T) {
 
 func TestProviderLetsRanksLeaveEarly(t *testing.T) {
 	cluster := lab.NewCluster(t, 1)
-	for _, m := range []mpi{mpich, openMPI4} {
-		t.Run(m.name, func(t *testing.T) {
-			assert.Equal(t, []string{"128 ranks agree"}, m.start(t, everyHost(cluster, 128), 128, m.compile(t, "early")).lines())
-		})
-	}
+	forMPIs(t, []mpi{mpich, openMPI4}, func(t *testing.T, m mpi) {
+		assert.Equal(t, []string{"128 ranks agree"}, m.start(t, everyHost(cluster, 128), 128, m.compile(t, "early")).lines())
+	})
 }
+
+// Open MPI 5's mpirun misreads its own messages after a spawn across hosts, on its own tcp too, and may then crash.
+var spawningMPIs = []mpi{mpich, openMPI4}
 
 // This has no windows, since Open MPI miscounts the ranks on such hosts and hangs in making one, on any provider.
 func TestProviderTellsApartHostsOfOneName(t *testing.T) {
 	cluster := lab.NewCluster(t, 2, 2, 2)
-	forEachMPI(t, func(t *testing.T, m mpi) {
+	forMPIs(t, spawningMPIs, func(t *testing.T, m mpi) {
 		// The ranks of a host, spawned or not, append to a file named for its network namespace.
 		traces := t.TempDir()
 		traced := writeFile(t, filepath.Join(t.TempDir(), "traced"), `#!/bin/sh
 exec strace -f --seccomp-bpf -qq -e trace=bind,connect -A -o "$TRACES/$(stat -Lc %i /proc/self/ns/net)" "$PROGRAM" "$0"
 `)
-		where := everyHost(cluster, 2, "TRACES="+traces, "PROGRAM="+m.compile(t, "spawn"))
-		if m.name != openMPI5.name { // which cannot spawn on such hosts, even on its own tcp
-			where.env = append(where.env, "LAB_HOSTNAME=node")
-		}
+		where := everyHost(cluster, 2, "LAB_HOSTNAME=node", "TRACES="+traces, "PROGRAM="+m.compile(t, "spawn"))
 		assert.Equal(t, []string{"6 ranks agree"}, m.start(t, where, 4, traced).lines())
 
 		hosts, err := filepath.Glob(filepath.Join(traces, "*"))
@@ -75,7 +73,7 @@ func shmSockets(trace []byte, call string) (names []string) {
 
 func TestProviderJoinsTwoJobs(t *testing.T) {
 	cluster := lab.NewCluster(t, 2, 2, 2, 2)
-	forEachMPI(t, func(t *testing.T, m mpi) {
+	forMPIs(t, spawningMPIs, func(t *testing.T, m mpi) {
 		program, port := m.compile(t, "meet"), filepath.Join(t.TempDir(), "port")
 		if m.name != mpich.name {
 			// Jobs of two mpiruns need a name server, and Debian's ompi-server hangs them on Open MPI's own tcp too.
