@@ -3,6 +3,8 @@
 package networks
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -45,6 +47,11 @@ func (s site) publish(gateway lab.Host, ports, to string) {
 	s.Run(gateway, "nft 'add rule ip nat in ip daddr 198.18.0.0/24 iifname != lo fib daddr type local tcp dport %s dnat to %s'", ports, to)
 }
 
+// After this, the other side has nothing more to send.
+var takeAcknowledgements = lab.NewTask("take acknowledgements", func(ctx context.Context, r *lab.Rank, token string) error {
+	return cmp.Or(r.Peer(token).Send(ctx, 1, nil), r.Peer(token).Flush(ctx))
+})
+
 func TestBothHostsBehindOneToOneNAT(t *testing.T) {
 	s, gateways, hosts := behindNATs(t, 1)
 	a, b := hosts[0][0], hosts[1][0]
@@ -63,7 +70,8 @@ func TestBothHostsBehindOneToOneNAT(t *testing.T) {
 	assert.ErrorContains(t, a.Start().Connect(b.Start()), "[172.17.0.2] are this host's too, so it is behind a NAT")
 	client, server := s.byToken(a, b.With("WEFT_ADVERTISE=198.18.0.2"))
 
-	// The end of a connection comes from the peer's own host.
+	// The end of a connection comes from the peer's own host. Bytes that it had not read would make that a reset, which a NAT can send too.
+	takeAcknowledgements.Run(server, client.Token)
 	waiting := awaitEnd.Start(client, server.Token)
 	server.Kill()
 	start := time.Now()
