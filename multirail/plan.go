@@ -154,6 +154,9 @@ func (p *Plan) Due(now time.Duration, working []*Route) (dial []*Route, next tim
 			if !r.worthDialling(len(working) == 0) || !free(r, needed) {
 				continue
 			}
+			if needed == 1 && len(working) == 0 && r.Traits.Class == provider.RDMA {
+				continue // a short address has only some of the peer's devices
+			}
 			at := r.nextTry(len(working) == 0)
 			if now < at && r.Traits.Lossless {
 				return nil, at
