@@ -120,3 +120,24 @@ func TestAtomicsApplyInTheOrderPosted(t *testing.T) {
 		require.NoError(t, err)
 	}
 }
+
+func TestAnUnalignedAtomicNeedsItsRight(t *testing.T) {
+	buf := memory.Bytes(make([]uint64, 2))
+	self, strict := ownRegion(t, buf)
+	add := fabric.Atomic[uint32]{Offset: 6, Operands: []uint32{0x01020304}}
+	_, err := fabric.PostAtomic(self, strict, add).Wait(t.Context())
+	require.ErrorIs(t, err, fabric.ErrMisaligned)
+
+	e := openOnLoopback(t, fabric.Config{})
+	_, err = e.Register(buf, fabric.RemoteUnaligned)
+	require.ErrorContains(t, err, "RemoteUnaligned needs")
+	lax, err := e.Register(buf, fabric.RemoteAtomic|fabric.RemoteUnaligned)
+	require.NoError(t, err)
+	self, err = e.Connect(t.Context(), e.Addr())
+	require.NoError(t, err)
+	for range 2 {
+		_, err = fabric.PostAtomic(self, lax.Key(), add).Wait(t.Context())
+		require.NoError(t, err)
+	}
+	assert.Equal(t, []byte{0, 8, 6, 4, 2, 0}, buf[5:11])
+}

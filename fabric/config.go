@@ -11,7 +11,7 @@ import (
 // environment variable named beside it, and then from a default.
 type Config struct {
 	// Provider selects providers by name: "shm,tcp", or "^shm" for all others.
-	// FI_PROVIDER; by default, all.
+	// WEFT_PROVIDER, then FI_PROVIDER; by default, all.
 	Provider string
 
 	// Providers adds the user's own. One with a built-in's name replaces it.

@@ -35,12 +35,15 @@ type nameList struct {
 }
 
 // parseNameList reads a list, in which the names in have are taken as they are.
-// An empty text chooses everything.
+// An empty text chooses everything, and so does "weft", which is libfabric's name for all of it.
 func parseNameList(text string, have []string) nameList {
 	text = strings.ToLower(setting.Tidy(text))
 	items, exclude := strings.CutPrefix(text, "^")
 	list := nameList{exclude: exclude || text == ""}
 	for _, name := range setting.SplitList(stackJoint.ReplaceAllString(items, ";")) {
+		if name == "weft" && !exclude && !slices.Contains(have, name) {
+			return nameList{exclude: true}
+		}
 		// In libfabric, leaving out "sockets" or "tcp;ofi_rxm" keeps plain tcp.
 		if !exclude && !slices.Contains(have, name) {
 			name = nearestProvider(name)

@@ -18,6 +18,10 @@ const (
 	RemoteRead   = Access(rma.RemoteRead)
 	RemoteWrite  = Access(rma.RemoteWrite)
 	RemoteAtomic = Access(rma.RemoteAtomic)
+
+	// RemoteUnaligned, with RemoteAtomic, lets [PostAtomic] change numbers that are not aligned, as MPI allows.
+	// Such a change is atomic only against others that are not aligned.
+	RemoteUnaligned = Access(rma.RemoteUnaligned)
 )
 
 // A Region is memory that peers use with no part taken by this program.

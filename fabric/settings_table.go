@@ -56,8 +56,8 @@ var (
 // docs/configuration.md.
 var settingTable = setting.Table[Config]{
 	{
-		Field: fieldProvider, Variables: []string{"FI_PROVIDER"}, Kind: setting.Text("list"), Unset: "all",
-		Help: "The providers to use, or after a leading ^ those to leave out.",
+		Field: fieldProvider, Variables: []string{"WEFT_PROVIDER", "FI_WEFT_PROVIDER", "FI_PROVIDER"}, Kind: setting.Text("list"), Unset: "all",
+		Help: "The providers to use, or after a leading ^ those to leave out. In the plug-ins, FI_PROVIDER does not count.",
 	},
 	{
 		Field: fieldListen, Variables: []string{"WEFT_LISTEN"}, Kind: setting.Text("host:port"), Unset: "any free port",
@@ -68,7 +68,7 @@ var settingTable = setting.Table[Config]{
 		Help: "The addresses of a NAT or proxy that lead to this endpoint's tcp port: host, or host:port.",
 	},
 	{
-		Field: "Key", Variables: []string{"WEFT_KEY"}, Kind: setting.Secret, Unset: "none",
+		Field: "Key", Variables: []string{"WEFT_KEY", "FI_WEFT_KEY"}, Kind: setting.Secret, Unset: "none",
 		Help: "The secret shared by those who listen on and connect to a host:port address.",
 	},
 	{
@@ -76,7 +76,7 @@ var settingTable = setting.Table[Config]{
 		Help: "A key that is accepted too, and tried if WEFT_KEY is refused, while that is being changed.",
 	},
 	{
-		Field: "Encrypt", Variables: []string{"WEFT_ENCRYPT"}, Kind: encryptKind, Fallback: "on",
+		Field: "Encrypt", Variables: []string{"WEFT_ENCRYPT", "FI_WEFT_ENCRYPT"}, Kind: encryptKind, Fallback: "on",
 		Help: "on seals tcp between hosts. off holds only if both sides say so. require also rules out RDMA.",
 	},
 	{
@@ -92,7 +92,7 @@ var settingTable = setting.Table[Config]{
 		Help: "The memory that peers share for messages that have no receive yet.",
 	},
 	{
-		Field: fieldRails, Variables: []string{"WEFT_RAILS", "FI_OFI_MRAIL_ADDR", "FI_OFI_MRAIL_ADDR_STRC"}, Kind: setting.List, Unset: "all",
+		Field: fieldRails, Variables: []string{"WEFT_RAILS", "FI_WEFT_RAILS", "FI_OFI_MRAIL_ADDR", "FI_OFI_MRAIL_ADDR_STRC"}, Kind: setting.List, Unset: "all",
 		Help: "The only network rails to use, by interface or RDMA device, IP address or host name.",
 	},
 	{

@@ -120,6 +120,11 @@ func (s Space) PostSendv(to *Peer, envelope Envelope, parts ...[]byte) Request {
 	return Request{to.inner().PostSendv(s.role, s.id, uint64(envelope.Tag), envelope.Data, parts)}
 }
 
+// PostSendvSync is PostSendv, but completes only once a receive has the message.
+func (s Space) PostSendvSync(to *Peer, envelope Envelope, parts ...[]byte) Request {
+	return Request{to.inner().PostSendvSync(s.role, s.id, uint64(envelope.Tag), envelope.Data, parts)}
+}
+
 // PostRecvv is [Endpoint.PostRecvv] in this space.
 func (s Space) PostRecvv(m Match, parts ...[]byte) Request {
 	return Request{s.engine.PostRecvv(s.role, s.selector(m), parts)}

@@ -315,7 +315,7 @@ func (k *Connector) noRouteError() error {
 	if k.Addr.Node != ours.Node {
 		where = "on another node, which shared memory cannot reach"
 	}
-	return fmt.Errorf("the peer is %s, and none of its rails %v pairs with ours %v: check FI_PROVIDER and WEFT_RAILS on both sides, and that WEFT_ENCRYPT=require leaves each a provider",
+	return fmt.Errorf("the peer is %s, and none of its rails %v pairs with ours %v: check FI_PROVIDER (or WEFT_PROVIDER) and WEFT_RAILS on both sides, and that WEFT_ENCRYPT=require leaves each a provider",
 		where, address.Describe(k.Addr.Rails), address.Describe(ours.Rails))
 }
 

@@ -100,8 +100,8 @@ func TestDoctorFindsThePluginsOfAnArchive(t *testing.T) {
 }
 
 func TestDoctorReadsSettingsAsTheLibfabricProviderDoes(t *testing.T) {
-	report := diagnose(t, "FI_PROVIDER=weft", "WEFT_PROVIDER=tcp")
+	report := diagnose(t, "FI_PROVIDER=weft", "WEFT_PROVIDER=tcp", "FI_WEFT_KEY=a key")
 	assert.Zero(t, report.Errors)
-	assert.Regexp(t, "^ok: .*\nnote: FI_PROVIDER names weft.*\n$", report.of("settings"))
+	assert.Regexp(t, "^ok: .*\n$", report.of("settings"))
 	assert.Regexp(t, "^ok: tcp =>", report.of("providers"))
 }

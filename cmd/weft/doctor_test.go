@@ -62,7 +62,7 @@ func TestDoctorNamesVariablesThatHaveNoEffect(t *testing.T) {
 		"WFET_MAX_RAILS=1":           `warning: "WFET_MAX_RAILS" .* did you mean WEFT_MAX_RAILS\?`,
 		"WEFT_RENDEZVOUZ=a:1":        `warning: "WEFT_RENDEZVOUZ" .* did you mean WEFT_RENDEZVOUS\?`,
 		"WEFT_UNMATCHED=1":           `warning: "WEFT_UNMATCHED" .* did you mean WEFT_UNMATCHED_BUDGET\?`,
-		"WEFT_PROVIDER=tcp":          `warning: "WEFT_PROVIDER" .* did you mean FI_PROVIDER\?`,
+		"WEFT_LOG_LEVEL=info":        `warning: "WEFT_LOG_LEVEL" .* did you mean FI_LOG_LEVEL\?`,
 		"WEFT_COLOUR=1":              `warning: "WEFT_COLOUR" .* unset it`,
 		"FI_PROVIDR=tcp":             `warning: "FI_PROVIDR" .* did you mean FI_PROVIDER\?`,
 		"FI_MR_CACHE_MONITOR=1":      `note: "FI_MR_CACHE_MONITOR" is set, but Weft ignores it`,

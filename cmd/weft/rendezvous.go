@@ -35,7 +35,7 @@ func (m *rendezvous) check(flags *pflag.FlagSet) error {
 		return errors.New("give --listen to one side and --connect to the other, not both to one")
 	case flags.Changed("listen") && m.listen == "", flags.Changed("connect") && m.connect == "":
 		return errors.New("--listen and --connect need the name of a file, or a HOST:PORT")
-	case (isHostPort(m.listen) || isHostPort(m.connect)) && os.Getenv("WEFT_KEY") == "":
+	case (isHostPort(m.listen) || isHostPort(m.connect)) && os.Getenv("WEFT_KEY")+os.Getenv("FI_WEFT_KEY") == "":
 		return errors.New("a HOST:PORT needs a secret: set WEFT_KEY to the same on both sides, or name a file")
 	case m.wait <= 0:
 		return errors.New("--wait must be above zero")

@@ -23,6 +23,15 @@ type parts struct {
 
 // PostSendv starts a send of one message from several buffers.
 func (p *Peer) PostSendv(role Role, space, tag, data uint64, bufs [][]byte) Request {
+	return p.postSendv(role, sendPlain, space, tag, data, bufs)
+}
+
+// PostSendvSync is to PostSendv as PostSendSync is to PostSend.
+func (p *Peer) PostSendvSync(role Role, space, tag, data uint64, bufs [][]byte) Request {
+	return p.postSendv(role, sendSync, space, tag, data, bufs)
+}
+
+func (p *Peer) postSendv(role Role, mode sendMode, space, tag, data uint64, bufs [][]byte) Request {
 	p.e.lock()
 	defer p.e.unlock()
 	if len(bufs) > 0 && p.needsPreparing(bufs[len(bufs)-1]) {
@@ -33,7 +42,7 @@ func (p *Peer) PostSendv(role Role, space, tag, data uint64, bufs [][]byte) Requ
 	if refusal == nil {
 		refusal = o.setBuffers(bufs)
 	}
-	o.status.Data, o.status.Len, o.status.Size = data, o.length(), o.length()
+	o.mode, o.status.Data, o.status.Len, o.status.Size = mode, data, o.length(), o.length()
 	return p.posted(p.out.submit(o, refusal), first)
 }
 

@@ -2,6 +2,7 @@ package rma
 
 import (
 	"encoding/binary"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -50,18 +51,24 @@ func (op AtomicOp) apply(word *atomic.Uint64, operand, expected uint64) uint64 {
 
 // applyVector changes each element of b, and puts its old value in old. The request has been
 // checked, so the lengths agree and are whole elements.
-func (a *inlineAccess) applyVector(b, old []byte) status {
+func (a *inlineAccess) applyVector(b, old []byte, rights Rights) status {
 	size := a.element.size()
+	load, swap := loadElement, swapElement
 	if uintptr(unsafe.Pointer(unsafe.SliceData(b)))%uintptr(size) != 0 {
-		return misaligned
+		if rights&RemoteUnaligned == 0 {
+			return misaligned
+		}
+		unaligned.Lock()
+		defer unaligned.Unlock()
+		load, swap = loadUnaligned, storeUnaligned
 	}
 	sound := memory.Try(func() {
 		for i := 0; i < len(b); i += size {
 			operand, expected := littleEndian(a.data, i, size), littleEndian(a.data, len(b)+i, size)
 			var was uint64
 			for done := false; !done; {
-				was = loadElement(b[i : i+size])
-				done = a.op == Read || swapElement(b[i:i+size], was, a.op.combine(a.element, was, operand, expected))
+				was = load(b[i : i+size])
+				done = a.op == Read || swap(b[i:i+size], was, a.op.combine(a.element, was, operand, expected))
 			}
 			putLittleEndian(old[i:i+size], was)
 		}
@@ -83,6 +90,16 @@ func putLittleEndian(b []byte, n uint64) {
 	var word [8]byte
 	binary.LittleEndian.PutUint64(word[:], n)
 	copy(b, word[:])
+}
+
+// unaligned stands in for the CPU's atomics. It is the process's, since several endpoints may have the same memory.
+var unaligned sync.Mutex
+
+func loadUnaligned(b []byte) uint64 { return littleEndian(b, 0, len(b)) }
+
+func storeUnaligned(b []byte, _, value uint64) bool {
+	putLittleEndian(b, value)
+	return true
 }
 
 // loadElement and swapElement take aligned bytes.

@@ -70,7 +70,7 @@ func (t *Target) apply(a *inlineAccess, region *Region) {
 	switch {
 	case a.element != 0:
 		values := t.s.host.Scratch()[:len(part)]
-		result = a.applyVector(part, values)
+		result = a.applyVector(part, values, region.rights)
 		if a.fetches && result == granted {
 			loaded = values
 		}

@@ -31,6 +31,7 @@ const (
 	RemoteRead Rights = 1 << iota
 	RemoteWrite
 	RemoteAtomic
+	RemoteUnaligned
 )
 
 // A Key names a region, and is the right to use it.
@@ -66,8 +67,8 @@ type Region struct {
 // The key is a NumberedKey, or zero.
 func NewRegion(key Key, buf []byte, rights Rights) (*Region, error) {
 	switch allowed := memory.ProtectionOf(buf); {
-	case rights == 0 || rights > RemoteRead|RemoteWrite|RemoteAtomic:
-		return nil, errors.New("the access must be one or more of RemoteRead, RemoteWrite and RemoteAtomic")
+	case rights == 0 || rights >= 2*RemoteUnaligned || rights&(RemoteAtomic|RemoteUnaligned) == RemoteUnaligned:
+		return nil, errors.New("the access must be one or more of RemoteRead, RemoteWrite and RemoteAtomic, the last of which RemoteUnaligned needs")
 	case rights&(RemoteWrite|RemoteAtomic) != 0 && allowed.Read && !allowed.Write:
 		return nil, fmt.Errorf("%w: it is mapped read-only: register it with RemoteRead alone, or map it writable", errs.ErrFault)
 	case !allowed.Read && (rights != RemoteWrite || !allowed.Write):

@@ -27,7 +27,7 @@ func TestShortNumbersChangeAtomicallyWithoutALock(t *testing.T) {
 			endpoints.Go(func() {
 				a, old := inlineAccess{op: Sum, element: Element(size), data: ones}, make([]byte, len(numbers))
 				for range rounds {
-					a.applyVector(numbers, old)
+					a.applyVector(numbers, old, RemoteAtomic)
 				}
 			})
 		}

@@ -75,7 +75,7 @@ static void describe(struct fi_info *info, const struct fi_info *hints) {
   info->src_addrlen = WEFT_NAME_SIZE;
 
   uint64_t flags = hints->tx_attr ? hints->tx_attr->op_flags : 0;
-  if (!(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE))) flags |= FI_INJECT_COMPLETE;
+  if (!(flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE))) flags |= FI_INJECT_COMPLETE;
   struct fi_tx_attr *tx = info->tx_attr;
   tx->caps = caps & (PRIMARY | TX_ONLY);
   tx->op_flags = flags;

@@ -13,7 +13,7 @@
 #include "../loader/loader.h"
 #include "core.h"
 
-#define WEFT_SEND_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
+#define WEFT_SEND_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 #define WEFT_RECV_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
 // WEFT_SILENT marks an inject, which never reports success. libfabric leaves this bit to providers.

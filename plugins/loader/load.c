@@ -13,8 +13,8 @@
 // Go's threads inherit this, so that its monitor takes less of a computing rank's core.
 enum { TIMER_SLACK_NS = 4000000 };
 
-// Go dies if it cannot reserve about this much address space.
-static const size_t go_reserves = (size_t)1200 << 20;
+// Go dies if it cannot reserve address space: 1,200 MiB at once, and more for its heap and for each thread's stack and malloc arena.
+static const size_t go_reserves = (size_t)2560 << 20;
 
 static void *library;
 static char failure[PATH_MAX + 256];
@@ -50,7 +50,7 @@ static void open_library(const char *path) {
 static void load(void) {
   void *room = mmap(NULL, go_reserves, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (room == MAP_FAILED) {
-    snprintf(failure, sizeof failure, "Weft needs %zu MiB of address space: raise ulimit -v", go_reserves >> 20);
+    snprintf(failure, sizeof failure, "Weft needs %zu MiB of address space, beside the program's own: raise ulimit -v", go_reserves >> 20);
     return;
   }
   munmap(room, go_reserves);

@@ -84,10 +84,9 @@ func Count(findings []Finding, severity Severity) (n int) {
 // Examine checks this host, with the settings in the environment. The function
 // prober gives a command that calls [Probe].
 func Examine(ctx context.Context, prober func(context.Context) *exec.Cmd) []Finding {
-	forMPI := mpiCommand(ctx) // first, as it names the variables that the user has set
-	adopted := adoptProviderSettings()
+	forMPI := mpiCommand(ctx)
 	info, err := fabric.Inspect(fabric.Config{})
-	findings := append(settings(err), adopted...)
+	findings := settings(err)
 	if err != nil {
 		// What else matters depends on the settings.
 		return append(findings, descriptors())

@@ -92,7 +92,7 @@ func openMPI(version, components string) mpi {
 		m.unfit = withoutLibfabric
 	}
 	// It gives other hosts only the variables that are named.
-	ours := slices.DeleteFunc(variablesSet(), func(name string) bool { return !strings.HasPrefix(name, "WEFT_") })
+	ours := slices.DeleteFunc(variablesSet(), func(name string) bool { return !strings.HasPrefix(strings.TrimPrefix(name, "FI_"), "WEFT_") })
 	for _, name := range append([]string{"FI_PROVIDER", "FI_PROVIDER_PATH"}, ours...) {
 		m.options = append(m.options, "-x", name)
 	}

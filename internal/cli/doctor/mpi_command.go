@@ -86,16 +86,3 @@ func quote(text string) string {
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
-
-// adoptProviderSettings reads the environment as the libfabric provider does, if that is chosen.
-// It changes the environment, so that every check and child process sees the same.
-func adoptProviderSettings() []Finding {
-	if !slices.Contains(namedProviders(), "weft") {
-		return nil
-	}
-	// Neither call fails for a valid name.
-	_ = os.Setenv("FI_PROVIDER", os.Getenv("WEFT_PROVIDER"))
-	_ = os.Unsetenv("WEFT_PROVIDER")
-	return []Finding{checkSettings.found(Note, "FI_PROVIDER names weft, so these checks are for libfabric's programs, with WEFT_PROVIDER in its place").
-		mend("unset FI_PROVIDER for Go programs and other weft commands")}
-}

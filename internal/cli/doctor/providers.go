@@ -36,7 +36,7 @@ func providers(info fabric.Info, rails []Rail) []Finding {
 		}
 	}
 	if info.Err != nil && len(findings) == 0 {
-		findings = append(findings, checkProviders.explain(Error, strings.TrimPrefix(info.Err.Error(), "weft: "), "unset FI_PROVIDER, or name one that weft info -l calls available"))
+		findings = append(findings, checkProviders.explain(Error, strings.TrimPrefix(info.Err.Error(), "weft: "), "unset "+providerVariable()+", or name one that weft info -l calls available"))
 	}
 	if info.Err == nil && len(rails) == 0 {
 		findings = append(findings, checkProviders.found(Note, "no rail reaches another host").
@@ -47,7 +47,7 @@ func providers(info fabric.Info, rails []Rail) []Finding {
 
 func mendFor(provider string, named bool) string {
 	if named {
-		return "take " + provider + " out of FI_PROVIDER; weft info -l lists the providers that work"
+		return "take " + provider + " out of " + providerVariable() + "; weft info -l lists the providers that work"
 	}
-	return "correct its settings, or leave it out with FI_PROVIDER=^" + provider
+	return "correct its settings, or leave it out with " + providerVariable() + "=^" + provider
 }

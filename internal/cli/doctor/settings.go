@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -49,6 +50,7 @@ func withoutEffect(name string, table []fabric.Setting) (Finding, bool) {
 	case name == "FI_PROVIDER_PATH": // the mpi check reads it
 	case at < 0:
 		return unknown(name, table)
+	case name == "FI_PROVIDER" && table[at].SetBy != name: // it is for libfabric
 	case table[at].SetBy != name:
 		return checkSettings.found(Warning, "%s is ignored, because %s is set too", name, table[at].SetBy).
 			mend("unset one of them"), true
@@ -63,10 +65,16 @@ func psmChosen() bool {
 	return slices.ContainsFunc(namedProviders(), func(name string) bool { return name == "psm2" || name == "psm3" || name == "opx" })
 }
 
-// namedProviders lists those that FI_PROVIDER asks for by name.
+// providerVariable is the one that selects providers now, or else the usual one.
+func providerVariable() string {
+	settings := fabric.Settings()
+	return cmp.Or(settings[slices.IndexFunc(settings, func(s fabric.Setting) bool { return s.Field == "Provider" })].SetBy, "FI_PROVIDER")
+}
+
+// namedProviders lists those that it asks for by name.
 func namedProviders() (names []string) {
-	list := strings.ToLower(setting.Tidy(os.Getenv("FI_PROVIDER")))
-	if strings.HasPrefix(list, "^") {
+	list := strings.ToLower(setting.Tidy(os.Getenv(providerVariable())))
+	if strings.HasPrefix(list, "^") || slices.Contains(setting.SplitList(list), "weft") {
 		return nil
 	}
 	for _, stack := range setting.SplitList(list) {

@@ -30,6 +30,7 @@ const (
 	fiMultiRecv, fiDirectedRecv      flags = C.FI_MULTI_RECV, C.FI_DIRECTED_RECV
 	fiRead, fiWrite, fiRMA, fiAtomic flags = C.FI_READ, C.FI_WRITE, C.FI_RMA, C.FI_ATOMIC
 	fiRemoteRead, fiRemoteWrite      flags = C.FI_REMOTE_READ, C.FI_REMOTE_WRITE
+	fiMatchComplete                  flags = C.FI_MATCH_COMPLETE
 	fiRemoteData                     flags = C.FI_REMOTE_CQ_DATA
 	fiAwaitsDelivery                 flags = C.FI_TRANSMIT_COMPLETE | C.FI_DELIVERY_COMPLETE
 

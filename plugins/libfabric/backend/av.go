@@ -3,13 +3,12 @@
 package backend
 
 import (
-	"cmp"
-	"os"
 	"slices"
+	"sync"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/internal/setting"
+	"github.com/weft-fabric/weft/plugins/environment"
 )
 
 // An addressVector numbers names. An index that has been removed is the first to be used again.
@@ -19,12 +18,7 @@ type addressVector struct {
 	removed []int           // in order
 }
 
-// variable gives a setting that libfabric lists as FI_WEFT_*, by either of its names.
-func variable(name string) string {
-	return cmp.Or(setting.Tidy(os.Getenv("WEFT_"+name)), setting.Tidy(os.Getenv("FI_WEFT_"+name)))
-}
-
-func sharedKey() string { return variable("KEY") }
+var sharedKey = sync.OnceValue(environment.Key)
 
 func (av *addressVector) insert(name address.Short) (index int, err error) {
 	if _, err := name.Expand(sharedKey(), provider.ID{}); err != nil {

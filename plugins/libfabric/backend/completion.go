@@ -105,7 +105,6 @@ func errnoOf(err error) errno {
 		{fabric.ErrFault, eFault},
 		{fabric.ErrAuth, eAccess},
 		{fabric.ErrAccess, eAccess},
-		{fabric.ErrMisaligned, eInvalid},
 		{fabric.ErrLimit, eNoSpace},
 		{fabric.ErrNoProvider, eUnreachable},
 		{fabric.ErrPeerClosed, eShutdown},

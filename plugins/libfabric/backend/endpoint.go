@@ -3,11 +3,8 @@
 package backend
 
 import (
-	"cmp"
 	"errors"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/fabric/provider"
@@ -16,6 +13,7 @@ import (
 	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/engine"
+	"github.com/weft-fabric/weft/plugins/environment"
 )
 
 // An endpoint keeps tagged messages in the default space, where a Go program's are.
@@ -39,6 +37,7 @@ type endpoint struct {
 	copies   bufpool.Pool
 	injected int // ops that hold a copy
 	claimed  map[uintptr]*fabric.Message
+	tagged   fabric.Space
 	untagged untagged
 	notices  fabric.Space // of writes that carry data
 
@@ -48,17 +47,12 @@ type endpoint struct {
 }
 
 func openEndpoint(m member) (*endpoint, error) {
-	// FI_PROVIDER is libfabric's here, so the default must be given: leave out none.
-	config := fabric.Config{Provider: cmp.Or(variable("PROVIDER"), "^"), Key: sharedKey(), Encrypt: variable("ENCRYPT")}
-	if os.Getenv("WEFT_RAILS") == "" {
-		config.Rails = strings.FieldsFunc(variable("RAILS"), func(r rune) bool { return r == ',' || r == ' ' })
-	}
-	own, err := fabric.Open(config)
+	own, err := fabric.Open(environment.Config())
 	if err != nil {
 		return nil, err
 	}
 	e := &endpoint{member: m, fabric: own, claimed: map[uintptr]*fabric.Message{}}
-	e.untagged.space, e.notices = own.Space("libfabric messages"), own.Space("libfabric writes")
+	e.tagged, e.untagged.space, e.notices = own.Space(""), own.Space("libfabric messages"), own.Space("libfabric writes")
 	self, err := address.Parse(own.Addr().Token())
 	if err == nil {
 		e.node = self.Address.Node

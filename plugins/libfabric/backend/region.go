@@ -19,7 +19,7 @@ func (d *domain) openRegion(buf []byte, access flags, key uint64) (*region, errn
 		r.rights |= fabric.RemoteRead
 	}
 	if access&fiRemoteWrite != 0 {
-		r.rights |= fabric.RemoteWrite | fabric.RemoteAtomic
+		r.rights |= fabric.RemoteWrite | fabric.RemoteAtomic | fabric.RemoteUnaligned
 	}
 	if r.rights == 0 {
 		return r, 0

@@ -45,11 +45,15 @@ func envelopeOf(f flags, tag, data uint64) fabric.Envelope {
 }
 
 func (e *endpoint) send(o *op, to *fabric.Peer, tag, data uint64, buffers [][]byte) {
-	envelope := envelopeOf(o.flags, tag, data)
-	if o.flags&fiTagged != 0 {
-		e.transmitted(o, to.PostSendv(envelope, buffers...))
+	space := e.tagged
+	if o.flags&fiTagged == 0 {
+		space = e.untagged.space
+	}
+	if envelope := envelopeOf(o.flags, tag, data); o.flags&fiMatchComplete != 0 {
+		o.flushing = true // there is no more to wait for
+		e.transmitted(o, space.PostSendvSync(to, envelope, buffers...))
 	} else {
-		e.transmitted(o, e.untagged.space.PostSendv(to, envelope, buffers...))
+		e.transmitted(o, space.PostSendv(to, envelope, buffers...))
 	}
 }
 
@@ -77,7 +81,7 @@ func (e *endpoint) sendQueued(q *queued, bytes []byte) {
 	switch {
 	case to == nil:
 		e.sends.report(transmitEntry(q.flags, q.context), true, 0, errNoPeer)
-	case q.flags&fiAwaitsDelivery == 0 && (*engine.Peer)(to).TrySend(0, q.tag, envelopeOf(q.flags, q.tag, q.ignoreOrData).Data, body):
+	case q.flags&(fiAwaitsDelivery|fiMatchComplete) == 0 && (*engine.Peer)(to).TrySend(0, q.tag, envelopeOf(q.flags, q.tag, q.ignoreOrData).Data, body):
 		e.sends.report(transmitEntry(q.flags, q.context), q.flags&fiCompletion != 0, 0, nil)
 	default:
 		o := e.newOp(q.flags|fiInject, q.context)

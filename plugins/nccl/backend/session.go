@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -12,7 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/internal/setting"
+	"github.com/weft-fabric/weft/plugins/environment"
 )
 
 // goodbyeWait bounds the wait for peers that are stopped or out of reach. Every finished send has arrived by then.
@@ -83,12 +82,12 @@ func exit() {
 func openDevice(interfaces string, log logger) (*device, error) {
 	host, _ := os.Hostname() // it is only for errors
 	process := fmt.Sprint(" pid ", os.Getpid())
-	d := &device{key: setting.Tidy(os.Getenv("WEFT_KEY")), name: host[:min(len(host), nameSize-len(process))] + process}
+	d := &device{key: environment.Key(), name: host[:min(len(host), nameSize-len(process))] + process}
 
-	// FI_PROVIDER is libfabric's here, so the default must be given: to exclude none.
-	config := fabric.Config{Provider: cmp.Or(setting.Tidy(os.Getenv("WEFT_PROVIDER")), "^"), Logger: log.structured()}
+	config := environment.Config()
+	config.Logger = log.structured()
 	var err error
-	if setting.Tidy(os.Getenv("WEFT_RAILS")) == "" {
+	if environment.SetBy("Rails") == "" {
 		config.Rails, err = railsAllowedBy(interfaces)
 		if err != nil {
 			return nil, err
@@ -96,7 +95,7 @@ func openDevice(interfaces string, log logger) (*device, error) {
 	}
 	d.endpoint, err = fabric.Open(config)
 	if err != nil {
-		return nil, errors.New(strings.NewReplacer("Config.Provider", "WEFT_PROVIDER", "Config.Rails", "NCCL_SOCKET_IFNAME").Replace(err.Error()))
+		return nil, errors.New(strings.ReplaceAll(err.Error(), "Config.Rails", "NCCL_SOCKET_IFNAME"))
 	}
 	own := d.address()
 	if _, err := own.Shorten(d.key); err != nil {

@@ -37,7 +37,6 @@ static void refusals(void) {
   CHECK(fi_mr_reg(domain, mmap(NULL, 8, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 8, FI_REMOTE_READ, 0, 1, 0, &other, NULL) == -FI_EFAULT);
   CHECK(!fi_read(ep, in, 8, NULL, self, 0, KEY + 1, NULL) && failure(sends).err == FI_EACCES);
   CHECK(!fi_write(ep, out, 8, NULL, self, SIZE - 7, KEY, NULL) && strstr(failure(sends).err_data, "outside the region"));
-  CHECK(!fi_atomic(ep, out, 1, NULL, self, 1, KEY, FI_INT32, FI_SUM, NULL) && failure(sends).err == FI_EINVAL);
   CHECK(fi_atomic(ep, out, 251, NULL, self, 0, KEY, FI_INT64, FI_SUM, NULL) == -FI_EMSGSIZE);
   CHECK(fi_atomic(ep, out, 1, NULL, self, 0, KEY, FI_DOUBLE, FI_BOR, NULL) == -FI_EOPNOTSUPP);
   CHECK(fi_atomic(ep, out, 1, NULL, self, 0, KEY, FI_LONG_DOUBLE, FI_SUM, NULL) == -FI_EOPNOTSUPP);
@@ -56,6 +55,10 @@ static void atomics(void) {
   CHECK(old[0] == 3 && old[1] == 4 && shorts[0] == -5 && shorts[1] == 4);
   CHECK(!fi_atomic(ep, (int16_t[]){1, 1}, 2, NULL, self, 0, KEY, FI_INT16, FI_MIN, NULL) && success(sends).flags == (FI_ATOMIC | FI_WRITE));
   CHECK(shorts[0] == -5 && shorts[1] == 1);
+
+  memcpy(window + 61, halves, sizeof halves); // MPI does not require alignment
+  CHECK(!fi_fetch_atomic(ep, halves, 3, NULL, were, NULL, self, 61, KEY, FI_DOUBLE, FI_SUM, NULL) && success(sends).flags);
+  CHECK(!memcmp(were, halves, sizeof were) && !memcmp(window + 61, (double[]){1, 3, 5}, sizeof were));
 }
 
 // Each spans a page that must be brought in, and the next may find its own there already.

@@ -14,7 +14,7 @@ static void vectors_and_data(void) {
   struct fi_cq_tagged_entry got = success(receives);
   CHECK(got.op_context == in && got.tag == 0x17 && got.len == sizeof in && got.data == 0 && holds(in, sizeof in, 1));
   CHECK(got.flags == (FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA) && success(sends).op_context == out);
-  CHECK(fi_tsendmsg(ep, &message, FI_MATCH_COMPLETE) == -FI_EBADFLAGS && fi_tinject(ep, out, 4097, self, 0) == -FI_EMSGSIZE);
+  CHECK(fi_tsendmsg(ep, &message, FI_FENCE) == -FI_EBADFLAGS && fi_tinject(ep, out, 4097, self, 0) == -FI_EMSGSIZE);
   CHECK(fi_tinject(ep, out, 1, self + 1, 0) == -FI_EINVAL);
 }
 
@@ -136,6 +136,15 @@ static void a_short_read_hides_no_later_entry(void) {
   CHECK(!fi_tsend(ep, out, 8, NULL, self, 2, NULL) && !fi_cntr_wait(sent, 3, -1) && fi_cq_read(sends, done, 4) == 1);
 }
 
+static void a_send_can_wait_for_its_match(void) {
+  open_all(0);
+  struct fi_cq_tagged_entry none;
+  struct fi_msg_tagged m = {.msg_iov = &(struct iovec){out, 8}, .iov_count = 1, .addr = self, .data = 9};
+  CHECK(!fi_tsendmsg(ep, &m, FI_MATCH_COMPLETE | FI_REMOTE_CQ_DATA) && !fi_tinject(ep, out, 0, self, 1));
+  CHECK(!fi_trecv(ep, NULL, 0, NULL, self, 1, 0, NULL) && success(receives).tag == 1 && fi_cq_sread(sends, &none, 1, NULL, 20) == -FI_EAGAIN);
+  CHECK(!fi_trecv(ep, in, 8, NULL, self, 0, 0, NULL) && success(receives).data == 9 && success(sends).flags == (FI_SEND | FI_TAGGED));
+}
+
 static void refused_binding_binds_nothing(void) {
   open_all(0);
   for (int i = 0; i < 8; i++) {
@@ -152,6 +161,7 @@ int main(void) {
   ALONE(each_cancel_ends_a_receive);
   ALONE(signal_wakes_every_reader);
   ALONE(low_addresses);
+  ALONE(a_send_can_wait_for_its_match);
   ALONE(a_short_read_hides_no_later_entry);
   ALONE(the_end_of_a_stream_goes_unasked);
   ALONE(refused_binding_binds_nothing);
