@@ -185,19 +185,18 @@ func (s *sender) sendEager(role Role, space, tag uint64, data []byte, flush bool
 	return true
 }
 
-// sendEagerWith is sendEager for a message that may have data.
-func (s *sender) sendEagerWith(data, space, tag uint64, body []byte, flush bool) bool {
-	if data == 0 {
-		return s.sendEager(Foreground, space, tag, body, flush)
-	}
+// sendCopied is sendEager for a message that has data, or a buffer that could fault.
+func (s *sender) sendCopied(space, tag, data uint64, body []byte, flush bool) bool {
 	p, cost := s.p, credit.Cost(len(body))
 	if wire.DataSize+len(body) > p.paths.EagerLimit || !s.credit.CanSend(cost) {
 		return false
 	}
-	pool := &p.e.host.Buffers
-	whole := append(wire.AppendUint64(pool.Get(wire.DataSize+len(body)), data), body...)
-	defer pool.Put(whole)
-	sent := p.stream.TrySend(wire.Header{Kind: wire.Message, Flags: wire.HasData, A: space, B: tag}, whole, flush)
+	h, whole := wire.Header{Kind: wire.Message, A: space, B: tag}, p.e.host.Buffers.Get(wire.DataSize+len(body))
+	defer p.e.host.Buffers.Put(whole)
+	if data != 0 {
+		h.Flags, whole = wire.HasData, wire.AppendUint64(whole, data)
+	}
+	sent := memory.Copy(whole[len(whole):][:len(body)], body) && p.stream.TrySend(h, whole[:len(whole)+len(body)], flush)
 	if sent {
 		s.sentEager(Foreground, cost)
 	}

@@ -117,12 +117,12 @@ func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 	return request
 }
 
-// TrySend is a PostSendv that has completed, or else reports false and does nothing. The body must
-// be in Go's heap. It is for the plug-ins, whose rate is halved by a request for each message.
+// TrySend is a PostSendv that has completed, or else reports false and does nothing.
+// It is for the plug-ins, whose rate is halved by a request for each message.
 func (p *Peer) TrySend(space, tag, data uint64, body []byte) bool {
-	e, b := p.e, &p.e.bundle
+	e, b, safe := p.e, &p.e.bundle, memory.Safe(body)
 	e.mu.Lock()
-	if b.takes(p, space, data, len(body)) {
+	if safe && b.takes(p, space, data, len(body)) {
 		if dst := b.add(tag, len(body)); !cpu.CopyWords(dst, body) {
 			copy(dst, body)
 		}
@@ -130,18 +130,20 @@ func (p *Peer) TrySend(space, tag, data uint64, body []byte) bool {
 		return true
 	}
 	b.seal()
-	first := !p.task.Dirty
+	now := !p.task.Dirty
 	sent := !e.backgroundAsleep && p.out.idle()
 	switch {
 	case !sent:
-	case p.canSendLossless(len(body)) && b.open(p, space, data, len(body)):
+	case safe && p.canSendLossless(len(body)) && b.open(p, space, data, len(body)):
 		copy(b.add(tag, len(body)), body)
-		if first {
+		if now {
 			b.seal()
 			p.paths.Flush()
 		}
+	case safe && data == 0:
+		sent = p.out.sendEager(Foreground, space, tag, body, now)
 	default:
-		sent = p.out.sendEagerWith(data, space, tag, body, first)
+		sent = p.out.sendCopied(space, tag, data, body, now)
 	}
 	if sent {
 		p.task.MarkDirty()

@@ -31,8 +31,9 @@ func (t *Target) access(a *inlineAccess, key Key) error {
 		return nil
 	}
 	t.s.countServed(a.needs)
-	switch ordered := a.needs == RemoteAtomic; {
-	case !(ordered && t.atomics.Len() > 0) && (region.inHeap || t.isResident(region, a.extent)):
+	ordered := a.needs == RemoteAtomic
+	switch behind := ordered && t.atomics.Len() > 0; {
+	case !behind && (region.inHeap || t.isResident(region, a.extent)):
 		t.apply(a, region)
 	case t.paging == MaxRequests:
 		return errBadRequest

@@ -25,7 +25,7 @@ static void yield_if_idle(struct object *domain, bool idle) {
 }
 
 static ssize_t read_now(struct object *o, void *entries, size_t count) {
-  atomic_store_explicit(&o->home->shared.holding, false, memory_order_relaxed);
+  atomic_store_explicit(&o->home->shared.streaming_to, FI_ADDR_NOTAVAIL, memory_order_relaxed);
   ssize_t n = CORE(cq_read, o->handle, entries, o->queue.entry_size, count);
   yield_if_idle(o->home, n == -FI_EAGAIN);
   atomic_store_explicit(&o->home->shared.emptied, n > 0 && (size_t)n < count ? o : NULL, memory_order_relaxed);

@@ -90,6 +90,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
   o->shared.api_version = fabric->api_version;
   o->shared.threaded = !info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN;
   o->shared.posts = posts;
+  o->shared.streaming_to = FI_ADDR_NOTAVAIL;
   pthread_mutex_init(&o->shared.posting, NULL);
   o->domain.ops = &domain_ops;
   o->domain.mr = &weft_mr_ops;

@@ -60,7 +60,7 @@ struct object {
       struct weft_posts *posts;
       struct object *_Atomic emptied; // the queue that was just read to its end, if nothing has been done since
       atomic_uint empty_reads; // of its queues, in a row
-      atomic_bool holding; // a send has gone since the last read of a queue, so the next may be held back
+      _Atomic fi_addr_t streaming_to; // since the last read of a queue, so that more sends to it may be held back
     } shared;
     _Atomic fi_addr_t valid_below; // in an address vector
     struct {

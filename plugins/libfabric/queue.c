@@ -31,10 +31,10 @@ bool weft_queue(struct object *ep, uint64_t flags, const void *buffer, size_t si
   if (domain->threaded) pthread_mutex_unlock(&domain->posting);
   if (!queued || flags & FI_RECV) return queued;
 
-  if (atomic_load_explicit(&domain->holding, memory_order_relaxed) && used + 1 < WEFT_SEND_BATCH) {
+  if (atomic_load_explicit(&domain->streaming_to, memory_order_relaxed) == addr && used + 1 < WEFT_SEND_BATCH) {
     atomic_thread_fence(memory_order_seq_cst); // Go stops watching, and then looks at the tail once more
     if (__atomic_load_n(&domain->posts->watched, __ATOMIC_RELAXED)) return true;
   }
-  atomic_store_explicit(&domain->holding, CORE(send_queued, ep->handle) > 0, memory_order_relaxed);
+  atomic_store_explicit(&domain->streaming_to, CORE(send_queued, ep->handle) > 0 ? addr : FI_ADDR_NOTAVAIL, memory_order_relaxed);
   return true;
 }

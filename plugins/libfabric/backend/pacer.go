@@ -2,10 +2,14 @@
 
 package backend
 
-import "time"
+import (
+	"time"
+
+	"github.com/weft-fabric/weft/fabric"
+)
 
 const (
-	// Sends form a stream from this many in a row, each within streamGap of the last. They do
+	// Sends to one peer form a stream from this many in a row, each within streamGap of the last. They do
 	// from the second if the run before them was one.
 	streamAfter = 5
 	streamGap   = 20 * time.Microsecond
@@ -19,11 +23,18 @@ var epoch = time.Now()
 // A pacer decides which sends go at once. A program may compute right after one, so only those of a
 // stream are held back to travel together.
 type pacer struct {
+	to        *fabric.Peer
 	inRow     int // since the last poll
 	sentAt    time.Duration
 	wasStream bool // the run before this one
 
 	watching, streamed bool // the latter since the watcher last looked
+}
+
+func (p *pacer) sendingTo(peer *fabric.Peer) {
+	if peer != p.to {
+		p.to, p.inRow, p.wasStream = peer, 0, false
+	}
 }
 
 func (p *pacer) sent() (streaming bool) {

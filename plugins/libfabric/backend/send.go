@@ -20,6 +20,11 @@ func (e *endpoint) transmit(t *transfer) errno {
 	if to == nil {
 		return eInvalid
 	}
+	e.pacer.sendingTo(to)
+	if t.flags&fiTagged != 0 && len(t.buffers) == 1 && (t.flags&fiInject == 0 || len(t.buffers[0]) <= injectSize) &&
+		e.trySend(to, &queued{t.addr, t.tag, t.data, t.flags, t.context}, t.buffers[0]) {
+		return 0
+	}
 	if t.flags&fiInject != 0 && e.full() {
 		e.progress()
 		return eAgain
@@ -74,18 +79,27 @@ func (e *endpoint) countInjected(change int) {
 	}
 }
 
+// trySend completes a tagged send at once, or else reports false.
+func (e *endpoint) trySend(to *fabric.Peer, q *queued, body []byte) bool {
+	data := envelopeOf(q.flags, q.tag, q.ignoreOrData).Data
+	sent := q.flags&(fiAwaitsDelivery|fiMatchComplete) == 0 && (*engine.Peer)(to).TrySend(0, q.tag, data, body)
+	if sent {
+		e.sends.report(transmitEntry(q.flags, q.context), q.flags&fiCompletion != 0, 0, nil)
+	}
+	return sent
+}
+
 // sendQueued sends bytes that are C's again once it returns.
 func (e *endpoint) sendQueued(q *queued, bytes []byte) {
-	to, body := e.peer(q.addr), e.small[:len(bytes)]
-	copy(body, bytes)
-	switch {
-	case to == nil:
+	to := e.peer(q.addr)
+	if to == nil {
 		e.sends.report(transmitEntry(q.flags, q.context), true, 0, errNoPeer)
-	case q.flags&(fiAwaitsDelivery|fiMatchComplete) == 0 && (*engine.Peer)(to).TrySend(0, q.tag, envelopeOf(q.flags, q.tag, q.ignoreOrData).Data, body):
-		e.sends.report(transmitEntry(q.flags, q.context), q.flags&fiCompletion != 0, 0, nil)
-	default:
+		return
+	}
+	e.pacer.sendingTo(to)
+	if !e.trySend(to, q, append(e.small[:0], bytes...)) {
 		o := e.newOp(q.flags|fiInject, q.context)
-		e.lists[0][0] = append(o.small[:0], body...)
+		e.lists[0][0] = append(o.small[:0], bytes...)
 		e.send(o, to, q.tag, q.ignoreOrData, e.lists[0][:1])
 	}
 }
