@@ -30,8 +30,9 @@ type workers struct {
 	e              *Endpoint
 	count          int
 	idle           []chan struct{} // the latest last
-	starting       bool            // one has been woken, and has yet to look at the queue
-	busyFor        time.Duration   // in all
+	retired        []*worker
+	starting       bool          // one has been woken, and has yet to look at the queue
+	busyFor        time.Duration // in all
 	streamingUntil time.Duration
 	ended          sync.WaitGroup
 }
@@ -46,20 +47,40 @@ func (w *workers) dispatch() {
 		w.idle, w.starting = w.idle[:last], true
 	} else if w.count < maxWorkers {
 		w.count, w.starting = w.count+1, true
-		w.ended.Go(w.run)
+		w.ended.Add(1)
+		go w.newWorker().run()
 	}
 }
 
-func (w *workers) run() {
-	e, wake, timer := w.e, make(chan struct{}, 1), time.NewTimer(workerIdle)
-	defer timer.Stop()
+// A worker's record outlives its goroutine, so that one which is needed only now and then allocates nothing.
+type worker struct {
+	wake  chan struct{}
+	timer *time.Timer
+	run   func()
+}
+
+func (w *workers) newWorker() *worker {
+	if last := len(w.retired) - 1; last >= 0 {
+		k := w.retired[last]
+		w.retired = w.retired[:last]
+		return k
+	}
+	k := &worker{wake: make(chan struct{}, 1), timer: time.NewTimer(workerIdle)}
+	k.run = func() { w.run(k) }
+	return k
+}
+
+func (w *workers) run(k *worker) {
+	e := w.e
+	defer w.ended.Done()
 	e.lock()
 	defer e.unlock()
-	for woken := true; woken && !e.stopped; woken = w.sleep(wake, timer) {
+	for woken := true; woken && !e.stopped; woken = w.sleep(k.wake, k.timer) {
 		w.starting = false
 		w.work()
 	}
-	w.count--
+	k.timer.Stop()
+	w.count, w.retired = w.count-1, append(w.retired, k)
 }
 
 // work runs jobs, and polls for more, until there is none or a caller can take over.
