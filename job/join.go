@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/environment"
 	"github.com/weft-fabric/weft/internal/launch/launcher"
 	"github.com/weft-fabric/weft/internal/setting"
 )
@@ -63,7 +64,7 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 		Rank: config.Rank, Size: config.Size, Rendezvous: config.Rendezvous,
 		PMIxLibrary: config.PMIxLibrary, Fabric: config.Fabric, Getenv: os.Getenv,
 	}
-	options.Fabric.Key = strings.TrimSpace(cmp.Or(config.Fabric.Key, setting.Tidy(os.Getenv("WEFT_KEY")), setting.Tidy(os.Getenv("FI_WEFT_KEY"))))
+	options.Fabric.Key = strings.TrimSpace(cmp.Or(config.Fabric.Key, environment.Key()))
 	options.Fabric.Listen = cmp.Or(config.Fabric.Listen, setting.Tidy(os.Getenv("WEFT_LISTEN")))
 	l, err := launcher.Open(ctx, options)
 	if err != nil {

@@ -118,7 +118,7 @@ func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 }
 
 // TrySend is a PostSendv that has completed, or else reports false and does nothing.
-// It is for the plug-ins, whose rate is halved by a request for each message.
+// It spares the libfabric provider a request for each message.
 func (p *Peer) TrySend(space, tag, data uint64, body []byte) bool {
 	e, b, safe := p.e, &p.e.bundle, memory.Safe(body)
 	e.mu.Lock()

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/environment"
 	"github.com/weft-fabric/weft/internal/setting"
 	"github.com/weft-fabric/weft/job"
 )
@@ -66,10 +67,7 @@ func psmChosen() bool {
 }
 
 // providerVariable is the one that selects providers now, or else the usual one.
-func providerVariable() string {
-	settings := fabric.Settings()
-	return cmp.Or(settings[slices.IndexFunc(settings, func(s fabric.Setting) bool { return s.Field == "Provider" })].SetBy, "FI_PROVIDER")
-}
+func providerVariable() string { return cmp.Or(environment.SetBy("Provider"), "FI_PROVIDER") }
 
 // namedProviders lists those that it asks for by name.
 func namedProviders() (names []string) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/plugins/environment"
+	"github.com/weft-fabric/weft/internal/environment"
 )
 
 // An addressVector numbers names. An index that has been removed is the first to be used again.

@@ -13,7 +13,7 @@ import (
 	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/engine"
-	"github.com/weft-fabric/weft/plugins/environment"
+	"github.com/weft-fabric/weft/internal/environment"
 )
 
 // An endpoint keeps tagged messages in the default space, where a Go program's are.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// handles numbers the objects that C refers to. A cgo.Handle would add a fifth to each small message.
+// handles numbers the objects that C refers to. Each call looks one up, which for a cgo.Handle means a hash table.
 var handles handleTable
 
 // A handleTable is read without its lock. C uses no handle while it is being added or removed.

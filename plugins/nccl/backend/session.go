@@ -11,7 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/address"
-	"github.com/weft-fabric/weft/plugins/environment"
+	"github.com/weft-fabric/weft/internal/environment"
 )
 
 // goodbyeWait bounds the wait for peers that are stopped or out of reach. Every finished send has arrived by then.

@@ -1,4 +1,4 @@
-// Package environment reads Weft's settings as a plug-in must, in a process where FI_* variables are libfabric's.
+// Package environment reads settings that are needed before an endpoint opens, by whichever variable sets them.
 package environment
 
 import (
@@ -19,7 +19,7 @@ func SetBy(field string) string {
 // Key returns the shared key, or is empty.
 func Key() string { return strings.TrimSpace(setting.Tidy(os.Getenv(SetBy("Key")))) }
 
-// Config overrides only what libfabric's variables would get wrong.
+// Config is for a plug-in. It overrides only what libfabric's variables would get wrong.
 func Config() (config fabric.Config) {
 	const all = "^" // it leaves out none
 	if SetBy("Provider") == "FI_PROVIDER" {
