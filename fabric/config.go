@@ -89,6 +89,21 @@ type Config struct {
 	// FI_VERBS_GID_IDX; by default, the best RoCE v2 one.
 	VerbsGIDIndex *int
 
+	// VerbsPartitionKey is the InfiniBand partition to use. WEFT_VERBS_PKEY; by default, the
+	// first of which a port is a full member.
+	VerbsPartitionKey *int
+
+	// VerbsTrafficClass marks RoCE packets. WEFT_VERBS_TRAFFIC_CLASS; by default, the one that
+	// each port has been given, or else 0.
+	VerbsTrafficClass *int
+
+	// VerbsServiceLevel is InfiniBand's service level, or a VLAN's priority. WEFT_VERBS_SERVICE_LEVEL; 0.
+	VerbsServiceLevel *int
+
+	// VerbsTimeout has a lost packet sent again after 4.096 µs times two to this power.
+	// WEFT_VERBS_TIMEOUT; 16, which is 268 ms.
+	VerbsTimeout *int
+
 	// EFAInterfaces chooses EFA devices by their exact names. FI_EFA_IFACE; by
 	// default, or as "all", all.
 	EFAInterfaces []string

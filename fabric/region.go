@@ -32,6 +32,9 @@ type Region engine.Region
 // package sync/atomic for words. It may be any memory, and is not touched until used.
 // Rights that its mapping lacks are refused with [ErrFault], and an access to a part
 // that faults later fails with the same.
+//
+// Over RDMA, large messages that are received into buf, or sent from it if it has RemoteRead, share one
+// registration of all of it with each device. Its pages must not be remapped until Close.
 func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
 	r, err := e.engine.Register(buf, rma.Rights(rights))
 	return (*Region)(r), err

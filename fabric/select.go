@@ -127,7 +127,7 @@ func (s *settings) builtIns(psm psmChoice) []choice {
 	// The rails are tcp's business alone, unless they may be another's devices.
 	devices, efaDevices := len(rdma.Names()), len(efa.Devices())
 	railsAreTCP := len(s.Rails) > 0 && len(s.Providers) == 0 && devices == 0
-	verbsGiven := s.origins.Given(fieldVerbsInterfaces, fieldVerbsDevices, fieldVerbsGIDIndex)
+	verbsGiven := s.origins.Given(fieldVerbsInterfaces, fieldVerbsDevices, fieldVerbsGIDIndex, fieldVerbsPartition)
 	if len(psm.ports) > 0 {
 		verbsGiven = append(verbsGiven, s.origins.Given(fieldPSMMap)...)
 	}
@@ -146,6 +146,7 @@ func (s *settings) builtIns(psm psmChoice) []choice {
 		{
 			Provider: verbs.Provider{
 				Interfaces: s.VerbsInterfaces, Devices: s.VerbsDevices, GIDIndex: s.VerbsGIDIndex,
+				PartitionKey: s.VerbsPartitionKey, TrafficClass: s.VerbsTrafficClass, ServiceLevel: s.VerbsServiceLevel, Timeout: s.VerbsTimeout,
 				Ports: psm.ports, NearOnly: psm.nearOnly, MaxPorts: psm.maxPorts,
 			},
 			given:    verbsGiven,

@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -23,6 +24,7 @@ const (
 	fieldVerbsInterfaces = "VerbsInterfaces"
 	fieldVerbsDevices    = "VerbsDevices"
 	fieldVerbsGIDIndex   = "VerbsGIDIndex"
+	fieldVerbsPartition  = "VerbsPartitionKey"
 	fieldEFAInterfaces   = "EFAInterfaces"
 	fieldPSMDevices      = "PSM2.Devices"
 	fieldPSMMultirail    = "PSM2.Multirail"
@@ -51,6 +53,15 @@ var (
 		return err
 	})
 )
+
+func rangeKind(what string, least, most int) setting.Kind {
+	return setting.KindOf("integer", setting.Optional(setting.ParseInt), func(n *int) error {
+		if *n < least || *n > most {
+			return fmt.Errorf("not %s; choose one from %d to %d", what, least, most)
+		}
+		return nil
+	})
+}
 
 // settingTable is the one source of parsing, of [Settings] and of the table in
 // docs/configuration.md.
@@ -130,6 +141,22 @@ var settingTable = setting.Table[Config]{
 	{
 		Field: fieldVerbsGIDIndex, Variables: []string{"FI_VERBS_GID_IDX"}, Kind: gidIndexKind, Unset: "RoCE v2, IPv4 first",
 		Help: "The entry of each port's GID table to use, from 0 to 255.",
+	},
+	{
+		Field: fieldVerbsPartition, Variables: []string{"WEFT_VERBS_PKEY"}, Kind: rangeKind("a partition key", 1, math.MaxUint16), Unset: "the first full membership",
+		Help: "The InfiniBand partition to use, such as 0x8001. Its top bit does not count.",
+	},
+	{
+		Field: "VerbsTrafficClass", Variables: []string{"WEFT_VERBS_TRAFFIC_CLASS"}, Kind: rangeKind("a traffic class", 0, math.MaxUint8), Unset: "the port's, or 0",
+		Help: "The traffic class of RoCE packets, from 0 to 255: four times the DSCP, plus the ECN bits.",
+	},
+	{
+		Field: "VerbsServiceLevel", Variables: []string{"WEFT_VERBS_SERVICE_LEVEL"}, Kind: rangeKind("a service level", 0, 15), Unset: "0",
+		Help: "InfiniBand's service level, or the priority on a RoCE VLAN, from 0 to 15.",
+	},
+	{
+		Field: "VerbsTimeout", Variables: []string{"WEFT_VERBS_TIMEOUT"}, Kind: rangeKind("a timeout's exponent", 8, 22), Unset: "16",
+		Help: "A lost packet is sent again after 4.096 µs times two to this power, from 8 to 22.",
 	},
 	{
 		Field: fieldEFAInterfaces, Variables: []string{"FI_EFA_IFACE"}, Kind: setting.List, Unset: "all",

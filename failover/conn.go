@@ -49,6 +49,7 @@ type Conn struct {
 	Direct   provider.Direct
 	Writer   provider.DirectWriter
 	Preparer provider.Preparer
+	Sharer   provider.Sharer
 	prober   provider.Prober
 
 	route *multirail.Route
@@ -88,6 +89,7 @@ func (c *Conn) Attach(driver provider.Conn) {
 	c.Direct, _ = driver.(provider.Direct)
 	c.Writer, _ = driver.(provider.DirectWriter)
 	c.Preparer, _ = driver.(provider.Preparer)
+	c.Sharer, _ = driver.(provider.Sharer)
 	c.prober, _ = driver.(provider.Prober)
 	if c.Port.Traits.MaxLent > 0 {
 		c.Lender, _ = driver.(provider.Lender)

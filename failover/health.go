@@ -134,3 +134,11 @@ func (h *health) Readmit() { h.suspect = false }
 func (h *health) Dead(now time.Duration) bool {
 	return h.suspect && !h.answered && now-h.suspectedAt >= max(deadAfter, 8*h.rtt)
 }
+
+// SilentFor is how long it has been suspect with no answer.
+func (h *health) SilentFor(now time.Duration) time.Duration {
+	if !h.suspect || h.answered {
+		return 0
+	}
+	return now - h.suspectedAt
+}

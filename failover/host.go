@@ -46,7 +46,8 @@ type Port struct {
 	NoLookups bool
 	AlsoAt    []uint16 // more port numbers, at which there are no lookups either
 
-	rails []provider.Rail // those that fit in the address
+	warned map[string]bool // that a device goes unused
+	rails  []provider.Rail // those that fit in the address
 }
 
 // OnThisNode reports whether the port's connections never leave the node.

@@ -161,7 +161,7 @@ func (m *monitor) watch(c *Conn, doubt, heartbeat bool) {
 		return
 	case c.retiring:
 		s.task.TickBy(c.deadline)
-	case s.anyWorking && (h.Dead(now) || h.Suspect() && c.Copies > 0):
+	case s.anyWorking && (h.Dead(now) || h.Suspect() && c.Copies > 0) && h.SilentFor(now) >= c.Port.Traits.ResendTime:
 		// Only closing it makes the buffers of its direct copies safe to fill another way.
 		s.Fail(c, c.path.err)
 		return
@@ -187,7 +187,7 @@ func (m *monitor) watch(c *Conn, doubt, heartbeat bool) {
 func (m *monitor) watchPeer() {
 	s := m.paths
 	now, timeout := s.task.Now(), s.host.PeerTimeout
-	m.watchdog.Observe(now, slices.ContainsFunc(s.Conns, func(c *Conn) bool { return !c.health.Stuck() }))
+	m.watchdog.Observe(now, slices.ContainsFunc(s.Conns, m.reaches))
 	switch {
 	case !m.watchdog.Lost(now, timeout) || s.Connector.acceptedByKernel():
 	case m.watchdog.SeemsGone():
@@ -195,6 +195,13 @@ func (m *monitor) watchPeer() {
 	default:
 		s.lose(fmt.Sprintf("no path has reached it for %v", timeout), s.routeErrors())
 	}
+}
+
+// reaches reports whether a connection seems to reach the peer's host. One whose medium is slow
+// to give up must answer a ping to count against a sign of exit.
+func (m *monitor) reaches(c *Conn) bool {
+	unsure := c.Port.Traits.ResendTime > 0 && c.health.Pinging() && m.watchdog.SeemsGone()
+	return !c.health.Stuck() && !unsure
 }
 
 // stalled reports whether connections keep being made, and keep failing with the same data.

@@ -117,6 +117,9 @@ func (k *Connector) Establish(c *Conn, rtt time.Duration) {
 	}
 	c.path = s.history.pathFor(c.route)
 	c.Counts = &c.path.Counts
+	if !k.connected && !c.Lossless {
+		k.warnOfUnpairedPorts()
+	}
 	k.connected, k.hangUps = true, 0
 	if s.monitor.stalled() {
 		c.Post(wire.Header{Kind: wire.Stalled}, nil) // ahead of anything large, which would hold it up
@@ -191,6 +194,7 @@ func (k *Connector) failed(c *Conn, err error) {
 		s.monitor.watchdog.Reached(s.task.Now())
 	default:
 		c.route.Fail(s.task.Now(), err)
+		k.warnOfUnusedDevice(c.Port, c.route)
 		if k.leadsToPeer(c.route) {
 			s.noteFailure(err)
 		}

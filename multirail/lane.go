@@ -172,3 +172,29 @@ func choose(lanes []*Lane, backlog int) (lane, size int) {
 	}
 	return lane, size
 }
+
+// AssignWhole is Assign for a part that is not worth cutting up. It goes to the lane that would
+// deliver it first, which may have three such parts at any rate, so that one moves while the next is made ready.
+func AssignWhole(lanes []*Lane, size int) (lane int) {
+	speed := 0.0
+	for _, l := range lanes {
+		speed += l.rate()
+	}
+	for i, l := range lanes {
+		overdue := float64(l.passedOver) > max(retryAfter, speed*min(1, retryPatience*l.finish(size)))
+		if l.inFlight == 0 && (l.seconds == 0 || overdue) {
+			lane = i
+			break
+		}
+		if l.finish(size) < lanes[lane].finish(size) {
+			lane = i
+		}
+	}
+	if l := lanes[lane]; l.Blocked || l.inFlight >= 3*size && !l.hasRoom() {
+		return -1
+	}
+	for _, l := range lanes {
+		l.passedOver += size
+	}
+	return lane
+}

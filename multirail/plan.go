@@ -14,6 +14,9 @@ const (
 	// for them starts beside it. So a dead candidate costs no more than this.
 	stagger = 20 * time.Millisecond
 
+	// An RDMA dial takes several commands to each device, and those beside it would only slow it.
+	rdmaStagger = 200 * time.Millisecond
+
 	// Long shots wait for no more than this many likelier dials to go unanswered.
 	maxHeadStart = 8
 
@@ -166,6 +169,9 @@ func (p *Plan) Due(now time.Duration, working []*Route) (dial []*Route, next tim
 				continue
 			}
 			r.dialling, r.holdUntil = true, now+stagger
+			if r.Traits.Class == provider.RDMA {
+				r.holdUntil = now + rdmaStagger
+			}
 			busy, dial, next = append(busy, r), append(dial, r), min(next, r.holdUntil)
 		}
 	}

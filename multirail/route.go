@@ -104,6 +104,9 @@ func describe(rail provider.Rail) string {
 // Proven reports whether a handshake has ever succeeded on the route.
 func (r *Route) Proven() bool { return r.proven }
 
+// Failures counts the dials that have failed since it last worked.
+func (r *Route) Failures() int { return r.failures }
+
 // same reports whether two descriptions are of one rail.
 func same(a, b provider.Rail) bool { return a.Device == b.Device && a.Addr == b.Addr }
 

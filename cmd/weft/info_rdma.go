@@ -46,6 +46,12 @@ func describeRDMADevice(out io.Writer, device verbs.DeviceInfo) {
 		if port.LID != 0 {
 			fmt.Fprintf(out, ", LID %d", port.LID)
 		}
+		if port.PartitionKey != 0 {
+			fmt.Fprintf(out, ", partition %#x", port.PartitionKey)
+		}
+		if port.TrafficClass != 0 {
+			fmt.Fprintf(out, ", traffic class %d", port.TrafficClass)
+		}
 		fmt.Fprintln(out)
 		if port.Problem != "" {
 			fmt.Fprintf(out, "        unusable: %s\n", port.Problem)

@@ -127,7 +127,8 @@ type DirectWriter interface {
 	Write(src []byte, key Key, token uint64)
 }
 
-// A Preparer is a [Direct] whose Expose is slow, as registering memory with a device is.
+// A Preparer is a [Direct] whose Expose is slow, as registering memory with a device is. The
+// engine exposes a large buffer a part at a time, as the peer asks for each.
 type Preparer interface {
 	// Prepare returns a Job that does the slow part of exposing buf, or nil if Expose would refuse.
 	Prepare(buf []byte) Job
@@ -135,6 +136,38 @@ type Preparer interface {
 	// Unprepare undoes the latest such Job to be Done, unless Expose has used its work. It may
 	// come after [Conn.Close]. A Job's Done also undoes any earlier one.
 	Unprepare()
+}
+
+// A Sharer is a [Preparer] whose Port is a [Keeper].
+type Sharer interface {
+	Preparer
+
+	// Readiness says what exposing buf for one transfer would take.
+	Readiness(buf []byte) Readiness
+
+	// Lease is Expose for the whole of a readable buffer that is kept. The key may be other Conns' too.
+	// It outlasts Release, Revoke and Close, and ends when the buffer is forgotten, if not sooner.
+	Lease(buf []byte) (Key, bool)
+}
+
+// Readiness is the answer of [Sharer.Readiness].
+type Readiness uint8
+
+const (
+	// BetterSent means that Expose would refuse, or cost more than sending the bytes in frames.
+	BetterSent Readiness = iota
+	// NeedsPreparing means that Expose is slow, unless Prepare comes first.
+	NeedsPreparing
+	// Ready means that Expose is quick.
+	Ready
+)
+
+// A Keeper is a Port whose devices can keep memory registered from one transfer to the next.
+type Keeper interface {
+	// Keep says that buf, which is not empty, stays mapped until forget is called, and whether peers
+	// may read all of it. Once forget returns, no key that several transfers shared can read it.
+	// That call is serialised too, and may follow Close.
+	Keep(buf []byte, readable bool) (forget func())
 }
 
 // A Key names exposed memory. Addr counts bytes; otherwise the terms are the provider's.

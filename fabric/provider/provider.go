@@ -20,6 +20,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"log/slog"
+	"time"
 )
 
 // A Provider is a kind of transport. Its own settings are its own fields.
@@ -111,6 +112,10 @@ type Traits struct {
 	// MaxFlows is the most connections for bulk data that may be worth opening on one
 	// path, beside the one for frames. Zero means that one connection does as well as many.
 	MaxFlows int
+
+	// ResendTime is how long the medium may take to send a lost packet again, if its Conns are not
+	// Probers. Traffic leaves a silent connection sooner, but the engine does not close it until then.
+	ResendTime time.Duration
 
 	// AnyRoute says that the engine may dial any of a peer's rails from the zero Rail, which leaves
 	// the route to the system. It does so when no pair of rails works.

@@ -85,7 +85,7 @@ func (t *Transfers) Start(x *Incoming, target Target, memory *Layout) {
 	switch {
 	case memory.Size == 0:
 		t.filled(x)
-	case len(x.Keys) > 0:
+	case len(x.Keys) > 0 && !x.tooScattered():
 		t.puller.start(x)
 	case !t.takeUnasked(x):
 		t.Want(x)

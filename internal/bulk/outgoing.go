@@ -16,11 +16,12 @@ type Outgoing struct {
 	Source Source
 	memory *Layout
 
-	id     uint64         // zero unless it is offered
-	theirs uint64         // the other side's id, while it wants chunks
-	keys   []wire.ConnKey // by which the memory can be read
-	lent   bool           // to a provider
-	loan   *Loan          // nil unless a job has read it
+	id        uint64         // zero unless it is offered
+	theirs    uint64         // the other side's id, while it wants chunks
+	keys      []wire.ConnKey // by which the memory can be read
+	allowance int            // the bytes to which the peer may yet ask for keys
+	lent      bool           // to a provider
+	loan      *Loan          // nil unless a job has read it
 
 	offeredIn      uint32 // the number of that frame, if the chunks go unasked
 	length, queued int    // of the bytes that are wanted; of those, that the pusher has had
@@ -52,17 +53,12 @@ func (t *Transfers) Find(id uint64) *Outgoing {
 	return x
 }
 
-// Offer makes memory available to the peer: with direct, to read over any active connection
-// that can, and otherwise to ask for. The caller sends the result.
-func (t *Transfers) Offer(x *Outgoing, source Source, memory *Layout, direct bool) wire.Offer {
+// Offer makes memory available to the peer, to read by up to maxKeys keys or else to ask for. The
+// caller sends the result.
+func (t *Transfers) Offer(x *Outgoing, source Source, memory *Layout, maxKeys int) wire.Offer {
 	x.id, x.Source, x.memory = t.outgoing.Add(x), source, memory
-	for _, c := range t.paths.Active {
-		if !direct || c.Direct == nil || len(memory.Pieces) != 1 || memory.Size <= t.paths.EagerLimit || len(x.keys) == wire.MaxKeys {
-			continue
-		}
-		if key, ok := c.Direct.Expose(memory.Pieces[0].Buf); ok {
-			x.keys = append(x.keys, wire.ConnKey{Conn: c.ID, Key: key})
-		}
+	if maxKeys > 0 && len(memory.Pieces) == 1 && memory.Size > t.paths.EagerLimit {
+		t.exposeWhole(x, maxKeys)
 	}
 	return wire.Offer{Size: memory.Size, Transfer: x.id, Keys: x.keys}
 }

@@ -42,6 +42,7 @@ type directCopy struct {
 	conn     *failover.Conn
 	token    uint64
 	length   int
+	awaiting []byte // its buffer, until the peer has sent its key
 }
 
 func (p *puller) start(x *Incoming) {
@@ -92,11 +93,19 @@ func (x *Incoming) keyFor(c *failover.Conn) (provider.Key, bool) {
 // nextConn picks the connection and the size for a copy. It returns nil to wait.
 func (p *puller) nextConn(x *Incoming) (*failover.Conn, int) {
 	p.keyed, p.lanes = p.keyed[:0], p.lanes[:0]
+	asks := false
 	for _, c := range p.t.paths.Active {
-		if _, ok := x.keyFor(c); ok {
+		if _, ok := x.keyFor(c); ok || x.mayAsk(c) {
+			asks = asks || !ok
 			c.CopyLane.RTT, c.CopyLane.Blocked = c.RTT(), c.Copies >= maxCopies
 			p.keyed, p.lanes = append(p.keyed, c), append(p.lanes, &c.CopyLane)
 		}
+	}
+	if asks {
+		if i := multirail.AssignWhole(p.lanes, min(partSize, x.memory.Size)); i >= 0 {
+			return p.keyed[i], partSize
+		}
+		return nil, 0
 	}
 	if len(p.keyed) == 1 && !p.lanes[0].Blocked {
 		return p.keyed[0], maxCopy
@@ -111,12 +120,18 @@ func (p *puller) nextConn(x *Incoming) (*failover.Conn, int) {
 // startCopy starts to copy up to size bytes from a position, and returns how many.
 func (p *puller) startCopy(x *Incoming, c *failover.Conn, position, size int) int {
 	local, remote := x.memory.at(position)
-	local = local[:min(len(local), size)]
-	key, _ := x.keyFor(c)
+	key, keyed := x.keyFor(c)
+	if keyed || len(local) >= size+minCopy { // a short tail is not worth a key of its own
+		local = local[:min(len(local), size)]
+	}
 	key.Addr += uint64(remote)
 
 	token := p.copies.Add(directCopy{})
-	p.copies.Set(token, directCopy{x, c, token, len(local)})
+	started := directCopy{transfer: x, conn: c, token: token, length: len(local)}
+	if !keyed {
+		started.awaiting = local
+	}
+	p.copies.Set(token, started)
 	x.copying++
 	c.Copies++
 	p.t.shared.Copies++
@@ -124,9 +139,12 @@ func (p *puller) startCopy(x *Incoming, c *failover.Conn, position, size int) in
 		c.CopyLane.Sent(p.t.task.ExactNow(), len(local))
 		p.t.task.TickSoon()
 	}
-	if x.Reverse {
+	switch {
+	case !keyed:
+		p.askForKey(started, remote)
+	case x.Reverse:
 		c.Writer.Write(local, key, token)
-	} else {
+	default:
 		c.Direct.Read(local, key, token)
 	}
 	return len(local)
@@ -183,11 +201,18 @@ func (p *puller) count(done directCopy) {
 }
 
 func (p *puller) recall(x *Incoming) {
+	x.copying++ // so that its Target does not start it again meanwhile
 	for c := range p.copies.All() {
-		if c.transfer == x {
+		switch {
+		case c.transfer != x:
+		case c.awaiting != nil:
+			p.t.OnCopyDone(c.token, errNoKey)
+		default:
 			c.conn.Direct.Recall(c.token)
 		}
 	}
+	x.copying--
+	x.settle()
 }
 
 // report tells the peer how much each connection has carried without its knowing.

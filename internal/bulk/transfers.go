@@ -3,7 +3,7 @@
 // or a one-sided operation.
 //
 // The side that has the bytes makes an [Outgoing] and tells the other its id. That side
-// starts an [Incoming], which reads the bytes directly if it has keys (pull.go), and
+// starts an [Incoming], which reads the bytes directly if it has keys (pull.go) or can get them (expose.go), and
 // otherwise asks for them in chunks (push.go).
 //
 // A provider copies the bytes in jobs, which run without the lock and hold their transfer's
@@ -31,9 +31,10 @@ const MaxOutgoing = 1 << 18
 type Shared struct {
 	Copies int // direct ones, whose buffers a provider holds
 
-	parts  [provider.MaxParts][]byte // of the latest chunk that was lent or landed
-	loans  freelist.List[Loan]
-	pagers freelist.List[pager]
+	parts    [provider.MaxParts][]byte // of the latest chunk that was lent or landed
+	loans    freelist.List[Loan]
+	pagers   freelist.List[pager]
+	exposers freelist.List[exposer]
 }
 
 // forgetParts lets go of the program's memory.

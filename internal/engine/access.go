@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/bulk"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/rma"
@@ -15,6 +16,7 @@ type Region struct {
 	e       *Endpoint
 	region  *rma.Region
 	closers opQueue
+	forgets []func() // of the ports that keep it registered
 }
 
 // Register opens buf to the peers that hold the region's key.
@@ -35,7 +37,13 @@ func (e *Endpoint) RegisterAs(key rma.Key, buf []byte, rights rma.Rights) (*Regi
 	if err != nil {
 		return nil, opError("register", nil, err)
 	}
-	return &Region{e: e, region: region}, nil
+	r := &Region{e: e, region: region}
+	for _, port := range e.host.Ports {
+		if keeper, ok := port.Driver.(provider.Keeper); ok && len(buf) > 0 {
+			r.forgets = append(r.forgets, keeper.Keep(buf, rights&rma.RemoteRead != 0))
+		}
+	}
+	return r, nil
 }
 
 // Key returns the region's key.
@@ -54,6 +62,10 @@ func (r *Region) startClose() *op {
 	for _, p := range e.peers.list {
 		p.rma.Target.StopServing(r.region)
 	}
+	for _, forget := range r.forgets {
+		forget()
+	}
+	r.forgets = nil
 	o := e.newOp(closeOp, nil, nil)
 	if !r.region.InUse() {
 		o.finish(nil)
@@ -135,10 +147,6 @@ func (p *Peer) PostVector(key rma.Key, v rma.Vector) Request {
 }
 
 func (s *sender) postBatch(role Role, batch *rma.Batch, segments []rma.Segment, cancelled error) *op {
-	// A write that will have a lease, as it does on a provider that can write directly, registers nothing here.
-	if c := s.p.paths.Primary; batch.Write && len(segments) == 1 && c != nil && c.Preparer != nil && (c.Writer == nil || batch.Notifies) {
-		defer s.p.prepare(segments[0].Buf).undo()
-	}
 	kind := readOp
 	if batch.Write {
 		kind = writeOp

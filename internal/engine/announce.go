@@ -36,12 +36,12 @@ func (s *sender) announce(o *op) bool {
 			return true
 		}
 	}
-	s.credit.Spend(credit.Cost(head))
 	p.paths.Primary.Counts.MessagesSent++
 	a := p.e.announcements.Get()
 	a.op, o.owner = o, a
 	o.layOut(&a.memory, head, o.length())
-	offer := p.transfers.Offer(&a.outgoing, a, &a.memory, o.mode != sendCopy) // a block is not worth registering
+	offer := p.transfers.Offer(&a.outgoing, a, &a.memory, s.keysFor(o, head))
+	s.credit.Spend(credit.Cost(paidFor(head, offer)))
 	if o.mode >= sendUnasked && len(o.buf) > 0 {
 		h.Flags = wire.Unasked
 	}
@@ -52,8 +52,27 @@ func (s *sender) announce(o *op) bool {
 	return true
 }
 
+// keysFor says how many keys a send's offer may have.
+func (s *sender) keysFor(o *op, head int) int {
+	switch {
+	case o.mode == sendCopy: // a block is not worth registering
+		return 0
+	case s.credit.CanSend(credit.Cost(head + wire.MaxOfferSize)):
+		return wire.MaxKeys
+	}
+	return wire.FreeKeys
+}
+
+// paidFor is how many of an announcement's bytes take credit as a payload would.
+func paidFor(head int, offer wire.Offer) int {
+	if len(offer.Keys) > wire.FreeKeys {
+		return head + wire.MaxOfferSize
+	}
+	return head
+}
+
 // maxHead leaves room for the rest of an announcement in the smallest frame.
-const maxHead = provider.MinBody - 256
+const maxHead = provider.MinBody - wire.MaxOfferSize - 128
 
 // headOf says how many bytes go with a send's announcement: all but its last buffer's, if they are
 // few. That leaves one buffer to offer, which can then be read directly.

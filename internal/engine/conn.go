@@ -131,6 +131,10 @@ func (c *conn) dispatch(h *wire.Header, body []byte) error {
 		return p.transfers.OnWant(h, body)
 	case wire.Pause:
 		p.transfers.OnPause(h)
+	case wire.Expose:
+		return p.transfers.OnExpose(h, body)
+	case wire.Exposed:
+		return p.transfers.OnExposed(h, body)
 	case wire.Sync:
 		p.stream.AcknowledgeNow()
 	case wire.Rails:

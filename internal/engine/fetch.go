@@ -129,7 +129,7 @@ func (f *fetch) Stopped() {
 // cancelled reads directly if it can, which needs no help from a sender that may be stopped.
 func (f *fetch) resume() {
 	transfers := &f.peer.transfers
-	if f.cancelled == nil || len(f.message.offer()) == 0 || f.restarted {
+	if f.cancelled == nil || f.restarted || !f.message.hasEveryKey() {
 		transfers.Want(&f.incoming)
 		return
 	}

@@ -65,6 +65,14 @@ func (m *message) free() {
 func (m *message) head() []byte  { return m.body[:m.headSize] }
 func (m *message) offer() []byte { return m.body[m.headSize:] }
 
+// hasEveryKey reports whether the message can be read with no help from its sender.
+func (m *message) hasEveryKey() bool {
+	var room [wire.MaxKeys]wire.ConnKey
+	r := wire.NewReader(m.offer())
+	keys := r.Offer(room[:0]).Keys
+	return len(keys) > 0 && !wire.OnRequest(keys)
+}
+
 func (m *message) status() Status {
 	return Status{From: m.from, Tag: m.entry.Tag, Len: m.size, Size: m.size, Data: m.data}
 }

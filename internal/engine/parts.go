@@ -34,9 +34,6 @@ func (p *Peer) PostSendvSync(role Role, space, tag, data uint64, bufs [][]byte) 
 func (p *Peer) postSendv(role Role, mode sendMode, space, tag, data uint64, bufs [][]byte) Request {
 	p.e.lock()
 	defer p.e.unlock()
-	if len(bufs) > 0 && p.needsPreparing(bufs[len(bufs)-1]) {
-		defer p.prepare(bufs[len(bufs)-1]).undo()
-	}
 	first := !p.task.Dirty
 	o, refusal := p.out.newSend(role, space, tag, nil)
 	if refusal == nil {

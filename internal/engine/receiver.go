@@ -103,11 +103,12 @@ func (r *receiver) onAnnounce(h *wire.Header, body []byte) error {
 	body = reader.Rest()
 	offerReader := wire.NewReader(body)
 	offer := offerReader.Offer(keys[:0])
-	i, cost := slots.Index(offer.Transfer), credit.Cost(len(head))
+	paid := paidFor(len(head), offer)
+	i, cost := slots.Index(offer.Transfer), credit.Cost(paid)
 	if !reader.Done() || !offerReader.Done() || len(head) > maxHead || offer.Size > math.MaxInt-len(head) || i >= 2*bulk.MaxOutgoing || i < len(r.announced) && r.announced[i] != nil {
 		return errs.Violation("it sent a malformed announcement")
 	}
-	if !r.credit.CoversAnnouncement() || len(head) > 0 && !r.credit.CoversPayload(cost) {
+	if !r.credit.CoversAnnouncement() || paid > 0 && !r.credit.CoversPayload(cost) {
 		return errOverspent
 	}
 	r.credit.Arrive(cost)

@@ -118,7 +118,7 @@ func TestALeaseGivesNoMoreRightsThanItsRegion(t *testing.T) {
 
 func TestAWaitingMessageFitsItsOverhead(t *testing.T) {
 	const hashBuckets = 4 * 2 * 16 // in four indexes, each half empty
-	offer := bufpool.Footprint(len(wire.Offer{Keys: make([]wire.ConnKey, wire.MaxKeys)}.Append(nil)))
+	offer := bufpool.Footprint(len(wire.Offer{Keys: make([]wire.ConnKey, wire.FreeKeys)}.Append(nil)))
 	assert.LessOrEqual(t, int(unsafe.Sizeof(message{}))+hashBuckets+offer, credit.Overhead)
 }
 
@@ -126,7 +126,7 @@ func TestAWaitingMessageFitsItsOverhead(t *testing.T) {
 func wordsIn(kind wire.Kind) int {
 	return map[wire.Kind]int{
 		wire.Want: 1, wire.Get: 1, wire.Announce: 2, wire.Put: 2, wire.Load: 2, wire.Store: 2, wire.Extents: 2,
-		wire.Chunk: 2, wire.Atomic: 3, wire.Lease: 3,
+		wire.Chunk: 2, wire.Atomic: 3, wire.Lease: 3, wire.Expose: 2, wire.Exposed: 2,
 	}[kind]
 }
 

@@ -21,9 +21,7 @@ func (p *Peer) send(ctx context.Context, space, tag uint64, data []byte) error {
 		}
 		return nil
 	}
-	prepared := p.prepare(data)
 	o := out.post(Foreground, space, tag, data, false)
-	prepared.undo()
 	_, err := e.run(ctx, o)
 	return err
 }
@@ -37,9 +35,6 @@ func (p *Peer) PostSendSync(space, tag uint64, data []byte) Request {
 func (p *Peer) PostSendAs(role Role, space, tag uint64, data []byte, sync bool) Request {
 	p.e.lock()
 	defer p.e.unlock()
-	if p.needsPreparing(data) {
-		defer p.prepare(data).undo()
-	}
 	first := !p.task.Dirty
 	return p.posted(p.out.post(role, space, tag, data, sync), first)
 }

@@ -35,11 +35,9 @@ func (w *StreamWriter) Send(ctx context.Context, tag uint64, data []byte) error 
 		return p.failSend(err)
 	}
 	w.uncork()
-	prepared := p.prepare(data)
 	o, refusal := p.out.newSend(Foreground, w.Space, tag, data)
 	o.mode = sendUnasked
 	p.out.submit(o, refusal)
-	prepared.undo()
 	_, err := p.e.run(ctx, o)
 	return err
 }

@@ -47,6 +47,8 @@ int weft_open(const char *name, struct weft_device *device, struct weft_limits *
 		.ports = attr.phys_port_cnt,
 		.reads_issued = attr.max_qp_init_rd_atom,
 		.reads_served = attr.max_qp_rd_atom,
+		.vendor = attr.vendor_id,
+		.part = attr.vendor_part_id,
 	};
 	return 0;
 }
@@ -84,6 +86,7 @@ int weft_next_event(struct weft_device *device, struct weft_event *event) {
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_LID_CHANGE:
 	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
 		*event = (struct weft_event){WEFT_PORT_CHANGED};
 		break;
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
@@ -111,11 +114,12 @@ int weft_register(struct weft_device *device, uintptr_t addr, size_t len, uint64
 int weft_deregister(struct weft_region *region) { return weft_ibv.dereg_mr(region->mr); }
 
 static struct ibv_ah_attr address_of(const struct weft_route *route) {
-	struct ibv_ah_attr attr = {.dlid = route->lid, .port_num = route->port, .is_global = route->global};
+	struct ibv_ah_attr attr = {.dlid = route->lid, .sl = route->service_level, .port_num = route->port, .is_global = route->global};
 	if (route->global) {
 		memcpy(attr.grh.dgid.raw, route->gid, sizeof route->gid);
 		attr.grh.sgid_index = route->source_index;
 		attr.grh.hop_limit = HOP_LIMIT;
+		attr.grh.traffic_class = route->traffic_class;
 	}
 	return attr;
 }
@@ -156,6 +160,8 @@ int weft_create_queue(struct weft_device *device, int completions, int receives,
 	return err;
 }
 
+int weft_resize_queue(void *cq, int completions) { return weft_ibv.resize_cq(cq, completions); }
+
 int weft_destroy_queue(struct weft_queue *queue) {
 	int srq = queue->srq ? weft_ibv.destroy_srq(queue->srq) : 0;
 	int cq = queue->cq ? weft_ibv.destroy_cq(queue->cq) : 0;
@@ -184,8 +190,8 @@ int weft_create_qp(struct weft_device *device, struct weft_queue *queue, const s
 
 int weft_destroy_qp(void *qp) { return weft_ibv.destroy_qp(qp); }
 
-int weft_listen(void *qp, uint8_t port, uint32_t qkey) {
-	struct ibv_qp_attr attr = {.port_num = port, .qkey = qkey};
+int weft_listen(void *qp, uint8_t port, uint16_t partition, uint32_t qkey) {
+	struct ibv_qp_attr attr = {.port_num = port, .pkey_index = partition, .qkey = qkey};
 	int err = weft_move(qp, &attr, IBV_QPS_RESET, 0);
 	if (!err) err = weft_move(qp, &attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
 	if (!err) err = weft_move(qp, &attr, IBV_QPS_RTR, 0);
@@ -196,6 +202,7 @@ int weft_listen(void *qp, uint8_t port, uint32_t qkey) {
 int weft_connect(void *qp, const struct weft_link *link) {
 	struct ibv_qp_attr attr = {
 		.port_num = link->route.port,
+		.pkey_index = link->partition,
 		.qp_access_flags = link->access,
 		.ah_attr = address_of(&link->route),
 		.path_mtu = link->mtu,

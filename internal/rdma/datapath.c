@@ -4,6 +4,8 @@
 
 #include "shim.h"
 #if WEFT_HAS_HEADERS
+#include <endian.h>
+
 #include "library.h"
 
 // CHAIN is how many requests are built on the stack at once.
@@ -20,6 +22,7 @@ static const unsigned flags_for[] = {
 	[WEFT_SEND_INLINE] = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
 	[WEFT_SEND_UNSIGNALLED] = IBV_SEND_INLINE,
 	[WEFT_READ] = IBV_SEND_SIGNALED,
+	[WEFT_PROBE] = IBV_SEND_SIGNALED,
 };
 
 static struct ibv_send_wr request_for(const struct weft_work *work, struct ibv_sge *range) {
@@ -27,12 +30,16 @@ static struct ibv_send_wr request_for(const struct weft_work *work, struct ibv_s
 		.wr_id = work->id,
 		.sg_list = range,
 		.num_sge = work->len > 0, // some devices take a length of zero as 2 GiB
-		.opcode = work->op == WEFT_READ ? IBV_WR_RDMA_READ : IBV_WR_SEND,
+		.opcode = IBV_WR_SEND,
 		.send_flags = flags_for[work->op],
 	};
-	if (work->op == WEFT_READ) {
+	if (work->op == WEFT_READ || work->op == WEFT_PROBE) {
+		request.opcode = work->op == WEFT_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
 		request.wr.rdma.remote_addr = work->remote_addr;
 		request.wr.rdma.rkey = work->remote_key;
+	} else if (work->immediate) {
+		request.opcode = IBV_WR_SEND_WITH_IMM;
+		request.imm_data = htobe32(work->immediate);
 	} else if (work->handle) {
 		request.wr.ud.ah = (struct ibv_ah *)(uintptr_t)work->handle;
 		request.wr.ud.remote_qpn = work->remote_qp;
@@ -86,7 +93,8 @@ int weft_poll(uintptr_t cq, uintptr_t srq, uintptr_t srd, const struct weft_work
 	for (; n == CHAIN && total < room; total += n) {
 		if ((n = ibv_poll_cq((struct ibv_cq *)cq, chain_length(room - total), done)) < 0) return -EIO;
 		for (int i = 0; i < n; i++) {
-			into[total + i] = (struct weft_completion){done[i].wr_id, done[i].qp_num, done[i].byte_len, done[i].status, done[i].vendor_err};
+			uint32_t immediate = !done[i].status && done[i].wc_flags & IBV_WC_WITH_IMM ? be32toh(done[i].imm_data) : 0;
+			into[total + i] = (struct weft_completion){done[i].wr_id, done[i].qp_num, done[i].byte_len, done[i].status, done[i].vendor_err, immediate};
 		}
 	}
 	return total;

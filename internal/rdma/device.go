@@ -14,6 +14,7 @@ import (
 )
 
 type device struct {
+	sysfsDevice
 	c      *C.struct_weft_device
 	limits Limits
 }
@@ -25,7 +26,7 @@ func Open(name string) (Device, error) {
 	}
 	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
-	d := &device{c: new(C.struct_weft_device)}
+	d := &device{sysfsDevice: sysfsDevice(name), c: new(C.struct_weft_device)}
 	var limits Limits
 	err := check("opening the device", C.weft_open(cName, d.c, twin[C.struct_weft_limits](&limits)))
 	switch {

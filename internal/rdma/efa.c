@@ -32,8 +32,7 @@ int weft_create_srd(struct weft_device *device, struct weft_queue *queue, const 
 		.qp_type = IBV_QPT_DRIVER,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
 		.pd = device->pd,
-		.send_ops_flags = IBV_QP_EX_WITH_SEND | (shape->reads ? IBV_QP_EX_WITH_RDMA_READ : 0) |
-			(shape->writes ? IBV_QP_EX_WITH_RDMA_WRITE : 0),
+		.send_ops_flags = IBV_QP_EX_WITH_SEND | (shape->reads ? IBV_QP_EX_WITH_RDMA_READ : 0),
 	};
 	struct ibv_qp *qp = weft_efadv.create_qp_ex(device->context, &attr, &driver, sizeof driver);
 	if (!qp) return weft_errno();
@@ -52,7 +51,6 @@ int weft_post_srd(void *builder, const struct weft_work *work, int count) {
 		qp->wr_id = work->id;
 		qp->wr_flags = IBV_SEND_SIGNALED; // the device takes no other kind
 		if (work->op == WEFT_READ) ibv_wr_rdma_read(qp, work->remote_key, work->remote_addr);
-		else if (work->op == WEFT_WRITE) ibv_wr_rdma_write(qp, work->remote_key, work->remote_addr);
 		else ibv_wr_send(qp);
 		ibv_wr_set_sge(qp, work->local_key, work->addr, work->len);
 		ibv_wr_set_ud_addr(qp, (struct ibv_ah *)(uintptr_t)work->handle, work->remote_qp, work->qkey);

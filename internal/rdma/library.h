@@ -15,7 +15,8 @@
 	X(alloc_pd, "1.1") X(dealloc_pd, "1.1") X(dereg_mr, "1.1") \
 	X(create_ah, "1.1") X(destroy_ah, "1.1") \
 	X(create_comp_channel, "1.0") X(destroy_comp_channel, "1.0") \
-	X(create_cq, "1.1") X(destroy_cq, "1.1") X(get_cq_event, "1.1") X(ack_cq_events, "1.1") \
+	X(create_cq, "1.1") X(resize_cq, "1.1") X(destroy_cq, "1.1") \
+	X(get_cq_event, "1.1") X(ack_cq_events, "1.1") \
 	X(create_srq, "1.1") X(destroy_srq, "1.1") \
 	X(create_qp, "1.1") X(modify_qp, "1.1") X(destroy_qp, "1.1") X(qp_to_qp_ex, "1.6")
 

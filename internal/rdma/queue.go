@@ -39,6 +39,10 @@ func (q *queue) Poll(receives []Work, into []Completion) (int, error) {
 	return int(n), nil
 }
 
+func (q *queue) Resize(completions int) error {
+	return check("ibv_resize_cq", C.weft_resize_queue(q.c.cq, C.int(completions)))
+}
+
 func (q *queue) Arm() error   { return check("ibv_req_notify_cq", C.weft_arm(q.c.cq)) }
 func (q *queue) FD() int      { return int(q.c.fd) }
 func (q *queue) Close() error { return check("closing a completion queue", C.weft_destroy_queue(q.c)) }
@@ -59,8 +63,8 @@ func (qp *queuePair) MaxInline() int { return int(qp.c.max_inline) }
 func (qp *queuePair) Fail() error    { return check("ibv_modify_qp", C.weft_fail(qp.c.qp)) }
 func (qp *queuePair) Close() error   { return check("ibv_destroy_qp", C.weft_destroy_qp(qp.c.qp)) }
 
-func (qp *queuePair) Listen(port int, qkey uint32) error {
-	return check("readying a datagram queue pair", C.weft_listen(qp.c.qp, C.uint8_t(port), C.uint32_t(qkey)))
+func (qp *queuePair) Listen(port int, partition uint16, qkey uint32) error {
+	return check("readying a datagram queue pair", C.weft_listen(qp.c.qp, C.uint8_t(port), C.uint16_t(partition), C.uint32_t(qkey)))
 }
 
 func (qp *queuePair) Connect(link Link) error {

@@ -19,6 +19,12 @@ type Device interface {
 	// GIDs lists the entries in use, over all ports.
 	GIDs() ([]GID, error)
 
+	// PartitionKey reads a port's table, and is false past its end.
+	PartitionKey(port, index int) (uint16, bool)
+
+	// TrafficClass is the one that the administrator has given a RoCE port, or zero.
+	TrafficClass(port int) uint8
+
 	// EventFD does not block, and is readable while NextEvent has an event.
 	EventFD() int
 
@@ -51,6 +57,9 @@ type Queue interface {
 	// FD is -1 if the device cannot signal completions. Arm must not be called then.
 	FD() int
 
+	// Resize makes room for this many completions. Some devices cannot.
+	Resize(completions int) error
+
 	// NewQP makes a queue pair, in the reset state, that completes here.
 	NewQP(Shape) (QP, error)
 
@@ -70,7 +79,7 @@ type QP interface {
 
 	// Listen makes a datagram queue pair ready. It works in any state, and forgets
 	// whatever was posted.
-	Listen(port int, qkey uint32) error
+	Listen(port int, partition uint16, qkey uint32) error
 
 	// Connect makes a new reliable queue pair ready. It may block while the kernel
 	// resolves a neighbour.
@@ -132,4 +141,8 @@ const (
 	// keeps a stale one from reaching whatever was registered next.
 	RemoteWrite Access = 2 // needs LocalWrite
 	RemoteRead  Access = 4
+
+	// RelaxedOrdering lets the device's writes pass each other on PCIe. A completion still follows
+	// them all, so it is safe unless memory is watched for data. A device that lacks it ignores it.
+	RelaxedOrdering Access = 1 << 20
 )

@@ -33,8 +33,9 @@ func (d *device) Register(buf []byte, access Access) (Region, error) {
 	start := uintptr(unsafe.Pointer(&buf[0]))
 	r.addr = uint64(start)
 	if access&(RemoteRead|RemoteWrite) != 0 {
-		// The offset within a page, even a huge one, must stay as it is.
-		const offset = 2<<20 - 1
+		// mlx4, and mlx5 before Linux 5.11, choose pages of up to 2 GiB by the real address, and
+		// the device then takes the offset within one from this address.
+		const offset = 2<<30 - 1
 		r.addr = rand.Uint64()>>2&^offset | r.addr&offset
 	}
 	errno := C.weft_register(d.c, C.uintptr_t(start), C.size_t(len(buf)), C.uint64_t(r.addr), C.unsigned(access), r.c)

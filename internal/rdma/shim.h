@@ -9,26 +9,27 @@
 #include <stdint.h>
 
 // Each struct has a twin in types.go, which documents it.
-struct weft_limits { uint32_t transport, ports, reads_issued, reads_served; };
+struct weft_limits { uint32_t transport, ports, reads_issued, reads_served, vendor, part; };
 struct weft_efa { uint32_t sends, receives, max_rdma, abilities; };
 struct weft_port { uint32_t state, mtu, max_message; uint16_t lid; bool ethernet, needs_gid; };
 struct weft_gid { uint64_t value[2]; uint32_t index, port, type, interface; };
-struct weft_route { uint8_t gid[16]; uint16_t lid; uint8_t port, source_index; bool global; };
+struct weft_route { uint8_t gid[16]; uint16_t lid; uint8_t port, source_index, traffic_class, service_level; bool global; };
 struct weft_shape { uint32_t sends, receives, inline_size; bool datagram; };
-struct weft_srd { uint32_t sends, receives, qkey; uint8_t not_ready_retries; bool reads, writes; };
+struct weft_srd { uint32_t sends, receives, qkey; uint8_t not_ready_retries; bool reads; };
 struct weft_link {
 	uint32_t remote_qp, local_psn, remote_psn, mtu, access;
+	uint16_t partition;
 	uint8_t reads_issued, reads_served, ack_timeout, retries, not_ready_delay;
 	struct weft_route route;
 };
 struct weft_work {
 	uint64_t id, addr, remote_addr, handle;
-	uint32_t op, len, local_key, remote_key, remote_qp, qkey;
+	uint32_t op, len, local_key, remote_key, remote_qp, qkey, immediate;
 };
-struct weft_completion { uint64_t id; uint32_t qp, len, status, vendor; };
+struct weft_completion { uint64_t id; uint32_t qp, len, status, vendor, immediate; };
 struct weft_event { uint32_t kind, qp; };
 
-enum { WEFT_SEND, WEFT_SEND_INLINE, WEFT_SEND_UNSIGNALLED, WEFT_READ, WEFT_WRITE };
+enum { WEFT_SEND, WEFT_SEND_INLINE, WEFT_SEND_UNSIGNALLED, WEFT_READ, WEFT_PROBE };
 enum { WEFT_OTHER_EVENT, WEFT_PORT_CHANGED, WEFT_RECEIVES_DRAINED, WEFT_DEVICE_FAILED };
 
 // The pointers in these are rdma-core's own objects.
@@ -63,13 +64,14 @@ SHIM(int weft_destroy_handle(uintptr_t handle))
 
 SHIM(int weft_create_queue(struct weft_device *device, int completions, int receives, struct weft_queue *queue))
 SHIM(int weft_destroy_queue(struct weft_queue *queue))
+SHIM(int weft_resize_queue(void *cq, int completions))
 SHIM(int weft_arm(void *cq))
 // Returns a count, or a negated errno value.
 SHIM(int weft_poll(uintptr_t cq, uintptr_t srq, uintptr_t srd, const struct weft_work *receives, int count, struct weft_completion *into, int room))
 
 SHIM(int weft_create_qp(struct weft_device *device, struct weft_queue *queue, const struct weft_shape *shape, struct weft_qp *qp))
 SHIM(int weft_destroy_qp(void *qp))
-SHIM(int weft_listen(void *qp, uint8_t port, uint32_t qkey))
+SHIM(int weft_listen(void *qp, uint8_t port, uint16_t partition, uint32_t qkey))
 SHIM(int weft_connect(void *qp, const struct weft_link *link))
 SHIM(int weft_fail(void *qp))
 SHIM(int weft_post(void *qp, const struct weft_work *work, int count))

@@ -10,12 +10,16 @@ import (
 
 // Limits are a device's fixed properties.
 type Limits struct {
-	_           structs.HostLayout
-	Transport   Transport
-	Ports       uint32
-	ReadsIssued uint32 // at once, by one queue pair
-	ReadsServed uint32
+	_            structs.HostLayout
+	Transport    Transport
+	Ports        uint32
+	ReadsIssued  uint32 // at once, by one queue pair
+	ReadsServed  uint32
+	Vendor, Part uint32
 }
+
+// SoftRoCE is the Vendor of the kernel's software device.
+const SoftRoCE = 0xffffff
 
 // Transport is a device's protocol family.
 type Transport uint32
@@ -97,12 +101,14 @@ func (t GIDType) String() string {
 
 // A Route leads from a local port to a remote one.
 type Route struct {
-	_           structs.HostLayout
-	GID         [16]byte
-	LID         uint16
-	Port        uint8
-	SourceIndex uint8 // of the local GID
-	Global      bool  // address by GID
+	_            structs.HostLayout
+	GID          [16]byte
+	LID          uint16
+	Port         uint8
+	SourceIndex  uint8 // of the local GID
+	TrafficClass uint8 // needs Global
+	ServiceLevel uint8
+	Global       bool // address by GID
 }
 
 // A Shape describes a queue pair to make.
@@ -143,7 +149,6 @@ type SRDShape struct {
 	QKey            uint32
 	NotReadyRetries uint8 // up to 6, given CanLimitRetries; zero leaves them endless
 	Reads           bool  // given CanRead
-	Writes          bool  // given CanWrite
 }
 
 // A Link is what a reliable queue pair needs to reach its partner.
@@ -153,6 +158,7 @@ type Link struct {
 	LocalPSN, RemotePSN uint32
 	MTU                 MTU
 	Access              Access
+	Partition           uint16 // an index in the port's table
 	ReadsIssued         uint8
 	ReadsServed         uint8
 	AckTimeout          uint8 // 4.096 µs times two to this power
@@ -170,7 +176,7 @@ const (
 	SendInline         // the buffer is free once posted
 	SendUnsignalled    // inline, and completes only if it fails; its slot is free once later work completes
 	Read
-	Write // only on an SRD
+	Probe // writes no bytes: the peer's device answers it without a receive, if its queue pair allows RemoteWrite
 )
 
 // Work is one request, on one range of a Region.
@@ -178,24 +184,26 @@ type Work struct {
 	_          structs.HostLayout
 	ID         uint64
 	Addr       uint64
-	RemoteAddr uint64 // for a Read or Write
+	RemoteAddr uint64 // for a Read
 	Handle     uint64 // for a datagram or an SRD
 	Op         Op
 	Len        uint32
 	LocalKey   uint32
-	RemoteKey  uint32 // for a Read or Write
+	RemoteKey  uint32 // for a Read
 	RemoteQP   uint32 // with Handle
 	QKey       uint32 // with Handle
+	Immediate  uint32 // unless zero, rides with a send on a reliable queue pair
 }
 
 // A Completion ends one piece of Work.
 type Completion struct {
-	_      structs.HostLayout
-	ID     uint64
-	QP     uint32
-	Len    uint32 // of a successful receive
-	Status uint32 // zero for success
-	Vendor uint32
+	_         structs.HostLayout
+	ID        uint64
+	QP        uint32
+	Len       uint32 // of a successful receive
+	Status    uint32 // zero for success
+	Vendor    uint32
+	Immediate uint32 // of a successful receive, or zero
 }
 
 // Err explains a failure, and is nil for a success.
@@ -235,7 +243,7 @@ type EventKind uint32
 // The kinds of event.
 const (
 	OtherEvent      EventKind = iota
-	PortChanged               // in state or address
+	PortChanged               // in state, address or partitions
 	ReceivesDrained           // a failed queue pair will take no more shared receives
 	DeviceFailed              // or one of its Queues did
 )

@@ -197,7 +197,7 @@ func (in *Initiator) encode(a *Access) (kind wire.Kind, flags uint8, body []byte
 		body = wire.AppendLength(body, memory.Pieces[0].Remote)
 		return wire.Store, flags, body[:len(body)+memory.Size], memory.Gather(body[len(body):][:memory.Size], 0)
 	}
-	return wire.Put, flags, s.transfers.Offer(&a.outgoing, a, memory, true).Append(body), true
+	return wire.Put, flags, s.transfers.Offer(&a.outgoing, a, memory, wire.MaxKeys).Append(body), true
 }
 
 func extentOf(p bulk.Piece) wire.Extent { return wire.Extent{Offset: p.Remote, Length: len(p.Buf)} }

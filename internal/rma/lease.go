@@ -133,6 +133,8 @@ func (t *Target) lend(c *failover.Conn, key leaseKey) {
 	s, right, expose := t.s, RemoteRead, c.Direct.Expose
 	if key.writing {
 		right, expose = RemoteWrite, c.Writer.ExposeWritable
+	} else if c.Sharer != nil {
+		expose = c.Sharer.Lease
 	}
 	region, result := s.domain.admit(key.Key, right)
 	if result == wrongKey {

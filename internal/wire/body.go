@@ -6,8 +6,19 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// MaxKeys is how many connections one Offer can name.
-const MaxKeys = 6
+const (
+	// MaxKeys is how many keys one Offer can have: one for each rail, and AnyConn.
+	MaxKeys = provider.MaxRails + 1
+
+	// FreeKeys is how many of those an announcement's own credit pays for.
+	FreeKeys = 6
+
+	// MaxOfferSize is the most that an encoded Offer takes.
+	MaxOfferSize = 16 + MaxKeys*18
+
+	// AnyConn in an Offer's last key says that the receiver may ask for keys to parts, by an Expose.
+	AnyConn = 0
+)
 
 // An Offer describes bytes that stay with their sender until wanted.
 type Offer struct {
@@ -22,6 +33,9 @@ type ConnKey struct {
 	Key  provider.Key
 }
 
+// OnRequest reports whether an Offer's keys end in AnyConn.
+func OnRequest(keys []ConnKey) bool { return len(keys) > 0 && keys[len(keys)-1].Conn == AnyConn }
+
 // Append adds the encoded offer to b.
 func (o Offer) Append(b []byte) []byte {
 	b = AppendUint64(AppendLength(b, o.Size), o.Transfer)
@@ -34,10 +48,8 @@ func (o Offer) Append(b []byte) []byte {
 // Offer reads what [Offer.Append] wrote, up to the end, adding its keys to keys.
 func (r *Reader) Offer(keys []ConnKey) Offer {
 	o := Offer{Size: r.Length(), Transfer: r.Uint64(), Keys: keys}
-	for range MaxKeys {
-		if len(r.rest) > 0 {
-			o.Keys = append(o.Keys, ConnKey{uint16(r.Byte()) | uint16(r.Byte())<<8, r.Key()})
-		}
+	for n := 0; n < MaxKeys && len(r.rest) > 0; n++ {
+		o.Keys = append(o.Keys, ConnKey{uint16(r.Byte()) | uint16(r.Byte())<<8, r.Key()})
 	}
 	r.Require(o.Transfer != 0)
 	return o

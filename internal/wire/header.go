@@ -60,6 +60,8 @@ const (
 	Goodbye                   //
 	Bundle                    // A: space; B: every one's data; body: Messages, each with a sequence number; only on lossless connections
 	Draining                  // the sender wants no new work
+	Expose                    // A: the sender's transfer, B: the receiver's id for a part, Conn: to read it over; body: an Extent
+	Exposed                   // B as in the Expose; body: the provider's key, or nothing to refuse
 )
 
 // Sequenced frames for one-sided operations. In a request, A is the initiator's id

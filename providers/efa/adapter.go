@@ -12,6 +12,12 @@ import (
 // An EFA device has one port, with one GID. The port always claims to be active.
 const onlyPort = 1
 
+// RDMA reads do not work between the first generation of the device and later ones.
+const (
+	firstPart                      = 0xefa0
+	firstGeneration rdma.Abilities = 0x80
+)
+
 // An adapter is an open device, and what it offers.
 type adapter struct {
 	rdma.EFA
@@ -19,6 +25,7 @@ type adapter struct {
 	hw         rdma.Device
 	gid        gid
 	maxMessage int
+	part       uint32
 }
 
 func openAdapter(name string) (a adapter, err error) {
@@ -38,6 +45,7 @@ func (a *adapter) query() (err error) {
 	if err != nil {
 		return err
 	}
+	a.part = a.hw.Limits().Part
 	port, err := a.hw.Port(onlyPort)
 	if err != nil {
 		return err
@@ -61,10 +69,18 @@ func (a *adapter) query() (err error) {
 func (a *adapter) maxPacket() int { return min(a.maxMessage, bufferSize) }
 func (a *adapter) maxBody() int   { return min(a.maxPacket()-headerSize-common.FrameHeader, maxBody) }
 
-// direct is which of reading and writing memory the device offers, from either side.
+// direct is what the device tells its peers about RDMA reads.
 func (a *adapter) direct() rdma.Abilities {
-	if a.MaxRDMA == 0 {
+	switch {
+	case a.MaxRDMA == 0 || !a.Has(rdma.CanRead):
 		return 0
+	case a.part == firstPart:
+		return rdma.CanRead | firstGeneration
 	}
-	return a.Abilities & (rdma.CanRead | rdma.CanWrite)
+	return rdma.CanRead
+}
+
+// readsWith reports whether this device and a peer's can read each other's memory.
+func (a *adapter) readsWith(theirs rdma.Abilities) bool {
+	return a.direct() != 0 && a.direct() == theirs&(rdma.CanRead|firstGeneration)
 }

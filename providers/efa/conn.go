@@ -51,7 +51,7 @@ type conn struct {
 	backoff
 
 	common.Exposures
-	direct    rdma.Abilities    // to read and to write, if both devices have them
+	reads     bool              // the two devices can read each other's memory
 	transfers *common.Transfers // nil until the first
 }
 
@@ -60,7 +60,8 @@ func (d *device) newConn(id sessionID, remote address) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{device: d, id: id, nonce: d.address.Nonce, remote: remote, handle: h, share: d.pool.ShareIn(&h.buffers), answers: h.answers}
+	c := &conn{device: d, id: id, nonce: d.address.Nonce, remote: remote, handle: h, share: d.pool.Share(), answers: h.answers}
+	c.Registrar = &d.registrar
 	d.conns[id] = c
 	return c, nil
 }

@@ -62,7 +62,7 @@ func (d *device) accept(h *header) {
 		d.warnOnce(badHandle, "cannot accept an EFA connection", err)
 		return
 	}
-	c.pendingControl, c.direct = reply, h.direct&d.direct()
+	c.pendingControl, c.reads = reply, d.readsWith(h.direct)
 	c.sink = d.port.host.Accept(c)
 	c.device.waiters.Add(c)
 }
@@ -83,7 +83,7 @@ func (d *device) refuse(h *header, answer kind) {
 func (c *conn) receive(h *header, data []byte) {
 	if c.dialling != nil && c.err == nil && (h.kind == reply || h.kind == frames) {
 		c.stopDialling()
-		c.direct = h.direct & c.device.direct()
+		c.reads = c.device.readsWith(h.direct)
 		c.sink.Up()
 	}
 	switch h.kind {

@@ -17,7 +17,7 @@ import (
 
 func TestCost(t *testing.T) {
 	efatest.New(t, efatest.Options{}).AddInstance(1).Enter()
-	rdmatest.CheckCost(t, Provider{})
+	rdmatest.CheckCost(t, Provider{}, false)
 }
 
 func TestAThousandIdlePeersCostAHandleForEachDeviceAndARecordEach(t *testing.T) {

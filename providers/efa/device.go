@@ -15,15 +15,15 @@ import (
 	"github.com/weft-fabric/weft/internal/sys/topology"
 )
 
-// These buffers come to 3 MiB, however many peers there are.
+// These buffers come to 3 MiB, however many peers there are, unless some stall.
 const (
 	maxBody        = 8 << 10
 	bufferSize     = maxBody + 128 // room for both headers, in whole cache lines
 	receiveBuffers = 256
 	sendBuffers    = 120
 
-	// maxOps bounds the sends, reads and writes of all connections together.
-	maxOps = 512
+	// maxOps bounds the sends and reads of all connections together.
+	maxOps = 4096
 )
 
 // A device is one adapter in use: its queue pair, buffers and connections.
@@ -74,7 +74,7 @@ func (p *port) addDevice(name string) error {
 		return err
 	}
 	d := &device{
-		adapter: a, port: p, owned: common.Closers{a.hw}, registrar: common.Registrar{Device: a.hw, Log: p.log},
+		adapter: a, port: p, owned: common.Closers{a.hw}, registrar: common.Registrar{Device: a.hw, Log: p.log, Kept: &p.kept},
 		conns: map[sessionID]*conn{}, handles: map[gid]*handle{}, maxOps: min(maxOps, int(a.Sends)),
 	}
 	if err := d.open(); err != nil {
@@ -88,7 +88,7 @@ func (p *port) addDevice(name string) error {
 
 func (d *device) open() (err error) {
 	receives := min(receiveBuffers, int(d.Receives))
-	d.pool, err = common.NewPool(d.hw, receives, sendBuffers, bufferSize)
+	d.pool, err = common.NewPool(&d.registrar, &d.port.calls, receives, sendBuffers, bufferSize)
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (d *device) open() (err error) {
 	}
 	d.owned = append(d.owned, d.queue)
 	shape := rdma.SRDShape{Sends: uint32(d.maxOps), Receives: uint32(receives), QKey: qkey}
-	shape.Reads, shape.Writes = d.direct()&rdma.CanRead != 0, d.direct()&rdma.CanWrite != 0
+	shape.Reads = d.direct() != 0
 	if d.Has(rdma.CanLimitRetries) {
 		shape.NotReadyRetries = deviceRetries
 	}

@@ -7,8 +7,8 @@
 // which reaches every peer. A connection is only a small record at each end, and an
 // address handle that it shares with all others to the same remote device. Frames go
 // through a fixed number of registered buffers, about 3 MiB for each device, and
-// arrive in any order. Bulk data is read straight from the peer's memory, and one-sided
-// writes go straight into it, where both devices can do that.
+// arrive in any order. Bulk data is read straight from the peer's memory, where
+// both devices can do that.
 package efa
 
 import (

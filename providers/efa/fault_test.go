@@ -177,19 +177,17 @@ func TestOpenFailsCleanlyAtEachCall(t *testing.T) {
 
 func TestExposingFollowsTheProfile(t *testing.T) {
 	for _, profile := range efatest.Profiles {
-		direct := newPair(t, efatest.Options{Profile: profile}).from.Conn.(provider.DirectWriter)
-		_, small := direct.Expose(make([]byte, minExposed-1))
-		_, large := direct.Expose(make([]byte, minExposed))
-		_, writable := direct.ExposeWritable(make([]byte, 8))
-		assert.False(t, small)
-		assert.Equal(t, profile.Read, large, profile.Name)
-		assert.Equal(t, profile.Write && profile.Release > 44, writable, profile.Name)
+		c := newPair(t, efatest.Options{Profile: profile}).from.Conn
+		assert.Equal(t, provider.BetterSent, c.(provider.Sharer).Readiness(make([]byte, common.MinRegistered-1)))
+		_, exposed := c.(provider.Direct).Expose(make([]byte, common.MinRegistered))
+		assert.Equal(t, profile.Read, exposed, profile.Name)
+		assert.NotImplements(t, (*provider.DirectWriter)(nil), c, "a write that has completed may not be visible")
 	}
 }
 
-func TestAWriteComesFromReadOnlyMemoryAndAStaleOneFailsAlone(t *testing.T) {
+func TestAReadComesFromReadOnlyMemoryAndAStaleOneFailsAlone(t *testing.T) {
 	p := newPair(t, efatest.Options{Seed: 1})
-	writer, owner := p.from.Conn.(provider.DirectWriter), p.to.Conn.(provider.DirectWriter)
+	reader, owner := p.from.Conn.(provider.Direct), p.to.Conn.(provider.Direct)
 	src, err := unix.Mmap(-1, 0, 3<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, unix.Munmap(src)) })
@@ -197,23 +195,22 @@ func TestAWriteComesFromReadOnlyMemoryAndAStaleOneFailsAlone(t *testing.T) {
 	require.NoError(t, unix.Mprotect(src, unix.PROT_READ))
 
 	dst := make([]byte, len(src))
-	key, ok := owner.ExposeWritable(dst)
+	key, ok := owner.Expose(src)
 	require.True(t, ok)
-	write := func(size int) error {
+	read := func(size int) error {
 		clear(dst)
 		done := p.from.Reads
-		writer.Write(src[:size], key, 1)
+		reader.Read(dst[:size], key, 1)
 		p.a.Await("CopyDone, with no help from the owner", func() bool { return p.from.Reads > done })
 		return p.from.ReadErr
 	}
-	for _, size := range []int{1, maxBody + 1, common.MaxBounced, common.MaxBounced + 1, len(src)} {
-		require.NoError(t, write(size))
+	for _, size := range []int{1, maxBody + 1, common.MinRegistered - 1, common.MinRegistered, len(src)} {
+		require.NoError(t, read(size))
 		require.True(t, bytes.Equal(src[:size], dst[:size]), "%d bytes", size)
 	}
-	assert.Positive(t, p.a.nic.Counters().Writes)
 
 	owner.Revoke(key)
-	require.ErrorIs(t, write(len(src)), notExposed)
+	require.ErrorIs(t, read(len(src)), notExposed)
 	assert.Equal(t, len(dst), bytes.Count(dst, []byte{0}))
 	require.True(t, send(p.from, nil))
 	p.await("the connection to carry on", func() bool { return p.to.Frames == 1 })

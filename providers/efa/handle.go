@@ -8,20 +8,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/rdma"
-	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // A handle is the address handle for one remote device. Every connection to any
 // endpoint on that device shares it, as a device has only so many.
 //
-// The peer's RDMA reads and writes need it too: a device serves only those that it has a handle for.
+// The peer's RDMA reads need it too: a device serves only those that it has a handle for.
 //
-// Work for a device that has gone silent keeps its buffer and its queue entry until
-// ours gives up, so the connections to one device are rationed together.
+// Work for a device that has gone silent keeps its queue entry until ours gives up, so the
+// connections to one device are rationed together.
 type handle struct {
 	rdma.Handle
 	users      int
-	buffers    common.Group
 	ops        int
 	answers    uint32 // counts the operations that the device has answered
 	responsive bool   // since the handle was made, or an operation last timed out
@@ -36,6 +34,10 @@ func (d *device) mayStart(h *handle) bool {
 	}
 	return h.ops < free
 }
+
+// depth is how much of its full depth a connection may have in flight. It falls as the queue
+// fills, so that stalled connections leave room for the rest.
+func (d *device) depth(full int) int { return (full*(d.maxOps-d.ops.Len()) + d.maxOps - 1) / d.maxOps }
 
 func (h *handle) completed(f fault) {
 	h.ops--

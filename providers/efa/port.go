@@ -36,6 +36,7 @@ type port struct {
 	wakeTimer    *time.Timer // wakes the engine
 	pollInterval time.Duration
 
+	kept    common.Kept
 	devices []*device
 	latest  *device // the last to have been busy, which is always polled
 	rails   []provider.Rail
@@ -62,6 +63,9 @@ func (p *port) Traits() provider.Traits {
 }
 
 func (p *port) Rails() []provider.Rail { return p.rails }
+
+// Keep implements [provider.Keeper].
+func (p *port) Keep(buf []byte, readable bool) (forget func()) { return p.kept.Keep(buf, readable) }
 
 func (p *port) dropRail(rail provider.Rail) {
 	p.rails = slices.DeleteFunc(slices.Clone(p.rails), func(r provider.Rail) bool { return r == rail })
@@ -120,6 +124,7 @@ func (p *port) Arm() (fd int, idle bool) {
 func (p *port) Close() error {
 	p.closing = true
 	p.wakeTimer.Stop()
+	p.kept.Close()
 	// Destroying a queue pair discards what it has yet to send. A peer that misses its
 	// disconnect finds out when it next sends.
 	deadline := time.Now().Add(closeTimeout)

@@ -76,7 +76,7 @@ func (c *conn) Flush() {
 		return
 	}
 	d.batch = d.batch[:0]
-	for c.sends < c.window() && d.mayStart(c.handle) {
+	for c.sends < d.depth(c.window()) && d.mayStart(c.handle) {
 		k, p := c.nextPacket()
 		if k == nothing {
 			break

@@ -29,7 +29,7 @@ func (p pair) connectMany(n int) (ends []*rdmatest.End) {
 func (p pair) reachesAnother(t *testing.T) {
 	other := newHost(t, p.network)
 	dialled, accepted := p.a.Connect(other.Host)
-	require.True(t, send(dialled, nil))
+	p.a.Await("room for a frame", func() bool { return send(dialled, nil) }, other.Host)
 	p.a.Await("another peer's frame", func() bool { return accepted.Frames == 1 }, other.Host)
 }
 
@@ -51,12 +51,61 @@ func TestSendsToASilentInstanceStarveNoOther(t *testing.T) {
 	p.reachesAnother(t)
 }
 
+// fill sends until the connections take no more.
+func fill(ends ...*rdmatest.End) {
+	body := make([]byte, maxBody)
+	for _, e := range ends {
+		for send(e, body) {
+			continue
+		}
+	}
+}
+
+func TestManySilentDevicesStarveNoOther(t *testing.T) {
+	p := newPair(t, efatest.Options{Timeout: time.Hour})
+	var ends []*rdmatest.End
+	var nics []*efatest.Device
+	for range 40 {
+		h := newHost(t, p.network)
+		dialled, _ := p.a.Connect(h.Host)
+		ends, nics = append(ends, dialled), append(nics, h.nic)
+	}
+	alone := p.a.nic.Counters().RegisteredBytes
+	for _, nic := range nics {
+		nic.Cut()
+	}
+	fill(ends...)
+	require.False(t, send(p.from, nil), "the silent devices hold every buffer")
+	p.reachesAnother(t)
+
+	for _, nic := range nics {
+		nic.Mend()
+	}
+	p.a.Await("the added buffers to be freed", func() bool { return p.a.nic.Counters().RegisteredBytes == alone })
+}
+
+// This device keeps a send to a stopped peer for ever.
+func TestStoppedPeersStarveNoOtherOnTheirInstance(t *testing.T) {
+	p := newPair(t, efatest.Options{Profile: efatest.Gen0})
+	healthy := rdmatest.Open(t, Provider{}, nil)
+	from, to := p.a.Connect(healthy)
+	ends := p.connectMany(40)
+	p.a.Await("the stopped peer to hold a buffer of each connection", func() bool {
+		fill(ends...)
+		return p.b.nic.Counters().Receives >= receiveBuffers+len(ends) && p.a.nic.Counters().NotReady > len(ends)
+	})
+	for sent := range 100 {
+		p.a.Await("room for a frame", func() bool { fill(ends...); return send(from, make([]byte, maxBody)) }, healthy)
+		p.a.Await("the frame", func() bool { return to.Frames > sent }, healthy)
+	}
+}
+
 func TestReadsFromASilentInstanceStarveNoOther(t *testing.T) {
 	p := newPair(t, efatest.Options{Profile: efatest.Gen1, Timeout: time.Hour})
 	buf := make([]byte, transferDepth*efatest.Gen1.MaxRDMA)
 	key, ok := p.to.Conn.(provider.Direct).Expose(buf)
 	require.True(t, ok)
-	ends := p.connectMany(maxOps / transferDepth)
+	ends := p.connectMany(ranks)
 	p.b.nic.Cut()
 	for _, e := range ends {
 		e.Conn.(provider.Direct).Read(buf, key, 1)

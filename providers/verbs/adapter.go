@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/cm"
 	"github.com/weft-fabric/weft/internal/rdma/common"
 	"github.com/weft-fabric/weft/internal/sys/topology"
 )
@@ -30,22 +31,37 @@ type adapter struct {
 // A portState is one physical port at one moment.
 type portState struct {
 	rdma.Port
-	device string
-	number int
-	far    bool
-	gids   []gidEntry
-	netdev string // the port's own interface; a GID may belong to a VLAN above it
+	device       string
+	number       int
+	far          bool
+	gids         []gidEntry
+	partition    partition
+	trafficClass uint8
+	netdev       string // the port's own interface; a GID may belong to a VLAN above it
 }
 
 type gidEntry struct {
 	rdma.GID
-	netdev string
-	subnet netip.Prefix // for RoCE
+	netdev  string
+	subnet  netip.Prefix // for RoCE
+	foreign bool         // it belongs to another network namespace
 }
 
-// openAdapters opens every device but EFA's, in order of name. It looks in sysfs first, so that a
-// machine without RDMA never loads the library.
-func openAdapters() ([]*adapter, error) {
+// A system is where devices come from.
+type system interface {
+	Names() ([]string, error)
+	Open(name string) (rdma.Device, error)
+	OpenManager() (*cm.Manager, error)
+}
+
+type thisHost struct{}
+
+func (thisHost) Open(name string) (rdma.Device, error) { return rdma.Open(name) }
+func (thisHost) OpenManager() (*cm.Manager, error)     { return cm.Open() }
+
+// Names lists every device but EFA's, in order. It looks in sysfs, so that a machine without RDMA
+// never loads the library.
+func (thisHost) Names() ([]string, error) {
 	if _, err := os.Stat(rdma.ClassDir()); err != nil {
 		return nil, fmt.Errorf("the kernel has no RDMA support (%s is missing): if this machine has an adapter, load its driver and ib_uverbs", rdma.ClassDir())
 	}
@@ -57,15 +73,23 @@ func openAdapters() ([]*adapter, error) {
 	if len(names) == 0 {
 		return nil, errors.New("every RDMA device here is an EFA device, which the efa provider drives")
 	}
+	return names, nil
+}
+
+func (p Provider) openAdapters() ([]*adapter, error) {
+	names, err := p.system.Names()
+	if err != nil {
+		return nil, err
+	}
 	var adapters []*adapter
 	for _, name := range names {
 		a := &adapter{name: name}
-		a.hw, a.err = rdma.Open(name)
+		a.hw, a.err = p.system.Open(name)
 		if a.err == nil {
 			a.err = checkTransport(a.hw.Limits().Transport)
 		}
 		if a.err == nil {
-			a.ports, a.err = readPorts(name, a.hw)
+			a.ports, a.err = p.readPorts(name, a.hw)
 		}
 		adapters = append(adapters, a)
 	}
@@ -90,7 +114,7 @@ func checkTransport(transport rdma.Transport) error {
 	return errors.New("it has no reliable queue pairs, as with usNIC: use tcp")
 }
 
-func readPorts(device string, hw rdma.Device) ([]portState, error) {
+func (p Provider) readPorts(device string, hw rdma.Device) ([]portState, error) {
 	gids, err := hw.GIDs()
 	if err != nil {
 		return nil, err
@@ -103,6 +127,7 @@ func readPorts(device string, hw rdma.Device) ([]portState, error) {
 		if err != nil {
 			return nil, err
 		}
+		s.partition, s.trafficClass = p.choosePartition(hw, *s), valueOr(p.TrafficClass, hw.TrafficClass(s.number))
 		for _, gid := range gids {
 			if int(gid.Port) == s.number && gid.Index <= maxGIDIndex {
 				s.gids = append(s.gids, resolveGID(gid))
@@ -112,26 +137,38 @@ func readPorts(device string, hw rdma.Device) ([]portState, error) {
 	return ports, nil
 }
 
-// resolveGID finds the interface and subnet that a RoCE GID stands for.
+// resolveGID finds the interface and subnet that a RoCE GID stands for. A device that containers
+// share lists all of their GIDs, each with an interface's index that means something else here.
 func resolveGID(gid rdma.GID) gidEntry {
 	entry := gidEntry{GID: gid}
 	if gid.Type == rdma.GIDInfiniBand {
 		return entry
 	}
 	ip := entry.ip()
-	entry.subnet = netip.PrefixFrom(ip, ip.BitLen())
+	entry.subnet, entry.foreign = netip.PrefixFrom(ip, ip.BitLen()), true
 	netdev, err := net.InterfaceByIndex(int(gid.Interface))
 	if err != nil {
 		return entry
 	}
-	entry.netdev = netdev.Name
-	addrs, _ := netdev.Addrs() // the prefix length is only a hint
+	entry.foreign = gid.Value != defaultGID(netdev.HardwareAddr)
+	addrs, _ := netdev.Addrs() // it has none if it has just gone
 	for _, addr := range addrs {
 		if subnet, err := netip.ParsePrefix(addr.String()); err == nil && subnet.Addr() == ip {
-			entry.subnet = subnet
+			entry.subnet, entry.foreign = subnet, false
 		}
 	}
+	if !entry.foreign {
+		entry.netdev = netdev.Name
+	}
 	return entry
+}
+
+// defaultGID is the one that the kernel gives an interface even if it has no address.
+func defaultGID(mac net.HardwareAddr) [16]byte {
+	if len(mac) != 6 {
+		return [16]byte{}
+	}
+	return [16]byte{0xfe, 0x80, 8: mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}
 }
 
 func (g gidEntry) ip() netip.Addr { return netip.AddrFrom16(g.Value).Unmap() }
@@ -158,18 +195,28 @@ func (s portState) source(index *int) (gidEntry, error) {
 		return gidEntry{}, fmt.Errorf("%s is %v: check its cable and switch port, and that its interface is up", s.name(), s.State)
 	case len(s.gids) == 0:
 		return gidEntry{}, fmt.Errorf("%s has no GID: give its interface an IP address", s.name())
-	case index == nil:
-		return slices.MinFunc(s.gids, func(a, b gidEntry) int { return cmp.Compare(a.rank(), b.rank()) }), nil
+	case s.partition.key == 0:
+		return gidEntry{}, fmt.Errorf("%s is not in the partition: unset WEFT_VERBS_PKEY, or have the subnet manager add the port", s.name())
 	}
-	if i := slices.IndexFunc(s.gids, func(g gidEntry) bool { return int(g.Index) == *index }); i >= 0 {
-		return s.gids[i], nil
+	gid := slices.MinFunc(s.gids, func(a, b gidEntry) int { return cmp.Compare(a.rank(), b.rank()) })
+	if index != nil {
+		i := slices.IndexFunc(s.gids, func(g gidEntry) bool { return int(g.Index) == *index })
+		if i < 0 || s.gids[i].foreign {
+			return gidEntry{}, fmt.Errorf("%s has no GID at index %d in this network namespace: unset FI_VERBS_GID_IDX, or pick one that `weft info` lists", s.name(), *index)
+		}
+		gid = s.gids[i]
 	}
-	return gidEntry{}, fmt.Errorf("%s has no GID at index %d: unset FI_VERBS_GID_IDX, or pick one that `weft info` lists", s.name(), *index)
+	if gid.foreign {
+		return gidEntry{}, fmt.Errorf("%s has no GID in this network namespace: give the container an interface on it, such as a macvlan, or the host's network", s.name())
+	}
+	return gid, nil
 }
 
 // rank is lower for a GID that reaches further.
 func (g gidEntry) rank() int {
 	switch ip := g.ip(); {
+	case g.foreign:
+		return 4
 	case g.Type != rdma.GIDRoCEv2:
 		return 3
 	case ip.IsLinkLocalUnicast():

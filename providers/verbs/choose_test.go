@@ -1,6 +1,7 @@
 package verbs
 
 import (
+	"net"
 	"net/netip"
 	"testing"
 
@@ -10,11 +11,11 @@ import (
 )
 
 func roce(device, netdev string, state rdma.PortState, far bool, ips ...string) *adapter {
-	s := portState{Port: rdma.Port{State: state}, device: device, number: 1, netdev: netdev, far: far}
+	s := portState{Port: rdma.Port{State: state}, device: device, number: 1, netdev: netdev, far: far, partition: partition{key: defaultPartition}}
 	for i, text := range ips {
 		ip := netip.MustParseAddr(text)
 		gid := rdma.GID{Value: ip.As16(), Index: uint32(i), Type: rdma.GIDRoCEv2}
-		s.gids = append(s.gids, gidEntry{gid, netdev, netip.PrefixFrom(ip, 24)})
+		s.gids = append(s.gids, gidEntry{GID: gid, netdev: netdev, subnet: netip.PrefixFrom(ip, 24)})
 	}
 	return &adapter{name: device, ports: []portState{s}}
 }
@@ -70,4 +71,26 @@ func TestDefaultGIDReachesFurthest(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, ips[last], gid.ip().String())
 	}
+}
+
+// In a pod, the host's and other pods' GIDs come first, and their interfaces' indexes may be in use here too.
+func TestAGIDOfAnotherNamespaceIsNotTaken(t *testing.T) {
+	lo, err := net.InterfaceByName("lo")
+	require.NoError(t, err)
+	s := roce("mlx5_0", "", rdma.PortActive, false).ports[0]
+	add := func(ip string, netdev int) {
+		gid := rdma.GID{Value: netip.MustParseAddr(ip).As16(), Index: uint32(len(s.gids)), Type: rdma.GIDRoCEv2, Interface: uint32(netdev)}
+		s.gids = append(s.gids, resolveGID(gid))
+	}
+	add("192.0.2.1", lo.Index)
+	add("127.0.0.1", 1<<30)
+	_, err = s.source(nil)
+	require.ErrorContains(t, err, "no GID in this network namespace")
+
+	add("127.0.0.1", lo.Index)
+	gid, err := s.source(nil)
+	require.NoError(t, err)
+	require.EqualValues(t, 2, gid.Index)
+	_, err = s.source(new(0))
+	require.ErrorContains(t, err, "no GID at index 0")
 }

@@ -32,26 +32,29 @@ type datagramSocket struct {
 	deliver func([]byte) // must not block, or keep the bytes
 	sent    chan struct{}
 
+	serving   sync.Mutex // guards partition, and is held to serve or restart
+	partition uint16
+
 	mu    sync.Mutex // guards the outgoing buffer, and changes to epoch
 	epoch uint64     // counts restarts; the upper half of each id
 }
 
-func newDatagramSocket(hw rdma.Device, port int, deliver func([]byte)) (*datagramSocket, error) {
-	s := &datagramSocket{port: port, deliver: deliver, sent: make(chan struct{}, 1)}
-	if err := s.open(hw); err != nil {
+func newDatagramSocket(d *device, port int, partition uint16, deliver func([]byte)) (*datagramSocket, error) {
+	s := &datagramSocket{port: port, partition: partition, deliver: deliver, sent: make(chan struct{}, 1)}
+	if err := s.open(d); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *datagramSocket) open(hw rdma.Device) (err error) {
-	s.pool, err = common.NewPool(hw, datagramReceives+1, 0, datagramSize)
+func (s *datagramSocket) open(d *device) (err error) {
+	s.pool, err = common.NewPool(&d.registrar, &d.port.calls, datagramReceives+1, 0, datagramSize)
 	if err != nil {
 		return err
 	}
 	s.Closers = append(s.Closers, s.pool)
 	// Twice over, since a restart can leave a whole queue's completions behind.
-	s.queue, err = hw.NewQueue(2*(datagramReceives+datagramSends), 0)
+	s.queue, err = d.hw.NewQueue(2*(datagramReceives+datagramSends), 0)
 	if err != nil {
 		return err
 	}
@@ -77,7 +80,7 @@ func (s *datagramSocket) restart() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.epoch++
-	if err := s.qp.Listen(s.port, qkey); err != nil {
+	if err := s.qp.Listen(s.port, s.partition, qkey); err != nil {
 		return err
 	}
 	receives := make([]rdma.Work, datagramReceives)
@@ -87,12 +90,25 @@ func (s *datagramSocket) restart() error {
 	return s.qp.PostReceives(receives)
 }
 
+// usePartition follows a change in the port's table.
+func (s *datagramSocket) usePartition(index uint16) error {
+	s.serving.Lock()
+	defer s.serving.Unlock()
+	if index == s.partition {
+		return nil
+	}
+	s.partition = index
+	return s.restart()
+}
+
 func (s *datagramSocket) work(b common.Buffer, n int) rdma.Work {
 	return s.pool.Work(s.epoch<<32|uint64(b), b, n)
 }
 
 // serve gives up only on a failed device, which reports that by itself.
 func (s *datagramSocket) serve() (more bool) {
+	s.serving.Lock()
+	defer s.serving.Unlock()
 	if err := s.queue.Arm(); err != nil {
 		return false
 	}

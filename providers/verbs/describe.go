@@ -15,17 +15,19 @@ type DeviceInfo struct {
 
 // PortInfo describes one port of a device.
 type PortInfo struct {
-	Number    int               `json:"number"`
-	State     string            `json:"state"`
-	Problem   string            `json:"problem,omitempty"`
-	LinkLayer string            `json:"link_layer"`
-	Rate      string            `json:"rate"` // as the kernel words it
-	MTU       int               `json:"mtu"`
-	LID       uint16            `json:"lid,omitempty"`
-	Interface string            `json:"interface,omitempty"`
-	Far       bool              `json:"far,omitempty"` // on another NUMA node
-	GIDs      []GIDInfo         `json:"gids"`
-	Counters  map[string]uint64 `json:"counters"`
+	Number       int               `json:"number"`
+	State        string            `json:"state"`
+	Problem      string            `json:"problem,omitempty"`
+	LinkLayer    string            `json:"link_layer"`
+	Rate         string            `json:"rate"` // as the kernel words it
+	MTU          int               `json:"mtu"`
+	LID          uint16            `json:"lid,omitempty"`
+	PartitionKey uint16            `json:"partition_key,omitempty"` // on InfiniBand, unless settings choose another
+	TrafficClass uint8             `json:"traffic_class,omitempty"` // likewise on RoCE
+	Interface    string            `json:"interface,omitempty"`
+	Far          bool              `json:"far,omitempty"` // on another NUMA node
+	GIDs         []GIDInfo         `json:"gids"`
+	Counters     map[string]uint64 `json:"counters"`
 }
 
 // GIDInfo describes one entry of a port's GID table.
@@ -40,7 +42,7 @@ type GIDInfo struct {
 // Describe lists every RDMA device in the order of [UnitPort], or says why there
 // is none.
 func Describe() ([]DeviceInfo, error) {
-	adapters, err := openAdapters()
+	adapters, err := Provider{system: thisHost{}}.openAdapters()
 	defer closeAdapters(adapters)
 	var devices []DeviceInfo
 	for _, a := range adapters {
@@ -63,13 +65,18 @@ func (s portState) describe() PortInfo {
 		LID:  s.LID, Interface: s.netdev, Far: s.far, Counters: common.Counters(s.device, s.number),
 	}
 	if s.Ethernet {
-		info.LinkLayer = "Ethernet"
+		info.LinkLayer, info.TrafficClass = "Ethernet", s.trafficClass
+	} else {
+		info.PartitionKey = s.partition.key
 	}
 	source, err := s.source(nil)
 	if err != nil {
 		info.Problem = err.Error()
 	}
 	for _, g := range s.gids {
+		if g.foreign {
+			continue
+		}
 		info.GIDs = append(info.GIDs, GIDInfo{
 			Index: int(g.Index), GID: netip.AddrFrom16(g.Value), Type: g.Type.String(),
 			Interface: g.netdev, Default: err == nil && g.Index == source.Index,

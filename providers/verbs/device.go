@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/internal/container/bufpool"
 	"github.com/weft-fabric/weft/internal/container/slots"
 	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/common"
@@ -16,15 +19,18 @@ import (
 // These buffers come to 3 MiB, so that two devices fit the usual memlock limit of
 // 8 MiB with room for their queues.
 const (
-	maxBody        = 16 << 10
-	bufferSize     = maxBody + 64 // room for a frame's header, in whole cache lines
-	receiveBuffers = 112
-	sendBuffers    = 80
+	maxBody     = 16 << 10
+	bufferSize  = maxBody + 64 // room for a frame's header, in whole cache lines
+	sendBuffers = 64
 
-	// maxWork bounds the sends and reads of all connections together, so that the
-	// completion queue cannot overrun however many there are.
-	maxWork     = 1920
-	completions = maxWork + receiveBuffers
+	// The completion queue starts at this size, and doubles before it could overrun.
+	completions = 2032
+
+	// A device is left out of most quick polls after this many have found nothing.
+	idlePolls = 1024
+
+	// reviewEvery spaces the probes of peers that grant no credit, and the audits of receives.
+	reviewEvery = 250 * time.Millisecond
 )
 
 // A user is the part of a session that lives in Poll: a conn or a reader.
@@ -50,6 +56,7 @@ type device struct {
 	queue    rdma.Queue
 	pool     *common.Pool
 	managers []*manager
+	gates    *gates
 	owned    common.Closers
 
 	ctx     context.Context // ends when the device is lost or closed
@@ -57,34 +64,48 @@ type device struct {
 	drained sync.Map // from the number of a queue pair to its session's channel
 
 	// The rest belongs to Poll.
-	lost      bool
-	poller    common.Poller
-	registrar common.Registrar
-	users     slots.Table[user] // by the id of their work
-	conns     map[uint32]*conn  // by queue pair number
-	inFlight  int
-	waiters   common.WaitQueue // resumed at the end of each busy poll
-	batch     []rdma.Work      // scratch for posting
+	lost              bool
+	poller            common.Poller
+	registrar         common.Registrar
+	users             slots.Table[user] // by the id of their work
+	conns             map[uint32]*conn  // by queue pair number
+	inFlight, maxWork int               // the sends and reads of all connections
+	cannotGrow        bool
+	activePolls       int
+	waiters           common.WaitQueue // resumed at the end of each busy poll
+	batch             []rdma.Work      // scratch for posting
+
+	receives  receives
+	audit     common.Alarm
+	borrowers []*conn
+	granting  bool // a waiter owes credit, so the receives must be posted first
+	starved   []*conn
+	probe     common.Alarm
+	spare     bufpool.Pool // for frames that wait for credit
 }
 
 // addDevice takes over an adapter.
 func (p *port) addDevice(a *adapter, ports []selection) error {
 	d := &device{
 		port: p, name: a.name, hw: a.hw, owned: common.Closers{a.hw},
-		conns: map[uint32]*conn{}, registrar: common.Registrar{Device: a.hw, Log: p.log},
+		conns: map[uint32]*conn{}, gates: gatesFor(a.name), maxWork: completions - receiveBuffers,
+		registrar: common.Registrar{Device: a.hw, Log: p.log, Kept: &p.kept, Lasting: rdma.RelaxedOrdering, Brief: briefOrdering()},
 	}
+	d.audit = common.NewAlarm(&p.calls, reviewEvery, func() { d.poller.AfterDrain(d.reclaimReceives) })
+	d.probe = common.NewAlarm(&p.calls, reviewEvery, d.probeStarved)
 	a.hw = nil
 	d.ctx, d.cancel = context.WithCancelCause(p.ctx)
 	if err := d.open(ports); err != nil {
 		return errors.Join(err, d.close())
 	}
 	p.devices = append(p.devices, d)
+	p.managers.Store(new(slices.Concat(*p.managers.Load(), d.managers)))
 	p.listRails()
 	return nil
 }
 
 func (d *device) open(ports []selection) (err error) {
-	d.pool, err = common.NewPool(d.hw, receiveBuffers, sendBuffers, bufferSize)
+	d.pool, err = common.NewPool(&d.registrar, &d.port.calls, receiveBuffers, sendBuffers, bufferSize)
 	if err != nil {
 		return err
 	}
@@ -118,6 +139,8 @@ func (d *device) open(ports []selection) (err error) {
 // close needs every session to have ended.
 func (d *device) close() error {
 	d.cancel(errClosed)
+	d.audit.Stop()
+	d.probe.Stop()
 	for u := range d.users.All() {
 		if r, ok := u.(*reader); ok {
 			r.drop()
@@ -129,14 +152,39 @@ func (d *device) close() error {
 	return nil // a device that has been removed refuses everything
 }
 
-// A receive's id is its buffer. The ids of users are all higher.
-func (d *device) repost(b common.Buffer) {
-	d.poller.Repost(d.pool.Work(uint64(b), b, bufferSize))
+// hasRoomForWork grows the completion queue if need be, since stalled peers keep their entries.
+func (d *device) hasRoomForWork() bool {
+	if d.inFlight >= d.maxWork && !d.cannotGrow {
+		d.cannotGrow = d.poller.Resize(2*d.maxWork+receiveBuffers) != nil
+		if !d.cannotGrow {
+			d.maxWork *= 2
+		}
+	}
+	return d.inFlight < d.maxWork
+}
+
+// post starts the batch.
+func (d *device) post(s *session) {
+	if len(d.batch) == 0 {
+		return
+	}
+	d.activePolls = idlePolls
+	if err := s.qp.Post(d.batch); err != nil {
+		s.end(err) // its user fails from Poll
+	}
 }
 
 // poll serves one batch. Freed says that buffers may have been freed already.
 func (d *device) poll(freed bool) (busy bool) {
 	busy = d.poller.Poll()
+	d.activePolls = max(0, d.activePolls-1)
+	if busy {
+		d.activePolls = idlePolls
+	}
+	if d.granting {
+		d.granting = false
+		d.poller.PostReceives()
+	}
 	if busy || freed {
 		d.waiters.Resume()
 	}
@@ -157,12 +205,13 @@ func (d *device) serve(done *rdma.Completion) {
 		c = d.conns[done.QP]
 	}
 	b := common.Buffer(done.ID)
+	d.receives.completed(b)
 	switch {
 	case c == nil:
 	case done.Status != 0:
 		c.failed(done.Err())
 	default:
-		c.receive(d.pool.Bytes(b)[:done.Len])
+		c.receive(d.pool.Bytes(b)[:done.Len], notice(done.Immediate))
 	}
 	d.repost(b)
 }

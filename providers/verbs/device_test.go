@@ -27,6 +27,23 @@ func TestReusedQueuePairNumberMeansGone(t *testing.T) {
 	require.ErrorIs(t, s.Try(rail), provider.ErrGone)
 }
 
+// The peer has no connection left by which to say that it closes.
+func TestADialToAPortThatHasClosedFindsItGone(t *testing.T) {
+	a, b := rdmatest.Open(t, onePort, nil), rdmatest.Open(t, onePort, nil)
+	from, _ := a.Connect(b)
+	rail, session := b.Rails()[0], from.Conn.(*conn).session
+	a.Await("a link", func() bool { _, ok := session.manager.listeners.find(session.remote); return ok }, b)
+	from.Close()
+	x := b.Port.(*port).devices[0].managers[0]
+	a.Await("the peer to forget the connection", func() bool {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		return len(x.sessions) == 0
+	}, b)
+	b.Shutdown()
+	require.ErrorIs(t, a.Try(rail), errExited)
+}
+
 func TestDescribeShowsEveryRail(t *testing.T) {
 	devices, err := Describe()
 	require.NoError(t, err)
@@ -44,7 +61,7 @@ func TestDescribeShowsEveryRail(t *testing.T) {
 	require.Len(t, rdmatest.Open(t, Provider{}, nil).Rails(), usable)
 }
 
-func TestCost(t *testing.T) { rdmatest.CheckCost(t, onePort) }
+func TestCost(t *testing.T) { rdmatest.CheckCost(t, onePort, true) }
 
 func TestFewSmallSendsAreSignalled(t *testing.T) {
 	a, b := rdmatest.Open(t, onePort, nil), rdmatest.Open(t, onePort, nil)
@@ -56,6 +73,7 @@ func TestFewSmallSendsAreSignalled(t *testing.T) {
 	const sends = 10 * sendDepth
 	signalled := 0
 	for sent := 1; sent <= sends; sent++ {
+		a.Await("credit", func() bool { return c.credit > 0 }, b)
 		require.True(t, from.Send(new(provider.Head), nil))
 		from.Flush()
 		if c.unsignalled == 0 {

@@ -1,18 +1,13 @@
 package verbs
 
-import (
-	"github.com/weft-fabric/weft/fabric/provider"
-	"github.com/weft-fabric/weft/internal/rdma"
-)
+import "github.com/weft-fabric/weft/fabric/provider"
 
 func (c *conn) Expose(buf []byte) (provider.Key, bool) {
 	if c.err != nil {
 		return provider.Key{}, false
 	}
-	return c.Add(&c.device.registrar, buf, rdma.RemoteRead)
+	return c.Exposures.Expose(buf)
 }
-
-func (c *conn) Prepare(buf []byte) provider.Job { return c.PrepareWith(&c.device.registrar, buf) }
 
 func (c *conn) Read(dst []byte, key provider.Key, token uint64) {
 	if err := c.err; err != nil {

@@ -19,7 +19,7 @@ func (d *device) serveEvent(event rdma.Event) {
 }
 
 func (d *device) rereadPorts() {
-	states, err := readPorts(d.name, d.hw)
+	states, err := d.port.settings.readPorts(d.name, d.hw)
 	if err != nil {
 		d.port.log.Warn("cannot read the state of an RDMA device", "device", d.name, "reason", err)
 		return

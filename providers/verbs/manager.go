@@ -2,8 +2,10 @@ package verbs
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
@@ -19,14 +21,18 @@ var errReplaced = errors.New("the peer opened another queue pair for its reads")
 // datagram to its session, and starts a session for each new request.
 type manager struct {
 	*datagramSocket
-	device    *device
-	selected  selection
-	localPort atomic.Pointer[localPort] // nil while the port cannot carry traffic
-	halfOpen  atomic.Int32
+	device     *device
+	selected   selection
+	localPort  atomic.Pointer[localPort] // nil while the port cannot carry traffic
+	halfOpen   atomic.Int32
+	requesting atomic.Int32
+	listeners  knownListeners
 
 	mu       sync.Mutex // guards the rest, and each session's target
 	sessions map[sessionID]*session
 	refusing bool
+	heard    address // the sender of the latest request or reply
+	heardAt  time.Time
 }
 
 // A localPort is the address of a working port. It never changes.
@@ -36,15 +42,34 @@ type localPort struct {
 	port     rdma.Port
 	number   uint8
 	gidIndex uint8
+	netdev   uint32 // the index of the GID's interface
+
+	partition                  partition
+	trafficClass, serviceLevel uint8
 }
 
 func (s *localPort) routeTo(remote address) rdma.Route {
-	return rdma.Route{GID: remote.GID, LID: remote.LID, Port: s.number, SourceIndex: s.gidIndex, Global: s.port.NeedsGID}
+	return rdma.Route{
+		GID: remote.GID, LID: remote.LID, Port: s.number, SourceIndex: s.gidIndex, Global: s.port.NeedsGID,
+		TrafficClass: s.trafficClass, ServiceLevel: s.serviceLevel,
+	}
+}
+
+// noAnswer names the likely causes of a request's going unanswered.
+func (s *localPort) noAnswer() error {
+	const summary = "no answer on the RDMA fabric: the peer has ended or is stopped, or these two ports cannot reach each other"
+	switch {
+	case s.port.Ethernet:
+		return errors.New(summary + "; check that their addresses have a route between them, that UDP port 4791 is open, and that both GIDs are of one RoCE version")
+	case s.partition.key&fullMember == 0:
+		return fmt.Errorf(summary+"; this one is only a limited member of partition %#x, so the other must be a full one", s.partition.key)
+	}
+	return fmt.Errorf(summary+"; check that they are on one subnet, and that both use partition %#x (WEFT_VERBS_PKEY)", s.partition.key)
 }
 
 func newManager(d *device, selected selection) (x *manager, err error) {
 	x = &manager{device: d, selected: selected, sessions: map[sessionID]*session{}}
-	x.datagramSocket, err = newDatagramSocket(d.hw, selected.number, x.dispatch)
+	x.datagramSocket, err = newDatagramSocket(d, selected.number, selected.partition.index, x.dispatch)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +80,10 @@ func newManager(d *device, selected selection) (x *manager, err error) {
 // update records the port's present state.
 func (x *manager) update(state portState) {
 	p := x.device.port
-	source, err := state.source(p.gidIndex)
+	source, err := state.source(p.settings.GIDIndex)
+	if err == nil {
+		err = x.usePartition(state.partition.index)
+	}
 	if err != nil {
 		p.log.Info("an RDMA port is out of use", "reason", err)
 		x.localPort.Store(nil)
@@ -63,7 +91,8 @@ func (x *manager) update(state portState) {
 	}
 	addr := address{Nonce: p.nonce, GID: source.Value, QP: x.qp.Number(), LID: state.LID}
 	x.localPort.Store(&localPort{
-		address: addr, port: state.Port, number: uint8(state.number), gidIndex: uint8(source.Index),
+		address: addr, port: state.Port, number: uint8(state.number), gidIndex: uint8(source.Index), netdev: source.Interface,
+		partition: state.partition, trafficClass: state.trafficClass, serviceLevel: valueOr(p.settings.ServiceLevel, 0),
 		rail: provider.Rail{Device: state.name(), Addr: string(encode(addr)), Subnet: source.subnet, Far: state.far},
 	})
 }
@@ -76,10 +105,14 @@ func (x *manager) dispatch(datagram []byte) {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	if m.Kind == request || m.Kind == reply {
+		x.heard, x.heardAt = m.From, time.Now()
+	}
 	switch s := x.sessions[m.Session]; {
 	case m.Kind == shutdown:
 		if m.To.Nonce == local.Nonce {
-			x.endSessionsWith(m.From)
+			x.device.port.closedPeers.add(m.From.Nonce)
+			x.endSessions(func(remote address) bool { return remote == m.From }, errPeerClosed)
 		}
 	case s != nil:
 		if m.From == s.remote && m.To.Nonce == local.Nonce {
@@ -119,14 +152,19 @@ func (x *manager) serveRequest(local *localPort, m message) {
 	s.run(func() error { return s.accept(m.QPInfo) })
 }
 
-// endSessionsWith ends every session with an endpoint that has closed. It needs the lock.
-func (x *manager) endSessionsWith(remote address) {
-	x.device.port.closedPeers.add(remote.Nonce)
+// endSessions needs the lock.
+func (x *manager) endSessions(with func(remote address) bool, cause error) {
 	for _, s := range x.sessions {
-		if s.remote == remote {
-			s.end(errPeerClosed)
+		if with(s.remote) {
+			s.end(cause)
 		}
 	}
+}
+
+func (x *manager) heardLately(remote address) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.heard == remote && time.Since(x.heardAt) < firstResend<<requests
 }
 
 func (x *manager) addSession(s *session) {

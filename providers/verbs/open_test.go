@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
 // A plainDevice answers as libibverbs does for a driver without ibv_create_srq.
@@ -18,7 +19,7 @@ func (plainDevice) NewQueue(int, int) (rdma.Queue, error) {
 }
 
 func TestADeviceWithoutSharedReceivesSaysSo(t *testing.T) {
-	d := &device{hw: plainDevice{}}
+	d := &device{hw: plainDevice{}, port: new(port), registrar: common.Registrar{Device: plainDevice{}}}
 	assert.ErrorContains(t, d.open(nil), "no shared receive queues")
 	assert.NoError(t, d.owned.Close())
 }

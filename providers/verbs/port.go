@@ -8,6 +8,9 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma/common"
@@ -24,7 +27,8 @@ type port struct {
 	host        provider.Host
 	log         *slog.Logger
 	nonce       uint64
-	gidIndex    *int
+	settings    Provider
+	exits       exitListener
 	calls       common.CallQueue
 	closedPeers closedPeers
 
@@ -32,25 +36,33 @@ type port struct {
 	cancel   context.CancelFunc
 	sessions sync.WaitGroup
 
-	epoll   sock.Epoll
-	devices []*device
-	rails   []provider.Rail
+	epoll     sock.Epoll
+	kept      common.Kept
+	devices   []*device
+	turn      int                                // the idle device that the next quick poll looks at
+	signalled [provider.MaxRails]unix.EpollEvent // scratch for Arm
+	managers  atomic.Pointer[[]*manager]         // for sessions, which may start while devices are added
+	rails     []provider.Rail
 }
 
-func newPort(host provider.Host, options provider.Options, gidIndex *int) (*port, error) {
+func newPort(host provider.Host, options provider.Options, settings Provider) (*port, error) {
 	epoll, err := sock.NewEpoll()
 	if err != nil {
 		return nil, err
 	}
-	p := &port{host: host, log: options.Log, nonce: binary.LittleEndian.Uint64(options.Endpoint[:]), gidIndex: gidIndex, epoll: epoll}
+	p := &port{host: host, log: options.Log, nonce: binary.LittleEndian.Uint64(options.Endpoint[:]), settings: settings, epoll: epoll}
+	p.managers.Store(new([]*manager))
 	p.calls.Wake = host.Wake
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p, nil
 }
 
 func (p *port) Traits() provider.Traits {
-	return provider.Traits{Class: provider.RDMA, MaxBody: maxBody}
+	return provider.Traits{Class: provider.RDMA, MaxBody: maxBody, ResendTime: p.settings.resendTime()}
 }
+
+// Keep implements [provider.Keeper].
+func (p *port) Keep(buf []byte, readable bool) (forget func()) { return p.kept.Keep(buf, readable) }
 
 func (p *port) Rails() []provider.Rail { return p.rails }
 
@@ -95,16 +107,39 @@ func (p *port) Dial(local, remote provider.Rail, sink provider.Sink) (provider.C
 	return nil, fmt.Errorf("%s is no longer active", local.Device)
 }
 
-func (p *port) Poll(bool) (busy bool) {
-	busy = p.calls.Run()
-	for _, d := range p.devices {
-		busy = d.poll(busy) || busy
+// endSessionsWith ends every session with an endpoint that has ended. Any goroutine may call it.
+func (p *port) endSessionsWith(nonce uint64, cause error) {
+	p.closedPeers.add(nonce)
+	for _, x := range *p.managers.Load() {
+		x.mu.Lock()
+		x.endSessions(func(remote address) bool { return remote.Nonce == nonce }, cause)
+		x.mu.Unlock()
 	}
-	return busy
 }
 
+// Poll costs a call to C for each device that it looks at, so a quick one takes the idle devices in turn.
+func (p *port) Poll(thorough bool) (busy bool) {
+	freed := p.calls.Run()
+	p.turn = (p.turn + 1) % len(p.devices)
+	for i, d := range p.devices {
+		if thorough || freed || d.activePolls > 0 || i == p.turn {
+			busy = d.poll(freed) || busy
+		}
+	}
+	return busy || freed
+}
+
+// Arm asks once which devices have signalled, since arming each again would cost a system call or two.
 func (p *port) Arm() (fd int, idle bool) {
+	signalled, known := p.signalled[:0], false
+	if len(p.devices) > 1 {
+		n, err := unix.EpollWait(int(p.epoll), p.signalled[:], 0)
+		signalled, known = p.signalled[:max(n, 0)], err == nil && n < len(p.signalled)
+	}
 	for _, d := range p.devices {
+		if known && d.poller.StillArmed() && !slices.ContainsFunc(signalled, func(e unix.EpollEvent) bool { return int(e.Fd) == d.queue.FD() }) {
+			continue
+		}
 		if armed := d.poller.Arm(); !armed {
 			return int(p.epoll), false
 		}
@@ -120,7 +155,8 @@ func (p *port) Close() error {
 		}
 	}
 	p.sessions.Wait()
-	var errs []error
+	p.kept.Close()
+	errs := []error{p.exits.close()}
 	for _, d := range p.devices {
 		errs = append(errs, d.close())
 	}

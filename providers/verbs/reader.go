@@ -3,7 +3,6 @@ package verbs
 import (
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/container/fifo"
-	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
@@ -41,8 +40,8 @@ func (r *reader) ready() {
 }
 
 func (r *reader) add(dst []byte, key provider.Key, token uint64) {
-	r.reads.Add(rdma.Read, dst, key, token)
-	if r.posted.Len() == 0 || len(dst) > common.MaxBounced {
+	r.reads.Add(dst, key, token)
+	if r.posted.Len() == 0 || len(dst) > maxBody {
 		r.post()
 	} else {
 		r.device.waiters.Add(r) // so that a run of small reads is posted together
@@ -58,7 +57,7 @@ func (r *reader) post() {
 	}
 	d := r.device
 	d.batch = d.batch[:0]
-	for r.posted.Len() < readDepth && d.inFlight < maxWork {
+	for r.posted.Len() < readDepth && r.reads.Waiting() && d.hasRoomForWork() {
 		work, piece, ok := r.reads.Cut()
 		if !ok {
 			break
@@ -68,11 +67,7 @@ func (r *reader) post() {
 		d.inFlight++
 		r.posted.Push(piece)
 	}
-	if len(d.batch) > 0 {
-		if err := r.session.qp.Post(d.batch); err != nil {
-			r.session.end(err)
-		}
-	}
+	d.post(r.session)
 	if r.reads.Waiting() {
 		r.device.waiters.Add(r)
 	}

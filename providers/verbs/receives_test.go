@@ -27,8 +27,10 @@ func TestMessagesCutShortLoseNoReceiveBuffer(t *testing.T) {
 	})
 
 	// From here on the receiver posts no buffer again, so each send uses one up.
-	dialled, _ := sender.Connect(receiver)
+	dialled, accepted := sender.Connect(receiver)
+	sender.Await("the greetings", func() bool { return accepted.Conn.(*conn).posted.Len() == 0 && !sender.Poll(true) }, receiver)
 	receiver.Poll(true)
+	dialled.Conn.(*conn).credit = receiveBuffers
 	for range receiveBuffers {
 		require.True(t, dialled.Send(head, body[:wantInline]))
 		dialled.Flush()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/cm"
 	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
@@ -17,12 +18,10 @@ const (
 	firstResend = 40 * time.Millisecond
 	requests    = 5
 
-	halfOpenTimeout = 5 * time.Second
+	// The last is repeated up to this often while the peer's port is busy with other dials.
+	maxExtraRequests = 16
 
-	// A silent link fails a queue pair in about half a second. Soft-RoCE would take
-	// seven retries as endless.
-	ackTimeout = 14 // 67 ms
-	retries    = 6
+	halfOpenTimeout = 5 * time.Second
 
 	notReadyDelay = 8 // 0.16 ms
 	maxReadDepth  = 16
@@ -30,7 +29,6 @@ const (
 )
 
 var (
-	errNoAnswer      = errors.New("no answer on the RDMA fabric: the peer has ended or is stopped, or these two ports cannot reach each other")
 	errHungUp        = errors.New("the peer closed the connection")
 	errAbandoned     = errors.New("the peer never used the connection that it asked for")
 	errWrongEndpoint = fmt.Errorf("another process has its queue pair: %w", provider.ErrGone)
@@ -61,6 +59,9 @@ type session struct {
 	confirmed chan struct{} // closed by an accepted conn, at the first arrival
 	drained   chan struct{}
 
+	link          *cm.Link // nil unless the peer's exit is watched for
+	theirExitPort chan uint16
+
 	// Poll may use qp from user.ready until user.failed.
 	qp       rdma.QP
 	handle   rdma.Handle
@@ -72,7 +73,7 @@ func (x *manager) newSession(ctx context.Context, local *localPort, id sessionID
 	s := &session{
 		manager: x, device: x.device, local: local, id: id, remote: remote,
 		inbox: make(chan message, 1), hungUp: make(chan struct{}, 1),
-		confirmed: make(chan struct{}), drained: make(chan struct{}),
+		confirmed: make(chan struct{}), drained: make(chan struct{}), theirExitPort: make(chan uint16, 1),
 	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	return s
@@ -86,8 +87,10 @@ func (s *session) start(body func() error) {
 
 func (s *session) run(body func() error) {
 	s.device.port.sessions.Go(func() {
-		var err error
-		s.handle, err = s.device.hw.NewHandle(s.local.routeTo(s.remote))
+		err := s.device.gates.resolving.do(s.ctx, func() (err error) {
+			s.handle, err = s.device.hw.NewHandle(s.local.routeTo(s.remote))
+			return err
+		})
 		if err != nil {
 			err = fmt.Errorf("%s has no route to the peer's port: %w", s.local.rail.Device, err)
 		} else {
@@ -140,6 +143,7 @@ func (s *session) makeQP() (err error) {
 		QP: s.qp.Number(), PSN: rand.Uint32() & mask24, MTU: s.local.port.MTU,
 		ReadsServed: uint8(min(s.device.hw.Limits().ReadsServed, maxReadDepth)),
 	}
+	s.makeLink()
 	return nil
 }
 
@@ -149,12 +153,15 @@ func (s *session) connect(theirs qpInfo) error {
 		RemoteQP: theirs.QP, LocalPSN: s.qpInfo.PSN, RemotePSN: theirs.PSN,
 		ReadsServed: s.qpInfo.ReadsServed,
 		ReadsIssued: uint8(min(s.device.hw.Limits().ReadsIssued, uint32(theirs.ReadsServed))),
-		AckTimeout:  ackTimeout, Retries: retries, NotReadyDelay: notReadyDelay,
+		Partition:   s.local.partition.index,
+		AckTimeout:  s.device.port.settings.ackTimeout(), Retries: retries, NotReadyDelay: notReadyDelay,
 	}
 	if s.user == nil {
 		link.Access = rdma.RemoteRead
+	} else if s.carriesFrames() {
+		link.Access = rdma.RemoteWrite // for probes; no memory is registered for it
 	}
-	err := s.qp.Connect(link)
+	err := s.device.gates.finishing.do(s.ctx, func() error { return s.qp.Connect(link) })
 	if err == nil && s.user != nil {
 		s.device.port.calls.Post(s.user.ready)
 	}
@@ -163,7 +170,7 @@ func (s *session) connect(theirs qpInfo) error {
 
 // dial, like accept and reject, returns why the session ended.
 func (s *session) dial() error {
-	if err := s.makeQP(); err != nil {
+	if err := s.device.gates.starting.do(s.ctx, s.makeQP); err != nil {
 		return err
 	}
 	theirs, err := s.request()
@@ -173,12 +180,13 @@ func (s *session) dial() error {
 	if err != nil {
 		return err
 	}
-	<-s.ctx.Done()
-	return context.Cause(s.ctx)
+	return s.awaitEnd(true)
 }
 
 func (s *session) request() (qpInfo, error) {
-	for attempt := range requests {
+	s.manager.requesting.Add(1)
+	defer s.manager.requesting.Add(-1)
+	for attempt := 0; attempt < requests || attempt < requests+maxExtraRequests && s.manager.heardLately(s.remote); attempt++ {
 		s.send(request)
 		select {
 		case m := <-s.inbox:
@@ -188,17 +196,20 @@ func (s *session) request() (qpInfo, error) {
 			if m.Kind == reply && m.QPInfo.valid() {
 				return m.QPInfo, nil
 			}
-		case <-time.After(firstResend << attempt):
+		case <-time.After(firstResend << min(attempt, requests-1)):
 		case <-s.ctx.Done():
 			return qpInfo{}, context.Cause(s.ctx)
 		}
 	}
-	return qpInfo{}, errNoAnswer
+	s.probeForExit()
+	return qpInfo{}, s.local.noAnswer()
 }
 
 func (s *session) accept(theirs qpInfo) error {
-	if err := s.makeQP(); err != nil {
-		s.device.port.log.Warn("cannot accept an RDMA connection", "reason", err)
+	if err := s.device.gates.finishing.do(s.ctx, s.makeQP); err != nil {
+		if s.ctx.Err() == nil {
+			s.device.port.log.Warn("cannot accept an RDMA connection", "reason", err)
+		}
 		return err
 	}
 	if err := s.connect(theirs); err != nil {
@@ -217,6 +228,9 @@ func (s *session) accept(theirs qpInfo) error {
 		case <-confirmed:
 			confirmed, abandoned = nil, nil
 			s.leaveHalfOpen()
+			if s.user != nil {
+				return s.awaitEnd(false)
+			}
 		case <-abandoned:
 			return errAbandoned
 		case <-s.ctx.Done():

@@ -15,15 +15,16 @@ const (
 // tearDown ignores errors: only a device that has been removed gives any.
 func (s *session) tearDown() {
 	if s.qp != nil {
-		_ = s.qp.Fail()
+		_ = s.device.gates.finishing.do(context.Background(), s.qp.Fail)
 		s.send(disconnect)
 	}
 	if s.user != nil {
 		s.drain()
 	}
+	s.closeLink()
 	if s.qp != nil {
 		s.device.drained.Delete(s.qp.Number())
-		_ = s.qp.Close()
+		_ = s.device.gates.finishing.do(context.Background(), s.qp.Close)
 	}
 	if s.user != nil {
 		s.device.port.calls.Post(s.user.released)
@@ -35,7 +36,7 @@ func (s *session) tearDown() {
 		}
 	}
 	if s.handle != nil {
-		_ = s.handle.Close()
+		_ = s.device.gates.resolving.do(context.Background(), s.handle.Close)
 	}
 	s.leaveHalfOpen()
 	s.manager.removeSession(s)

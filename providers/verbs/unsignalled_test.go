@@ -38,15 +38,15 @@ func (q *strictQP) Post(work []rdma.Work) error {
 }
 
 func newFakeDevice(t *testing.T, buffers int) *device {
-	pool, err := common.NewPool(fakeDevice{}, 0, buffers, bufferSize)
+	pool, err := common.NewPool(&common.Registrar{Device: fakeDevice{}}, &common.CallQueue{Wake: func() {}}, 0, buffers, bufferSize)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, pool.Close()) })
-	return &device{pool: pool}
+	return &device{pool: pool, maxWork: completions}
 }
 
 func newStrictConn(d *device) *conn {
 	c := newConn(&session{device: d, qp: new(strictQP)}, new(rdmatest.End))
-	c.inline = wantInline
+	c.inline, c.greeted, c.credit = wantInline, true, 1<<20
 	return c
 }
 

@@ -3,7 +3,7 @@
 //
 // It needs no other provider to connect: each port has a datagram queue pair on
 // which connections are asked for. Frames then go by reliable queue pairs, through
-// registered buffers of which each device has a fixed number, about 3 MiB in all.
+// registered buffers of which each device has about 3 MiB.
 // Bulk data is read straight from the peer's memory.
 package verbs
 
@@ -38,6 +38,23 @@ type Provider struct {
 
 	// MaxPorts, unless zero, is the most ports to use. Near ones come first.
 	MaxPorts int
+
+	// PartitionKey is the InfiniBand partition to use, as in WEFT_VERBS_PKEY. Its top bit does not
+	// count. Nil takes the first of which a port is a full member, or else its first.
+	PartitionKey *int
+
+	// TrafficClass is from 0 to 255, as in WEFT_VERBS_TRAFFIC_CLASS. Nil takes the one that each
+	// RoCE port has been given, or else 0.
+	TrafficClass *int
+
+	// ServiceLevel is from 0 to 15, as in WEFT_VERBS_SERVICE_LEVEL. Nil is 0.
+	ServiceLevel *int
+
+	// Timeout has a lost packet sent again after 4.096 µs times two to this power, from 8 to 22,
+	// as in WEFT_VERBS_TIMEOUT. Nil is 16.
+	Timeout *int
+
+	system system // nil for this host's
 }
 
 // A UnitPort names a port by number. Units count from 0, over the devices sorted
@@ -49,10 +66,13 @@ func (Provider) Name() string { return "verbs" }
 
 // Open implements [provider.Provider].
 func (p Provider) Open(host provider.Host, options provider.Options) (provider.Port, error) {
-	if i := p.GIDIndex; i != nil && (*i < 0 || *i > maxGIDIndex) {
-		return nil, fmt.Errorf("the GID index (FI_VERBS_GID_IDX) is %d, and must be from 0 to %d", *i, maxGIDIndex)
+	if err := p.checkRanges(); err != nil {
+		return nil, err
 	}
-	adapters, err := openAdapters()
+	if p.system == nil {
+		p.system = thisHost{}
+	}
+	adapters, err := p.openAdapters()
 	if err != nil {
 		return nil, err
 	}
@@ -62,10 +82,11 @@ func (p Provider) Open(host provider.Host, options provider.Options) (provider.P
 	if err != nil {
 		return nil, err
 	}
-	pt, err := newPort(host, options, p.GIDIndex)
+	pt, err := newPort(host, options, p)
 	if err != nil {
 		return nil, err
 	}
+	pt.listenForExits(p.system.OpenManager, chosen)
 	var failures []error
 	for _, c := range chosen {
 		if err := pt.addDevice(c.adapter, c.ports); err != nil {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/testutil/efatest"
@@ -23,6 +24,8 @@ type access struct {
 	Token  string
 	Key    []byte
 	Rounds int // or zero, until cancelled
+
+	OnlyRead bool // what the same round wrote before
 }
 
 var offerRegion = lab.NewRole("offer a region", func(_ context.Context, r *lab.Rank, _ lab.None) (access, error) {
@@ -46,8 +49,10 @@ var rewrite = lab.NewTask("rewrite", func(until context.Context, r *lab.Rank, in
 	for round := 0; until.Err() == nil && (in.Rounds == 0 || round < in.Rounds); round++ {
 		size := sizes[round%len(sizes)]
 		_, _ = noise.Read(want[:size]) // it never fails
-		if err := peer.Write(ctx, key, 1, want[:size]); err != nil {
-			return err
+		if !in.OnlyRead {
+			if err := peer.Write(ctx, key, 1, want[:size]); err != nil {
+				return err
+			}
 		}
 		if err := peer.Read(ctx, key, 1, got[:size]); err != nil {
 			return err
@@ -70,23 +75,44 @@ func TestOneSidedTransfersUseWhatTheDeviceOffers(t *testing.T) {
 		rewrite.Run(p.a, offerRegion.Run(p.b, lab.None{}).times(15))
 		count := p.here.Devices[0].Counters()
 		assert.Equal(t, profile.Read, count.Reads > 0, "reads")
-		assert.Equal(t, profile == efatest.Gen2, count.Writes > 0, "writes")
+		assert.Zero(t, count.Writes, "a write that has completed may not be visible")
 		p.close()
 	})
 }
 
-func TestAStoppedTargetIsWrittenAndRead(t *testing.T) {
+func TestAStoppedTargetIsRead(t *testing.T) {
 	t.Parallel()
 	p := connectedPair(t, efatest.Gen2, 1, onlyEFA)
-	d, region := p.here.Devices[0], offerRegion.Run(p.b, lab.None{})
-	rewrite.Run(p.a, region.times(5))
+	d, region := p.here.Devices[0], offerRegion.Run(p.b, lab.None{}).times(1)
+	rewrite.Run(p.a, region)
+	rewrite.Run(p.a, region) // by now it has a lease
 	p.b.Stop()
 	before := d.Counters()
-	rewrite.Run(p.a, region.times(3))
-	assert.Greater(t, d.Counters().Writes, before.Writes)
+	region.OnlyRead = true
+	rewrite.Run(p.a, region)
 	assert.Greater(t, d.Counters().Reads, before.Reads)
 	p.b.Resume()
 	p.close()
+}
+
+func TestTheFirstGenerationReadsOnlyItsOwn(t *testing.T) {
+	t.Parallel()
+	const first, later = 0xefa0, 0xefa2
+	for _, other := range []int{first, later} {
+		network := newNetwork(t, efatest.Gen2)
+		p := pair{t: t, here: newNode(t, network, 1, onlyEFA), there: newNode(t, network, 1, onlyEFA)}
+		p.here.Devices[0].SetPart(first)
+		p.there.Devices[0].SetPart(other)
+		p.a, p.b = p.here.Start(), p.there.Start()
+		require.NoError(t, p.a.Connect(p.b))
+		p.startDuplex(lab.Workload{Sizes: []int{mib}, Count: 4}).finish()
+		for _, n := range []node{p.here, p.there} {
+			count := n.Devices[0].Counters()
+			assert.Equal(t, other == first, count.Reads > 0)
+			assert.Zero(t, count.Errors[efatest.FeatureMismatch])
+		}
+		p.close()
+	}
 }
 
 func TestADeviceLostInMidWriteLosesNothing(t *testing.T) {
@@ -96,7 +122,7 @@ func TestADeviceLostInMidWriteLosesNothing(t *testing.T) {
 			t.Run(name+"/"+side, func(t *testing.T) {
 				t.Parallel()
 				p := connectedPair(t, efatest.Gen2, 2, onlyEFA)
-				writes := func(i int) int { return p.here.Devices[i].Counters().Writes }
+				writes := func(i int) int { return p.there.Devices[i].Counters().Reads } // the target reads what is written
 				region := offerRegion.Run(p.b, lab.None{})
 				call := rewrite.Start(p.a, region)
 				lab.Await(t, "writes are under way", func() bool { return writes(0)+writes(1) > 3 })

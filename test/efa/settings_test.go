@@ -43,7 +43,8 @@ func TestASecurityGroupIsNamedOnceWhenTCPHidesIt(t *testing.T) {
 	p.converse()
 	assert.Equal(t, []string{"lo"}, activeDevices(p.a, p.b))
 	lab.Await(t, "a second dial has failed", func() bool { return p.here.Devices[0].Counters().Errors[efatest.Unreachable] >= 2 })
-	assert.Len(t, p.a.Logged("WARN", "security group"), 1)
+	lab.Await(t, "the log says what carries the traffic", func() bool { return len(p.a.Logged("WARN", "other paths carry its traffic")) == 1 })
+	assert.Len(t, p.a.Logged("WARN", "cannot be reached over EFA", "security group"), 1)
 	p.close()
 }
 

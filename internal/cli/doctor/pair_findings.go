@@ -133,6 +133,9 @@ const portsAdvice = "FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE choose the
 
 func unreachable(p Pair, severity Severity) Finding {
 	switch {
+	case isRDMA(p.Local.Provider) && !p.connected():
+		return checkPairs.found(severity, "%v does not connect, so a job would use other rails or tcp: %s", p, p.Outbound.Problem).
+			mend("compare the two ports in weft info: they need one link layer, GID type and partition, or on EFA one security group")
 	case p.Outbound.Connected:
 		return checkPairs.found(severity, "%v connects only when this host dials: %s", p, p.Inbound.Problem).mend("open this host's firewall; %s", portsAdvice)
 	case p.Inbound.Connected:

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/rdma/cm"
 	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
@@ -48,9 +49,15 @@ func rdma(info fabric.Info, rails []Rail) []Finding {
 			for _, port := range device.Ports {
 				if port.Problem != "" {
 					findings = append(findings, unusable(portSeverity, port.Problem))
+				} else if key := port.PartitionKey; key != 0 && key&fullMember == 0 {
+					findings = append(findings, checkRDMA.found(Warning, "%s:%d is only a limited member of partition %#x, so it cannot reach others like it", device.Name, port.Number, key).
+						mend("have the subnet manager make it a full member of the partition that jobs use"))
 				}
 			}
 		}
+	}
+	if present["verbs"] && works(info, "verbs") {
+		findings = append(findings, connectionManager()...)
 	}
 	if len(present) == 0 {
 		return findings
@@ -69,6 +76,18 @@ func rdma(info fabric.Info, rails []Rail) []Finding {
 			mend("where others can read or alter that network, set WEFT_ENCRYPT=require, which uses tcp instead"))
 	}
 	return append(findings, memlock())
+}
+
+// fullMember is the top bit of a partition key.
+const fullMember = 0x8000
+
+func connectionManager() []Finding {
+	manager, err := cm.Open()
+	if err != nil {
+		return []Finding{unusable(Note, "on verbs alone, a killed peer is noticed only after the peer timeout: "+err.Error())}
+	}
+	_ = manager.Close() // nothing was made from it
+	return nil
 }
 
 func unusable(severity Severity, reason string) Finding {

@@ -1,58 +1,67 @@
 package common
 
 import (
-	"log/slog"
-	"sync/atomic"
-
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/rdma"
 )
 
-// A Registrar registers the user's buffers with a device, for one transfer each.
-// Nothing is cached, since Go gives freed pages back to the kernel and then reuses
-// their addresses.
-type Registrar struct {
-	Device rdma.Device
-	Log    *slog.Logger
-	warned atomic.Bool
-}
-
-// register returns nil if it fails, and says once why bulk data is being copied. It
-// needs no lock.
-func (r *Registrar) register(buf []byte, access rdma.Access) rdma.Region {
-	region, err := r.Device.Register(buf, access)
-	if err != nil && !r.warned.Swap(true) {
-		r.Log.Warn("cannot register a buffer for RDMA, so large messages are copied", "reason", ExplainLocking(err, len(buf)))
-	}
-	return region
-}
-
-// Exposures are what one connection lets its peer read or write. The zero value has none.
+// Exposures are what one connection lets its peer read. They implement [provider.Sharer], and the
+// owner's side of [provider.Direct].
 type Exposures struct {
-	regions  map[provider.Key]rdma.Region
+	Registrar *Registrar
+
+	exposed  map[provider.Key]exposure
+	serial   uint32 // the upper half of a key's ID, since transfers from kept memory share the rest
 	prepared *preparation
 	spare    freelist.List[preparation]
 }
 
-// A preparation is the job that registers a buffer ahead of its Add.
-type preparation struct {
-	exposures *Exposures
-	registrar *Registrar
-	buf       []byte
-	region    rdma.Region
+// An exposure has a registration of its own, or else shares one.
+type exposure struct {
+	region rdma.Region
+	pin    *pin
 }
 
-// PrepareWith is [provider.Preparer.Prepare].
-func (e *Exposures) PrepareWith(r *Registrar, buf []byte) provider.Job {
+// A preparation is the job that registers a buffer ahead of its Expose.
+type preparation struct {
+	exposures *Exposures
+	buf       []byte
+	exposure
+}
+
+// Readiness implements [provider.Sharer].
+func (e *Exposures) Readiness(buf []byte) provider.Readiness {
+	switch p := e.Registrar.pinFor(buf, rdma.RemoteRead, true); {
+	case p != nil && p.ready:
+		return provider.Ready
+	case p != nil || len(buf) >= MinRegistered:
+		return provider.NeedsPreparing
+	}
+	return provider.BetterSent
+}
+
+// Prepare implements [provider.Preparer].
+func (e *Exposures) Prepare(buf []byte) provider.Job {
 	p := e.spare.Get()
-	*p = preparation{exposures: e, registrar: r, buf: buf}
+	*p = preparation{e, buf, exposure{pin: e.Registrar.pinFor(buf, rdma.RemoteRead, true)}}
+	if p.pin != nil {
+		p.pin.users++
+	}
 	return p
 }
 
-func (p *preparation) Run() { p.region = p.registrar.register(p.buf, rdma.RemoteRead) }
+func (p *preparation) Run() {
+	if kept := p.pin != nil && p.pin.register(); !kept {
+		p.region = p.exposures.Registrar.register(p.buf, rdma.RemoteRead)
+	}
+}
 
 func (p *preparation) Done() {
+	if p.pin != nil {
+		p.pin.settle()
+		p.pin.release()
+	}
 	p.exposures.Unprepare()
 	p.exposures.prepared = p
 }
@@ -72,43 +81,75 @@ func (e *Exposures) takePrepared() (region rdma.Region) {
 	return region
 }
 
-// Add is [provider.Direct.Expose], for any kind of access.
-func (e *Exposures) Add(r *Registrar, buf []byte, access rdma.Access) (provider.Key, bool) {
+// Expose implements [provider.Direct].
+func (e *Exposures) Expose(buf []byte) (key provider.Key, ok bool) {
 	if len(buf) == 0 {
-		return provider.Key{}, false
+		return key, false
 	}
-	var region rdma.Region
-	if p := e.prepared; p != nil && access == rdma.RemoteRead && len(p.buf) == len(buf) && &p.buf[0] == &buf[0] {
-		region = e.takePrepared()
-	} else {
-		region = r.register(buf, access)
+	x := exposure{pin: e.Registrar.pinFor(buf, rdma.RemoteRead, false)}
+	switch {
+	case x.pin != nil:
+	case e.prepared != nil && sameBuffer(e.prepared.buf, buf):
+		x.region = e.takePrepared()
+	default:
+		x.region = e.Registrar.register(buf, rdma.RemoteRead)
 	}
-	if region == nil {
-		return provider.Key{}, false
+	switch {
+	case x.pin != nil:
+		key = x.pin.keyTo(buf)
+	case x.region != nil:
+		key = provider.Key{Addr: x.region.Addr(), ID: uint64(x.region.RemoteKey())}
+	default:
+		return key, false
 	}
-	if e.regions == nil {
-		e.regions = map[provider.Key]rdma.Region{}
+	if e.exposed == nil {
+		e.exposed = map[provider.Key]exposure{}
 	}
-	key := provider.Key{Addr: region.Addr(), ID: uint64(region.RemoteKey())}
-	e.regions[key] = region
+	e.serial = max(e.serial+1, 1) // zero is a lease's
+	key.ID |= uint64(e.serial) << 32
+	e.exposed[key] = x
 	return key, true
 }
 
-// Release implements [provider.Direct].
-func (e *Exposures) Release(key provider.Key) { e.Revoke(key) }
+func (p *pin) keyTo(part []byte) provider.Key {
+	return provider.Key{Addr: p.addrOf(part), ID: uint64(p.region.RemoteKey())}
+}
 
-// Revoke implements [provider.Direct].
-func (e *Exposures) Revoke(key provider.Key) {
-	if region, ok := e.regions[key]; ok {
-		delete(e.regions, key)
+// Lease implements [provider.Sharer].
+func (e *Exposures) Lease(buf []byte) (provider.Key, bool) {
+	b := e.Registrar.Kept.exactly(buf)
+	if b == nil {
+		return provider.Key{}, false
+	}
+	p := b.pin(e.Registrar, rdma.RemoteRead)
+	p.register()
+	if usable := p.settle(); !usable {
+		p.drop() // so that the next lease tries again
+		return provider.Key{}, false
+	}
+	return p.keyTo(buf), true
+}
+
+// Release implements [provider.Direct].
+func (e *Exposures) Release(key provider.Key) {
+	if region := e.exposed[key].region; region != nil {
 		_ = region.Close() // access ends either way
 	}
+	delete(e.exposed, key)
+}
+
+// Revoke implements [provider.Direct]. Whoever shared the key's registration gets a new one by asking again.
+func (e *Exposures) Revoke(key provider.Key) {
+	if p := e.exposed[key].pin; p != nil {
+		p.drop()
+	}
+	e.Release(key)
 }
 
 // RevokeAll is for a connection that closes.
 func (e *Exposures) RevokeAll() {
 	e.Unprepare()
-	for key := range e.regions {
+	for key := range e.exposed {
 		e.Revoke(key)
 	}
 }

@@ -14,6 +14,8 @@ type Poller struct {
 	fail     func(error)
 
 	stopped  bool
+	armed    bool // and nothing has completed since
+	postings uint32
 	reposts  []rdma.Work
 	polled   []rdma.Completion
 	pending  int // how many of polled have yet to be served
@@ -35,6 +37,25 @@ func NewPoller(queue rdma.Queue, capacity int, serve func(*rdma.Completion), fai
 // Repost queues a receive.
 func (p *Poller) Repost(receive rdma.Work) { p.reposts = append(p.reposts, receive) }
 
+// Postings changes whenever the queued receives are posted.
+func (p *Poller) Postings() uint32 { return p.postings }
+
+// PostReceives does that now, in a call of its own. It must not be called while a batch is served.
+func (p *Poller) PostReceives() {
+	if len(p.reposts) > 0 && !p.stopped {
+		p.fetchInto(nil)
+	}
+}
+
+// Resize makes room for this many completions.
+func (p *Poller) Resize(capacity int) error {
+	err := p.queue.Resize(capacity)
+	if err == nil {
+		p.capacity = capacity
+	}
+	return err
+}
+
 // Stop leaves the queue alone from now on. Drains still finish.
 func (p *Poller) Stop() { p.stopped = true }
 
@@ -43,10 +64,15 @@ func (p *Poller) Fetch() {
 	if p.pending > 0 || p.stopped {
 		return
 	}
-	var err error
-	p.pending, err = p.queue.Poll(p.reposts, p.polled)
-	p.reposts = p.reposts[:0]
+	p.pending = p.fetchInto(p.polled)
+}
+
+func (p *Poller) fetchInto(batch []rdma.Completion) int {
+	n, err := p.queue.Poll(p.reposts, batch)
+	p.reposts, p.armed = p.reposts[:0], p.armed && n == 0
+	p.postings++
 	p.check(err)
+	return n
 }
 
 func (p *Poller) check(err error) {
@@ -94,7 +120,11 @@ func (p *Poller) advanceDrains(few, n int) {
 func (p *Poller) Arm() (idle bool) {
 	if p.pending == 0 && !p.stopped && p.queue.FD() >= 0 {
 		p.check(p.queue.Arm())
+		p.armed = true
 	}
 	p.Fetch()
 	return p.pending == 0 && len(p.draining) == 0
 }
+
+// StillArmed reports whether Arm has nothing to do, provided that the queue's descriptor is not readable.
+func (p *Poller) StillArmed() bool { return p.armed && len(p.draining) == 0 }

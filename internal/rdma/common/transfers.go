@@ -13,9 +13,12 @@ import (
 )
 
 const (
-	// MaxBounced is the size up to which copying a transfer through the pool costs less
-	// than registering its buffer.
-	MaxBounced = 64 << 10
+	// MinRegistered is the size from which registering a buffer for one transfer costs less than
+	// copying it. It comes from UCX's model of registration, 16 µs and 0.06 ns a byte at each end.
+	MinRegistered = 256 << 10
+
+	// minKept is the least for which a read has the kept memory round its buffer registered.
+	minKept = 16 << 10
 
 	// maxPiece keeps short what a recall must wait for.
 	maxPiece = 1 << 20
@@ -25,7 +28,7 @@ const (
 
 var errRecalled = errors.New("the transfer was recalled")
 
-// Transfers cuts one connection's direct reads and writes into pieces for its provider
+// Transfers cuts one connection's direct reads into pieces for its provider
 // to post, and reports each once its pieces have completed, in any order.
 type Transfers struct {
 	registrar *Registrar
@@ -42,11 +45,11 @@ type Transfers struct {
 
 type transfer struct {
 	owner  *Transfers
-	op     rdma.Op
 	buf    []byte
 	key    provider.Key
 	token  uint64
-	region rdma.Region // nil if it goes through the pool
+	pin    *pin        // of the kept memory that buf lies in, or nil
+	region rdma.Region // its own; with neither, it goes through the pool
 	next   int         // the offset of the first byte not posted
 	pieces int         // in flight
 	err    error
@@ -65,21 +68,27 @@ func NewTransfers(registrar *Registrar, share Share, calls *CallQueue, sink prov
 	return &Transfers{registrar: registrar, share: share, calls: calls, sink: sink, waiter: waiter, maxPiece: min(limit, maxPiece)}
 }
 
-// Add queues an [rdma.Read] or an [rdma.Write].
-func (t *Transfers) Add(op rdma.Op, buf []byte, key provider.Key, token uint64) {
+// Add queues a read.
+func (t *Transfers) Add(buf []byte, key provider.Key, token uint64) {
 	var x *transfer
 	if last := len(t.spare) - 1; last >= 0 {
 		x, t.spare = t.spare[last], t.spare[:last]
 	} else {
 		x = new(transfer)
 	}
-	*x = transfer{owner: t, op: op, buf: buf, key: key, token: token}
-	if offloader, ok := t.sink.(provider.Offloader); ok && len(buf) > MaxBounced && offloader.Offload((*registration)(x)) {
+	*x = transfer{owner: t, buf: buf, key: key, token: token, pin: t.registrar.pinFor(buf, rdma.LocalWrite, len(buf) >= minKept)}
+	slow := len(buf) >= MinRegistered
+	if x.pin != nil {
+		x.pin.users++
+		slow = !x.pin.ready
+	}
+	if offloader, ok := t.sink.(provider.Offloader); ok && slow && offloader.Offload((*registration)(x)) {
 		t.registering = append(t.registering, x)
 		return
 	}
-	if len(buf) > MaxBounced {
+	if slow {
 		(*registration)(x).Run()
+		x.settlePin()
 	}
 	t.queued.Push(x)
 }
@@ -87,10 +96,23 @@ func (t *Transfers) Add(op rdma.Op, buf []byte, key provider.Key, token uint64) 
 // registration is a transfer as the job that registers its buffer.
 type registration transfer
 
-func (r *registration) Run() { r.region = r.owner.registrar.register(r.buf, (*transfer)(r).access()) }
+func (r *registration) Run() {
+	if kept := r.pin != nil && r.pin.register(); !kept && len(r.buf) >= MinRegistered {
+		r.region = r.owner.registrar.register(r.buf, rdma.LocalWrite)
+	}
+}
+
+// settlePin follows the registration, and lets go of a pin that cannot be used.
+func (x *transfer) settlePin() {
+	if x.pin != nil && !x.pin.settle() {
+		x.pin.release()
+		x.pin = nil
+	}
+}
 
 func (r *registration) Done() {
 	t, x := r.owner, (*transfer)(r)
+	x.settlePin()
 	t.registering = slices.DeleteFunc(t.registering, func(other *transfer) bool { return other == x })
 	if x.err != nil {
 		t.finish(x)
@@ -112,19 +134,17 @@ func (t *Transfers) Cut() (work rdma.Work, piece Piece, ok bool) {
 	x := *t.queued.At(0)
 	size, bounce := min(len(x.buf)-x.next, t.maxPiece), NoBuffer
 	switch pool := t.share.pool; {
+	case x.pin != nil:
+		work = rdma.Work{Addr: x.pin.addrOf(x.buf[x.next:]), Len: uint32(size), LocalKey: x.pin.region.LocalKey()}
 	case x.region != nil:
 		work = rdma.Work{Addr: x.region.Addr() + uint64(x.next), Len: uint32(size), LocalKey: x.region.LocalKey()}
 	case t.share.HasRoom():
 		size, bounce = min(size, pool.size&^4095), t.share.Take()
 		work = pool.Work(0, bounce, size)
-		if faulted := x.op == rdma.Write && !memory.Copy(pool.Bytes(bounce), x.buf[x.next:][:size]); faulted {
-			// Only a completion may end the transfer, so the piece goes with no bytes.
-			work.Len, x.err = 0, unix.EFAULT
-		}
 	default:
 		return work, piece, false
 	}
-	work.Op, work.RemoteAddr, work.RemoteKey = x.op, x.key.Addr+uint64(x.next), uint32(x.key.ID)
+	work.Op, work.RemoteAddr, work.RemoteKey = rdma.Read, x.key.Addr+uint64(x.next), uint32(x.key.ID)
 	piece = Piece{x, x.buf[x.next:][:size], bounce}
 	x.pieces++
 	x.next += size
@@ -140,7 +160,7 @@ func (t *Transfers) Complete(p Piece, err error) {
 	if x.err == nil {
 		x.err = err
 	}
-	if p.bounce != NoBuffer && x.err == nil && x.op == rdma.Read {
+	if p.bounce != NoBuffer && x.err == nil {
 		if ok := memory.Copy(p.buf, t.share.pool.Bytes(p.bounce)); !ok {
 			x.err = unix.EFAULT
 		}
@@ -206,15 +226,11 @@ func (t *Transfers) Fail(err error) {
 // pair has been destroyed.
 func (p Piece) Drop() { p.transfer.deregister() }
 
-// access lets a write's source be memory that is mapped read-only.
-func (x *transfer) access() rdma.Access {
-	if x.op == rdma.Write {
-		return 0
-	}
-	return rdma.LocalWrite
-}
-
 func (x *transfer) deregister() {
+	if x.pin != nil {
+		x.pin.release()
+		x.pin = nil
+	}
 	if x.region != nil {
 		_ = x.region.Close() // access ends either way
 		x.region = nil

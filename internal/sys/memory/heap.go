@@ -39,6 +39,9 @@ func init() {
 
 func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
+// Address is where b starts, for comparing it with other slices of memory that cannot move.
+func Address(b []byte) uintptr { return address(b) }
+
 // InHeap reports whether b is known to need no guard.
 func InHeap(b []byte) bool { return address(b)-heapStart < heapSize.Load() || len(b) == 0 }
 

@@ -106,6 +106,9 @@ func (d *Device) Delay(delay time.Duration) { d.command("delay", int(delay)) }
 // process's time, and none is any faster for being given less.
 func (d *Device) Throttle(bytesPerSecond int) { d.command("throttle", bytesPerSecond) }
 
+// SetPart gives the device a PCI part number, before it is opened. Reads fail between 0xefa0 and any other.
+func (d *Device) SetPart(part int) { d.command("part", part) }
+
 // Fail makes the device's next requests complete with this status, undelivered.
 func (d *Device) Fail(status Status, requests int) { d.command("fail", int(status), requests) }
 

@@ -20,8 +20,8 @@
 // Calls fail as rdma-core and the kernel driver make them fail. Misuse that hardware
 // would punish only sometimes aborts the program and fails the test: a privileged
 // or invented qkey, a request with no address, an overrun completion queue, a region
-// or address handle freed while in use, unacknowledged events, or objects left at
-// close.
+// or address handle freed while in use, a device address that would break huge pages,
+// unacknowledged events, or objects left at close.
 //
 // It has the calls that package rdma makes of an EFA device, and no others. So there are
 // no UD queue pairs, ibv_post_send, extended polling, inline or immediate data, lists of

@@ -10,8 +10,9 @@ import (
 	"github.com/weft-fabric/weft/fabric/provider"
 )
 
-// CheckCost counts calls to C and allocations. The provider must open one device.
-func CheckCost(t *testing.T, p provider.Provider) {
+// CheckCost counts calls to C and allocations. The provider must open one device. If it grants
+// credit, a poll may also post its receives and the grant.
+func CheckCost(t *testing.T, p provider.Provider, grants bool) {
 	a, b := Open(t, p, nil), Open(t, p, nil)
 	from, to := a.Connect(b)
 	head, body := new(provider.Head), make([]byte, a.Traits().MaxBody)
@@ -19,9 +20,7 @@ func CheckCost(t *testing.T, p provider.Provider) {
 	send := func(frames, size int) {
 		for range frames {
 			sent++
-			if !from.Send(head, body[:size]) {
-				t.Fatal("a frame was refused")
-			}
+			a.Await("room", func() bool { return from.Send(head, body[:size]) }, b)
 		}
 		from.Flush()
 	}
@@ -29,7 +28,7 @@ func CheckCost(t *testing.T, p provider.Provider) {
 
 	// The count is the whole process's, so the means are rounded down, as for allocations.
 	const rounds = 40
-	for _, batch := range []struct{ frames, size int }{{1, 8}, {200, 8}, {4, len(body)}} {
+	for _, batch := range []struct{ frames, size int }{{1, 8}, {200, 8}, {2, len(body)}} {
 		var sending, polling, polls int64
 		for range rounds {
 			sending += callsToC(func() { send(batch.frames, batch.size) })
@@ -38,10 +37,16 @@ func CheckCost(t *testing.T, p provider.Provider) {
 				polling, polls = polling+callsToC(func() { b.Poll(true) }), polls+1
 				return arrived()
 			})
+			a.Poll(true)
 		}
 		assert.Positive(t, sending)
 		assert.LessOrEqual(t, sending/rounds, int64(1), "calls to send %+v", batch)
-		assert.EqualValues(t, 1, polling/polls, "calls to poll for %+v, and to post the receives again", batch)
+		most := int64(1)
+		if grants {
+			most = 3
+		}
+		assert.Positive(t, polling)
+		assert.LessOrEqual(t, polling/polls, most, "calls to poll for %+v, and to post the receives again", batch)
 	}
 
 	for _, size := range []int{8, len(body)} {

@@ -24,6 +24,7 @@ enum {
 	MAX_DEVICES = 32, // of one instance
 	ENDLESS_RNR_RETRY = 7,
 	NO_HANDLE = 0xffff,
+	FIRST_PART = 0xefa0,
 };
 
 #define MAX_REGION_SIZE (UINT64_C(96) << 30)
@@ -127,7 +128,7 @@ struct command {
 
 struct reply {
 	int error;
-	uint32_t object, qpn;
+	uint32_t object, qpn, part;
 	uint32_t first_device, present; // a bit for each device of the instance
 	struct profile profile;
 };

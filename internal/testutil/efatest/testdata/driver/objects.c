@@ -89,8 +89,8 @@ SCENE(transitions) {
 	exchange();
 }
 
-static int try_region(void *addr, size_t length, uint64_t iova, unsigned access) {
-	return ibv_reg_mr_iova2(a.pd, addr, length, iova, access) ? 0 : errno;
+static int try_region(void *addr, size_t length, uint64_t shift, unsigned access) {
+	return ibv_reg_mr_iova2(a.pd, addr, length, (uintptr_t)addr + shift, access) ? 0 : errno;
 }
 
 SCENE(registration) {

@@ -32,6 +32,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, void *cq_co
 	return &cq->ibv;
 }
 
+int ibv_resize_cq(struct ibv_cq *cq, int depth) { return EOPNOTSUPP; }
+
 int ibv_destroy_cq(struct ibv_cq *ibv) {
 	struct cq *cq = (struct cq *)ibv;
 	struct channel *channel = (struct channel *)ibv->channel;

@@ -109,13 +109,15 @@ int ibv_close_device(struct ibv_context *ibv) {
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr) {
+	struct reply reply = {0};
+	int error = call(context, (struct command){.call = QUERY_DEVICE}, &reply);
 	*attr = (struct ibv_device_attr){
-		.fw_ver = "0.0.0.0", .vendor_id = AMAZON, .vendor_part_id = 0xefa0 + can(context, CAN_READ) + can(context, CAN_WRITE),
+		.fw_ver = "0.0.0.0", .vendor_id = AMAZON, .vendor_part_id = reply.part,
 		.max_mr_size = MAX_REGION_SIZE, .page_size_cap = 0xfffff000, .max_mr = MAX_REGIONS, .max_pd = MAX_QPS,
 		.max_qp = MAX_QPS, .max_qp_wr = MAX_SEND_DEPTH, .max_sge = MAX_SEND_SGE, .max_sge_rd = 1,
 		.max_cq = 2 * MAX_QPS, .max_cqe = MAX_CQ_DEPTH, .max_ah = NO_HANDLE, .max_pkeys = 1, .phys_port_cnt = 1,
 	};
-	return call(context, (struct command){.call = QUERY_DEVICE}, NULL);
+	return error;
 }
 
 ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t room, uint32_t flags, size_t size) {

@@ -37,6 +37,7 @@ static int check_region(struct ibv_context *context, uintptr_t addr, size_t leng
 	if (can(context, CAN_READ)) allowed |= IBV_ACCESS_REMOTE_READ;
 	if (can(context, CAN_WRITE)) allowed |= IBV_ACCESS_REMOTE_WRITE;
 	if ((addr ^ iova) % getpagesize()) return EINVAL;
+	if ((addr ^ iova) % (UINT64_C(2) << 30)) violation("a region's two addresses differ within a 2 GiB page, so mlx4 would move other bytes");
 	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
 	if (access & ~allowed) return EOPNOTSUPP;
 	if (length == 0 || length > MAX_REGION_SIZE) return EINVAL;

@@ -36,6 +36,7 @@ static int execute(struct client *client, const struct command *command, const i
 
 	switch (command->call) {
 	case OPEN: return open_device(client, device, fds);
+	case QUERY_DEVICE: return reply->part = device->part, 0;
 	case REGISTER: return add_region(client, command, reply);
 	case DEREGISTER: return remove_region(client, command->object);
 	case CREATE_AH: return add_handle(client, command, reply);

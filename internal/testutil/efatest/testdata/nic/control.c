@@ -23,6 +23,7 @@ static void add_instance(uint32_t count) {
 	while (count--) {
 		struct device *device = allocate(sizeof *device);
 		device->index = table_add(&devices, device);
+		device->part = FIRST_PART + !!(settings.profile.capabilities & CAN_READ) + !!(settings.profile.capabilities & CAN_WRITE);
 	}
 	table_add(&instances, instance);
 }
@@ -66,6 +67,7 @@ static void order(const char *verb, struct device *device, int64_t a, int64_t b,
 	if (!device) errx(1, "%s: no such device", verb);
 	else if (!strcmp(verb, "cut")) device->cut = a;
 	else if (!strcmp(verb, "block")) device->blocked = a;
+	else if (!strcmp(verb, "part")) device->part = a;
 	else if (!strcmp(verb, "delay")) device->delay = a;
 	else if (!strcmp(verb, "throttle")) device->rate = a;
 	else if (!strcmp(verb, "fail")) device->failure.status = a, device->failure.count = b;

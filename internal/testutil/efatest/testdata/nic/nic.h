@@ -30,7 +30,7 @@ struct table {
 	X(ReusedNumbers) X(Departures) X(Garbled)
 
 struct device {
-	uint32_t index;
+	uint32_t index, part;
 	struct table qps, regions;
 	uint32_t qps_ever; // every lower number has been used
 	LIST_HEAD(, client) clients;

@@ -47,6 +47,7 @@ static enum status move_piece(struct qp *target, struct work *work, uint32_t off
 
 static enum status serve_rdma(struct qp *target, struct work *work, bool *more) {
 	if (handle_for(target, work->source) == NO_HANDLE) return UNKNOWN_PEER;
+	if ((work->source->part == FIRST_PART) != (work->target->part == FIRST_PART)) return FEATURE_MISMATCH;
 	uint32_t pieces = work->length ? (work->length - 1) / PIECE + 1 : 1;
 	if (work->pieces_moved == 0) work->first_piece = random_below(pieces);
 	enum status status = move_piece(target, work, (work->first_piece + work->pieces_moved++) % pieces * PIECE);
