@@ -31,7 +31,7 @@ func TestEveryCommandHasHelpThatFitsATerminal(t *testing.T) {
 func TestTheManualHasTheFlagsOfItsCommands(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/command.md")
 	require.NoError(t, err)
-	for _, cmd := range []*cobra.Command{newInfoCommand(), newDoctorCommand(), newBenchCommand(), newVersionCommand()} {
+	for _, cmd := range []*cobra.Command{newInfoCommand(), newDoctorCommand(), newBenchCommand(), newSurveyCommand(), newVersionCommand()} {
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			assert.True(t, flag.Hidden || strings.Contains(string(manual), "--"+flag.Name), "weft %s --%s", cmd.Name(), flag.Name)
 		})

@@ -75,7 +75,7 @@ func newRootCommand() *cobra.Command {
 	root.Flags().Bool("version", false, "print the version")
 	root.PersistentFlags().BoolP("help", "h", false, "print this help")
 	root.SetUsageTemplate(usageTemplate)
-	root.AddCommand(newInfoCommand(), newDoctorCommand(), newBenchCommand(), newConformCommand(), newRunCommand(),
+	root.AddCommand(newInfoCommand(), newDoctorCommand(), newBenchCommand(), newConformCommand(), newSurveyCommand(), newRunCommand(),
 		newCompletionCommand(), newVersionCommand())
 	root.SetHelpCommand(newHelpCommand(root.Commands()))
 	completeValues(root)

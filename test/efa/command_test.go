@@ -34,6 +34,10 @@ func TestTheCommandFindsAndUsesEFA(t *testing.T) {
 	}
 	run("bench", "bw", "--size", "8,1M", "--iters", "4", "--window", "2", "--verify")
 	assert.Positive(t, instance.Devices[0].Counters().Reads+instance.Devices[1].Counters().Reads)
+	report := run("survey", "--only", "info,registration,pages,kill")
+	for _, want := range []string{"part 0xefa2", "2048 KiB, relaxed ordering false: register", "as a region: every byte is right", "noticed after"} {
+		assert.Contains(t, report, want)
+	}
 	run("conform", "-p", "efa", "--only", "frames")
 	requireNothingLeft(t, instance)
 }
