@@ -92,6 +92,19 @@ type (
 	}
 )
 
+// nameOffset leaves zeros at the start of a request's private data. On InfiniBand the sender's kernel
+// overwrites the first byte, and the receiver's takes a 4 or 6 in the second for the start of an IP header.
+const nameOffset = 8
+
+func requestFor(name uint64, qp uint32) parameters {
+	p := parameters{QP: qp, DataSize: nameOffset + 8, Valid: 1}
+	binary.LittleEndian.PutUint64(p.Data[nameOffset:], name)
+	return p
+}
+
+// name is the Link that a request asks for.
+func (p *parameters) name() uint64 { return binary.LittleEndian.Uint64(p.Data[nameOffset:]) }
+
 // command sends a struct of the kinds above.
 func command[T any](fd int, op uint32, body T, responseSize int) error {
 	b := binary.NativeEndian.AppendUint32(nil, op)

@@ -7,7 +7,6 @@ package cm
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -148,7 +147,7 @@ func (m *Manager) deliver(e event) {
 func (m *Manager) accept(e event) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l := m.links[binary.LittleEndian.Uint64(e.Parameters.Data[:])]
+	l := m.links[e.Parameters.name()]
 	if l == nil || l.hasID {
 		return false
 	}
@@ -160,8 +159,7 @@ func (m *Manager) accept(e event) bool {
 // Connect calls the Link with this name, at a port that Listen gave. It passes each command to do, which may ration them.
 func (l *Link) Connect(ctx context.Context, p Path, port uint16, name uint64, do func(func() error) error) error {
 	fd := l.m.fd
-	request := connectCommand{Parameters: parameters{QP: l.qp, DataSize: 8, Valid: 1}}
-	binary.LittleEndian.PutUint64(request.Parameters.Data[:], name)
+	request := connectCommand{Parameters: requestFor(name, l.qp)}
 	for _, step := range []struct {
 		start func() error
 		ends  uint32
