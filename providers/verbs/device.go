@@ -201,7 +201,8 @@ func (d *device) serve(done *rdma.Completion) {
 	c := d.conns[done.QP]
 	if c == nil {
 		// A session posts user.ready before it lets the peer send.
-		d.port.calls.Run()
+		ran := d.port.calls.Run()
+		d.port.ranLateCalls = d.port.ranLateCalls || ran
 		c = d.conns[done.QP]
 	}
 	b := common.Buffer(done.ID)

@@ -32,6 +32,8 @@ type port struct {
 	calls       common.CallQueue
 	closedPeers closedPeers
 
+	ranLateCalls bool // in the middle of this Poll; they may have freed any device's buffers
+
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
 	sessions sync.WaitGroup
@@ -124,6 +126,12 @@ func (p *port) Poll(thorough bool) (busy bool) {
 	for i, d := range p.devices {
 		if thorough || freed || d.activePolls > 0 || i == p.turn {
 			busy = d.poll(freed) || busy
+		}
+	}
+	if p.ranLateCalls {
+		p.ranLateCalls = false
+		for _, d := range p.devices {
+			d.waiters.Resume()
 		}
 	}
 	return busy || freed

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
+	"github.com/weft-fabric/weft/internal/rdma/common"
 	"github.com/weft-fabric/weft/internal/testutil/rdmatest"
 	"github.com/weft-fabric/weft/internal/testutil/verbstest"
 )
@@ -192,4 +193,36 @@ func TestLostReceivesAreReplaced(t *testing.T) {
 			return b.nic.PostedReceives() == receiveBuffers
 		})
 	}
+}
+
+type countingWaiter struct {
+	common.WaitEntry
+	resumed int
+}
+
+func (w *countingWaiter) Resume() { w.resumed++ }
+
+// A receive for an unknown queue pair runs the calls of every device, and any of them may add buffers.
+func TestCallsThatRunInMidPollResumeOtherDevices(t *testing.T) {
+	f := verbstest.New(t, verbstest.Options{})
+	a, b := rdmatest.Open(t, Provider{}.On(f.AddHost(2)), nil), newStation(t, f, Provider{})
+	from, to := b.Connect(a)
+	a.Await("the greetings", func() bool { return !a.Poll(true) && !b.Poll(true) })
+	p, waiter := a.Port.(*port), new(countingWaiter)
+	busy, idle := p.devices[0], p.devices[1]
+	qp := to.Conn.(*conn).qp
+	delete(busy.conns, qp)
+	p.devices[0], p.devices[1] = idle, busy
+	p.calls.Post(func() {
+		p.calls.Post(func() {
+			busy.conns[qp] = to.Conn.(*conn)
+			idle.waiters.Add(waiter)
+		})
+	})
+	require.True(t, send(from, nil))
+	for range 3 {
+		a.Poll(true)
+	}
+	require.Equal(t, 1, to.Frames)
+	assert.Equal(t, 1, waiter.resumed)
 }
