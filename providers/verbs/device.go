@@ -91,7 +91,8 @@ func (p *port) addDevice(a *adapter, ports []selection) error {
 		conns: map[uint32]*conn{}, gates: gatesFor(a.name), maxWork: completions - receiveBuffers,
 		registrar: common.Registrar{Device: a.hw, Log: p.log, Kept: &p.kept, Lasting: rdma.RelaxedOrdering, Brief: briefOrdering()},
 	}
-	d.audit = common.NewAlarm(&p.calls, reviewEvery, func() { d.poller.AfterDrain(d.reclaimReceives) })
+	reclaim := d.reclaimReceives // bound once, since that allocates
+	d.audit = common.NewAlarm(&p.calls, reviewEvery, func() { d.poller.AfterDrain(reclaim) })
 	d.probe = common.NewAlarm(&p.calls, reviewEvery, d.probeStarved)
 	a.hw = nil
 	d.ctx, d.cancel = context.WithCancelCause(p.ctx)

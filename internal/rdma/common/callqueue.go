@@ -10,6 +10,8 @@ type CallQueue struct {
 	Wake func()
 	full atomic.Bool // so that an idle Poll takes no lock
 
+	spare []func() // the last Run's list, so that a repeating Alarm allocates nothing
+
 	mu    sync.Mutex // guards calls
 	calls []func()
 }
@@ -33,11 +35,13 @@ func (q *CallQueue) Run() bool {
 	}
 	q.mu.Lock()
 	calls := q.calls
-	q.calls = nil
+	q.calls, q.spare = q.spare, nil
 	q.full.Store(false)
 	q.mu.Unlock()
 	for _, call := range calls {
 		call()
 	}
+	clear(calls)
+	q.spare = calls[:0]
 	return true
 }

@@ -1,6 +1,10 @@
 package common
 
-import "github.com/weft-fabric/weft/internal/rdma"
+import (
+	"slices"
+
+	"github.com/weft-fabric/weft/internal/rdma"
+)
 
 // PollBatch is the most completions that one poll serves.
 const PollBatch = 32
@@ -111,8 +115,7 @@ func (p *Poller) advanceDrains(few, n int) {
 			finished++
 		}
 	}
-	clear(p.draining[:finished])
-	p.draining = p.draining[finished:]
+	p.draining = slices.Delete(p.draining, 0, finished)
 }
 
 // Arm has the next completion signalled, if the device can, and reports whether Poll
