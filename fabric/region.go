@@ -33,8 +33,9 @@ type Region engine.Region
 // Rights that its mapping lacks are refused with [ErrFault], and an access to a part
 // that faults later fails with the same.
 //
-// Over RDMA, large messages that are received into buf, or sent from it if it has RemoteRead, share one
-// registration of all of it with each device. Its pages must not be remapped until Close.
+// Over RDMA, large messages that are received into buf, or sent from it if it has RemoteRead, share its
+// registration with each device, which locks up to 80 MiB round them. A peer's repeated reads lock all of
+// it. Its pages must not be remapped until Close.
 func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
 	r, err := e.engine.Register(buf, rma.Rights(rights))
 	return (*Region)(r), err

@@ -164,11 +164,21 @@ const (
 
 // A Keeper is a Port whose devices can keep memory registered from one transfer to the next.
 type Keeper interface {
-	// Keep says that buf, which is not empty, stays mapped until forget is called, and whether peers
-	// may read all of it. Once forget returns, no key that several transfers shared can read it.
-	// That call is serialised too, and may follow Close.
-	Keep(buf []byte, readable bool) (forget func())
+	// Keep offers buf, which is not empty, for leases and for reuse until forget is called. Once forget
+	// returns, no key that several transfers shared can read it. That call is serialised too, and may follow Close.
+	Keep(buf []byte, reuse Reuse) (forget func())
 }
+
+// Reuse says which transfers may use a kept buffer's registration because they lie inside it.
+// With none, the buffer's addresses may come to hold other pages while it is kept.
+type Reuse uint8
+
+const (
+	// ReuseToReceive is for reads that fill it.
+	ReuseToReceive Reuse = 1 << iota
+	// ReuseToSend is for Expose, whose key may then read all of it.
+	ReuseToSend
+)
 
 // A Key names exposed memory. Addr counts bytes; otherwise the terms are the provider's.
 type Key struct{ Addr, ID uint64 }

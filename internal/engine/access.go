@@ -19,6 +19,20 @@ type Region struct {
 	forgets []func() // of the ports that keep it registered
 }
 
+// Remappable, among a region's rights, says that its addresses may come to hold other pages while
+// it is open. No message then uses its registration with a device.
+const Remappable rma.Rights = 1 << 6
+
+func reuseOf(rights rma.Rights) provider.Reuse {
+	switch {
+	case rights&Remappable != 0:
+		return 0
+	case rights&rma.RemoteRead != 0:
+		return provider.ReuseToReceive | provider.ReuseToSend
+	}
+	return provider.ReuseToReceive
+}
+
 // Register opens buf to the peers that hold the region's key.
 func (e *Endpoint) Register(buf []byte, rights rma.Rights) (*Region, error) {
 	return e.RegisterAs(rma.Key{}, buf, rights)
@@ -26,7 +40,7 @@ func (e *Endpoint) Register(buf []byte, rights rma.Rights) (*Region, error) {
 
 // RegisterAs is Register with a numbered key.
 func (e *Endpoint) RegisterAs(key rma.Key, buf []byte, rights rma.Rights) (*Region, error) {
-	region, err := rma.NewRegion(key, buf, rights)
+	region, err := rma.NewRegion(key, buf, rights&^Remappable)
 	e.lock()
 	defer e.unlock()
 	if e.closing {
@@ -40,7 +54,7 @@ func (e *Endpoint) RegisterAs(key rma.Key, buf []byte, rights rma.Rights) (*Regi
 	r := &Region{e: e, region: region}
 	for _, port := range e.host.Ports {
 		if keeper, ok := port.Driver.(provider.Keeper); ok && len(buf) > 0 {
-			r.forgets = append(r.forgets, keeper.Keep(buf, rights&rma.RemoteRead != 0))
+			r.forgets = append(r.forgets, keeper.Keep(buf, reuseOf(rights)))
 		}
 	}
 	return r, nil

@@ -65,7 +65,9 @@ func (p *port) Traits() provider.Traits {
 func (p *port) Rails() []provider.Rail { return p.rails }
 
 // Keep implements [provider.Keeper].
-func (p *port) Keep(buf []byte, readable bool) (forget func()) { return p.kept.Keep(buf, readable) }
+func (p *port) Keep(buf []byte, reuse provider.Reuse) (forget func()) {
+	return p.kept.Keep(buf, reuse)
+}
 
 func (p *port) dropRail(rail provider.Rail) {
 	p.rails = slices.DeleteFunc(slices.Clone(p.rails), func(r provider.Rail) bool { return r == rail })

@@ -64,7 +64,9 @@ func (p *port) Traits() provider.Traits {
 }
 
 // Keep implements [provider.Keeper].
-func (p *port) Keep(buf []byte, readable bool) (forget func()) { return p.kept.Keep(buf, readable) }
+func (p *port) Keep(buf []byte, reuse provider.Reuse) (forget func()) {
+	return p.kept.Keep(buf, reuse)
+}
 
 func (p *port) Rails() []provider.Rail { return p.rails }
 

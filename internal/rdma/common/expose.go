@@ -121,7 +121,7 @@ func (e *Exposures) Lease(buf []byte) (provider.Key, bool) {
 	if b == nil {
 		return provider.Key{}, false
 	}
-	p := b.pin(e.Registrar, rdma.RemoteRead)
+	p := b.pin(pinKey{e.Registrar, rdma.RemoteRead, wholeBlock})
 	p.register()
 	if usable := p.settle(); !usable {
 		p.drop() // so that the next lease tries again

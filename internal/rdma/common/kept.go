@@ -4,9 +4,8 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
-	"sync"
-	"sync/atomic"
 
+	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/rdma"
 	"github.com/weft-fabric/weft/internal/sys/memory"
 )
@@ -28,9 +27,26 @@ type cell struct {
 
 // A block is one kept buffer, however many times it has been kept.
 type block struct {
-	buf              []byte
-	keepers, readers int
-	pins             []*pin
+	buf                         []byte
+	keepers, receivers, senders int
+	pins                        map[pinKey]*pin
+}
+
+// Registering brings every page in and locks it, so a large block is registered a window at a time.
+const (
+	windowStride  = 64 << 20
+	windowOverlap = 16 << 20 // the engine's longest read, so that each lies in one window
+
+	// A transfer that fits no window has the whole block registered if it is at least this fraction of it.
+	wholeFraction = 4
+
+	wholeBlock = -1 // in place of a window
+)
+
+type pinKey struct {
+	registrar *Registrar
+	access    rdma.Access
+	window    int
 }
 
 func scaleOf(buf []byte) int { return bits.Len(uint(len(buf) - 1)) }
@@ -40,8 +56,8 @@ func cellOf(buf []byte) cell { return cell{scaleOf(buf), memory.Address(buf) >> 
 func sameBuffer(a, b []byte) bool { return len(a) == len(b) && memory.Address(a) == memory.Address(b) }
 
 // Keep implements [provider.Keeper].
-func (k *Kept) Keep(buf []byte, readable bool) (forget func()) {
-	at, b, readers := cellOf(buf), k.exactly(buf), 0
+func (k *Kept) Keep(buf []byte, reuse provider.Reuse) (forget func()) {
+	at, b := cellOf(buf), k.exactly(buf)
 	if k.cells == nil {
 		k.cells = map[cell][]*block{}
 	}
@@ -49,12 +65,12 @@ func (k *Kept) Keep(buf []byte, readable bool) (forget func()) {
 		b = &block{buf: buf}
 		k.cells[at], k.scales = append(k.cells[at], b), k.scales|1<<at.scale
 	}
-	if readable {
-		readers = 1
+	if b.receivers == 0 {
+		b.dropPins() // the pages may have changed since the earlier keepers came
 	}
-	b.keepers, b.readers = b.keepers+1, b.readers+readers
+	b.count(reuse, 1)
 	return func() {
-		b.keepers, b.readers = b.keepers-1, b.readers-readers
+		b.count(reuse, -1)
 		b.dropPins()
 		if b.keepers > 0 {
 			return
@@ -102,15 +118,49 @@ func (k *Kept) around(buf []byte) iter.Seq[*block] {
 	}
 }
 
-func (b *block) pin(r *Registrar, access rdma.Access) *pin {
-	b.pins = slices.DeleteFunc(b.pins, func(p *pin) bool { return p.dropped.Load() })
-	for _, p := range b.pins {
-		if p.registrar == r && p.access == access {
-			return p
-		}
+func (b *block) count(reuse provider.Reuse, change int) {
+	b.keepers += change
+	if reuse&provider.ReuseToReceive != 0 {
+		b.receivers += change
 	}
-	p := &pin{registrar: r, buf: b.buf, access: access}
-	b.pins = append(b.pins, p)
+	if reuse&provider.ReuseToSend != 0 {
+		b.senders += change
+	}
+}
+
+// pinAround returns the pin that a transfer of part of the block may use, or nil.
+func (b *block) pinAround(part []byte, r *Registrar, access rdma.Access) *pin {
+	if access == rdma.RemoteRead && b.senders == 0 || access == rdma.LocalWrite && b.receivers == 0 {
+		return nil
+	}
+	if len(b.buf) <= windowStride+windowOverlap {
+		return b.pin(pinKey{r, access, wholeBlock})
+	}
+	if p := b.pins[pinKey{r, access, wholeBlock}]; p != nil && (p.usable() || !p.ready) {
+		return p
+	}
+	switch offset := int(memory.Address(part) - memory.Address(b.buf)); {
+	case offset%windowStride+len(part) <= windowStride+windowOverlap:
+		return b.pin(pinKey{r, access, offset / windowStride})
+	case len(part) >= len(b.buf)/wholeFraction:
+		return b.pin(pinKey{r, access, wholeBlock})
+	}
+	return nil
+}
+
+func (b *block) pin(key pinKey) *pin {
+	if p := b.pins[key]; p != nil && !p.dropped.Load() {
+		return p
+	}
+	p := &pin{registrar: key.registrar, buf: b.buf, access: key.access}
+	if key.window != wholeBlock {
+		start := key.window * windowStride
+		p.buf = b.buf[start:min(start+windowStride+windowOverlap, len(b.buf))]
+	}
+	if b.pins == nil {
+		b.pins = map[pinKey]*pin{}
+	}
+	b.pins[key] = p
 	return p
 }
 
@@ -119,64 +169,4 @@ func (b *block) dropPins() {
 		p.drop()
 	}
 	b.pins = nil
-}
-
-// A pin is one device's registration of a block. Several jobs may want it at once, and the first makes it.
-type pin struct {
-	registrar *Registrar
-	buf       []byte
-	access    rdma.Access
-
-	once    sync.Once
-	made    bool        // is set inside once
-	region  rdma.Region // likewise; after that it needs the engine's lock, and ready
-	dropped atomic.Bool
-
-	ready bool // register has returned
-	users int  // jobs, and reads that fill it
-}
-
-// register needs no lock, and reports whether the device took the memory. If not, each transfer
-// registers its own buffer.
-func (p *pin) register() bool {
-	p.once.Do(func() {
-		if p.dropped.Load() {
-			return
-		}
-		var err error
-		p.region, err = p.registrar.Device.Register(p.buf, p.access|p.registrar.Lasting)
-		p.made = err == nil
-		if err != nil {
-			p.registrar.warnOnce("cannot register a whole region for RDMA, so transfers with it are slower", ExplainLocking(err, len(p.buf)))
-		}
-	})
-	return p.made
-}
-
-// settle follows register, and reports whether the pin is usable.
-func (p *pin) settle() bool {
-	p.ready = true
-	return p.usable()
-}
-
-func (p *pin) usable() bool { return p.ready && p.region != nil && !p.dropped.Load() }
-
-func (p *pin) addrOf(part []byte) uint64 {
-	return p.region.Addr() + uint64(memory.Address(part)-memory.Address(p.buf))
-}
-
-func (p *pin) release() {
-	p.users--
-	if p.dropped.Load() {
-		p.drop()
-	}
-}
-
-// drop ends peers' access at once. One that is not ready has given out no key.
-func (p *pin) drop() {
-	p.dropped.Store(true)
-	if p.ready && p.region != nil && (p.users == 0 || p.access == rdma.RemoteRead) {
-		_ = p.region.Close() // access ends either way
-		p.region = nil
-	}
 }

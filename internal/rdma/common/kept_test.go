@@ -18,7 +18,7 @@ func TestKeptFindsExactlyTheBlocksRoundABuffer(t *testing.T) {
 	forgets := map[[2]int]func(){}
 	for range 2000 {
 		if s := span(); forgets[s] == nil && len(forgets) < 50 {
-			forgets[s] = kept.Keep(memory[s[0]:s[1]], true)
+			forgets[s] = kept.Keep(memory[s[0]:s[1]], 0)
 		}
 		part, want := span(), 0
 		for s := range forgets {

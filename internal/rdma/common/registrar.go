@@ -41,10 +41,8 @@ func (r *Registrar) warnOnce(message string, reason error) {
 // or nil. It returns one that is not ready only with orUnready.
 func (r *Registrar) pinFor(buf []byte, access rdma.Access, orUnready bool) (found *pin) {
 	for b := range r.Kept.around(buf) {
-		if access == rdma.RemoteRead && b.readers == 0 {
-			continue
-		}
-		switch p := b.pin(r, access); {
+		switch p := b.pinAround(buf, r, access); {
+		case p == nil:
 		case p.usable():
 			return p
 		case !p.ready && orUnready && found == nil:

@@ -2,7 +2,10 @@
 
 package backend
 
-import "github.com/weft-fabric/weft/fabric"
+import (
+	"github.com/weft-fabric/weft/fabric"
+	"github.com/weft-fabric/weft/internal/engine"
+)
 
 // A region is open on every endpoint of its domain, unless it is only for local use.
 type region struct {
@@ -39,7 +42,8 @@ func (d *domain) openRegion(buf []byte, access flags, key uint64) (*region, errn
 }
 
 func (r *region) openOn(e *endpoint) error {
-	opened, err := e.fabric.RegisterAs(r.key, r.buf, r.rights)
+	// A caller's registration cache may keep an fi_mr past munmap.
+	opened, err := e.fabric.RegisterAs(r.key, r.buf, r.rights|fabric.Access(engine.Remappable))
 	if err == nil {
 		r.open[e] = opened
 	}
