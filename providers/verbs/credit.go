@@ -1,6 +1,9 @@
 package verbs
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // A conn sends frames only with credit for a receive buffer. Each has a little of its own, and a device
 // lends more to a few that use theirs up. Sends without frames need none, and few are on their way at once.
@@ -16,6 +19,10 @@ const (
 
 	// A loan can be recalled for another conn once the device has had this many receives.
 	loanTerm = 256
+
+	// A loan that is not returned this long after its recall is written off, since its holder is
+	// stopped. If that peer then spends it, its device may have to retry.
+	recallTimeout = 250 * time.Millisecond
 )
 
 // A notice rides on a send as its immediate data. Its low byte is credit that is granted.
@@ -50,6 +57,7 @@ type ledger struct {
 
 	unpostedAt uint32 // in the poller's postings
 	lentAt     uint64 // in the device's receives
+	recalledAt time.Time
 }
 
 func newLedger() ledger { return ledger{credit: ownCredit, theirs: ownCredit} }
@@ -97,13 +105,16 @@ func (l *ledger) take(n notice, frames bool, postings uint32) {
 
 // lend gives the conn a loan, or else recalls one for the next time that it asks.
 func (d *device) lend(c *conn) {
+	d.borrowers = slices.DeleteFunc(d.borrowers, func(other *conn) bool {
+		return other.loan == recalled && time.Since(other.recalledAt) > recallTimeout
+	})
 	if len(d.borrowers) < maxLoans {
 		d.borrowers, c.loan, c.lentAt = append(d.borrowers, c), lent, d.receives.count
 		return
 	}
 	for _, other := range d.borrowers {
 		if other.loan == lent && d.receives.count-other.lentAt > loanTerm {
-			other.loan, other.untold = recalled, other.untold|recalling
+			other.loan, other.untold, other.recalledAt = recalled, other.untold|recalling, time.Now()
 			d.waiters.Add(other)
 			return
 		}

@@ -123,6 +123,30 @@ func TestBusySendersAlwaysFindAReceive(t *testing.T) {
 	assert.Greater(t, len(borrowed), 2*maxLoans, "the loans go round")
 }
 
+func TestStoppedPeersKeepNoLoanFromOthers(t *testing.T) {
+	t.Parallel()
+	f := verbstest.New(t, verbstest.Options{})
+	hub, stopped, healthy := newStation(t, f, Provider{}), newStation(t, f, Provider{}), newStation(t, f, Provider{})
+	borrow := func(s station, from, to *rdmatest.End) {
+		hub.Await("a loan", func() bool {
+			fill(from)
+			return to.Conn.(*conn).loan == lent
+		}, s.Host)
+	}
+	var holder, held *rdmatest.End
+	for range maxLoans {
+		holder, held = stopped.Connect(hub.Host)
+		borrow(stopped, holder, held)
+	}
+	require.Len(t, hub.device().borrowers, maxLoans)
+	for range maxLoans {
+		from, to := healthy.Connect(hub.Host)
+		borrow(healthy, from, to)
+	}
+	require.Equal(t, recalled, held.Conn.(*conn).loan)
+	borrow(stopped, holder, held) // once it runs again
+}
+
 func TestAnExchangeOfRepliesSendsNothingElse(t *testing.T) {
 	f := verbstest.New(t, verbstest.Options{})
 	a, b := newStation(t, f, Provider{}), newStation(t, f, Provider{})
