@@ -19,12 +19,12 @@ type seedForm struct{ medium, gid uint8 }
 const (
 	mediumShift, gidShift, formMask, seedCountMask = 5, 3, 3, 7
 
-	rdmaVersion        = 1
 	nonceSize, gidSize = 8, 16
 )
 
 type seedMedium struct {
 	provider        string
+	version         byte
 	qpSize, lidSize int
 	hasIP           bool
 	addrSize        int
@@ -32,9 +32,9 @@ type seedMedium struct {
 
 var (
 	seedMedia = [...]seedMedium{
-		{provider: "efa", qpSize: 2, addrSize: 29},
-		{provider: "verbs", qpSize: 3, lidSize: 2, addrSize: 31},  // InfiniBand
-		{provider: "verbs", qpSize: 3, hasIP: true, addrSize: 31}, // RoCE
+		{provider: "efa", version: 1, qpSize: 2, addrSize: 29},
+		{provider: "verbs", version: 2, qpSize: 3, lidSize: 2, addrSize: 31},  // InfiniBand
+		{provider: "verbs", version: 2, qpSize: 3, hasIP: true, addrSize: 31}, // RoCE
 	}
 
 	// gidPrefixes need not be written: those of an IPv4 address, and of a link-local one.
@@ -70,7 +70,7 @@ func (f seedForm) unpack(seed []byte, id provider.ID) Rail {
 	copy(qp[:], r.Next(m.qpSize))
 	copy(lid[:], r.Next(m.lidSize))
 	rail := Rail{Provider: m.provider}
-	rail.Addr = string(slices.Concat([]byte{rdmaVersion}, id[:nonceSize], gid[:], qp[:], lid[:])[:m.addrSize])
+	rail.Addr = string(slices.Concat([]byte{m.version}, id[:nonceSize], gid[:], qp[:], lid[:])[:m.addrSize])
 	if ip := netip.AddrFrom16(gid).Unmap(); m.hasIP {
 		rail.Subnet = netip.PrefixFrom(ip, ip.BitLen())
 	}

@@ -70,7 +70,7 @@ func withRDMA(a Address, name, gid string, lid byte, hasIP bool) Address {
 		value[15] += i
 		addr := slices.Concat([]byte{1}, a.ID[:8], value[:], []byte{i, 0x7f, 0, 0})
 		if name == "verbs" {
-			addr[len(addr)-2] = 0xff
+			addr[0], addr[len(addr)-2] = 2, 0xff
 			addr = append(addr, lid, lid)
 		}
 		rail := provider.Rail{Device: fmt.Sprint("hca", i), Addr: string(addr)}

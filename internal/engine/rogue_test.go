@@ -203,6 +203,6 @@ func TestAnotherWireVersionIsRefusedAtOnce(t *testing.T) {
 	_, err := connect.outcome()
 	assert.Positive(t, rewritten)
 	assert.ErrorIs(t, err, errs.ErrProtocol)
-	assert.ErrorContains(t, err, "wire version 7 and this endpoint 2")
+	assert.ErrorContains(t, err, "wire version 7 and this endpoint 3")
 	assert.NoError(t, acceptor.peer.err)
 }

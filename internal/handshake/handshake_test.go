@@ -242,19 +242,21 @@ func TestAnUnknownCredentialIsRefusedOnceNoMoreCanCome(t *testing.T) {
 }
 
 // These two heads never change, so that any two versions can name each other.
-func TestVersion1IsRefusedByName(t *testing.T) {
+func TestEarlierVersionsAreRefusedByName(t *testing.T) {
 	frame := func(text string) []byte {
 		b, err := hex.DecodeString(text)
 		require.NoError(t, err)
 		return b
 	}
-	dialler, acceptor := sealedPair()
-	assert.Equal(t, frame("01000000000000000000000077656674776972650200000000000000"), dialler.out[0][:provider.HeadSize])
-	dialler.take(frame("02000000000000000000000001000000000000000100000000000000"))
-	assert.ErrorContains(t, dialler.err, "it speaks wire version 1 and this endpoint 2")
+	for _, version := range []string{"1", "2"} {
+		dialler, acceptor := sealedPair()
+		assert.Equal(t, frame("01000000000000000000000077656674776972650300000000000000"), dialler.out[0][:provider.HeadSize])
+		dialler.take(frame("02000000000000000000000001000000000000000" + version + "00000000000000"))
+		assert.ErrorContains(t, dialler.err, "it speaks wire version "+version+" and this endpoint 3")
 
-	acceptor.take(append(frame("01000000000000000000000077656674776972650100000000000000"), make([]byte, 48)...))
-	assert.Equal(t, [][]byte{frame("02000000000000000000000001000000000000000200000000000000")}, acceptor.out)
+		acceptor.take(append(frame("01000000000000000000000077656674776972650"+version+"00000000000000"), make([]byte, 48)...))
+		assert.Equal(t, [][]byte{frame("02000000000000000000000001000000000000000300000000000000")}, acceptor.out)
+	}
 }
 
 func TestX25519AgreesWithTheLibrarys(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 // Version changes whenever endpoints could misread each other. The headers of
 // Hello and Refuse never change, so that any two versions can say so.
-const Version = 2
+const Version = 3
 
 // Magic opens every connection. It spells "weftwire".
 const Magic = 0x6572697774666577

@@ -263,6 +263,25 @@ func TestADeviceThatReachesNobodyIsReportedOnce(t *testing.T) {
 	assert.Positive(t, log.count("both use partition 0x8005"))
 }
 
+func TestATokenOfVersion1ParsesWholeAndIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	f := verbstest.New(t, verbstest.Options{})
+	a, b := openOn(t, f.AddHost(2), fabric.Config{}), openOn(t, f.AddHost(2), fabric.Config{})
+	old, err := address.Parse(b.Addr().Token())
+	require.NoError(t, err)
+	for i, rail := range old.Address.Rails {
+		old.Address.Rails[i].Addr = "\x01" + rail.Addr[1:]
+	}
+	addr, err := fabric.ParseAddr(old.Address.Token())
+	require.NoError(t, err)
+	assert.Equal(t, old.Address.Token(), addr.Token())
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+	defer cancel()
+	_, err = a.Connect(ctx, addr)
+	assert.ErrorContains(t, err, "it has RDMA version 1 and this endpoint 2")
+	assert.NoError(t, ctx.Err())
+}
+
 func TestAShortAddressConnectsEveryRailByLID(t *testing.T) {
 	t.Parallel()
 	f := verbstest.New(t, verbstest.Options{})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft-fabric/weft/fabric/provider"
+	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/rdma"
 )
 
@@ -27,6 +28,8 @@ type manager struct {
 	halfOpen   atomic.Int32
 	requesting atomic.Int32
 	listeners  knownListeners
+
+	warnedOfVersion atomic.Bool
 
 	mu       sync.Mutex // guards the rest, and each session's target
 	sessions map[sessionID]*session
@@ -99,6 +102,9 @@ func (x *manager) update(state portState) {
 
 func (x *manager) dispatch(datagram []byte) {
 	m, err := decode[message](datagram)
+	if errors.Is(err, errs.ErrVersion) && !x.warnedOfVersion.Swap(true) {
+		x.device.port.log.Warn("refused an RDMA connection of another version", "reason", err)
+	}
 	local := x.localPort.Load()
 	if err != nil || local == nil || m.To.GID != local.GID {
 		return

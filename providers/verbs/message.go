@@ -5,8 +5,9 @@ import (
 	"github.com/weft-fabric/weft/internal/rdma/common"
 )
 
-// version starts every address and datagram. It covers the layout of frames too.
-const version = 1
+// version starts every address and datagram. It covers the layout of frames, and credit.
+// A token holds an address as plain bytes, so one of another version parses, and Dial refuses it.
+const version = 2
 
 // Queue pair numbers and packet sequence numbers have 24 bits.
 const mask24 = 1<<24 - 1

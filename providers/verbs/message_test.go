@@ -17,7 +17,7 @@ func TestOtherVersionIsNamed(t *testing.T) {
 	encoded := encode(address{})
 	encoded[0]++
 	_, err := decode[address](encoded)
-	require.ErrorContains(t, err, "same release")
+	require.ErrorContains(t, err, "it has RDMA version 3 and this endpoint 2")
 }
 
 func FuzzMessage(f *testing.F) {
