@@ -102,25 +102,30 @@ func TestRDMAServesAJobScriptWrittenForPSM2(t *testing.T) {
 	closeAll(t, a, b)
 }
 
-// The peer timeout cannot be what ends these. It comes before any link goes down, since
-// Soft-RoCE stops a datagram queue pair that sends with no route, and the connection manager uses one.
-func TestRDMAHearsOfAKillFromThePeersKernel(t *testing.T) {
-	for _, diallerDies := range []bool{false, true} {
-		a, b := twoNodes(t, "FI_PROVIDER=verbs", peerTimeout(time.Hour))
-		awaitCarriers(t, a, b, "rxe0:1", "rxe1:1")
-		if diallerDies {
-			a, b = b, a
-		}
-		lab.StartStream(a, b, lab.Workload{Sizes: []int{8}, Count: 50}).Finish()
-		b.Stop()
-		stream := lab.StartSending(a, b, lab.Workload{Sizes: []int{mib}, Count: 1})
-		b.Kill()
-		killed := time.Now()
-		err := stream.SendErr()
-		t.Log("lost after", time.Since(killed))
-		assert.ErrorIs(t, err, fabric.ErrPeerLost)
-		assert.ErrorContains(t, err, "it has exited")
+// checkKillIsHeard kills a peer on verbs alone. The peer timeout cannot be what ends the send.
+func checkKillIsHeard(t *testing.T, diallerDies bool) {
+	const limit = 2 * time.Second // the promised second, and as much again for the emulator
+	a, b := twoNodes(t, "FI_PROVIDER=verbs", peerTimeout(time.Hour))
+	awaitCarriers(t, a, b, "rxe0:1", "rxe1:1")
+	if diallerDies {
+		a, b = b, a
 	}
+	lab.StartStream(a, b, lab.Workload{Sizes: []int{8}, Count: 50}).Finish()
+	b.Stop()
+	stream := lab.StartSending(a, b, lab.Workload{Sizes: []int{mib}, Count: 1})
+	killed := time.Now()
+	b.Kill()
+	err := stream.SendErr()
+	took := time.Since(killed)
+	t.Log("lost after", took)
+	assert.Less(t, took, limit)
+	assert.ErrorIs(t, err, fabric.ErrPeerLost)
+	assert.ErrorContains(t, err, "it has exited")
+}
+
+func TestRDMAHearsOfAKillFromThePeersKernel(t *testing.T) {
+	checkKillIsHeard(t, false)
+	checkKillIsHeard(t, true)
 }
 
 func TestRDMALosesPortsToTCPAndTakesThemBack(t *testing.T) {
@@ -144,6 +149,8 @@ func TestRDMALosesPortsToTCPAndTakesThemBack(t *testing.T) {
 	awaitRDMA(t, "rxe0", "rxe1")
 	streams.finish()
 	closeAll(t, a, b)
+
+	checkKillIsHeard(t, false) // the kernel's connection manager still works
 }
 
 func TestRDMALosesAKilledPeerButNotAStoppedOne(t *testing.T) {

@@ -26,6 +26,7 @@ func (d *device) rereadPorts() {
 	}
 	for _, x := range d.managers {
 		x.update(x.selected.narrow(states[x.selected.number-1]))
+		x.closeParkedLinks()
 	}
 	d.port.calls.Post(d.port.announceRails)
 }

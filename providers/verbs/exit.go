@@ -99,7 +99,7 @@ func (s *session) makeLink() {
 
 func (s *session) closeLink() {
 	if s.link != nil {
-		_ = s.device.gates.resolving.do(context.Background(), func() error { s.link.Close(); return nil })
+		s.manager.hangUp(s.link)
 	}
 }
 

@@ -28,6 +28,7 @@ type manager struct {
 	halfOpen   atomic.Int32
 	requesting atomic.Int32
 	listeners  knownListeners
+	parked     parkedLinks
 
 	warnedOfVersion atomic.Bool
 

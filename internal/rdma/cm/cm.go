@@ -66,8 +66,15 @@ func Open() (*Manager, error) {
 	return m, nil
 }
 
-// Close ends the listeners. Every Link must have been closed.
-func (m *Manager) Close() error { return errors.Join(m.watcher.Close(), unix.Close(m.fd)) }
+// Close ends the listeners, and hangs up any Link that is open.
+func (m *Manager) Close() error {
+	m.mu.Lock()
+	for _, l := range m.links {
+		l.hasID = false // so that its Close leaves the descriptor alone
+	}
+	m.mu.Unlock()
+	return errors.Join(m.watcher.Close(), unix.Close(m.fd))
+}
 
 // Listen takes a port on every InfiniBand device, or on every RoCE one. It is not a TCP port.
 func (m *Manager) Listen(infiniBand bool) (port uint16, err error) {
