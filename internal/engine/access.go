@@ -19,7 +19,7 @@ type Region struct {
 	forgets []func() // of the ports that keep it registered
 }
 
-// Remappable, among a region's rights, says that its addresses may come to hold other pages while
+// Remappable is added to the rights of a region whose addresses may come to hold other pages while
 // it is open. No message then uses its registration with a device.
 const Remappable rma.Rights = 1 << 6
 
