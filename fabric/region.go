@@ -34,8 +34,8 @@ type Region engine.Region
 // that faults later fails with the same.
 //
 // Over RDMA, large messages that are received into buf, or sent from it if it has RemoteRead, share its
-// registration with each device, which locks up to 80 MiB round them. A peer's repeated reads lock all of
-// it. Its pages must not be remapped until Close.
+// registration with each device, which locks the part of up to 80 MiB that they lie in. A peer's Read
+// locks all of it. Its pages must not be remapped until Close.
 func (e *Endpoint) Register(buf []byte, rights Access) (*Region, error) {
 	r, err := e.engine.Register(buf, rma.Rights(rights))
 	return (*Region)(r), err
