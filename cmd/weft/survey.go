@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"slices"
@@ -15,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/cli/survey"
 	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/verbs"
@@ -26,6 +29,7 @@ type surveyCommand struct {
 	rendezvous
 	only  []string
 	child bool
+	other *surveyPeer // nil on one host
 }
 
 // A surveyStep is another of this program's commands, or else a function.
@@ -66,7 +70,9 @@ func newSurveyCommand() *cobra.Command {
 		Example: "  weft survey --listen /shared/addr > a.txt    # on one host\n" +
 			"  weft survey --connect /shared/addr > b.txt   # on another\n" +
 			"  weft survey --only registration,kill",
-		Args: cobra.MatchAll(cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return errors.Join(c.check(cmd.Flags()), c.checkSteps()) }),
+		Args: cobra.MatchAll(cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+			return errors.Join(c.check(cmd.Flags()), c.checkSteps(), c.checkPort())
+		}),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if c.child {
 				return survey.AwaitKill(cmd.Context(), cmd.OutOrStdout())
@@ -95,6 +101,43 @@ func (c *surveyCommand) checkSteps() error {
 	return nil
 }
 
+func (c *surveyCommand) checkPort() error {
+	at := cmp.Or(c.listen, c.connect)
+	if !isHostPort(at) {
+		return nil
+	}
+	_, port, _ := net.SplitHostPort(at)
+	highest := math.MaxUint16 - (len(surveySteps) - 1)
+	if number, err := strconv.Atoi(port); err != nil || number < 1 || number > highest {
+		return fmt.Errorf("%q: the steps use the ports after this one too; choose one from 1 to %d", at, highest)
+	}
+	return nil
+}
+
+func (c *surveyCommand) isChosen(step surveyStep) bool {
+	return len(c.only) == 0 || slices.Contains(c.only, step.name)
+}
+
+// pairedSteps names the chosen steps that need the other side.
+func (c *surveyCommand) pairedSteps() string {
+	var names []string
+	for _, step := range surveySteps {
+		if step.paired && c.isChosen(step) {
+			names = append(names, step.name)
+		}
+	}
+	return strings.Join(names, ",")
+}
+
+// showRDMASettings prints the settings that choose ports and classes, without which a report misleads. None is a secret.
+func showRDMASettings(out io.Writer) {
+	for _, s := range fabric.Settings() {
+		if s.SetBy != "" && (strings.HasPrefix(s.Field, "Verbs") || s.Field == "EFAInterfaces" || strings.HasSuffix(s.Field, "Rails")) {
+			fmt.Fprintf(out, "%s=%q\n", s.SetBy, s.Value)
+		}
+	}
+}
+
 func (c *surveyCommand) run(ctx context.Context, out io.Writer) error {
 	name := "efa"
 	if len(efa.Devices()) == 0 {
@@ -108,10 +151,28 @@ func (c *surveyCommand) run(ctx context.Context, out io.Writer) error {
 		os.Setenv("FI_LOG_LEVEL", "warn"), os.Unsetenv(listenVariable)); err != nil {
 		return err
 	}
+	if _, err := fabric.Inspect(fabric.Config{}); err != nil {
+		return err // a bad setting, which would fail every step
+	}
+	if c.hasOtherSide() {
+		other, err := meetSurvey(ctx, &c.rendezvous, name+",tcp", c.pairedSteps())
+		if err != nil {
+			return err
+		}
+		defer other.close()
+		c.other = other
+	}
 	fmt.Fprintf(out, "%v, Linux %s, %s\n", thisBuild(), unix.ByteSliceToString(host.Release[:]), name)
+	showRDMASettings(out)
 	var failed []string
+	if c.other != nil && c.pairedSteps() != "" {
+		if err := c.other.checkPath(name, rdmaPathWait); err != nil {
+			fmt.Fprintln(out, "failed:", err)
+			failed = append(failed, "connecting over "+name)
+		}
+	}
 	for i, step := range surveySteps {
-		if len(c.only) > 0 && !slices.Contains(c.only, step.name) {
+		if !c.isChosen(step) {
 			continue
 		}
 		fmt.Fprintf(out, "\n== %s: %s\n", step.name, step.question)
@@ -137,7 +198,10 @@ func (c *surveyCommand) runStep(ctx context.Context, out io.Writer, index int, p
 	if step.name == "conform" {
 		args = append(args, "-p", providerName)
 	}
-	if step.paired && c.hasOtherSide() {
+	if step.paired && c.other != nil {
+		if err := c.other.await(ctx, step.name); err != nil {
+			return err
+		}
 		args = append(args, c.flagsFor(index)...)
 		env = append(env, "FI_PROVIDER="+providerName+",tcp") // to meet by, even if RDMA cannot connect
 	}

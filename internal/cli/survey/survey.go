@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"os/exec"
 	"slices"
@@ -47,6 +48,9 @@ func timeRegistrations(out io.Writer, device rdma.Device) error {
 			for range rounds {
 				start := time.Now()
 				region, err := device.Register(buf[:size], rdma.LocalWrite|ordering)
+				if errors.Is(err, unix.ENOMEM) {
+					return fmt.Errorf("register %d KiB: %w; raise the memlock limit, as with `ulimit -l unlimited`", size>>10, err)
+				}
 				if err != nil {
 					return err
 				}
@@ -75,7 +79,7 @@ func Pages(ctx context.Context, out io.Writer) (err error) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(from) // it never fails
 	var ends [2]*fabric.Endpoint
 	for i := range ends {
-		if ends[i], err = fabric.Open(fabric.Config{}); err != nil {
+		if ends[i], err = openLoggingTo(out); err != nil {
 			return err
 		}
 		defer ends[i].Close() // every send has been waited for
@@ -107,6 +111,11 @@ func Pages(ctx context.Context, out io.Writer) (err error) {
 	return nil
 }
 
+// openLoggingTo puts warnings in the report. Without the one for a refused registration, a copy would pass for a read.
+func openLoggingTo(report io.Writer) (*fabric.Endpoint, error) {
+	return fabric.Open(fabric.Config{Logger: slog.New(slog.NewTextHandler(report, &slog.HandlerOptions{Level: slog.LevelWarn}))})
+}
+
 func mapHugePages() (memory []byte, kind string, err error) {
 	for _, try := range []struct {
 		kind        string
@@ -128,7 +137,7 @@ func mapHugePages() (memory []byte, kind string, err error) {
 // Kill starts a command that calls [AwaitKill], kills it, and prints how long its peer took to notice.
 func Kill(ctx context.Context, out io.Writer, victim *exec.Cmd) error {
 	const settle = time.Second // for every rail to connect
-	endpoint, err := fabric.Open(fabric.Config{})
+	endpoint, err := openLoggingTo(out)
 	if err != nil {
 		return err
 	}
