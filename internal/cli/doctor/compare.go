@@ -141,7 +141,22 @@ func pairUp(ours, theirs []listener, outbound, inbound []EchoResult) (pairs []Pa
 			}
 		}
 	}
+	if !slices.ContainsFunc(pairs, func(p Pair) bool { return isRDMA(p.Local.Provider) }) {
+		pairs = append(pairs, unlikeRDMA(ours, theirs)...)
+	}
 	return pairs
+}
+
+// unlikeRDMA is for hosts of whose RDMA ports no two may pair. It gives the first of each as a pair that failed.
+func unlikeRDMA(ours, theirs []listener) []Pair {
+	hasRDMA := func(l listener) bool { return isRDMA(l.Rail.Provider) }
+	i, j := slices.IndexFunc(ours, hasRDMA), slices.IndexFunc(theirs, hasRDMA)
+	if i < 0 || j < 0 {
+		return nil
+	}
+	local, remote := ours[i].Rail, theirs[j].Rail
+	failed := EchoResult{Problem: fmt.Sprintf("this port uses %s, and the other %s", local.family(), remote.family())}
+	return []Pair{{Local: local, Remote: remote, Outbound: failed, Inbound: failed}}
 }
 
 // tryAll returns a result and a peer for each of our rails with each of theirs, row by row.

@@ -63,16 +63,22 @@ func (b *endpointSet) tryIndirect(ctx context.Context, self *fabric.Endpoint, pe
 }
 
 // indirectFinding is for the best of the pairs, when none of two NICs connects.
-func indirectFinding(p Pair) Finding {
+func indirectFinding(p Pair, deadRDMA bool) Finding {
 	way := p.Through
 	if way == "" {
 		way = "a tunnel or bridge"
 	}
 	found := checkPairs.found(Note, "no pair of NICs connects, so a job goes through %s: %v", way, p)
 	if p.Outbound.Connected && p.Inbound.Connected {
+		if deadRDMA {
+			return found.mend("make the RDMA ports connect, as above")
+		}
 		return found.mend("none is needed, unless NICs should connect; then check their routes and firewalls")
 	}
 	caller := map[bool]string{true: "this host", false: "the other host"}[p.Outbound.Connected]
 	found.Text += fmt.Sprintf(", and only when %s dials", caller)
+	if deadRDMA {
+		return found.mend("make the RDMA ports connect, as above, or open or forward a range of ports to each host: %s", portsAdvice)
+	}
 	return found.mend("none is needed between two hosts; for more, open or forward a range of ports to each: %s", portsAdvice)
 }

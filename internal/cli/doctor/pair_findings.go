@@ -49,8 +49,9 @@ func (p Pair) sharesRemote(o Pair) bool {
 
 // Matters reports whether a job would miss the pair. One across subnets does not
 // if either device has a partner on its own, or if it fails and both have other partners.
+// An indirect way stands in for other tcp pairs, but not for RDMA.
 func (p Pair) Matters(all []Pair) bool {
-	if best, found := bestIndirect(all); found {
+	if best, found := bestIndirect(all); found && (p == best || !isRDMA(p.Local.Provider)) {
 		return p == best
 	}
 	if !p.direct() {
@@ -77,7 +78,13 @@ func pairFindings(all []Pair) []Finding {
 			mend("give both hosts a rail of one provider and address family; weft info lists them")}
 	}
 	if best, found := bestIndirect(all); found {
-		return append([]Finding{indirectFinding(best)}, checkMTU.orOK(packetSizes(best), "large packets get through")...)
+		var dead []Finding
+		for _, p := range all {
+			if p != best && p.Matters(all) {
+				dead = append(dead, unreachable(p, Warning))
+			}
+		}
+		return slices.Concat(dead, []Finding{indirectFinding(best, len(dead) > 0)}, checkMTU.orOK(packetSizes(best), "large packets get through"))
 	}
 	// One direction is enough for a job, whose ranks ask to be called.
 	severity := Warning
@@ -133,6 +140,9 @@ const portsAdvice = "FI_TCP_PORT_LOW_RANGE and FI_TCP_PORT_HIGH_RANGE choose the
 
 func unreachable(p Pair, severity Severity) Finding {
 	switch {
+	case isRDMA(p.Local.Provider) && p.Local.family() != p.Remote.family():
+		return checkPairs.found(severity, "%v cannot connect, so a job would use other rails or tcp: %s", p, p.Outbound.Problem).
+			mend("give both hosts ports of one kind, with GIDs of one address family; weft info lists them, and FI_VERBS_GID_IDX chooses one")
 	case isRDMA(p.Local.Provider) && !p.connected():
 		return checkPairs.found(severity, "%v does not connect, so a job would use other rails or tcp: %s", p, p.Outbound.Problem).
 			mend("compare the two ports in weft info: they need one link layer, GID type and partition, or on EFA one security group")

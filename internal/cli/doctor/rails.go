@@ -35,6 +35,19 @@ func KindName(kind provider.RailKind) string {
 
 func (r Rail) isTCP() bool { return r.Provider == "tcp" }
 
+// family names the kind of address that an RDMA rail has. Only rails of one family can pair.
+func (r Rail) family() string {
+	switch {
+	case r.Provider == "efa":
+		return "EFA"
+	case !r.Subnet.IsValid():
+		return "InfiniBand"
+	case r.Subnet.Addr().Is4():
+		return "an IPv4 GID"
+	}
+	return "an IPv6 GID"
+}
+
 // sharesSubnet leaves out link-local prefixes, which every link has.
 func (r Rail) sharesSubnet(other Rail) bool {
 	return r.Provider == other.Provider && r.Subnet.Overlaps(other.Subnet) && !r.Subnet.Addr().IsLinkLocalUnicast()
