@@ -145,7 +145,7 @@ func unreachable(p Pair, severity Severity) Finding {
 			mend("give both hosts ports of one kind, with GIDs of one address family; weft info lists them, and FI_VERBS_GID_IDX chooses one")
 	case isRDMA(p.Local.Provider) && !p.connected():
 		return checkPairs.found(severity, "%v does not connect, so a job would use other rails or tcp: %s", p, p.Outbound.Problem).
-			mend("compare the two ports in weft info: they need one link layer, GID type and partition, or on EFA one security group")
+			mend("compare the two ports in weft info: they need one link layer, GID type and partition, and on RoCE a route between them; on EFA, one security group")
 	case p.Outbound.Connected:
 		return checkPairs.found(severity, "%v connects only when this host dials: %s", p, p.Inbound.Problem).mend("open this host's firewall; %s", portsAdvice)
 	case p.Inbound.Connected:
