@@ -44,6 +44,13 @@ var (
 		}
 		return nil
 	})
+	partitionKind = setting.KindOf("integer", setting.Optional(setting.ParseDecimal), func(n *int) error {
+		const fullMember = 0x8000
+		if *n < 0 || *n > math.MaxUint16 || *n&^fullMember == 0 {
+			return errors.New("out of range for a partition key; choose one from 0x1 to 0x7fff, or from 0x8001 to 0xffff")
+		}
+		return nil
+	})
 	encryptKind = setting.KindOf("mode", setting.Verbatim, func(mode string) error {
 		_, err := parseEncrypt(mode)
 		return err
@@ -55,9 +62,9 @@ var (
 )
 
 func rangeKind(what string, least, most int) setting.Kind {
-	return setting.KindOf("integer", setting.Optional(setting.ParseInt), func(n *int) error {
+	return setting.KindOf("integer", setting.Optional(setting.ParseDecimal), func(n *int) error {
 		if *n < least || *n > most {
-			return fmt.Errorf("not %s; choose one from %d to %d", what, least, most)
+			return fmt.Errorf("out of range for %s; choose one from %d to %d", what, least, most)
 		}
 		return nil
 	})
@@ -143,8 +150,8 @@ var settingTable = setting.Table[Config]{
 		Help: "The entry of each port's GID table to use, from 0 to 255.",
 	},
 	{
-		Field: fieldVerbsPartition, Variables: []string{"WEFT_VERBS_PKEY"}, Kind: rangeKind("a partition key", 1, math.MaxUint16), Unset: "the first full membership",
-		Help: "The InfiniBand partition to use, such as 0x8001. Its top bit does not count.",
+		Field: fieldVerbsPartition, Variables: []string{"WEFT_VERBS_PKEY"}, Kind: partitionKind, Unset: "the first full membership",
+		Help: "The InfiniBand partition to use, such as 0x8001. Its top bit does not count, and the rest must not be 0. RoCE ignores it.",
 	},
 	{
 		Field: "VerbsTrafficClass", Variables: []string{"WEFT_VERBS_TRAFFIC_CLASS"}, Kind: rangeKind("a traffic class", 0, math.MaxUint8), Unset: "the port's, or 0",

@@ -120,7 +120,13 @@ func TestNonsenseNamesTheVariableAndTheMend(t *testing.T) {
 		{"FI_TCP_PORT_HIGH_RANGE", "80", "below the lowest port, 1024"},
 		{"FI_TCP_PORT_LOW_RANGE", "5000", "set FI_TCP_PORT_HIGH_RANGE"},
 		{"FI_VERBS_GID_IDX", "256", "0 to 255"},
-		{"WEFT_VERBS_PKEY", "0", "not a partition key"},
+		{"WEFT_VERBS_PKEY", "0", "out of range for a partition key"},
+		{"WEFT_VERBS_PKEY", "0x8000", "0x8001 to 0xffff"},
+		{"WEFT_VERBS_PKEY", "99999999999999999999", "out of range"},
+		{"WEFT_VERBS_TIMEOUT", "99999999999999999999", "out of range for a timeout's exponent; choose one from 8 to 22"},
+		{"WEFT_VERBS_SERVICE_LEVEL", "-99999999999999999999", "out of range"},
+		{"WEFT_VERBS_SERVICE_LEVEL", "3x", "not an integer"},
+		{"WEFT_MAX_RAILS", "99999999999999999999", "out of range"},
 		{"WEFT_VERBS_TRAFFIC_CLASS", "256", "0 to 255"},
 		{"WEFT_VERBS_SERVICE_LEVEL", "16", "0 to 15"},
 		{"WEFT_VERBS_TIMEOUT", "0", "8 to 22"},
@@ -151,4 +157,9 @@ func TestSettingsShowValuesButNotTheKey(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[string]string{"WEFT_KEY": "(hidden)", "FI_OFI_MRAIL_ADDR": "eth0"}, set)
+}
+
+func TestALeadingZeroIsOctalOnlyWhereLibfabricsRuleHolds(t *testing.T) {
+	s := mustResolve(t, Config{}, environment{"WEFT_VERBS_TRAFFIC_CLASS": "010", "WEFT_VERBS_TIMEOUT": "08", "FI_VERBS_GID_IDX": "010", "WEFT_MAX_RAILS": "010"})
+	assert.Equal(t, []int{10, 8, 8, 8}, []int{*s.VerbsTrafficClass, *s.VerbsTimeout, *s.VerbsGIDIndex, s.MaxRails})
 }

@@ -123,8 +123,25 @@ func ParseBool(text string) (bool, error) {
 // ParseInt follows C, as libfabric does: 0x starts hexadecimal and 0 octal.
 func ParseInt(text string) (int, error) {
 	n, err := strconv.ParseInt(text, 0, strconv.IntSize)
-	if err != nil {
+	switch {
+	case errors.Is(err, strconv.ErrRange):
+		return 0, errors.New("out of range; write one with fewer digits")
+	case err != nil:
 		return 0, errors.New("not an integer; write one in decimal with no leading zero, or in hexadecimal after 0x")
+	}
+	return int(n), nil
+}
+
+// ParseDecimal is ParseInt without octal, so a leading zero changes nothing. A number
+// too long for an int gives the nearest one, for the caller's check of its range to refuse.
+func ParseDecimal(text string) (int, error) {
+	base := 10
+	if strings.HasPrefix(strings.ToLower(text), "0x") {
+		base = 0
+	}
+	n, err := strconv.ParseInt(text, base, strconv.IntSize)
+	if errors.Is(err, strconv.ErrSyntax) {
+		return 0, errors.New("not an integer; write one in decimal, or in hexadecimal after 0x")
 	}
 	return int(n), nil
 }

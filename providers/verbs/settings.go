@@ -39,6 +39,9 @@ func (p Provider) checkRanges() error {
 			return fmt.Errorf("the %s is %d, and must be from %d to %d", s.name, *s.value, s.least, s.most)
 		}
 	}
+	if p.PartitionKey != nil && *p.PartitionKey == fullMember {
+		return fmt.Errorf("the partition key (WEFT_VERBS_PKEY) is %#x, which names no partition, since its top bit does not count", fullMember)
+	}
 	return nil
 }
 
