@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/verbs"
@@ -14,7 +15,7 @@ import (
 
 const (
 	efaNote = "tested against a stand-in; it has not run on hardware"
-	efaTest = "WEFT_KEY=SECRET weft conform -p efa --listen :7400 (on the other, --connect HOST:7400)"
+	efaTest = "WEFT_KEY=SECRET weft survey --listen :7400 (on the other, --connect HOST:7400)"
 )
 
 func describeEFADevice(out io.Writer, device efa.DeviceInfo) {
@@ -49,10 +50,11 @@ func describeRDMADevice(out io.Writer, device verbs.DeviceInfo) {
 		if port.PartitionKey != 0 {
 			fmt.Fprintf(out, ", partition %#x", port.PartitionKey)
 		}
-		if port.TrafficClass != 0 {
+		if port.LinkLayer == "Ethernet" {
 			fmt.Fprintf(out, ", traffic class %d", port.TrafficClass)
 		}
-		fmt.Fprintln(out)
+		const timeoutUnit = 4096 * time.Nanosecond
+		fmt.Fprintf(out, ", service level %d, timeout %d (%v)\n", port.ServiceLevel, port.Timeout, (timeoutUnit << port.Timeout).Round(time.Millisecond))
 		if port.Problem != "" {
 			fmt.Fprintf(out, "        unusable: %s\n", port.Problem)
 		}

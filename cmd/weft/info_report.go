@@ -55,7 +55,7 @@ func hostReportOf(info fabric.Info, withRails bool) hostReport {
 			}
 		}
 		if withRails && p.Selected && p.Name == (verbs.Provider{}).Name() {
-			entry.Devices, _ = verbs.Describe() // the entry has the reason already
+			entry.Devices, _ = doctor.VerbsSettings().Describe() // the entry has the reason already
 		}
 		if p.Name == (efa.Provider{}).Name() {
 			entry.Note, entry.Test = efaNote, efaTest

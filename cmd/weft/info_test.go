@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +11,7 @@ import (
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/sys/node"
 	"github.com/weft-fabric/weft/job"
+	"github.com/weft-fabric/weft/providers/verbs"
 )
 
 func TestInfo(t *testing.T) {
@@ -17,7 +19,7 @@ func TestInfo(t *testing.T) {
 	assert.Regexp(t, `^node: [0-9a-f]{32}\nprovider: shm\n    device: `, output)
 	assert.Regexp(t, `\n    device: lo +127\.0\.0\.1/8 +loopback\n`, output)
 	assert.Regexp(t, `provider: verbs\n    (device|unavailable): `, output)
-	assert.Regexp(t, `provider: efa\n    note: tested against a stand-in; it has not run on hardware\n    to test two instances: .*weft conform -p efa.*\n    (device|unavailable): `, output)
+	assert.Regexp(t, `provider: efa\n    note: tested against a stand-in; it has not run on hardware\n    to test two instances: .*weft survey --listen.*\n    (device|unavailable): `, output)
 }
 
 func TestInfoOfOneProviderAsJSON(t *testing.T) {
@@ -51,4 +53,14 @@ func TestInfoDescribesEverySettingButNotTheKey(t *testing.T) {
 	for _, s := range fabric.Settings() {
 		assert.Contains(t, text, "# "+s.Variables[0])
 	}
+}
+
+func TestInfoShowsWhatAnRDMAPortWillUse(t *testing.T) {
+	var text strings.Builder
+	describeRDMADevice(&text, verbs.DeviceInfo{Name: "mlx5_0", Ports: []verbs.PortInfo{
+		{Number: 1, LinkLayer: "Ethernet", Timeout: 16},
+		{Number: 2, LinkLayer: "InfiniBand", PartitionKey: 0x8001, ServiceLevel: 3, Timeout: 8},
+	}})
+	assert.Contains(t, text.String(), ", traffic class 0, service level 0, timeout 16 (268ms)\n")
+	assert.Contains(t, text.String(), ", partition 0x8001, service level 3, timeout 8 (1ms)\n")
 }

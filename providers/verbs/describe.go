@@ -22,8 +22,10 @@ type PortInfo struct {
 	Rate         string            `json:"rate"` // as the kernel words it
 	MTU          int               `json:"mtu"`
 	LID          uint16            `json:"lid,omitempty"`
-	PartitionKey uint16            `json:"partition_key,omitempty"` // on InfiniBand, unless settings choose another
-	TrafficClass uint8             `json:"traffic_class,omitempty"` // likewise on RoCE
+	PartitionKey uint16            `json:"partition_key,omitempty"` // on InfiniBand
+	TrafficClass uint8             `json:"traffic_class,omitempty"` // on RoCE
+	ServiceLevel uint8             `json:"service_level"`
+	Timeout      uint8             `json:"timeout"` // as in [Provider.Timeout]
 	Interface    string            `json:"interface,omitempty"`
 	Far          bool              `json:"far,omitempty"` // on another NUMA node
 	GIDs         []GIDInfo         `json:"gids"`
@@ -41,8 +43,18 @@ type GIDInfo struct {
 
 // Describe lists every RDMA device in the order of [UnitPort], or says why there
 // is none.
-func Describe() ([]DeviceInfo, error) {
-	adapters, err := Provider{system: thisHost{}}.openAdapters()
+func Describe() ([]DeviceInfo, error) { return Provider{}.Describe() }
+
+// Describe is like the function [Describe], but gives each port the partition, traffic class,
+// service level and timeout that p would use on it. It also lists the ports that p leaves out.
+func (p Provider) Describe() ([]DeviceInfo, error) {
+	if err := p.checkRanges(); err != nil {
+		return nil, err
+	}
+	if p.system == nil {
+		p.system = thisHost{}
+	}
+	adapters, err := p.openAdapters()
 	defer closeAdapters(adapters)
 	var devices []DeviceInfo
 	for _, a := range adapters {
@@ -51,7 +63,9 @@ func Describe() ([]DeviceInfo, error) {
 			info.Problem = a.err.Error()
 		}
 		for _, state := range a.ports {
-			info.Ports = append(info.Ports, state.describe())
+			port := state.describe()
+			port.ServiceLevel, port.Timeout = valueOr(p.ServiceLevel, 0), p.ackTimeout()
+			info.Ports = append(info.Ports, port)
 		}
 		devices = append(devices, info)
 	}

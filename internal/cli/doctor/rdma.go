@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric"
 	"github.com/weft-fabric/weft/internal/rdma/cm"
+	"github.com/weft-fabric/weft/internal/setting"
 	"github.com/weft-fabric/weft/providers/efa"
 	"github.com/weft-fabric/weft/providers/verbs"
 )
@@ -43,7 +44,7 @@ func rdma(info fabric.Info, rails []Rail) []Finding {
 		}
 	}
 	if selected(info, "verbs") {
-		devices, _ := verbs.Describe() // it fails only if there are none
+		devices, _ := VerbsSettings().Describe() // it fails only if there are none
 		for _, device := range devices {
 			addDevice("verbs", device.Name, device.Problem)
 			for _, port := range device.Ports {
@@ -76,6 +77,20 @@ func rdma(info fabric.Info, rails []Rail) []Finding {
 			mend("where others can read or alter that network, set WEFT_ENCRYPT=require, which uses tcp instead"))
 	}
 	return append(findings, memlock())
+}
+
+// VerbsSettings has the partition, traffic class, service level and timeout that the environment gives.
+// [fabric.Inspect] reports any that is bad.
+func VerbsSettings() (p verbs.Provider) {
+	fields := map[string]**int{
+		"VerbsPartitionKey": &p.PartitionKey, "VerbsTrafficClass": &p.TrafficClass, "VerbsServiceLevel": &p.ServiceLevel, "VerbsTimeout": &p.Timeout,
+	}
+	for _, s := range fabric.Settings() {
+		if n, err := setting.ParseDecimal(s.Value); err == nil && fields[s.Field] != nil {
+			*fields[s.Field] = &n
+		}
+	}
+	return p
 }
 
 // fullMember is the top bit of a partition key.

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft-fabric/weft/providers/verbs"
 )
 
 func railAt(provider, subnet string) Rail {
@@ -42,4 +44,12 @@ func TestRDMAPortsOfUnlikeFamiliesAreReported(t *testing.T) {
 		assert.Contains(t, findings[0].Mend, "FI_VERBS_GID_IDX")
 	}
 	assert.Zero(t, Count(compare(ipv4, railAt("tcp", "fd00::2/64")), Warning), "only one host has RDMA")
+}
+
+func TestVerbsSettingsFollowTheEnvironment(t *testing.T) {
+	t.Setenv("WEFT_VERBS_PKEY", "0x8001")
+	t.Setenv("WEFT_VERBS_TRAFFIC_CLASS", "010")
+	t.Setenv("WEFT_VERBS_SERVICE_LEVEL", "3")
+	t.Setenv("WEFT_VERBS_TIMEOUT", "20")
+	assert.Equal(t, verbs.Provider{PartitionKey: new(0x8001), TrafficClass: new(10), ServiceLevel: new(3), Timeout: new(20)}, VerbsSettings())
 }
