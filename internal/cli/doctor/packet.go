@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"math"
 	"net"
@@ -28,7 +29,7 @@ const (
 //
 // Each probe is a plain connection that sends one segment, which the far kernel acknowledges
 // if it arrives. So it needs no privilege, and no port or protocol beyond what a job needs.
-// The listener drops the connection, as it does any that is not Weft's.
+// The listener sees a frame that never ends, and then a reset, which is not worth a warning.
 type packetProber struct {
 	device    string
 	local     netip.Addr
@@ -121,7 +122,7 @@ func (p packetProber) probe(ctx context.Context, size int) (probeResult, error) 
 	headers := p.headerSize(info)
 	payload := min(size-headers, int(info.Snd_mss))
 	cutByWindow := info.Snd_wnd > 0 && payload >= int(info.Snd_wnd/2)
-	_, err = conn.Write(make([]byte, payload))
+	_, err = conn.Write(unfinishedFrame(payload))
 	if err != nil {
 		return probeResult{}, err
 	}
@@ -140,6 +141,13 @@ func (p packetProber) probe(ctx context.Context, size int) (probeResult, error) 
 		time.Sleep(5 * time.Millisecond) // an acknowledgement wakes nobody
 	}
 	return probeResult{}, ctx.Err()
+}
+
+// unfinishedFrame is the start of tcp's longest frame, which no segment can hold whole.
+// A listener would log any whole one as a stranger's.
+func unfinishedFrame(size int) []byte {
+	const longestBody = 64 << 10
+	return append(binary.LittleEndian.AppendUint32(nil, longestBody), make([]byte, size)...)[:size]
 }
 
 func (p packetProber) dial(ctx context.Context) (*net.TCPConn, error) {
