@@ -63,6 +63,8 @@ func TestDoctorNamesVariablesThatHaveNoEffect(t *testing.T) {
 		"WEFT_RENDEZVOUZ=a:1":        `warning: "WEFT_RENDEZVOUZ" .* did you mean WEFT_RENDEZVOUS\?`,
 		"WEFT_UNMATCHED=1":           `warning: "WEFT_UNMATCHED" .* did you mean WEFT_UNMATCHED_BUDGET\?`,
 		"WEFT_LOG_LEVEL=info":        `warning: "WEFT_LOG_LEVEL" .* did you mean FI_LOG_LEVEL\?`,
+		"WEFT_VERBS_SL=1":            `warning: "WEFT_VERBS_SL" .* did you mean WEFT_VERBS_SERVICE_LEVEL\?`,
+		"WEFT_VERBS_TOS=1":           `warning: "WEFT_VERBS_TOS" .* did you mean WEFT_VERBS_TRAFFIC_CLASS\?`,
 		"WEFT_COLOUR=1":              `warning: "WEFT_COLOUR" .* unset it`,
 		"FI_PROVIDR=tcp":             `warning: "FI_PROVIDR" .* did you mean FI_PROVIDER\?`,
 		"FI_MR_CACHE_MONITOR=1":      `note: "FI_MR_CACHE_MONITOR" is set, but Weft ignores it`,

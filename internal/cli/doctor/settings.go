@@ -16,6 +16,13 @@ import (
 // foreignPrefixes start the variables of the libraries that Weft stands in for.
 var foreignPrefixes = []string{"FI_", "PSM2_", "PSM3_", "HFI_"}
 
+// otherNames are the abbreviations that other RDMA software uses, which no count of edits would find.
+var otherNames = map[string]string{
+	"WEFT_VERBS_SL":  "WEFT_VERBS_SERVICE_LEVEL",
+	"WEFT_VERBS_TOS": "WEFT_VERBS_TRAFFIC_CLASS",
+	"WEFT_VERBS_TC":  "WEFT_VERBS_TRAFFIC_CLASS",
+}
+
 // settings reports bad values, and variables that are set but have no effect.
 // It never shows the value of an unknown variable, which may be a misnamed key.
 func settings(inspectErr error) []Finding {
@@ -92,7 +99,7 @@ func unknown(name string, table []fabric.Setting) (Finding, bool) {
 	if ours {
 		maxEdits = max(2, len(name)/5)
 	}
-	meant := nearest(upper, maxEdits, table)
+	meant := cmp.Or(otherNames[upper], nearest(upper, maxEdits, table))
 	switch {
 	case meant != "" && !strings.HasPrefix(upper, "PSM3_") && (ours || foreign || len(meant) > len("WEFT_RAILS")):
 		return checkSettings.found(Warning, "%q is set, but Weft has no such variable", name).mend("did you mean %s?", meant), true
