@@ -44,6 +44,9 @@ var headline = []benchCase{
 	{"lat4k", "4 KiB latency (µs)", "lat", latency, 4 << 10, 250_000, 25_000, false},
 	{"lat64k", "64 KiB latency (µs)", "lat", latency, 64 << 10, 40_000, 8_000, false},
 	{"rate8", "8 B rate, 64 in flight (M msg/s)", "bw", rate, 8, 6_400_000, 96_000, false},
+	{"bw512", "512 B bandwidth (GB/s)", "bw", bandwidth, 512, 3_200_000, 64_000, false},
+	{"bw1k", "1 KiB bandwidth (GB/s)", "bw", bandwidth, 1 << 10, 3_200_000, 64_000, false},
+	{"bw2k", "2 KiB bandwidth (GB/s)", "bw", bandwidth, 2 << 10, 1_600_000, 64_000, false},
 	{"bw1m", "1 MiB bandwidth (GB/s)", "bw", bandwidth, 1 << 20, 6_400, 1_280, false},
 	{"read1m", "1 MiB reads of heap memory (GB/s)", "read", bandwidth, 1 << 20, 3_200, 1_280, false},
 	{"write1m", "1 MiB writes to heap memory (GB/s)", "write", bandwidth, 1 << 20, 3_200, 1_280, false},
@@ -86,10 +89,11 @@ func caseNames() []string {
 	return names
 }
 
-// A row is one case on one medium.
+// A row is the rounds of one case, on one medium and placement of the cores.
 type row struct {
 	benchCase
 	medium  string
+	cores   placement
 	figures map[contender][]float64
 }
 
@@ -104,7 +108,7 @@ func chooseCases(list string) (cases []benchCase, err error) {
 func rowsOf(media []string, cases []benchCase) (rows []row) {
 	for _, medium := range media {
 		for _, c := range cases {
-			rows = append(rows, row{c, medium, map[contender][]float64{}})
+			rows = append(rows, row{c, medium, near, map[contender][]float64{}})
 		}
 	}
 	return rows

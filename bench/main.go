@@ -16,13 +16,14 @@ import (
 	"github.com/weft-fabric/weft/bench/internal/harness"
 )
 
-var allParts = []string{"headline", "rotating", "sizes", "programs", "hosts", "mpi", "nccl"} // the last three need root
+var allParts = []string{"headline", "rotating", "sizes", "programs", "net", "hosts", "mpi", "nccl"} // the last three need root
 
 type options struct {
 	weft, peer string // the commands that take the figures
 	media      []string
 	rounds     int
 	scale      float64
+	farAbove   float64
 	charts     string
 }
 
@@ -33,6 +34,7 @@ func main() {
 	flag.StringVar(&o.charts, "charts", "bin", "the `directory` for the charts by size")
 	flag.IntVar(&o.rounds, "rounds", 5, "how many times to take each figure")
 	flag.Float64Var(&o.scale, "scale", 0.2, "a factor on the number of messages in each run")
+	flag.Float64Var(&o.farAbove, "far", 0.16, "the bare ring's latency, in `microseconds`, above which the cores count as far apart")
 	media := flag.String("media", strings.Join(allMedia, ","), "the media to measure")
 	parts := flag.String("parts", strings.Join(allParts, ","), "the tables to make")
 	names := flag.String("cases", "", "make one table instead, of some of "+strings.Join(caseNames(), ","))
@@ -62,12 +64,8 @@ func (o options) measurePart(part string) {
 		}
 	case "programs":
 		goRun("./bench/programs", "-media", strings.Join(o.media, ","))
-	case "hosts":
-		goRun("./bench/hosts")
-	case "mpi":
-		goRun("./bench/mpi")
-	case "nccl":
-		goRun("./bench/nccl")
+	default:
+		goRun("./bench/" + part)
 	}
 }
 

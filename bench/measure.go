@@ -5,45 +5,64 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 
 	"github.com/weft-fabric/weft/bench/internal/harness"
 	"github.com/weft-fabric/weft/internal/cli/bench"
 )
 
-// measureCases returns a row for each case on each medium, with its figures.
+// A placement is how far apart the two cores are. A virtual machine's host may change it at any time.
+type placement string
+
+const (
+	near placement = "near" // they share a cache
+	far  placement = "far"
+)
+
+var placements = []placement{near, far}
+
+// maxTries bounds how often a round is begun because the cores have moved.
+const maxTries = 4
+
+// measureCases returns a row for each case, medium and placement that had a round.
 func (o options) measureCases(cases []benchCase) []row {
-	rows := rowsOf(o.media, cases)
+	var rows []row
+	for _, r := range rowsOf(o.media, cases) {
+		rows = append(rows, r, row{r.benchCase, r.medium, far, map[contender][]float64{}})
+	}
 	for round := range o.rounds {
 		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, o.rounds)
-		for _, r := range rows {
-			for who, figure := range o.steadyRound(r, round) {
+		for both := range slices.Chunk(rows, len(placements)) {
+			figures, cores := o.steadyRound(both[0], round)
+			r := both[slices.Index(placements, cores)]
+			for who, figure := range figures {
 				r.figures[who] = append(r.figures[who], figure)
 			}
 		}
 	}
-	return rows
+	return slices.DeleteFunc(rows, func(r row) bool { return r.rounds() == 0 })
 }
 
-// A virtual machine's host may move its cores together or apart, which changes every
-// figure. A round in which a bare ring's latency changes by maxDrift is begun again.
-const maxDrift, maxTries = 1.6, 4
-
-func (o options) steadyRound(r row, round int) map[contender]float64 {
-	entered, figures := r.contenders(), map[contender]float64{}
-	for first, tries := o.coreDistance(), 1; len(figures) < len(entered); {
+// steadyRound returns a figure for each contender, or none if the cores kept moving.
+func (o options) steadyRound(r row, round int) (map[contender]float64, placement) {
+	entered, figures, cores := r.contenders(), map[contender]float64{}, o.placement()
+	for tries := 1; len(figures) < len(entered) && tries <= maxTries; {
 		who := entered[(round+len(figures))%len(entered)] // nobody always goes first
 		figures[who] = o.measure(who, r, r.messages(who, o.scale))
-		if now := o.coreDistance(); max(now/first, first/now) > maxDrift && tries < maxTries {
-			first, tries = now, tries+1
+		if now := o.placement(); now != cores {
+			cores, tries = now, tries+1
 			clear(figures)
 		}
 	}
-	return figures
+	return figures, cores
 }
 
-func (o options) coreDistance() float64 {
-	return o.measure(floor, row{benchCase: headline[0], medium: "shm"}, 3000)
+func (o options) placement() placement {
+	if o.measure(floor, row{benchCase: headline[0], medium: "shm"}, 3000) > o.farAbove {
+		return far
+	}
+	return near
 }
 
 // measure returns microseconds for a latency, and otherwise messages a second.

@@ -19,39 +19,56 @@ const tolerance = 0.1
 
 // sizeTable has a line for each size, with Weft's figures and their ratios to the better peer's.
 func sizeTable(rows []row) string {
-	var names []string
-	heads, lines := "| Size |", map[string]string{}
+	var sizes, columns []string
+	cells := map[[2]string][]row{}
 	for _, r := range rows {
-		if !slices.Contains(names, r.name) {
-			names = append(names, r.name)
+		column := r.medium + " " + units[r.metric]
+		if !slices.Contains(sizes, r.name) {
+			sizes = append(sizes, r.name)
 		}
-		if r.name == names[0] {
-			heads += fmt.Sprintf(" %s %s | ÷ peer |", r.medium, units[r.metric])
+		if !slices.Contains(columns, column) {
+			columns = append(columns, column)
 		}
-		ratio := r.median(weft) / r.betterPeer()
-		shown := fmt.Sprintf("%.2f×", ratio)
-		if r.metric == latency && ratio > 1+tolerance || r.metric != latency && ratio < 1-tolerance {
-			shown = "**" + shown + "**"
-		}
-		lines[r.name] += fmt.Sprintf(" %s | %s |", stats.Format(r.median(weft)), shown)
+		cells[[2]string{r.name, column}] = append(cells[[2]string{r.name, column}], r)
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s\n|%s\n", heads, strings.Repeat("--:|", strings.Count(heads, "|")-1))
-	for _, name := range names {
-		fmt.Fprintf(&text, "| %s |%s\n", name, lines[name])
+	fmt.Fprintf(&text, "| Size | %s | ÷ peer |\n|--:|%s\n", strings.Join(columns, " | ÷ peer | "), strings.Repeat("--:|--:|", len(columns)))
+	for _, size := range sizes {
+		fmt.Fprintf(&text, "| %s |", size)
+		for _, column := range columns {
+			cell := cells[[2]string{size, column}]
+			fmt.Fprintf(&text, " %s | %s |", nearAndFar(cell, func(r row) string { return stats.Format(r.median(weft)) }), nearAndFar(cell, row.markedRatio))
+		}
+		text.WriteString("\n")
 	}
-	text.WriteString("\nMedians. Bold is more than 10% behind the better peer.\n")
+	text.WriteString("\nMedians, with the cores near / far apart. Bold is more than 10% behind the better peer.\n")
 	return text.String()
 }
 
+func nearAndFar(rows []row, show func(row) string) string {
+	shown := []string{"–", "–"}
+	for _, r := range rows {
+		shown[slices.Index(placements, r.cores)] = show(r)
+	}
+	return strings.Join(shown, " / ")
+}
+
+func (r row) markedRatio() string {
+	ratio := r.median(weft) / r.betterPeer()
+	if r.metric == latency && ratio > 1+tolerance || r.metric != latency && ratio < 1-tolerance {
+		return fmt.Sprintf("**%.2f×**", ratio)
+	}
+	return fmt.Sprintf("%.2f×", ratio)
+}
+
 func sizeChart(rows []row, medium string) chart.Chart {
-	c := chart.Chart{Title: "Weft, libfabric and UCX on " + medium, Subtitle: "Medians of interleaved runs, with one pinned core a side"}
+	c := chart.Chart{Title: "Weft, libfabric and UCX on " + medium, Subtitle: "Medians of interleaved runs, with one pinned core a side and a cache in common"}
 	for _, m := range []metric{latency, bandwidth} {
 		panel := chart.Panel{Title: units[m], Log: m == latency}
 		for _, who := range []contender{weft, libfabric, ucx} {
 			series := chart.Series{Name: labels[who]}
 			for _, r := range rows {
-				if r.medium == medium && r.metric == m {
+				if r.medium == medium && r.metric == m && r.cores == near {
 					series.Points = append(series.Points, chart.Point{Size: r.size, Value: r.median(who)})
 				}
 			}

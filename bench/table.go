@@ -10,10 +10,10 @@ import (
 
 func table(rows []row) string {
 	var text strings.Builder
-	text.WriteString("| Medium | Case | Weft | libfabric | UCX | Floor | Weft ÷ better peer |\n")
-	text.WriteString("|---|---|--:|--:|--:|--:|--:|\n")
+	text.WriteString("| Medium | Case | Cores | Rounds | Weft | libfabric | UCX | Floor | Weft ÷ better peer |\n")
+	text.WriteString("|---|---|---|--:|--:|--:|--:|--:|--:|\n")
 	for _, r := range rows {
-		fmt.Fprintf(&text, "| %s | %s |", r.medium, r.title)
+		fmt.Fprintf(&text, "| %s | %s | %s | %d |", r.medium, r.title, r.cores, r.rounds())
 		for _, who := range contenders {
 			figure := "–"
 			if slices.Contains(r.contenders(), who) {
@@ -26,6 +26,8 @@ func table(rows []row) string {
 	text.WriteString("\nMedians. Weft is ahead where a latency's ratio is below 1, or another's above.\n")
 	return text.String()
 }
+
+func (r row) rounds() int { return len(r.figures[weft]) }
 
 // median is in the unit that the row's title gives.
 func (r row) median(who contender) float64 {

@@ -1,11 +1,11 @@
-// Net measures a fabricnet stream beside a loopback TCP connection, between two
-// processes, and prints a Markdown table of medians.
+// Net measures a fabricnet stream beside loopback TCP, a Unix socket and plain messages,
+// between two processes, and prints a Markdown table of medians.
 //
 //	go run ./bench/net        # the kernel places both processes
 //	go run ./bench/net -pin   # each has one core, and so GOMAXPROCS=1
 //
-// The two take turns within every round, so that a change in the machine's load
-// reaches both. FI_PROVIDER=tcp measures streams without shared memory.
+// They take turns within every round, so that a change in the machine's load
+// reaches all. FI_PROVIDER=tcp measures streams without shared memory.
 package main
 
 import (
@@ -55,15 +55,22 @@ var workloads = []workload{
 	{"32 KiB writes and reads (GB/s)", 32 * kib, 32 * kib, 40_000},
 }
 
-// A row is a workload's seconds per write, by round.
-type row struct{ weft, tcp []float64 }
+// A row is a workload's seconds per write, by round. Only round trips are also made of plain messages.
+type row struct{ weft, tcp, unix, messages []float64 }
 
 func table(rows []row, medium string) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "| Case | Weft on %s | Loopback TCP | Times as fast |\n|---|--:|--:|--:|\n", medium)
+	fmt.Fprintf(&text, "| Case | Weft on %s | Loopback TCP | Unix socket | Times as fast as the better | Plain messages | ÷ those |\n", medium)
+	text.WriteString("|---|--:|--:|--:|--:|--:|--:|\n")
 	for i, w := range workloads {
-		weft, tcp := stats.Median(rows[i].weft), stats.Median(rows[i].tcp)
-		fmt.Fprintf(&text, "| %s | %.2f | %.2f | %.2f× |\n", w.title, w.figure(weft), w.figure(tcp), tcp/weft)
+		weft, tcp, unix := stats.Median(rows[i].weft), stats.Median(rows[i].tcp), stats.Median(rows[i].unix)
+		fmt.Fprintf(&text, "| %s | %.2f | %.2f | %.2f | %.2f× |", w.title, w.figure(weft), w.figure(tcp), w.figure(unix), min(tcp, unix)/weft)
+		if w.read > 0 {
+			text.WriteString(" | |\n")
+			continue
+		}
+		plain := stats.Median(rows[i].messages)
+		fmt.Fprintf(&text, " %.2f | %.2f× |\n", w.figure(plain), weft/plain)
 	}
 	return text.String()
 }
