@@ -135,7 +135,7 @@ func (s Space) Discard(m Match) Request { return Request{s.engine.Discard(s.role
 
 // Recv is [Endpoint.Recv] in this space.
 func (s Space) Recv(ctx context.Context, m Match, buf []byte) (Status, error) {
-	if s.role == engine.Foreground {
+	if s.role == engine.Foreground && m.Ignore == 0 {
 		if n, ok := s.engine.TryRecv(ctx, s.selector(m), buf); ok {
 			return Status{From: m.From, Tag: m.Tag, Len: n, Size: n}, nil
 		}

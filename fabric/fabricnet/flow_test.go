@@ -2,6 +2,7 @@ package fabricnet
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -62,7 +63,7 @@ func TestAnUnreadStreamHoldsABoundedAmount(t *testing.T) {
 }
 
 func unread(c *Conn) int {
-	c.reader.semaphore <- struct{}{}
+	c.reader.lock(context.Background())
 	defer c.reader.unlock()
 	return c.reader.unread.len
 }
@@ -141,9 +142,7 @@ func TestALargeWriteGoesStraightToAWaitingReader(t *testing.T) {
 
 func awaitCredit(t *testing.T, c *Conn, want int) {
 	lab.Await(t, "credit", func() bool {
-		c.writer.controlMu.Lock()
-		defer c.writer.controlMu.Unlock()
-		return c.writer.credit == want
+		return int(c.writer.credit.Load()) == want
 	})
 }
 

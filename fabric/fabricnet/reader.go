@@ -23,10 +23,9 @@ type reader struct {
 	match    fabric.Match
 	deadline ioDeadline
 
-	// semaphore is a lock that can be waited for under a context. A Read needs that, since the
-	// drain goroutine may hold it while it fetches from a stopped peer. It guards receiving
-	// with match, and the fields below.
-	semaphore chan struct{}
+	// The lock guards receiving with match, and the fields below. A Read waits for it under its
+	// deadline, since the drain goroutine may hold it while it fetches from a stopped peer.
+	contextMutex
 
 	unread        buffer
 	end           error // what follows the unread bytes, once that is known
@@ -38,33 +37,10 @@ type reader struct {
 
 func (r *reader) init(c *Conn) {
 	r.conn, r.match = c, match(c.session.peer, c.id.tag(kindData, 0))
-	r.semaphore = make(chan struct{}, 1)
+	r.contextMutex.init()
 	r.window = receiveWindow{size: firstCredit, credit: firstCredit, growth: &c.session.mux.growth}
 	r.deadline.init()
 }
-
-func (r *reader) tryLock() bool {
-	select {
-	case r.semaphore <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (r *reader) lock(ctx context.Context) bool {
-	if r.tryLock() {
-		return true
-	}
-	select {
-	case r.semaphore <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func (r *reader) unlock() { <-r.semaphore }
 
 func (r *reader) read(p []byte) (n int, err error) {
 	for n == 0 && err == nil {
@@ -121,8 +97,17 @@ func (r *reader) receive(ctx context.Context, p []byte) int {
 	if !memory.Safe(p) {
 		p = nil // since a fault there would lose the message
 	}
-	m, peer := r.match, r.conn.session.inner()
-	status, data, err := peer.RecvWhole(ctx, engine.Background, engine.Selector{From: peer, Space: streamsSpace, Tag: uint64(m.Tag), Ignore: uint64(m.Ignore)}, p)
+	peer, next := r.conn.session.inner(), r.conn.id.tag(kindData, r.next)
+	selector := engine.Selector{From: peer, Space: streamsSpace, Tag: uint64(next), Ignore: withinHalf}
+	if len(p) > 0 {
+		if n, ok := peer.Endpoint().TryRecv(ctx, selector, p); ok {
+			if isData := r.onMessage(next, n); isData {
+				return n
+			}
+			return 0
+		}
+	}
+	status, data, err := peer.RecvWhole(ctx, engine.Background, selector, p)
 	switch {
 	case err == nil || errors.Is(err, fabric.ErrTruncated):
 		if isData := r.onMessage(fabric.Tag(status.Tag), status.Size); !isData {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -41,17 +42,19 @@ type writer struct {
 	lossless bool
 	ended    bool
 
-	// controlMu guards receiving with match, and the fields below. It is free during a send,
+	// controlMu guards receiving with match, and raising the fields below. It is free during a send,
 	// which may be waiting for the drain goroutines to make room.
 	controlMu sync.Mutex
-	credit    int
-	window    int // the most credit that it has had
+	credit    atomic.Int64
+	window    atomic.Int64 // the most credit that it has had
 }
 
 func (w *writer) init(c *Conn) {
 	peer := c.session.inner()
 	w.conn, w.match = c, match(c.session.peer, c.id.tag(kindGrant, 0))
-	w.out, w.credit, w.window = engine.StreamWriter{Peer: peer, Space: streamsSpace}, firstCredit, firstCredit
+	w.out = engine.StreamWriter{Peer: peer, Space: streamsSpace}
+	w.credit.Store(firstCredit)
+	w.window.Store(firstCredit)
 	w.dataSize = min(maxData, cmp.Or(peer.EagerLimit(), maxData)) // zero until a path is chosen
 	_, w.lossless = peer.RoundTrip()
 	w.deadline.init()
@@ -78,15 +81,17 @@ func (w *writer) write(p []byte) (written int, err error) {
 
 // writeSome sends the start of what is left of a Write of this length.
 func (w *writer) writeSome(ctx context.Context, p []byte, length int) (n int, err error) {
-	credit, ahead, err := w.awaitCredit(ctx, len(p))
-	if err != nil {
-		return 0, err
+	if w.credit.Load() < int64(len(p)) {
+		if err := w.awaitCredit(ctx, len(p)); err != nil {
+			return 0, err
+		}
 	}
-	n = min(len(p), credit, maxMessage)
+	credit := w.credit.Load()
+	n = min(len(p), int(credit), maxMessage)
 	switch {
 	case n >= minLent && w.onShortPath():
 		err = w.send(ctx, p[:n])
-	case !w.lossless && (length >= minLent || ahead >= minStriped && length >= minAppended):
+	case !w.lossless && (length >= minLent || w.window.Load()-credit >= minStriped && length >= minAppended):
 		n = min(n, maxAppend)
 		memory.Await(p[:n], false)
 		err = w.append(p[:n])
@@ -98,9 +103,7 @@ func (w *writer) writeSome(ctx context.Context, p []byte, length int) (n int, er
 	if err != nil && !interrupted(ctx, err) {
 		return 0, err
 	}
-	w.controlMu.Lock()
-	defer w.controlMu.Unlock()
-	w.credit -= n
+	w.credit.Add(int64(-n))
 	return n, err
 }
 
@@ -112,24 +115,24 @@ func (w *writer) onShortPath() bool {
 	return rtt < shortTrip
 }
 
-// awaitCredit returns how much may be sent, and how far the writer is ahead of the grants.
-func (w *writer) awaitCredit(ctx context.Context, want int) (credit, ahead int, err error) {
+// awaitCredit takes the grants that have come, up to want, and waits until there is some credit.
+func (w *writer) awaitCredit(ctx context.Context, want int) error {
 	w.controlMu.Lock()
 	defer w.controlMu.Unlock()
-	for more := true; more && w.credit < want; {
+	for more := true; more && w.credit.Load() < int64(want); {
 		more = w.takeControl()
 	}
-	for w.credit <= 0 {
+	for w.credit.Load() <= 0 {
 		status, err := w.conn.session.streams.Recv(ctx, w.match, nil)
 		if err != nil && !errors.Is(err, fabric.ErrTruncated) {
-			return 0, 0, err
+			return err
 		}
 		w.handleControl(status)
 		if ctx.Err() != nil {
-			return 0, 0, ctx.Err()
+			return ctx.Err()
 		}
 	}
-	return w.credit, w.window - w.credit, nil
+	return nil
 }
 
 func (w *writer) tag() uint64 { return uint64(w.conn.id.otherEnd().tag(kindData, w.next)) }
@@ -187,9 +190,8 @@ func (w *writer) handleControl(status fabric.Status) {
 	switch _, k, size := parseTag(status.Tag); {
 	case status.Size > 0:
 		w.conn.abort(protocolError("sent bytes against the flow"))
-	case k == kindGrant && w.credit+size <= maxCredit+maxMessage: // a send under way is not yet counted
-		w.credit += size
-		w.window = max(w.window, w.credit)
+	case k == kindGrant && int(w.credit.Load())+size <= maxCredit+maxMessage: // a send under way is not yet counted
+		w.window.Store(max(w.window.Load(), w.credit.Add(int64(size))))
 	case k == kindStop:
 		w.deadline.close(syscall.EPIPE)
 	default:

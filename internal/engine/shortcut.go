@@ -263,11 +263,11 @@ func (p *Peer) arrived(c *conn, count, size, cost int) {
 }
 
 // TryRecv receives a plain message, or leaves that to RecvAs. When only one peer will do, and no other receive has a
-// claim on it, the message goes from the ring to buf with no op in between. Without it,
-// latency is 32% longer.
+// claim on it, the message goes from the ring to buf with no op in between. It takes only a message
+// with exactly s.Tag, whatever s ignores. Without it, latency is 32% longer.
 func (e *Endpoint) TryRecv(ctx context.Context, s Selector, buf []byte) (length int, ok bool) {
 	p := s.From
-	if p == nil || s.Ignore != 0 || ctx.Err() != nil || !memory.InHeap(buf) || !e.mu.TryLock() {
+	if p == nil || ctx.Err() != nil || !memory.InHeap(buf) || !e.mu.TryLock() {
 		return 0, false
 	}
 	e.bundle.seal()
