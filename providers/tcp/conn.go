@@ -27,9 +27,9 @@ type conn struct {
 	connecting bool
 	down       bool
 	closed     bool
-	lastBusy   uint64 // the port's epoch
 	progress   progress
 
+	activity
 	reader
 	writer
 }
@@ -52,6 +52,7 @@ func (c *conn) watch() {
 	if events != c.watched && !c.down {
 		c.watched = events
 		c.port.poller.Watch(c.fd, events)
+		c.rejoinEpoll()
 	}
 }
 

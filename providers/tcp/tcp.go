@@ -42,12 +42,7 @@ const (
 	// maxFlows at the 5 Gbit/s to which clouds hold a flow make 160 Gbit/s.
 	maxFlows = 32
 
-	// Up to maxActive busy connections are read directly, which saves a system call
-	// on each message. One is inactive after this many thorough polls with no traffic.
-	maxActive = 2
-	idlePolls = 8
-
-	// Quick polls ask epoll about the others this often, so that idle connections
+	// Quick polls ask epoll about inactive connections this often, so that idle connections
 	// cost little to active ones, or to another provider.
 	epollWhenActive, epollWhenIdle = 8, 128
 )
@@ -128,18 +123,11 @@ func (pt *port) Rails() []provider.Rail { return pt.rails }
 func (pt *port) RailAt(at netip.AddrPort) provider.Rail { return address.ForwardedRail(at) }
 
 func (pt *port) Poll(thorough bool) (busy bool) {
-	for _, c := range pt.active {
-		if thorough || pt.waiting > 0 {
-			break // epoll is about to say which to read
-		}
-		if received := !c.offloaded && c.read(); received {
-			c.lastBusy, busy = pt.epoch, true
-		}
-	}
+	busy = pt.readActive(thorough || pt.waiting > 0)
 	if thorough {
 		pt.epoch++
 		pt.uncork()
-		pt.active = slices.DeleteFunc(pt.active, func(c *conn) bool { return pt.epoch-c.lastBusy > idlePolls })
+		pt.deactivateIdle()
 		busy = pt.collectScan() || busy
 	}
 	if due := thorough || pt.epollDue(); !due {
@@ -161,14 +149,6 @@ func (pt *port) epollDue() bool {
 	return pt.waiting > 0 || pt.sinceEpoll >= epollWhenIdle || pt.sinceEpoll >= epollWhenActive && len(pt.active) > 0
 }
 
-// noteTraffic notes traffic on a connection, and makes it active if it had some lately too.
-func (pt *port) noteTraffic(c *conn) {
-	if c.lastBusy+1 >= pt.epoch && len(pt.active) < maxActive && !slices.Contains(pt.active, c) {
-		pt.active = append(pt.active, c)
-	}
-	c.lastBusy = pt.epoch
-}
-
 func (pt *port) uncork() {
 	for _, c := range pt.corked {
 		c.Flush()
@@ -179,7 +159,11 @@ func (pt *port) uncork() {
 func (pt *port) Arm() (fd int, idle bool) {
 	pt.uncork()
 	pt.sleepyUntil = pt.epoch + idlePolls
-	return pt.poller.FD(), pt.result.Load() == nil
+	idle = pt.result.Load() == nil
+	for _, c := range pt.active {
+		idle = c.rejoinEpoll() && idle
+	}
+	return pt.poller.FD(), idle
 }
 
 func (pt *port) Close() error {

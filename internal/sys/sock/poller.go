@@ -72,8 +72,11 @@ func (p *Poller) Add(fd int, events uint32, ready func(events uint32)) error {
 // Watch changes the events that make fd ready.
 func (p *Poller) Watch(fd int, events uint32) { p.epoll.Modify(fd, events) }
 
-// Mute stops reporting on fd for good, even a hang-up.
+// Mute stops reporting on fd, even a hang-up.
 func (p *Poller) Mute(fd int) { p.epoll.Remove(fd) }
+
+// Unmute undoes Mute.
+func (p *Poller) Unmute(fd int, events uint32) error { return p.epoll.Add(fd, events) }
 
 // Drop closes fd.
 func (p *Poller) Drop(fd int) {
