@@ -26,7 +26,7 @@ const (
 	decay = 256
 
 	// The first pushes pay for the pages of shared memory, and so are not held against it.
-	warmUp = 512 << 10
+	warmUp = 3 << 20
 )
 
 // A tuner finds the quicker method for one peer by timing both. The zero value is ready.

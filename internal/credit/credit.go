@@ -48,6 +48,9 @@ const Small = 512
 // CostOfSmall is the price of so many small messages, with so many bytes among them.
 func CostOfSmall(count, bytes int) int { return count*Overhead + 2*bytes }
 
+// Rebate is how much less than CostOfSmall a message of any length costs.
+func Rebate(n int) int { return CostOfSmall(1, n) - Cost(n) }
+
 // A Grant is how far a sender may go.
 type Grant struct {
 	Payloads      int64 // the limit for messages that carry their bytes

@@ -119,9 +119,10 @@ func (s *sender) cancel(o *op, cause error) {
 
 // sendQueued starts as many of the waiting sends as it can, in order.
 func (s *sender) sendQueued() {
-	for o := s.queued.front(); o != nil && s.start(o); o = s.queued.front() {
+	for o := s.queued.front(); o != nil && (s.bundleQueued(o) || s.start(o)); o = s.queued.front() {
 		s.queued.pop()
 	}
+	s.p.e.bundle.seal()
 }
 
 // start sends or announces a message, and reports whether it could.

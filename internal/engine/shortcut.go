@@ -86,6 +86,7 @@ func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 	request := p.completedSend(tag, len(data))
 	dst := e.bundle.add(tag, len(data))
 	if !cpu.CopyWords(dst, data) {
+		e.bundle.rebate += credit.Rebate(len(data))
 		copy(dst, data)
 	}
 	e.mu.Release()
@@ -105,7 +106,7 @@ func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 	ready := e.freeOps != nil && (takes || !e.backgroundAsleep && p.out.idle())
 	switch {
 	case ready && (takes || p.task.Dirty && p.canSendLossless(len(data)) && b.open(p, space, 0, len(data))):
-		copy(b.add(tag, len(data)), data)
+		b.put(tag, data)
 	case ready && p.out.sendEager(Foreground, space, tag, data, !p.task.Dirty):
 		p.task.MarkDirty()
 	default:
@@ -123,9 +124,7 @@ func (p *Peer) TrySend(space, tag, data uint64, body []byte) bool {
 	e, b, safe := p.e, &p.e.bundle, memory.Safe(body)
 	e.mu.Lock()
 	if safe && b.takes(p, space, data, len(body)) {
-		if dst := b.add(tag, len(body)); !cpu.CopyWords(dst, body) {
-			copy(dst, body)
-		}
+		b.put(tag, body)
 		e.mu.Unlock()
 		return true
 	}
@@ -135,7 +134,7 @@ func (p *Peer) TrySend(space, tag, data uint64, body []byte) bool {
 	switch {
 	case !sent:
 	case safe && p.canSendLossless(len(body)) && b.open(p, space, data, len(body)):
-		copy(b.add(tag, len(body)), body)
+		b.put(tag, body)
 		if now {
 			b.seal()
 			p.paths.Flush()

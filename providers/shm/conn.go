@@ -32,6 +32,8 @@ type conn struct {
 	in      ringReader
 	out     ringWriter
 
+	growth growth
+
 	refused     bool
 	refusedSize int
 
@@ -65,6 +67,9 @@ func (c *conn) Send(head *provider.Head, body []byte) bool {
 func (c *conn) send(head *provider.Head, body []byte) bool {
 	if c.established && !c.ended && c.out.hasRoom(len(body)) {
 		c.out.put(head, body)
+		if len(body) > grownInline {
+			c.noteSent(len(body))
+		}
 		return true
 	}
 	c.refused, c.refusedSize = true, len(body)
@@ -83,6 +88,7 @@ func (c *conn) Flush() {
 	if !c.established {
 		return
 	}
+	c.out.unflushed = false
 	// When both sides send at once, this lets the wait for their line overlap that for ours.
 	c.in.next()
 	c.out.fence.Add(1)
@@ -156,9 +162,8 @@ func (c *conn) receive() (busy bool) {
 		}
 		return busy
 	}
-	head, body := c.in.headAt(c.in.lines), c.in.body(f)
-	c.in.skip(f)
-	c.sink.Frame(head, body)
+	head := c.in.headAt(c.in.lines)
+	c.sink.Frame(head, c.in.take(f))
 	if c.in.owesRoom() {
 		c.returnRoom()
 	}
@@ -240,6 +245,7 @@ func (c *conn) Close() {
 
 func (c *conn) free() {
 	c.established, c.ended = false, true
+	c.endGrowth()
 	c.in, c.out = ringReader{}, ringWriter{}
 	c.segment.detach()
 	c.peerDoorbell.detach()

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -47,7 +48,7 @@ func FuzzRing(f *testing.F) {
 		sink := &checker{recorder: b, t: t}
 		b.conn.sink = sink
 		s := fuzztest.Script(input[:min(len(input), 1000)])
-		for len(s) > 0 {
+		for now := time.Now(); len(s) > 0; {
 			switch s.Below(8) {
 			case 0, 1, 2:
 				size := fuzztest.Pick(&s, 2, maxShort, maxShort+lineSize, 300, maxInline, maxPromised, 20_000, maxBody-2) + s.Below(5) - 2
@@ -73,6 +74,10 @@ func FuzzRing(f *testing.F) {
 				a.conn.Flush()
 				a.port.Poll(true)
 				b.port.Poll(true)
+				if s.Below(2) == 0 {
+					now = now.Add(shrinkAfter)
+					sweep(now, b, a)
+				}
 			case 7:
 				sink.scribbled = true
 				scribble(&s, b.conn)
@@ -93,7 +98,9 @@ func scribble(s *fuzztest.Script, c *conn) {
 	var value [8]byte
 	copy(value[:], s.Bytes(1+s.Below(8)))
 	n, line := binary.LittleEndian.Uint64(value[:]), c.in.lines+uint64(s.Below(4))
-	switch s.Below(6) {
+	switch s.Below(7) {
+	case 6:
+		gapAt(c.in.ring, line).Store(uint32(n))
 	case 0:
 		wordAt(c.in.ring, line).Store(uint32(n))
 	case 1:

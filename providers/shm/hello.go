@@ -17,7 +17,7 @@ import (
 // to spare says so, and hangs up.
 const (
 	magic         = "weft-shm"
-	layoutVersion = 2
+	layoutVersion = 3
 	helloSize     = len(magic) + 4
 	noBit         = 1<<16 - 1
 )

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft-fabric/weft/fabric/provider"
 	"github.com/weft-fabric/weft/internal/container/fifo"
+	"github.com/weft-fabric/weft/internal/sys/cpu"
 )
 
 // stopCheckInterval is how long a sender may hold a chunk before we ask whether it is stopped.
@@ -140,14 +141,15 @@ func (c *conn) begin(r read) {
 	r.shared = c.canPull && c.canShare && r.err == nil && (backlogged && len(r.dst) >= minChunk || r.chunks > 1)
 	if r.shared {
 		j := &c.in.copies[i]
-		j.guardBase.Store(guardPage())
-		j.guardLen.Store(1)
-		j.mayWait.Store(mayWait(r.dst))
-		j.key.Store(r.key.ID)
-		j.src.Store(r.key.Addr)
-		j.dst.Store(addressOf(r.dst))
-		j.size.Store(uint64(len(r.dst)))
-		j.chunk.Store(uint64(r.chunk))
+		// The sender is polling this line, and would take it back between atomic stores.
+		cpu.Publish64(&j.guardBase, guardPage())
+		cpu.Publish64(&j.guardLen, 1)
+		cpu.Publish64(&j.mayWait, mayWait(r.dst))
+		cpu.Publish64(&j.key, r.key.ID)
+		cpu.Publish64(&j.src, r.key.Addr)
+		cpu.Publish64(&j.dst, addressOf(r.dst))
+		cpu.Publish64(&j.size, uint64(len(r.dst)))
+		cpu.Publish64(&j.chunk, uint64(r.chunk))
 		j.state.Store(copyState{serial: r.serial, back: r.chunks, open: true}.pack())
 		c.ringDoorbell()
 	}

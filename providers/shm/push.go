@@ -64,6 +64,9 @@ func (c *conn) openCopy() *sharedCopy {
 	}
 	for i := range c.out.copies {
 		j := &c.out.copies[i]
+		if j.state.Load()&openBit == 0 { // a sender polls here, and unpacking each state is slow
+			continue
+		}
 		if s := j.load(); s.open && !s.pushing && s.front < s.back && c.exposed[j.key.Load()] != nil {
 			return j
 		}

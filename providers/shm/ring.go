@@ -9,7 +9,7 @@ import (
 )
 
 // A record in a ring starts on a line: a word, the head, and the body if it is
-// short. The word is written last. It holds the record's form and a mark that
+// short, or else the gap before it in the arena. The word is written last. It holds the record's form and a mark that
 // alternates with each lap, so the reader never has to clear what it has read.
 const (
 	prefixSize = 4 + provider.HeadSize
@@ -17,6 +17,10 @@ const (
 	markShift  = 30
 
 	maxPrefetch = 4 << 10
+
+	// The reader's processor fetches past the end of a body, and would take the lines that the writer
+	// has ready for the next. A gap after a lone body takes a seventh off the latency at 4 KiB.
+	loneGap = 2 << 10
 )
 
 // A form is the length of a body, plus inArena if it lies there.
@@ -55,17 +59,30 @@ func (c *channel) headAt(line uint64) *provider.Head {
 	return (*provider.Head)(c.ring[line%ringLines*lineSize+4:])
 }
 
-func (c *channel) body(f form) []byte {
-	if f >= inArena {
-		return c.arena[c.arenaBytes%arenaSize:][:f-inArena]
-	}
+func (c *channel) inlineBody(f form) []byte {
 	return c.ring[c.lines%ringLines*lineSize+prefixSize:][:f]
+}
+
+// nextBody returns the body of the next record, and moves past that.
+func (c *channel) nextBody(f form, gap uint64) (body []byte) {
+	lines, arena := f.extent()
+	if f < inArena {
+		body = c.inlineBody(f)
+	} else {
+		body = c.arena[(c.arenaBytes+gap)%arenaSize:][:f-inArena]
+		c.arenaBytes += gap + arena
+	}
+	c.lines += lines
+	return body
 }
 
 type ringWriter struct {
 	channel
 	linesFreed, arenaFreed uint64 // as last seen
 	promised               int    // bytes of ring, to the next record
+	gap                    uint64 // to leave before the next body in the arena
+	grown                  bool
+	unflushed              bool // it has put a record since the last Flush
 
 	fence atomic.Uint32 // orders what was published before a look at the reader's flags
 
@@ -76,11 +93,19 @@ type ringWriter struct {
 // fits reports whether there was room for a body when the writer last looked. One
 // line stays free, so that put can always clear the word after its record.
 func (w *ringWriter) fits(lines, arena uint64) bool {
-	return w.lines+lines-w.linesFreed < ringLines && w.arenaBytes+arena-w.arenaFreed <= arenaSize
+	return w.lines+lines-w.linesFreed < ringLines && (arena == 0 || w.arenaBytes+w.nextGap()+arena-w.arenaFreed <= arenaSize)
+}
+
+// nextGap passes over the rest of the arena, for a writer that has used its part.
+func (w *ringWriter) nextGap() uint64 {
+	if at := w.arenaBytes % arenaSize; at >= firstArena && !w.grown {
+		return arenaSize - at
+	}
+	return w.gap
 }
 
 func (w *ringWriter) formFor(size int) form {
-	if size <= max(maxInline, w.promised) {
+	if size <= max(grownInline, w.promised) || size <= maxInline && !w.grown {
 		return form(size)
 	}
 	return inArena + form(size)
@@ -103,8 +128,13 @@ func (w *ringWriter) check() error {
 	return nil
 }
 
-// promise returns the longest body, up to want, that the ring itself has room for.
+// promise returns the longest body, up to want, that there is room for. Unless the
+// writer has grown, that is in the ring itself.
 func (w *ringWriter) promise(want int) int {
+	w.promised = 0
+	if want = min(want, maxBody); w.grown && w.hasRoom(grownInline) && w.hasRoom(want) {
+		return want
+	}
 	w.promised = min(want, maxPromised)
 	if !w.hasRoom(w.promised) {
 		free := 0
@@ -120,8 +150,8 @@ func (w *ringWriter) promise(want int) int {
 func (w *ringWriter) put(head *provider.Head, body []byte) {
 	f := w.formFor(len(body))
 	lines, arena := f.extent()
-	at, dst := w.lines, w.body(f)
-	w.lines, w.arenaBytes, w.promised = at+lines, w.arenaBytes+arena, 0
+	at, gap := w.lines, w.nextGap()
+	dst := w.nextBody(f, gap)
 	w.stale[at%ringLines] = false
 	for i := at + 1; i < at+lines; i++ {
 		w.stale[i%ringLines] = true
@@ -136,14 +166,23 @@ func (w *ringWriter) put(head *provider.Head, body []byte) {
 	} else {
 		copy(dst, body)
 	}
+	if arena > 0 {
+		cpu.Publish(gapAt(w.ring, at), uint32(gap))
+	}
 	copyHead(w.headAt(at), head)
 	cpu.Publish(wordAt(w.ring, at), markFor(at)<<markShift|uint32(f))
+
+	w.gap = loneGap
+	if w.unflushed {
+		w.gap = 0
+	}
+	w.promised, w.unflushed = 0, true
 
 	// The next record is likely of the same size. Its first line would only be taken back.
 	switch {
 	case !w.fits(lines, arena):
 	case arena > 0:
-		cpu.PrefetchToWrite(&w.arena[w.arenaBytes%arenaSize], min(len(body), maxPrefetch))
+		cpu.PrefetchToWrite(&w.arena[(w.arenaBytes+w.nextGap())%arenaSize], min(len(body), maxPrefetch))
 	case lines > 2:
 		cpu.PrefetchToWrite(&w.ring[(w.lines%ringLines+1)*lineSize], len(body))
 	}
@@ -180,15 +219,11 @@ func (r *ringReader) idle(f form) bool {
 
 var errCorruptRing = fmt.Errorf("%w: the shared ring holds something that no sender would write", provider.ErrCorrupt)
 
-// skip moves past the record.
-func (r *ringReader) skip(f form) {
-	lines, arena := f.extent()
-	r.lines += lines
-	r.arenaBytes += arena
-}
+// take returns the body of the next record, and moves past that.
+func (r *ringReader) take(f form) []byte { return r.nextBody(f, uint64(gapAt(r.ring, r.lines).Load())) }
 
 func (r *ringReader) owesRoom() bool {
-	return r.lines-r.linesFreed >= ringLines/4 || r.arenaBytes-r.arenaFreed >= arenaSize/4
+	return r.lines-r.linesFreed >= ringLines/4 || r.arenaBytes-r.arenaFreed >= firstArena/4
 }
 
 // free gives room back, a quarter at a time to keep that cache line quiet.

@@ -3,6 +3,7 @@ package shm
 import (
 	"errors"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"unsafe"
 
@@ -29,8 +30,12 @@ const (
 	ringLines   = 256
 	maxInline   = 1024
 	maxPromised = 3 << 10
-	arenaSize   = 256 << 10
+	firstArena  = 256 << 10
 	maxBody     = 64 << 10
+
+	// These are for a writer that has grown (arena.go).
+	grownInline = 448 // a bundle of 8-byte messages is quicker in the ring
+	arenaSize   = 1 << 20
 
 	maxCopies = 8
 	maxConns  = 64 * 64 // one for each bit of a doorbell
@@ -98,6 +103,18 @@ type doorbell struct {
 // wordAt returns the word that starts a line of a ring.
 func wordAt(ring *ring, line uint64) *atomic.Uint32 {
 	return (*atomic.Uint32)(unsafe.Pointer(&ring[line%ringLines*lineSize]))
+}
+
+// gapAt returns the word of a record that says how much of the arena comes before its body.
+func gapAt(ring *ring, line uint64) *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Pointer(&ring[line%ringLines*lineSize+prefixSize]))
+}
+
+// releasePages frees the whole pages in a part of a mapping, for both sides. They read as zeros afterwards.
+func releasePages(part []byte) {
+	page := uint64(os.Getpagesize())
+	whole := part[min(-addressOf(part)%page, uint64(len(part))):]
+	_ = unix.Madvise(whole[:uint64(len(whole))/page*page], unix.MADV_REMOVE) // it refuses locked pages, which then stay
 }
 
 type shared interface{ segment | doorbell }

@@ -61,6 +61,7 @@ type port struct {
 	active  []*conn
 	epoch   uint64 // counts thorough polls
 	sweptAt time.Time
+	grown   int // writers
 
 	retries    []*conn // those with a step to try again
 	retryDelay time.Duration
@@ -159,7 +160,11 @@ func (pt *port) deactivateIdle() {
 	if now := time.Now(); now.Sub(pt.sweptAt) >= sweepEvery {
 		pt.sweptAt = now
 		for _, c := range pt.conns {
-			if c != nil && c.hasWork() {
+			if c == nil || !c.established {
+				continue
+			}
+			c.shrinkIfIdle(now)
+			if c.hasWork() {
 				pt.activate(c)
 			}
 		}

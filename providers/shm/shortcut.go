@@ -30,7 +30,7 @@ func (c *conn) Take(wait bool) (*provider.Head, []byte) {
 		c.returnRoom()
 	}
 	word, mark, head := wordAt(r.ring, r.lines), markFor(r.lines)<<markShift, r.headAt(r.lines)
-	short, reply := r.body(maxShort), &c.out.ring[c.out.lines%ringLines*lineSize]
+	short, reply := r.inlineBody(maxShort), &c.out.ring[c.out.lines%ringLines*lineSize]
 	second := wordAt(r.ring, r.lines+r.spill)
 	for range takeSpins {
 		switch f := form(word.Load() ^ mark); {
@@ -41,8 +41,7 @@ func (c *conn) Take(wait bool) (*provider.Head, []byte) {
 			}
 			return head, short[:f]
 		case f <= maxForm:
-			body := r.body(f)
-			r.skip(f)
+			body := r.take(f)
 			if wait && f <= maxShort+lineSize {
 				r.spill = 1
 				cpu.PrefetchToWrite(reply, 2*lineSize)

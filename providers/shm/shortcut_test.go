@@ -29,13 +29,13 @@ func TestRoomIsKeptAndTakeKeepsOrder(t *testing.T) {
 			require.LessOrEqual(t, room, size)
 			size, promised, wasShort = room, room > 0, wasShort || room < min(size, maxPromised)
 		}
-		body, arena := bytes.Repeat([]byte{byte(turn)}, size), a.conn.out.arenaBytes
+		body, arena, grown := bytes.Repeat([]byte{byte(turn)}, size), a.conn.out.arenaBytes, a.conn.out.grown
 		if !a.conn.Send(new(provider.Head), body) {
 			require.False(t, promised, "turn %d", turn)
 			wasRefused = true
 			continue
 		}
-		require.True(t, !promised || arena == a.conn.out.arenaBytes, "a promised body stays out of the arena")
+		require.True(t, !promised || grown || arena == a.conn.out.arenaBytes, "a promised body stays out of the arena")
 		unread = append(unread, body)
 	}
 	require.True(t, wasShort && wasRefused, "the ring never filled")
