@@ -31,8 +31,8 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	if from, tag, length, size, data, ok := r.inner.TryWait(); ok {
 		return Status{(*Peer)(from), Tag(tag), length, size, data}, nil
 	}
-	status, err := r.inner.Wait(ctx)
-	return statusOf(&status), err
+	from, tag, length, size, data, err := r.inner.WaitApart(ctx)
+	return Status{(*Peer)(from), Tag(tag), length, size, data}, err
 }
 
 // Done makes progress and reports whether Wait would return at once.

@@ -19,30 +19,53 @@ func (r Request) pending() bool { return r.current() && r.op.pending }
 func errStale() error { return opError("wait", nil, errs.ErrStale) }
 
 // Wait returns the outcome, cancelling the operation if ctx ends first.
-func (r Request) Wait(ctx context.Context) (Status, error) {
-	c := r.complete(ctx)
-	c.handOver()
-	return c.status, c.err
+func (r Request) Wait(ctx context.Context) (s Status, err error) {
+	s.From, s.Tag, s.Len, s.Size, s.Data, err = r.WaitApart(ctx)
+	return s, err
+}
+
+// WaitApart is Wait with the fields apart, for the same reason as TryWait.
+func (r Request) WaitApart(ctx context.Context) (from *Peer, tag uint64, length, size int, data uint64, err error) {
+	o := r.lockEnded(ctx)
+	if o == nil {
+		return nil, 0, 0, 0, 0, errStale()
+	}
+	from, tag, length, size, data, err = o.status.From, o.status.Tag, o.status.Len, o.status.Size, o.status.Data, o.err
+	if err != nil {
+		o.receipt.handOver()
+	}
+	o.free()
+	o.e.unlock()
+	return from, tag, length, size, data, err
 }
 
 // complete is Wait, for an outcome that no caller has yet.
 func (r Request) complete(ctx context.Context) completion {
-	if r.op == nil {
+	o := r.lockEnded(ctx)
+	if o == nil {
 		return completion{err: errStale()}
+	}
+	defer o.e.unlock()
+	defer o.free()
+	return o.completion()
+}
+
+// lockEnded waits for the op to end, and returns it with the lock held. For a stale request it returns nil.
+func (r Request) lockEnded(ctx context.Context) *op {
+	if r.op == nil {
+		return nil
 	}
 	o, e := r.op, r.op.e
 	e.lock()
-	defer e.unlock()
 	if !r.current() || o.awaited {
-		return completion{err: errStale()}
+		e.unlock()
+		return nil
 	}
 	// Later posts stay held back, so that a sliding window of them still coalesces.
 	if o.pending || o.batch == e.batch {
 		e.await(ctx, o)
 	}
-	c := o.completion()
-	o.free()
-	return c
+	return o
 }
 
 // Done makes progress and reports whether the operation has ended.

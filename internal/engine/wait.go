@@ -60,7 +60,7 @@ type scheduler struct {
 // await returns once the operation has ended, cancelling it if ctx ends first.
 // It lets go of the lock meanwhile.
 func (e *Endpoint) await(ctx context.Context, o *op) {
-	if !e.batching() && !e.jobComesFirst() {
+	if !e.batchingFor(o) && !e.jobComesFirst() {
 		e.flush()
 	}
 	o.awaited = true
@@ -94,6 +94,18 @@ func (e *Endpoint) await(ctx context.Context, o *op) {
 
 // batching reports whether a caller who is yet to run will flush.
 func (e *Endpoint) batching() bool { return e.waking >= batchingCallers }
+
+// batchingFor is batching, unless the op's frames go by a ring and so need no system call.
+func (e *Endpoint) batchingFor(o *op) bool {
+	if !e.batching() {
+		return false
+	}
+	p := o.peer
+	if !o.pending {
+		p = o.status.From
+	}
+	return p == nil || p.ring == nil
+}
 
 // pollFor spins until the op ends or there is a job, or until that stops being worth while.
 func (e *Endpoint) pollFor(ctx context.Context, o *op) {

@@ -1,5 +1,7 @@
 package match
 
+import "math/bits"
+
 const (
 	// maxIndexes is how many sets of wildcards can be searched for at full speed.
 	// Each costs every waiting message two pointers.
@@ -12,6 +14,7 @@ const (
 // Messages is the queue of messages that have no receive yet.
 type Messages[T any] struct {
 	arrived list[T]
+	len     int
 
 	// An index holds every message or, while it is not in use, none.
 	indexes  [maxIndexes]table[T]
@@ -23,6 +26,7 @@ type Messages[T any] struct {
 func (m *Messages[T]) Add(e *Entry[T]) {
 	m.arrived.insert(e, 0)
 	e.queued = true
+	m.len++
 	for i := range m.indexes {
 		if t := &m.indexes[i]; t.len > 0 {
 			t.insert(e)
@@ -34,6 +38,7 @@ func (m *Messages[T]) Add(e *Entry[T]) {
 func (m *Messages[T]) Remove(e *Entry[T]) {
 	m.arrived.remove(e, 0)
 	e.queued = false
+	m.len--
 	for i := range m.indexes {
 		if t := &m.indexes[i]; t.len > 0 {
 			t.remove(e)
@@ -86,7 +91,9 @@ func (m *Messages[T]) search(s shape, envelope Envelope) *Entry[T] {
 
 func (m *Messages[T]) rebuild(i int, s shape) *table[T] {
 	t := &m.indexes[i]
-	if t.len > 0 {
+	if len(t.buckets) < m.len {
+		t.buckets = make([]list[T], 1<<bits.Len(uint(m.len-1)))
+	} else if t.len > 0 {
 		clear(t.buckets)
 	}
 	t.shape, t.via, t.len = s, 1+i, 0

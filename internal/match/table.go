@@ -22,8 +22,12 @@ func mix(a, b uint64) uint64 {
 	return hi ^ lo
 }
 
+// Tags that differ only in this many low bits get buckets in a row, which spares programs that count
+// their tags a cache miss for each.
+const nearBits = 6
+
 func (t *table[T]) bucket(key Envelope) *list[T] {
-	hash := mix(mix(key.Tag^seed[0], key.Space^seed[1])^key.Source, seed[2]|1)
+	hash := mix(mix(key.Tag>>nearBits^seed[0], key.Space^seed[1])^key.Source, seed[2]|1) + key.Tag%(1<<nearBits)
 	return &t.buckets[hash&uint64(len(t.buckets)-1)]
 }
 
