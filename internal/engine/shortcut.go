@@ -107,7 +107,7 @@ func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 	switch {
 	case ready && (takes || p.task.Dirty && p.canSendLossless(len(data)) && b.open(p, space, 0, len(data))):
 		b.put(tag, data)
-	case ready && p.out.sendEager(Foreground, space, tag, data, !p.task.Dirty):
+	case ready && p.out.sendEager(Foreground, space, tag, data, !p.out.bursts.hold(!p.task.Dirty)):
 		p.task.MarkDirty()
 	default:
 		e.mu.Unlock()
