@@ -71,6 +71,7 @@ func newBenchCommand() *cobra.Command {
 	flags.BoolVar(&c.pin, "pin", false, "pin each side to one CPU")
 	flags.BoolVar(&c.plan.Verify, "verify", false, "check every byte, which lowers the figures")
 	flags.BoolVar(&c.plan.Rotate, "rotate", false, "use more buffers than the cache holds, and read what arrives")
+	flags.BoolVar(&c.plan.Register, "register", false, "keep the buffers in regions, which RDMA registers only once")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	flags.StringVar(&c.svg, "svg", "", "also draw a chart in `FILE`")
 	c.addFlags(flags)

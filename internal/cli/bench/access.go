@@ -68,7 +68,7 @@ func (s *session) registerRegion(ctx context.Context, size int) (loops, error) {
 		_, err := s.peer.Recv(ctx, tagData, nil)
 		return err
 	}
-	return loops{wait, wait, region}, err
+	return loops{wait, wait, []*fabric.Region{region}}, err
 }
 
 func (a *accesses) oneAtATime(ctx context.Context, rounds int) error {

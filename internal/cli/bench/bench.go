@@ -139,7 +139,7 @@ func (s *session) shareFailure(ctx context.Context, failure error) error {
 // loops are one side's tests of one size.
 type loops struct {
 	latency, bandwidth loop
-	region             *fabric.Region // to close afterwards, or nil
+	regions            []*fabric.Region // to close afterwards
 }
 
 func (s *session) newLoops(ctx context.Context, size int) (loops, error) {
@@ -147,14 +147,25 @@ func (s *session) newLoops(ctx context.Context, size int) (loops, error) {
 		return s.accessLoops(ctx, size)
 	}
 	t := newTraffic(s.peer, s.role, s.Plan, size)
-	return loops{latency: t.pingPong, bandwidth: t.stream}, nil
+	l := loops{latency: t.pingPong, bandwidth: t.stream}
+	if !s.Register {
+		return l, nil
+	}
+	for _, buf := range [][]byte{t.out, t.in} {
+		region, err := s.endpoint.Register(buf, fabric.RemoteRead)
+		if err != nil {
+			return l, err
+		}
+		l.regions = append(l.regions, region)
+	}
+	return l, nil
 }
 
 func (s *session) measureSize(ctx context.Context, size int) (Result, error) {
 	result := Result{Size: size}
 	l, err := s.newLoops(ctx, size)
-	if l.region != nil {
-		defer l.region.Close()
+	for _, region := range l.regions {
+		defer region.Close()
 	}
 	if err != nil {
 		return Result{}, err

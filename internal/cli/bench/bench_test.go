@@ -137,13 +137,16 @@ func TestABufferRingWrapsOnlyAfterTheCacheIsPassed(t *testing.T) {
 	assert.Greater(t, between, bufferRingSize*9/10)
 }
 
-func TestRotationRunsBothLoops(t *testing.T) {
-	errs := bothSides(t, func(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role Role) error {
-		return Run(ctx, endpoint, peer, role, Plan{Sizes: []int{100}, Iters: 10, Rotate: role == Sender}, func(plan Plan, r Result) error {
-			assert.True(t, plan.Rotate)
-			assert.Positive(t, r.Latency*r.Rate)
-			return nil
+func TestOneSidesChoiceOfBuffersRunsBothLoops(t *testing.T) {
+	for _, want := range []Plan{{Rotate: true}, {Register: true}} {
+		errs := bothSides(t, func(ctx context.Context, endpoint *fabric.Endpoint, peer *fabric.Peer, role Role) error {
+			ours := Plan{Sizes: []int{100}, Iters: 10, Rotate: want.Rotate && role == Sender, Register: want.Register && role == Sender}
+			return Run(ctx, endpoint, peer, role, ours, func(plan Plan, r Result) error {
+				assert.Equal(t, want, Plan{Rotate: plan.Rotate, Register: plan.Register})
+				assert.Positive(t, r.Latency*r.Rate)
+				return nil
+			})
 		})
-	})
-	assert.NoError(t, errors.Join(errs[:]...))
+		assert.NoError(t, errors.Join(errs[:]...))
+	}
 }

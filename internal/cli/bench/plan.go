@@ -42,11 +42,13 @@ type Plan struct {
 	Window int
 	Verify bool // give every message its own contents, and check every byte
 	Rotate bool // use more buffers than a cache holds, and read what arrives
+
+	Register bool // keep the buffers of messages in regions
 }
 
 // merge gives the same plan whichever side calls it.
 func (p Plan) merge(other Plan) (Plan, error) {
-	merged := Plan{Sizes: p.Sizes, Verify: p.Verify || other.Verify, Rotate: p.Rotate || other.Rotate}
+	merged := Plan{Sizes: p.Sizes, Verify: p.Verify || other.Verify, Rotate: p.Rotate || other.Rotate, Register: p.Register || other.Register}
 	var problems [4]error
 	merged.Test, problems[0] = either("the test", p.Test, other.Test)
 	merged.Iters, problems[1] = either("--iters", p.Iters, other.Iters)
@@ -93,6 +95,8 @@ func (p Plan) Check() error {
 		return errors.New("an atomic is always 8 bytes; leave out --size")
 	case p.Rotate && (p.Verify || p.oneSided()):
 		return errors.New("--rotate goes with lat or bw, and not with --verify")
+	case p.Register && (p.Verify || p.Rotate || p.oneSided()):
+		return errors.New("--register goes with lat or bw, and not with --verify or --rotate")
 	case p.Iters < 0 || slices.Min(p.Sizes) < 0:
 		return errors.New("--iters and --size cannot be negative")
 	case p.Window < 1 || p.Window > MaxWindow:
