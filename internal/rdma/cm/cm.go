@@ -40,6 +40,8 @@ type Manager struct {
 
 	mu    sync.Mutex       // guards links, and each one's id
 	links map[uint64]*Link // by name
+
+	closingLinks sync.WaitGroup // those that are still using fd
 }
 
 // A Link is a connection that carries nothing.
@@ -73,6 +75,7 @@ func (m *Manager) Close() error {
 		l.hasID = false // so that its Close leaves the descriptor alone
 	}
 	m.mu.Unlock()
+	m.closingLinks.Wait()
 	return errors.Join(m.watcher.Close(), unix.Close(m.fd))
 }
 
@@ -242,6 +245,10 @@ func (l *Link) Close() {
 	delete(l.m.links, l.name)
 	hadID := l.hasID
 	l.hasID = false
+	if hadID {
+		l.m.closingLinks.Add(1)
+		defer l.m.closingLinks.Done()
+	}
 	l.m.mu.Unlock()
 	if hadID {
 		destroy(l.m.fd, l.id)
