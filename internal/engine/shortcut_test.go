@@ -279,3 +279,21 @@ func TestARecvFromTheRingWakesThoseWhoCameForTheLock(t *testing.T) {
 		assert.Zero(t, (<-served).Sub(start), "the waiter was left to the lock's timer")
 	})
 }
+
+func TestARecvFromTheRingWithAMaskTakesOnlyItsOwnTag(t *testing.T) {
+	r, a, b := newRig(t)
+	r.settle()
+	try := func(sent uint64) bool {
+		require.NoError(t, a.Send(brief(), 0, sent, nil))
+		_, ok := b.e.TryRecv(brief(), Selector{From: b, Tag: 5, Ignore: 7}, nil)
+		return ok
+	}
+	require.True(t, try(5))
+	require.False(t, try(4), "the caller would not learn its tag")
+	require.False(t, try(5), "an earlier message matches")
+	for _, tag := range []uint64{4, 5} {
+		status, err := r.outcome(b.e.PostRecv(Selector{From: b, Tag: 5, Ignore: 7}, nil))
+		require.NoError(t, err)
+		assert.Equal(t, tag, status.Tag)
+	}
+}
