@@ -77,9 +77,10 @@ check-api:
 fuzz:
 	scripts/fuzz
 
-# Needs what test-lab does, and half an hour. For example: make soak SOAKFLAGS='-duration 5m -seed 7'
+# Needs root, Debian 12, micromamba and half an hour. Installs libfabric and MPICH.
+# For example: make soak SOAKFLAGS='-duration 5m -seed 7'
 soak:
-	go test -vet=off -tags soak -v -timeout 0 ./test/soak $(SOAKFLAGS)
+	scripts/soak $(SOAKFLAGS)
 
 # Needs the network, so CI does not run it.
 vulncheck:

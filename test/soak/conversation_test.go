@@ -24,6 +24,7 @@ var forever = context.Background()
 type conversation struct {
 	id      int
 	peer    *fabric.Peer
+	remote  bool            // the peer is on another host
 	alive   context.Context // ends with the peer, for receives from anyone
 	workers sync.WaitGroup
 	counted [counters]uint64 // the bytes that are in self.counts already
@@ -35,13 +36,13 @@ type conversation struct {
 	wrong     []error
 }
 
-func converse(id int, peer *fabric.Peer) *conversation {
+func converse(id int, peer *fabric.Peer, remote bool) *conversation {
 	alive, cancel := context.WithCancel(forever)
 	go func() {
 		<-peer.Done()
 		cancel()
 	}()
-	c := &conversation{id: id, peer: peer, alive: alive, lastStep: map[string]time.Time{}, deadlines: map[string]time.Time{}}
+	c := &conversation{id: id, peer: peer, remote: remote, alive: alive, lastStep: map[string]time.Time{}, deadlines: map[string]time.Time{}}
 	for number := range streamSizes {
 		sender, receiver := fmt.Sprint("sender ", number), fmt.Sprint("receiver ", number)
 		c.work(sender, c.newStream(sender, number, self.ID, id).send)
@@ -128,6 +129,16 @@ func (c *conversation) await(deadline time.Time) error {
 	}
 }
 
+// unsealed reports the paths to another host that have carried messages in the clear.
+func (c *conversation) unsealed() (err error) {
+	for _, path := range c.peer.Paths() {
+		if c.remote && !path.Sealed && path.BytesSent+path.BytesReceived > 0 {
+			err = errors.Join(err, fmt.Errorf("the %s path on %s is not sealed", path.Provider, path.Device))
+		}
+	}
+	return err
+}
+
 func (c *conversation) countBytes() {
 	var now [counters]uint64
 	for _, path := range c.peer.Paths() {
@@ -135,6 +146,9 @@ func (c *conversation) countBytes() {
 			now[shmBytes] += path.BytesReceived
 		} else {
 			now[tcpBytes] += path.BytesReceived
+		}
+		if c.remote && path.Sealed {
+			now[sealedBytes] += path.BytesReceived
 		}
 	}
 	for counter, bytes := range now {

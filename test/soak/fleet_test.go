@@ -17,6 +17,7 @@ import (
 type fleet struct {
 	t       *testing.T
 	cluster *lab.Cluster
+	mpi     *mpiJob
 	ranks   []*rank  // the living, host by host
 	reports []report // the latest of every rank that has lived, by id
 }
@@ -36,6 +37,7 @@ func (r *rank) String() string { return fmt.Sprintf("rank %d on host %d", r.id, 
 
 func newFleet(t *testing.T) *fleet {
 	f := &fleet{t: t, cluster: lab.NewCluster(t, slices.Repeat([]int{*railCount}, *hostCount)...)}
+	f.mpi = startMPI(t, f.cluster)
 	for slot := range *hostCount * *ranksPerHost {
 		f.ranks = append(f.ranks, f.start(slot))
 	}
@@ -50,8 +52,9 @@ func (f *fleet) start(slot int) *rank {
 	r.Process = f.spawn(r.host(), r.id, fmt.Sprint("FI_SHM_DISABLE_CMA=", r.id%3 == 2))
 	for _, other := range f.ranks {
 		if other.slot != slot {
-			addPeer.Run(r.Process, peerAddress{other.id, other.Token})
-			addPeer.Run(other.Process, peerAddress{r.id, r.Token})
+			remote := other.host() != r.host()
+			addPeer.Run(r.Process, peerAddress{other.id, other.Token, remote})
+			addPeer.Run(other.Process, peerAddress{r.id, r.Token, remote})
 		}
 	}
 	return r
@@ -79,6 +82,7 @@ func (f *fleet) check() {
 	if failures != nil {
 		f.fail(strings.Join(failures, "\n"))
 	}
+	f.mpi.check()
 }
 
 // fail ends the soak, showing what every rank waits for.
@@ -100,7 +104,7 @@ func (f *fleet) await(calls ...*lab.Call[lab.None]) {
 	}
 }
 
-// finish has every conversation come to its end, and every endpoint close.
+// finish has every conversation and the MPI job come to an end, and every endpoint close.
 func (f *fleet) finish() {
 	var calls []*lab.Call[lab.None]
 	for _, r := range f.ranks {
@@ -108,6 +112,7 @@ func (f *fleet) finish() {
 	}
 	f.await(calls...)
 	f.check()
+	f.mpi.finish()
 	for _, r := range f.ranks {
 		require.NoError(f.t, closeEndpoint.Start(r.Process, lab.None{}).Err(), "%v", r)
 	}

@@ -38,8 +38,9 @@ type identity struct {
 }
 
 type peerAddress struct {
-	ID    int
-	Token string
+	ID     int
+	Token  string
+	Remote bool // it is on another host
 }
 
 type report struct {
@@ -106,7 +107,7 @@ var addPeer = lab.NewTask("soak: add peer", func(_ context.Context, _ *lab.Rank,
 	}
 	self.mu.Lock()
 	defer self.mu.Unlock()
-	self.conversations[other.ID] = converse(other.ID, peer)
+	self.conversations[other.ID] = converse(other.ID, peer, other.Remote)
 	return nil
 })
 
@@ -132,7 +133,7 @@ func conversations() []*conversation {
 var inspect = lab.NewRole("soak: inspect", func(context.Context, *lab.Rank, lab.None) (r report, err error) {
 	for _, c := range conversations() {
 		c.countBytes()
-		if err := errors.Join(c.outcome(), c.stuck()); err != nil {
+		if err := errors.Join(c.outcome(), c.stuck(), c.unsealed()); err != nil {
 			r.Failures = append(r.Failures, fmt.Sprintf("with rank %d, %v: %v", c.id, c.peer, err))
 		}
 	}
@@ -141,6 +142,9 @@ var inspect = lab.NewRole("soak: inspect", func(context.Context, *lab.Rank, lab.
 	for _, peer := range stats.Peers {
 		for _, path := range peer.Paths {
 			self.counts[flowsSeen].Add(uint64(path.Flows))
+			if path.Flows > 1 {
+				self.counts[severalFlowsSeen].Add(1)
+			}
 		}
 	}
 	for c := range r.Counts {

@@ -23,7 +23,7 @@ var (
 	hostCount    = flag.Int("hosts", 3, "hosts, from 2 to 8")
 	ranksPerHost = flag.Int("ranks", 3, "ranks on each host, from 2 to 8")
 	railCount    = flag.Int("rails", 2, "rails on each host, from 2 to 8")
-	cores        = flag.Float64("cores", 0.5, "the processor time that all ranks together aim to use")
+	cores        = flag.Float64("cores", 0.5, "the processor time that all ranks together aim to use, apart from MPI's")
 	only         = flag.String("scenario", "", "the only scenario to play; empty for all")
 )
 
@@ -77,7 +77,7 @@ func TestSoak(t *testing.T) {
 	total := f.totals(start)
 	fmt.Printf("in %v: %v\n", time.Since(start).Round(time.Second), total)
 	for c, count := range total.counts {
-		if *only == "" {
+		if *only == "" || counter(c) >= sealedBytes {
 			require.Positive(t, count, counterNames[c])
 		}
 	}

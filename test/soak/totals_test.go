@@ -21,13 +21,20 @@ const (
 	shmBytes
 	tcpBytes
 	resends
+
+	// These and the rest are required even if only one scenario is played.
+	sealedBytes
 	flowsSeen
+	severalFlowsSeen
+	mpiRounds
+	mpiPathFailures
 	counters
 )
 
 var counterNames = [counters]string{
 	"messages", "one-sided operations", "cancelled sends", "cancelled receives",
-	"receives cancelled on a stopped peer", "leftover messages", "bytes on shm", "bytes on tcp", "resent frames", "sightings of a flow",
+	"receives cancelled on a stopped peer", "leftover messages", "bytes on shm", "bytes on tcp", "resent frames",
+	"sealed bytes between hosts", "sightings of a flow", "sightings of several flows on a path", "MPI rounds", "MPI path failures",
 }
 
 // totals are the work of all ranks, the dead ones included.
@@ -43,6 +50,7 @@ func (f *fleet) totals(start time.Time) (sum totals) {
 		}
 		sum.cores += r.CPU.Seconds() / time.Since(start).Seconds()
 	}
+	sum.counts[mpiRounds], sum.counts[mpiPathFailures] = f.mpi.counts()
 	return sum
 }
 
