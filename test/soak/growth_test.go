@@ -29,6 +29,7 @@ func measureResources() (resources, error) {
 	debug.FreeOSMemory()
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
+	flows := countFlows()
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
 		return resources{}, err
@@ -44,9 +45,20 @@ func measureResources() (resources, error) {
 	var size, resident int
 	_, err = fmt.Sscan(string(statm), &size, &resident)
 	return resources{
-		len(descriptors), runtime.NumGoroutine(), strings.Count(string(maps), "/memfd:weft"),
+		len(descriptors) - flows, runtime.NumGoroutine(), strings.Count(string(maps), "/memfd:weft"),
 		int(memory.HeapAlloc >> 10), resident * os.Getpagesize() >> 10,
 	}, err
+}
+
+// countFlows counts the sockets that come and go with the load, by more than the slack
+// for descriptors. One that outlives its flow still shows as growth.
+func countFlows() (flows int) {
+	for _, peer := range self.endpoint.Stats().Peers {
+		for _, path := range peer.Paths {
+			flows += path.Flows
+		}
+	}
+	return flows
 }
 
 // checkGrowth compares the last quarter of a rank's life with the second. The
