@@ -218,15 +218,15 @@ func (s *Stream) lagging() bool {
 	return s.outbox.Len() > 0 && now-s.markedAt >= 2*schedule.Tick
 }
 
-// End frees the stream. It counts the frames before a number that were never acknowledged,
-// leaving out those that are known to be of another kind.
-func (s *Stream) End(kind wire.Kind, before Seq) (unacknowledged int) {
+// End frees the stream. It counts the messages in the frames before a number that were never
+// acknowledged. A frame that was not kept counts as one.
+func (s *Stream) End(before Seq, messagesIn func(*Frame) int) (unacknowledged int) {
 	// A lossless connection had these, but the peer may never read them.
 	unacknowledged = int(max(0, min(before, s.outbox.Released())-s.outbox.Acked()))
 	for s.outbox.Len() > 0 {
 		f, _ := s.outbox.Release(s.outbox.Next())
-		if f.Kind == kind && s.outbox.Released() <= before {
-			unacknowledged++
+		if s.outbox.Released() <= before {
+			unacknowledged += messagesIn(&f)
 		}
 		s.pool.Put(f.Body)
 	}

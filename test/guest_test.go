@@ -115,7 +115,8 @@ func TestSmallMessagesTouchLittleSharedMemory(t *testing.T) {
 		skipOutsideCI(t, "the bound is for pages of 4 KiB")
 	}
 	a, b := connected(t, shm.host(t), shm.host(t))
-	startDuplex(a, b, lab.Workload{Sizes: []int{0, 8, 64, 500, kib}, Count: 20_000 / raceFactor, Window: 64}).finish()
+	// That is many laps of a ring, but less than makes a writer grow.
+	startDuplex(a, b, lab.Workload{Sizes: []int{0, 8, 64, 500, kib}, Count: 2000, Window: 64}).finish()
 
 	pages := slices.Concat(listSharedPages.Run(a, lab.None{}), listSharedPages.Run(b, lab.None{}))
 	slices.Sort(pages)

@@ -2,8 +2,6 @@ package engine
 
 import (
 	"github.com/weft-fabric/weft/internal/credit"
-	"github.com/weft-fabric/weft/internal/errs"
-	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/sys/cpu"
 	"github.com/weft-fabric/weft/internal/sys/memory"
 	"github.com/weft-fabric/weft/internal/wire"
@@ -16,9 +14,9 @@ const (
 	bundleCapacity = 4 * (wire.BundledSize + maxBundledSize)
 )
 
-// A bundle gathers small messages that are posted in a row to one peer, over a ring.
+// A bundle gathers small messages that are posted in a row to one peer.
 // They share one frame, and so its calls, its accounts and its cache lines. Without bundles
-// the rate of 8-byte messages is halved, and so it is without unbundle.
+// the rate of 8-byte messages on shm is halved, and so it is without unbundle.
 //
 // Only PostSend, TrySend and sendQueued fill it, and whoever else takes the lock seals it. So the rest of the engine never sees
 // one that is open, and what held when it was opened still holds when it is sealed.
@@ -34,10 +32,16 @@ type bundle struct {
 
 // open starts a bundle for a message that could go now, if it is small.
 func (b *bundle) open(p *Peer, space, data uint64, size int) bool {
-	if size > maxBundledSize || p.ring == nil || p.paths.EagerLimit < maxBundledSize {
+	if size > maxBundledSize || p.paths.EagerLimit < maxBundledSize {
 		return false
 	}
-	room := p.ring.ring.Room(bundleCapacity)
+	room := 0
+	switch {
+	case p.ring != nil && p.canSendLossless(size):
+		room = p.ring.ring.Room(bundleCapacity)
+	case p.stream.Ready() && !p.paths.Primary.Lossless && p.out.credit.Ample():
+		room = p.paths.EagerLimit
+	}
 	if room < wire.BundledSize+size {
 		return false
 	}
@@ -73,7 +77,7 @@ func (s *sender) bundleQueued(o *op) bool {
 	plain := o.mode == sendPlain && o.role != Expendable && o.parts.size == 0 && memory.InHeap(o.buf)
 	if !plain || !b.takes(p, o.entry.Space, o.status.Data, size) {
 		b.seal()
-		if !plain || !p.canSendLossless(size) || !b.open(p, o.entry.Space, o.status.Data, size) {
+		if !plain || !b.open(p, o.entry.Space, o.status.Data, size) {
 			return false
 		}
 	}
@@ -92,78 +96,26 @@ func (b *bundle) seal() {
 func (b *bundle) send() {
 	p, c, head := b.to, b.to.paths.Primary, &b.to.e.host.Head
 	b.to = nil
+	size := b.used - b.count*wire.BundledSize
+	cost := credit.CostOfSmall(b.count, size) - b.rebate
+	if !c.Lossless {
+		b.sendKept(p, cost)
+		return
+	}
 	h := wire.Header{Kind: wire.Bundle, Seq: uint32(p.stream.Next()), Ack: uint32(p.stream.Received()), A: b.space, B: b.data}
 	h.Encode(head)
 	// It promised room, so if it refuses it is about to go down.
 	c.Blocked, c.Unflushed = !c.Driver.Send(head, b.body[:b.used]), true
-	size := b.used - b.count*wire.BundledSize
-	p.sentLossless(b.count, size, credit.CostOfSmall(b.count, size)-b.rebate)
+	p.sentLossless(b.count, size, cost)
 }
 
-// onBundle takes in each message of a bundle.
-func (c *conn) onBundle(h *wire.Header, body []byte) error {
-	p := c.peer
-	if !p.stream.ExpectsRun(&c.Conn, h.Seq) {
-		return errs.Violation("it sent a bundle out of sequence")
+// sendKept sends the bundle as one frame of the stream, which keeps a copy.
+func (b *bundle) sendKept(p *Peer, cost int) {
+	h, body := wire.Header{Kind: wire.KeptBundle, A: b.space, B: b.data}, b.body[:b.used]
+	p.paths.Primary.Counts.MessagesSent += uint64(b.count)
+	if !p.stream.TrySend(h, body, false) {
+		p.stream.Send(h, body)
 	}
-	for body = c.unbundle(h.A, h.B, body); len(body) > 0; body = c.unbundle(h.A, h.B, body) {
-		tag, payload, ok := firstBundled(body)
-		if !ok {
-			return errs.Violation("it sent a malformed bundle")
-		}
-		p.arrived(c, 1, len(payload), 0) // onMessage takes the credit
-		if err := p.in.onMessage(h.A, tag, h.B, payload); err != nil {
-			return err
-		}
-		body = body[wire.BundledSize+len(payload):]
-	}
-	p.stream.Acknowledge()
-	return nil
-}
-
-func firstBundled(body []byte) (tag uint64, payload []byte, ok bool) {
-	if len(body) < wire.BundledSize {
-		return 0, nil, false
-	}
-	tag, size := wire.Bundled((*[wire.BundledSize]byte)(body))
-	if size > len(body)-wire.BundledSize {
-		return 0, nil, false
-	}
-	return tag, body[wire.BundledSize:][:size], true
-}
-
-// unbundle delivers messages for as long as each is for the oldest receive and needs
-// only a copy. It returns the rest.
-func (c *conn) unbundle(space, data uint64, body []byte) []byte {
-	p, rest := c.peer, body
-	if !p.in.canSkipChecks(credit.CostOfSmall(maxBundled, len(body))) {
-		return body
-	}
-	count, rebate := 0, 0
-	for receives := &c.e.matcher.receives; len(rest) >= wire.BundledSize && count < maxBundled; count++ {
-		tag, size := wire.Bundled((*[wire.BundledSize]byte)(rest))
-		entry, end, envelope := receives.Front(), wire.BundledSize+size, match.Envelope{Space: space, Tag: tag, Source: p.session.Ours}
-		if end > len(rest) || entry == nil || !entry.Matches(envelope) || !receives.Unclaimed(envelope) {
-			break
-		}
-		o := entry.Value
-		if !o.canFill(size) {
-			break
-		}
-		receives.PopFront()
-		payload := rest[wire.BundledSize:end:end]
-		rest = rest[end:]
-		dst := o.fill(p, tag, size)
-		o.status.Data = data
-		if !cpu.CopyWords(dst, payload) {
-			copy(dst, payload)
-			rebate += credit.Rebate(size)
-		}
-		if o.queued {
-			o.queue.push(o)
-		}
-	}
-	size := len(body) - len(rest) - count*wire.BundledSize
-	p.arrived(c, count, size, credit.CostOfSmall(count, size)-rebate)
-	return rest
+	p.out.credit.Spend(cost)
+	p.out.lastMessage = p.stream.Next()
 }

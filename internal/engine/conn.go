@@ -118,6 +118,9 @@ func (c *conn) dispatch(h *wire.Header, body []byte) error {
 			return errs.Violation("it sent a malformed message")
 		}
 		return p.in.onMessage(h.A, h.B, data, payload)
+	case wire.KeptBundle:
+		_, err := c.onBundled(h, body)
+		return err
 	case wire.Announce:
 		c.Counts.MessagesReceived++
 		return p.in.onAnnounce(h, body)

@@ -227,14 +227,14 @@ func (r *rogue) forge() {
 	}
 	over := sinkOf(fuzztest.Pick(s, p.paths.Conns...))
 	first := fuzztest.Pick(s, wire.Ack, wire.Message, wire.Load)
-	last := map[wire.Kind]wire.Kind{wire.Ack: wire.Stalled, wire.Message: wire.Draining, wire.Load: wire.Vector}[first]
+	last := map[wire.Kind]wire.Kind{wire.Ack: wire.Stalled, wire.Message: wire.KeptBundle, wire.Load: wire.Vector}[first]
 	h := wire.Header{
 		Kind: first + wire.Kind(s.Below(int(last-first)+1)), Flags: uint8(s.Below(8)),
 		Conn: fuzztest.Pick(s, p.paths.Conns...).ID, A: r.number(), B: r.number(),
 		Seq: uint32(int(p.stream.Received()) + fuzztest.Pick(s, 0, 0, 0, 0, 0, 1, 2, -1)),
 		Ack: uint32(fuzztest.Pick(s, p.stream.Released(), p.stream.Next())),
 	}
-	if h.Kind == wire.Message || h.Kind == wire.Announce || h.Kind == wire.Bundle {
+	if h.Kind == wire.Message || h.Kind == wire.Announce || h.Kind == wire.Bundle || h.Kind == wire.KeptBundle {
 		lane := fuzztest.Pick(s, simLanes[:]...)
 		h.A, h.B = lane.space, lane.tag
 	}
@@ -284,7 +284,7 @@ func (r *rogue) body(h *wire.Header) (b []byte) {
 	case wire.Rails:
 		rails := r.honest.e.Addr().Rails
 		return address.AppendRails(nil, rails[:s.Below(len(rails)+1)])
-	case wire.Bundle:
+	case wire.Bundle, wire.KeptBundle:
 		for range s.Below(8) {
 			var prefix [wire.BundledSize]byte
 			size := fuzztest.Pick(s, 0, 1, 8, 100, credit.Small, credit.Small+1)

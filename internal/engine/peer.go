@@ -15,7 +15,6 @@ import (
 	"github.com/weft-fabric/weft/internal/match"
 	"github.com/weft-fabric/weft/internal/rma"
 	"github.com/weft-fabric/weft/internal/schedule"
-	"github.com/weft-fabric/weft/internal/wire"
 )
 
 // A Peer is one conversation with another endpoint. It holds the parts, and starts and ends them.
@@ -157,7 +156,7 @@ func (p *Peer) end(cause error) {
 	for _, c := range conns {
 		p.rma.ConnClosed(c)
 	}
-	unconfirmed := p.stream.End(wire.Message, p.out.lastMessage)
+	unconfirmed := p.stream.End(p.out.lastMessage, messagesIn)
 	p.out.refuse(cause)
 	p.out.abandon(cause)
 	p.out.flushes.finishAll(cause)

@@ -236,6 +236,19 @@ func TestFlushAndCloseReportWhatALostPeerNeverAcknowledged(t *testing.T) {
 	assert.ErrorContains(t, p.loss.takeReport(), "up to 1 messages may not have been delivered")
 }
 
+func TestALossCountsEachMessageOfABundle(t *testing.T) {
+	d := connectedDuo(t, false)
+	p := d.peers[0]
+	d.lossy.wires[0].silent = [2]bool{true, true}
+	for size := range 30 {
+		p.PostSend(0, 0, simBytes[:size])
+	}
+	p.e.Push()
+	require.Equal(t, 3, p.stream.Kept(), "the first goes alone, and the others in two bundles")
+	assert.ErrorIs(t, d.await(t, p.out.startFlush()), errs.ErrPeerLost)
+	assert.ErrorContains(t, p.loss.takeReport(), "up to 30 messages may not have been delivered")
+}
+
 func TestComingBackAgainAndAgainDoesNotBeatTheBudget(t *testing.T) {
 	d := newDuo(t, 1, false)
 	server := d.ends[1]

@@ -19,7 +19,6 @@ type sender struct {
 	credit credit.Sender
 	queued opQueue // sends that wait for a connection, for room on it, or for credit
 
-	bursts burstDetector
 	corked opQueue // see StreamWriter.Append
 
 	lastMessage failover.Seq // follows the last frame whose send has completed

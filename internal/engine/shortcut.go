@@ -73,7 +73,7 @@ func (p *Peer) sentLossless(count, size, cost int) {
 	p.paths.Primary.Counts.Sent(count, size)
 }
 
-// PostSend starts a send. Without it the rate is 63% lower, and 11% on tcp.
+// PostSend starts a send. Without it the rate is 63% lower.
 func (p *Peer) PostSend(space, tag uint64, data []byte) Request {
 	e := p.e
 	if !memory.InHeap(data) {
@@ -105,9 +105,9 @@ func (p *Peer) postSmall(locked bool, space, tag uint64, data []byte) Request {
 	}
 	ready := e.freeOps != nil && (takes || !e.backgroundAsleep && p.out.idle())
 	switch {
-	case ready && (takes || p.task.Dirty && p.canSendLossless(len(data)) && b.open(p, space, 0, len(data))):
+	case ready && (takes || p.task.Dirty && b.open(p, space, 0, len(data))):
 		b.put(tag, data)
-	case ready && p.out.sendEager(Foreground, space, tag, data, !p.out.bursts.hold(!p.task.Dirty)):
+	case ready && p.out.sendEager(Foreground, space, tag, data, !p.task.Dirty):
 		p.task.MarkDirty()
 	default:
 		e.mu.Unlock()
@@ -133,7 +133,7 @@ func (p *Peer) TrySend(space, tag, data uint64, body []byte) bool {
 	sent := !e.backgroundAsleep && p.out.idle()
 	switch {
 	case !sent:
-	case safe && p.canSendLossless(len(body)) && b.open(p, space, data, len(body)):
+	case safe && (!now || p.ring != nil) && b.open(p, space, data, len(body)):
 		b.put(tag, body)
 		if now {
 			b.seal()

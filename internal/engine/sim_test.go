@@ -254,6 +254,7 @@ func (s *sim) cut(buf []byte) (parts [][]byte) {
 
 // postUnasked starts what StreamWriter.Send waits for.
 func (p *Peer) postUnasked(space, tag uint64, data []byte) Request {
+	p.e.bundle.seal() // as lock would
 	o, refusal := p.out.newSend(Foreground, space, tag, data)
 	o.mode = sendUnasked
 	return p.out.submit(o, refusal).request()
@@ -298,6 +299,7 @@ func (s *sim) step() {
 		if s.net.now < h.stoppedUntil || h.e.stopped {
 			continue
 		}
+		h.e.bundle.seal()
 		h.e.progress(true)
 		h.workers.step(h.e, s.rng)
 		s.collect(h)

@@ -47,21 +47,22 @@ const (
 
 // Sequenced frames, which take effect once and in order whichever connection they take.
 const (
-	Message  Kind = 64 + iota // A: space, B: tag; body: any data, then the payload
-	Announce                  // A: space, B: tag; body: any data, any head, then an Offer
-	Want                      // A: the sender's transfer, B: the receiver's; body: a length
-	Pause                     // A: the sender's transfer, no longer wanted for now
-	Finished                  // A: the sender's transfer; Flags: zero, Fault or Declined
-	Withdraw                  // A: the sender's transfer; Flags: zero or Fault
-	Credit                    // A: limit for payloads, B: limit for announcements
-	Sync                      // asks for an Ack at once
-	Rails                     // A: generation; body: the sender's rails
-	Closing                   // A: how many frames the sender took before it stopped receiving
-	Goodbye                   //
-	Bundle                    // A: space; B: every one's data; body: Messages, each with a sequence number; only on lossless connections
-	Draining                  // the sender wants no new work
-	Expose                    // A: the sender's transfer, B: the receiver's id for a part, Conn: to read it over; body: an Extent
-	Exposed                   // B as in the Expose; body: the provider's key, or nothing to refuse
+	Message    Kind = 64 + iota // A: space, B: tag; body: any data, then the payload
+	Announce                    // A: space, B: tag; body: any data, any head, then an Offer
+	Want                        // A: the sender's transfer, B: the receiver's; body: a length
+	Pause                       // A: the sender's transfer, no longer wanted for now
+	Finished                    // A: the sender's transfer; Flags: zero, Fault or Declined
+	Withdraw                    // A: the sender's transfer; Flags: zero or Fault
+	Credit                      // A: limit for payloads, B: limit for announcements
+	Sync                        // asks for an Ack at once
+	Rails                       // A: generation; body: the sender's rails
+	Closing                     // A: how many frames the sender took before it stopped receiving
+	Goodbye                     //
+	Bundle                      // A: space; B: every one's data; body: Messages, each with a sequence number; only on lossless connections
+	Draining                    // the sender wants no new work
+	Expose                      // A: the sender's transfer, B: the receiver's id for a part, Conn: to read it over; body: an Extent
+	Exposed                     // B as in the Expose; body: the provider's key, or nothing to refuse
+	KeptBundle                  // a Bundle for any connection, with one sequence number for all
 )
 
 // Sequenced frames for one-sided operations. In a request, A is the initiator's id
