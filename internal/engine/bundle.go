@@ -32,13 +32,13 @@ type bundle struct {
 
 // open starts a bundle for a message that could go now, if it is small.
 func (b *bundle) open(p *Peer, space, data uint64, size int) bool {
-	if size > maxBundledSize || p.paths.EagerLimit < maxBundledSize {
+	if size > maxBundledSize {
 		return false
 	}
 	room := 0
 	switch {
 	case p.ring != nil && p.canSendLossless(size):
-		room = p.ring.ring.Room(bundleCapacity)
+		room = p.ring.ring.Room(min(bundleCapacity, p.paths.EagerLimit))
 	case p.stream.Ready() && !p.paths.Primary.Lossless && p.out.credit.Ample():
 		room = p.paths.EagerLimit
 	}

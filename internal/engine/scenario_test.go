@@ -241,6 +241,7 @@ func TestALossCountsEachMessageOfABundle(t *testing.T) {
 	p := d.peers[0]
 	d.lossy.wires[0].silent = [2]bool{true, true}
 	for size := range 30 {
+		p.e.newOp(sendOp, p, nil).free() // only a post that finds an op to reuse joins a bundle
 		p.PostSend(0, 0, simBytes[:size])
 	}
 	p.e.Push()
