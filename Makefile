@@ -24,6 +24,7 @@ test-race:
 # Needs root, iproute2, nftables and vde. The suites time real links, so they run one at a time.
 test-lab:
 	go test -vet=off -tags lab -count=1 -p 1 ./test/... ./examples/...
+	go test -vet=off -tags lab -count=1 -run TwoHundredPeers ./providers/verbs
 	for module in $(MODULES); do go test -C $$module -tags lab -count=1 ./... || exit; done
 
 # Needs what test-lab does.

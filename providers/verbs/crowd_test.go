@@ -1,4 +1,4 @@
-//go:build !rdmavm && !race
+//go:build lab && !rdmavm
 
 package verbs_test
 
