@@ -1,5 +1,7 @@
 package failover
 
+import "github.com/weft-fabric/weft/internal/wire"
+
 // A frame is sent again for one reason: a connection that carried it has been abandoned
 // before it was acknowledged. There is no retransmission timer, since each connection
 // is reliable for as long as it lasts. monitor.go decides when to abandon one.
@@ -48,6 +50,9 @@ func (s *Stream) SendKept() {
 		}
 		s.sentOn(c)
 		if c.Lossless {
+			if f.Kind == wire.KeptBundle {
+				s.bundled, s.bundledBefore = s.bundled+wire.Messages(f.Kind, f.Body)-1, seq+1
+			}
 			s.release(seq + 1)
 		}
 	}

@@ -44,6 +44,10 @@ type Stream struct {
 	keptBytes, earlyBytes int
 	ended                 bool
 
+	// Kept bundles that a lossless connection took over have this many more messages than frames.
+	bundled       int
+	bundledBefore Seq
+
 	// The stream lags if a frame sent by markedAt is still unacknowledged later.
 	mark     Seq
 	markedAt time.Duration
@@ -219,14 +223,17 @@ func (s *Stream) lagging() bool {
 }
 
 // End frees the stream. It counts the messages in the frames before a number that were never
-// acknowledged. A frame that was not kept counts as one.
-func (s *Stream) End(before Seq, messagesIn func(*Frame) int) (unacknowledged int) {
+// acknowledged.
+func (s *Stream) End(before Seq) (unacknowledged int) {
 	// A lossless connection had these, but the peer may never read them.
 	unacknowledged = int(max(0, min(before, s.outbox.Released())-s.outbox.Acked()))
+	if s.outbox.Acked() < s.bundledBefore {
+		unacknowledged += s.bundled
+	}
 	for s.outbox.Len() > 0 {
 		f, _ := s.outbox.Release(s.outbox.Next())
 		if s.outbox.Released() <= before {
-			unacknowledged += messagesIn(&f)
+			unacknowledged += wire.Messages(f.Kind, f.Body)
 		}
 		s.pool.Put(f.Body)
 	}

@@ -12,6 +12,9 @@ const (
 	maxBundled     = 24
 	maxBundledSize = 2 << 10
 	bundleCapacity = 4 * (wire.BundledSize + maxBundledSize)
+
+	// maxKeptBundle is a power of two, as the stream's copy of it is.
+	maxKeptBundle = 8 << 10
 )
 
 // A bundle gathers small messages that are posted in a row to one peer.
@@ -40,7 +43,7 @@ func (b *bundle) open(p *Peer, space, data uint64, size int) bool {
 	case p.ring != nil && p.canSendLossless(size):
 		room = p.ring.ring.Room(min(bundleCapacity, p.paths.EagerLimit))
 	case p.stream.Ready() && !p.paths.Primary.Lossless && p.out.credit.Ample():
-		room = p.paths.EagerLimit
+		room = min(p.paths.EagerLimit, maxKeptBundle)
 	}
 	if room < wire.BundledSize+size {
 		return false

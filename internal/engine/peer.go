@@ -156,7 +156,7 @@ func (p *Peer) end(cause error) {
 	for _, c := range conns {
 		p.rma.ConnClosed(c)
 	}
-	unconfirmed := p.stream.End(p.out.lastMessage, messagesIn)
+	unconfirmed := p.stream.End(p.out.lastMessage)
 	p.out.refuse(cause)
 	p.out.abandon(cause)
 	p.out.flushes.finishAll(cause)

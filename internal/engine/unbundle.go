@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/weft-fabric/weft/failover"
 	"github.com/weft-fabric/weft/internal/credit"
 	"github.com/weft-fabric/weft/internal/errs"
 	"github.com/weft-fabric/weft/internal/match"
@@ -29,7 +28,7 @@ func (c *conn) onBundled(h *wire.Header, body []byte) (count int, err error) {
 	for len(body) > 0 && err == nil {
 		rest, n := c.unbundle(h.A, h.B, body)
 		if n == 0 {
-			tag, payload, ok := firstBundled(body)
+			tag, payload, ok := wire.FirstBundled(body)
 			if !ok {
 				return count, errs.Violation("it sent a malformed bundle")
 			}
@@ -39,29 +38,6 @@ func (c *conn) onBundled(h *wire.Header, body []byte) (count int, err error) {
 		c.Counts.MessagesReceived += uint64(n)
 	}
 	return count, err
-}
-
-// messagesIn counts the messages whose bytes are in one of our own frames.
-func messagesIn(f *failover.Frame) (count int) {
-	if f.Kind == wire.Message {
-		return 1
-	}
-	for body := f.Body; f.Kind == wire.KeptBundle && len(body) > 0; count++ {
-		_, payload, _ := firstBundled(body)
-		body = body[wire.BundledSize+len(payload):]
-	}
-	return count
-}
-
-func firstBundled(body []byte) (tag uint64, payload []byte, ok bool) {
-	if len(body) < wire.BundledSize {
-		return 0, nil, false
-	}
-	tag, size := wire.Bundled((*[wire.BundledSize]byte)(body))
-	if size > len(body)-wire.BundledSize {
-		return 0, nil, false
-	}
-	return tag, body[wire.BundledSize:][:size], true
 }
 
 // unbundle delivers messages for as long as each is for the oldest receive and needs
