@@ -48,7 +48,7 @@ func TestInfoShowsPortsRatesGIDsAndCounters(t *testing.T) {
 	text := weftInfo(t)
 	t.Log(text)
 	assert.Regexp(t, `\n    device: rxe0:1 +198\.18\.0\.1/24 +network, not sealed\n`, text)
-	assert.Regexp(t, `\n    port: rxe0:1, active, Ethernet, [\d.]+ Gb/s, MTU 4096\n`, text)
+	assert.Regexp(t, `\n    port: rxe0:1, active, Ethernet, [\d.]+ Gb/s, MTU 4096, traffic class 0, service level 0, timeout 16 \(268ms\)\n`, text)
 	assert.Contains(t, text, "\n        gid 1: ::ffff:198.18.0.1, RoCE v2, on rail0 (default)\n")
 	assert.Regexp(t, `\n        counter sent_pkts: [1-9]`, text)
 	assert.Regexp(t, `\n    port: rxe1:1, down, .*\n        unusable: .*check its cable`, text)

@@ -29,7 +29,7 @@ func TestTheCommandFindsAndUsesEFA(t *testing.T) {
 	}
 
 	info := run("info", "-p", "efa")
-	for _, want := range []string{"efa_0", "efa_1", "fe80::", "has not run on hardware", "weft conform -p efa"} {
+	for _, want := range []string{"efa_0", "efa_1", "fe80::", "has not run on hardware", "weft survey --listen"} {
 		assert.Contains(t, info, want)
 	}
 	run("bench", "bw", "--size", "8,1M", "--iters", "4", "--window", "2", "--verify")
