@@ -3,6 +3,9 @@ package shm
 // A large copy is cut into chunks. The receiver reads them from the front and
 // the sender writes them from the back, each claiming one at a time by a
 // compare-and-swap on the copy's state, so a busy sender simply does none.
+//
+// With several copies under way, each side does its own half of each before any of the other's. A buffer
+// that is used again then stays in the same cores' caches.
 
 const (
 	// Both sides copy a share of anything that makes two of these.
@@ -10,6 +13,9 @@ const (
 
 	// maxChunk bounds how long a cancellation, or a small read, waits for a copy.
 	maxChunk = 256 << 10
+
+	// maxHalved is the longest copy whose halves are worth keeping apart. It bounds how long the first waits for the others.
+	maxHalved = 4 << 20
 
 	countBits = 20
 	maxCount  = 1<<countBits - 1

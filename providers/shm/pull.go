@@ -38,6 +38,7 @@ type read struct {
 type puller struct {
 	canPull  bool
 	canShare bool // we could tell if the sender were stopped while it writes
+	helped   bool // it wrote some of the last read
 
 	queued  fifo.Queue[read]
 	small   fifo.Queue[read] // these go first
@@ -101,6 +102,7 @@ func (c *conn) pull() (busy bool) {
 		c.job.small = c.small.Pop()
 		c.readChunk(&c.job.small, c.job.small.dst, 0)
 	}
+	copied = copied || c.copyOwnHalf()
 	for n := range c.len {
 		i := (c.first + n) % maxCopies
 		r, j := &c.reads[i], &c.in.copies[i]
@@ -112,6 +114,7 @@ func (c *conn) pull() (busy bool) {
 		}
 		if c.job.read != r && c.finished(r, j) {
 			token, err := r.token, r.err
+			c.helped = r.done < r.chunks
 			*r, busy = read{}, true
 			c.sink.CopyDone(token, err)
 		}
@@ -155,6 +158,18 @@ func (c *conn) begin(r read) {
 	}
 	c.reads[i] = r
 	c.len++
+}
+
+// copyOwnHalf reads a chunk from the front half of a copy, while the sender is doing the back halves.
+func (c *conn) copyOwnHalf() bool {
+	for n := 0; n < c.len && c.helped && c.job.read == nil; n++ {
+		i := (c.first + n) % maxCopies
+		r := &c.reads[i]
+		if r.dst != nil && r.err == nil && (2*r.done < r.chunks || !r.shared || len(r.dst) > maxHalved) && c.copyChunk(r, &c.in.copies[i]) {
+			return true
+		}
+	}
+	return false
 }
 
 // copyChunk reads the next chunk, unless the sender has claimed it.

@@ -58,7 +58,7 @@ func (c *conn) revokeAll() {
 }
 
 // openCopy returns a copy that has a chunk for us, or nil.
-func (c *conn) openCopy() *sharedCopy {
+func (c *conn) openCopy() (found *sharedCopy) {
 	if !c.canPush || c.ended || c.pushJob.copy != nil || len(c.exposed) == 0 {
 		return nil
 	}
@@ -67,11 +67,16 @@ func (c *conn) openCopy() *sharedCopy {
 		if j.state.Load()&openBit == 0 { // a sender polls here, and unpacking each state is slow
 			continue
 		}
-		if s := j.load(); s.open && !s.pushing && s.front < s.back && c.exposed[j.key.Load()] != nil {
+		s := j.load()
+		if !s.open || s.pushing || s.front >= s.back || c.exposed[j.key.Load()] == nil {
+			continue
+		}
+		if size := j.size.Load(); size > maxHalved || 2*uint64(s.back)*j.chunk.Load() > size {
 			return j
 		}
+		found = j
 	}
-	return nil
+	return found
 }
 
 // push starts to write one chunk into the receiver's buffer, if it has shared a copy.
