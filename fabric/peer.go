@@ -22,7 +22,8 @@ func (p *Peer) Send(ctx context.Context, tag Tag, data []byte) error {
 
 // PostSend starts a Send. The request owns data until it ends. Posts in a row
 // may be held back to travel together: until a wait for one of them or for
-// anything that has not ended, and at most for about a millisecond.
+// anything that has not ended, and at most for about a millisecond. If the program then
+// computes on all of GOMAXPROCS, that is once Go preempts it, in 10 to 20 ms.
 func (p *Peer) PostSend(tag Tag, data []byte) Request {
 	return Request{p.inner().PostSend(defaultSpace, uint64(tag), data)}
 }
