@@ -132,7 +132,7 @@ func (h *health) Readmit() { h.suspect = false }
 
 // Dead reports whether a fresh connection is a better hope than this one.
 func (h *health) Dead(now time.Duration) bool {
-	return h.suspect && !h.answered && now-h.suspectedAt >= max(deadAfter, 8*h.rtt)
+	return h.SilentFor(now) >= max(deadAfter, 8*h.rtt)
 }
 
 // SilentFor is how long it has been suspect with no answer.

@@ -135,11 +135,21 @@ func (l *Lane) finish(n int) float64 { return l.RTT.Seconds() + float64(l.inFlig
 func Assign(lanes []*Lane, backlog int) (lane, size int) {
 	lane, size = choose(lanes, backlog)
 	if lane >= 0 {
-		for _, l := range lanes {
-			l.passedOver += size
-		}
+		passOver(lanes, size)
 	}
 	return lane, size
+}
+
+func passOver(lanes []*Lane, size int) {
+	for _, l := range lanes {
+		l.passedOver += size
+	}
+}
+
+// overdue reports whether the lane has been passed over for long enough to be tried with n bytes,
+// given the speed of all the lanes together.
+func (l *Lane) overdue(speed float64, n int) bool {
+	return float64(l.passedOver) > max(retryAfter, speed*min(1, retryPatience*l.finish(n)))
 }
 
 func choose(lanes []*Lane, backlog int) (lane, size int) {
@@ -156,7 +166,7 @@ func choose(lanes []*Lane, backlog int) (lane, size int) {
 		if !l.hasRoom() {
 			continue
 		}
-		if l.inFlight == 0 && float64(l.passedOver) > max(retryAfter, speed*min(1, retryPatience*l.finish(l.chunk()))) {
+		if l.inFlight == 0 && l.overdue(speed, l.chunk()) {
 			return i, min(backlog, l.chunk())
 		}
 		share := int((work/speed - l.finish(0)) * l.rate())
@@ -181,8 +191,7 @@ func AssignWhole(lanes []*Lane, size int) (lane int) {
 		speed += l.rate()
 	}
 	for i, l := range lanes {
-		overdue := float64(l.passedOver) > max(retryAfter, speed*min(1, retryPatience*l.finish(size)))
-		if l.inFlight == 0 && (l.seconds == 0 || overdue) {
+		if l.inFlight == 0 && (l.seconds == 0 || l.overdue(speed, size)) {
 			lane = i
 			break
 		}
@@ -193,8 +202,6 @@ func AssignWhole(lanes []*Lane, size int) (lane int) {
 	if l := lanes[lane]; l.Blocked || l.inFlight >= 3*size && !l.hasRoom() {
 		return -1
 	}
-	for _, l := range lanes {
-		l.passedOver += size
-	}
+	passOver(lanes, size)
 	return lane
 }

@@ -18,13 +18,8 @@ func (r Request) pending() bool { return r.current() && r.op.pending }
 
 func errStale() error { return opError("wait", nil, errs.ErrStale) }
 
-// Wait returns the outcome, cancelling the operation if ctx ends first.
-func (r Request) Wait(ctx context.Context) (s Status, err error) {
-	s.From, s.Tag, s.Len, s.Size, s.Data, err = r.WaitApart(ctx)
-	return s, err
-}
-
-// WaitApart is Wait with the fields apart, for the same reason as TryWait.
+// WaitApart returns the outcome, cancelling the operation if ctx ends first. It gives the fields
+// apart for the same reason as TryWait.
 func (r Request) WaitApart(ctx context.Context) (from *Peer, tag uint64, length, size int, data uint64, err error) {
 	o := r.lockEnded(ctx)
 	if o == nil {
@@ -39,7 +34,7 @@ func (r Request) WaitApart(ctx context.Context) (from *Peer, tag uint64, length,
 	return from, tag, length, size, data, err
 }
 
-// complete is Wait, for an outcome that no caller has yet.
+// complete is WaitApart, for an outcome that no caller has yet.
 func (r Request) complete(ctx context.Context) completion {
 	o := r.lockEnded(ctx)
 	if o == nil {

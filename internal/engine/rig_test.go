@@ -135,3 +135,9 @@ func (e *Endpoint) Recv(ctx context.Context, s Selector, buf []byte) (Status, er
 	}
 	return e.RecvAs(ctx, Foreground, s, buf)
 }
+
+// Wait puts the outcome together, as package fabric does.
+func (r Request) Wait(ctx context.Context) (s Status, err error) {
+	s.From, s.Tag, s.Len, s.Size, s.Data, err = r.WaitApart(ctx)
+	return s, err
+}

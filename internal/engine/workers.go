@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weft-fabric/weft/internal/container/freelist"
 	"github.com/weft-fabric/weft/internal/schedule"
 )
 
@@ -30,7 +31,7 @@ type workers struct {
 	e              *Endpoint
 	count          int
 	idle           []chan struct{} // the latest last
-	retired        []*worker
+	retired        freelist.List[worker]
 	starting       bool          // one has been woken, and has yet to look at the queue
 	busyFor        time.Duration // in all
 	streamingUntil time.Duration
@@ -60,13 +61,10 @@ type worker struct {
 }
 
 func (w *workers) newWorker() *worker {
-	if last := len(w.retired) - 1; last >= 0 {
-		k := w.retired[last]
-		w.retired = w.retired[:last]
-		return k
+	k := w.retired.Get()
+	if k.run == nil {
+		k.wake, k.timer, k.run = make(chan struct{}, 1), time.NewTimer(workerIdle), func() { w.run(k) }
 	}
-	k := &worker{wake: make(chan struct{}, 1), timer: time.NewTimer(workerIdle)}
-	k.run = func() { w.run(k) }
 	return k
 }
 
@@ -80,7 +78,8 @@ func (w *workers) run(k *worker) {
 		w.work()
 	}
 	k.timer.Stop()
-	w.count, w.retired = w.count-1, append(w.retired, k)
+	w.count--
+	w.retired.Put(k)
 }
 
 // work runs jobs, and polls for more, until there is none or a caller can take over.

@@ -33,7 +33,7 @@ type process struct {
 
 type remoteIovec struct{ base, len uint64 }
 
-func addressOf(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+func addressOf(b []byte) uint64 { return uint64(memory.Address(b)) }
 
 func (c *control) cookieAddress() uint64 { return uint64(uintptr(unsafe.Pointer(&c.cookie))) }
 

@@ -33,17 +33,15 @@ var (
 
 func init() {
 	anchor = make([]byte, 1)
-	heapStart = address(anchor) &^ (arenaSize - 1)
+	heapStart = Address(anchor) &^ (arenaSize - 1)
 	heapSize.Store(arenaSize)
 }
 
-func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
-
 // Address is where b starts, for comparing it with other slices of memory that cannot move.
-func Address(b []byte) uintptr { return address(b) }
+func Address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
 // InHeap reports whether b is known to need no guard.
-func InHeap(b []byte) bool { return address(b)-heapStart < heapSize.Load() || len(b) == 0 }
+func InHeap(b []byte) bool { return Address(b)-heapStart < heapSize.Load() || len(b) == 0 }
 
 // Safe is InHeap, but notices that the heap has grown. Asking the kernel is slow, so it
 // does that at the 8th miss, the 16th, the 32nd and so on.
@@ -51,7 +49,7 @@ func Safe(b []byte) bool {
 	if InHeap(b) {
 		return true
 	}
-	if address(b)-heapStart >= nearHeap {
+	if Address(b)-heapStart >= nearHeap {
 		return false
 	}
 	n := misses.Add(1)
@@ -64,7 +62,7 @@ func Safe(b []byte) bool {
 // measureHeap follows the private, writable memory with no file that runs on from the
 // anchor. Part of an arena counts only if the rest is reserved, as Go's is.
 func measureHeap() {
-	end, reserved := uint64(address(anchor)), false
+	end, reserved := uint64(Address(anchor)), false
 	for m := range mappings {
 		if m.end <= end {
 			continue

@@ -15,8 +15,8 @@ const MaxResident = 1 << 20
 var kernelPage = uintptr(unix.Getpagesize())
 
 func pagesOf(b []byte) (start, length uintptr) {
-	start = address(b) &^ (kernelPage - 1)
-	return start, address(b) + uintptr(len(b)) - start
+	start = Address(b) &^ (kernelPage - 1)
+	return start, Address(b) + uintptr(len(b)) - start
 }
 
 // Resident reports whether b can be touched with no wait for a disk or a userfaultfd handler.

@@ -16,7 +16,7 @@ func ProtectionOf(b []byte) Protection {
 	if Safe(b) {
 		return all
 	}
-	next, end := uint64(address(b)), uint64(address(b))+uint64(len(b))
+	next, end := uint64(Address(b)), uint64(Address(b))+uint64(len(b))
 	for m := range mappings {
 		switch {
 		case next >= end:
